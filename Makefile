@@ -1,0 +1,33 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint docs bench
+
+demo: .venv/installed
+	@$(BIN)/ledger demo
+	@echo "# To repeat these commands, first run: . $(CURDIR)/$(BIN)/activate"
+
+test: .venv/installed-test
+	$(BIN)/pytest -n auto
+
+lint: .venv/installed-lint
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+
+docs: .venv/installed
+	$(BIN)/python docs/generate.py
+
+bench: .venv/installed-bench
+	$(BIN)/python benchmarks/run.py
+
+$(BIN)/pip:
+	$(PYTHON) -m venv .venv
+
+.venv/installed: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable .
+	@touch $@
+
+.venv/installed-%: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable '.[$*]'
+	@touch $@

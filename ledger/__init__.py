@@ -1,0 +1,1 @@
+"""A signed log of protocols, forecasts and outcomes that a stranger can check."""

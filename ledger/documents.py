@@ -1,0 +1,55 @@
+"""JSON documents that people write: protocols and studies."""
+
+import json
+import math
+from collections import Counter
+from typing import Any, NoReturn
+
+from ledger.errors import RefusedError
+from ledger.wording import quoted
+
+MAX_DOCUMENT_BYTES = 1 << 20
+MAX_NESTING = 32
+
+
+def parse_document(data: bytes) -> dict[str, Any]:
+    """Parse a JSON object that no two parsers could read differently."""
+    if len(data) > MAX_DOCUMENT_BYTES:
+        raise RefusedError("the document is larger than the limit of 1 MiB")
+    try:
+        document = json.loads(data, object_pairs_hook=_without_duplicates, parse_constant=_not_finite)
+    except json.JSONDecodeError as error:
+        raise RefusedError(f"line {error.lineno}, column {error.colno}: not JSON: {error.msg}") from error
+    except UnicodeError as error:
+        raise RefusedError("the document is not UTF-8 text; save it as UTF-8") from error
+    except (ValueError, RecursionError) as error:
+        raise RefusedError("the document nests too deeply, or holds a number that is too long") from error
+    if not isinstance(document, dict):
+        raise RefusedError("the document must be a JSON object")
+    _check_values(document, MAX_NESTING)
+    return document
+
+
+def _without_duplicates(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    fields = dict(pairs)
+    if len(fields) < len(pairs):
+        [(name, _)] = Counter(name for name, _ in pairs).most_common(1)
+        raise RefusedError(f"the field {quoted(name)} appears twice in one object; keep one")
+    return fields
+
+
+def _not_finite(text: str) -> NoReturn:
+    raise RefusedError(f"{quoted(text)} is not a finite number")
+
+
+def _check_values(value: object, depth_left: int) -> None:
+    if isinstance(value, dict | list):
+        if not depth_left:
+            raise RefusedError(f"the document nests deeper than the limit of {MAX_NESTING}")
+        for item in [*value, *value.values()] if isinstance(value, dict) else value:
+            _check_values(item, depth_left - 1)
+    elif isinstance(value, str):
+        if any("\ud800" <= character <= "\udfff" for character in value):
+            raise RefusedError(f"{quoted(value)} holds half of a surrogate pair, which UTF-8 cannot store")
+    elif isinstance(value, int | float) and not isinstance(value, bool) and math.isinf(float(str(value))):
+        _not_finite(str(value))

@@ -1,0 +1,40 @@
+"""The draft of the closes that a series does not have yet."""
+
+from ledger.drafts.draft import Draft
+from ledger.errors import VerificationError
+from ledger.kinds.base import check_name
+from ledger.kinds.outcomes import SERIES, Closes, Outcomes, Series
+from ledger.storage.snapshot import Snapshot
+from ledger.times import show_hour
+from ledger.wording import counted
+
+
+def draft_outcomes(name: str, closes: Closes, snapshot: Snapshot, signer: str) -> Draft:
+    check_name(name, "series")
+    SERIES.check_owner(snapshot.state, name, signer)
+    series, first, last = Series(snapshot.state, name), min(closes), max(closes)
+    standing = series.standing(first, last)
+    new = {
+        hour: close
+        for hour, close in closes.items()
+        if hour not in standing or (close != standing[hour] and not series.was_revised_to(hour, close))
+    }
+    if not new:
+        return Draft(_newest_holder(snapshot, series.strip.writers(first, last - first + 1), closes))
+    notes = []
+    if len(new) < len(closes):
+        notes.append(f"Left out {counted(len(closes) - len(new), 'close')} that the ledger already holds.")
+    if revised := sorted(new.keys() & standing.keys()):
+        notes.append(
+            f"The ledger has another close for {counted(len(revised), 'bar')}, first at "
+            f"{show_hour(revised[0])}. Revisions are kept, but the first close stands in every score."
+        )
+    return Draft(Outcomes.of(name, new), tuple(notes))
+
+
+def _newest_holder(snapshot: Snapshot, positions: list[int], closes: Closes) -> int:
+    for position in reversed(positions):
+        body = snapshot.entry(position).body
+        if isinstance(body, Outcomes) and not body.by_hour().items().isdisjoint(closes.items()):
+            return position
+    raise VerificationError("table state: it lists closes that no entry holds; run `ledger verify`")

@@ -1,0 +1,41 @@
+"""The one door into the log. Appending and verifying both come through it."""
+
+from ledger.errors import RefusedError
+from ledger.kinds.base import ANYONE, Body, Filing
+from ledger.kinds.forecasts import Forecasts
+from ledger.kinds.members import Genesis, Member, authorise
+from ledger.kinds.models import Model
+from ledger.kinds.outcomes import Outcomes
+from ledger.kinds.protocols import Protocol
+from ledger.kinds.state import State
+from ledger.kinds.studies import Study
+from ledger.tlog import canonical
+from ledger.tlog.leaf import Leaf
+from ledger.wording import quoted
+
+MAX_BODY_BYTES = 256 << 20
+_SHAPES: tuple[type[Body], ...] = (Genesis, Member, Protocol, Model, Outcomes, Study, Forecasts)
+KINDS = {shape.kind: shape for shape in _SHAPES}
+
+
+def parse_body(leaf: Leaf, unverified: bytes) -> Body:
+    if len(unverified) > MAX_BODY_BYTES:
+        raise RefusedError(f"an entry may hold {MAX_BODY_BYTES >> 20} MiB at most; split the file")
+    leaf.check_body(unverified)
+    if leaf.kind not in KINDS:
+        raise RefusedError(f"format {leaf.format} has no kind {quoted(leaf.kind)}")
+    return canonical.decode(unverified, KINDS[leaf.kind])
+
+
+def admit(state: State, leaf: Leaf, unverified: bytes) -> Body:
+    """Apply the rule of an entry's kind. The caller checks the leaf's chain and signature."""
+    body = parse_body(leaf, unverified)
+    member = body.founder if isinstance(body, Genesis) else authorise(state, leaf.author, body.role)
+    body.admit(state, Filing(leaf.index, leaf.time, leaf.author, member, unverified))
+    return body
+
+
+def rehearse(state: State, body: Body, position: int, time: int) -> None:
+    """Apply a rule as if the right member had signed."""
+    encoded = canonical.encode(body)
+    canonical.decode(encoded, type(body)).admit(state, Filing(position, time, b"", ANYONE, encoded))

@@ -1,0 +1,72 @@
+"""What every kind of entry has in common."""
+
+import re
+from typing import TYPE_CHECKING, Annotated, ClassVar, Literal, NamedTuple, get_args
+
+from msgspec import Meta
+
+from ledger.errors import RefusedError
+from ledger.tlog.canonical import Canonical
+from ledger.tlog.leaf import Leaf
+from ledger.wording import quoted
+
+if TYPE_CHECKING:
+    from ledger.kinds.state import State
+
+Role = Literal["admin", "oracle", "referee", "team"]
+ROLES: tuple[Role, ...] = get_args(Role)
+
+ANYONE = ""  # stands for the signer in a dry run, and is no member's name
+_NAME = "[A-Za-z0-9][A-Za-z0-9._-]{0,63}"
+MAX_TEXT = 1000
+Name = Annotated[str, Meta(extra_json_schema={"pattern": f"^{_NAME}$"})]
+Text = Annotated[str, Meta(min_length=1, max_length=MAX_TEXT)]
+
+
+class Filing(NamedTuple):
+    """The circumstances of the entry that a rule is judging."""
+
+    position: int
+    time: int
+    author: bytes
+    member: str
+    stored_body: bytes
+
+
+class Body(Canonical, frozen=True):
+    kind: ClassVar[str]
+    role: ClassVar[Role]
+
+    def admit(self, state: "State", filing: Filing) -> None:
+        """Record this entry in `state`, or refuse it. After a refusal the state must be thrown away."""
+        raise NotImplementedError
+
+    def describe(self) -> str:
+        """One line that says what the entry holds."""
+        raise NotImplementedError
+
+
+class Entry(NamedTuple):
+    leaf: Leaf
+    body: Body
+
+
+def check_name(name: str, what: str) -> None:
+    if not re.fullmatch(_NAME, name):
+        raise RefusedError(
+            f"{quoted(name)} cannot name a {what}: use up to 64 letters, digits, dots, dashes and "
+            "underscores, and start with a letter or digit"
+        )
+
+
+def parse_text(text: str) -> str | None:
+    """A user's text as an entry holds it. Raises ValueError."""
+    if len(text) > MAX_TEXT:
+        raise ValueError(f"is longer than the limit of {MAX_TEXT:,} characters")
+    return text or None
+
+
+def parse_digest(text: str) -> str | None:
+    if not re.fullmatch("([0-9a-fA-F]{64})?", text):
+        raise ValueError("is not a SHA-256 digest of 64 hexadecimal digits")
+    return text.lower() or None

@@ -1,0 +1,109 @@
+"""The entry that commits forecasts."""
+
+from typing import Annotated
+
+from msgspec import Meta
+
+from ledger.errors import RefusedError
+from ledger.kinds.base import Body, Filing, Name, Text
+from ledger.kinds.models import MODELS
+from ledger.kinds.plans import Moment
+from ledger.kinds.state import State, Strip
+from ledger.kinds.studies import Design
+from ledger.times import hour_of
+from ledger.tlog.canonical import Canonical, Sha256
+from ledger.tlog.leaf import Instant
+from ledger.wording import counted, listed, quoted
+
+# One mark for each key: not in this entry, a forecast with values, a declared failure, an abstention.
+SKIPPED, VALUED, FAILED, ABSTAINED = b".vfa"
+ROW_FIELDS = ("reason", "input_available_at", "selection_data_through", "vintage_id", "vintage_sha256")
+
+# A key's cell has two bits, "tried" and "final". A failure needs the first clear, and anything else the
+# second. Whole runs of cells are then tested and set as single integers, however many rows they hold.
+_NEEDS_CLEAR = bytes.maketrans(b".fva", bytes([0, 1, 2, 2]))
+_SETS = bytes.maketrans(b".fva", bytes([0, 1, 3, 3]))
+
+
+class Attempts(Canonical, frozen=True, omit_defaults=True):
+    """One model's rows. An optional list has one item for all rows, or one for each. Null is the default."""
+
+    model: Name
+    first_origin: Moment
+    marks: Annotated[str, Meta(extra_json_schema={"pattern": "^[.vfa]+$"})]
+    values: bytes
+    reason: tuple[Text | None, ...] = ()
+    input_available_at: tuple[Instant | None, ...] = ()
+    selection_data_through: tuple[Instant | None, ...] = ()
+    vintage_id: tuple[Text | None, ...] = ()
+    vintage_sha256: tuple[Sha256 | None, ...] = ()
+
+    @property
+    def row_count(self) -> int:
+        return len(self.marks) - self.marks.count(".")
+
+    def admit(self, state: State, filing: Filing, design: Design) -> None:
+        check_entrant(state, design, self.model, filing.member)
+        marks, start = self.marks.encode(), self.check_shape(design)
+        strip = attempts_strip(state, design, self.model)
+        held = int.from_bytes(strip.read(start, len(marks)))
+        if clashes := held & int.from_bytes(marks.translate(_NEEDS_CLEAR)):
+            key = start + len(marks) - (clashes.bit_length() + 7) // 8
+            raise RefusedError(
+                f"{self.model} already has a different attempt for {design.show_key(key)}. The first "
+                "stands, and only a declared failure may be retried; leave that row out"
+            )
+        held |= int.from_bytes(marks.translate(_SETS))
+        strip.write(start, held.to_bytes(len(marks)), filing.position)
+
+    def check_shape(self, design: Design) -> int:
+        """Refuse rows that do not fit the study. Returns the key of the first mark."""
+        marks, rows = self.marks.encode(), self.row_count
+        start = design.first_key(hour_of(self.first_origin))
+        if start < 0 or start + len(marks) > design.key_count:
+            raise RefusedError(f"{self.model} has rows outside the study's origins")
+        if not rows or marks.translate(None, b".vfa"):
+            raise RefusedError("marks must be made of . v f and a, and hold at least one row")
+        if len(self.values) != marks.count(VALUED) * 8 * (1 + len(design.terms.quantiles)):
+            raise RefusedError("values must hold a price and each quantile for every v in marks")
+        for field in ROW_FIELDS:
+            if len(getattr(self, field)) not in (0, 1, rows):
+                raise RefusedError(f"{field} must have one item, or one for each row")
+        return start
+
+
+class Forecasts(Body, frozen=True):
+    """One commit: the attempts of one or more of a team's models in one study."""
+
+    kind = "forecasts"
+    role = "team"
+
+    study: Name
+    study_sha256: Sha256
+    attempts: Annotated[tuple[Attempts, ...], Meta(min_length=1)]
+
+    def admit(self, state: State, filing: Filing) -> None:
+        design = Design.of(state, self.study)
+        if self.study_sha256 != design.study_sha256:
+            raise RefusedError(f"it was signed for another study of the name {self.study}")
+        if len({attempts.model for attempts in self.attempts}) < len(self.attempts):
+            raise RefusedError("it names a model twice")
+        for attempts in self.attempts:
+            attempts.admit(state, filing, design)
+
+    def describe(self) -> str:
+        rows = sum(attempts.row_count for attempts in self.attempts)
+        return f"{self.study}: {counted(rows, 'row')} of {listed(each.model for each in self.attempts)}"
+
+
+def check_entrant(state: State, design: Design, model: str, member: str) -> None:
+    """Refuse a model that is not in the study, or that belongs to someone other than `member`."""
+    if model not in design.plan.models:
+        raise RefusedError(
+            f"the study {design.plan.name} has no model {quoted(model)}; it has {listed(design.plan.models)}"
+        )
+    MODELS.check_owner(state, model, member)
+
+
+def attempts_strip(state: State, design: Design, model: str) -> Strip:
+    return Strip(state, f"attempts/{design.plan.name}/{model}", b"\x00")

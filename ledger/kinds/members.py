@@ -1,0 +1,98 @@
+"""The founding entry, and the entries that enrol members."""
+
+from functools import cached_property
+from typing import Annotated
+
+from msgspec import Meta
+
+from ledger.errors import RefusedError
+from ledger.kinds.base import ROLES, Body, Filing, Name, Role, check_name
+from ledger.kinds.state import Register, State
+from ledger.tlog import canonical, ed25519
+from ledger.tlog.leaf import PublicKey
+from ledger.tlog.note import VerifierKey
+from ledger.wording import listed
+
+# Holds the log key's place among the keys. No member can have this name.
+_THE_LOG = b"the log itself"
+
+
+class Member(Body, frozen=True):
+    """Enrols a member, or gives one more roles. It lists every role that the member then has."""
+
+    kind = "member"
+    role = "admin"
+
+    name: Name
+    key: PublicKey
+    roles: Annotated[tuple[Role, ...], Meta(min_length=1)]
+
+    def admit(self, state: State, filing: Filing) -> None:
+        check_name(self.name, "member")
+        ed25519.check_public_key(self.key)
+        if list(self.roles) != sorted(set(self.roles)):
+            raise RefusedError("roles must be in alphabetical order, each once")
+        if known := MEMBERS.get(state, self.name):
+            if known.body.key != self.key:
+                raise RefusedError(f"the member {self.name} has another key; choose another name")
+            if not set(self.roles) > set(known.body.roles):
+                raise RefusedError(f"the entry must keep every role that {self.name} has, and add one")
+        elif holder := state.get(_holder(self.key)):
+            raise RefusedError(f"that key already belongs to {holder.decode(errors='replace')}")
+        state.put(_holder(self.key), self.name.encode())
+        MEMBERS.put(state, self.name, filing)
+
+    def describe(self) -> str:
+        return f"{self.name} as {listed(self.roles)}"
+
+
+MEMBERS = Register("member", Member, "an admin can enrol one with `ledger member add`")
+
+
+class Genesis(Body, frozen=True, dict=True):
+    """Names the ledger and its log key. Its author is the founder, who has every role."""
+
+    kind = "genesis"
+    role = "admin"
+
+    origin: Annotated[str, Meta(max_length=255)]
+    log_key: PublicKey
+    founder: Name
+
+    @cached_property
+    def log(self) -> VerifierKey:
+        return VerifierKey(self.origin, self.log_key)
+
+    def admit(self, state: State, filing: Filing) -> None:
+        if filing.position:
+            raise RefusedError("only the first entry founds a ledger")
+        state.put(_holder(self.log.key), _THE_LOG)
+        founder = Member(self.founder, filing.author, ROLES)
+        founder.admit(state, filing._replace(stored_body=canonical.encode(founder)))
+
+    def describe(self) -> str:
+        return f"{self.origin}, founded by {self.founder}"
+
+
+def member_name(state: State, key: bytes) -> str | None:
+    holder = state.get(_holder(key))
+    return None if holder is None or holder == _THE_LOG else holder.decode(errors="replace")
+
+
+def authorise(state: State, key: bytes, role: Role) -> str:
+    """The name of the member who holds `key`, which must carry `role`."""
+    name = member_name(state, key)
+    if name is None:
+        raise RefusedError(
+            "the signing key is not a member's; an admin can enrol it with `ledger member add`"
+        )
+    member = MEMBERS.require(state, name).body
+    if role not in member.roles:
+        raise RefusedError(
+            f"{member.name} lacks the {role} role; an admin can give it with `ledger member add`"
+        )
+    return member.name
+
+
+def _holder(key: bytes) -> str:
+    return f"key/{key.hex()}"

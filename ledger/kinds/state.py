@@ -1,0 +1,126 @@
+"""What the rules remember of the history: a map from names to bytes.
+
+A writer reads it from the `state` table. A verifier rebuilds it from nothing and compares the two.
+"""
+
+import struct
+from collections.abc import Callable, Iterator
+from functools import lru_cache
+from hashlib import sha256
+from typing import Generic, NamedTuple
+
+import msgspec
+
+from ledger.errors import RefusedError, VerificationError
+from ledger.kinds.base import ANYONE, Filing
+from ledger.tlog.canonical import C
+from ledger.wording import quoted
+
+PAGE_BYTES = 512
+_INDEX = struct.Struct("<Q")
+
+
+class State:
+    """Changes, laid over stored values that they leave untouched."""
+
+    def __init__(self, stored: Callable[[str], bytes | None] = lambda _: None) -> None:
+        self.changes: dict[str, bytes] = {}
+        self._stored = stored
+
+    def get(self, key: str) -> bytes | None:
+        return self.changes.get(key) or self._stored(key)
+
+    def put(self, key: str, value: bytes) -> None:
+        self.changes[key] = value
+
+
+class Record(NamedTuple, Generic[C]):
+    entry: int
+    owner: str
+    body: C
+    body_sha256: str
+
+
+class Register(Generic[C]):
+    """Named things of one sort, each with the entry and the member that put it there."""
+
+    def __init__(self, noun: str, shape: type[C], remedy: str) -> None:
+        self._noun, self._shape, self._remedy = noun, shape, remedy
+        self._parsed = lru_cache(maxsize=1024)(self._parse)
+
+    def get(self, state: State, name: str) -> Record[C] | None:
+        value = state.get(f"{self._noun}/{name}")
+        return None if value is None else self._parsed(value)
+
+    def require(self, state: State, name: str) -> Record[C]:
+        record = self.get(state, name)
+        if record is None:
+            raise RefusedError(f"the ledger has no {self._noun} {quoted(name)}; {self._remedy}")
+        return record
+
+    def replayed(self, state: State) -> list[Record[C]]:
+        """Every record of a state that was rebuilt from the first entry."""
+        return [
+            self._parsed(value) for key, value in state.changes.items() if key.startswith(f"{self._noun}/")
+        ]
+
+    def check_owner(self, state: State, name: str, member: str) -> None:
+        """Refuse a name that another member has taken."""
+        record = self.get(state, name)
+        if record and member not in (record.owner, ANYONE):
+            raise RefusedError(
+                f"the {self._noun} {name} belongs to {record.owner}, and this key is {member}'s"
+            )
+
+    def check_unused(self, state: State, name: str) -> None:
+        if record := self.get(state, name):
+            raise RefusedError(
+                f"entry {record.entry} already holds the {self._noun} {name}, which cannot change; "
+                "choose another name"
+            )
+
+    def put(self, state: State, name: str, filing: Filing, body: bytes | None = None) -> None:
+        heading = f"{filing.position} {filing.member} ".encode()
+        state.put(f"{self._noun}/{name}", heading + (body or filing.stored_body))
+
+    def _parse(self, value: bytes) -> Record[C]:
+        try:
+            entry, owner, body = value.split(b" ", 2)
+            parsed = msgspec.json.decode(body, type=self._shape)
+            return Record(int(entry), owner.decode(), parsed, sha256(body).hexdigest())
+        except (ValueError, msgspec.DecodeError) as error:
+            raise VerificationError(f"table state: the record of a {self._noun} is damaged") from error
+
+
+class Strip:
+    """An endless run of equal cells, kept in pages. Each page ends with the entries that wrote to it."""
+
+    def __init__(self, state: State, name: str, blank: bytes) -> None:
+        self._state, self._name, self._blank, self._width = state, name, blank, len(blank)
+
+    def read(self, start: int, count: int) -> bytes:
+        return b"".join([page[low:high] for _, page, low, high in self._pages(start, count)])
+
+    def write(self, start: int, cells: bytes, entry: int) -> None:
+        done = 0
+        for key, page, low, high in self._pages(start, len(cells) // self._width):
+            part = cells[done : done + high - low]
+            self._state.put(key, page[:low] + part + page[high:] + _INDEX.pack(entry))
+            done += high - low
+
+    def writers(self, start: int, count: int) -> list[int]:
+        """Every entry that may have written one of these cells, oldest first."""
+        tails = (page[PAGE_BYTES:] for _, page, _, _ in self._pages(start, count))
+        return sorted({entry for tail in tails for (entry,) in _INDEX.iter_unpack(tail)})
+
+    def _pages(self, start: int, count: int) -> Iterator[tuple[str, bytes, int, int]]:
+        position, stop = start * self._width, (start + count) * self._width
+        while position < stop:
+            number, low = divmod(position, PAGE_BYTES)
+            high = min(PAGE_BYTES, low + stop - position)
+            key = f"{self._name}/{number}"
+            page = self._state.get(key) or self._blank * (PAGE_BYTES // self._width)
+            if len(page) < PAGE_BYTES or len(page) % _INDEX.size:
+                raise VerificationError(f"table state: row {key} is damaged")
+            yield key, page, low, high
+            position += high - low

@@ -1,0 +1,37 @@
+"""Rows as plain records, under the column names that `ledger commit` reads."""
+
+import math
+from collections.abc import Iterator
+
+from ledger.kinds.forecasts import ROW_FIELDS
+from ledger.kinds.studies import Design
+from ledger.rows.columns import NO_TIME, TIME_FIELDS, Rows
+from ledger.rows.faults import first_faults
+from ledger.times import show_hour, show_instant
+
+Record = dict[str, str | int | float | None]
+
+
+def quantile_column(level: float) -> str:
+    return f"q{level * 100:g}"
+
+
+def records(model: str, rows: Rows, design: Design) -> Iterator[Record]:
+    """A row that can never be scored shows its status and the reason."""
+    faults, first = first_faults(rows, design)
+    value_columns = ["predicted_price", *map(quantile_column, design.terms.quantiles)]
+    stated = zip(*(rows.stated[field].tolist() for field in ROW_FIELDS), strict=True)
+    for key, place, values, extras in zip(
+        rows.keys.tolist(), first, rows.values.tolist(), stated, strict=True
+    ):
+        origin, horizon = design.origin_and_horizon(key)
+        status, reason = faults[place] if place >= 0 else (None, None)
+        record: Record = {"model": model, "origin_at": show_hour(origin), "horizon_hours": horizon}
+        record["status"] = status
+        record |= {name: None if math.isnan(x) else x for name, x in zip(value_columns, values, strict=True)}
+        for field, item in zip(ROW_FIELDS, extras, strict=True):
+            record[field] = (
+                item if field not in TIME_FIELDS else None if item == NO_TIME else show_instant(item)
+            )
+        record["reason"] = record["reason"] or reason
+        yield record

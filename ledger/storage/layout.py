@@ -1,0 +1,74 @@
+"""The tables of a ledger file."""
+
+import sqlite3
+from typing import Any
+
+from ledger.errors import RefusedError, VerificationError
+from ledger.tlog.leaf import FORMAT
+from ledger.wording import quoted
+
+APPLICATION_ID = int.from_bytes(b"LDGR")
+# `hashes` stands before `body`, so that a proof never reads past a large body. First columns are keys.
+TABLES: dict[str, dict[str, Any]] = {
+    "entries": {"position": int, "hashes": bytes, "leaf": str, "body": str},
+    "checkpoint": {"id": int, "note": str},
+    "state": {"key": str, "value": bytes},
+}
+# These stop accidents, not cheats. INSERT OR REPLACE would slip past the first two.
+_GUARDED = {
+    "no_update": "BEFORE UPDATE ON entries",
+    "no_delete": "BEFORE DELETE ON entries",
+    "no_replace": "BEFORE INSERT ON entries WHEN NEW.position <= (SELECT max(position) FROM entries)",
+}
+TRIGGERS = {
+    name: f"CREATE TRIGGER {name} {event} BEGIN SELECT RAISE(ABORT, 'the log is append-only'); END"
+    for name, event in _GUARDED.items()
+}
+
+
+def create_tables(connection: sqlite3.Connection) -> None:
+    import sqlite_utils  # slow to import, and needed only once in a ledger's life
+
+    database = sqlite_utils.Database(connection, execute_plugins=False)
+    for name, columns in TABLES.items():
+        database.create_table(name, columns, pk=next(iter(columns)), not_null=set(columns))
+    for trigger in TRIGGERS.values():
+        database.execute(trigger)
+    database.execute(f"PRAGMA application_id = {APPLICATION_ID}")
+    database.execute(f"PRAGMA user_version = {FORMAT}")
+
+
+def check_version(connection: sqlite3.Connection) -> None:
+    if connection.execute("PRAGMA application_id").fetchone() != (APPLICATION_ID,):
+        raise VerificationError("the file is not a ledger, or its header is damaged")
+    (version,) = connection.execute("PRAGMA user_version").fetchone()
+    if version > FORMAT:
+        raise RefusedError(
+            f"this ledger has format version {version}, which is newer than version {FORMAT}, the last that "
+            "this program reads; upgrade prospective-ledger"
+        )
+    if version != FORMAT:
+        raise VerificationError(f"the file's header names format version {version}, which never existed")
+
+
+def check_tables(connection: sqlite3.Connection) -> None:
+    """Require the format's own tables. A view in the place of one could run without end."""
+    for table, columns in TABLES.items():
+        found = connection.execute(
+            "SELECT c.name, c.pk, c.hidden FROM sqlite_master t, pragma_table_xinfo(t.name) c "
+            "WHERE t.name = ? AND t.type = 'table' AND t.rootpage > 0 ORDER BY c.cid",
+            [table],
+        ).fetchall()
+        if found != [(name.encode(), place == 0, 0) for place, name in enumerate(columns)]:
+            raise VerificationError(f"table {table}: it is missing, or has other columns than the format's")
+
+
+def check_nothing_added(connection: sqlite3.Connection) -> None:
+    """Refuse tables that no entry vouches for, and triggers that could swallow a write."""
+    objects = (
+        "SELECT type, name, sql FROM sqlite_master WHERE type != 'index' AND name NOT GLOB 'sqlite_stat*'"
+    )
+    for row in connection.execute(objects):
+        sort, name, sql = (bytes(text or b"").decode(errors="replace") for text in row)
+        if not (name in TABLES if sort == "table" else TRIGGERS.get(name) == sql):
+            raise VerificationError(f"{sort} {quoted(name)}: it is not part of the format")

@@ -1,0 +1,128 @@
+"""Reading a ledger within one transaction."""
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property
+
+from ledger.errors import RefusedError, VerificationError
+from ledger.kinds.admission import parse_body
+from ledger.kinds.base import Entry
+from ledger.kinds.members import Genesis
+from ledger.kinds.state import State
+from ledger.tlog import canonical, merkle
+from ledger.tlog.checkpoint import Checkpoint
+from ledger.tlog.leaf import Leaf
+from ledger.tlog.note import VerifierKey
+
+# A value of the wrong type reads as empty, which no check accepts.
+_HASHES, _LEAF, _BODY, _NOTE, _VALUE = (
+    f"CASE typeof({column}) WHEN '{sort}' THEN {column} ELSE x'' END"
+    for column, sort in {
+        "hashes": "blob",
+        "leaf": "text",
+        "body": "text",
+        "note": "text",
+        "value": "blob",
+    }.items()
+)
+StoredRow = tuple[int, bytes, bytes, bytes]  # position, hashes, leaf, body
+
+
+@contextmanager
+def blaming(place: str) -> Iterator[None]:
+    """What would be refused as input is damage when it is found in the file."""
+    try:
+        yield
+    except (RefusedError, VerificationError) as error:
+        raise VerificationError(f"{place}: {error}") from error
+
+
+class Snapshot:
+    """The file's contents. Only what a method says that it checks has been checked."""
+
+    def __init__(self, connection: sqlite3.Connection) -> None:
+        self.connection = connection
+
+    @cached_property
+    def state(self) -> State:
+        return State(self._stored_value)
+
+    @cached_property
+    def log(self) -> VerifierKey:
+        """The log key that the first entry names."""
+        genesis = self.entry(0).body
+        with blaming("entry 0"):
+            if not isinstance(genesis, Genesis):
+                raise RefusedError("it does not found the ledger")
+            return genesis.log
+
+    @cached_property
+    def checkpoint(self) -> Checkpoint:
+        """The stored checkpoint, with its signature checked."""
+        log, note = self.log, self.note()
+        with blaming("table checkpoint"):
+            checkpoint = Checkpoint.open(note, log)
+            if note.count(b"\n") != 5:
+                raise VerificationError("lines were added to it")
+        return checkpoint
+
+    def note(self) -> bytes:
+        rows = self.connection.execute(f"SELECT id, {_NOTE} FROM checkpoint LIMIT 2").fetchall()
+        if len(rows) != 1 or rows[0][0] != 0:
+            raise VerificationError("table checkpoint: it must have one row, whose id is 0")
+        return bytes(rows[0][1])
+
+    def size(self) -> int:
+        (last,) = self.connection.execute("SELECT max(position) FROM entries").fetchone()
+        return last + 1 if isinstance(last, int) else 0
+
+    def rows(self) -> Iterator[StoredRow]:
+        return self.connection.execute(
+            f"SELECT position, {_HASHES}, {_LEAF}, {_BODY} FROM entries ORDER BY position"
+        )
+
+    def state_rows(self) -> Iterator[tuple[object, bytes]]:
+        return self.connection.execute(
+            f"SELECT CASE typeof(key) WHEN 'text' THEN key END, {_VALUE} FROM state NOT INDEXED"
+        )
+
+    def positions(self, kind: str | None = None, last: int | None = None) -> list[int]:
+        """Where the entries of a kind stand, oldest first; only the `last` few if that is given."""
+        pattern = f'"kind":"{kind}"' if kind else ""
+        query = "SELECT position FROM entries WHERE instr(leaf, ?) ORDER BY position DESC LIMIT ?"
+        return [position for (position,) in self.connection.execute(query, [pattern, last or -1])][::-1]
+
+    def hash_at(self, level: int, position: int) -> bytes:
+        return self._cell(_HASHES, position)[level * merkle.HASH_SIZE :][: merkle.HASH_SIZE]
+
+    def leaf(self, position: int) -> Leaf:
+        stored = self._cell(_LEAF, position)
+        with blaming(f"entry {position}"):
+            return canonical.decode(stored, Leaf)
+
+    def entry(self, position: int) -> Entry:
+        """An entry whose body matches its leaf."""
+        leaf, body = self.leaf(position), self._cell(_BODY, position)
+        with blaming(f"entry {position}"):
+            return Entry(leaf, parse_body(leaf, body))
+
+    def proven_leaf_hash(self, position: int) -> bytes:
+        """The hash of a leaf, checked to be in the tree that the checkpoint signs."""
+        checkpoint, digest = self.checkpoint, merkle.leaf_hash(self._cell(_LEAF, position))
+        with blaming(f"entry {position}"):
+            proof = merkle.prove_inclusion(self.hash_at, position, checkpoint.size)
+            merkle.check_inclusion(proof, digest, position, checkpoint.size, checkpoint.root)
+        return digest
+
+    def _cell(self, column: str, position: int) -> bytes:
+        query = f"SELECT {column} FROM entries WHERE position = ?"
+        row = self.connection.execute(query, [position]).fetchone() if position < 2**63 else None
+        if row is None:
+            raise VerificationError(f"entry {position}: it is missing")
+        return bytes(row[0])
+
+    def _stored_value(self, key: str) -> bytes | None:
+        query = f"SELECT {_VALUE} FROM state WHERE key = CAST(? AS TEXT)"
+        row = self.connection.execute(query, [key.encode(errors="replace")]).fetchone()
+        return bytes(row[0]) if row else None

@@ -1,0 +1,136 @@
+"""Appending entries. An entry, its hashes, its state and its checkpoint land in one transaction."""
+
+import sqlite3
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, field
+from hashlib import sha256
+from pathlib import Path
+
+from ledger.errors import VerificationError
+from ledger.files import created
+from ledger.keys import PrivateKey, public_key
+from ledger.kinds.admission import admit
+from ledger.kinds.base import Body
+from ledger.kinds.members import Genesis
+from ledger.storage import layout
+from ledger.storage.connections import connect, explained, open_ledger
+from ledger.storage.snapshot import Snapshot
+from ledger.tlog import canonical
+from ledger.tlog.checkpoint import Checkpoint
+from ledger.tlog.leaf import FORMAT, Chain, Leaf, statement
+from ledger.tlog.merkle import Frontier
+from ledger.tlog.note import VerifierKey
+
+
+@dataclass(frozen=True)
+class Submission:
+    """A body with its author's signature, not yet given a place."""
+
+    kind: str
+    body: bytes
+    body_sha256: str
+    author: bytes
+    signature: bytes
+
+    @classmethod
+    def sign(cls, body: Body, log: VerifierKey, key: PrivateKey) -> "Submission":
+        encoded = canonical.encode(body)
+        digest = sha256(encoded).hexdigest()
+        return cls(body.kind, encoded, digest, public_key(key), key.sign(statement(log, body.kind, digest)))
+
+
+@dataclass
+class Tip:
+    """The end of the log, and the key that extends it."""
+
+    log: VerifierKey
+    log_key: PrivateKey
+    chain: Chain = field(default_factory=Chain)
+    frontier: Frontier = field(default_factory=Frontier)
+    note: bytes = b""
+
+    @classmethod
+    def read(cls, snapshot: Snapshot, log_key: PrivateKey) -> "Tip":
+        """Trust only what the last checkpoint signs, so that the next one cannot bless an edit."""
+        checkpoint = snapshot.checkpoint
+        frontier = Frontier.read(snapshot.hash_at, 0, checkpoint.size)
+        if snapshot.size() != checkpoint.size or frontier.root() != checkpoint.root:
+            raise VerificationError("the entries do not match the checkpoint; run `ledger verify`")
+        last = checkpoint.size - 1
+        chain = Chain(checkpoint.size, snapshot.proven_leaf_hash(last), snapshot.leaf(last).time)
+        layout.check_nothing_added(snapshot.connection)
+        return cls(snapshot.log, log_key, chain, frontier, checkpoint.note)
+
+    def append(self, snapshot: Snapshot, submission: Submission, time: int) -> Leaf:
+        """Admit a submission and write it in the snapshot's transaction."""
+        stored_leaf = canonical.encode(
+            Leaf(
+                format=FORMAT,
+                index=self.chain.size,
+                previous=self.chain.last_hash.hex(),
+                time=max(time, self.chain.time),
+                kind=submission.kind,
+                author=submission.author,
+                body_sha256=submission.body_sha256,
+                signature=submission.signature,
+            )
+        )
+        leaf = self.chain.extend(stored_leaf)
+        leaf.check_signature(self.log)
+        admit(snapshot.state, leaf, submission.body)
+        hashes = self.frontier.append(self.chain.last_hash)
+        self.note = Checkpoint.sign(self.chain.size, self.frontier.root(), self.log, self.log_key).note
+        connection = snapshot.connection
+        connection.execute(
+            "INSERT INTO entries VALUES (?, ?, CAST(? AS TEXT), CAST(? AS TEXT))",
+            [leaf.index, hashes, stored_leaf, submission.body],
+        )
+        connection.executemany(
+            "INSERT INTO state VALUES (?, ?) ON CONFLICT (key) DO UPDATE SET value = excluded.value",
+            snapshot.state.changes.items(),
+        )
+        snapshot.state.changes.clear()
+        connection.execute("REPLACE INTO checkpoint VALUES (0, CAST(? AS TEXT))", [self.note])
+        return leaf
+
+
+class Writer:
+    """A connection that may append, and that remembers the tip for as long as nobody else moves it."""
+
+    def __init__(self, path: Path, find_log_key: Callable[[VerifierKey], PrivateKey]) -> None:
+        self._path, self._find_log_key = path, find_log_key
+        self._tip: Tip | None = None
+        with explained(path):
+            self._connection = open_ledger(path)
+
+    def close(self) -> None:
+        self._connection.close()
+
+    @contextmanager
+    def transaction(self) -> Iterator[tuple[Snapshot, Tip]]:
+        """Hold the write lock. What was appended is durable once this ends without an error."""
+        tip, self._tip = self._tip, None
+        with explained(self._path), _transaction(self._connection):
+            snapshot = Snapshot(self._connection)
+            if tip is None or tip.note != snapshot.note():
+                tip = Tip.read(snapshot, self._find_log_key(snapshot.log))
+            yield snapshot, tip
+        self._tip = tip
+
+
+def found(path: Path, genesis: Genesis, founder: PrivateKey, log_key: PrivateKey, time: int) -> None:
+    """Create a ledger that holds its first entry. Raises FileExistsError if the path is taken."""
+    with explained(path), created(path) as draft, closing(connect(draft)) as connection:
+        layout.create_tables(connection)
+        with _transaction(connection):
+            tip = Tip(genesis.log, log_key)
+            tip.append(Snapshot(connection), Submission.sign(genesis, genesis.log, founder), time)
+        connection.execute("PRAGMA journal_mode = WAL")
+
+
+@contextmanager
+def _transaction(connection: sqlite3.Connection) -> Iterator[None]:
+    connection.execute("BEGIN IMMEDIATE")
+    with connection:
+        yield

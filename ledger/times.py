@@ -1,0 +1,40 @@
+"""Two units of time, both counted from 1970 in UTC: instants in microseconds, and whole hours."""
+
+import time
+from datetime import UTC, datetime, timedelta
+
+from ledger.errors import RefusedError
+
+HOUR = 3_600_000_000
+EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+END_OF_TIME = (datetime(2200, 1, 1, tzinfo=UTC) - EPOCH) // timedelta(microseconds=1)
+
+
+def now() -> int:
+    return time.time_ns() // 1000
+
+
+def instant_of(moment: datetime) -> int:
+    instant = (moment - EPOCH) // timedelta.resolution
+    if not 0 <= instant < END_OF_TIME:
+        raise RefusedError(f"{moment.isoformat()} is outside the years 1970 to 2199")
+    return instant
+
+
+def hour_of(moment: datetime) -> int:
+    hour, rest = divmod(instant_of(moment), HOUR)
+    if rest or moment.utcoffset():
+        raise RefusedError(f"{moment.isoformat()} is not a whole hour in UTC")
+    return hour
+
+
+def moment_at(instant: int) -> datetime:
+    return EPOCH + timedelta(microseconds=int(instant))
+
+
+def show_instant(instant: int) -> str:
+    return moment_at(instant).isoformat().replace("+00:00", "Z")
+
+
+def show_hour(hour: int) -> str:
+    return show_instant(hour * HOUR)

@@ -1,0 +1,1 @@
+"""The formats of a transparency log. Nothing here knows of forecasts or does I/O."""

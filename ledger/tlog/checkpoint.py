@@ -1,0 +1,30 @@
+"""C2SP checkpoints: a log's signed statement of its size and root."""
+
+import re
+from base64 import b64decode, b64encode
+from dataclasses import dataclass
+
+from ledger.errors import VerificationError
+from ledger.tlog.note import Signer, VerifierKey, open_note, sign_note
+
+_TEXT = re.compile(r"(.+)\n(0|[1-9][0-9]{0,17})\n([A-Za-z0-9+/]{43}=)\n(?:.+\n)*")
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    size: int
+    root: bytes
+    note: bytes
+
+    @classmethod
+    def sign(cls, size: int, root: bytes, log: VerifierKey, signer: Signer) -> "Checkpoint":
+        text = f"{log.name}\n{size}\n{b64encode(root).decode()}\n"
+        return cls(size, root, sign_note(text, log, signer))
+
+    @classmethod
+    def open(cls, unverified: bytes, log: VerifierKey) -> "Checkpoint":
+        """Parse a checkpoint of the log whose origin is the key's name, and check its signature."""
+        match = _TEXT.fullmatch(open_note(unverified, log))
+        if not match or match[1] != log.name:
+            raise VerificationError(f"it is not a checkpoint of {log.name}")
+        return cls(int(match[2]), b64decode(match[3]), unverified)

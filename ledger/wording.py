@@ -1,0 +1,16 @@
+"""Small phrases that many messages share."""
+
+from collections.abc import Iterable
+
+
+def counted(number: int, noun: str, plural: str = "") -> str:
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+
+
+def listed(names: Iterable[object]) -> str:
+    return ", ".join(map(str, names)) or "none"
+
+
+def quoted(text: str) -> str:
+    """Quote a user's text, cut short enough for one line of a message."""
+    return repr(text if len(text) <= 70 else text[:67] + "...")
