@@ -1,0 +1,46 @@
+"""The moving-block bootstrap. Every test of a study shares one set of draws."""
+
+from hashlib import shake_256
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.sparse import csr_array
+
+from ledger.kinds.terms import METHOD
+from ledger.rows.columns import Floats
+
+_DRAWS_AT_ONCE = 1 << 20
+
+
+def block_starts(seed: int, replicates: range, origins: int, block_length: int) -> NDArray[np.int32]:
+    """A row for each replicate: ⌊n/L⌋ starts, read from SHAKE-256 so that no library's stream matters.
+
+    >>> block_starts(7, range(2), origins=10, block_length=3)
+    array([[0, 0, 0],
+           [0, 0, 0]], dtype=int32)
+    """
+    blocks = origins // block_length
+    stream = b"".join([shake_256(f"{METHOD} {seed} {b}".encode()).digest(4 * blocks) for b in replicates])
+    starts = np.frombuffer(stream, "<u4") % np.uint32(origins - block_length + 1)
+    return np.asarray(starts, np.int32).reshape(len(replicates), blocks)
+
+
+class Draws:
+    """How often each replicate draws each block, as sparse matrices."""
+
+    def __init__(self, seed: int, replicates: int, origins: int, block_length: int) -> None:
+        blocks = origins // block_length
+        self._length = block_length
+        self._matrices = []
+        step = max(1, _DRAWS_AT_ONCE // blocks)
+        ones = np.ones(min(step, replicates) * blocks)  # shared, so a draw costs four bytes
+        for first in range(0, replicates, step):
+            starts = block_starts(seed, range(first, min(first + step, replicates)), origins, block_length)
+            row_ends = np.arange(len(starts) + 1, dtype=np.int32) * blocks
+            shape = (len(starts), origins - block_length + 1)
+            self._matrices.append(csr_array((ones[: starts.size], starts.ravel(), row_ends), shape=shape))
+
+    def totals(self, running: Floats) -> Floats:
+        """Each replicate's total of each column, given the columns' running totals from zero."""
+        block_sums = running[self._length :] - running[: -self._length]
+        return np.concatenate([matrix @ block_sums for matrix in self._matrices])

@@ -1,0 +1,52 @@
+"""From replicates and batches to intervals and p-values."""
+
+import numpy as np
+from scipy.special import stdtr, stdtrit
+
+from ledger.rows.columns import Floats
+
+_INTERVAL_TAIL = 0.025
+
+
+def infer(
+    difference: Floats, errors: Floats, batches: Floats, replicates: Floats, tail: float
+) -> dict[str, Floats]:
+    """Statistics of several tests, each the more cautious of the bootstrap's and a batch t-test's.
+
+    `errors` and `replicates` have a column for each test, and NaN marks a discarded replicate.
+    `tail` is the probability outside each adjusted bound.
+    """
+    ordered = np.sort(replicates.T, axis=1)
+    kept = (~np.isnan(ordered)).sum(axis=1)
+    smaller_side = np.minimum((ordered <= 0).sum(axis=1), (ordered >= 0).sum(axis=1))
+    p_percentile = np.minimum(1, 2 * smaller_side / kept)
+    se = np.sqrt(batches / (batches - 1) * (errors**2).sum(axis=0))
+    t = np.divide(np.abs(difference), se, out=np.where(difference == 0, 0.0, np.inf), where=se > 0)
+    margin = -stdtrit(batches - 1, tail) * se
+
+    def quantile(level: float) -> Floats:
+        position = (kept - 1) * level
+        below, above = (ordered[np.arange(len(kept)), f(position).astype(int)] for f in (np.floor, np.ceil))
+        return np.asarray(below + (above - below) * (position % 1))
+
+    return {
+        "se": se,
+        "ci_low": quantile(_INTERVAL_TAIL),
+        "ci_high": quantile(1 - _INTERVAL_TAIL),
+        "p_percentile": p_percentile,
+        "p_value": np.maximum(p_percentile, 2 * stdtr(batches - 1, -t)),
+        "adjusted_low": np.minimum(quantile(tail), difference - margin),
+        "adjusted_high": np.maximum(quantile(1 - tail), difference + margin),
+    }
+
+
+def holm(p_values: Floats) -> Floats:
+    """Holm's step-down. NaN marks a blocked test, which ranks last and still counts in the family.
+
+    >>> holm(np.array([0.02, np.nan, 0.01]))
+    array([0.04,  nan, 0.03])
+    """
+    order = np.argsort(p_values)
+    adjusted = np.empty_like(p_values)
+    adjusted[order] = np.minimum(1, np.maximum.accumulate(p_values[order] * np.arange(len(order), 0, -1)))
+    return adjusted

@@ -1,0 +1,101 @@
+"""The paired tests of one endpoint between two models, at every horizon and in every stratum at once."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+
+from ledger.kinds.terms import Terms
+from ledger.rows.columns import Column, Flags, Floats
+
+from .bootstrap import Draws
+from .inference import infer
+
+Table = dict[str, Floats]  # each statistic by horizon and stratum; NaN where it is undefined
+_COUNTS = ("pairs", "blocks", "batches")
+_MEANS = ("candidate_mean", "comparator_mean", "difference")
+
+
+@dataclass(frozen=True)
+class _Pairs:
+    """What depends only on where the pairs are. Many endpoints and models share it."""
+
+    counts: Table
+    blocked: Flags
+    by_batch: Floats
+    by_replicate: Floats | None
+
+
+class PairedTests:
+    def __init__(self, strata: Flags, terms: Terms, family_size: int) -> None:
+        origins, length = len(strata), terms.block_length
+        blocks = origins // length
+        batch_length = length * max(1, math.ceil(math.sqrt(blocks) / 2))
+        self._strata, self._terms = strata.astype(float), terms
+        self._tail = terms.alpha / (2 * family_size)
+        self._block_edges = list(range(0, origins + 1, length))
+        self._batch_edges = [*range(0, origins, batch_length), origins]
+        self._draws = Draws(terms.seed, terms.replicates, origins, length) if blocks else None
+        self._pairs = lru_cache(maxsize=16)(self._count_pairs)
+
+    def compare(self, candidate: Floats, comparator: Floats, *, with_primary: bool) -> Table:
+        """Test two models' losses, given by origin and horizon. `primary` is a row after the horizons."""
+        paired = ~np.isnan(candidate) & ~np.isnan(comparator)
+        pairs = self._pairs(paired.tobytes())
+        count = pairs.counts["pairs"]
+        ours, theirs = np.where(paired, candidate, 0), np.where(paired, comparator, 0)
+        running = self._running(ours - theirs)
+        with np.errstate(invalid="ignore"):
+            sums = [np.einsum("oh,os->hs", losses, self._strata) for losses in (ours, theirs)]
+            table = pairs.counts | dict(zip(_MEANS, np.stack([*sums, running[-1]]) / count, strict=True))
+            errors = (
+                np.diff(running[self._batch_edges], axis=0) - pairs.by_batch * table["difference"]
+            ) / count
+            replicates = np.full((1, *count.shape), np.nan)
+            if pairs.by_replicate is not None:
+                replicates = self._resample(running) / pairs.by_replicate
+        blocked = pairs.blocked
+        if with_primary:
+            table = {
+                name: _extend(rows, np.min if name in _COUNTS else np.mean, 0) for name, rows in table.items()
+            }
+            errors, replicates = _extend(errors, np.mean, 1), _extend(replicates, np.mean, 1)
+            blocked = _extend(blocked, np.any, 0)
+        runs = ~blocked & ~np.isnan(replicates).all(axis=0)
+        inferred = infer(
+            table["difference"][runs],
+            errors[:, runs],
+            table["batches"][runs],
+            replicates[:, runs],
+            self._tail,
+        )
+        for name, values in inferred.items():
+            table[name] = np.full(runs.shape, np.nan)
+            table[name][runs] = values
+        return table
+
+    def _count_pairs(self, mask: bytes) -> _Pairs:
+        running = self._running(np.frombuffer(mask, bool).reshape(len(self._strata), -1).astype(float))
+        by_batch = np.diff(running[self._batch_edges], axis=0)
+        pairs = running[-1].copy()
+        blocks = (np.diff(running[self._block_edges], axis=0) > 0).sum(axis=0, dtype=float)
+        batches = (by_batch > 0).sum(axis=0, dtype=float)
+        blocked = (pairs < self._terms.minimum_pairs) | (blocks < self._terms.minimum_blocks) | (batches < 2)
+        counts = dict(zip(_COUNTS, (pairs, blocks, batches), strict=True))
+        return _Pairs(counts, blocked, by_batch, None if blocked.all() else self._resample(running))
+
+    def _running(self, values: Floats) -> Floats:
+        """Running totals from zero over the origins, by horizon and stratum."""
+        running = np.zeros((len(values) + 1, values.shape[1], self._strata.shape[1]))
+        np.multiply(values[:, :, None], self._strata[:, None, :], out=running[1:])
+        return np.cumsum(running, axis=0, out=running)
+
+    def _resample(self, running: Floats) -> Floats:
+        assert self._draws, "without a whole block, every test is blocked"
+        return self._draws.totals(running.reshape(len(running), -1)).reshape(-1, *running.shape[1:])
+
+
+def _extend(values: Column, combine: Callable[..., Column], axis: int) -> Column:
+    return np.concatenate([values, combine(values, axis=axis, keepdims=True)], axis=axis)

@@ -1,0 +1,134 @@
+"""The shape of a report. Null means undefined, and no field depends on when or where it was made."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+from ledger.kinds.plans import Plan
+
+Finding = Literal["blocked", "negative", "inconclusive", "eligible_for_human_review"]
+
+_COUNT, _NUMBER = {"type": "integer", "minimum": 0}, {"type": ["number", "null"]}
+Summary = Annotated[
+    dict[str, str | int | float | None],
+    Meta(
+        description="One model on its own scored rows, at one horizon and in one stratum.",
+        extra_json_schema={
+            "required": ["model", "horizon_hours", "stratum", "attempted", "scored"],
+            "properties": {"model": {"type": "string"}, "stratum": {"type": "string"}},
+            "patternProperties": {
+                "^(horizon_hours|attempted|scored|failed|abstained|missing|ineligible)$|_count$": _COUNT
+            },
+            "additionalProperties": _NUMBER,
+        },
+    ),
+]
+
+
+class Comparison(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """One test of the family. `difference` is the candidate's mean minus the comparator's."""
+
+    candidate: str
+    comparator: str
+    endpoint: str
+    horizon_hours: int | None
+    stratum: str
+    status: Literal["tested", "blocked"]
+    pairs: int
+    blocks: int
+    batches: int
+    candidate_mean: float | None
+    comparator_mean: float | None
+    difference: float | None
+    se: float | None
+    ci_low: float | None
+    ci_high: float | None
+    p_percentile: float | None
+    p_value: float | None
+    p_holm: float | None
+    adjusted_low: float | None
+    adjusted_high: float | None
+
+
+class Gate(Struct, frozen=True, kw_only=True):
+    """One condition of eligibility, at its worst case. `passed` is null where blocked tests leave it open."""
+
+    name: str
+    passed: bool | None
+    value: float | None
+    must_be: Literal["at most", "at least"]
+    threshold: float
+    unit: Literal["share", "count", "probability"]
+    on_failure: Finding
+    reason: str
+
+
+class Candidate(Struct, frozen=True, kw_only=True):
+    """Eligibility is not approval: nothing is promoted automatically."""
+
+    finding: Finding
+    disposition: Finding
+    reason: str
+    gates: list[Gate]
+    failure_rate_minus: dict[str, float]
+
+
+class Reason(Struct, frozen=True, kw_only=True):
+    status: str
+    reason: str
+    count: int
+
+
+class Totals(Struct, frozen=True, kw_only=True):
+    """Attempts over the whole study. `failure_rate` is the share not scored."""
+
+    attempted: int
+    counts: dict[str, int]
+    rates: dict[str, float]
+    failure_rate: float
+
+
+class ModelTotals(Totals, frozen=True, kw_only=True):
+    role: Literal["champion", "candidate", "baseline"]
+    took_part: bool
+    rows_with_default_provenance: int
+    mean_absolute_log_return_error: float | None
+    reasons: list[Reason]
+
+
+class LogRead(Struct, frozen=True, kw_only=True):
+    """The log that was verified and scored. `root` is in base64, as in a checkpoint."""
+
+    key: str
+    size: int
+    root: str
+    identities_checked: bool
+
+
+class OtherStudy(Struct, frozen=True, kw_only=True):
+    name: str
+    phase: str
+    candidates: tuple[str, ...]
+
+
+class Report(Struct, frozen=True, kw_only=True):
+    """What `ledger score --json` prints."""
+
+    study: Plan
+    method: str
+    protocol_version: str
+    protocol_sha256: str
+    family_sha256: str
+    family_size: int
+    prices_sha256: str
+    log: LogRead
+    evidence: Literal["exploratory", "confirmatory"]
+    evidence_reasons: list[str]
+    candidates: dict[str, Candidate]
+    other_studies: list[OtherStudy]
+    totals: Totals
+    models: dict[str, ModelTotals]
+    strata: dict[str, int]
+    strongest_simple: dict[str, int]
+    summaries: list[Summary]
+    tests: list[Comparison]
