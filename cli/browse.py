@@ -1,0 +1,65 @@
+"""Commands that read entries."""
+
+from itertools import islice
+
+import click
+from msgspec.structs import asdict
+
+from ledger.kinds.admission import KINDS
+from ledger.listing import describe_entry, list_entries
+
+from .options import json_option, ledger_option, open_ledger
+from .terminal import WIDTH, field, note, print_csv, print_json, printable
+
+_PREVIEW_ROWS = 20
+
+
+@click.command()
+@click.option("--kind", type=click.Choice(list(KINDS)), help="Only entries of this kind.")
+@click.option("--last", "-n", type=click.IntRange(1, 2**53), metavar="N", help="Only the newest N.")
+@ledger_option
+@json_option
+def log(kind: str | None, last: int | None, as_json: bool) -> None:
+    """List the entries, oldest first. This does not verify them."""
+    with open_ledger().snapshot() as snapshot:
+        headings = list_entries(snapshot, kind, last)
+        if as_json:
+            print_json(list(headings))
+            return
+        for each in headings:
+            line = printable(
+                f"{each.index:>4}  {each.time[:16]}Z  {each.author:<9} {each.kind:<9} {each.summary}"
+            )
+            click.echo(line if len(line) <= WIDTH else line[: WIDTH - 3] + "...")
+
+
+@click.command()
+@click.argument("index", type=click.IntRange(0))
+@click.option("--csv", "as_csv", is_flag=True, help="Print only the entry's closes or forecasts, as CSV.")
+@ledger_option
+@json_option
+def show(index: int, as_csv: bool, as_json: bool) -> None:
+    """Print one entry, after checking its signature and its place in the tree."""
+    with open_ledger().snapshot() as snapshot:
+        shown = describe_entry(snapshot, index)
+    if as_csv:
+        if shown.rows is None:
+            raise click.UsageError(f"Entry {index} is a {shown.heading.kind} entry, which has no rows.")
+        print_csv(shown.rows)
+        return
+    if as_json:
+        stored = {"leaf_hash": shown.leaf_hash.hex(), "leaf": shown.leaf, "body": shown.body}
+        print_json(asdict(shown.heading) | stored | {"rows": shown.rows and list(shown.rows)})
+        return
+    field("Entry", f"{index}: {shown.heading.kind} {shown.heading.summary}")
+    field("Author", shown.heading.author)
+    field("Logged", f"{shown.heading.time}, by the log's own clock")
+    field("Leaf hash", shown.leaf_hash.hex())
+    field("Body hash", shown.leaf.body_sha256)
+    click.echo()
+    if shown.rows is None:
+        print_json(shown.body)
+        return
+    print_csv(islice(shown.rows, _PREVIEW_ROWS))
+    if next(shown.rows, None):
+        note(f"These are the first {_PREVIEW_ROWS} rows; --csv prints them all.")

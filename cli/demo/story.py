@@ -1,0 +1,132 @@
+"""The steps of the demo."""
+
+import json
+import shutil
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+import click
+
+from ledger.errors import RefusedError, located
+from ledger.history import read_history
+from ledger.kinds.outcomes import Closes, close_records
+from ledger.kinds.protocols import Protocol
+from ledger.kinds.terms import Terms
+from ledger.reading.documents import read_document
+from ledger.reading.prices import Label, read_prices
+from ledger.record import Ledger
+from ledger.scoring import score
+from ledger.times import now, show_hour
+from ledger.wording import listed
+
+from ..options import FILE, keyring, label_option, timezone_option
+from .market import simulated_closes
+from .models import CANDIDATES, CHAMPION, forecasts
+from .stage import Stage
+
+_HISTORY_HOURS = 32 * 24
+_FEWEST_ORIGINS, _MOST_ORIGINS = 2 * 24, 365 * 24
+_MODELS = (CHAMPION, *CANDIDATES)
+
+
+@click.command()
+@click.argument("folder", metavar="[DIR]", required=False, type=click.Path(path_type=Path, file_okay=False))
+@click.option("--prices", type=FILE, help="Real hourly closes, in place of the simulated market.")
+@label_option
+@timezone_option
+def demo(folder: Path | None, prices: Path | None, label: Label | None, timezone: str | None) -> None:
+    """Run a whole study, from an empty ledger to a verdict.
+
+    It works in a new folder, ledger-demo by default, and prints each command for you to repeat.
+    """
+    closes = _real_closes(prices, label, timezone) if prices else simulated_closes()
+    study = "real" if prices else "simulated"
+    stage = Stage(folder)
+    if prices:
+        stage.say(
+            f"The closes are from {prices}. Three small models forecast them, each from past prices alone."
+        )
+    else:
+        stage.say(
+            "This market is SIMULATED, with a daily rhythm planted in it. It says nothing about real prices."
+        )
+    stage.enter()
+
+    stage.say("1. Make a ledger, and freeze the rules.")
+    stage.run("init")
+    stage.run("protocol", "new", "protocol.json")
+    stage.run("protocol", "freeze", "protocol.json")
+    terms = Protocol.of(read_document(stage.folder / "protocol.json")).terms
+
+    stage.say("2. Log the prices, then register the models and a backtest. The demo writes the files.")
+    stage.write_csv("prices.csv", close_records(closes))
+    stage.run("outcomes", "add", "prices.csv", "--series", study)
+    for model in _MODELS:
+        stage.run("model", "register", model.__name__)
+    origins = _write_study(stage, study, closes, terms)
+    stage.run("study", "register", "study.json")
+
+    stage.say("3. Commit each model's forecasts.")
+    for model in _MODELS:
+        file = f"{model.__name__}.csv"
+        stage.write_csv(file, forecasts(model, closes, origins, terms.horizons, terms.quantiles))
+        stage.run("commit", file, "--study", study, "--model", model.__name__)
+
+    stage.say("4. Anyone with the file can verify it and replay the verdict, with no key.")
+    stage.run("verify")
+    stage.run("score", study)
+
+    stage.say("5. Cheat: in a copy, pin the last model's forecasts on its rival.")
+    _edit_a_copy(stage)
+    stage.run("verify", "--ledger", "edited.db", expect=1)
+
+    with Ledger(stage.folder / "ledger.db", keyring()).snapshot() as snapshot:
+        report = score(read_history(snapshot, study))
+    verdicts = listed(f"{name} {candidate.disposition}" for name, candidate in report.candidates.items())
+    stage.say(
+        f"The edit was caught, and the untouched ledger is in {stage.folder}. Its verdict on the "
+        f"{study} market is {report.evidence.upper()}: {verdicts}."
+    )
+
+
+def _real_closes(file: Path, label: Label | None, timezone: str | None) -> Closes:
+    """The newest stretch that the demo can use."""
+    with located(file):
+        closes = read_prices(file, now(), label, timezone).closes
+        start = max(closes) - _HISTORY_HOURS - _MOST_ORIGINS
+        closes = {hour: close for hour, close in closes.items() if hour >= start}
+        if max(closes) - min(closes) < _HISTORY_HOURS + _FEWEST_ORIGINS:
+            raise RefusedError(
+                f"the demo needs {(_HISTORY_HOURS + _FEWEST_ORIGINS) // 24} days of hourly closes"
+            )
+    return closes
+
+
+def _write_study(stage: Stage, name: str, closes: Closes, terms: Terms) -> range:
+    origins = range(min(closes) + _HISTORY_HOURS, max(closes) - max(terms.horizons) + 1)
+    plan = {
+        "name": name,
+        "protocol_sha256": terms.sha256,
+        "phase": "backtest",
+        "series": name,
+        "history_from": show_hour(min(closes)),
+        "first_origin": show_hour(origins[0]),
+        "last_origin": show_hour(origins[-1]),
+        "champion": CHAMPION.__name__,
+        "candidates": [model.__name__ for model in CANDIDATES],
+    }
+    (stage.folder / "study.json").write_text(json.dumps(plan, indent=2) + "\n")
+    return origins
+
+
+def _edit_a_copy(stage: Stage) -> None:
+    edit = (
+        "DROP TRIGGER no_update; UPDATE entries SET body = replace(body, 'trend_chaser', 'hour_of_day') "
+        "WHERE position = (SELECT max(position) FROM entries)"
+    )
+    stage.show("cp ledger.db edited.db")
+    shutil.copy(stage.folder / "ledger.db", stage.folder / "edited.db")
+    stage.show(f'sqlite3 edited.db "{edit}"')
+    with closing(sqlite3.connect(stage.folder / "edited.db")) as copy:
+        copy.executescript(edit)

@@ -1,0 +1,84 @@
+"""The top-level command: it finds each subcommand, and turns errors into exit codes."""
+
+import os
+import sys
+from importlib import import_module
+from typing import Any, NoReturn
+
+import click
+
+from ledger.errors import RefusedError, UnavailableError, VerificationError
+
+from .options import key_option, ledger_option
+from .terminal import note
+
+# In the order of a first study. A module is imported only when its command runs, to keep start-up short.
+_MODULES = {
+    "demo": "demo",
+    "init": "setup",
+    "key": "setup",
+    "member": "setup",
+    "protocol": "register",
+    "model": "register",
+    "outcomes": "outcomes",
+    "study": "register",
+    "commit": "commit",
+    "verify": "verify",
+    "score": "score",
+    "checkpoint": "verify",
+    "log": "browse",
+    "show": "browse",
+}
+
+
+class Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_MODULES)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _MODULES:
+            return None
+        command: click.Command = getattr(import_module(f".{_MODULES[cmd_name]}", __package__), cmd_name)
+        return command
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except VerificationError as error:
+            _fail(1, f"Verification FAILED: {error}")
+        except RefusedError as error:
+            _fail(2, f"Refused: {error}")
+        except UnavailableError as error:
+            _fail(3, f"Could not run: {error}")
+        except BrokenPipeError:
+            # Click would exit 1, which here means a failed verification.
+            _stop_quietly()
+        except OSError as error:
+            _fail(3, f"Could not run: {error.filename or 'input or output'}: {error.strerror or error}")
+        except MemoryError:
+            _fail(3, "Could not run: out of memory")
+        except KeyboardInterrupt:
+            _fail(130, "Interrupted. A write either landed whole or not at all, and is safe to repeat")
+
+
+def _fail(code: int, message: str) -> NoReturn:
+    note(message, wrap=False)
+    raise SystemExit(code)
+
+
+def _stop_quietly() -> NoReturn:
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    raise SystemExit(141)
+
+
+@click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="prospective-ledger")
+@ledger_option
+@key_option
+def main() -> None:
+    """Make forecasting claims checkable. New here? Run `ledger demo`.
+
+    \b
+    Exit codes: 0 done, 1 verification failed, 2 refused and nothing written,
+    3 could not run and safe to retry.
+    """

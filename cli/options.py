@@ -1,0 +1,91 @@
+"""Options that several commands share, and the ledger that they select."""
+
+import os
+from datetime import datetime
+from pathlib import Path
+
+import click
+
+from ledger.errors import RefusedError
+from ledger.keys import DEFAULT_KEY, Keyring
+from ledger.kinds.base import parse_digest, parse_text
+from ledger.record import Ledger
+from ledger.times import instant_of
+
+FILE = click.Path(path_type=Path, dir_okay=False, exists=True)
+
+
+def _remember(context: click.Context, option: click.Parameter, value: str | None) -> None:
+    # Contexts share `meta`, so the option works on either side of the subcommand's name.
+    if value is not None:
+        context.meta[f"ledger.{option.name}"] = value
+
+
+def _setting(name: str, variable: str, default: str) -> str:
+    return str(click.get_current_context().meta.get(f"ledger.{name}", os.environ.get(variable) or default))
+
+
+ledger_option = click.option(
+    "--ledger",
+    metavar="PATH",
+    expose_value=False,
+    callback=_remember,
+    help="The ledger. [$LEDGER, or ledger.db]",
+)
+key_option = click.option(
+    "--key",
+    metavar="NAME",
+    expose_value=False,
+    callback=_remember,
+    help="The key that signs. [$LEDGER_KEY, or default]",
+)
+json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
+dry_run_option = click.option(
+    "--dry-run", is_flag=True, help="Write nothing; print the rows as understood, as CSV."
+)
+timezone_option = click.option(
+    "--timezone", metavar="TZ", help="The zone of times that name none, such as UTC."
+)
+label_option = click.option(
+    "--label", type=click.Choice(["open", "close"]), help="Which end of a bar the price file's times name."
+)
+
+
+def instant(text: str) -> int:
+    try:
+        moment = datetime.fromisoformat(text)
+        if moment.tzinfo:
+            return instant_of(moment)
+    except (ValueError, RefusedError):
+        pass
+    raise ValueError(f"{text!r} is not a time with a zone, like 2024-03-01T00:00:00Z")
+
+
+def keyring() -> Keyring:
+    return Keyring(
+        Path(os.environ.get("LEDGER_HOME") or click.get_app_dir("prospective-ledger")).expanduser()
+    )
+
+
+def key_name() -> str:
+    return _setting("key", "LEDGER_KEY", DEFAULT_KEY)
+
+
+def open_ledger() -> Ledger:
+    """The selected ledger, closed when the command ends."""
+    path = Path(_setting("ledger", "LEDGER", "ledger.db")).expanduser()
+    return click.get_current_context().with_resource(Ledger(path, keyring(), key_name()))
+
+
+selection_option = click.option(
+    "--selection-data-through",
+    type=instant,
+    metavar="TIME",
+    help="The end of the data on which the model was chosen and tuned.",
+)
+vintage_id_option = click.option(
+    "--vintage-id", type=parse_text, metavar="NAME", help="The series that the model read."
+)
+vintage_sha256_option = click.option(
+    "--vintage-sha256", type=parse_digest, metavar="HEX", help="The digest of the prices that the model read."
+)

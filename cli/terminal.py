@@ -1,0 +1,105 @@
+"""Printing. Results go to stdout, notes to stderr, and no text can act on a terminal or spreadsheet."""
+
+import csv
+import json
+import re
+import sys
+import textwrap
+import time
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import TextIO
+
+import click
+import msgspec
+
+from ledger.progress import Progress, unwatched
+from ledger.record import Receipt
+
+WIDTH = 80
+_QUIET_SECONDS = 0.3
+
+
+def printable(text: str) -> str:
+    if text.isprintable():
+        return text
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+def wrapped(text: str, first: str = "", indent: int | None = None) -> str:
+    """Fit text to the terminal after the prefix `first`. Keys and digests stay whole, to be copied."""
+    return textwrap.fill(
+        printable(text),
+        WIDTH,
+        initial_indent=first,
+        subsequent_indent=" " * (len(first) if indent is None else indent),
+        break_long_words=False,
+        break_on_hyphens=False,
+    )
+
+
+def field(name: str, text: str) -> None:
+    click.echo(wrapped(text, f"{name:<12}"))
+
+
+def note(text: str, *, wrap: bool = True) -> None:
+    click.echo(wrapped(text) if wrap else printable(text), err=True)
+
+
+def print_json(value: object) -> None:
+    text = msgspec.json.format(msgspec.json.encode(value)).decode()
+    sys.stdout.write(re.sub(r"[^\x00-\x7e]", lambda match: json.dumps(match[0])[1:-1], text) + "\n")
+    sys.stdout.flush()
+
+
+def print_csv(records: Iterable[Mapping[str, object]], file: TextIO | None = None) -> None:
+    file = file or sys.stdout
+    writer = csv.writer(file, lineterminator="\n")
+    for number, record in enumerate(records):
+        if not number:
+            writer.writerow(record)
+        writer.writerow([_inert(cell) if isinstance(cell, str) else cell for cell in record.values()])
+    file.flush()
+
+
+def _inert(text: str) -> str:
+    return "'" * text.startswith(("=", "+", "-", "@")) + printable(text)
+
+
+def print_notes(notes: Iterable[str]) -> None:
+    for text in notes:
+        note(text)
+
+
+def print_receipt(receipt: Receipt, as_json: bool, **facts: str) -> None:
+    """A repeated write prints the same result, and says on stderr that it was repeated."""
+    print_notes(["Already in the ledger; nothing was written."] if receipt.repeated else receipt.notes)
+    kind, summary = receipt.body.kind, receipt.body.describe()
+    if as_json:
+        print_json(
+            {"index": receipt.index, "kind": kind, "summary": summary, "leaf_hash": receipt.leaf_hash.hex()}
+            | facts
+        )
+        return
+    click.echo(wrapped(f"{kind} {summary}", f"Entry {receipt.index}: ", indent=2))
+    for name, value in facts.items():
+        click.echo(wrapped(value, f"{name} ", indent=2))
+
+
+@contextmanager
+def progress_line() -> Iterator[Progress]:
+    """Show long work on a terminal, and wipe the line afterwards."""
+    if not sys.stderr.isatty():
+        yield unwatched
+        return
+    started = time.monotonic()
+
+    def show(task: str, done: int, total: int) -> None:
+        if time.monotonic() - started > _QUIET_SECONDS:
+            bar = "#" * (30 * done // max(done, total))
+            click.echo(f"\r{task:<11}[{bar:<30}] {done:,} of {total:,}".ljust(WIDTH), nl=False, err=True)
+
+    try:
+        yield show
+    finally:
+        click.echo("\r" + " " * (WIDTH - 1) + "\r", nl=False, err=True)
