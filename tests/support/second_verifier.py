@@ -1,0 +1,378 @@
+"""A verifier written from docs/format.md and the schemas alone.
+
+It must not import from `ledger` or borrow its code: it is evidence that the page is enough.
+"""
+
+import base64
+import hashlib
+import json
+import math
+import re
+import sqlite3
+import struct
+from contextlib import closing
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+import rfc8785
+from cryptography.exceptions import InvalidSignature
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
+from jsonschema import Draft202012Validator, ValidationError, validators
+from nacl.bindings import crypto_core_ed25519_is_valid_point
+
+SCHEMAS = Path(__file__).parents[2] / "schemas"
+HOUR = 3_600_000_000
+ROLES = ["admin", "oracle", "referee", "team"]
+ROLE_OF = {
+    "member": "admin",
+    "protocol": "referee",
+    "model": "team",
+    "outcomes": "oracle",
+    "study": "referee",
+    "forecasts": "team",
+}
+SIMPLE = {
+    "persistence_origin_price",
+    "seasonal_naive_24h_exact_hour",
+    "drift_24h",
+    "drift_7d",
+    "ema_return_24h",
+    "ar1",
+}
+BASELINES = SIMPLE | {"strongest_simple_baseline_selected_on_training_only"}
+RESERVED = BASELINES | {"production_champion_frozen_at_preregistration"}
+STRATA = [
+    "all",
+    *("regime:range", "regime:trending", "regime:high_volatility"),
+    *("volatility:low", "volatility:mid", "volatility:high"),
+]
+ENDPOINTS = ["point", "direction", "winkler", "pinball_0.1", "pinball_0.5", "pinball_0.9", "coverage"]
+LISTS = ["reason", "vintage_id", "input_available_at", "selection_data_through", "vintage_sha256"]
+TABLES = {
+    "entries": {"position": "integer", "hashes": "blob", "leaf": "text", "body": "text"},
+    "checkpoint": {"id": "integer", "note": "text"},
+    "state": {"key": "text", "value": "blob"},
+}
+
+
+class InvalidError(Exception):
+    """The file breaks a rule of the page."""
+
+
+class TooNewError(Exception):
+    """The file has a later format."""
+
+
+def need(condition, what):
+    if not condition:
+        raise InvalidError(what)
+
+
+def whole_pattern(validator, pattern, instance, schema):
+    # Python's `$` also matches before a final line feed; JSON Schema's does not.
+    if isinstance(instance, str) and not re.fullmatch(pattern, instance):
+        yield ValidationError(f"{instance!r} does not match {pattern}")
+
+
+Validator = validators.extend(Draft202012Validator, {"pattern": whole_pattern})
+DEFS = json.loads((SCHEMAS / "entry.json").read_bytes())["$defs"]
+SHAPES = {name: Validator({"$ref": f"#/$defs/{name}", "$defs": DEFS}) for name in DEFS}
+PROTOCOL = Validator(json.loads((SCHEMAS / "protocol-v1.json").read_bytes()))
+
+
+def sha256(data):
+    return hashlib.sha256(data).digest()
+
+
+def b64(data):
+    return base64.b64encode(data).decode()
+
+
+def unbase64(text):
+    data = base64.b64decode(text, validate=True)
+    need(b64(data) == text, "base64 spelling")
+    return data
+
+
+def python_json(document):
+    # A number beyond a double's range reads as infinity, which allow_nan refuses.
+    options = {"separators": (",", ":"), "ensure_ascii": False, "allow_nan": False}
+    return json.dumps(document, sort_keys=True, **options).encode()
+
+
+def canonical(data, shape):
+    value = json.loads(data.decode())
+    need(rfc8785.dumps(value) == data, f"{shape} is not canonical")
+    need(SHAPES[shape].is_valid(value), f"{shape} has the wrong shape")
+    no_empty_fields(value)
+    return value
+
+
+def no_empty_fields(fields):
+    need(all(value not in (None, []) for value in fields.values()), "an empty field")
+
+
+def instant(text):
+    need(re.fullmatch(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.(?!0{6})\d{6})?Z", text, re.ASCII), "time spelling")
+    moment = datetime.fromisoformat(text)
+    need(1970 <= moment.year < 2200, "time range")
+    return (moment - datetime(1970, 1, 1, tzinfo=UTC)) // timedelta(microseconds=1)
+
+
+def hour(text):
+    hours, rest = divmod(instant(text), HOUR)
+    need(rest == 0, "not a whole hour")
+    return hours
+
+
+def public_key(text):
+    key = unbase64(text)
+    need(len(key) == 32 and crypto_core_ed25519_is_valid_point(key), "invalid public key")
+    return key
+
+
+def check_signature(key, signature, message, what):
+    need(signature[:32] != b"\x01" + bytes(31), what)
+    try:
+        Ed25519PublicKey.from_public_bytes(key).verify(signature, message.encode())
+    except InvalidSignature:
+        raise InvalidError(what) from None
+
+
+def root_of(hashes):
+    if len(hashes) == 1:
+        return hashes[0]
+    split = 1 << (len(hashes) - 1).bit_length() - 1
+    return sha256(b"\x01" + root_of(hashes[:split]) + root_of(hashes[split:]))
+
+
+class Replay:
+    """What the entries so far have established. Each kind's rule is the method of its name."""
+
+    def __init__(self):
+        self.hashes, self.time = [], 0
+        self.names, self.members, self.protocols, self.models, self.studies = {}, {}, {}, {}, {}
+        self.owners, self.closes = {}, {}
+        self.rows, self.pages = {}, {}
+
+    def entry(self, position, stored_hashes, leaf_bytes, body_bytes):
+        self.position = len(self.hashes)
+        need(position == self.position, "a gap in the positions")
+        leaf = canonical(leaf_bytes, "Leaf")
+        kind = leaf["kind"]
+        need(leaf["format"] == 1, "leaf format")
+        need(leaf["index"] == position, "leaf index")
+        need(leaf["previous"] == (self.hashes[-1] if position else bytes(32)).hex(), "broken chain")
+        need(leaf["time"] >= self.time, "time runs backwards")
+        need(kind in (ROLE_OF if position else ["genesis"]), "kind")
+        need(len(body_bytes) <= 256 << 20, "body size")
+        need(leaf["body_sha256"] == sha256(body_bytes).hex(), "body digest")
+        body = canonical(body_bytes, kind.title())
+
+        self.time, self.body, self.digest = leaf["time"], body_bytes, leaf["body_sha256"]
+        self.key = public_key(leaf["author"])
+        if position:
+            self.author = self.names.get(self.key)
+            need(self.author and ROLE_OF[kind] in self.members[self.author]["roles"], "author's role")
+        getattr(self, kind)(**body)
+        message = f"prospective-ledger entry v1\n{self.verifier_key}\n{kind}\n{self.digest}\n"
+        check_signature(self.key, unbase64(leaf["signature"]), message, "author's signature")
+
+        self.hashes.append(sha256(b"\x00" + leaf_bytes))
+        size = len(self.hashes)
+        widths = [1 << level for level in range(size.bit_length()) if size % (1 << level) == 0]
+        need(stored_hashes == b"".join(root_of(self.hashes[-n:]) for n in widths), "stored hashes")
+
+    def record(self, key, body=None):
+        self.rows[key] = f"{self.position} {self.author} ".encode() + (body or self.body)
+
+    def touch(self, prefix, first, last, slots, width):
+        """List this entry on every page that its span reaches into."""
+        for number in range(first // slots, last // slots + 1):
+            page = self.pages.setdefault(f"{prefix}/{number}", bytearray(slots * width))
+            page += struct.pack("<Q", self.position)
+
+    def genesis(self, origin, log_key, founder):
+        need(re.fullmatch(r"[^+\s\x00-\x1f\x7f-\x9f]{1,255}", origin), "origin")
+        self.origin, self.log_key, self.author = origin, public_key(log_key), founder
+        self.key_id = sha256(origin.encode() + b"\n\x01" + self.log_key)[:4]
+        self.verifier_key = "+".join([origin, self.key_id.hex(), b64(b"\x01" + self.log_key)])
+        self.rows[f"key/{self.log_key.hex()}"] = b"the log itself"
+        self.member(founder, b64(self.key), ROLES)
+
+    def member(self, name, key, roles):
+        need(roles == [role for role in ROLES if role in roles], "order of roles")
+        raw = public_key(key)
+        if known := self.members.get(name):
+            need(known["key"] == key and set(known["roles"]) < set(roles), "a known member")
+        else:
+            need(raw != self.log_key and raw not in self.names, "key in use")
+        self.names[raw], self.members[name] = name, {"name": name, "key": key, "roles": roles}
+        self.rows[f"key/{raw.hex()}"] = name.encode()
+        self.record(f"member/{name}", rfc8785.dumps(self.members[name]))
+
+    def protocol(self, document):
+        text = document.encode()
+        need(len(text) <= 1 << 20, "protocol size")
+        rules = json.loads(document)
+        json.loads(document, parse_int=lambda n: need(math.isfinite(float(n)), "a huge integer"))
+        need(python_json(rules) == text, "protocol spelling")
+        need(PROTOCOL.is_valid(rules), "protocol schema")
+        digest = rules.pop("protocol_sha256")
+        need(digest == sha256(python_json(rules)).hex(), "protocol digest")
+        version = f"protocol-version/{sha256(rules['protocol_version'].encode()).hex()}"
+        need(version not in self.rows, "protocol version in use")
+        comparisons = rules["estimands"]["comparisons"]
+        need(set(comparisons["simple_baseline_pool"]) <= SIMPLE, "baseline pool")
+        need(set(comparisons["required"]) <= RESERVED, "comparators")
+        self.protocols[digest], self.rows[version] = rules, digest.encode()
+        self.record(f"protocol/{digest}")
+
+    def model(self, name, **optional):
+        need(name not in self.models and name not in RESERVED, "model name in use")
+        self.models[name] = {"owner": self.author, "digest": self.digest}
+        self.record(f"model/{name}")
+
+    def outcomes(self, series, first_close, closes):
+        need(self.owners.setdefault(series, self.author) == self.author, "another's series")
+        first, data = hour(first_close), unbase64(closes)
+        need(data and len(data) % 8 == 0, "length of closes")
+        doubles = [data[i : i + 8] for i in range(0, len(data), 8)]
+        last = first + len(doubles) - 1
+        need(any(doubles[0]) and any(doubles[-1]), "a gap at an end")
+        need(last * HOUR <= self.time, "a close from the future")
+        self.touch(f"closes/{series}", first, last, 64, 8)
+        standing = self.closes.setdefault(series, {})
+        for at, double in enumerate(doubles, first):
+            if not any(double):
+                continue
+            need(0 < struct.unpack("<d", double)[0] < math.inf, "not a price")
+            if at in standing:
+                revision = f"revision/{series}/{at}/{double.hex()}"
+                need(double != standing[at] and revision not in self.rows, "a repeated close")
+                self.rows[revision] = b"%d" % self.position
+            else:
+                standing[at] = double
+                self.pages[f"closes/{series}/{at // 64}"][at % 64 * 8 : at % 64 * 8 + 8] = double
+        self.record(f"series/{series}", b'{"last_hour":%d}' % max(standing))
+
+    def study(self, plan, method, family_sha256, models_sha256, prices_through, prices_sha256):
+        need(plan.keys() == DEFS["Plan"]["properties"].keys() and plan["cutoff"], "a missing field")
+        need(plan["rules"].keys() == DEFS["Rules"]["properties"].keys(), "a missing rule")
+        need(plan["name"] not in self.studies, "study name in use")
+        protocol, closes = self.protocols.get(plan["protocol_sha256"]), self.closes.get(plan["series"])
+        need(protocol and closes, "unknown protocol or series")
+        fixed = [plan[field] for field in ("phase", "sealed", "witnesses", "quorum")]
+        need(fixed == ["backtest", False, [], 0], "not a plain backtest")
+        champion, candidates = plan["champion"], plan["candidates"]
+        need(len({champion, *candidates}) == 1 + len(candidates), "a model twice")
+        models = candidates if champion in BASELINES else [champion, *candidates]
+        need(all(model in self.models for model in models), "unknown model")
+
+        horizons, rules, bootstrap = protocol["horizons_hours"], plan["rules"], protocol["uncertainty"]
+        start, first, last = (hour(plan[f]) for f in ("history_from", "first_origin", "last_origin"))
+        origins, target = last - first + 1, last + max(horizons)
+        lead = max(720 + max(horizons), 169 + rules["purge_hours"] + rules["embargo_hours"])
+        need(origins > 0 and first - start >= lead and last - start < 500_000, "study dates")
+        need(instant(plan["cutoff"]) >= target * HOUR, "early cutoff")
+        draws = bootstrap["replicates"] * (origins // bootstrap["block_length_origins"])
+        need(bootstrap["replicates"] <= 1_000_000 and draws <= 250_000_000, "bootstrap size")
+        need(start in closes, "no close at history_from")
+
+        through = min(max(closes), target)
+        hours = [at for at in sorted(closes) if start <= at <= through]
+        prices = b"".join(struct.pack("<q", at * 3600) + closes[at] for at in hours)
+        tests = [("primary", None), *((name, h) for name in ENDPOINTS for h in horizons)]
+        family = [
+            [candidate, comparator, stratum, *test]
+            for candidate in candidates
+            for comparator in protocol["estimands"]["comparisons"]["required"]
+            for stratum in STRATA
+            for test in tests
+        ]
+        need(method == "moving-block/v1", "method")
+        need(models_sha256 == [self.models[model]["digest"] for model in models], "models_sha256")
+        need(hour(prices_through) == through, "prices_through")
+        need(prices_sha256 == sha256(prices).hex(), "prices_sha256")
+        need(family_sha256 == sha256(rfc8785.dumps(family)).hex(), "family_sha256")
+        self.studies[plan["name"]] = self.digest, protocol, models, first, origins
+        self.record(f"study/{plan['name']}")
+
+    def forecasts(self, study, study_sha256, attempts):
+        need(study in self.studies, "unknown study")
+        digest, protocol, models, first_origin, origins = self.studies[study]
+        need(study_sha256 == digest, "study_sha256")
+        need(len({item["model"] for item in attempts}) == len(attempts), "a model twice")
+        per_origin = len(protocol["horizons_hours"])
+        per_forecast = 8 * (1 + len(protocol["estimands"]["interval"]["quantiles"]))
+        for item in attempts:
+            no_empty_fields(item)
+            model, marks = item["model"], item["marks"]
+            need(model in models and self.models[model]["owner"] == self.author, "another's model")
+            first = (hour(item["first_origin"]) - first_origin) * per_origin
+            need(first >= 0 and first + len(marks) <= origins * per_origin, "a mark off the study")
+            rows = len(marks) - marks.count(".")
+            need(rows, "no rows")
+            need(len(unbase64(item["values"])) == marks.count("v") * per_forecast, "length of values")
+            need(all(len(item[name]) in (1, rows) for name in LISTS if name in item), "length of a list")
+            prefix = f"attempts/{study}/{model}"
+            self.touch(prefix, first, first + len(marks) - 1, 512, 1)
+            for key, mark in enumerate(marks, first):
+                if mark != ".":
+                    page, code = self.pages[f"{prefix}/{key // 512}"], 1 if mark == "f" else 3
+                    need(page[key % 512] < code, "a repeated row")
+                    page[key % 512] = code
+
+    def checkpoint(self, note):
+        text = f"{self.origin}\n{len(self.hashes)}\n{b64(root_of(self.hashes))}\n"
+        start = f"{text}\n\N{EM DASH} {self.origin} "
+        need(note.startswith(start) and note.endswith("\n"), "checkpoint text")
+        signature = unbase64(note[len(start) : -1])
+        need(signature[:4] == self.key_id, "checkpoint key id")
+        check_signature(self.log_key, signature[4:], text, "checkpoint signature")
+
+
+def check_layout(db):
+    need(db.execute("PRAGMA application_id").fetchone() == (0x4C444752,), "application_id")
+    (version,) = db.execute("PRAGMA user_version").fetchone()
+    if version > 1:
+        raise TooNewError(version)
+    need(version == 1, "user_version")
+    for kind, name, table in db.execute("SELECT type, name, tbl_name FROM sqlite_master"):
+        if kind == b"trigger":
+            # Triggers prove nothing, so their text goes unchecked.
+            need(table == b"entries", "an unknown trigger")
+        elif kind != b"index":
+            known = name.decode() in TABLES or name.startswith(b"sqlite_stat")
+            need(kind == b"table" and known, "an unknown table or view")
+    for table, columns in TABLES.items():
+        found = [row[1].decode() for row in db.execute(f"PRAGMA table_xinfo({table})")]
+        need(found == list(columns), f"columns of {table}")
+        # SQLite lets any column hold any type.
+        mistyped = " OR ".join(f"typeof({name}) != '{kind}'" for name, kind in columns.items())
+        need(not db.execute(f"SELECT 1 FROM {table} WHERE {mistyped}").fetchone(), f"types in {table}")
+
+
+def check(db):
+    check_layout(db)
+    replay = Replay()
+    for row in db.execute("SELECT position, hashes, leaf, body FROM entries ORDER BY position"):
+        replay.entry(*row)
+    need(replay.hashes, "no entries")
+    notes = db.execute("SELECT id, note FROM checkpoint").fetchall()
+    need([row[0] for row in notes] == [0], "checkpoint rows")
+    replay.checkpoint(notes[0][1].decode())
+    state = sorted((key.decode(), value) for key, value in db.execute("SELECT key, value FROM state"))
+    need(state == sorted((replay.rows | replay.pages).items()), "state")
+    return len(replay.hashes), root_of(replay.hashes)
+
+
+def verify(path):
+    """The size and the root of a valid ledger. Raises InvalidError or TooNewError for any other file."""
+    with closing(sqlite3.connect(f"{Path(path).resolve().as_uri()}?mode=ro", uri=True)) as db:
+        db.text_factory = bytes  # The stored bytes are what is hashed.
+        try:
+            db.execute("BEGIN")
+            return check(db)
+        except (ValueError, RecursionError, sqlite3.DatabaseError) as error:
+            raise InvalidError(f"unreadable: {error}") from error
