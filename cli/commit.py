@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from ledger.drafts.forecasts import Provenance, draft_forecasts, with_provenance
-from ledger.errors import located
+from ledger.errors import RefusedError, located
 from ledger.kinds.outcomes import prices_digest
 from ledger.kinds.studies import Design
 from ledger.reading.forecasts import read_forecasts
@@ -67,10 +67,8 @@ def commit(
     status. The first forecast for an origin and horizon stands, so look with --dry-run first.
     """
     ledger = open_ledger()
-    if label and not inputs:
-        raise click.UsageError(
-            "--label describes the --inputs file. An origin_at is always the end of a bar."
-        )
+    if label == "open" and not inputs:
+        raise RefusedError("--label open is for an --inputs file; an origin_at is always the end of a bar")
     if inputs:
         with located(inputs):
             closes = read_prices(inputs, ledger.clock(), label, timezone).closes

@@ -71,6 +71,8 @@ def _replay(snapshot: Snapshot, state: State, frontier: merkle.Frontier) -> Iter
         if position != expected:
             raise VerificationError(f"entry {expected}: the row in its place is numbered {position!r:.30}")
         try:
+            if not (stored_leaf and stored_body):
+                raise RefusedError("its leaf or body is empty, or is not stored as text")
             leaf = chain.extend(stored_leaf)
             if frontier.append(chain.last_hash) != hashes:
                 raise RefusedError("its leaf does not match the tree hashes stored with it")

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from ledger.kinds.forecasts import Attempts
+from ledger.kinds.forecasts import ROW_FIELDS, Attempts
 from ledger.kinds.studies import Design
-from ledger.rows.columns import Flags, Floats, Ints, Rows, is_stated, unpack
+from ledger.rows.columns import Flags, Floats, Ints, Rows, unpack
 from ledger.rows.faults import Fault, first_faults
 
 from .market import Market, log_return
@@ -44,14 +44,14 @@ def committed_predictions(
     faults = [*row_faults, _NOT_COMMITTED]
     places = np.full(outcomes.size, len(faults) - 1)
     places[rows.keys] = first
-    for row in np.flatnonzero(is_stated(rows.stated["reason"]) & (first >= 0)):
+    for row in np.flatnonzero(rows.states("reason") & (first >= 0)):
         status, reason = faults[first[row]]
         places[rows.keys[row]] = len(faults)
         faults.append(Fault(status, f"{reason}: {rows.stated['reason'][row]}"))
     prices = np.full((outcomes.size, rows.values.shape[1]), np.nan)
     prices[rows.keys] = rows.values
     returns = log_return(prices.reshape(*outcomes.shape, -1), market.closes[market.origins, None, None])
-    provenance = [is_stated(column) for field, column in rows.stated.items() if field != "reason"]
+    provenance = [rows.states(field) for field in ROW_FIELDS if field != "reason"]
     return _settle(
         faults,
         places.reshape(outcomes.shape),

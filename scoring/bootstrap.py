@@ -16,8 +16,8 @@ def block_starts(seed: int, replicates: range, origins: int, block_length: int) 
     """A row for each replicate: ⌊n/L⌋ starts, read from SHAKE-256 so that no library's stream matters.
 
     >>> block_starts(7, range(2), origins=10, block_length=3)
-    array([[0, 0, 0],
-           [0, 0, 0]], dtype=int32)
+    array([[1, 4, 5],
+           [2, 4, 1]], dtype=int32)
     """
     blocks = origins // block_length
     stream = b"".join([shake_256(f"{METHOD} {seed} {b}".encode()).digest(4 * blocks) for b in replicates])

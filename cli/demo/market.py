@@ -8,7 +8,7 @@ from ledger.kinds.outcomes import Closes
 from ledger.times import hour_of
 
 _FIRST_CLOSE = datetime(2024, 1, 1, tzinfo=UTC)
-_DAYS = 300
+_DAYS = 240
 _SEED = 11
 
 

@@ -7,11 +7,11 @@ import numpy as np
 
 from ledger.drafts.draft import Draft
 from ledger.kinds.base import ANYONE
-from ledger.kinds.forecasts import FAILED, Forecasts, attempts_strip, check_entrant
+from ledger.kinds.forecasts import FAILED, ROW_FIELDS, Forecasts, attempts_strip, check_entrant
 from ledger.kinds.models import MODELS
 from ledger.kinds.state import State
 from ledger.kinds.studies import Design
-from ledger.rows.columns import Ints, Rows, column_of, is_stated, pack, unpack
+from ledger.rows.columns import Ints, Rows, column_of, pack, unpack
 from ledger.rows.faults import first_faults
 from ledger.storage.snapshot import Snapshot
 from ledger.wording import counted
@@ -24,10 +24,10 @@ def with_provenance(state: State, design: Design, model: str, rows: Rows, option
     check_entrant(state, design, model, ANYONE)
     registered = MODELS.require(state, model).body
     stated = dict(rows.stated)
-    for field, column in stated.items():
+    for field in ROW_FIELDS:
         fallback = getattr(registered, field, None) if options.get(field) is None else options[field]
         if fallback is not None:
-            stated[field] = np.where(is_stated(column), column, column_of(field, [fallback]))
+            stated[field] = np.where(rows.states(field), rows.column(field), column_of(field, [fallback]))
     return replace(rows, stated=stated)
 
 

@@ -9,7 +9,7 @@ from ledger.tlog.leaf import Instant
 
 
 class Model(Body, frozen=True, omit_defaults=True):
-    """A team's model. The last three fields stand for every forecast that states none of its own."""
+    """A team's model. A commit copies the last three fields into rows that state none of their own."""
 
     kind = "model"
     role = "team"

@@ -26,9 +26,19 @@ class State:
     def __init__(self, stored: Callable[[str], bytes | None] = lambda _: None) -> None:
         self.changes: dict[str, bytes] = {}
         self._stored = stored
+        self._seen: dict[str, bytes] = {}
 
     def get(self, key: str) -> bytes | None:
-        return self.changes.get(key) or self._stored(key)
+        value = self.changes.get(key) or self._seen.get(key)
+        if value is None and (value := self._stored(key)):
+            self._seen[key] = value
+        return value
+
+    def settle(self) -> dict[str, bytes]:
+        """Hand over the changes, which the caller now has to store."""
+        changes, self.changes = self.changes, {}
+        self._seen |= changes
+        return changes
 
     def put(self, key: str, value: bytes) -> None:
         self.changes[key] = value

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ledger.errors import RefusedError
-from ledger.reading.tables import Table, filled, flags
+from ledger.reading.tables import Table, as_numpy, filled, where
 from ledger.rows.columns import NO_TIME, Column, Flags, Floats, Ints
 from ledger.times import END_OF_TIME
 
@@ -21,18 +21,19 @@ _NOT_A_TIME = "is not a time like 2024-03-01T00:00:00Z, or a Unix time, in the y
 
 
 def numbers(table: Table, column: str) -> tuple[Floats, Flags]:
-    """The numbers, and which were given. NaN stands for an empty cell, and for a word such as `error`."""
+    """The numbers, and which were given. NaN stands for an empty cell, and for a word such as `#DIV/0!`."""
     cells = table.columns[column]
     given = numeric = filled(cells)
     try:
-        parsed = _where(cells, numeric).cast(pa.float64())
+        parsed = where(cells, numeric).cast(pa.float64())
     except pa.ArrowInvalid:
+        cells = _without_separators(cells)
         given, numeric = ~_matches(cells, _NOTHING), _matches(cells, _NUMBER)
-        problem = "is not a plain number; write it like 61224.16, with no separators or units"
-        table.refuse_any(~numeric & _matches(cells, r"\pN"), column, problem)
-        parsed = _where(cells, numeric).cast(pa.float64())
+        problem = "can be read in more than one way, or not at all; write it like 61224.16"
+        table.refuse_any(~numeric & _matches(cells, r"^[^#]*\pN|\x{FFFD}"), column, problem)
+        parsed = where(cells, numeric).cast(pa.float64())
     values = np.full(len(cells), np.nan)
-    values[numeric] = parsed.to_numpy()
+    values[numeric] = as_numpy(parsed)
     return values, given
 
 
@@ -42,7 +43,7 @@ def instants(table: Table, column: str, timezone: str | None, *, optional: bool 
     given = filled(cells)
     nanoseconds = np.zeros(len(cells), np.int64)
     try:
-        nanoseconds[given] = _zoned(_where(cells, given))
+        nanoseconds[given] = _zoned(where(cells, given))
     except pa.ArrowInvalid:
         cells = pc.replace_substring_regex(cells, r"(?i) ?(utc|gmt|z)$", "Z")
         given, epoch, zoned = ~_matches(cells, _NOTHING), _matches(cells, _EPOCH), _matches(cells, _ZONED)
@@ -59,10 +60,12 @@ def instants(table: Table, column: str, timezone: str | None, *, optional: bool 
 def labels(table: Table, column: str, read: Callable[[str], object]) -> Column:
     """Apply `read` once to each distinct text. It raises ValueError to refuse one."""
     encoded = table.columns[column].dictionary_encode()
-    codes = encoded.indices.to_numpy()
+    codes = as_numpy(encoded.indices)
     distinct = np.empty(len(encoded.dictionary), object)
     for code, text in enumerate(encoded.dictionary.to_pylist()):
         try:
+            if "\ufffd" in text:
+                raise ValueError("is not UTF-8 text; save the file as CSV UTF-8")
             distinct[code] = read(text)
         except ValueError as error:
             table.refuse_any(codes == code, column, str(error))
@@ -74,6 +77,21 @@ def check_timezone(name: str) -> None:
         ZoneInfo(name)
     except (KeyError, ValueError, OSError) as error:
         raise RefusedError(f"--timezone {name} is unknown; use a name like UTC or Europe/Berlin") from error
+
+
+def _without_separators(cells: pa.Array) -> pa.Array:
+    """Respell 61.224,16 or 61,224.16, if the column shows which mark is the decimal one. 61,224 does not."""
+    shown = [
+        (decimal, thousands)
+        for decimal, thousands in (".,", ",.")
+        if _matches(cells, rf"\d[{decimal}](\d\d?|\d{{4,}})$|[{thousands}]\d{{3}}[{decimal}]\d+$").any()
+    ]
+    if len(shown) != 1:
+        return cells
+    [(decimal, thousands)] = shown
+    fits = _matches(cells, rf"^[+-]?([1-9]\d{{0,2}}([{thousands}]\d{{3}})+|\d+)([{decimal}]\d+)?$")
+    plain = pc.replace_substring(pc.replace_substring(cells, thousands, ""), decimal, ".")
+    return pc.if_else(fits, plain, cells)
 
 
 def _local_times(table: Table, column: str, cells: pa.Array, which: Flags, timezone: str | None) -> Ints:
@@ -100,7 +118,7 @@ def _convert(
     problem: str = _NOT_A_TIME,
 ) -> Ints:
     """Convert the chosen cells at once. Arrow does not say which one failed, so halve until it is found."""
-    chosen = _where(cells, which)
+    chosen = where(cells, which)
 
     def fails_through(last: int) -> bool:
         try:
@@ -125,17 +143,13 @@ def _zoned(texts: pa.Array) -> Ints:
 def _epochs(texts: pa.Array) -> Ints:
     """Seconds, milliseconds, microseconds or nanoseconds, told apart by their number of digits."""
     digits = pc.replace_substring_regex(texts, r"\.0+$", "")
-    scale = 1000 ** ((19 - pc.binary_length(digits).to_numpy().astype(np.int64)) // 3)
+    scale = 1000 ** ((19 - as_numpy(pc.binary_length(digits)).astype(np.int64)) // 3)
     return _integers(pc.multiply_checked(digits.cast(pa.int64()), scale))
 
 
 def _integers(array: pa.Array) -> Ints:
-    return np.asarray(array.cast(pa.int64()).to_numpy())
+    return as_numpy(array.cast(pa.int64()))
 
 
 def _matches(cells: pa.Array, pattern: str) -> Flags:
-    return flags(pc.match_substring_regex(cells, pattern))
-
-
-def _where(cells: pa.Array, which: Flags) -> pa.Array:
-    return cells if which.all() else cells.filter(which)
+    return as_numpy(pc.match_substring_regex(cells, pattern).cast(pa.uint8())) > 0

@@ -12,7 +12,7 @@ from ledger.kinds.forecasts import ABSTAINED, FAILED, ROW_FIELDS, VALUED
 from ledger.kinds.studies import Design
 from ledger.reading import cells
 from ledger.reading.tables import Table, read_table
-from ledger.rows.columns import TIME_FIELDS, Column, Flags, Floats, Ints, Rows, column_of
+from ledger.rows.columns import TIME_FIELDS, Column, Flags, Floats, Ints, Rows
 from ledger.rows.plain import quantile_column
 from ledger.times import HOUR, show_hour
 from ledger.wording import counted, listed
@@ -138,14 +138,12 @@ def _values(table: Table, marks: Column, quantile_columns: list[str]) -> Floats:
 
 def _stated(table: Table, marks: Column, timezone: str | None) -> dict[str, Column]:
     def read(field: str) -> Column:
-        if field not in table.columns:
-            return np.broadcast_to(column_of(field, [None]), len(table))
         if field in TIME_FIELDS:
             return cells.instants(table, field, timezone, optional=True)
         texts = cells.labels(table, field, parse_digest if field == "vintage_sha256" else parse_text)
         return np.where(marks == VALUED, np.array(None), texts) if field == "reason" else texts
 
-    return {field: read(field) for field in ROW_FIELDS}
+    return {field: read(field) for field in ROW_FIELDS if field in table.columns}
 
 
 def _in_key_order(table: Table, rows: Rows, chosen: Ints, design: Design) -> Rows:

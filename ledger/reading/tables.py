@@ -15,7 +15,7 @@ import pyarrow.csv as arrow_csv
 
 from ledger.errors import RefusedError
 from ledger.reading.sources import read_bytes
-from ledger.rows.columns import Flags, Ints
+from ledger.rows.columns import Column, Flags, Ints
 from ledger.wording import quoted
 
 MAX_TABLE_BYTES = 1 << 30
@@ -41,17 +41,25 @@ class Table:
             self.refuse(int(faulty.argmax()), column, problem)
 
 
-def flags(mask: pa.Array) -> Flags:
-    return np.asarray(mask.to_numpy(zero_copy_only=False), bool)
+def as_numpy(array: pa.Array) -> Column:
+    """A view of numbers without nulls. Arrow's `to_numpy` imports pandas, which doubles a commit's time."""
+    return np.from_dlpack(array)
 
 
 def filled(cells: pa.Array) -> Flags:
-    return np.asarray(pc.binary_length(cells).to_numpy() > 0)
+    return as_numpy(pc.binary_length(cells)) > 0
+
+
+def where(cells: pa.Array, which: Flags) -> pa.Array:
+    return cells if which.all() else cells.filter(which)
 
 
 def read_table(path: Path, required: str, wanted: Callable[[str], object]) -> Table:
     """Read the `wanted` columns of a CSV file, whose header is the first row with a `required` column."""
     data = read_bytes(path, MAX_TABLE_BYTES)
+    if not data.isascii():
+        # A stray byte is harmless in a column that nobody reads. In any other, its U+FFFD is refused.
+        data = data.decode("utf-8-sig", "replace").encode()
     header_row, offset, delimiter, names = _find_header(data, required)
     places = {name: str(place) for place, name in enumerate(names) if wanted(name)}
     for name in places:
@@ -87,7 +95,7 @@ def read_table(path: Path, required: str, wanted: Callable[[str], object]) -> Ta
                 f"row {header_row - 1 + row.number}: it has {row.actual_columns} cells, but the header has "
                 f"{row.expected_columns}: {quoted(row.text)}"
             ) from error
-        raise RefusedError(f"it is not CSV text in UTF-8: {str(error)[:200]}") from error
+        raise RefusedError(f"it cannot be read as CSV: {str(error)[:200]}") from error
     columns = {
         name: pc.utf8_trim_whitespace(parsed[place]).combine_chunks() for name, place in places.items()
     }
@@ -98,10 +106,7 @@ def read_table(path: Path, required: str, wanted: Callable[[str], object]) -> Ta
     keep = reduce(np.logical_or, map(filled, columns.values())) & (numbers > header_row)
     if not keep.any():
         raise RefusedError("it has no rows below its header")
-    if keep[1:].all():
-        columns = {name: cells[1:] for name, cells in columns.items()}
-    else:
-        columns = {name: cells.filter(keep) for name, cells in columns.items()}
+    columns = {name: where(cells[1:], keep[1:]) for name, cells in columns.items()}
     return Table(columns, numbers[keep], [name for name in names if name and name not in places])
 
 
@@ -111,7 +116,7 @@ def _find_header(data: bytes, required: str) -> tuple[int, int, str, list[str]]:
     offset = 0
     for number, line in enumerate(lines, 1):
         for delimiter in _DELIMITERS:
-            cells = next(csv.reader([line.decode("utf-8-sig", "replace")], delimiter=delimiter), [])
+            cells = next(csv.reader([line.decode(errors="replace")], delimiter=delimiter), [])
             names = [re.sub(r"[\s-]+", "_", cell.strip().lower()) for cell in cells]
             if required in names and len(names) > 1:
                 return number, offset, delimiter, names

@@ -26,10 +26,16 @@ class Rows:
     keys: Ints
     marks: NDArray[np.uint8]
     values: Floats  # the price and then each quantile; NaN where none was given
-    stated: dict[str, Column]  # for each of ROW_FIELDS
+    stated: dict[str, Column]  # those of ROW_FIELDS that any row may state
 
     def __len__(self) -> int:
         return len(self.keys)
+
+    def column(self, field: str) -> Column:
+        return self.stated[field] if field in self.stated else column_of(field, [None]).repeat(len(self))
+
+    def states(self, field: str) -> Flags:
+        return _is_stated(self.stated[field]) if field in self.stated else np.zeros(len(self), bool)
 
     def take(self, which: Ints | Flags) -> "Rows":
         stated = {field: column[which] for field, column in self.stated.items()}
@@ -39,15 +45,12 @@ class Rows:
         """Whether each row says what the row in the same place of `other` says."""
         same_values = (self.values == other.values) | (np.isnan(self.values) & np.isnan(other.values))
         same: Flags = (self.keys == other.keys) & (self.marks == other.marks) & same_values.all(axis=1)
-        for field, column in self.stated.items():
-            same &= column == other.stated[field]
+        for field in self.stated.keys() | other.stated.keys():
+            same &= self.column(field) == other.column(field)
         return same
 
     def origins(self, design: Design) -> Ints:
         return design.plan.origins.start + self.keys // len(design.terms.horizons)
-
-    def horizons(self, design: Design) -> Ints:
-        return np.array(design.terms.horizons)[self.keys % len(design.terms.horizons)]
 
 
 def column_of(field: str, items: Sequence[int | str | None]) -> Column:
@@ -56,7 +59,7 @@ def column_of(field: str, items: Sequence[int | str | None]) -> Column:
     return np.array(items, object)
 
 
-def is_stated(column: Column) -> Flags:
+def _is_stated(column: Column) -> Flags:
     stated: Flags = column.astype(bool) if column.dtype == object else column != NO_TIME
     return stated
 
@@ -67,7 +70,7 @@ def pack(model: str, rows: Rows, design: Design) -> Attempts:
     places = rows.keys - design.first_key(origin)
     marks = np.full(places[-1] + 1, SKIPPED, np.uint8)
     marks[places] = rows.marks
-    values = rows.values[rows.marks == VALUED].astype("<f8", copy=False)
+    values = rows.values.compress(rows.marks == VALUED, axis=0).astype("<f8", copy=False)
     lists = {field: _shortest_list(column) for field, column in rows.stated.items()}
     return Attempts(model, moment_at(origin * HOUR), marks.tobytes().decode(), values.tobytes(), **lists)
 
@@ -83,11 +86,12 @@ def unpack(packed: Sequence[Attempts], design: Design) -> Rows:
     stored = np.frombuffer(b"".join([each.values for each in packed]), "<f8")
     values[marks == VALUED] = stored.reshape(-1, values.shape[1])
     counts = np.array([each.row_count for each in packed], np.int64)
-    return Rows(keys, marks, values, {field: _expand(field, packed, counts) for field in ROW_FIELDS})
+    fields = [field for field in ROW_FIELDS if any(getattr(each, field) for each in packed)]
+    return Rows(keys, marks, values, {field: _expand(field, packed, counts) for field in fields})
 
 
 def _shortest_list(column: Column) -> tuple[Any, ...]:
-    stated = is_stated(column)
+    stated = _is_stated(column)
     if not stated.any():
         return ()
     if (column == column[0]).all():

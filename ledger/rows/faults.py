@@ -6,7 +6,7 @@ import numpy as np
 
 from ledger.kinds.forecasts import ABSTAINED, FAILED
 from ledger.kinds.studies import Design
-from ledger.rows.columns import Flags, Ints, Rows, is_stated
+from ledger.rows.columns import Ints, Rows
 from ledger.times import HOUR
 
 
@@ -18,27 +18,31 @@ class Fault(NamedTuple):
 def first_faults(rows: Rows, design: Design) -> tuple[list[Fault], Ints]:
     """The faults in order of precedence, and for each row the place of its first, or -1."""
     origins = rows.origins(design) * HOUR
-    vintages = rows.stated["vintage_id"]
-    price, quantiles = rows.values[:, 0], rows.values[:, 1:]
-    found: dict[Fault, Flags] = {
+    price, *quantiles = rows.values.T
+    other_vintage = rows.states("vintage_id")
+    if other_vintage.any():
+        other_vintage &= rows.column("vintage_id") != design.plan.series
+    bad_quantile, descending, highest = (
+        np.zeros(len(rows), bool),
+        np.zeros(len(rows), bool),
+        np.zeros(len(rows)),
+    )
+    for quantile in quantiles:  # NaN, which is "not given", passes every comparison here
+        bad_quantile |= (quantile <= 0) | (quantile == np.inf)
+        descending |= quantile < highest
+        highest = np.fmax(highest, quantile)
+    found = {
         Fault("failed", "declared by the team"): rows.marks == FAILED,
         Fault("abstained", "declared by the team"): rows.marks == ABSTAINED,
-        Fault("ineligible", "input_available_at is after the origin"): rows.stated["input_available_at"]
+        Fault("ineligible", "input_available_at is after the origin"): rows.column("input_available_at")
         > origins,
         Fault("ineligible", "selection_data_through is after the origin"): (
-            rows.stated["selection_data_through"] > origins
+            rows.column("selection_data_through") > origins
         ),
-        Fault("ineligible", "vintage_id is not the study's series"): (
-            is_stated(vintages) & (vintages != design.plan.series)
-        ),
+        Fault("ineligible", "vintage_id is not the study's series"): other_vintage,
         Fault("failed", "the price is not finite and positive"): ~(np.isfinite(price) & (price > 0)),
-        Fault("failed", "a quantile is not finite and positive"): _in_row(
-            np.isinf(quantiles) | (quantiles <= 0)
-        ),
-        Fault("failed", "the quantiles descend"): _in_row(quantiles < np.fmax.accumulate(quantiles, axis=1)),
+        Fault("failed", "a quantile is not finite and positive"): bad_quantile,
+        Fault("failed", "the quantiles descend"): descending,
     }
-    return list(found), np.select(list(found.values()), list(range(len(found))), -1)
-
-
-def _in_row(flags: Flags) -> Flags:
-    return np.asarray(flags.any(axis=1))
+    flags = np.array(list(found.values()))
+    return list(found), np.where(flags.any(axis=0), flags.argmax(axis=0), -1)

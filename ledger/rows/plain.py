@@ -20,7 +20,7 @@ def records(model: str, rows: Rows, design: Design) -> Iterator[Record]:
     """A row that can never be scored shows its status and the reason."""
     faults, first = first_faults(rows, design)
     value_columns = ["predicted_price", *map(quantile_column, design.terms.quantiles)]
-    stated = zip(*(rows.stated[field].tolist() for field in ROW_FIELDS), strict=True)
+    stated = zip(*(rows.column(field).tolist() for field in ROW_FIELDS), strict=True)
     for key, place, values, extras in zip(
         rows.keys.tolist(), first, rows.values.tolist(), stated, strict=True
     ):

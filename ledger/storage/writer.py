@@ -13,6 +13,7 @@ from ledger.keys import PrivateKey, public_key
 from ledger.kinds.admission import admit
 from ledger.kinds.base import Body
 from ledger.kinds.members import Genesis
+from ledger.kinds.state import State
 from ledger.storage import layout
 from ledger.storage.connections import connect, explained, open_ledger
 from ledger.storage.snapshot import Snapshot
@@ -88,19 +89,18 @@ class Tip:
         )
         connection.executemany(
             "INSERT INTO state VALUES (?, ?) ON CONFLICT (key) DO UPDATE SET value = excluded.value",
-            snapshot.state.changes.items(),
+            snapshot.state.settle().items(),
         )
-        snapshot.state.changes.clear()
         connection.execute("REPLACE INTO checkpoint VALUES (0, CAST(? AS TEXT))", [self.note])
         return leaf
 
 
 class Writer:
-    """A connection that may append, and that remembers the tip for as long as nobody else moves it."""
+    """A connection that may append, and remembers the tip and state for as long as nobody else writes."""
 
     def __init__(self, path: Path, find_log_key: Callable[[VerifierKey], PrivateKey]) -> None:
         self._path, self._find_log_key = path, find_log_key
-        self._tip: Tip | None = None
+        self._known: tuple[Tip, State] | None = None
         with explained(path):
             self._connection = open_ledger(path)
 
@@ -110,13 +110,15 @@ class Writer:
     @contextmanager
     def transaction(self) -> Iterator[tuple[Snapshot, Tip]]:
         """Hold the write lock. What was appended is durable once this ends without an error."""
-        tip, self._tip = self._tip, None
+        known, self._known = self._known, None
         with explained(self._path), _transaction(self._connection):
             snapshot = Snapshot(self._connection)
-            if tip is None or tip.note != snapshot.note():
+            if known and known[0].note == snapshot.note():
+                tip, snapshot.state = known
+            else:
                 tip = Tip.read(snapshot, self._find_log_key(snapshot.log))
             yield snapshot, tip
-        self._tip = tip
+        self._known = tip, snapshot.state
 
 
 def found(path: Path, genesis: Genesis, founder: PrivateKey, log_key: PrivateKey, time: int) -> None:
