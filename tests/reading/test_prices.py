@@ -1,0 +1,142 @@
+from contextlib import suppress
+
+import pytest
+from hypothesis import HealthCheck, given, settings
+
+from ledger.errors import RefusedError
+from ledger.reading.prices import read_prices
+from ledger.times import HOUR, now
+from support import SHARED, needs_shared
+from support.desk import START
+from support.fuzz import spliced
+
+CLEAN = "closed_at,close\n2024-01-01T01:00:00Z,42001.5\n2024-01-01T02:00:00Z,42002.25\n"
+CLOSES = {START + 1: 42001.5, START + 2: 42002.25}
+
+
+@pytest.fixture
+def read(desk):
+    return lambda content, at=None, **options: read_prices(
+        desk.file("prices.csv", content), at or now(), **options
+    )
+
+
+def stamped(*stamps):
+    return "time,close\n" + "".join(f"{s},{x}\n" for s, x in zip(stamps, CLOSES.values(), strict=False))
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        CLEAN,
+        CLEAN.rstrip(),
+        "\ufeff" + CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace("\n", "\r"),
+        CLEAN.replace(",", "\t"),
+        CLEAN.replace(",", " , "),
+        CLEAN.replace("\n", "\n\n  \n,\n"),
+        CLEAN.replace("\n", ",\n"),
+        CLEAN.replace("closed_at,close", "Closed At,CLOSE"),
+        'Prices for "BTC"\n\n' + CLEAN,
+        CLEAN.replace(",", ";").replace(".", ","),
+        CLEAN.replace(",", ";").replace(".", ",").replace("42", "42."),
+        CLEAN.replace(",", ";").replace("42", "42,"),
+        CLEAN.replace("T01:00:00Z", " 06:30:00+05:30").replace("T02:00:00Z", " 02:00 UTC"),
+        CLEAN.replace("\n", ",café\n").encode("cp1252"),
+        "close,closed_at\n42002.25,1704074400000\n42001.5,1704070800\n",
+        "closed_at,close\n1704070800000000,42001.5\n1704074400000000000,42002.25\n",
+    ],
+)
+def test_a_file_as_people_save_it_gives_the_clean_result(read, content):
+    assert read(content).closes == CLOSES
+
+
+def test_a_bar_stamped_with_its_open_closes_an_hour_later(read):
+    content = stamped("2024-01-01T00:00:00Z", "2024-01-01T01:00:00Z")
+    assert read(content, label="open").closes == CLOSES
+    assert list(read(content, label="close").closes) == [START, START + 1]
+    with pytest.raises(RefusedError, match=r"--label open.*01:00:00Z.*--label close.*00:00:00Z"):
+        read(content)
+
+
+def test_times_without_a_zone_are_read_in_the_one_given(read):
+    content = stamped("2024-01-01 02:00", "2024-01-01 03:00")
+    assert read(content, label="close", timezone="Europe/Berlin").closes == CLOSES
+
+
+def test_gaps_repeats_and_unfinished_bars_are_left_out_and_counted(read):
+    extra = "2024-01-01T02:00:00Z,42002.25\n2024-01-01T03:00:00Z,\n2024-01-01T04:00:00Z,42004\n"
+    prices = read(CLEAN + extra, at=(START + 4) * HOUR - 1)
+    assert prices.closes == CLOSES
+    assert prices.notes == [
+        f"Left out 1 row {why}." for why in ("whose bar had not finished", "with no close", "given twice")
+    ]
+
+
+def test_a_live_tick_shows_that_the_bar_around_it_was_unfinished(read):
+    content = stamped("2024-01-01T00:00:00Z", "2024-01-01T01:00:00Z")
+    assert read(content + "2024-01-01T02:00:00Z,7\n2024-01-01T02:52:32Z,8\n", label="open").closes == CLOSES
+
+
+@pytest.mark.parametrize(
+    ("content", "options", "message"),
+    [
+        (CLEAN.replace("42002.25", "0"), {}, "row 3, close: '0' is not a finite, positive"),
+        ("title\n\n" + CLEAN.replace("\n2", "\n \n2").replace("42002.25", "inf"), {}, "row 7, close: 'inf'"),
+        (CLEAN + "2024-01-01T01:00:00Z,5\n", {}, "row 4, close: '5' conflicts with 42001.5"),
+        (
+            CLEAN.replace("42001.5", '"42,001"').replace("42002.25", '"42,002"'),
+            {},
+            "row 2.*more than one way",
+        ),
+        (CLEAN.replace("42001.5", '"42001,5"'), {}, "row 2.*more than one way"),
+        (CLEAN.replace("42001.5", "42001,5"), {}, "row 2: it has 3 cells, but the header has 2"),
+        (CLEAN.replace("42001.5", '"42001.5'), {}, "never closed.*line 2"),
+        (CLEAN.replace("T01:00", "T01:15"), {}, "row 2.*not a whole hour"),
+        (CLEAN.replace("2024-01-01T02", "2024-02-30T02"), {}, "row 3.*not a time"),
+        (CLEAN.replace("2024-01-01T02", "1960-01-01T02"), {}, "row 3.*1970 to 2199"),
+        (CLEAN.replace("2024-01-01T02:00:00Z", "01/02/2024 02:00"), {}, "row 3.*not a time"),
+        (CLEAN.replace("Z", ""), {}, "row 2.*--timezone"),
+        (CLEAN.replace("Z", ""), {"timezone": "Mars/Base"}, "Mars/Base is unknown"),
+        ("closed_at,close\n2024-10-27 02:00,1\n", {"timezone": "Europe/Berlin"}, "row 2.*clocks changed"),
+        (CLEAN, {"label": "open"}, "contradicts --label open"),
+        ("opened_at,close\n" + "".join(f"2024-01-0{d}T00:00Z,1\n" for d in "123"), {}, "24 hours apart"),
+        (CLEAN.replace("close\n", "close,Close\n"), {}, "two columns are named close"),
+        (CLEAN.replace("closed_at", "when"), {}, "no time column"),
+        (CLEAN.encode("utf-16"), {}, "UTF-8"),
+        ("closed_at,close\n", {}, "no rows"),
+        ("", {}, "no header"),
+    ],
+)
+def test_what_is_wrong_or_ambiguous_is_refused_with_its_place(read, content, options, message):
+    with pytest.raises(RefusedError, match=message):
+        read(content, **options)
+
+
+def test_a_file_past_the_limit_is_refused_unread(desk):
+    with desk.file("huge.csv", CLEAN).open("r+b") as file:
+        file.truncate(2**30 + 1)
+    with pytest.raises(RefusedError, match="limit of 1,024 MiB"):
+        read_prices(desk.folder / "huge.csv", now())
+
+
+@settings(max_examples=300, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(spliced(CLEAN))
+def test_a_mangled_file_gives_sound_closes_or_a_refusal(read, content):
+    with suppress(RefusedError):
+        closes = read(content, timezone="UTC").closes
+        assert all(0 <= hour * HOUR <= now() and 0 < close < float("inf") for hour, close in closes.items())
+
+
+@needs_shared
+@pytest.mark.parametrize(
+    ("name", "count", "first"),
+    [
+        ("coinbase_btcusd_1h_2024", 6115, 42288.06),
+        ("cryptocompare_btcusd_1h_2019-2025", 48024, 8098.82),
+        ("yahoo_btcusd_1h_2024-2026", 17483 - 2, 68737.8671875),  # less a live tick and its unfinished bar
+    ],
+)
+def test_real_files_load(name, count, first):
+    closes = read_prices(SHARED / f"data/{name}.csv", now(), "open").closes
+    assert (len(closes), closes[min(closes)]) == (count, first)
