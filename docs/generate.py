@@ -52,7 +52,9 @@ def generated() -> dict[str, str]:
     files = {
         f"schemas/{name}.json": json.dumps(DIALECT | each, indent=2) + "\n" for name, each in schemas.items()
     }
-    sections = command_sections(main, click.Context(main, info_name="ledger", terminal_width=80))
+    sections = command_sections(
+        main, click.Context(main, info_name="ledger", terminal_width=80, **main.context_settings)
+    )
     heading = "# Commands\n\n`make docs` writes this page from each command's `--help`.\n"
     return files | {"docs/commands.md": "\n".join([heading, *sections])}
 
