@@ -1,0 +1,434 @@
+"""Every admission rule of docs/format.md, put both to the writer and to the verifier."""
+
+import json
+import math
+import re
+from hashlib import sha512
+from itertools import count
+
+import pytest
+from nacl import bindings as sodium
+
+from ledger.errors import RefusedError
+from ledger.kinds import admission
+from ledger.kinds.members import Genesis
+from ledger.storage.writer import found
+from ledger.times import END_OF_TIME, HOUR, show_hour
+from support.desk import FIRST_ORIGIN, START
+from support.forger import (
+    CLOSES,
+    MODELS,
+    NOW,
+    ORIGIN,
+    ORIGINS,
+    PROTOCOL,
+    RULES,
+    SAMPLE,
+    append,
+    attempts,
+    base64,
+    compact,
+    contents,
+    digest,
+    document,
+    doubles,
+    fault,
+    forecasts,
+    forge,
+    genesis,
+    hashed,
+    member,
+    model,
+    outcomes,
+    private,
+    protocol,
+    public,
+    restock,
+    sign,
+    study,
+)
+
+PRIME = 2**255 - 19
+ORDER_TWO = (PRIME - 1).to_bytes(32, "little")
+
+
+class MixedOrderKey:
+    """A good key plus the point of order two. It makes signatures that libsodium accepts."""
+
+    scalar = (12345).to_bytes(32, "little")
+
+    def public_key(self):
+        return self
+
+    def public_bytes_raw(self):
+        good = sodium.crypto_scalarmult_ed25519_base_noclamp(self.scalar)
+        return sodium.crypto_core_ed25519_add(good, ORDER_TWO)
+
+    def sign(self, message):
+        for number in count(1):
+            nonce = number.to_bytes(32, "little")
+            point = sodium.crypto_scalarmult_ed25519_base_noclamp(nonce)
+            hash_ = sha512(point + self.public_bytes_raw() + message).digest()
+            challenge = sodium.crypto_core_ed25519_scalar_reduce(hash_)
+            if challenge[0] % 2 == 0:  # an even multiple cancels the point of order two
+                product = sodium.crypto_core_ed25519_scalar_mul(challenge, self.scalar)
+                return point + sodium.crypto_core_ed25519_scalar_add(nonce, product)
+        return None
+
+
+class IdentityKey(MixedOrderKey):
+    """Under this key, one signature satisfies the Ed25519 equation for every message."""
+
+    def public_bytes_raw(self):
+        return (1).to_bytes(32, "little")
+
+    def sign(self, message):
+        return self.public_bytes_raw() + bytes(32)
+
+
+UNSAFE_KEYS = {
+    "the identity": IdentityKey().public_bytes_raw(),
+    "a key of order two": ORDER_TWO,
+    "a key of order four": bytes(32),
+    "a key of mixed order": MixedOrderKey().public_bytes_raw(),
+    "a key off the curve": (2).to_bytes(32, "little"),
+    "the identity spelled above the prime": (PRIME + 1).to_bytes(32, "little"),
+}
+ROLES = ("admin", "oracle", "referee", "team")
+NEXT = max(CLOSES) + 1
+ZEROS = "0" * 64
+REQUIRED = PROTOCOL["estimands"]["comparisons"]["required"]
+FALSE = "signature is false"
+X = model("x")
+
+
+def lacking(role):
+    return member("eve", *(each for each in ROLES if each != role))
+
+
+def with_high_s(entry):
+    order = 2**252 + 27742317777372353535851937790883648493
+    scalar = int.from_bytes(entry.signature[32:], "little") + order
+    return entry._replace(signature=entry.signature[:32] + scalar.to_bytes(32, "little"))
+
+
+def respelled(entry, old, new):
+    assert old in entry.body
+    return sign(entry.kind, entry.body.replace(old, new))
+
+
+def with_protocol(origins=ORIGINS, **changes):
+    changed = document(**changes)
+    return protocol(changed), study(under=changed, origins=origins)
+
+
+# Each attempt has the reason that it must be given, then its entries. Only the last of them is at fault.
+FORGERIES = {
+    "signing in another member's name": (FALSE, model("x", by="rival")._replace(author=public("founder"))),
+    "signing with the log key in a member's name": (FALSE, model("x", by="log")._replace(author=X.author)),
+    "signing as the log": ("not a member's", model("x", by="log")),
+    "signing as a stranger": ("not a member's", model("x", by="eve")),
+    "enrolling oneself": ("not a member's", member("eve", "admin", by="eve")),
+    "a signature from a ledger of another name": (FALSE, sign("model", X.body, origin="other")),
+    "a signature from a namesake ledger": (FALSE, sign("model", X.body, log="other")),
+    "a signature for another kind": (FALSE, sign("member", X.body)._replace(kind="model")),
+    "a signature for another format": (FALSE, sign("model", X.body, version=2)),
+    "a signature for another body": (FALSE, model("y")._replace(body=X.body)),
+    "a signature with an unreduced scalar": (FALSE, with_high_s(X)),
+    "replaying the genesis": ("only the first entry", SAMPLE[0]),
+    "replaying a member": ("and add one", SAMPLE[1]),
+    "replaying a protocol": ("already frozen", SAMPLE[2]),
+    "replaying a model": ("entry 3 already holds", SAMPLE[3]),
+    "replaying closes": ("already logged", SAMPLE[6]),
+    "replaying a revision": ("already logged", SAMPLE[7]),
+    "replaying a study": ("entry 8 already holds", SAMPLE[8]),
+    "replaying forecasts": ("The first stands", SAMPLE[9]),
+    "replaying a declared failure": ("The first stands", *[forecasts(attempts("f"))] * 2),
+    "refounding as a stranger": ("only the first entry", genesis("eve", founder="eve")),
+    "enrolling without being an admin": ("admin role", lacking("admin"), member("x", "team", by="eve")),
+    "freezing without being a referee": ("referee role", lacking("referee"), protocol(document(), "eve")),
+    "a study without being a referee": ("referee role", lacking("referee"), study(by="eve")),
+    "a model without being a team": ("team role", lacking("team"), model("x", by="eve")),
+    "forecasts without being a team": ("team role", lacking("team"), forecasts(attempts(), by="eve")),
+    "closes without being an oracle": (
+        "oracle role",
+        lacking("oracle"),
+        outcomes(START, 1, series="x", by="eve"),
+    ),
+}
+SPELLINGS = {
+    "an unknown kind": ("no kind 'verdict'", sign("verdict", {})),
+    "the body of another kind": ("malformed member", sign("member", X.body)),
+    "an empty body": ("malformed model|is empty", sign("model", b"")),
+    "white space": ("not canonical", sign("model", b'{"name": "x"}')),
+    "a final line feed": ("not canonical", sign("model", X.body + b"\n")),
+    "unsorted keys": ("not canonical", sign("model", b'{"name":"x","description":"y"}')),
+    "a duplicate key": ("not canonical", sign("model", b'{"name":"y","name":"x"}')),
+    "a needless escape": ("not canonical", sign("model", b'{"name":"\\u0078"}')),
+    "a byte that is not UTF-8": ("malformed model", sign("model", b'{"description":"\xff","name":"x"}')),
+    "a lone surrogate": ("malformed model", sign("model", b'{"description":"\\ud800","name":"x"}')),
+    "an unknown field": ("unknown field", model("x", owner="rival")),
+    "null for an absent field": ("not canonical", model("x", description=None)),
+    "an empty list for an absent field": ("not canonical", forecasts(attempts(reason=[]))),
+    "a padded number": ("not canonical", respelled(study(), b":0.05", b":0.050")),
+    "NaN as a threshold": ("malformed study", respelled(study(), b":0.05", b":NaN")),
+    "stray bits in base64": ("malformed outcomes", outcomes(NEXT, closes="AAAAAAAA8D9=")),
+    "base64 without padding": ("malformed outcomes", outcomes(NEXT, closes="AAAAAAAA8D8")),
+    "UTC as an offset": ("not canonical", respelled(outcomes(NEXT, 1), b'Z"', b'+00:00"')),
+    "a digest in capitals": ("artifact_sha256", model("x", artifact_sha256="A" * 64)),
+    "a digest with a line feed": ("artifact_sha256", model("x", artifact_sha256=ZEROS + "\n")),
+}
+MEMBERS = {
+    **{
+        f"enrolling {name}": ("not a safe", member("x", "team", key=key)) for name, key in UNSAFE_KEYS.items()
+    },
+    "enrolling a short key": (r"\$.key", member("x", "team", key=public("x")[:31])),
+    "enrolling the log key": ("belongs to the log", member("x", "team", key=public("log"))),
+    "enrolling a member's key again": ("belongs to rival", member("x", "team", key=public("rival"))),
+    "taking over a member's name": ("has another key", member("rival", *ROLES, key=public("eve"))),
+    "taking a role away": ("keep every role", member("rival", "team")),
+    "trading a role for two": ("keep every role", member("rival", "admin", "referee", "team")),
+    "a member without roles": (r"\$.roles", member("x")),
+    "an unknown role": (r"\$.roles", member("x", "root")),
+    "roles out of order": ("alphabetical", member("x", "team", "admin")),
+    "a role twice": ("each once", member("x", "team", "team")),
+    "a member named like the log": ("cannot name a member", member("the log itself", "team")),
+}
+PROTOCOLS = {
+    "a protocol over 1 MiB": ("1 MiB", protocol(document(purpose="x" * 2**20))),
+    "a protocol that is not JSON": ("not JSON", protocol("{")),
+    "a protocol with a duplicate key": ("twice", protocol('{"issue":410,' + compact(document())[1:])),
+    "a protocol with NaN": ("not a finite", protocol(document(practical_effect_floor=math.nan))),
+    "a protocol with a number beyond doubles": ("not a finite", protocol(document(seed=10**309))),
+    "a protocol outside the schema": ("alpha", protocol(document(alpha=0.5))),
+    "a protocol with an added field": ("extra", protocol(hashed(document() | {"extra": 1}))),
+    "a protocol with spacing": ("no spacing", protocol(json.dumps(document(), sort_keys=True))),
+    "a protocol without its digest": (
+        "must hold its digest",
+        protocol({name: value for name, value in document().items() if name != "protocol_sha256"}),
+    ),
+    "editing a protocol under its digest": ("document's digest is", protocol(document() | {"purpose": "x"})),
+    "changing a frozen version": ("already frozen", protocol(document("1", seed=2))),
+    "an unknown comparator": ("comparator 'x'", protocol(document(required=[*REQUIRED, "x"]))),
+    "a pool that selects from itself": (
+        "pool baseline",
+        protocol(document(simple_baseline_pool=REQUIRED[-1:])),
+    ),
+}
+MODEL_RULES = {
+    **{
+        f"a model named {name[:8]!r}": ("cannot name a model", model(name))
+        for name in ("", "-x", "a/b", "x\n", "é", "x" * 65)
+    },
+    **{f"a model named {name}": ("built in", model(name)) for name in (*REQUIRED, "ar1")},
+    "redefining a model": ("already holds", model("old", description="better")),
+    "taking over a rival's model": ("already holds", model("old", by="rival")),
+    "an empty text": ("description", model("x", description="")),
+    "a text of 1,001 code points": ("description", model("x", description="x" * 1001)),
+    "an instant before 1970": ("selection_data_through", model("x", selection_data_through=-1)),
+    "an instant in 2200": ("selection_data_through", model("x", selection_data_through=END_OF_TIME)),
+}
+OUTCOMES = {
+    **{
+        f"a close of {close}": ("not finite and positive", outcomes(NEXT, 1, close, 1))
+        for close in (-1, -0.0, math.nan, math.inf)
+    },
+    "adding to another oracle's series": ("belongs to founder", outcomes(NEXT, 1, by="rival")),
+    "a series with a slash in its name": ("cannot name a series", outcomes(NEXT, 1, series="btcusd/1")),
+    "no closes": (r"\$.closes", outcomes(NEXT)),
+    "part of a double": ("whole doubles", outcomes(NEXT, closes=base64(b"\x01" * 12))),
+    "a leading gap": ("with a gap", outcomes(NEXT, 0, 1)),
+    "a trailing gap": ("with a gap", outcomes(NEXT, 1, 0)),
+    "an old close among new ones": ("already logged", outcomes(NEXT - 1, CLOSES[NEXT - 1], 1)),
+    "a close before its bar ends": ("before its bar ends", outcomes(NOW, 1, 1)),
+    "a close off the hour": ("whole hour", outcomes(NEXT, 1, first_close="2024-06-01T00:30:00Z")),
+    "a close in another zone": ("in UTC", outcomes(NEXT, 1, first_close="2024-06-01T01:00:00+01:00")),
+    "a close before 1970": ("outside the years", outcomes(NEXT, 1, first_close="1969-12-31T23:00:00Z")),
+}
+STUDIES = {
+    "redefining a study": ("already holds", study("trial", origins=10)),
+    "a study with a slash in its name": ("cannot name a study", study("trial/new")),
+    "an unfrozen protocol": ("no protocol", study(under=document())),
+    "an unknown series": ("no series", study(series="x")),
+    "a holdout": ("backtest studies only", study(phase="holdout")),
+    "a shadow study": ("backtest studies only", study(phase="shadow")),
+    "a sealed backtest": ("cannot be sealed", study(sealed=True)),
+    "a backtest with witnesses": ("no witnesses", study(witnesses=["x"])),
+    "a backtest with a quorum": ("quorum", study(quorum=1)),
+    "the champion as a candidate": ("named twice", study(candidates=["old"])),
+    "a candidate twice": ("named twice", study(candidates=["new", "new"])),
+    "no candidates": ("candidates", study(candidates=[])),
+    "101 candidates": ("<= 100", study(candidates=[f"m{number}" for number in range(101)])),
+    "an unregistered candidate": ("no model 'x'", study(candidates=["x"])),
+    "an unregistered champion": ("no model 'x'", study(champion="x")),
+    "a baseline as a candidate": ("is a baseline", study(candidates=["ar1"])),
+    **{
+        f"a {field} off the hour": (f"{field}: .* whole hour", study(**{field: time}))
+        for field, time in {
+            "history_from": "2024-01-01T00:30:00Z",
+            "first_origin": "2024-02-01T00:30:00Z",
+            "last_origin": "2024-02-02T00:30:00Z",
+        }.items()
+    },
+    "origins that run backwards": ("before first_origin", study(origins=0)),
+    "an hour too little history": ("736 hours", study(history_from=show_hour(FIRST_ORIGIN - 735))),
+    "an hour too much purge": ("745 hours", study(rules=RULES | {"purge_hours": 552})),
+    "a cutoff before the last target": (
+        "cutoff must",
+        study(origins=1, cutoff="2024-02-01T15:59:59.999999Z"),
+    ),
+    "a cutoff in another zone": ("cutoff must", study(cutoff="2030-01-01T00:00:00+01:00")),
+    "a cutoff with three decimals": ("not canonical", study(cutoff="2030-01-01T00:00:00.500Z")),
+    "no cutoff": ("cutoff must", study(cutoff=None)),
+    "a rule left to its default": ("not canonical", respelled(study(), b'"embargo_hours":24,', b"")),
+    "a rule out of range": ("max_unusable", study(rules=RULES | {"max_unusable": 1.5})),
+    "500,001 hours": ("500,000 hours", study(origins=500_001 - 744)),
+    "too many replicates": ("bootstrap", *with_protocol(replicates=1_000_001)),
+    "too many blocks drawn": ("bootstrap", *with_protocol(251 * 24, replicates=1_000_000)),
+    "history from before the series": ("has no close at", study(history_from=show_hour(START - 1))),
+    **{
+        f"a false {field}": (f"its {field} does not follow", study(stated={field: value}))
+        for field, value in {
+            "method": "moving-block/v2",
+            "family_sha256": ZEROS,
+            "models_sha256": [digest(MODELS[name].body) for name in ("new", "old", "theirs")],
+            "prices_through": show_hour(NEXT - 2),
+            "prices_sha256": ZEROS,
+        }.items()
+    },
+}
+FORECASTS = {
+    "forecasts for an unknown study": ("no study 'x'", forecasts(attempts(), study="x")),
+    "forecasts for a namesake study": ("another study", forecasts(attempts(), study_sha256=ZEROS)),
+    "a commit of no models": ("attempts", forecasts()),
+    "a model twice in a commit": ("a model twice", forecasts(attempts(), attempts(offset=20))),
+    "a model outside the study": ("has no model 'x'", X, forecasts(attempts(model="x"))),
+    "forecasting for a rival": ("belongs to rival", forecasts(attempts(), attempts(model="theirs"))),
+    "a row before the first origin": ("outside the study", forecasts(attempts(offset=-1))),
+    "a row after the last origin": ("outside the study", forecasts(attempts("....v", ORIGINS - 1))),
+    "a blank before the first origin": ("outside the study", forecasts(attempts("....a", -1))),
+    "a blank after the last origin": ("outside the study", forecasts(attempts("v....", ORIGINS - 1))),
+    "an origin off the hour": ("whole hour", forecasts(attempts(first_origin="2024-02-02T00:30:00Z"))),
+    "no marks": ("at least one row", forecasts(attempts(""))),
+    "only blanks": ("at least one row", forecasts(attempts(".."))),
+    "an unknown mark": ("marks must", forecasts(attempts("vx"))),
+    "too few values": ("values must", forecasts(attempts(values=doubles(1, 1, 1)))),
+    "values for a failure": ("values must", forecasts(attempts("f", values=doubles(1, 1, 1, 1)))),
+    **{
+        f"a {field} for each mark, not each row": (
+            f"{field} must have",
+            forecasts(attempts("v.v", **{field: [item] * 3})),
+        )
+        for field, item in {
+            "reason": "x",
+            "vintage_id": "x",
+            "vintage_sha256": ZEROS,
+            "input_available_at": 0,
+            "selection_data_through": 0,
+        }.items()
+    },
+    **{
+        f"replacing {old} with {new}": (
+            "The first stands",
+            forecasts(attempts(old)),
+            forecasts(attempts(new)),
+        )
+        for old in "va"
+        for new in "vfa"
+    },
+    "retrying a failure twice": ("The first stands", *(forecasts(attempts(mark)) for mark in "fvv")),
+    "retrying a bad value": (
+        "The first stands",
+        forecasts(attempts(values=doubles(*[math.nan] * 4))),
+        forecasts(attempts()),
+    ),
+}
+REFUSED = FORGERIES | SPELLINGS | MEMBERS | PROTOCOLS | MODEL_RULES | OUTCOMES | STUDIES | FORECASTS
+
+# The near side of each limit above.
+ADMITTED = {
+    "nothing more": [],
+    "a new member who uses a role": [member("eve", "team"), model("x", by="eve")],
+    "a role gained": [member("rival", "oracle", "referee", "team"), study(by="rival")],
+    "names that are longest, or differ only in case": [model("x" * 64), model("OLD"), model("0._-")],
+    "the longest text and the extreme instants": [
+        model("x", description="🙂" * 1000, selection_data_through=END_OF_TIME - 1),
+        model("y", selection_data_through=0),
+    ],
+    "a protocol with 24.0 for 24": with_protocol(block_length_origins=24.0),
+    "a gap that is filled later": [outcomes(NEXT, 1, 0, 5e-324), outcomes(NEXT + 1, 1)],
+    "a second revision": [outcomes(START + 1, 124.0)],
+    "a close as its bar ends": [outcomes(NOW, 1)],
+    "another oracle's own series": [outcomes(0, 1, series="x", by="rival")],
+    "a baseline as champion": [study(champion="ar1")],
+    "one origin": [study(origins=1)],
+    "just enough history": [study(history_from=show_hour(FIRST_ORIGIN - 736))],
+    "the longest purge": [study(rules=RULES | {"purge_hours": 551})],
+    "a cutoff with six decimals": [study(cutoff="2030-01-01T00:00:00.500000Z")],
+    "500,000 hours": [study(origins=500_000 - 744)],
+    "the largest bootstrap": with_protocol(251 * 24 - 1, replicates=1_000_000),
+    "the study's last key": [forecasts(attempts("...v", ORIGINS - 1))],
+    "a rival's forecast for the same key": [forecasts(attempts("v", 0, "theirs"), by="rival")],
+    "failures retried": [forecasts(attempts("ff")), forecasts(attempts("va"))],
+    "any double": [forecasts(attempts(values=doubles(math.nan, -math.inf, 0, -1)))],
+    "one item for all rows, or one for each": [
+        forecasts(attempts("v.v", reason=["x"], vintage_id=["x", None]))
+    ],
+}
+FOUNDINGS = {
+    **{f"{name} as log key": ("not a safe", {"log_key": key}) for name, key in UNSAFE_KEYS.items()},
+    **{
+        f"the origin {origin!r}": ("key's name", {"origin": origin})
+        for origin in ("", "a+b", "a b", "a\nb", "a\x7f", "a\x9f", "a\u2003")
+    },
+    "an origin of 256 code points": ("origin", {"origin": "x" * 256}),
+    "a founder without a name": ("cannot name a member", {"founder": ""}),
+    "the log key as founder": ("belongs to the log", {"by": private("log")}),
+    "a founder's key of mixed order": ("not a safe", {"by": MixedOrderKey()}),
+    "a founder's key of low order": (f"not a safe|{FALSE}", {"by": IdentityKey()}),
+}
+
+
+def assert_refused_by_writer_and_verifier(desk, reason, *entries):
+    restock(desk)
+    append(desk, *entries[:-1])
+    before = desk.path.read_bytes()
+    with pytest.raises(RefusedError, match=reason):
+        append(desk, entries[-1])
+    assert desk.path.read_bytes() == before
+
+    forge(desk, [*SAMPLE, *entries, model("afterwards")])
+    assert re.match(f"entry {len(SAMPLE) + len(entries) - 1}: .*({reason})", fault(desk))
+
+
+@pytest.mark.parametrize("attempt", REFUSED)
+def test_neither_writer_nor_verifier_accepts(desk, attempt):
+    assert_refused_by_writer_and_verifier(desk, *REFUSED[attempt])
+
+
+def test_neither_writer_nor_verifier_accepts_an_oversized_body(desk, monkeypatch):
+    monkeypatch.setattr(admission, "MAX_BODY_BYTES", 1 << 20)
+    assert_refused_by_writer_and_verifier(desk, "at most", outcomes(0, *[1] * 100_000))
+
+
+@pytest.mark.parametrize("case", ADMITTED)
+def test_writer_and_forger_make_the_same_valid_log_of(desk, case):
+    restock(desk)
+    append(desk, *ADMITTED[case])
+    written = contents(desk)
+    forge(desk, [*SAMPLE, *ADMITTED[case]])
+    assert contents(desk) == written
+    assert desk.json("verify")["size"] == len(SAMPLE) + len(ADMITTED[case])
+
+
+@pytest.mark.parametrize("attempt", FOUNDINGS)
+def test_no_ledger_is_founded_with(desk, attempt):
+    reason, changes = FOUNDINGS[attempt]
+    fields = {"origin": ORIGIN, "log_key": public("log"), "founder": "founder"} | changes
+    founder = fields.pop("by", private("founder"))
+    with pytest.raises(RefusedError, match=reason):
+        found(desk.path, Genesis(**fields), founder, private("log"), NOW * HOUR)
+    assert not list(desk.folder.iterdir())
+
+    forge(desk, [genesis(founder, **fields | {"log_key": base64(fields["log_key"])})])
+    assert re.match(f"entry 0: .*({reason})", fault(desk))

@@ -1,0 +1,158 @@
+"""What reading needs, which is nothing, and who can get at the private keys."""
+
+import json
+import os
+import shutil
+import sqlite3
+import stat
+import subprocess
+from base64 import b64encode
+from contextlib import closing, contextmanager
+
+import pytest
+from cryptography.hazmat.primitives.serialization import load_pem_private_key
+
+from support.desk import forecast
+from support.forger import SAMPLE, append, editing, model
+
+READERS = [("verify",), ("score", "trial"), ("log",), ("show", 9), ("checkpoint",), ("member", "list")]
+MODES = {"file": (0o444, 0o755), "folder": (0o644, 0o555), "file and folder": (0o444, 0o555)}
+
+
+@pytest.fixture(scope="module")
+def unprivileged():
+    """A prefix for commands, under which file modes bind even root."""
+    if os.geteuid():
+        return ()
+    capabilities = "-dac_override,-dac_read_search,-fowner"
+    prefix = ("setpriv", f"--bounding-set={capabilities}", f"--inh-caps={capabilities}")
+    if not shutil.which("setpriv") or subprocess.run([*prefix, "true"]).returncode:
+        pytest.skip("root cannot give up its right to write everywhere")
+    return prefix
+
+
+def files(desk):
+    return {path.name: path.read_bytes() for path in desk.folder.glob("ledger.db*")}
+
+
+def names(desk):
+    return sorted(path.name for path in desk.folder.iterdir())
+
+
+@contextmanager
+def read_only(desk, what):
+    file_mode, folder_mode = MODES[what]
+    for path in desk.folder.glob("ledger.db*"):
+        path.chmod(file_mode)
+    desk.folder.chmod(folder_mode)
+    try:
+        yield
+    finally:
+        desk.folder.chmod(0o700)
+
+
+@contextmanager
+def pending_entry(desk):
+    """Log an entry that is only in the write-ahead log, for as long as this connection stays open."""
+    with closing(sqlite3.connect(desk.path, isolation_level=None)) as database:
+        database.execute("SELECT * FROM checkpoint").fetchall()
+        append(desk, model("pending"))
+        yield database
+
+
+def leave_behind(desk, *suffixes):
+    """Make the files look as they do after a writer was killed."""
+    with pending_entry(desk):
+        held = files(desk)
+    for suffix in ("", *suffixes):
+        desk.file(f"ledger.db{suffix}", held[f"ledger.db{suffix}"])
+
+
+def test_readers_need_no_key_and_leave_no_trace(sample):
+    shutil.rmtree(sample.home)
+    before = files(sample)
+    for command in READERS:
+        assert sample.run(*command).stdout
+        assert (files(sample), names(sample)) == (before, ["ledger.db"])
+
+
+def test_readers_say_the_same_without_write_access(sample, finish, unprivileged):
+    expected = {command: sample.json(*command) for command in READERS}
+    shutil.rmtree(sample.home)
+    with read_only(sample, "file and folder"):
+        for command in READERS:
+            assert json.loads(finish(*command, "--json", prefix=unprivileged)) == expected[command]
+
+
+@pytest.mark.parametrize("leftovers", ["", "-wal", "-wal -shm"])
+@pytest.mark.parametrize("what", MODES)
+def test_verify_sees_every_entry_with_a_read_only(sample, finish, unprivileged, what, leftovers):
+    leave_behind(sample, *leftovers.split())
+    before = names(sample)
+    with read_only(sample, what):
+        verified = json.loads(finish("verify", "--json", prefix=unprivileged))
+    assert verified["size"] == len(SAMPLE) + bool(leftovers)
+    if (what, leftovers) != ("file", "-wal"):  # there SQLite still makes a -shm file
+        assert names(sample) == before
+    assert sample.json("verify") == verified
+
+
+@pytest.mark.parametrize("what", MODES)
+def test_verify_sees_only_what_an_active_writer_committed_with_a_read_only(
+    sample, finish, unprivileged, what
+):
+    with pending_entry(sample) as database, read_only(sample, what):
+        database.executescript("PRAGMA cache_size = 1; BEGIN; UPDATE state SET value = zeroblob(9999);")
+        before = names(sample)
+        assert json.loads(finish("verify", "--json", prefix=unprivileged))["size"] == len(SAMPLE) + 1
+        assert names(sample) == before
+
+
+@pytest.mark.parametrize("what", MODES)
+def test_a_write_exits_3_with_a_read_only(sample, finish, unprivileged, what):
+    before = sample.path.read_bytes()
+    with read_only(sample, what):
+        assert "access" in finish("model", "register", "x", code=3, prefix=unprivileged)
+    assert sample.path.read_bytes() == before
+
+
+def test_a_newer_format_is_too_new_and_not_damaged(sample):
+    with editing(sample) as database:
+        database.executescript("PRAGMA user_version = 2; ALTER TABLE entries ADD COLUMN witnessed")
+    for command in [*READERS, ("model", "register", "x"), sample.commit_args([forecast(10)])]:
+        message = sample.refused(*command)
+        assert "format version 2, which is newer" in message
+        assert "upgrade" in message
+
+
+@pytest.mark.parametrize("umask", [0o000, 0o022, 0o077], ids=oct)
+def test_keys_are_private_under_the_umask(desk, umask):
+    usual = os.umask(umask)
+    try:
+        desk.run("init")
+        desk.run("key", "new", "second")
+    finally:
+        os.umask(usual)
+    modes = sorted(stat.filemode(path.stat().st_mode) for path in [desk.home, *desk.home.rglob("*")])
+    assert modes == ["-rw-------"] * 3 + ["drwx------"] * 3
+
+
+@pytest.mark.parametrize("folder", ["keys", "logs"])
+def test_a_key_that_others_can_read_does_not_sign(sample, folder):
+    [key] = (sample.home / folder).iterdir()
+    key.chmod(0o640)
+    assert f"chmod 600 {key}" in sample.refused("model", "register", "x")
+
+
+def test_no_private_key_enters_the_ledger(trial):
+    trial.enrol("rival", "team")
+    trial.commit([forecast()])
+    stored = b"".join(files(trial).values())
+    pems = [path.read_bytes() for path in trial.home.rglob("*.pem")]
+    assert len(pems) == 3
+    for pem in pems:
+        key = load_pem_private_key(pem, None)
+        assert b64encode(key.public_key().public_bytes_raw()) in stored
+        secret = key.private_bytes_raw()
+        for spelling in (secret, secret.hex().encode(), b64encode(secret)[:40], pem.splitlines()[1]):
+            assert spelling not in stored

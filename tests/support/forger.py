@@ -1,0 +1,322 @@
+"""An operator who holds every key, and writes whatever they like.
+
+Bodies, signatures, hashes and checkpoints are made from docs/format.md, not by the code under test.
+Keys and times are fixed, so every run tests the same bytes.
+"""
+
+import json
+import sqlite3
+import struct
+from base64 import b64encode
+from contextlib import closing, suppress
+from datetime import datetime
+from functools import cache
+from hashlib import sha256
+from importlib.resources import files
+from itertools import product
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import NamedTuple
+
+import rfc8785
+from click.testing import CliRunner
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+from ledger.cli import main
+
+from ledger.errors import RefusedError
+from ledger.keys import Keyring
+from ledger.kinds.admission import admit
+from ledger.kinds.members import Genesis
+from ledger.kinds.state import State
+from ledger.storage.writer import Submission, Writer, found
+from ledger.times import HOUR, show_hour
+from ledger.tlog import canonical
+from ledger.tlog.leaf import Leaf
+from support.desk import FIRST_ORIGIN, HORIZONS, START, Desk, random_walk
+
+ORIGIN = "example.com/btc"
+NOW = START + 10_000  # the hour on the log's clock
+ORIGINS = 300  # three pages of attempts
+CLOSES = random_walk(800)
+
+
+@cache
+def private(name):
+    return Ed25519PrivateKey.from_private_bytes(sha256(name.encode()).digest())
+
+
+def public(name):
+    return private(name).public_key().public_bytes_raw()
+
+
+def base64(data):
+    return b64encode(data).decode()
+
+
+def digest(data):
+    return sha256(data).hexdigest()
+
+
+def doubles(*numbers):
+    return base64(struct.pack(f"<{len(numbers)}d", *numbers))
+
+
+def _key_id(origin, log):
+    return sha256(origin.encode() + b"\n\x01" + public(log)).digest()[:4]
+
+
+class Signed(NamedTuple):
+    kind: str
+    body: bytes
+    author: bytes
+    signature: bytes
+    time: int = NOW * HOUR
+
+
+def sign(kind, body, by="founder", origin=ORIGIN, log="log", version=1):
+    """Sign a body, given as bytes or as a value to spell canonically. `by` is a key, or its name."""
+    body = body if isinstance(body, bytes) else rfc8785.dumps(body)
+    key = private(by) if isinstance(by, str) else by
+    verifier = "+".join([origin, _key_id(origin, log).hex(), base64(b"\x01" + public(log))])
+    message = f"prospective-ledger entry v{version}\n{verifier}\n{kind}\n{digest(body)}\n"
+    return Signed(kind, body, key.public_key().public_bytes_raw(), key.sign(message.encode()))
+
+
+def genesis(by="founder", **fields):
+    body = {"origin": ORIGIN, "log_key": base64(public("log")), "founder": "founder"}
+    return sign("genesis", body | fields, by)
+
+
+def member(name, *roles, key=None, by="founder"):
+    return sign("member", {"name": name, "key": base64(key or public(name)), "roles": roles}, by)
+
+
+def model(name, by="founder", **fields):
+    return sign("model", {"name": name, **fields}, by)
+
+
+def outcomes(hour, *closes, by="founder", **fields):
+    body = {"series": "btcusd", "first_close": show_hour(hour), "closes": doubles(*closes)}
+    return sign("outcomes", body | fields, by)
+
+
+def compact(document):
+    return json.dumps(document, sort_keys=True, separators=(",", ":"), ensure_ascii=False)
+
+
+def hashed(document):
+    rest = {name: value for name, value in document.items() if name != "protocol_sha256"}
+    return rest | {"protocol_sha256": digest(compact(rest).encode(errors="surrogatepass"))}
+
+
+def document(version="2", **changes):
+    """The starting protocol with few replicates. Each change sets a field of its name, however deep."""
+    changes = {"protocol_version": version, "replicates": 200} | changes
+    return hashed(
+        json.loads(
+            (files("ledger") / "starting_protocol.json").read_bytes(),
+            object_hook=lambda fields: {name: changes.get(name, value) for name, value in fields.items()},
+        )
+    )
+
+
+def protocol(content, by="founder"):
+    return sign("protocol", {"document": content if isinstance(content, str) else compact(content)}, by)
+
+
+PROTOCOL = document("1")
+MODELS = {
+    "old": model("old"),
+    "new": model("new", description="Größer", selection_data_through=START * HOUR),
+    "theirs": model("theirs", by="rival"),
+}
+RULES = {
+    "horizon_regression_limit": 0.05,
+    "direction_limit": 0.02,
+    "direction_deadband": 1e-6,
+    "failure_rate_margin": 0,
+    "purge_hours": 16,
+    "embargo_hours": 24,
+    "fold_origins": 720,
+    "max_missing_outcomes": 0.02,
+    "max_unusable": 0.05,
+}
+
+
+def _family(candidates, comparators):
+    strata = ["all", "regime:range", "regime:trending", "regime:high_volatility"]
+    strata += ["volatility:low", "volatility:mid", "volatility:high"]
+    endpoints = ["point", "direction", "winkler", "pinball_0.1", "pinball_0.5", "pinball_0.9", "coverage"]
+    cells = [("primary", None), *product(endpoints, HORIZONS)]
+    return [[*group, *cell] for group in product(candidates, comparators, strata) for cell in cells]
+
+
+def _hour(text):
+    return int(datetime.fromisoformat(text).timestamp()) // 3600
+
+
+def study(name="second", under=PROTOCOL, origins=ORIGINS, by="founder", stated=None, **fields):
+    """A study whose digests follow from its plan and the sample ledger, unless `stated` overrides them."""
+    plan = {
+        "name": name,
+        "protocol_sha256": under["protocol_sha256"],
+        "phase": "backtest",
+        "series": "btcusd",
+        "history_from": show_hour(START),
+        "first_origin": show_hour(FIRST_ORIGIN),
+        "last_origin": show_hour(FIRST_ORIGIN + origins - 1),
+        "champion": "old",
+        "candidates": ["new", "theirs"],
+        "cutoff": show_hour(FIRST_ORIGIN + origins - 1 + max(HORIZONS)),
+        "grace_minutes": 5,
+        "sealed": False,
+        "witnesses": [],
+        "quorum": 0,
+        "exploratory": False,
+        "rules": RULES,
+    } | fields
+    through = min(max(CLOSES), _hour(plan["last_origin"]) + max(HORIZONS))
+    hours = [hour for hour in range(_hour(plan["history_from"]), through + 1) if hour in CLOSES]
+    family = _family(plan["candidates"], under["estimands"]["comparisons"]["required"])
+    models = [MODELS[each] for each in (plan["champion"], *plan["candidates"]) if each in MODELS]
+    body = {
+        "plan": plan,
+        "method": "moving-block/v1",
+        "family_sha256": digest(compact(family).encode()),
+        "models_sha256": [digest(each.body) for each in models],
+        "prices_through": show_hour(through),
+        "prices_sha256": digest(b"".join(struct.pack("<qd", hour * 3600, CLOSES[hour]) for hour in hours)),
+    }
+    return sign("study", body | (stated or {}), by)
+
+
+TRIAL = study("trial")
+
+
+def attempts(marks="v", offset=10, model="new", **fields):
+    """One model's marks, from the origin that lies `offset` hours after the first."""
+    values = doubles(*[40_000, 39_000, 40_000, 41_000] * marks.count("v"))
+    first_origin = show_hour(FIRST_ORIGIN + offset)
+    return {"model": model, "first_origin": first_origin, "marks": marks, "values": values} | fields
+
+
+def forecasts(*items, by="founder", **fields):
+    body = {"study": "trial", "study_sha256": digest(TRIAL.body), "attempts": items}
+    return sign("forecasts", body | fields, by)
+
+
+# Every kind of entry, and every sort of state row.
+SAMPLE = (
+    genesis(),
+    member("rival", "oracle", "team"),
+    protocol(PROTOCOL),
+    *MODELS.values(),
+    outcomes(START, *CLOSES.values()),
+    outcomes(START + 1, 123.0),
+    TRIAL,
+    forecasts(attempts("vfa.v", 0, reason=[None, "down", "unsure", None]), attempts("vvvv", 0, "old")),
+)
+
+
+@cache
+def _sample_file():
+    with TemporaryDirectory() as folder:
+        desk = Desk(folder)
+        founding = Genesis(ORIGIN, public("log"), "founder")
+        found(desk.path, founding, private("founder"), private("log"), NOW * HOUR)
+        append(desk, *SAMPLE[1:])
+        return desk.path.read_bytes()
+
+
+def restock(desk):
+    """Put back the ledger of SAMPLE, as the real writer made it."""
+    for suffix in ("-wal", "-shm"):
+        Path(f"{desk.path}{suffix}").unlink(missing_ok=True)
+    desk.path.write_bytes(_sample_file())
+
+
+def stocked(desk):
+    """Give an empty desk the ledger of SAMPLE, and the keys to write to it."""
+    restock(desk)
+    keyring = Keyring(desk.home)
+    keyring.save_log_key(private("log"))
+    keyring.save_log_key(private("founder"))
+    keyring.member_path("default").parent.mkdir(mode=0o700)
+    keyring.log_path(public("founder")).rename(keyring.member_path("default"))
+    return desk
+
+
+def append(desk, *entries):
+    """Offer each entry to the real writer, in a transaction of its own."""
+    with closing(Writer(desk.path, lambda log: private("log"))) as writer:
+        for kind, body, author, signature, time in entries:
+            with writer.transaction() as (snapshot, tip):
+                tip.append(snapshot, Submission(kind, body, digest(body), author, signature), time)
+
+
+def note(size, root, origin=ORIGIN, log="log"):
+    text = f"{origin}\n{size}\n{base64(root)}\n"
+    return f"{text}\n— {origin} {base64(_key_id(origin, log) + private(log).sign(text.encode()))}\n"
+
+
+def forge(desk, entries, spell=rfc8785.dumps):
+    """Replace the log, making its chain, hashes, state and checkpoint agree. `spell` writes each leaf."""
+
+    @cache
+    def tree(start, stop):
+        if stop - start == 1:
+            return sha256(b"\x00" + leaves[start]).digest()
+        middle = start + 2 ** ((stop - start - 1).bit_length() - 1)
+        return sha256(b"\x01" + tree(start, middle) + tree(middle, stop)).digest()
+
+    leaves, rows, state = [], [], State()
+    for index, entry in enumerate(entries):
+        leaf = {
+            "format": 1,
+            "index": index,
+            "previous": tree(index - 1, index).hex() if index else "0" * 64,
+            "time": entry.time,
+            "kind": entry.kind,
+            "author": base64(entry.author),
+            "body_sha256": digest(entry.body),
+            "signature": base64(entry.signature),
+        }
+        leaves.append(spell(leaf))
+        size = index + 1
+        widths = [2**level for level in range(size.bit_length()) if size % 2**level == 0]
+        rows.append((index, b"".join(tree(size - width, size) for width in widths), leaves[-1], entry.body))
+        with suppress(RefusedError):  # only the state comes from the code under test
+            admit(state, canonical.decode(leaves[-1], Leaf), entry.body)
+    restock(desk)
+    with editing(desk) as database, database:
+        database.executescript("BEGIN; DELETE FROM entries; DELETE FROM state;")
+        database.executemany("INSERT INTO entries VALUES (?, ?, CAST(? AS TEXT), CAST(? AS TEXT))", rows)
+        database.executemany("INSERT INTO state VALUES (?, ?)", state.changes.items())
+        database.execute("UPDATE checkpoint SET note = ?", [note(len(rows), tree(0, len(rows)))])
+
+
+def editing(desk):
+    """A connection that commits each statement, with the triggers out of its way."""
+    database = sqlite3.connect(desk.path, isolation_level=None)
+    database.execute("PRAGMA synchronous = OFF")
+    for (name,) in database.execute("SELECT name FROM sqlite_master WHERE type = 'trigger'").fetchall():
+        database.execute(f"DROP TRIGGER {name}")
+    return closing(database)
+
+
+def contents(desk):
+    """Every stored value, with its SQLite type."""
+    with closing(sqlite3.connect(desk.path)) as database:
+        database.text_factory = lambda text: ("text", text)
+        tables = ("entries", "checkpoint", "state")
+        return {table: database.execute(f"SELECT * FROM {table} NOT INDEXED").fetchall() for table in tables}
+
+
+def outcome(desk, *args):
+    """Run a command that may end in any way but a traceback."""
+    return CliRunner().invoke(main, [*map(str, args)], env=desk.env, catch_exceptions=False)
+
+
+def fault(desk, *options):
+    """What a failing `ledger verify` says."""
+    return desk.run("verify", *options, code=1).stderr.removeprefix("Verification FAILED: ")
