@@ -1,0 +1,25 @@
+"""The examples in the scorer's docstrings."""
+
+import doctest
+from importlib import import_module
+from pkgutil import iter_modules
+
+import pytest
+
+from ledger import scoring
+
+EXAMPLES = [
+    found
+    for module in iter_modules(scoring.__path__, "ledger.scoring.")
+    for found in doctest.DocTestFinder().find(import_module(module.name))
+    if found.examples
+]
+
+
+def test_the_examples_are_found():
+    assert "ledger.scoring.inference.holm" in [example.name for example in EXAMPLES]
+
+
+@pytest.mark.parametrize("example", EXAMPLES, ids=lambda example: example.name)
+def test_an_example_prints_what_it_says(example):
+    assert doctest.DocTestRunner(verbose=False).run(example, clear_globs=False).failed == 0

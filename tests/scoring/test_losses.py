@@ -1,0 +1,68 @@
+"""Losses, against scoringrules and at their edges."""
+
+from fractions import Fraction
+
+import numpy as np
+import pytest
+import scoringrules
+from ledger.scoring.losses import all_losses, coverage, direction_loss, winkler_loss
+
+LEVELS = (0.1, 0.5, 0.9)
+GRAIN = 2.0**-32
+# Away from zero and skewed: a formula with a wrong sign can be right on data centred on zero.
+_rng = np.random.default_rng(0)
+OUTCOMES = _rng.gamma(2, 0.5, 500) + 3
+QUANTILES = np.sort(_rng.normal(4.2, 0.6, (500, 3)), axis=1)
+LOSSES = all_losses(QUANTILES[:, 1], QUANTILES, OUTCOMES, LEVELS, 1e-6)
+
+
+def within_rounding(expected):
+    return pytest.approx(expected, rel=0, abs=GRAIN * 0.501)
+
+
+def test_winkler_agrees_with_scoringrules():
+    low, _, high = QUANTILES.T
+    assert (low > OUTCOMES).any() and (high < OUTCOMES).any()
+    assert LOSSES["winkler"] == within_rounding(scoringrules.interval_score(OUTCOMES, low, high, 0.2))
+
+
+def test_the_winkler_penalty_follows_the_intervals_level():
+    low, _, high = QUANTILES.T
+    expected = scoringrules.interval_score(OUTCOMES, low, high, 0.5)
+    assert winkler_loss(low, high, OUTCOMES, Fraction(1, 2)) == within_rounding(expected)
+
+
+@pytest.mark.parametrize(("place", "level"), list(enumerate(LEVELS)))
+def test_pinball_agrees_with_scoringrules(place, level):
+    expected = scoringrules.quantile_score(OUTCOMES, QUANTILES[:, place], level)
+    assert LOSSES[f"pinball_{level}"] == within_rounding(expected)
+
+
+@pytest.mark.parametrize("endpoint", LOSSES)
+def test_every_loss_is_a_whole_number_of_grains(endpoint):
+    assert not (LOSSES[endpoint] % GRAIN).any()
+
+
+@pytest.mark.parametrize(
+    ("place", "lost"),
+    [
+        (0, {"pinball_0.1", "winkler", "coverage"}),
+        (1, {"pinball_0.5"}),
+        (2, {"pinball_0.9", "winkler", "coverage"}),
+    ],
+)
+def test_an_absent_quantile_costs_only_the_losses_that_need_it(place, lost):
+    quantiles = np.array([1.0, 2.0, 3.0])
+    quantiles[place] = np.nan
+    losses = all_losses(np.array(2.0), quantiles, np.array(2.5), LEVELS, 0)
+    assert {name for name, loss in losses.items() if np.isnan(loss)} == lost
+
+
+def test_an_interval_covers_its_own_ends():
+    assert coverage(np.array(1.0), np.array(2.0), np.array([0.9, 1.0, 2.0, 2.1])).tolist() == [0, 1, 1, 0]
+
+
+def test_a_move_of_exactly_the_deadband_has_no_direction_on_either_side():
+    edge, clear = np.array([0.25, -0.25]), np.array([0.5, 0.5])
+    assert np.isnan([direction_loss(edge, clear, 0.25), direction_loss(clear, edge, 0.25)]).all()
+    assert direction_loss(edge, clear, np.nextafter(0.25, 0)).tolist() == [0, 1]

@@ -1,0 +1,51 @@
+"""When a test is blocked."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from ledger.scoring.paired import PairedTests
+
+from support.histories import TERMS
+
+# Nine blocks of 4 and a part, in batches of 8.
+ORIGINS, LENGTH = 38, 4
+
+
+def compare(*paired_at, **terms):
+    """The counts and p-value of each horizon and then of `primary`, given where each horizon has pairs."""
+    losses = np.full((ORIGINS, len(paired_at)), np.nan)
+    for column, places in enumerate(paired_at):
+        losses[places, column] = np.array(places) + 1
+    tests = PairedTests(np.ones((ORIGINS, 1), bool), replace(TERMS, block_length=LENGTH, **terms), 10)
+    table = tests.compare(losses, np.zeros_like(losses), with_primary=True)
+    return {name: rows[:, 0].tolist() for name, rows in table.items()}
+
+
+def ran(table):
+    return (~np.isnan(table["p_value"])).tolist()
+
+
+@pytest.mark.parametrize(
+    ("enough", "too_few", "minimum_pairs", "minimum_blocks"),
+    [
+        pytest.param([0, 1, 8], [0, 8], 3, 1, id="pairs"),
+        pytest.param([0, 4, 8], [0, 3, 8], 1, 3, id="blocks"),
+        pytest.param([0, 35], [0, 36], 1, 2, id="complete blocks"),
+        pytest.param([7, 8], [0, 7], 1, 1, id="batches"),
+    ],
+)
+def test_a_test_runs_at_each_minimum_and_not_below_it(enough, too_few, minimum_pairs, minimum_blocks):
+    table = compare(enough, too_few, minimum_pairs=minimum_pairs, minimum_blocks=minimum_blocks)
+    assert ran(table) == [True, False, False]
+
+
+def test_primary_weighs_horizons_alike_and_keeps_its_numbers_when_blocked():
+    table = compare([0, 4, 8, 16], [19], minimum_pairs=2)
+    assert (table["difference"], ran(table)) == ([8, 20, 14], [True, False, False])
+    assert [table[count][-1] for count in ("pairs", "blocks", "batches")] == [1, 1, 1]
+
+
+def test_a_test_that_no_replicate_reaches_is_blocked():
+    table = compare([0, 36], list(range(ORIGINS)), minimum_pairs=1, minimum_blocks=1, replicates=1, seed=2)
+    assert ran(table) == [False, True, False]

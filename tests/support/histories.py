@@ -1,0 +1,144 @@
+"""Small studies built in memory, so that a test can reach the scorer with any terms and no ledger."""
+
+import math
+import random
+from dataclasses import dataclass, replace
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+from ledger.scoring.market import Market
+from msgspec import to_builtins
+
+from ledger.history import History
+from ledger.kinds.forecasts import ABSTAINED, FAILED, ROW_FIELDS, VALUED
+from ledger.kinds.plans import Plan, Rules
+from ledger.kinds.studies import Design, Study
+from ledger.kinds.terms import CHAMPION, METHOD, PERSISTENCE, SEASONAL_NAIVE, STRONGEST_SIMPLE, Terms
+from ledger.rows.columns import Rows, column_of, pack
+from ledger.scoring import score
+from ledger.times import HOUR, moment_at
+from ledger.tlog.checkpoint import Checkpoint
+from ledger.tlog.note import VerifierKey
+from support.desk import HORIZONS, START
+
+FIRST = START + 760  # history enough for a horizon of 40 hours
+DIGEST = "0" * 64
+LOG = VerifierKey("log", bytes.fromhex("58" + "66" * 31))  # the curve's base point
+TERMS = Terms(
+    sha256=DIGEST,
+    version="1",
+    instrument="BTC/USD",
+    horizons=HORIZONS,
+    quantiles=(0.1, 0.5, 0.9),
+    comparators=(CHAMPION, PERSISTENCE, SEASONAL_NAIVE, STRONGEST_SIMPLE),
+    pool=("ar1", "drift_24h", "drift_7d", "ema_return_24h"),
+    minimum_pairs=4,
+    minimum_blocks=2,
+    effect_floor=0.03,
+    block_length=6,
+    replicates=40,
+    alpha=0.05,
+    seed=1,
+)
+
+
+class Row(NamedTuple):
+    origin: int
+    horizon: int
+    price: float | None = None
+    quantiles: tuple = (None, None, None)
+    declared: str | None = None
+    input_hour: int | None = None
+    selection_hour: int | None = None
+    vintage: str | None = None
+    reason: str | None = None
+
+
+def plan_of(origins=60, champion="old", candidates=("new",), **rules):
+    times = (moment_at(hour * HOUR) for hour in (START, FIRST, FIRST + origins - 1))
+    return Plan("trial", DIGEST, "backtest", "btcusd", *times, champion, candidates, rules=Rules(**rules))
+
+
+def moody_closes(last_hour, seed=0):
+    """A walk whose drift and volatility jump, so that a short study meets every stratum."""
+    rng, price, closes = random.Random(seed), 40_000.0, {}
+    for hour in range(START - 10, last_hour + 1):
+        if not closes or hour % 20 == 0:
+            spread = rng.choice([0.002, 0.004, 0.01])
+            drift = spread * rng.choice([-0.6, 0, 0, 0.6])
+        price *= math.exp(rng.gauss(drift, spread))
+        closes[hour] = round(price, 2)
+    return closes
+
+
+@dataclass(frozen=True)
+class Scenario:
+    plan: Plan
+    terms: Terms
+    closes: dict
+    commits: dict  # each model's commits, oldest first; a commit is a list of rows in key order
+
+    @classmethod
+    def of(cls, plan, walk=0, **terms):
+        """With the prices that the seed `walk` gives, and no forecasts yet."""
+        terms = replace(TERMS, **terms)
+        closes = moody_closes(plan.last_target(terms), walk)
+        return cls(plan, terms, closes, {model: [] for model in plan.models})
+
+    @property
+    def design(self):
+        through = moment_at(max(self.closes) * HOUR)
+        return Design(Study(self.plan, METHOD, DIGEST, (), through, DIGEST), DIGEST, self.terms)
+
+    @property
+    def market(self):
+        return Market.of(self.closes, self.design)
+
+    def forecasts(self, skill, noise=0.001, seed=0):
+        """A row for each key, which knows the share `skill` of the move to come."""
+        rng, rows = random.Random(seed), []
+        for t, h in product(self.plan.origins, self.terms.horizons):
+            base = self.closes.get(t, 40_000.0)
+            move = max(-1, min(1, math.log(self.closes.get(t + h, base)) - math.log(base)))
+            price = base * math.exp(skill * move + rng.gauss(0, noise * math.sqrt(h)))
+            rows.append(Row(t, h, price, tuple(price * math.exp(z * h**0.5) for z in (-0.006, 0.001, 0.007))))
+        return rows
+
+    def committing(self, **rows):
+        return replace(self, commits=self.commits | {model: [each] for model, each in rows.items()})
+
+    def without(self, *hours):
+        return replace(self, closes={hour: x for hour, x in self.closes.items() if hour not in hours})
+
+    def with_another_future(self, offset, factor):
+        """Every close after the origin at `offset` is `factor` times as high."""
+        later = {hour: x * factor for hour, x in self.closes.items() if hour > FIRST + offset}
+        return replace(self, closes=self.closes | later)
+
+    def report(self):
+        """The product's report, as plain data."""
+        design = self.design
+        attempts = {
+            model: [pack(model, _columns(rows, design), design) for rows in commits]
+            for model, commits in self.commits.items()
+        }
+        return to_builtins(
+            score(History(LOG, Checkpoint(1, bytes(32), b""), design, self.closes, attempts, []))
+        )
+
+
+def _columns(rows, design):
+    marks = {None: VALUED, "failed": FAILED, "abstained": ABSTAINED}
+    stated = {field: [None] * len(rows) for field in ROW_FIELDS} | {
+        "input_available_at": [row.input_hour and row.input_hour * HOUR for row in rows],
+        "selection_data_through": [row.selection_hour and row.selection_hour * HOUR for row in rows],
+        "reason": [row.reason for row in rows],
+        "vintage_id": [row.vintage for row in rows],
+    }
+    return Rows(
+        np.array([design.first_key(row.origin) + design.terms.horizons.index(row.horizon) for row in rows]),
+        np.array([marks[row.declared] for row in rows], np.uint8),
+        np.array([(row.price, *row.quantiles) for row in rows], float),
+        {field: column_of(field, items) for field, items in stated.items()},
+    )
