@@ -6,6 +6,7 @@ from scipy.special import stdtr, stdtrit
 from ledger.rows.columns import Floats
 
 _INTERVAL_TAIL = 0.025
+_LARGEST_T = 1e100  # keeps the bounds finite under an absurdly small alpha
 
 
 def infer(
@@ -22,7 +23,7 @@ def infer(
     p_percentile = np.minimum(1, 2 * smaller_side / kept)
     se = np.sqrt(batches / (batches - 1) * (errors**2).sum(axis=0))
     t = np.divide(np.abs(difference), se, out=np.where(difference == 0, 0.0, np.inf), where=se > 0)
-    margin = -stdtrit(batches - 1, tail) * se
+    margin = np.fmin(np.abs(stdtrit(batches - 1, tail)), _LARGEST_T) * se
 
     def quantile(level: float) -> Floats:
         position = (kept - 1) * level

@@ -32,8 +32,8 @@ def summaries(
     def count(which: Column) -> Column:
         return np.asarray(members @ which.astype(float), int)
 
-    def mean(values: Floats) -> Floats:
-        defined = ~np.isnan(values)
+    def mean(values: Floats, like: Floats | None = None) -> Floats:
+        defined = ~np.isnan(values if like is None else like)
         return np.asarray(members @ np.where(defined, values, 0) / count(defined))
 
     error = predictions.returns - outcomes
@@ -58,7 +58,7 @@ def summaries(
             "coverage_minus_nominal": covered - float(nominal_coverage(terms.quantiles)),
             "width": width,
             "width_times_100": 100 * width,
-            "width_percent": mean(100 * (np.exp(high) - np.exp(low))),
+            "width_percent": mean(100 * (np.exp(high) - np.exp(low)), like=high - low),
         }
     cells = {name: column.tolist() for name, column in columns.items()}
     for column, horizon in enumerate(terms.horizons):

@@ -1,12 +1,13 @@
 """The entry that freezes a protocol."""
 
 import json
+from contextlib import suppress
 from functools import cache, cached_property
 from hashlib import sha256
 from typing import TYPE_CHECKING, Any
 
 from ledger.documents import parse_document
-from ledger.errors import RefusedError
+from ledger.errors import RefusedError, VerificationError
 from ledger.kinds.base import Body, Filing
 from ledger.kinds.state import Register, State
 from ledger.kinds.terms import Terms
@@ -41,7 +42,12 @@ class Protocol(Body, frozen=True, dict=True):
 
     @cached_property
     def terms(self) -> Terms:
-        return Terms.of(json.loads(self.document))
+        document: dict[str, Any] = {}
+        with suppress(RefusedError):
+            document = parse_document(self.document.encode())
+        if document.get(DIGEST_FIELD) != protocol_digest(document):
+            raise VerificationError("table state: a protocol does not match its digest")
+        return Terms.of(document)
 
     def admit(self, state: State, filing: Filing) -> None:
         if Protocol.of(parse_document(self.document.encode())) != self:

@@ -3,8 +3,10 @@
 import os
 import sqlite3
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
+from shutil import copyfile
+from tempfile import TemporaryDirectory
 
 from ledger.errors import LedgerError, RefusedError, UnavailableError, VerificationError
 from ledger.kinds.admission import MAX_BODY_BYTES
@@ -42,13 +44,13 @@ def write_ahead_log(path: Path) -> Path:
     return Path(f"{path.resolve()}-wal")
 
 
-def connect(path: Path, options: str = "mode=rw", first: str = "") -> sqlite3.Connection:
+def connect(path: Path, options: str = "mode=rw") -> sqlite3.Connection:
     uri = f"{path.resolve().as_uri()}?{options}"
     connection = sqlite3.connect(uri, uri=True, isolation_level=None, timeout=LOCK_WAIT_SECONDS)
     try:
         connection.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, MAX_BODY_BYTES + (1 << 20))
         connection.executescript(
-            f"{first} PRAGMA trusted_schema = OFF; PRAGMA fullfsync = ON; PRAGMA synchronous = FULL;"
+            "PRAGMA trusted_schema = OFF; PRAGMA fullfsync = ON; PRAGMA synchronous = FULL;"
         )
     except BaseException:
         connection.close()
@@ -56,10 +58,10 @@ def connect(path: Path, options: str = "mode=rw", first: str = "") -> sqlite3.Co
     return connection
 
 
-def open_ledger(path: Path, options: str = "mode=rw", first: str = "") -> sqlite3.Connection:
+def open_ledger(path: Path, options: str = "mode=rw") -> sqlite3.Connection:
     if not path.is_file():
         raise RefusedError(f"there is no ledger at {path}; make one with `ledger init`, or pass --ledger")
-    connection = connect(path, options, first)
+    connection = connect(path, options)
     connection.text_factory = bytes
     try:
         layout.check_version(connection)
@@ -78,35 +80,36 @@ def reading(path: Path) -> Iterator[sqlite3.Connection]:
         yield connection
 
 
+def may_write(path: Path) -> bool:
+    """SQLite keeps its locks in files beside the ledger. Made by a mere reader, they shut the owner out."""
+    return os.access(path, os.W_OK) and os.access(path.resolve().parent, os.W_OK)
+
+
 @contextmanager
 def _connected_to_read(path: Path) -> Iterator[sqlite3.Connection]:
-    # SQLite's locks live in files beside the ledger. A reader who cannot write the ledger must not make
-    # them: they would be the reader's own, and would shut the owner out.
-    wal = write_ahead_log(path)
-    has_pending = _fingerprint(wal)[0] > 0
-    may_add_files = os.access(wal.parent, os.W_OK)
-    may_write = may_add_files and os.access(path, os.W_OK)
-    locked = None
-    if has_pending and may_add_files:
-        locked = open_ledger(path, "mode=rw" if may_write else "mode=ro")
-    elif may_write or wal.exists():
-        with suppress(sqlite3.OperationalError):  # a full disk, or read-only media
-            locked = open_ledger(path, "mode=rw" if may_write else "mode=ro")
-    if locked:
-        with closing(locked):
-            yield locked
-        return
+    wal, locked = write_ahead_log(path), None
+    if may_write(path) or (wal.exists() and Path(f"{path.resolve()}-shm").exists()):
+        with suppress(sqlite3.OperationalError):  # a full disk has no room for the locks
+            locked = open_ledger(path, "mode=rw" if may_write(path) else "mode=ro")
     before = _fingerprint(path), _fingerprint(wal)
-    lockless = (
-        ("mode=ro&vfs=unix-none", "PRAGMA locking_mode = EXCLUSIVE;") if has_pending else ("immutable=1",)
-    )
     try:
-        with closing(open_ledger(path, *lockless)) as connection:
-            yield connection
+        with ExitStack() as stack:
+            yield stack.enter_context(closing(locked or _open_without_locks(path, stack)))
     except (VerificationError, sqlite3.Error) as error:
-        if (_fingerprint(path), _fingerprint(wal)) != before:
+        if not locked and (_fingerprint(path), _fingerprint(wal)) != before:
             raise UnavailableError(f"{path} was written while it was being read; try again") from error
         raise
+
+
+def _open_without_locks(path: Path, cleanup: ExitStack) -> sqlite3.Connection:
+    wal = write_ahead_log(path)
+    if not _fingerprint(wal)[0] or not path.is_file():
+        return open_ledger(path, "immutable=1")
+    # An immutable connection would not see the entries that wait in the write-ahead log.
+    copy = Path(cleanup.enter_context(TemporaryDirectory())) / path.name
+    copyfile(path, copy)
+    copyfile(wal, write_ahead_log(copy))
+    return open_ledger(copy)
 
 
 def _fingerprint(path: Path) -> tuple[int, int]:

@@ -1,7 +1,6 @@
 """The tables of a ledger file."""
 
 import sqlite3
-from typing import Any
 
 from ledger.errors import RefusedError, VerificationError
 from ledger.tlog.leaf import FORMAT
@@ -9,11 +8,12 @@ from ledger.wording import quoted
 
 APPLICATION_ID = int.from_bytes(b"LDGR")
 # `hashes` stands before `body`, so that a proof never reads past a large body. First columns are keys.
-TABLES: dict[str, dict[str, Any]] = {
-    "entries": {"position": int, "hashes": bytes, "leaf": str, "body": str},
-    "checkpoint": {"id": int, "note": str},
-    "state": {"key": str, "value": bytes},
+TABLES: dict[str, dict[str, str]] = {
+    "entries": {"position": "INTEGER", "hashes": "BLOB", "leaf": "TEXT", "body": "TEXT"},
+    "checkpoint": {"id": "INTEGER", "note": "TEXT"},
+    "state": {"key": "TEXT", "value": "BLOB"},
 }
+_STATISTICS = ("sqlite_stat1", "sqlite_stat4")  # what ANALYZE leaves
 # These stop accidents, not cheats. INSERT OR REPLACE would slip past the first two.
 _GUARDED = {
     "no_update": "BEFORE UPDATE ON entries",
@@ -31,7 +31,7 @@ def create_tables(connection: sqlite3.Connection) -> None:
 
     database = sqlite_utils.Database(connection, execute_plugins=False)
     for name, columns in TABLES.items():
-        database.create_table(name, columns, pk=next(iter(columns)), not_null=set(columns))
+        database.create_table(name, dict(columns), pk=next(iter(columns)), not_null=set(columns))
     for trigger in TRIGGERS.values():
         database.execute(trigger)
     database.execute(f"PRAGMA application_id = {APPLICATION_ID}")
@@ -55,20 +55,18 @@ def check_tables(connection: sqlite3.Connection) -> None:
     """Require the format's own tables. A view in the place of one could run without end."""
     for table, columns in TABLES.items():
         found = connection.execute(
-            "SELECT c.name, c.pk, c.hidden FROM sqlite_master t, pragma_table_xinfo(t.name) c "
+            "SELECT c.name, upper(c.type), c.pk, c.hidden FROM sqlite_master t, pragma_table_xinfo(t.name) c "
             "WHERE t.name = ? AND t.type = 'table' AND t.rootpage > 0 ORDER BY c.cid",
             [table],
         ).fetchall()
-        if found != [(name.encode(), place == 0, 0) for place, name in enumerate(columns)]:
+        declared = enumerate(columns.items())
+        if found != [(name.encode(), sort.encode(), place == 0, 0) for place, (name, sort) in declared]:
             raise VerificationError(f"table {table}: it is missing, or has other columns than the format's")
 
 
 def check_nothing_added(connection: sqlite3.Connection) -> None:
     """Refuse tables that no entry vouches for, and triggers that could swallow a write."""
-    objects = (
-        "SELECT type, name, sql FROM sqlite_master WHERE type != 'index' AND name NOT GLOB 'sqlite_stat*'"
-    )
-    for row in connection.execute(objects):
-        sort, name, sql = (bytes(text or b"").decode(errors="replace") for text in row)
-        if not (name in TABLES if sort == "table" else TRIGGERS.get(name) == sql):
+    for row in connection.execute("SELECT type, name, sql FROM sqlite_master WHERE type != 'index'"):
+        sort, name, sql = (text.decode(errors="replace") if isinstance(text, bytes) else "" for text in row)
+        if not (name in (*TABLES, *_STATISTICS) if sort == "table" else TRIGGERS.get(name) == sql):
             raise VerificationError(f"{sort} {quoted(name)}: it is not part of the format")

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from hashlib import sha256
 from pathlib import Path
 
-from ledger.errors import VerificationError
+from ledger.errors import UnavailableError, VerificationError
 from ledger.files import created
 from ledger.keys import PrivateKey, public_key
 from ledger.kinds.admission import admit
@@ -15,7 +15,7 @@ from ledger.kinds.base import Body
 from ledger.kinds.members import Genesis
 from ledger.kinds.state import State
 from ledger.storage import layout
-from ledger.storage.connections import connect, explained, open_ledger
+from ledger.storage.connections import connect, explained, may_write, open_ledger
 from ledger.storage.snapshot import Snapshot
 from ledger.tlog import canonical
 from ledger.tlog.checkpoint import Checkpoint
@@ -101,6 +101,8 @@ class Writer:
     def __init__(self, path: Path, find_log_key: Callable[[VerifierKey], PrivateKey]) -> None:
         self._path, self._find_log_key = path, find_log_key
         self._known: tuple[Tip, State] | None = None
+        if path.is_file() and not may_write(path):
+            raise UnavailableError(f"there is no write access to {path} or its folder")
         with explained(path):
             self._connection = open_ledger(path)
 

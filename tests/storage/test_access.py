@@ -156,3 +156,10 @@ def test_no_private_key_enters_the_ledger(trial):
         secret = key.private_bytes_raw()
         for spelling in (secret, secret.hex().encode(), b64encode(secret)[:40], pem.splitlines()[1]):
             assert spelling not in stored
+
+
+def test_a_write_to_a_read_only_file_does_not_lock_its_owner_out(sample, finish, unprivileged):
+    sample.path.chmod(0o444)
+    finish("model", "register", "x", code=3, prefix=unprivileged)
+    sample.path.chmod(0o644)
+    assert "model x" in finish("model", "register", "x", prefix=unprivileged)

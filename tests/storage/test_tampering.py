@@ -262,3 +262,36 @@ def test_a_flipped_bit_is_caught_or_changes_nothing(sample):
     places += [page + chance.randrange(16) for page in range(4096, len(data), 4096)]
     codes = {flip_and_check(sample, data, place, chance.randrange(8), expected, commands) for place in places}
     assert codes >= {0, 1}
+
+
+@pytest.mark.parametrize(
+    "sql",
+    [
+        "TRIGGER sqlite_stat9 BEFORE INSERT ON entries BEGIN SELECT RAISE(IGNORE); END",
+        "TABLE sqlite_status (x)",
+    ],
+)
+def test_nothing_hides_under_a_name_like_those_of_sqlites_statistics(sample, sql):
+    edit(sample, f"PRAGMA writable_schema = ON; CREATE {sql}")
+    assert "not part of the format" in fault(sample)
+    sample.run(*WRITE, code=1)
+
+
+@pytest.mark.parametrize("text", ["estimands", '{\\"design', "[2,4,8,16]"])
+def test_a_damaged_protocol_in_the_state_is_never_acted_on(sample, text):
+    edit(
+        sample,
+        "UPDATE state SET value = CAST(replace(value, ?, '1') AS BLOB) WHERE key GLOB 'protocol/*'",
+        text,
+    )
+    sample.run("show", LAST, code=1)
+    sample.commit([forecast(5)], code=1)
+
+
+@pytest.mark.parametrize("sort", ["REAL", "TEXT"])
+def test_positions_of_another_type_are_damage(sample, sort):
+    columns = f"position {sort} PRIMARY KEY, hashes BLOB, leaf TEXT, body TEXT"
+    rebuild = f"CREATE TABLE entries ({columns}); INSERT INTO entries SELECT * FROM old; DROP TABLE old"
+    edit(sample, f"ALTER TABLE entries RENAME TO old; {rebuild}")
+    assert fault(sample).startswith("table entries")
+    sample.run("log", code=1)
