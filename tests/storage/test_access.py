@@ -92,8 +92,7 @@ def test_verify_sees_every_entry_with_a_read_only(sample, finish, unprivileged, 
     with read_only(sample, what):
         verified = json.loads(finish("verify", "--json", prefix=unprivileged))
     assert verified["size"] == len(SAMPLE) + bool(leftovers)
-    if (what, leftovers) != ("file", "-wal"):  # there SQLite still makes a -shm file
-        assert names(sample) == before
+    assert names(sample) == before
     assert sample.json("verify") == verified
 
 
