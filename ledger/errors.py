@@ -1,6 +1,6 @@
 """The three ways in which an operation fails."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
 
@@ -10,6 +10,10 @@ class LedgerError(Exception):
 
 class VerificationError(LedgerError):
     """The log, or a proof about it, is not what it claims to be."""
+
+    def __init__(self, message: str, evidence: Mapping[str, bytes] | None = None) -> None:
+        super().__init__(message)
+        self.evidence = evidence or {}  # signed notes that show the fault, by title
 
 
 class RefusedError(LedgerError):

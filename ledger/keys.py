@@ -1,7 +1,9 @@
-"""Private keys, kept outside the ledger in files that only their owner can read."""
+"""Private keys, kept outside the ledger in OpenSSH files that only their owner can read."""
 
 import os
+from collections.abc import Callable, Iterator
 from contextlib import suppress
+from itertools import count, takewhile
 from pathlib import Path
 
 from cryptography.exceptions import UnsupportedAlgorithm
@@ -22,64 +24,105 @@ def public_key(key: PrivateKey) -> bytes:
 
 
 class Keyring:
-    """A folder of members' keys, found by name, and of log keys, found by their public half."""
+    """A folder of keys. `unlock` gives the passphrase of a file, and `lock_with` is that of new files."""
 
-    def __init__(self, home: Path) -> None:
-        self.home = home
+    def __init__(self, home: Path, unlock: Callable[[Path], str] = lambda path: "", lock_with: str = "") -> None:
+        self.home, self._unlock, self._lock_with = home, unlock, lock_with
+        self._loaded: dict[Path, PrivateKey] = {}
 
-    def member_path(self, name: str) -> Path:
+    def member_path(self, name: str, generation: int = 1) -> Path:
         check_name(name, "key")
-        return self.home / "keys" / f"{name}.pem"
+        return self.home / "keys" / (f"{name}~{generation}.key" if generation > 1 else f"{name}.key")
 
     def log_path(self, key: bytes) -> Path:
-        return self.home / "logs" / f"{key.hex()}.pem"
+        return self.home / "logs" / f"{key.hex()}.key"
+
+    @property
+    def sealing_path(self) -> Path:
+        return self.home / "sealing.key"
 
     def new_member_key(self, name: str) -> PrivateKey:
-        key, path = PrivateKey.generate(), self.member_path(name)
-        try:
-            self._save(key, path)
-        except FileExistsError as error:
-            raise RefusedError(
-                f"{path} already holds a key, and is never replaced; choose another name"
-            ) from error
-        return key
-
-    def member_key(self, name: str, *, create: bool = False) -> PrivateKey:
+        """Make a key. The sealing secret comes with it, so that one backup made now holds both."""
         path = self.member_path(name)
-        if create and not path.exists():
-            with suppress(FileExistsError):  # another process made it first
-                self._save(PrivateKey.generate(), path)
-        return _load(path, f"there is no key at {path}; check --key and LEDGER_HOME, or run `ledger key new`")
+        if path.exists():
+            raise RefusedError(f"{path} already holds a key, and is never replaced; choose another name")
+        self.provide(self.sealing_path)
+        return self.load(self.provide(path))
 
-    def save_log_key(self, key: PrivateKey) -> None:
-        self._save(key, self.log_path(public_key(key)))
+    def member_keys(self, name: str) -> Iterator[PrivateKey]:
+        """A name's keys, newest first. Rotation keeps the old ones, which other ledgers may still know."""
+        paths = self._generations(name)
+        if not paths:
+            raise RefusedError(
+                f"there is no key at {self.member_path(name)}; check --key and LEDGER_HOME, or run `ledger key new`"
+            )
+        return map(self.load, reversed(paths))
+
+    def next_member_key(self, name: str) -> PrivateKey:
+        return self.load(self.provide(self.member_path(name, len(self._generations(name)) + 1)))
 
     def log_key(self, log: VerifierKey) -> PrivateKey:
         path = self.log_path(log.key)
-        key = _load(
-            path, f"writing to {log.name} needs its log key, which is not at {path}; check LEDGER_HOME"
-        )
-        if public_key(key) != log.key:
+        if not path.is_file():
+            raise RefusedError(f"writing to {log.name} needs its log key, which is not at {path}; check LEDGER_HOME")
+        if public_key(key := self.load(path)) != log.key:
             raise RefusedError(f"{path} holds another key than the log key of {log.name}")
         return key
 
-    def _save(self, key: PrivateKey, path: Path) -> None:
-        for folder in (self.home, path.parent):
-            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        encoding, form = serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8
+    def sealing_secret(self) -> bytes:
+        """It belongs to the folder and to no signing key, so it outlives every rotation and recovery."""
+        if not self.sealing_path.is_file():
+            raise RefusedError(f"the sealing secret is not at {self.sealing_path}; restore it from your backup")
+        return self.load(self.sealing_path).private_bytes_raw()
+
+    def provide(self, path: Path) -> Path:
+        """Make a key at `path`, unless there is one."""
+        if not path.exists():
+            with suppress(FileExistsError):  # another process was quicker
+                self.save(PrivateKey.generate(), path)
+        return path
+
+    def make_folder(self, folder: Path) -> None:
+        for each in (self.home, folder):
+            each.mkdir(mode=0o700, parents=True, exist_ok=True)
+
+    def save(self, key: PrivateKey, path: Path) -> None:
+        self.make_folder(path.parent)
+        lock: serialization.KeySerializationEncryption = serialization.NoEncryption()
+        if self._lock_with:
+            lock = serialization.BestAvailableEncryption(os.fsencode(self._lock_with))
         with created(path, 0o600) as draft:
-            draft.write_bytes(key.private_bytes(encoding, form, serialization.NoEncryption()))
+            draft.write_bytes(key.private_bytes(serialization.Encoding.PEM, serialization.PrivateFormat.OpenSSH, lock))
+        self._loaded[path] = key
 
+    def load(self, path: Path) -> PrivateKey:
+        if path not in self._loaded:
+            if os.name == "posix" and path.stat().st_mode & 0o077:
+                raise RefusedError(f"other users have access to the private key; run `chmod 600 {path}`")
+            self._loaded[path] = self._parse(path)
+        return self._loaded[path]
 
-def _load(path: Path, if_absent: str) -> PrivateKey:
-    if not path.is_file():
-        raise RefusedError(if_absent)
-    if os.name == "posix" and path.stat().st_mode & 0o077:
-        raise RefusedError(f"other users have access to the private key; run `chmod 600 {path}`")
-    try:
-        key = serialization.load_pem_private_key(path.read_bytes(), password=None)
-    except (ValueError, TypeError, UnsupportedAlgorithm):
-        key = None
-    if not isinstance(key, PrivateKey):
-        raise RefusedError(f"{path} is not an unencrypted Ed25519 private key in PEM form")
-    return key
+    def _parse(self, path: Path) -> PrivateKey:
+        data = path.read_bytes()
+        try:
+            key = serialization.load_ssh_private_key(data, None)
+        except TypeError:
+            return self._decrypt(data, path)
+        except (ValueError, UnsupportedAlgorithm):
+            key = None
+        if not isinstance(key, PrivateKey):
+            raise RefusedError(f"{path} is not an Ed25519 private key in OpenSSH's format")
+        return key
+
+    def _decrypt(self, data: bytes, path: Path) -> PrivateKey:
+        """The last passphrase is tried before another is asked for. New keys get it too, so rotation keeps it."""
+        for ask in (lambda path: self._lock_with, self._unlock):
+            with suppress(ValueError, TypeError, UnsupportedAlgorithm):
+                key = serialization.load_ssh_private_key(data, os.fsencode(passphrase := ask(path)))
+                if isinstance(key, PrivateKey):
+                    self._lock_with = self._lock_with or passphrase
+                    return key
+        raise RefusedError(f"{path} needs its passphrase; type it, or give it in LEDGER_PASSPHRASE")
+
+    def _generations(self, name: str) -> list[Path]:
+        return list(takewhile(Path.is_file, (self.member_path(name, generation) for generation in count(1))))

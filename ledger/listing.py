@@ -6,13 +6,14 @@ from dataclasses import dataclass
 from msgspec import Struct
 
 from ledger.documents import parse_document
-from ledger.errors import RefusedError
 from ledger.kinds.base import Entry
 from ledger.kinds.forecasts import Forecasts
 from ledger.kinds.members import member_name
 from ledger.kinds.outcomes import Outcomes, close_records
 from ledger.kinds.protocols import Protocol
+from ledger.kinds.reveals import revealed
 from ledger.kinds.studies import Design
+from ledger.sealing import Seal
 from ledger.storage.snapshot import Snapshot, blaming
 from ledger.times import show_instant
 from ledger.tlog.leaf import Leaf
@@ -41,8 +42,6 @@ def list_entries(snapshot: Snapshot, kind: str | None = None, last: int | None =
 
 
 def describe_entry(snapshot: Snapshot, position: int) -> Description:
-    if position >= snapshot.checkpoint.size:
-        raise RefusedError(f"there is no entry {position}; the last is {snapshot.checkpoint.size - 1}")
     leaf_hash, entry = snapshot.proven_leaf_hash(position), snapshot.entry(position)
     heading, body = _heading(snapshot, position, entry), entry.body
     with blaming(f"entry {position}"):
@@ -52,11 +51,10 @@ def describe_entry(snapshot: Snapshot, position: int) -> Description:
 
 
 def _heading(snapshot: Snapshot, position: int, entry: Entry) -> Heading:
-    author = member_name(snapshot.state, entry.leaf.author) or "(unknown)"
+    is_the_log = entry.leaf.author == snapshot.log.key
+    author = "(the log)" if is_the_log else member_name(snapshot.state, entry.leaf.author) or "(unknown)"
     with blaming(f"entry {position}"):
-        return Heading(
-            position, show_instant(entry.leaf.time), author, entry.leaf.kind, entry.body.describe()
-        )
+        return Heading(position, show_instant(entry.leaf.time), author, entry.leaf.kind, entry.body.describe())
 
 
 def _rows(snapshot: Snapshot, entry: Entry) -> Iterator[Mapping[str, object]] | None:
@@ -72,4 +70,10 @@ def _rows(snapshot: Snapshot, entry: Entry) -> Iterator[Mapping[str, object]] | 
     design = Design.of(snapshot.state, body.study)
     for attempts in body.attempts:
         attempts.check_shape(design)
-    return (row for each in body.attempts for row in records(each.model, unpack([each], design), design))
+    keys = {each.model: reveal[1] for each in body.attempts if (reveal := revealed(snapshot.state, design, each.model))}
+    plain = [Seal(snapshot.log, design, each.model).open(each, keys.get(each.model)) for each in body.attempts]
+    return (
+        row
+        for each, opened in plain
+        for row in records(each.model, unpack([each], design), design, entry.leaf.time, opened)
+    )

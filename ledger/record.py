@@ -1,31 +1,42 @@
 """A ledger file, with the keys that write to it. The command line is a thin layer on this."""
 
-import secrets
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Self
 
 from ledger import times
-from ledger.drafts.draft import Draft, Drafter
-from ledger.errors import LedgerError, RefusedError
+from ledger.anchoring.peers import Need, Peers
+from ledger.drafts.draft import Draft, Drafter, Signing
+from ledger.errors import RefusedError, VerificationError
 from ledger.keys import DEFAULT_KEY, Keyring, PrivateKey, public_key
 from ledger.kinds.admission import rehearse
-from ledger.kinds.base import ANYONE, Body, Role, check_name
-from ledger.kinds.members import Genesis, authorise
-from ledger.storage.connections import reading, write_ahead_log
+from ledger.kinds.anchors import Anchor
+from ledger.kinds.base import ANYONE, Body, Role
+from ledger.kinds.forecasts import Forecasts
+from ledger.kinds.members import authorise, is_in_force
+from ledger.kinds.state import State
+from ledger.kinds.studies import Design, Study
+from ledger.storage.connections import reading
 from ledger.storage.snapshot import Snapshot
-from ledger.storage.writer import Submission, Writer, found
-from ledger.tlog import canonical
+from ledger.storage.writer import Submission, Tip, Writer
 from ledger.tlog.note import VerifierKey
+from ledger.tlog.policy import Quorum
+from ledger.trust.held import check_held
+from ledger.trust.memory import Memory
+from ledger.trust.receipts import make_receipt
 
-DEFAULT_FOUNDER = "founder"
+_RESTORED = (
+    "Writing here would fork the log, so nothing was written. Find the newest copy of the ledger, with its -wal "
+    "file, and write to that. If it is lost for good, start a new ledger; or run `ledger forget --signed` to go on "
+    "here, and every witness and reader who saw the lost entries will refuse this one"
+)
 
 
 @dataclass(frozen=True)
-class Receipt:
+class Landed:
     """The durable entry that holds a write."""
 
     index: int
@@ -33,26 +44,28 @@ class Receipt:
     body: Body
     repeated: bool
     notes: tuple[str, ...] = ()
+    attention: tuple[str, ...] = ()
+
+    @classmethod
+    def at(cls, snapshot: Snapshot, index: int, *, repeated: bool = True) -> "Landed":
+        return cls(index, snapshot.proven_leaf_hash(index), snapshot.entry(index).body, repeated)
 
 
 class Ledger:
-    def __init__(
-        self, path: Path, keyring: Keyring, key_name: str = DEFAULT_KEY, clock: Callable[[], int] = times.now
-    ) -> None:
-        self.path, self.keyring, self.key_name, self.clock = path, keyring, key_name, clock
+    def __init__(self, path: Path, keyring: Keyring, key_name: str = DEFAULT_KEY) -> None:
+        self.path, self.keyring, self.key_name = path, keyring, key_name
+        self.seen = Memory(keyring.home / "seen.db")
+        self.signed = Memory(keyring.home / "signed.db", hasty=True)
         self._writer: Writer | None = None
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *error: object) -> None:
-        if self._writer:
-            self._writer.close()
-            self._writer = None
-
-    @cached_property
-    def key(self) -> PrivateKey:
-        return self.keyring.member_key(self.key_name)
+        for resource in (self._writer, self.signed, self.seen):
+            if resource:
+                resource.close()
+        self._writer = None
 
     @contextmanager
     def snapshot(self) -> Iterator[Snapshot]:
@@ -60,63 +73,101 @@ class Ledger:
         with reading(self.path) as connection:
             yield Snapshot(connection)
 
-    def create(self, origin: str | None = None, founder: str | None = None) -> Receipt:
-        """Found the ledger, making its log key and, if need be, the founder's key."""
-        if self.path.exists():
-            return self._founding_receipt(origin, founder, repeated=True)
-        if write_ahead_log(self.path).exists():
-            raise RefusedError(
-                f"{write_ahead_log(self.path)} is left from another ledger; move it away first"
-            )
-        if not self.path.parent.is_dir():
-            raise RefusedError(f"there is no folder {self.path.parent}")
-        log_key = PrivateKey.generate()
-        log = VerifierKey(origin or f"prospective-ledger/{secrets.token_hex(8)}", public_key(log_key))
-        genesis = Genesis(log.name, log.key, founder or DEFAULT_FOUNDER)
-        check_name(genesis.founder, "member")
-        canonical.decode(canonical.encode(genesis), Genesis)
-        founder_key = self.keyring.member_key(self.key_name, create=True)
-        self.keyring.save_log_key(log_key)
-        try:
-            found(self.path, genesis, founder_key, log_key, self.clock())
-        except FileExistsError:  # another process was quicker
-            self.keyring.log_path(log.key).unlink()
-            return self._founding_receipt(origin, founder, repeated=True)
-        return self._founding_receipt(origin, founder, repeated=False)
+    @cached_property
+    def log(self) -> VerifierKey:
+        with self.snapshot() as snapshot:
+            snapshot.proven_leaf_hash(0)
+            return snapshot.log
 
-    def write(self, role: Role, drafter: Drafter) -> Receipt:
-        """Sign and append whatever is new in a request. It is durable when this returns."""
-        self._writer = self._writer or Writer(self.path, self.keyring.log_key)
-        with self._writer.transaction() as (snapshot, tip):
-            content, notes = drafter(snapshot, authorise(snapshot.state, public_key(self.key), role))
+    @cached_property
+    def key(self) -> PrivateKey:
+        """The generation of the chosen key that this ledger accepts, or else the newest."""
+        with self.snapshot() as snapshot:
+            keys = self.keyring.member_keys(self.key_name)
+            accepted = next((key for key in keys if is_in_force(snapshot.state, public_key(key))), None)
+        return accepted or next(self.keyring.member_keys(self.key_name))
+
+    @property
+    def peers_path(self) -> Path:
+        return self.keyring.log_path(self.log.key).with_suffix(".json")
+
+    @cached_property
+    def peers(self) -> Peers:
+        return Peers.load(self.peers_path)
+
+    def write(self, role: Role | None, drafter: Drafter) -> Landed:
+        """Sign and append whatever is new in a request, durably, and then have it cosigned."""
+        self.keyring.log_key(self.log)  # any passphrase is asked for before the lock is taken
+        key, peers = self.key, self.peers
+        with self._transaction() as (snapshot, tip):
+            signing = Signing(authorise(snapshot.state, public_key(key), role), max(times.now(), tip.chain.time))
+            content, notes, attention = drafter(snapshot, signing)
             if isinstance(content, int):
-                return _receipt_for(snapshot, content, repeated=True)
-            leaf = tip.append(snapshot, Submission.sign(content, tip.log, self.key), self.clock())
-            return Receipt(leaf.index, tip.chain.last_hash, content, False, notes)
+                landed = Landed.at(snapshot, content)
+            else:
+                leaf = tip.append(snapshot, Submission.sign(content, tip.log, key), signing.time)
+                landed = Landed(leaf.index, tip.chain.last_hash, content, False, notes, attention)
+            need = peers.need(study_quorum(snapshot.state, landed.body))
+        if not need:
+            return landed
+        notes, attention = self.anchor(landed.index, need, need)
+        return replace(landed, notes=landed.notes + notes, attention=landed.attention + attention)
+
+    def need_of(self, snapshot: Snapshot, position: int) -> Need:
+        return self.peers.need(study_quorum(snapshot.state, snapshot.entry(position).body))
+
+    def receipt(self, landed: Landed) -> bytes:
+        """The same bytes however often a write is repeated, until it gains a cosignature that it lacked."""
+        with self.snapshot() as snapshot:
+            quorum = self.peers.need(study_quorum(snapshot.state, landed.body)).quorum
+            return make_receipt(snapshot, landed.index, quorum, self.keyring.log_key(self.log))
+
+    def check_writable(self) -> None:
+        """Raise what any write would raise before it reads its request."""
+        self.keyring.log_key(self.log)
+        with self._transaction():
+            pass
 
     def rehearse(self, drafter: Drafter) -> Draft:
-        """Put a request to its rule, with no key and no effect."""
+        """Put a request to its rule, with no signing key and no effect."""
         with self.snapshot() as snapshot:
-            draft = drafter(snapshot, ANYONE)
+            draft = drafter(snapshot, Signing(ANYONE, now := times.now()))
             if isinstance(draft.content, Body):
-                rehearse(snapshot.state, draft.content, snapshot.size(), self.clock())
+                rehearse(snapshot.state, draft.content, snapshot.size(), now, snapshot)
             return draft
 
-    def _founding_receipt(self, origin: str | None, founder: str | None, *, repeated: bool) -> Receipt:
-        taken = f"{self.path} already exists, and is never overwritten; pass another path with --ledger"
-        try:
-            with self.snapshot() as snapshot:
-                receipt, author = _receipt_for(snapshot, 0, repeated=repeated), snapshot.leaf(0).author
-            is_ours = author == public_key(self.key)
-        except LedgerError as error:
-            raise RefusedError(taken) from error
-        made = receipt.body
-        if not (is_ours and isinstance(made, Genesis) and origin in (None, made.origin)):
-            raise RefusedError(taken)
-        if founder not in (None, made.founder):
-            raise RefusedError(taken)
-        return receipt
+    def anchor(self, position: int, wanted: Need, needed: Need) -> tuple[tuple[str, ...], tuple[str, ...]]:
+        """Try for what is `wanted`. Returns notes, and what needs attention short of the `needed`."""
+        from ledger.anchoring.catch_up import CatchUp  # an HTTP client is slow to import
+
+        catch_up = CatchUp(
+            self.snapshot, self._append_anchor, self.peers, self.peers_path.with_suffix(".lock"), position
+        )
+        catch_up.run(wanted)
+        catch_up.report(needed)
+        return tuple(catch_up.notes), tuple(catch_up.attention)
+
+    def _append_anchor(self, at_position: Callable[[int], Anchor]) -> Anchor:
+        with self._transaction() as (snapshot, tip):
+            anchor = at_position(tip.chain.size)
+            tip.append(snapshot, Submission.sign(anchor, tip.log, tip.log_key), times.now())
+        return anchor
+
+    @contextmanager
+    def _transaction(self) -> Iterator[tuple[Snapshot, Tip]]:
+        self._writer = self._writer or Writer(self.path, self.keyring.log_key)
+        with self._writer.transaction() as (snapshot, tip):
+            if (last := self.signed.recall(tip.log.text)) and last.note != tip.checkpoint.note:
+                try:
+                    check_held(snapshot, last.note, "the last checkpoint signed here", _RESTORED)
+                except VerificationError as error:
+                    raise RefusedError(str(error)) from error
+            yield snapshot, tip
+        self.signed.remember(tip.log.text, tip.log, tip.checkpoint)
 
 
-def _receipt_for(snapshot: Snapshot, index: int, *, repeated: bool) -> Receipt:
-    return Receipt(index, snapshot.proven_leaf_hash(index), snapshot.entry(index).body, repeated)
+def study_quorum(state: State, body: Body) -> Quorum:
+    """The witnesses on whom an entry's timeliness rests, if it registers a study or forecasts in one."""
+    if isinstance(body, Forecasts):
+        body = Design.of(state, body.study).study
+    return body.plan.witness_quorum if isinstance(body, Study) else Quorum()

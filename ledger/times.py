@@ -5,7 +5,9 @@ from datetime import UTC, datetime, timedelta
 
 from ledger.errors import RefusedError
 
-HOUR = 3_600_000_000
+SECOND = 1_000_000
+MINUTE = 60 * SECOND
+HOUR = 60 * MINUTE
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 END_OF_TIME = (datetime(2200, 1, 1, tzinfo=UTC) - EPOCH) // timedelta(microseconds=1)
 
@@ -38,3 +40,8 @@ def show_instant(instant: int) -> str:
 
 def show_hour(hour: int) -> str:
     return show_instant(hour * HOUR)
+
+
+def show_duration(microseconds: int) -> str:
+    """Rounded up to the second, such as 0:01:30."""
+    return str(timedelta(seconds=-(-int(microseconds) // SECOND)))

@@ -12,7 +12,7 @@ from ledger.kinds.base import Entry
 from ledger.kinds.state import State
 from ledger.progress import Progress, unwatched
 from ledger.storage import layout
-from ledger.storage.snapshot import Snapshot, blaming
+from ledger.storage.snapshot import Snapshot
 from ledger.tlog import merkle
 from ledger.tlog.checkpoint import Checkpoint
 from ledger.tlog.leaf import Chain, Leaf
@@ -30,15 +30,10 @@ class Verified:
     checkpoint: Checkpoint
     kinds: Counter[str]
     state: State
-    held: Checkpoint | None
 
 
 def verify(
-    snapshot: Snapshot,
-    *,
-    held_note: bytes | None = None,
-    observe: Callable[[Entry], None] = lambda entry: None,
-    progress: Progress = unwatched,
+    snapshot: Snapshot, *, observe: Callable[[Entry], None] = lambda entry: None, progress: Progress = unwatched
 ) -> Verified:
     """Raise VerificationError at the first fault. What `observe` saw counts only if this returns."""
     state, frontier, kinds = State(), merkle.Frontier(), Counter[str]()
@@ -60,8 +55,7 @@ def verify(
     _check_checkpoint(snapshot.checkpoint, frontier)
     _check_state(snapshot, state)
     layout.check_nothing_added(snapshot.connection)
-    held = None if held_note is None else _check_held(snapshot, held_note)
-    return Verified(snapshot.log, snapshot.checkpoint, kinds, state, held)
+    return Verified(snapshot.log, snapshot.checkpoint, kinds, state)
 
 
 def _replay(snapshot: Snapshot, state: State, frontier: merkle.Frontier) -> Iterator[Entry]:
@@ -76,8 +70,8 @@ def _replay(snapshot: Snapshot, state: State, frontier: merkle.Frontier) -> Iter
             leaf = chain.extend(stored_leaf)
             if frontier.append(chain.last_hash) != hashes:
                 raise RefusedError("its leaf does not match the tree hashes stored with it")
-            body = admit(state, leaf, stored_body)
-        except RefusedError as error:
+            body = admit(state, leaf, stored_body, snapshot)
+        except (RefusedError, VerificationError) as error:
             raise VerificationError(f"entry {expected}: {error}") from error
         yield Entry(leaf, body)
 
@@ -97,9 +91,7 @@ def _check_signatures(leaves: Sequence[Leaf], log: VerifierKey) -> None:
 
 def _check_checkpoint(checkpoint: Checkpoint, frontier: merkle.Frontier) -> None:
     if checkpoint.size > frontier.size:
-        raise VerificationError(
-            f"entry {frontier.size}: it is missing; the checkpoint counts {checkpoint.size}"
-        )
+        raise VerificationError(f"entry {frontier.size}: it is missing; the checkpoint counts {checkpoint.size}")
     if checkpoint.size < frontier.size:
         raise VerificationError(f"entry {checkpoint.size}: the log's checkpoint does not cover it")
     if checkpoint.root != frontier.root():
@@ -117,18 +109,3 @@ def _check_state(snapshot: Snapshot, state: State) -> None:
     # Writers find these rows through an index, which the scan above did not use.
     if snapshot.connection.execute("PRAGMA integrity_check(state)").fetchone() != (b"ok",):
         raise VerificationError("table state: its index is damaged")
-
-
-def _check_held(snapshot: Snapshot, note: bytes) -> Checkpoint:
-    current = snapshot.checkpoint
-    with blaming("your checkpoint is not one of this ledger"):
-        held = Checkpoint.open(note, snapshot.log)
-    if held.size > current.size:
-        raise VerificationError(
-            f"entry {current.size}: it is missing; your checkpoint counts {held.size}, "
-            "so this file is an older copy or has lost its tail"
-        )
-    with blaming("the history was rewritten since your checkpoint"):
-        proof = merkle.prove_consistency(snapshot.hash_at, held.size, current.size)
-        merkle.check_consistency(proof, held.size, held.root, current.size, current.root)
-    return held

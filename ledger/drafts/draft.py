@@ -7,10 +7,15 @@ from ledger.kinds.base import Body
 from ledger.storage.snapshot import Snapshot
 
 
+class Signing(NamedTuple):
+    member: str
+    time: int  # that the entry will have
+
+
 class Draft(NamedTuple):
     content: Body | int  # what is new, or else the newest entry that already holds part of the request
     notes: tuple[str, ...] = ()
+    attention: tuple[str, ...] = ()  # it will be recorded, but someone should act
 
 
-# Given the ledger and the name of the member who will sign.
-Drafter = Callable[[Snapshot, str], Draft]
+Drafter = Callable[[Snapshot, Signing], Draft]

@@ -2,18 +2,21 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from hashlib import sha256
 
 import numpy as np
 
-from ledger.drafts.draft import Draft
+from ledger.drafts.draft import Draft, Signing
 from ledger.kinds.base import ANYONE
-from ledger.kinds.forecasts import FAILED, ROW_FIELDS, Forecasts, attempts_strip, check_entrant
+from ledger.kinds.forecasts import FAILED, ROW_FIELDS, VALUED, Forecasts, attempts_strip, check_entrant, check_seal
 from ledger.kinds.models import MODELS
 from ledger.kinds.state import State
 from ledger.kinds.studies import Design
 from ledger.rows.columns import Ints, Rows, column_of, pack, unpack
-from ledger.rows.faults import first_faults
+from ledger.rows.faults import LATE, first_faults, lateness
+from ledger.sealing import Seal
 from ledger.storage.snapshot import Snapshot
+from ledger.times import show_duration
 from ledger.wording import counted
 
 Provenance = Mapping[str, int | str | None]
@@ -31,33 +34,44 @@ def with_provenance(state: State, design: Design, model: str, rows: Rows, option
     return replace(rows, stated=stated)
 
 
-def draft_forecasts(design: Design, by_model: Mapping[str, Rows], snapshot: Snapshot, signer: str) -> Draft:
-    attempts, notes, newest_holder = [], [], 0
+def draft_forecasts(
+    design: Design, by_model: Mapping[str, Rows], secret: bytes | None, snapshot: Snapshot, signing: Signing
+) -> Draft:
+    """`secret` is the sealing secret, which only values in a sealed study need."""
+    attempts, notes, attention, newest_holder = [], [], [], 0
     for model, rows in sorted(by_model.items()):
-        check_entrant(snapshot.state, design, model, signer)
-        holders = _holders(snapshot, design, model, rows)
+        check_entrant(snapshot.state, design, model, signing.member)
+        seal = Seal(snapshot.log, design, model) if design.plan.sealed else None
+        key = seal.key(secret) if seal and secret else None
+        if key:
+            # Before any comparison, so that a guess at a sealed value is never confirmed.
+            check_seal(snapshot.state, design, model, sha256(key).hexdigest())
+        holders = _holders(snapshot, design, model, rows, key)
         newest_holder = max(newest_holder, int(holders.max()))
         new = rows.take(holders == 0) if holders.any() else rows
         if 0 < len(new) < len(rows):
             notes.append(f"{model}: left out {counted(len(rows) - len(new), 'row')} already committed.")
         if new:
-            attempts.append(pack(model, new, design))
-            notes += _fault_notes(model, new, design)
+            packed = pack(model, new, design)
+            attempts.append(seal.close(packed, key) if seal and key else packed)
+            notes += _fault_notes(model, new, design, signing.time)
+            attention += _late_notes(model, new, design, signing.time)
     if not attempts:
         return Draft(newest_holder)
-    return Draft(Forecasts(design.plan.name, design.study_sha256, tuple(attempts)), tuple(notes))
+    return Draft(Forecasts(design.plan.name, design.study_sha256, tuple(attempts)), tuple(notes), tuple(attention))
 
 
-def _holders(snapshot: Snapshot, design: Design, model: str, rows: Rows) -> Ints:
+def _holders(snapshot: Snapshot, design: Design, model: str, rows: Rows, key: bytes | None) -> Ints:
     """For each row, the entry that already holds it, or 0."""
     holders = np.zeros(len(rows), np.int64)
     strip = attempts_strip(snapshot.state, design, model)
     start, count = int(rows.keys[0]), int(rows.keys[-1] - rows.keys[0]) + 1
     if not np.frombuffer(strip.read(start, count), np.uint8)[rows.keys - start].any():
         return holders
+    seal = Seal(snapshot.log, design, model)
     bodies = {position: snapshot.entry(position).body for position in strip.writers(start, count)}
     packed = {
-        position: attempts
+        position: seal.open(attempts, key)[0]
         for position, body in bodies.items()
         if isinstance(body, Forecasts)
         for attempts in body.attempts
@@ -74,11 +88,21 @@ def _holders(snapshot: Snapshot, design: Design, model: str, rows: Rows) -> Ints
     return holders
 
 
-def _fault_notes(model: str, rows: Rows, design: Design) -> list[str]:
-    faults, first = first_faults(rows, design)
+def _fault_notes(model: str, rows: Rows, design: Design, time: int) -> list[str]:
+    faults, first = first_faults(rows, design, time)
     counts = np.bincount(first[first >= 0], minlength=len(faults)).tolist()
     return [
         f"{model}: {counted(count, 'row')} will count as {fault.status}: {fault.reason}."
         for fault, count in zip(faults, counts, strict=True)
-        if count
+        if count and fault != LATE
+    ]
+
+
+def _late_notes(model: str, rows: Rows, design: Design, time: int) -> list[str]:
+    late = lateness(rows, design, time)[rows.marks == VALUED]
+    if not late.any():
+        return []
+    return [
+        f"{model}: {counted(int((late > 0).sum()), 'forecast')} missed the deadline, by up to "
+        f"{show_duration(late.max())}. A late forecast is kept as ineligible, and replaces no declared failure."
     ]

@@ -1,6 +1,6 @@
 """The draft of the closes that a series does not have yet."""
 
-from ledger.drafts.draft import Draft
+from ledger.drafts.draft import Draft, Signing
 from ledger.errors import VerificationError
 from ledger.kinds.base import check_name
 from ledger.kinds.outcomes import SERIES, Closes, Outcomes, Series
@@ -9,9 +9,9 @@ from ledger.times import show_hour
 from ledger.wording import counted
 
 
-def draft_outcomes(name: str, closes: Closes, snapshot: Snapshot, signer: str) -> Draft:
+def draft_outcomes(name: str, closes: Closes, snapshot: Snapshot, signing: Signing) -> Draft:
     check_name(name, "series")
-    SERIES.check_owner(snapshot.state, name, signer)
+    SERIES.check_owner(snapshot.state, name, signing.member)
     series, first, last = Series(snapshot.state, name), min(closes), max(closes)
     standing = series.standing(first, last)
     new = {

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable
 
-from ledger.drafts.draft import Draft
+from ledger.confirmation import design_shortfalls
+from ledger.drafts.draft import Draft, Signing
 from ledger.kinds.base import Role
 from ledger.kinds.members import MEMBERS, Member
 from ledger.kinds.models import MODELS, Model
@@ -12,26 +13,31 @@ from ledger.kinds.studies import STUDIES, Study
 from ledger.storage.snapshot import Snapshot
 
 
-def draft_member(name: str, key: bytes, roles: Iterable[Role], snapshot: Snapshot, signer: str) -> Draft:
+def draft_member(name: str, key: bytes, roles: Iterable[Role], snapshot: Snapshot, signing: Signing) -> Draft:
     known = MEMBERS.get(snapshot.state, name)
     member = Member(name, key, tuple(sorted({*roles, *(known.body.roles if known else ())})))
     return Draft(known.entry if known and known.body == member else member)
 
 
-def draft_protocol(protocol: Protocol, snapshot: Snapshot, signer: str) -> Draft:
+def draft_protocol(protocol: Protocol, snapshot: Snapshot, signing: Signing) -> Draft:
     known = PROTOCOLS.get(snapshot.state, protocol.terms.sha256)
     return Draft(known.entry if known else protocol)
 
 
-def draft_model(model: Model, snapshot: Snapshot, signer: str) -> Draft:
+def draft_model(model: Model, snapshot: Snapshot, signing: Signing) -> Draft:
     known = MODELS.get(snapshot.state, model.name)
-    return Draft(known.entry if known and (known.owner, known.body) == (signer, model) else model)
+    return Draft(known.entry if known and (known.owner, known.body) == (signing.member, model) else model)
 
 
-def draft_study(plan: Plan, snapshot: Snapshot, signer: str) -> Draft:
+def draft_study(plan: Plan, usual_witnesses: tuple[str, ...], snapshot: Snapshot, signing: Signing) -> Draft:
     state = snapshot.state
-    plan = plan.completed(PROTOCOLS.require(state, plan.protocol_sha256).body.terms)
-    known = STUDIES.get(state, plan.name)
-    return Draft(
-        known.entry if known and (known.owner, known.body.plan) == (signer, plan) else Study.of(plan, state)
-    )
+    terms, known = PROTOCOLS.require(state, plan.protocol_sha256).body.terms, STUDIES.get(state, plan.name)
+    # The witnesses in use may have changed since, and the request is still the same one.
+    if known and (known.owner, known.body.plan) == (
+        signing.member,
+        plan.completed(terms, known.body.plan.witnesses or ()),
+    ):
+        return Draft(known.entry)
+    study = Study.of(plan.completed(terms, usual_witnesses), state)
+    shortfalls = list(design_shortfalls(study.plan, terms)) if plan.is_live else []
+    return Draft(study, ("Its evidence can only be exploratory.", *shortfalls) if shortfalls else ())

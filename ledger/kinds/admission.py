@@ -1,12 +1,15 @@
 """The one door into the log. Appending and verifying both come through it."""
 
 from ledger.errors import RefusedError
-from ledger.kinds.base import ANYONE, Body, Filing
+from ledger.kinds.anchors import Anchor
+from ledger.kinds.base import ANYONE, Body, Filing, Tree
 from ledger.kinds.forecasts import Forecasts
+from ledger.kinds.key_changes import KeyChange
 from ledger.kinds.members import Genesis, Member, authorise
 from ledger.kinds.models import Model
 from ledger.kinds.outcomes import Outcomes
 from ledger.kinds.protocols import Protocol
+from ledger.kinds.reveals import Reveal
 from ledger.kinds.state import State
 from ledger.kinds.studies import Study
 from ledger.tlog import canonical
@@ -14,7 +17,18 @@ from ledger.tlog.leaf import Leaf
 from ledger.wording import quoted
 
 MAX_BODY_BYTES = 256 << 20
-_SHAPES: tuple[type[Body], ...] = (Genesis, Member, Protocol, Model, Outcomes, Study, Forecasts)
+_SHAPES: tuple[type[Body], ...] = (
+    Genesis,
+    Member,
+    KeyChange,
+    Protocol,
+    Model,
+    Outcomes,
+    Study,
+    Forecasts,
+    Reveal,
+    Anchor,
+)
 KINDS = {shape.kind: shape for shape in _SHAPES}
 
 
@@ -27,15 +41,18 @@ def parse_body(leaf: Leaf, unverified: bytes) -> Body:
     return canonical.decode(unverified, KINDS[leaf.kind])
 
 
-def admit(state: State, leaf: Leaf, unverified: bytes) -> Body:
+def admit(state: State, leaf: Leaf, unverified: bytes, tree: Tree) -> Body:
     """Apply the rule of an entry's kind. The caller checks the leaf's chain and signature."""
     body = parse_body(leaf, unverified)
-    member = body.founder if isinstance(body, Genesis) else authorise(state, leaf.author, body.role)
-    body.admit(state, Filing(leaf.index, leaf.time, leaf.author, member, unverified))
+    if isinstance(body, Genesis):
+        member = body.founder
+    else:
+        member = ANYONE if isinstance(body, Anchor) else authorise(state, leaf.author, body.role)
+    body.admit(state, Filing(leaf.index, leaf.time, leaf.author, member, unverified, tree))
     return body
 
 
-def rehearse(state: State, body: Body, position: int, time: int) -> None:
+def rehearse(state: State, body: Body, position: int, time: int, tree: Tree) -> None:
     """Apply a rule as if the right member had signed."""
     encoded = canonical.encode(body)
-    canonical.decode(encoded, type(body)).admit(state, Filing(position, time, b"", ANYONE, encoded))
+    canonical.decode(encoded, type(body)).admit(state, Filing(position, time, b"", ANYONE, encoded, tree))

@@ -1,13 +1,14 @@
 """What every kind of entry has in common."""
 
 import re
-from typing import TYPE_CHECKING, Annotated, ClassVar, Literal, NamedTuple, get_args
+from typing import TYPE_CHECKING, Annotated, ClassVar, Literal, NamedTuple, Protocol, get_args
 
 from msgspec import Meta
 
 from ledger.errors import RefusedError
 from ledger.tlog.canonical import Canonical
 from ledger.tlog.leaf import Leaf
+from ledger.tlog.note import VerifierKey
 from ledger.wording import quoted
 
 if TYPE_CHECKING:
@@ -16,11 +17,20 @@ if TYPE_CHECKING:
 Role = Literal["admin", "oracle", "referee", "team"]
 ROLES: tuple[Role, ...] = get_args(Role)
 
-ANYONE = ""  # stands for the signer in a dry run, and is no member's name
+ANYONE = ""  # is no member's name, and stands for the signer in a dry run
 _NAME = "[A-Za-z0-9][A-Za-z0-9._-]{0,63}"
 MAX_TEXT = 1000
 Name = Annotated[str, Meta(extra_json_schema={"pattern": f"^{_NAME}$"})]
 Text = Annotated[str, Meta(min_length=1, max_length=MAX_TEXT)]
+
+
+class Tree(Protocol):
+    """The log so far, as the few rules that speak of checkpoints see it."""
+
+    @property
+    def log(self) -> VerifierKey: ...
+
+    def root_at(self, size: int) -> bytes: ...
 
 
 class Filing(NamedTuple):
@@ -31,11 +41,12 @@ class Filing(NamedTuple):
     author: bytes
     member: str
     stored_body: bytes
+    tree: Tree
 
 
 class Body(Canonical, frozen=True):
     kind: ClassVar[str]
-    role: ClassVar[Role]
+    role: ClassVar[Role | None] = None  # that its author needs
 
     def admit(self, state: "State", filing: Filing) -> None:
         """Record this entry in `state`, or refuse it. After a refusal the state must be thrown away."""

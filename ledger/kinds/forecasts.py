@@ -17,6 +17,7 @@ from ledger.wording import counted, listed, quoted
 
 # One mark for each key: not in this entry, a forecast with values, a declared failure, an abstention.
 SKIPPED, VALUED, FAILED, ABSTAINED = b".vfa"
+SEAL_BYTES = 12 + 16  # a nonce and a tag
 ROW_FIELDS = ("reason", "input_available_at", "selection_data_through", "vintage_id", "vintage_sha256")
 
 # A key's cell has two bits, "tried" and "final". A failure needs the first clear, and anything else the
@@ -37,6 +38,7 @@ class Attempts(Canonical, frozen=True, omit_defaults=True):
     selection_data_through: tuple[Instant | None, ...] = ()
     vintage_id: tuple[Text | None, ...] = ()
     vintage_sha256: tuple[Sha256 | None, ...] = ()
+    key_sha256: Sha256 | None = None  # of the key under which `values` is sealed
 
     @property
     def row_count(self) -> int:
@@ -45,6 +47,10 @@ class Attempts(Canonical, frozen=True, omit_defaults=True):
     def admit(self, state: State, filing: Filing, design: Design) -> None:
         check_entrant(state, design, self.model, filing.member)
         marks, start = self.marks.encode(), self.check_shape(design)
+        if self.key_sha256:
+            check_seal(state, design, self.model, self.key_sha256)
+            if not sealed_under(state, design, self.model):
+                state.put(_seal(design, self.model), self.key_sha256.encode())
         strip = attempts_strip(state, design, self.model)
         held = int.from_bytes(strip.read(start, len(marks)))
         if clashes := held & int.from_bytes(marks.translate(_NEEDS_CLEAR)):
@@ -64,7 +70,10 @@ class Attempts(Canonical, frozen=True, omit_defaults=True):
             raise RefusedError(f"{self.model} has rows outside the study's origins")
         if not rows or marks.translate(None, b".vfa"):
             raise RefusedError("marks must be made of . v f and a, and hold at least one row")
-        if len(self.values) != marks.count(VALUED) * 8 * (1 + len(design.terms.quantiles)):
+        sealed = bool(design.plan.sealed) and VALUED in marks
+        if sealed != bool(self.key_sha256):
+            raise RefusedError("values must be sealed if the study is sealed, and otherwise plain")
+        if len(self.values) != marks.count(VALUED) * 8 * (1 + len(design.terms.quantiles)) + sealed * SEAL_BYTES:
             raise RefusedError("values must hold a price and each quantile for every v in marks")
         for field in ROW_FIELDS:
             if len(getattr(self, field)) not in (0, 1, rows):
@@ -84,8 +93,7 @@ class Forecasts(Body, frozen=True):
 
     def admit(self, state: State, filing: Filing) -> None:
         design = Design.of(state, self.study)
-        if self.study_sha256 != design.study_sha256:
-            raise RefusedError(f"it was signed for another study of the name {self.study}")
+        design.check_digest(self.study_sha256)
         if len({attempts.model for attempts in self.attempts}) < len(self.attempts):
             raise RefusedError("it names a model twice")
         for attempts in self.attempts:
@@ -107,3 +115,21 @@ def check_entrant(state: State, design: Design, model: str, member: str) -> None
 
 def attempts_strip(state: State, design: Design, model: str) -> Strip:
     return Strip(state, f"attempts/{design.plan.name}/{model}", b"\x00")
+
+
+def sealed_under(state: State, design: Design, model: str) -> str | None:
+    """The digest of the one key under which all of a model's forecasts in a study are sealed."""
+    digest = state.get(_seal(design, model))
+    return digest.decode(errors="replace") if digest else None
+
+
+def check_seal(state: State, design: Design, model: str, key_sha256: str) -> None:
+    if sealed_under(state, design, model) not in (None, key_sha256):
+        raise RefusedError(
+            f"the forecasts of {model} were sealed with another secret; restore the file sealing.key to "
+            "LEDGER_HOME from the machine that committed them"
+        )
+
+
+def _seal(design: Design, model: str) -> str:
+    return f"seal/{design.plan.name}/{model}"

@@ -29,7 +29,6 @@ class Member(Body, frozen=True):
 
     def admit(self, state: State, filing: Filing) -> None:
         check_name(self.name, "member")
-        ed25519.check_public_key(self.key)
         if list(self.roles) != sorted(set(self.roles)):
             raise RefusedError("roles must be in alphabetical order, each once")
         if known := MEMBERS.get(state, self.name):
@@ -37,9 +36,8 @@ class Member(Body, frozen=True):
                 raise RefusedError(f"the member {self.name} has another key; choose another name")
             if not set(self.roles) > set(known.body.roles):
                 raise RefusedError(f"the entry must keep every role that {self.name} has, and add one")
-        elif holder := state.get(_holder(self.key)):
-            raise RefusedError(f"that key already belongs to {holder.decode(errors='replace')}")
-        state.put(_holder(self.key), self.name.encode())
+        else:
+            claim_key(state, self.key, self.name)
         MEMBERS.put(state, self.name, filing)
 
     def describe(self) -> str:
@@ -53,7 +51,6 @@ class Genesis(Body, frozen=True, dict=True):
     """Names the ledger and its log key. Its author is the founder, who has every role."""
 
     kind = "genesis"
-    role = "admin"
 
     origin: Annotated[str, Meta(max_length=255)]
     log_key: PublicKey
@@ -79,19 +76,40 @@ def member_name(state: State, key: bytes) -> str | None:
     return None if holder is None or holder == _THE_LOG else holder.decode(errors="replace")
 
 
-def authorise(state: State, key: bytes, role: Role) -> str:
-    """The name of the member who holds `key`, which must carry `role`."""
+def authorise(state: State, key: bytes, role: Role | None) -> str:
+    """The name of the member who holds `key`, which must be in force and carry any `role` that is given."""
     name = member_name(state, key)
     if name is None:
+        raise RefusedError("the signing key is not a member's; an admin can enrol it with `ledger member add`")
+    if retired := retired_by(state, key):
         raise RefusedError(
-            "the signing key is not a member's; an admin can enrol it with `ledger member add`"
+            f"entry {retired} retired this key of {name}; use the key that replaced "
+            "it, or ask an admin for `ledger member recover`"
         )
-    member = MEMBERS.require(state, name).body
-    if role not in member.roles:
-        raise RefusedError(
-            f"{member.name} lacks the {role} role; an admin can give it with `ledger member add`"
-        )
-    return member.name
+    if role and role not in MEMBERS.require(state, name).body.roles:
+        raise RefusedError(f"{name} lacks the {role} role; an admin can give it with `ledger member add`")
+    return name
+
+
+def is_in_force(state: State, key: bytes) -> bool:
+    return member_name(state, key) is not None and not retired_by(state, key)
+
+
+def claim_key(state: State, key: bytes, name: str) -> None:
+    """A key has one holder for ever, so a retired one can never come back."""
+    ed25519.check_public_key(key)
+    if holder := state.get(_holder(key)):
+        raise RefusedError(f"that key already belongs to {holder.decode(errors='replace')}")
+    state.put(_holder(key), name.encode())
+
+
+def retired_by(state: State, key: bytes) -> int:
+    """The entry that retired a key, or 0."""
+    return state.number(retirement(key))
+
+
+def retirement(key: bytes) -> str:
+    return f"retired/{key.hex()}"
 
 
 def _holder(key: bytes) -> str:

@@ -38,10 +38,7 @@ class Outcomes(Body, frozen=True):
         return cls(series, moment_at(first * HOUR), _pack(closes, first, max(closes)))
 
     def by_hour(self) -> Closes:
-        if len(self.closes) % _CLOSE.size or _GAP in (
-            self.closes[: _CLOSE.size],
-            self.closes[-_CLOSE.size :],
-        ):
+        if len(self.closes) % _CLOSE.size or _GAP in (self.closes[: _CLOSE.size], self.closes[-_CLOSE.size :]):
             raise RefusedError("closes must be whole doubles, and must neither start nor end with a gap")
         return _unpack(self.closes, hour_of(self.first_close))
 
@@ -100,9 +97,7 @@ class Series:
 
 def prices_digest(closes: Iterable[tuple[int, float]]) -> str:
     """SHA-256 over each close in time order, as Unix seconds in an int64 and then a double."""
-    return sha256(
-        b"".join(struct.pack("<qd", hour * 3600, close) for hour, close in sorted(closes))
-    ).hexdigest()
+    return sha256(b"".join(struct.pack("<qd", hour * 3600, close) for hour, close in sorted(closes))).hexdigest()
 
 
 def close_records(closes: Closes) -> list[dict[str, object]]:

@@ -10,15 +10,20 @@ from msgspec.structs import replace
 from ledger.errors import RefusedError, located
 from ledger.kinds.base import Name, Text, check_name
 from ledger.kinds.terms import BASELINES, CHAMPION, QUANTILE_WINDOW, WARM_UP_HOURS, Terms
-from ledger.times import HOUR, hour_of, instant_of, moment_at, show_hour
+from ledger.times import HOUR, MINUTE, hour_of, instant_of, moment_at, show_hour
 from ledger.tlog.canonical import Canonical, Sha256
+from ledger.tlog.note import COSIGNER, VerifierKey
+from ledger.tlog.policy import Quorum, majority_of
+from ledger.wording import counted
 
 MAX_HOURS = 500_000
 MAX_CANDIDATES = 100
+MAX_WITNESSES = 32
 MAX_REPLICATES = 1_000_000
 MAX_BLOCK_DRAWS = 250_000_000
 
 Moment = Annotated[datetime, Meta(tz=True)]
+Witnesses = Annotated[tuple[Text, ...], Meta(max_length=MAX_WITNESSES)]
 Share = Annotated[float, Meta(ge=0, le=1)]
 Whole = Annotated[int, Meta(ge=0, le=1_000_000)]
 
@@ -51,9 +56,9 @@ class Plan(Canonical, frozen=True, dict=True):
     candidates: Annotated[tuple[Name, ...], Meta(min_length=1, max_length=MAX_CANDIDATES)]
     cutoff: Moment | None = None
     grace_minutes: Whole = 5
-    sealed: bool = False
-    witnesses: tuple[Text, ...] = ()
-    quorum: Whole = 0
+    sealed: bool | None = None
+    witnesses: Witnesses | None = None
+    quorum: Whole | None = None
     exploratory: bool = False
     rules: Rules = Rules()
 
@@ -70,6 +75,29 @@ class Plan(Canonical, frozen=True, dict=True):
         """Those whose forecasts are committed. A baseline's are derived, even as champion."""
         return self.candidates if self.champion in BASELINES else (self.champion, *self.candidates)
 
+    @cached_property
+    def witness_keys(self) -> tuple[VerifierKey, ...]:
+        with located("witnesses"):
+            return tuple(VerifierKey.parse(key, COSIGNER) for key in self.witnesses or ())
+
+    @property
+    def witness_quorum(self) -> Quorum:
+        return Quorum(self.quorum or 0, self.witness_keys)
+
+    @property
+    def is_live(self) -> bool:
+        return self.phase == "shadow"
+
+    @property
+    def cutoff_instant(self) -> int:
+        assert self.cutoff, "a registered plan has its cutoff"
+        return instant_of(self.cutoff)
+
+    @property
+    def grace(self) -> int:
+        """A forecast's deadline is this many microseconds after its origin."""
+        return self.grace_minutes * MINUTE
+
     @property
     def training_gap(self) -> int:
         return self.rules.purge_hours + self.rules.embargo_hours
@@ -80,20 +108,24 @@ class Plan(Canonical, frozen=True, dict=True):
     def last_target(self, terms: Terms) -> int:
         return self.origins.stop - 1 + max(terms.horizons)
 
-    def completed(self, terms: Terms) -> "Plan":
-        """The plan as it is stored: in UTC, and with its cutoff."""
-        given = {
-            name: getattr(self, name) for name in ("history_from", "first_origin", "last_origin", "cutoff")
-        }
+    def completed(self, terms: Terms, usual_witnesses: tuple[str, ...] = ()) -> "Plan":
+        """The plan as it is stored: in UTC, and with every default."""
+        given = {name: getattr(self, name) for name in ("history_from", "first_origin", "last_origin", "cutoff")}
         plan = replace(self, **{name: moment_at(instant_of(time)) for name, time in given.items() if time})
-        return replace(plan, cutoff=plan.cutoff or moment_at(plan.last_target(terms) * HOUR))
+        witnesses = usual_witnesses * self.is_live if self.witnesses is None else self.witnesses
+        return replace(
+            plan,
+            cutoff=plan.cutoff or moment_at(plan.last_target(terms) * HOUR),
+            sealed=self.is_live if self.sealed is None else self.sealed,
+            witnesses=witnesses,
+            quorum=majority_of(len(witnesses)) if self.quorum is None else self.quorum,
+        )
 
     def check(self, terms: Terms) -> None:
         check_name(self.name, "study")
-        if self.phase != "backtest":
-            raise RefusedError(f"phase: this version runs backtest studies only, not {self.phase}")
-        if self.sealed or self.witnesses or self.quorum:
-            raise RefusedError("a backtest cannot be sealed, and has no witnesses or quorum")
+        if self.phase == "holdout":
+            raise RefusedError("phase: this version runs backtest and shadow studies, not holdout")
+        self._check_proof()
         if len({self.champion, *self.candidates}) <= len(self.candidates):
             raise RefusedError("a model is named twice among the champion and the candidates")
         for name in self.candidates:
@@ -101,6 +133,20 @@ class Plan(Canonical, frozen=True, dict=True):
                 raise RefusedError(f"candidates: {name} is a baseline, which can only be the champion")
         self._check_dates(terms)
         self._check_size(terms)
+
+    def _check_proof(self) -> None:
+        if self.sealed is None or self.witnesses is None or self.quorum is None:
+            raise RefusedError("sealed, witnesses and quorum must be stated")
+        if not self.is_live and (self.sealed or self.witnesses or self.quorum):
+            raise RefusedError("a backtest cannot be sealed, and has no witnesses or quorum")
+        count = len(self.witnesses)
+        if len({witness.key for witness in self.witness_keys}) < count:
+            raise RefusedError("witnesses: two of them have the same public key")
+        if not majority_of(count) <= self.quorum <= count:
+            raise RefusedError(
+                f"quorum: with {counted(count, 'witness', 'witnesses')} it must be from {majority_of(count)} to "
+                f"{count}. With half or fewer, two histories could each find a quorum"
+            )
 
     def _check_dates(self, terms: Terms) -> None:
         if not self.origins:

@@ -34,6 +34,13 @@ class State:
             self._seen[key] = value
         return value
 
+    def number(self, key: str) -> int:
+        """A value in decimal, or 0 where there is none."""
+        value = self.get(key) or b"0"
+        if not value.isdigit() or len(value) > 18:
+            raise VerificationError(f"table state: row {quoted(key)} is damaged")
+        return int(value)
+
     def settle(self) -> dict[str, bytes]:
         """Hand over the changes, which the caller now has to store."""
         changes, self.changes = self.changes, {}
@@ -70,23 +77,18 @@ class Register(Generic[C]):
 
     def replayed(self, state: State) -> list[Record[C]]:
         """Every record of a state that was rebuilt from the first entry."""
-        return [
-            self._parsed(value) for key, value in state.changes.items() if key.startswith(f"{self._noun}/")
-        ]
+        return [self._parsed(value) for key, value in state.changes.items() if key.startswith(f"{self._noun}/")]
 
     def check_owner(self, state: State, name: str, member: str) -> None:
         """Refuse a name that another member has taken."""
         record = self.get(state, name)
         if record and member not in (record.owner, ANYONE):
-            raise RefusedError(
-                f"the {self._noun} {name} belongs to {record.owner}, and this key is {member}'s"
-            )
+            raise RefusedError(f"the {self._noun} {name} belongs to {record.owner}, and this key is {member}'s")
 
     def check_unused(self, state: State, name: str) -> None:
         if record := self.get(state, name):
             raise RefusedError(
-                f"entry {record.entry} already holds the {self._noun} {name}, which cannot change; "
-                "choose another name"
+                f"entry {record.entry} already holds the {self._noun} {name}, which cannot change; choose another name"
             )
 
     def put(self, state: State, name: str, filing: Filing, body: bytes | None = None) -> None:

@@ -13,7 +13,7 @@ from ledger.kinds.plans import Moment, Plan
 from ledger.kinds.protocols import PROTOCOLS
 from ledger.kinds.state import Register, State
 from ledger.kinds.terms import METHOD, Terms
-from ledger.times import HOUR, moment_at, show_hour
+from ledger.times import HOUR, moment_at, show_hour, show_instant
 from ledger.tlog.canonical import Sha256
 from ledger.wording import counted
 
@@ -59,6 +59,10 @@ class Study(Body, frozen=True):
         for field in stated:
             if stated[field] != expected[field]:
                 raise RefusedError(f"its {field} does not follow from its plan and the entries before it")
+        if self.plan.is_live and filing.time >= self.plan.origins.start * HOUR:
+            raise RefusedError(
+                f"a shadow study must be registered before its first origin, and it is now {show_instant(filing.time)}"
+            )
         STUDIES.put(state, self.plan.name, filing)
 
     def describe(self) -> str:
@@ -88,6 +92,10 @@ class Design(NamedTuple):
     @property
     def key_count(self) -> int:
         return len(self.plan.origins) * len(self.terms.horizons)
+
+    def check_digest(self, signed_for: str) -> None:
+        if signed_for != self.study_sha256:
+            raise RefusedError(f"it was signed for another study of the name {self.plan.name}")
 
     def first_key(self, origin: int) -> int:
         return (origin - self.plan.origins.start) * len(self.terms.horizons)

@@ -100,9 +100,7 @@ def _local_times(table: Table, column: str, cells: pa.Array, which: Flags, timez
 
     unzoned = _convert(table, column, cells, which, lambda texts: _integers(texts.cast(pa.timestamp("ns"))))
     if timezone is None:
-        table.refuse_any(
-            which, column, "names no time zone; say which with --timezone, such as --timezone UTC"
-        )
+        table.refuse_any(which, column, "names no time zone; say which with --timezone, such as --timezone UTC")
         return unzoned
     check_timezone(timezone)
     problem = f"came twice or never in {timezone}, as the clocks changed; write the times with their offsets"

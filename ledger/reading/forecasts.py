@@ -1,7 +1,7 @@
 """A table of forecasts, as each model's rows in a study."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -18,13 +18,7 @@ from ledger.times import HOUR, show_hour
 from ledger.wording import counted, listed
 
 _COLUMNS = {"model", "origin_at", "target_at", "horizon_hours", "status", "predicted_price", *ROW_FIELDS}
-_MARKS: Mapping[str, int] = {
-    "": VALUED,
-    "ok": VALUED,
-    "scored": VALUED,
-    "failed": FAILED,
-    "abstained": ABSTAINED,
-}
+_MARKS: Mapping[str, int] = {"": VALUED, "ok": VALUED, "scored": VALUED, "failed": FAILED, "abstained": ABSTAINED}
 
 
 @dataclass(frozen=True)
@@ -33,11 +27,11 @@ class ForecastFile:
     notes: list[str]
 
 
-def read_forecasts(
-    path: Path, design: Design, model: str | None = None, timezone: str | None = None
-) -> ForecastFile:
+def read_forecasts(path: Path, design: Design, model: str | None = None, timezone: str | None = None) -> ForecastFile:
     quantile_columns = [quantile_column(level) for level in design.terms.quantiles]
     table = read_table(path, "origin_at", {*_COLUMNS, *quantile_columns}.__contains__)
+    if design.plan.sealed:
+        table = replace(table, private=["predicted_price", *quantile_columns])
     marks = _marks(table)
     keys, in_window, on_horizon = _keys(table, design, timezone)
     every_row = Rows(keys, marks, _values(table, marks, quantile_columns), _stated(table, marks, timezone))
@@ -69,9 +63,7 @@ def read_forecasts(
 def _rows_of_each_model(table: Table, design: Design, model: str | None) -> dict[str, Flags]:
     if "model" not in table.columns:
         if model is None:
-            raise RefusedError(
-                f"it has no model column; pass --model with one of {listed(design.plan.models)}"
-            )
+            raise RefusedError(f"it has no model column; pass --model with one of {listed(design.plan.models)}")
         return {model: np.ones(len(table), bool)}
     names = cells.labels(table, "model", lambda name: name or model)
     if model is not None:
@@ -113,9 +105,7 @@ def _horizons(table: Table, origins: Ints, timezone: str | None) -> Floats:
 def _marks(table: Table) -> Column:
     def mark(status: str) -> int:
         if status.lower() not in _MARKS:
-            raise ValueError(
-                "is not a status that a team can declare: leave it empty, or write failed or abstained"
-            )
+            raise ValueError("is not a status that a team can declare: leave it empty, or write failed or abstained")
         return _MARKS[status.lower()]
 
     if "status" not in table.columns:

@@ -47,9 +47,7 @@ def read_prices(path: Path, now: int, label: Label | None = None, timezone: str 
     gaps = np.isnan(values) & ~unfinished
     rows = np.flatnonzero(~gaps & ~unfinished)
     closes: Closes = {}
-    for row, hour, close in zip(
-        rows.tolist(), (ends[rows] // HOUR).tolist(), values[rows].tolist(), strict=True
-    ):
+    for row, hour, close in zip(rows.tolist(), (ends[rows] // HOUR).tolist(), values[rows].tolist(), strict=True):
         if closes.setdefault(hour, close) != close:
             conflict = f"conflicts with {closes[hour]}, given earlier for the bar that ends {show_hour(hour)}"
             table.refuse(row, "close", f"{conflict}; keep one")
@@ -66,9 +64,7 @@ def read_prices(path: Path, now: int, label: Label | None = None, timezone: str 
 def _settle_label(column: str, label: Label | None, first: int) -> Label:
     promised = _TIME_COLUMNS[column]
     if promised and label and promised != label:
-        raise RefusedError(
-            f"the column {column} holds each bar's {promised}, which contradicts --label {label}"
-        )
+        raise RefusedError(f"the column {column} holds each bar's {promised}, which contradicts --label {label}")
     if settled := promised or label:
         return settled
     raise RefusedError(

@@ -2,7 +2,7 @@
 
 import csv
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from dataclasses import dataclass
 from functools import reduce
 from pathlib import Path
@@ -28,12 +28,15 @@ class Table:
     columns: dict[str, pa.Array]  # trimmed text, empty where nothing was given
     row_numbers: Ints  # as a spreadsheet shows them
     unread: list[str]
+    private: Container[str] = ()  # columns whose digits no message may quote
 
     def __len__(self) -> int:
         return len(self.row_numbers)
 
     def refuse(self, row: int, column: str, problem: str) -> NoReturn:
         text = self.columns[column][row].as_py()
+        if column in self.private:
+            text = _masked(text)
         raise RefusedError(f"row {self.row_numbers[row]}, {column}: {quoted(text)} {problem}")
 
     def refuse_any(self, faulty: Flags, column: str, problem: str) -> None:
@@ -75,34 +78,24 @@ def read_table(path: Path, required: str, wanted: Callable[[str], object]) -> Ta
     try:
         parsed = arrow_csv.read_csv(
             pa.BufferReader(memoryview(data)[offset:]),
-            arrow_csv.ReadOptions(
-                column_names=[str(place) for place in range(len(names))], use_threads=False
-            ),
+            arrow_csv.ReadOptions(column_names=[str(place) for place in range(len(names))], use_threads=False),
             arrow_csv.ParseOptions(
-                delimiter=delimiter,
-                ignore_empty_lines=False,
-                newlines_in_values=True,
-                invalid_row_handler=on_odd_row,
+                delimiter=delimiter, ignore_empty_lines=False, newlines_in_values=True, invalid_row_handler=on_odd_row
             ),
             arrow_csv.ConvertOptions(
-                include_columns=list(places.values()),
-                column_types=dict.fromkeys(places.values(), pa.string()),
+                include_columns=list(places.values()), column_types=dict.fromkeys(places.values(), pa.string())
             ),
         )
     except pa.ArrowInvalid as error:
         if odd_rows and (row := odd_rows[-1]).text.strip(" \t" + delimiter):
             raise RefusedError(
                 f"row {header_row - 1 + row.number}: it has {row.actual_columns} cells, but the header has "
-                f"{row.expected_columns}: {quoted(row.text)}"
+                f"{row.expected_columns}"
             ) from error
-        raise RefusedError(f"it cannot be read as CSV: {str(error)[:200]}") from error
-    columns = {
-        name: pc.utf8_trim_whitespace(parsed[place]).combine_chunks() for name, place in places.items()
-    }
+        raise RefusedError(f"it cannot be read as CSV: {_masked(str(error)[:200])}") from error
+    columns = {name: pc.utf8_trim_whitespace(parsed[place]).combine_chunks() for name, place in places.items()}
     # The header was parsed as the first row, so that Arrow counts rows from it.
-    numbers = (
-        np.delete(np.arange(len(parsed) + len(odd_rows)), [row.number - 1 for row in odd_rows]) + header_row
-    )
+    numbers = np.delete(np.arange(len(parsed) + len(odd_rows)), [row.number - 1 for row in odd_rows]) + header_row
     keep = reduce(np.logical_or, map(filled, columns.values())) & (numbers > header_row)
     if not keep.any():
         raise RefusedError("it has no rows below its header")
@@ -121,7 +114,7 @@ def _find_header(data: bytes, required: str) -> tuple[int, int, str, list[str]]:
             if required in names and len(names) > 1:
                 return number, offset, delimiter, names
         offset += len(line)
-    start = quoted(lines[0].decode(errors="replace").strip()) if lines else "nothing"
+    start = quoted(_masked(lines[0].decode(errors="replace").strip())) if lines else "nothing"
     raise RefusedError(
         f"found no header row with a column named {required}. The file must be CSV text in UTF-8, "
         f"and it starts with {start}"
@@ -133,3 +126,8 @@ def _check_quotes(data: bytes) -> None:
     if b'"' in data and data.count(b'"') % 2:
         line = next(number for number, text in enumerate(data.splitlines(), 1) if text.count(b'"') % 2)
         raise RefusedError(f"a quotation mark is never closed; look first at line {line}")
+
+
+def _masked(text: str) -> str:
+    """Without its digits, because messages end up in logs and forecasts may be sealed."""
+    return re.sub(r"\d", "#", text)

@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ledger.errors import RefusedError
 from ledger.kinds.forecasts import ROW_FIELDS, SKIPPED, VALUED, Attempts
 from ledger.kinds.studies import Design
-from ledger.times import HOUR, hour_of, moment_at
+from ledger.times import HOUR, hour_of, moment_at, show_hour
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
@@ -52,6 +53,9 @@ class Rows:
     def origins(self, design: Design) -> Ints:
         return design.plan.origins.start + self.keys // len(design.terms.horizons)
 
+    def deadlines(self, design: Design) -> Ints:
+        return self.origins(design) * HOUR + design.plan.grace
+
 
 def column_of(field: str, items: Sequence[int | str | None]) -> Column:
     if field in TIME_FIELDS:
@@ -64,6 +68,16 @@ def _is_stated(column: Column) -> Flags:
     return stated
 
 
+def declared(mark: int, reason: str | None, origin: int, design: Design) -> Rows:
+    """A failure or an abstention at every horizon of one origin."""
+    if origin not in design.plan.origins:
+        raise RefusedError(f"{show_hour(origin)} is not an origin of the study {design.plan.name}")
+    count = len(design.terms.horizons)
+    values = np.full((count, 1 + len(design.terms.quantiles)), np.nan)
+    reasons = {"reason": column_of("reason", [reason] * count)}
+    return Rows(design.first_key(origin) + np.arange(count), np.full(count, mark, np.uint8), values, reasons)
+
+
 def pack(model: str, rows: Rows, design: Design) -> Attempts:
     """Pack rows whose keys ascend."""
     origin, _ = design.origin_and_horizon(int(rows.keys[0]))
@@ -71,7 +85,7 @@ def pack(model: str, rows: Rows, design: Design) -> Attempts:
     marks = np.full(places[-1] + 1, SKIPPED, np.uint8)
     marks[places] = rows.marks
     values = rows.values.compress(rows.marks == VALUED, axis=0).astype("<f8", copy=False)
-    lists = {field: _shortest_list(column) for field, column in rows.stated.items()}
+    lists: dict[str, Any] = {field: _shortest_list(column) for field, column in rows.stated.items()}
     return Attempts(model, moment_at(origin * HOUR), marks.tobytes().decode(), values.tobytes(), **lists)
 
 
@@ -96,9 +110,7 @@ def _shortest_list(column: Column) -> tuple[Any, ...]:
         return ()
     if (column == column[0]).all():
         return tuple(column[:1].tolist())
-    return tuple(
-        (column if stated.all() else np.where(stated, column.astype(object), np.array(None))).tolist()
-    )
+    return tuple((column if stated.all() else np.where(stated, column.astype(object), np.array(None))).tolist())
 
 
 def _expand(field: str, packed: Sequence[Attempts], counts: Ints) -> Column:

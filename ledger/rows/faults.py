@@ -1,4 +1,4 @@
-"""What keeps a committed row from being scored, as far as the row itself can tell."""
+"""What keeps a committed row from being scored."""
 
 from typing import NamedTuple
 
@@ -7,6 +7,7 @@ import numpy as np
 from ledger.kinds.forecasts import ABSTAINED, FAILED
 from ledger.kinds.studies import Design
 from ledger.rows.columns import Ints, Rows
+from ledger.sealing import Opened
 from ledger.times import HOUR
 
 
@@ -15,18 +16,26 @@ class Fault(NamedTuple):
     reason: str
 
 
-def first_faults(rows: Rows, design: Design) -> tuple[list[Fault], Ints]:
+LATE = Fault("ineligible", "logged after the deadline")
+
+
+def lateness(rows: Rows, design: Design, logged_at: Ints | int) -> Ints:
+    """Microseconds past the deadline, or 0. Only a shadow study has deadlines."""
+    if not design.plan.is_live:
+        return np.zeros(len(rows), np.int64)
+    return np.maximum(logged_at - rows.deadlines(design), 0)
+
+
+def first_faults(
+    rows: Rows, design: Design, logged_at: Ints | int, opened: Ints | Opened = Opened.YES
+) -> tuple[list[Fault], Ints]:
     """The faults in order of precedence, and for each row the place of its first, or -1."""
     origins = rows.origins(design) * HOUR
     price, *quantiles = rows.values.T
     other_vintage = rows.states("vintage_id")
     if other_vintage.any():
         other_vintage &= rows.column("vintage_id") != design.plan.series
-    bad_quantile, descending, highest = (
-        np.zeros(len(rows), bool),
-        np.zeros(len(rows), bool),
-        np.zeros(len(rows)),
-    )
+    bad_quantile, descending, highest = (np.zeros(len(rows), bool), np.zeros(len(rows), bool), np.zeros(len(rows)))
     for quantile in quantiles:  # NaN, which is "not given", passes every comparison here
         bad_quantile |= (quantile <= 0) | (quantile == np.inf)
         descending |= quantile < highest
@@ -34,12 +43,14 @@ def first_faults(rows: Rows, design: Design) -> tuple[list[Fault], Ints]:
     found = {
         Fault("failed", "declared by the team"): rows.marks == FAILED,
         Fault("abstained", "declared by the team"): rows.marks == ABSTAINED,
-        Fault("ineligible", "input_available_at is after the origin"): rows.column("input_available_at")
-        > origins,
+        LATE: lateness(rows, design, logged_at) > 0,
+        Fault("ineligible", "input_available_at is after the origin"): rows.column("input_available_at") > origins,
         Fault("ineligible", "selection_data_through is after the origin"): (
             rows.column("selection_data_through") > origins
         ),
         Fault("ineligible", "vintage_id is not the study's series"): other_vintage,
+        Fault("missing", "sealed and not revealed"): np.full(len(rows), opened == Opened.SEALED),
+        Fault("failed", "revealed, but does not open"): np.full(len(rows), opened == Opened.BROKEN),
         Fault("failed", "the price is not finite and positive"): ~(np.isfinite(price) & (price > 0)),
         Fault("failed", "a quantile is not finite and positive"): bad_quantile,
         Fault("failed", "the quantiles descend"): descending,

@@ -49,9 +49,7 @@ def connect(path: Path, options: str = "mode=rw") -> sqlite3.Connection:
     connection = sqlite3.connect(uri, uri=True, isolation_level=None, timeout=LOCK_WAIT_SECONDS)
     try:
         connection.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, MAX_BODY_BYTES + (1 << 20))
-        connection.executescript(
-            "PRAGMA trusted_schema = OFF; PRAGMA fullfsync = ON; PRAGMA synchronous = FULL;"
-        )
+        connection.executescript("PRAGMA trusted_schema = OFF; PRAGMA fullfsync = ON; PRAGMA synchronous = FULL;")
     except BaseException:
         connection.close()
         raise

@@ -18,13 +18,7 @@ from ledger.tlog.note import VerifierKey
 # A value of the wrong type reads as empty, which no check accepts.
 _HASHES, _LEAF, _BODY, _NOTE, _VALUE = (
     f"CASE typeof({column}) WHEN '{sort}' THEN {column} ELSE x'' END"
-    for column, sort in {
-        "hashes": "blob",
-        "leaf": "text",
-        "body": "text",
-        "note": "text",
-        "value": "blob",
-    }.items()
+    for column, sort in {"hashes": "blob", "leaf": "text", "body": "text", "note": "text", "value": "blob"}.items()
 )
 StoredRow = tuple[int, bytes, bytes, bytes]  # position, hashes, leaf, body
 
@@ -36,6 +30,10 @@ def blaming(place: str) -> Iterator[None]:
         yield
     except (RefusedError, VerificationError) as error:
         raise VerificationError(f"{place}: {error}") from error
+
+
+def _marker(kind: str) -> str:
+    return f'"kind":"{kind}"'
 
 
 class Snapshot:
@@ -78,9 +76,7 @@ class Snapshot:
         return last + 1 if isinstance(last, int) else 0
 
     def rows(self) -> Iterator[StoredRow]:
-        return self.connection.execute(
-            f"SELECT position, {_HASHES}, {_LEAF}, {_BODY} FROM entries ORDER BY position"
-        )
+        return self.connection.execute(f"SELECT position, {_HASHES}, {_LEAF}, {_BODY} FROM entries ORDER BY position")
 
     def state_rows(self) -> Iterator[tuple[object, bytes]]:
         return self.connection.execute(
@@ -89,12 +85,40 @@ class Snapshot:
 
     def positions(self, kind: str | None = None, last: int | None = None) -> list[int]:
         """Where the entries of a kind stand, oldest first; only the `last` few if that is given."""
-        pattern = f'"kind":"{kind}"' if kind else ""
+        pattern = _marker(kind) if kind else ""
         query = "SELECT position FROM entries WHERE instr(leaf, ?) ORDER BY position DESC LIMIT ?"
         return [position for (position,) in self.connection.execute(query, [pattern, last or -1])][::-1]
 
     def hash_at(self, level: int, position: int) -> bytes:
         return self._cell(_HASHES, position)[level * merkle.HASH_SIZE :][: merkle.HASH_SIZE]
+
+    def root_at(self, size: int) -> bytes:
+        return merkle.Frontier.read(self.hash_at, 0, size).root()
+
+    def check_extends(self, size: int, root: bytes) -> None:
+        """Raise unless the tree that the checkpoint signs starts with this one."""
+        current = self.checkpoint
+        proof = merkle.prove_consistency(self.hash_at, size, current.size)
+        merkle.check_consistency(proof, size, root, current.size, current.root)
+
+    def following(self, position: int, kind: str) -> Iterator[Entry]:
+        """The entries of a kind after a position, read only as they are asked for."""
+        query = "SELECT position FROM entries WHERE position > ? AND instr(leaf, ?) ORDER BY position LIMIT 1"
+        while row := self.connection.execute(query, [position, _marker(kind)]).fetchone():
+            position = row[0]
+            yield self.entry(position)
+
+    def last_other_than(self, kind: str) -> int:
+        query = "SELECT position FROM entries WHERE NOT instr(leaf, ?) ORDER BY position DESC LIMIT 1"
+        return int((self.connection.execute(query, [_marker(kind)]).fetchone() or [0])[0])
+
+    def names(self, prefix: str) -> list[str]:
+        """The rest of each key of the state that starts with a prefix."""
+        rows = self.connection.execute("SELECT key FROM state WHERE key GLOB ?", [f"{prefix}*"])
+        return sorted(key.decode(errors="replace").removeprefix(prefix) for (key,) in rows)
+
+    def stored(self, position: int) -> tuple[bytes, bytes]:
+        return self._cell(_LEAF, position), self._cell(_BODY, position)
 
     def leaf(self, position: int) -> Leaf:
         stored = self._cell(_LEAF, position)
@@ -109,6 +133,8 @@ class Snapshot:
 
     def proven_leaf_hash(self, position: int) -> bytes:
         """The hash of a leaf, checked to be in the tree that the checkpoint signs."""
+        if position >= max(self.checkpoint.size, self.size()):
+            raise RefusedError(f"there is no entry {position}; the last is {self.checkpoint.size - 1}")
         checkpoint, digest = self.checkpoint, merkle.leaf_hash(self._cell(_LEAF, position))
         with blaming(f"entry {position}"):
             proof = merkle.prove_inclusion(self.hash_at, position, checkpoint.size)

@@ -49,7 +49,7 @@ class Tip:
     log_key: PrivateKey
     chain: Chain = field(default_factory=Chain)
     frontier: Frontier = field(default_factory=Frontier)
-    note: bytes = b""
+    checkpoint: Checkpoint = field(default=Checkpoint(0, b"", b""))
 
     @classmethod
     def read(cls, snapshot: Snapshot, log_key: PrivateKey) -> "Tip":
@@ -61,7 +61,7 @@ class Tip:
         last = checkpoint.size - 1
         chain = Chain(checkpoint.size, snapshot.proven_leaf_hash(last), snapshot.leaf(last).time)
         layout.check_nothing_added(snapshot.connection)
-        return cls(snapshot.log, log_key, chain, frontier, checkpoint.note)
+        return cls(snapshot.log, log_key, chain, frontier, checkpoint)
 
     def append(self, snapshot: Snapshot, submission: Submission, time: int) -> Leaf:
         """Admit a submission and write it in the snapshot's transaction."""
@@ -79,9 +79,9 @@ class Tip:
         )
         leaf = self.chain.extend(stored_leaf)
         leaf.check_signature(self.log)
-        admit(snapshot.state, leaf, submission.body)
+        admit(snapshot.state, leaf, submission.body, snapshot)
         hashes = self.frontier.append(self.chain.last_hash)
-        self.note = Checkpoint.sign(self.chain.size, self.frontier.root(), self.log, self.log_key).note
+        self.checkpoint = Checkpoint.sign(self.chain.size, self.frontier.root(), self.log, self.log_key)
         connection = snapshot.connection
         connection.execute(
             "INSERT INTO entries VALUES (?, ?, CAST(? AS TEXT), CAST(? AS TEXT))",
@@ -91,7 +91,7 @@ class Tip:
             "INSERT INTO state VALUES (?, ?) ON CONFLICT (key) DO UPDATE SET value = excluded.value",
             snapshot.state.settle().items(),
         )
-        connection.execute("REPLACE INTO checkpoint VALUES (0, CAST(? AS TEXT))", [self.note])
+        connection.execute("REPLACE INTO checkpoint VALUES (0, CAST(? AS TEXT))", [self.checkpoint.note])
         return leaf
 
 
@@ -115,7 +115,7 @@ class Writer:
         known, self._known = self._known, None
         with explained(self._path), _transaction(self._connection):
             snapshot = Snapshot(self._connection)
-            if known and known[0].note == snapshot.note():
+            if known and known[0].checkpoint.note == snapshot.note():
                 tip, snapshot.state = known
             else:
                 tip = Tip.read(snapshot, self._find_log_key(snapshot.log))

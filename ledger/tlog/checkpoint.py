@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from ledger.errors import VerificationError
 from ledger.tlog.note import Signer, VerifierKey, open_note, sign_note
 
-_TEXT = re.compile(r"(.+)\n(0|[1-9][0-9]{0,17})\n([A-Za-z0-9+/]{43}=)\n(?:.+\n)*")
+_TEXT = re.compile(r"(.+)\n(0|[1-9][0-9]{0,17})\n([A-Za-z0-9+/]{42}[AEIMQUYcgkosw048]=)\n(?:.+\n)*")
 
 
 @dataclass(frozen=True)
@@ -15,6 +15,11 @@ class Checkpoint:
     size: int
     root: bytes
     note: bytes
+
+    @property
+    def text(self) -> str:
+        """What was signed."""
+        return self.note.decode().rpartition("\n\n")[0] + "\n"
 
     @classmethod
     def sign(cls, size: int, root: bytes, log: VerifierKey, signer: Signer) -> "Checkpoint":

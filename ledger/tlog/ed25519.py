@@ -9,9 +9,7 @@ from ledger.errors import RefusedError
 def check_public_key(key: bytes) -> None:
     """Refuse all but canonical points of prime order. Under a low-order key, anyone can sign anything."""
     if len(key) != 32 or not crypto_core_ed25519_is_valid_point(key):
-        raise RefusedError(
-            "the key is not a safe Ed25519 public key: it is malformed or has a low-order part"
-        )
+        raise RefusedError("the key is not a safe Ed25519 public key: it is malformed or has a low-order part")
 
 
 def is_signed(key: bytes, message: bytes, signature: bytes) -> bool:

@@ -3,7 +3,7 @@
 import re
 from base64 import b64decode, b64encode
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from hashlib import sha256
 from typing import Protocol
 
@@ -12,7 +12,10 @@ from ledger.tlog import ed25519
 
 MAX_NOTE_BYTES = 1 << 20
 MAX_SIGNATURES = 100
-_ED25519 = b"\x01"
+MAX_KEY_NAME = 255
+SIGNER, COSIGNER = b"\x01", b"\x04"
+_PURPOSES = {SIGNER: "a log's or a member's key", COSIGNER: "a witness's cosignature key"}
+_CONTROL = re.compile(rb"[\x00-\x09\x0b-\x1f]")
 # No plus sign, control character or white space. Spelled out, so that no Unicode update changes a rule.
 _KEY_NAME = "[^+\x00-\x20\x7f-\xa0\u1680\u2000-\u200a\u2028\u2029\u202f\u205f\u3000\ud800-\udfff]+"
 _BASE64 = r"(?:[A-Za-z0-9+/]{4})*(?:[A-Za-z0-9+/]{2}==|[A-Za-z0-9+/]{3}=)?"
@@ -23,70 +26,89 @@ class Signer(Protocol):
     def sign(self, data: bytes) -> bytes: ...
 
 
+def check_key_name(name: str) -> None:
+    if not re.fullmatch(_KEY_NAME, name) or len(name) > MAX_KEY_NAME:
+        raise RefusedError(f"a key's name has 1 to {MAX_KEY_NAME} characters, and no spaces, plus signs or controls")
+
+
 @dataclass(frozen=True)
 class VerifierKey:
     """A named Ed25519 public key, written `name+id+key`."""
 
     name: str
     key: bytes
+    purpose: bytes = SIGNER
 
     def __post_init__(self) -> None:
-        if not re.fullmatch(_KEY_NAME, self.name):
-            raise RefusedError(
-                "a key's name cannot be empty, or hold spaces, plus signs or control characters"
-            )
+        check_key_name(self.name)
         ed25519.check_public_key(self.key)
 
-    @classmethod
-    def parse(cls, text: str) -> "VerifierKey":
+    @staticmethod
+    @lru_cache(maxsize=256)
+    def parse(text: str, purpose: bytes = SIGNER) -> "VerifierKey":
         match = re.fullmatch(r"([^+]+)\+[0-9a-f]{8}\+([A-Za-z0-9+/]{44})", text)
         if not match:
-            raise RefusedError("a public key looks like name+1a2b3c4d+AQ...; `ledger key show` prints it")
-        key = cls(match[1], b64decode(match[2])[1:])
+            raise RefusedError("a public key is an Ed25519 key written like name+1a2b3c4d+AQ...")
+        material = b64decode(match[2])
+        key = VerifierKey(match[1], material[1:], material[:1])
         if key.text != text:
             raise RefusedError("the public key does not match its own checksum; copy it again")
+        if key.purpose != purpose:
+            raise RefusedError(f"the key of {key.name} is not {_PURPOSES[purpose]}")
         return key
 
     @cached_property
     def key_id(self) -> bytes:
-        return sha256(self.name.encode() + b"\n" + _ED25519 + self.key).digest()[:4]
+        return sha256(self.name.encode() + b"\n" + self.purpose + self.key).digest()[:4]
 
     @cached_property
     def text(self) -> str:
-        return f"{self.name}+{self.key_id.hex()}+{b64encode(_ED25519 + self.key).decode()}"
+        return f"{self.name}+{self.key_id.hex()}+{b64encode(self.purpose + self.key).decode()}"
+
+
+@dataclass(frozen=True)
+class Note:
+    """A well-formed note, none of whose signatures has been checked."""
+
+    text: str
+    signatures: tuple[tuple[str, bytes], ...]
+
+    @classmethod
+    def parse(cls, unverified: bytes) -> "Note":
+        if len(unverified) > MAX_NOTE_BYTES:
+            raise VerificationError("it is larger than the 1 MiB that a signed note may be")
+        try:
+            text, blank_line, block = unverified.decode().rpartition("\n\n")
+        except UnicodeDecodeError as error:
+            raise VerificationError("it is not UTF-8 text") from error
+        if _CONTROL.search(unverified):
+            raise VerificationError("it holds a control character, such as a Windows line ending")
+        *lines, rest = block.split("\n")
+        if not blank_line or rest or not 0 < len(lines) <= MAX_SIGNATURES:
+            raise VerificationError(f"it does not end in a blank line and 1 to {MAX_SIGNATURES} signature lines")
+        return cls(text + "\n", tuple(map(_signature, lines)))
+
+    def signatures_by(self, key: VerifierKey) -> list[bytes]:
+        return [each[4:] for name, each in self.signatures if (name, each[:4]) == (key.name, key.key_id)]
+
+
+def signature_line(key: VerifierKey, signature: bytes) -> bytes:
+    return f"— {key.name} {b64encode(key.key_id + signature).decode()}\n".encode()
 
 
 def sign_note(text: str, key: VerifierKey, signer: Signer) -> bytes:
-    signature = b64encode(key.key_id + signer.sign(text.encode())).decode()
-    return f"{text}\n— {key.name} {signature}\n".encode()
+    return f"{text}\n".encode() + signature_line(key, signer.sign(text.encode()))
 
 
 def open_note(unverified: bytes, key: VerifierKey) -> str:
     """Return the text of a note that `key` signed. Other keys' signatures are ignored."""
-    text, signatures = _split(unverified)
-    ours = [
-        signature[4:] for name, signature in signatures if (name, signature[:4]) == (key.name, key.key_id)
-    ]
-    if not ours:
+    note = Note.parse(unverified)
+    signatures = note.signatures_by(key)
+    if not signatures:
         raise VerificationError(f"it has no signature by the key {key.text}")
-    if not all(ed25519.is_signed(key.key, text.encode(), signature) for signature in ours):
+    if not all(ed25519.is_signed(key.key, note.text.encode(), signature) for signature in signatures):
         raise VerificationError(f"its signature by {key.name} is false")
-    return text
-
-
-def _split(note: bytes) -> tuple[str, list[tuple[str, bytes]]]:
-    if len(note) > MAX_NOTE_BYTES:
-        raise VerificationError("it is larger than the 1 MiB that a signed note may be")
-    try:
-        text, blank_line, block = note.decode().rpartition("\n\n")
-    except UnicodeDecodeError as error:
-        raise VerificationError("it is not UTF-8 text") from error
-    if re.search(rb"[\x00-\x09\x0b-\x1f]", note):
-        raise VerificationError("it holds a control character, such as a Windows line ending")
-    *lines, rest = block.split("\n")
-    if not blank_line or rest or not 0 < len(lines) <= MAX_SIGNATURES:
-        raise VerificationError(f"it does not end in a blank line and 1 to {MAX_SIGNATURES} signature lines")
-    return text + "\n", [_signature(line) for line in lines]
+    return note.text
 
 
 def _signature(line: str) -> tuple[str, bytes]:

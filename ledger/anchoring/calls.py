@@ -1,0 +1,98 @@
+"""One call to a witness or a timestamp authority."""
+
+import re
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import urllib3
+
+from ledger.errors import LedgerError, UnavailableError, VerificationError
+from ledger.kinds.anchors import MAX_TOKEN_BYTES
+from ledger.tlog.checkpoint import Checkpoint
+from ledger.tlog.cosignature import cosigned_at
+from ledger.tlog.note import Note, VerifierKey
+from ledger.tlog.proofs import CosignRequest
+
+_TRIES = 3
+_SPARE_LINES, _SPARE_LINE_BYTES = 2, 8000
+_REFUSALS = {
+    403: "it knows this ledger's name under another key",
+    404: "it does not know this ledger; its owner must run `ledger witness init --log KEY`",
+}
+
+
+class ForkError(LedgerError):
+    """A witness has cosigned a history that this file does not continue."""
+
+
+class Cosignature(NamedTuple):
+    lines: bytes
+    instant: int
+
+
+def cosignature(
+    url: str,
+    witness: VerifierKey,
+    checkpoint: Checkpoint,
+    old_size: int,
+    prove: Callable[[int], Sequence[bytes]],
+    wait: float,
+) -> Cosignature:
+    """Ask from the size that the witness is thought to know, and then from the one that it says it knows."""
+    for _ in range(_TRIES):
+        request = CosignRequest(old_size, prove(old_size) if old_size else [], checkpoint.note)
+        status, answer = _post(f"{url.rstrip('/')}/add-checkpoint", request.encode(), "text/plain", wait)
+        if status == 200:
+            return _read_cosignature(answer, witness, checkpoint)
+        known = int(answer) if status == 409 and re.fullmatch(rb"[0-9]{1,18}\n", answer) else None
+        if known is not None and known > checkpoint.size:
+            raise ForkError(f"it has cosigned {known:,} entries, so this file may be a restored backup")
+        # Earlier editions of the protocol answer 409, and not 422, to another root of the same size.
+        if status == 422 or known == old_size:
+            raise ForkError("it has cosigned another history of this ledger")
+        if known is None:
+            raise UnavailableError(_REFUSALS.get(status, f"it answered with HTTP status {status}"))
+        old_size = known
+    raise UnavailableError("it keeps naming another size")
+
+
+def token(url: str, roots_pem: str, checkpoint: Checkpoint, wait: float) -> bytes:
+    from ledger.trust import timestamps  # slow to import
+
+    request, nonce = timestamps.request_for(checkpoint.text)
+    status, answer = _post(url, request, "application/timestamp-query", wait)
+    if status != 200:
+        raise UnavailableError(f"it answered with HTTP status {status}")
+    timestamps.stamped_at(answer, checkpoint.text, timestamps.parse_roots(roots_pem.encode()), nonce)
+    return answer
+
+
+def _read_cosignature(answer: bytes, witness: VerifierKey, checkpoint: Checkpoint) -> Cosignature:
+    """Keep the known key's line, and a few more under its name, which may be of key types that we cannot check."""
+    note = Note.parse(f"{checkpoint.text}\n".encode() + answer)
+    instant = cosigned_at(note, witness) if note.text == checkpoint.text else None
+    if instant is None:
+        raise VerificationError("its answer has no cosignature by its key")
+    known: list[bytes] = []
+    spare: list[bytes] = []
+    for line, (name, signature) in zip(answer.splitlines(keepends=True), note.signatures, strict=True):
+        if name == witness.name:
+            (known if signature.startswith(witness.key_id) else spare).append(line)
+    spare = [line for line in spare if len(line) <= _SPARE_LINE_BYTES]
+    return Cosignature(b"".join(known[:1] + spare[:_SPARE_LINES]), instant)
+
+
+def _post(url: str, body: bytes, content_type: str, wait: float) -> tuple[int, bytes]:
+    """Follows no redirect and uses no proxy: either would be a host that the user did not name."""
+    try:
+        with urllib3.PoolManager(retries=False, timeout=wait) as pool:
+            response = pool.request(
+                "POST", url, body=body, headers={"Content-Type": content_type}, redirect=False, preload_content=False
+            )
+            with response:
+                answer = response.read(MAX_TOKEN_BYTES + 1, decode_content=False)
+    except (urllib3.exceptions.HTTPError, OSError) as error:
+        raise UnavailableError(f"it cannot be reached: {error.__cause__ or error}") from error
+    if len(answer) > MAX_TOKEN_BYTES:
+        raise UnavailableError(f"its answer is over the limit of {MAX_TOKEN_BYTES >> 10} KiB")
+    return response.status, answer

@@ -1,0 +1,82 @@
+"""Making sure that an entry has been seen from outside, and saying so if it has not."""
+
+import time
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from ledger.anchoring.calls import ForkError
+from ledger.anchoring.peers import Need, Peers
+from ledger.anchoring.rounds import Answers, ask_everyone
+from ledger.errors import UnavailableError
+from ledger.kinds.anchors import Anchor
+from ledger.storage.snapshot import Snapshot, blaming
+from ledger.tlog.note import VerifierKey
+from ledger.tlog.policy import Quorum
+from ledger.trust.receipts import anchors_holding
+
+WAIT_SECONDS = 5
+_LEAST_WAIT_SECONDS = 1  # for one who spent the rest waiting for a turn
+
+
+@dataclass
+class CatchUp:
+    """Rounds take turns, outside the write lock, so that one round serves every writer who is waiting."""
+
+    snapshot: Callable[[], AbstractContextManager[Snapshot]]
+    append: Callable[[Callable[[int], Anchor]], Anchor]
+    peers: Peers
+    lock: Path
+    position: int
+    anchors: list[Anchor] = field(default_factory=list)  # those that hold the entry
+    notes: list[str] = field(default_factory=list)
+    attention: list[str] = field(default_factory=list)
+
+    def run(self, wanted: Need) -> None:
+        """Ask, unless an anchor already has what is wanted."""
+        started = time.monotonic()
+        try:
+            if not self._has(wanted):
+                with FileLock(self.lock, timeout=WAIT_SECONDS, mode=0o600):
+                    if not self._has(wanted):
+                        wait = max(WAIT_SECONDS - (time.monotonic() - started), _LEAST_WAIT_SECONDS)
+                        self._keep(ask_everyone(self.snapshot, self.peers, wanted, wait))
+        except Timeout:
+            if not self._has(wanted):
+                self.notes.append("Another process is still waiting for the witnesses.")
+        except (UnavailableError, OSError) as error:
+            self.notes.append(f"No anchor could be logged: {error}.")
+
+    def report(self, needed: Need) -> None:
+        quorum = needed.quorum
+        for witness in quorum.members:
+            if isinstance(witness, VerifierKey) and witness.text not in self.peers.witnesses:
+                self.notes.append(f"The witness {witness.name} has no URL here; see `ledger witness add`.")
+        if not any(needed.is_met(anchor.cosigned, anchor.tokens) for anchor in self.anchors):
+            lack = (
+                "a timestamp"
+                if needed.tokens
+                else f"its quorum of {quorum.threshold} of {len(quorum.members)} witnesses"
+            )
+            self.attention.append(f"Entry {self.position} is logged, but lacks {lack}. `ledger anchor` tries again.")
+
+    def _has(self, wanted: Need) -> bool:
+        self.anchors = []
+        with self.snapshot() as snapshot, blaming("an anchor"):
+            for anchor in anchors_holding(snapshot, self.position):
+                self.anchors.append(anchor)
+                if wanted.is_met(anchor.cosigned, anchor.tokens):
+                    return True
+        return False
+
+    def _keep(self, answers: Answers) -> None:
+        for peer, error in answers.failures.items():
+            name = peer if isinstance(peer, str) else peer.name
+            (self.attention if isinstance(error, ForkError) else self.notes).append(f"{name}: {error}.")
+        # What proves nothing new is not logged, or a dead witness would grow the log at every try.
+        gained = Need(Quorum(len(answers.cosigned), tuple(answers.cosigned)), len(answers.tokens))
+        if gained and not any(gained.is_met(anchor.cosigned, anchor.tokens) for anchor in self.anchors):
+            self.anchors.append(self.append(answers.anchor))

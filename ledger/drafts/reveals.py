@@ -1,0 +1,41 @@
+"""The draft that opens a team's sealed forecasts."""
+
+from ledger.drafts.draft import Draft, Signing
+from ledger.errors import RefusedError
+from ledger.kinds.forecasts import sealed_under
+from ledger.kinds.models import MODELS
+from ledger.kinds.reveals import Opening, Reveal, revealed
+from ledger.kinds.state import State
+from ledger.kinds.studies import Design
+from ledger.sealing import Seal
+from ledger.storage.snapshot import Snapshot
+
+
+def draft_reveal(study: str, secret: bytes, snapshot: Snapshot, signing: Signing) -> Draft:
+    state = snapshot.state
+    design = Design.of(state, study)
+    models = _sealed_models(state, design, signing.member)
+    if not models:
+        raise RefusedError(f"{signing.member} has no sealed forecasts in {study}")
+    earlier = {model: reveal[0] for model in models if (reveal := revealed(state, design, model))}
+    openings = [
+        Opening(model, Seal(snapshot.log, design, model).key(secret)) for model in models if model not in earlier
+    ]
+    return Draft(Reveal(study, design.study_sha256, tuple(openings)) if openings else max(earlier.values()))
+
+
+def studies_due(snapshot: Snapshot, signing: Signing) -> list[str]:
+    """Those past their cutoff in which the member still has something sealed."""
+    state = snapshot.state
+    designs = (Design.of(state, name) for name in snapshot.names("study/"))
+    return [
+        design.plan.name
+        for design in designs
+        if design.plan.cutoff_instant <= signing.time
+        and not all(revealed(state, design, model) for model in _sealed_models(state, design, signing.member))
+    ]
+
+
+def _sealed_models(state: State, design: Design, member: str) -> list[str]:
+    mine = (model for model in design.plan.models if MODELS.require(state, model).owner == member)
+    return [model for model in mine if sealed_under(state, design, model)]

@@ -1,0 +1,59 @@
+"""Making a new ledger."""
+
+import secrets
+from contextlib import suppress
+
+from ledger import times
+from ledger.errors import LedgerError, RefusedError
+from ledger.keys import PrivateKey, public_key
+from ledger.kinds.base import check_name
+from ledger.kinds.members import Genesis
+from ledger.record import Landed, Ledger
+from ledger.storage.connections import write_ahead_log
+from ledger.storage.writer import found
+from ledger.tlog.note import VerifierKey
+from ledger.trust.memory import name_of_place
+
+DEFAULT_FOUNDER = "founder"
+
+
+def create(ledger: Ledger, origin: str | None = None, founder: str | None = None) -> Landed:
+    """Found the ledger, making its log key and, if need be, the founder's key and the sealing secret."""
+    path, keyring = ledger.path, ledger.keyring
+    if path.exists():
+        return _already_founded(ledger, origin, founder)
+    if write_ahead_log(path).exists():
+        raise RefusedError(f"{write_ahead_log(path)} is left from another ledger; move it away first")
+    if not path.parent.is_dir():
+        raise RefusedError(f"there is no folder {path.parent}")
+    log_key = PrivateKey.generate()
+    log = VerifierKey(origin or f"prospective-ledger/{secrets.token_hex(8)}", public_key(log_key))
+    genesis = Genesis(log.name, log.key, founder or DEFAULT_FOUNDER)
+    check_name(genesis.founder, "member")
+    keyring.provide(keyring.member_path(ledger.key_name))
+    founder_key = next(keyring.member_keys(ledger.key_name))
+    keyring.provide(keyring.sealing_path)
+    keyring.save(log_key, keyring.log_path(log.key))
+    ledger.seen.forget(name_of_place(path))  # this user knows that the ledger there is a new one
+    try:
+        found(path, genesis, founder_key, log_key, times.now())
+    except FileExistsError:  # another process was quicker
+        keyring.log_path(log.key).unlink()
+        return _already_founded(ledger, origin, founder)
+    with ledger.snapshot() as snapshot:
+        return Landed.at(snapshot, 0, repeated=False)
+
+
+def _already_founded(ledger: Ledger, origin: str | None, founder: str | None) -> Landed:
+    """A repeat of the very same request is no error."""
+    with suppress(LedgerError), ledger.snapshot() as snapshot:
+        landed, author = Landed.at(snapshot, 0), snapshot.leaf(0).author
+        genesis = landed.body
+        if (
+            isinstance(genesis, Genesis)
+            and origin in (None, genesis.origin)
+            and founder in (None, genesis.founder)
+            and author in map(public_key, ledger.keyring.member_keys(ledger.key_name))
+        ):
+            return landed
+    raise RefusedError(f"{ledger.path} already exists, and is never overwritten; pass another path with --ledger")

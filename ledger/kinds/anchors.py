@@ -1,0 +1,71 @@
+"""The entry that keeps outsiders' evidence of when the log had reached a size."""
+
+from functools import cached_property
+from typing import Annotated
+
+from msgspec import Meta
+
+from ledger.errors import RefusedError, VerificationError
+from ledger.kinds.base import Body, Filing
+from ledger.kinds.plans import Witnesses
+from ledger.kinds.state import State
+from ledger.tlog.canonical import Count
+from ledger.tlog.checkpoint import Checkpoint
+from ledger.tlog.cosignature import cosigned_at
+from ledger.tlog.note import COSIGNER, Note, VerifierKey
+from ledger.tlog.policy import Cosigned
+from ledger.wording import counted, listed
+
+MAX_TOKENS, MAX_TOKEN_BYTES = 8, 1 << 16
+_Token = Annotated[bytes, Meta(min_length=1, max_length=MAX_TOKEN_BYTES)]
+Tokens = Annotated[tuple[_Token, ...], Meta(max_length=MAX_TOKENS)]
+
+
+class Anchor(Body, frozen=True, dict=True, omit_defaults=True):
+    """A checkpoint with its cosignature lines and RFC 3161 responses, as received. The log key signs it."""
+
+    kind = "anchor"
+
+    position: Count  # its own, so that it lands once
+    size: Count
+    note: str
+    witnesses: Witnesses = ()
+    tokens: Tokens = ()
+
+    @cached_property
+    def cosigned(self) -> Cosigned:
+        """When each of `witnesses` cosigned, checked. Lines by other keys are kept, and count for nothing."""
+        note, cosigned = Note.parse(self.note.encode()), {}
+        for text in self.witnesses:
+            witness = VerifierKey.parse(text, COSIGNER)
+            if (instant := cosigned_at(note, witness)) is None:
+                raise VerificationError(f"it has no cosignature by {witness.name}")
+            cosigned[witness] = instant
+        return cosigned
+
+    def admit(self, state: State, filing: Filing) -> None:
+        if filing.author != filing.tree.log.key:
+            raise RefusedError("only the log key signs an anchor")
+        if self.position != filing.position or not 0 < self.size <= filing.position:
+            raise RefusedError("an anchor must name its own position, and cover only entries before it")
+        try:
+            checkpoint = Checkpoint.open(self.note.encode(), filing.tree.log)
+            cosigned = self.cosigned
+        except VerificationError as error:
+            raise RefusedError(f"its checkpoint is unsound: {error}") from error
+        if (checkpoint.size, checkpoint.root) != (self.size, filing.tree.root_at(self.size)):
+            raise RefusedError("its checkpoint is of another history, or of another size than it says")
+        if len(cosigned) < len(self.witnesses) or not (cosigned or self.tokens):
+            raise RefusedError("an anchor needs a cosignature or a token, and names each witness once")
+        for name in [*self.witnesses, ""]:
+            state.put(f"anchored/{name}", b"%d" % max(self.size, anchored_size(state, name)))
+
+    def describe(self) -> str:
+        evidence = [text.partition("+")[0] for text in self.witnesses]
+        evidence += [counted(len(self.tokens), "timestamp")] * bool(self.tokens)
+        return f"of {counted(self.size, 'entry', 'entries')}: {listed(evidence)}"
+
+
+def anchored_size(state: State, witness: str = "") -> int:
+    """The largest tree that any anchor covers, or that one witness cosigned."""
+    return state.number(f"anchored/{witness}")

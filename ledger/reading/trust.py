@@ -1,0 +1,36 @@
+"""A reader's own files: a policy, root certificates and a kept checkpoint."""
+
+from codecs import BOM_UTF8
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from ledger.errors import located
+from ledger.reading.sources import read_bytes
+from ledger.tlog.policy import Policy
+from ledger.trust.beliefs import Trust
+
+if TYPE_CHECKING:
+    from cryptography.x509 import Certificate
+
+MAX_TRUST_BYTES = 1 << 20
+
+
+def read_trust(policy: Path | None, roots: Path | None = None, checkpoint: Path | None = None) -> Trust:
+    with located(policy):
+        # Names are opaque bytes to a policy, so they need not be UTF-8.
+        parsed = Policy.parse(read_signed(policy).decode(errors="surrogateescape")) if policy else None
+    with located(checkpoint):
+        held = {"your checkpoint": read_signed(checkpoint)} if checkpoint else {}
+    return Trust(parsed, read_roots(roots) if roots else (), held)
+
+
+def read_signed(path: Path, limit: int = MAX_TRUST_BYTES) -> bytes:
+    """A C2SP text, less what Windows or a mail program adds. None of them may hold a carriage return."""
+    return read_bytes(path, limit).removeprefix(BOM_UTF8).replace(b"\r\n", b"\n").rstrip(b"\n") + b"\n"
+
+
+def read_roots(path: Path) -> list["Certificate"]:
+    from ledger.trust.timestamps import parse_roots  # slow to import
+
+    with located(path):
+        return parse_roots(read_bytes(path, MAX_TRUST_BYTES))

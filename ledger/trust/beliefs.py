@@ -1,0 +1,45 @@
+"""What a reader believes, apart from anything that a ledger says of itself."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Literal
+
+from ledger.errors import VerificationError
+from ledger.tlog.note import Note, VerifierKey
+from ledger.tlog.policy import Policy, Quorum
+
+if TYPE_CHECKING:
+    from cryptography.x509 import Certificate
+
+Identities = Literal["unchecked", "log", "log and witnesses"]
+
+
+@dataclass(frozen=True)
+class Trust:
+    policy: Policy | None = None
+    roots: Sequence["Certificate"] = ()
+    held: dict[str, bytes] = field(default_factory=dict)  # checkpoints, by what to call them
+
+    @property
+    def quorum(self) -> Quorum:
+        return self.policy.quorum if self.policy else Quorum()
+
+    @property
+    def identities(self) -> Identities:
+        return "log and witnesses" if self.quorum.threshold else "log" if self.policy else "unchecked"
+
+    def check_log(self, log: VerifierKey) -> None:
+        if self.policy and log not in self.policy.logs:
+            raise VerificationError(f"your policy does not trust the log key {log.text}")
+
+    def stamped_at(self, tokens: Sequence[bytes], note: bytes) -> list[int]:
+        """The instants of those tokens that verify under the roots."""
+        instants = []
+        if tokens and self.roots:
+            from ledger.trust.timestamps import stamped_at  # slow to import
+
+            for token in tokens:
+                with suppress(VerificationError):
+                    instants.append(stamped_at(token, Note.parse(note).text, self.roots))
+        return instants

@@ -1,0 +1,120 @@
+"""Receipts: a C2SP `tlog-proof` that carries its entry, and so can be checked with nothing else."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from ledger.errors import RefusedError, VerificationError
+from ledger.keys import PrivateKey
+from ledger.kinds.admission import parse_body
+from ledger.kinds.anchors import Anchor, Tokens, anchored_size
+from ledger.kinds.base import Body
+from ledger.kinds.plans import Witnesses
+from ledger.storage.snapshot import Snapshot, blaming
+from ledger.tlog import canonical, merkle
+from ledger.tlog.canonical import Canonical
+from ledger.tlog.checkpoint import Checkpoint
+from ledger.tlog.cosignature import cosigned_at
+from ledger.tlog.leaf import Leaf
+from ledger.tlog.note import COSIGNER, Note, VerifierKey
+from ledger.tlog.policy import Cosigned, Quorum
+from ledger.tlog.proofs import InclusionProof
+from ledger.trust.beliefs import Trust
+from ledger.trust.memory import Memory, name_of_log
+
+MAX_RECEIPT_BYTES = 8 << 20
+_MAX_BODY_BYTES = 1 << 20
+
+
+class Enclosure(Canonical, frozen=True, omit_defaults=True):
+    """A receipt's `extra`. A large body is left out, and the leaf's digest of it has to do."""
+
+    log: str
+    leaf: str
+    body: str | None = None
+    witnesses: Witnesses = ()
+    tokens: Tokens = ()
+
+
+@dataclass(frozen=True)
+class Receipt:
+    """What a receipt was found to prove."""
+
+    log: VerifierKey
+    checkpoint: Checkpoint
+    leaf: Leaf
+    body: Body | None
+    summary: str
+    cosigned: Cosigned
+    stamped_at: int | None
+    tokens: int
+
+
+def anchors_holding(snapshot: Snapshot, position: int) -> Iterator[Anchor]:
+    if anchored_size(snapshot.state) > position:
+        for _, anchor in snapshot.following(position, Anchor.kind):
+            if isinstance(anchor, Anchor) and anchor.size > position:
+                yield anchor
+
+
+def best_anchor(snapshot: Snapshot, position: int, quorum: Quorum) -> Anchor | None:
+    """The first that holds an entry and meets the quorum, or else the first that holds it."""
+    first = None
+    for anchor in anchors_holding(snapshot, position):
+        with blaming(f"entry {anchor.position}"):
+            if quorum.met_at(anchor.cosigned) is not None:
+                return anchor
+        first = first or anchor
+    return first
+
+
+def make_receipt(snapshot: Snapshot, position: int, quorum: Quorum, log_key: PrivateKey | None = None) -> bytes:
+    """With an anchor or the log key, it is the same however far the log has grown since."""
+    snapshot.proven_leaf_hash(position)
+    leaf, body = snapshot.stored(position)
+    anchor, checkpoint = best_anchor(snapshot, position, quorum), snapshot.checkpoint
+    with blaming(f"entry {position}"):
+        snapshot.leaf(position).check_body(body)
+        if anchor:
+            checkpoint = Checkpoint.open(anchor.note.encode(), snapshot.log)
+            snapshot.check_extends(checkpoint.size, checkpoint.root)
+        elif log_key:
+            snapshot.check_extends(position + 1, root := snapshot.root_at(position + 1))
+            checkpoint = Checkpoint.sign(position + 1, root, snapshot.log, log_key)
+    enclosure = Enclosure(
+        log=snapshot.log.text,
+        leaf=leaf.decode(),
+        body=body.decode(errors="replace") if len(body) <= _MAX_BODY_BYTES else None,
+        witnesses=anchor.witnesses if anchor else (),
+        tokens=anchor.tokens if anchor else (),
+    )
+    hashes = merkle.prove_inclusion(snapshot.hash_at, position, checkpoint.size)
+    return InclusionProof(canonical.encode(enclosure), position, hashes, checkpoint.note).encode()
+
+
+def check_receipt(unverified: bytes, trust: Trust, memory: Memory | None = None) -> Receipt:
+    """Without a policy, the keys are those that the receipt names, unless another is remembered for its log."""
+    with blaming("the receipt"):
+        proof = InclusionProof.parse(unverified)
+        enclosure = canonical.decode(proof.extra, Enclosure)
+        log, stored_leaf = VerifierKey.parse(enclosure.log), enclosure.leaf.encode()
+        trust.check_log(log)
+        if memory and (known := memory.recall(name_of_log(log))) and known.log != log:
+            raise VerificationError(f"its key is not the one that you saw before, {known.log.text}")
+        checkpoint = Checkpoint.open(proof.note, log)
+        merkle.check_inclusion(
+            proof.hashes, merkle.leaf_hash(stored_leaf), proof.index, checkpoint.size, checkpoint.root
+        )
+        leaf = canonical.decode(stored_leaf, Leaf)
+        if leaf.index != proof.index:
+            raise RefusedError(f"its leaf was logged as entry {leaf.index}")
+        leaf.check_signature(log)
+        body = None if enclosure.body is None else parse_body(leaf, enclosure.body.encode())
+        named = (VerifierKey.parse(key, COSIGNER) for key in enclosure.witnesses)
+        note = Note.parse(proof.note)
+        instants = {key: cosigned_at(note, key) for key in (trust.policy.witnesses if trust.policy else named)}
+        cosigned = {key: instant for key, instant in instants.items() if instant is not None}
+        if trust.quorum.met_at(cosigned) is None:
+            raise VerificationError("your policy's quorum did not cosign its checkpoint")
+        summary = body.describe() if body else "(its body is too large to enclose)"
+    stamped = min(trust.stamped_at(enclosure.tokens, proof.note), default=None)
+    return Receipt(log, checkpoint, leaf, body, summary, cosigned, stamped, len(enclosure.tokens))

@@ -1,0 +1,125 @@
+"""The witness's decisions, and the durable state that they rest on."""
+
+import secrets
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from http import HTTPStatus
+from pathlib import Path
+from typing import NamedTuple
+
+from ledger import times
+from ledger.errors import RefusedError, UnavailableError, VerificationError
+from ledger.files import created
+from ledger.keys import Keyring, public_key
+from ledger.storage.connections import connect
+from ledger.tlog import merkle
+from ledger.tlog.checkpoint import Checkpoint
+from ledger.tlog.cosignature import cosign
+from ledger.tlog.note import COSIGNER, Note, VerifierKey, check_key_name, open_note
+from ledger.tlog.proofs import CosignRequest
+
+_SCHEMA = """
+CREATE TABLE witness (id INTEGER PRIMARY KEY CHECK (id = 0), name TEXT NOT NULL);
+CREATE TABLE logs (origin TEXT PRIMARY KEY, key TEXT NOT NULL, size INTEGER NOT NULL, root BLOB NOT NULL);
+"""
+
+
+class Reply(NamedTuple):
+    status: HTTPStatus
+    body: bytes
+    content_type: str = "text/plain; charset=utf-8"
+
+
+class Cosigner:
+    def __init__(self, keyring: Keyring) -> None:
+        self._state, key_path = _paths(keyring)
+        if not (key_path.exists() and self._state.exists()):
+            raise RefusedError(f"{key_path.parent} holds no witness; make one with `ledger witness init`")
+        self._private = keyring.load(key_path)
+        with self._transaction() as state:
+            (name,) = state.execute("SELECT name FROM witness").fetchone()
+        self.key = VerifierKey(name, public_key(self._private), COSIGNER)
+
+    @classmethod
+    def set_up(cls, keyring: Keyring, name: str | None) -> "Cosigner":
+        """Make the witness, unless it exists."""
+        state_path, key_path = _paths(keyring)
+        if not state_path.exists():
+            if key_path.exists():
+                # With its old key and no memory, it would cosign a second history.
+                raise RefusedError(f"{state_path} is lost. Restore it, or remove {key_path} to start a new witness")
+            check_key_name(chosen := name or f"witness/{secrets.token_hex(4)}")
+            keyring.make_folder(state_path.parent)
+            with created(state_path, 0o600) as draft, closing(sqlite3.connect(draft)) as state, state:
+                state.executescript("PRAGMA journal_mode = WAL;" + _SCHEMA)
+                state.execute("INSERT INTO witness VALUES (0, ?)", [chosen])
+        keyring.provide(key_path)
+        cosigner = cls(keyring)
+        if name not in (None, cosigner.key.name):
+            raise RefusedError(f"this witness is already named {cosigner.key.name}")
+        return cosigner
+
+    def follow(self, log: VerifierKey) -> None:
+        with self._transaction() as state:
+            state.execute(
+                "INSERT OR IGNORE INTO logs VALUES (?, ?, 0, ?)", [log.name, log.text, merkle.Frontier().root()]
+            )
+            if state.execute("SELECT key FROM logs WHERE origin = ?", [log.name]).fetchone() != (log.text,):
+                raise RefusedError(f"this witness already follows {log.name} under another key")
+
+    def followed(self) -> dict[str, int]:
+        with self._transaction() as state:
+            return dict(state.execute("SELECT origin, size FROM logs ORDER BY origin"))
+
+    def add_checkpoint(self, unverified: bytes) -> Reply:
+        """Checking the old size and storing the new is one transaction, and is durable before the reply."""
+        status = HTTPStatus.BAD_REQUEST  # that of the step under way
+        try:
+            request = CosignRequest.parse(unverified)
+            origin = Note.parse(request.note).text.partition("\n")[0]
+            with self._transaction() as state:
+                row = state.execute("SELECT key, size, root FROM logs WHERE origin = ?", [origin]).fetchone()
+                if row is None:
+                    return Reply(HTTPStatus.NOT_FOUND, b"this witness does not follow that log\n")
+                log, size, root = VerifierKey.parse(row[0]), row[1], row[2]
+                status = HTTPStatus.FORBIDDEN
+                open_note(request.note, log)
+                status = HTTPStatus.BAD_REQUEST
+                checkpoint = Checkpoint.open(request.note, log)
+                if request.old_size > checkpoint.size:
+                    raise VerificationError("the old size is larger than the checkpoint's")
+                if request.old_size != size:
+                    return Reply(HTTPStatus.CONFLICT, b"%d\n" % size, "text/x.tlog.size")
+                status = HTTPStatus.UNPROCESSABLE_ENTITY
+                _check_growth(request, root, checkpoint)
+                state.execute(
+                    "UPDATE logs SET size = ?, root = ? WHERE origin = ?", [checkpoint.size, checkpoint.root, origin]
+                )
+                # Read under the lock, so that no larger tree was known at the time that it states.
+                now = times.now()
+        except VerificationError as error:
+            return Reply(status, f"{error}\n".encode())
+        except UnavailableError:
+            return Reply(HTTPStatus.SERVICE_UNAVAILABLE, b"the witness cannot store its state\n")
+        return Reply(HTTPStatus.OK, cosign(checkpoint.text, self.key, self._private, now))
+
+    @contextmanager
+    def _transaction(self) -> Iterator[sqlite3.Connection]:
+        try:
+            with closing(connect(self._state)) as state, state:
+                state.execute("BEGIN IMMEDIATE")
+                yield state
+        except sqlite3.Error as error:
+            raise UnavailableError(f"cannot use {self._state}: {error}") from error
+
+
+def _paths(keyring: Keyring) -> tuple[Path, Path]:
+    return keyring.home / "witness" / "state.db", keyring.home / "witness" / "witness.key"
+
+
+def _check_growth(request: CosignRequest, old_root: bytes, checkpoint: Checkpoint) -> None:
+    if request.old_size:
+        merkle.check_consistency(request.hashes, request.old_size, old_root, checkpoint.size, checkpoint.root)
+    elif request.hashes or (not checkpoint.size and checkpoint.root != old_root):
+        raise VerificationError("an empty tree takes no proof, and has the root of an empty tree")
