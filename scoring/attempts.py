@@ -2,17 +2,20 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ledger.kinds.forecasts import ROW_FIELDS, Attempts
+from ledger.history import Commit
+from ledger.kinds.forecasts import ROW_FIELDS, VALUED
 from ledger.kinds.studies import Design
 from ledger.rows.columns import Flags, Floats, Ints, Rows, unpack
-from ledger.rows.faults import Fault, first_faults
+from ledger.rows.faults import Fault, first_faults, lateness
+from ledger.times import SECOND
 
 from .market import Market, log_return
+from .report import Timing
 
 STATUSES = ("scored", "failed", "abstained", "missing", "ineligible")
 _NO_OUTCOME = Fault("ineligible", "the close at the origin or the target is absent")
@@ -28,37 +31,52 @@ class Predictions:
     reasons: Counter[Fault]
     returns: Floats
     quantiles: Floats  # with a last axis of levels
+    unproven: Flags
     committed: int = 0
     used_defaults: int = 0
+    timing: Timing | None = None
 
     @property
     def scored(self) -> Flags:
         return np.asarray(self.status == 0)
 
 
-def committed_predictions(
-    packed: Sequence[Attempts], design: Design, market: Market, outcomes: Floats
-) -> Predictions:
-    rows = _standing(unpack(packed, design))
-    row_faults, first = first_faults(rows, design)
+def committed_predictions(commits: Sequence[Commit], design: Design, market: Market, outcomes: Floats) -> Predictions:
+    rows = unpack([commit.attempts for commit in commits], design)
+    facts = np.array([commit[1:] for commit in commits], np.int64).reshape(-1, len(Commit._fields) - 1)
+    facts = facts.repeat([commit.attempts.row_count for commit in commits], axis=0)
+    standing = _standing(rows, lateness(rows, design, facts[:, 0]) > 0)
+    rows, (logged_at, opened, witnessed_at, trusted_at, stamped_at) = rows.take(standing), facts[standing].T
+
+    row_faults, first = first_faults(rows, design, logged_at, opened)
     faults = [*row_faults, _NOT_COMMITTED]
     places = np.full(outcomes.size, len(faults) - 1)
     places[rows.keys] = first
-    for row in np.flatnonzero(rows.states("reason") & (first >= 0)):
+    for row in np.flatnonzero(rows.states("reason") & (rows.marks != VALUED)):
         status, reason = faults[first[row]]
         places[rows.keys[row]] = len(faults)
         faults.append(Fault(status, f"{reason}: {rows.stated['reason'][row]}"))
     prices = np.full((outcomes.size, rows.values.shape[1]), np.nan)
     prices[rows.keys] = rows.values
     returns = log_return(prices.reshape(*outcomes.shape, -1), market.closes[market.origins, None, None])
-    provenance = [rows.states(field) for field in ROW_FIELDS if field != "reason"]
-    return _settle(
-        faults,
-        places.reshape(outcomes.shape),
-        returns,
-        outcomes,
+
+    forecast, deadlines = rows.marks == VALUED, rows.deadlines(design)
+    witnessed = forecast & (np.maximum(witnessed_at, trusted_at) <= deadlines)
+    stamped = forecast & ~witnessed & (stamped_at <= deadlines)
+    late = lateness(rows, design, logged_at)[forecast]
+    predictions = _settle(faults, places.reshape(outcomes.shape), returns, outcomes)
+    predictions.unproven.flat[rows.keys] = forecast & ~witnessed
+    return replace(
+        predictions,
         committed=len(rows),
-        used_defaults=int((~np.all(provenance, axis=0)).sum()),
+        used_defaults=int((~np.all([rows.states(field) for field in ROW_FIELDS if field != "reason"], axis=0)).sum()),
+        timing=Timing(
+            witnessed=int(witnessed.sum()),
+            only_timestamped=int(stamped.sum()),
+            on_the_logs_clock=int((forecast & ~witnessed & ~stamped).sum()),
+            late=int((late > 0).sum()),
+            most_seconds_late=int(late.max(initial=0)) / SECOND,
+        ),
     )
 
 
@@ -68,23 +86,21 @@ def derived_predictions(returns: Floats, quantile_offsets: Floats, outcomes: Flo
     return _settle([_NO_BAR], np.where(np.isnan(returns), 0, -1), together, outcomes)
 
 
-def _standing(rows: Rows) -> Rows:
-    """Each key's last row. The log admits a second only after a declared failure."""
+def _standing(rows: Rows, late: Flags) -> Ints:
+    """Each key's row that counts. The log admits a second only after a declared failure, and it must be on time."""
+    _, first = np.unique(rows.keys, return_index=True)
     _, from_the_end = np.unique(rows.keys[::-1], return_index=True)
-    return rows.take(len(rows) - 1 - from_the_end)
+    last = len(rows) - 1 - from_the_end
+    return np.where(late[last], first, last)
 
 
-def _settle(
-    faults: list[Fault], places: Ints, returns: Floats, outcomes: Floats, **counts: int
-) -> Predictions:
+def _settle(faults: list[Fault], places: Ints, returns: Floats, outcomes: Floats) -> Predictions:
     """`places` gives each key's first fault, or -1. An absent outcome comes before them all."""
     faults = [*faults, _NO_OUTCOME]
     places = np.where(np.isnan(outcomes), len(faults) - 1, places)
     reasons = Counter[Fault]()
-    for fault, count in zip(
-        faults, np.bincount(places[places >= 0], minlength=len(faults)).tolist(), strict=True
-    ):
+    for fault, count in zip(faults, np.bincount(places[places >= 0], minlength=len(faults)).tolist(), strict=True):
         reasons[fault] += count
     status = np.array([*(STATUSES.index(fault.status) for fault in faults), 0], np.int8)[places]
     returns = np.where((places < 0)[..., None], returns, np.nan)
-    return Predictions(status, +reasons, returns[..., 0], returns[..., 1:], **counts)
+    return Predictions(status, +reasons, returns[..., 0], returns[..., 1:], np.zeros(outcomes.shape, bool))

@@ -70,8 +70,7 @@ def baseline_returns(market: Market, design: Design) -> tuple[dict[str, Floats],
     """Each baseline's r̂ by origin and horizon, and how often each pool member was the strongest."""
     hours = np.arange(WARM_UP_HOURS, market.origins[-1] + 1)
     returns = {
-        name: np.concatenate([predict(market, run) for run in in_runs(hours)])
-        for name, predict in SIMPLE.items()
+        name: np.concatenate([predict(market, run) for run in in_runs(hours)]) for name, predict in SIMPLE.items()
     }
     pool = sorted(design.terms.pool)
     members = np.stack([returns[name] for name in pool])

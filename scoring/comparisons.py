@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import product
 
@@ -19,40 +19,52 @@ from .paired import PairedTests, Table
 from .report import Comparison
 
 Losses = Mapping[str, Floats]  # by endpoint
+_Tables = dict[tuple[str, str, str], dict[str, list[list[float]]]]  # by candidate, comparator and endpoint
 
 
-def run_family(
-    design: Design, strata: Flags, losses: Mapping[str, Losses], progress: Progress
-) -> list[Comparison]:
-    """A result for each registered test, in the family's order."""
-    plan, terms = design.plan, design.terms
-    hypotheses = family(plan.candidates, terms)
-    paired = PairedTests(strata, terms, len(hypotheses))
+class Family:
+    def __init__(self, design: Design, strata: Flags, losses: Mapping[str, Losses], progress: Progress) -> None:
+        self._plan, self._terms, self._losses, self._progress = design.plan, design.terms, losses, progress
+        self._hypotheses = family(design.plan.candidates, design.terms)
+        self._paired = PairedTests(strata, design.terms, len(self._hypotheses))
+        self._tables = self._run(design.plan.candidates, endpoints(design.terms), {})
 
-    def compare(task: tuple[str, str, str]) -> Table:
-        candidate, comparator, endpoint = task
-        ours, theirs = losses[candidate][endpoint], losses[plan.model_behind(comparator)][endpoint]
-        return paired.compare(ours, theirs, with_primary=endpoint == "point")
+    def results(self) -> list[Comparison]:
+        """One for each registered test, in the family's order."""
+        return self._adjusted(self._tables)
 
-    tasks = list(product(plan.candidates, terms.comparators, endpoints(terms)))
-    tables = {}
-    with ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as pool:
-        for task, table in zip(tasks, pool.map(compare, tasks), strict=True):
-            tables[task] = {name: values.tolist() for name, values in table.items()}
-            progress("Resampling", len(tables), len(tasks))
+    def results_with_ties(self, candidate: str, unproven: Mapping[str, Flags]) -> list[Comparison]:
+        """A candidate's results, if it could at best tie in each pair where either model is unproven."""
+        tied = self._run([candidate], ["point", "direction"], unproven)
+        return [test for test in self._adjusted(self._tables | tied) if test.candidate == candidate]
 
-    results = []
-    for candidate, comparator, stratum, endpoint, horizon in hypotheses:
-        source, row = (endpoint, terms.horizons.index(horizon)) if horizon else ("point", -1)
-        column = STRATA.index(stratum)
-        results.append(
-            {name: rows[row][column] for name, rows in tables[candidate, comparator, source].items()}
-        )
-    adjusted = holm(np.array([result["p_value"] for result in results])).tolist()
-    return [
-        _comparison(hypothesis._asdict(), result | {"p_holm": p_holm})
-        for hypothesis, result, p_holm in zip(hypotheses, results, adjusted, strict=True)
-    ]
+    def _run(self, candidates: Sequence[str], chosen: Sequence[str], unproven: Mapping[str, Flags]) -> _Tables:
+        def compare(task: tuple[str, str, str]) -> Table:
+            candidate, comparator, endpoint = task
+            rival = self._plan.model_behind(comparator)
+            ours, theirs = self._losses[candidate][endpoint], self._losses[rival][endpoint]
+            if unproven:
+                ours = np.where(unproven[candidate] | unproven[rival], np.maximum(ours, theirs), ours)
+            return self._paired.compare(ours, theirs, with_primary=endpoint == "point")
+
+        tasks, tables = list(product(candidates, self._terms.comparators, chosen)), {}
+        with ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as pool:
+            for task, table in zip(tasks, pool.map(compare, tasks), strict=True):
+                tables[task] = {name: values.tolist() for name, values in table.items()}
+                self._progress("Resampling", len(tables), len(tasks))
+        return tables
+
+    def _adjusted(self, tables: _Tables) -> list[Comparison]:
+        results = []
+        for candidate, comparator, stratum, endpoint, horizon in self._hypotheses:
+            source, row = (endpoint, self._terms.horizons.index(horizon)) if horizon else ("point", -1)
+            table, column = tables[candidate, comparator, source], STRATA.index(stratum)
+            results.append({name: rows[row][column] for name, rows in table.items()})
+        adjusted = holm(np.array([result["p_value"] for result in results])).tolist()
+        return [
+            _comparison(hypothesis._asdict(), result | {"p_holm": p_holm})
+            for hypothesis, result, p_holm in zip(self._hypotheses, results, adjusted, strict=True)
+        ]
 
 
 def _comparison(names: dict[str, object], statistics: dict[str, float]) -> Comparison:

@@ -23,6 +23,7 @@ class Case:
     keys: int
     keys_without_outcome: int
     unscored_beyond_champion: int
+    unopened: Sequence[str] = ()  # a sentence for it or the champion, if some forecast of theirs is still sealed
 
 
 class _Run(NamedTuple):
@@ -56,8 +57,11 @@ def finding_gates(case: Case) -> list[Gate]:
         [test for test in counting if (test.endpoint, test.stratum) == (endpoint, "all")]
         for endpoint in ("primary", "point", "direction")
     )
+    opened = " ".join(case.unopened) or "Every sealed forecast of it and the champion is revealed, and opens."
+    seals = ceiling_gate("forecasts_opened", len(case.unopened), 0, opened, unit="count")
     return [
-        _ceiling_gate(
+        *[seals] * bool(case.plan.sealed),
+        ceiling_gate(
             "outcomes_present",
             case.keys_without_outcome / case.keys,
             rules.max_missing_outcomes,
@@ -91,7 +95,7 @@ def finding_gates(case: Case) -> list[Gate]:
             value=lambda run: run.low,
             limit=("at most", direction_limit),
         ),
-        _ceiling_gate(
+        ceiling_gate(
             "failure_rate",
             case.unscored_beyond_champion / case.keys,
             rules.failure_rate_margin,
@@ -139,15 +143,7 @@ def finding_gates(case: Case) -> list[Gate]:
     ]
 
 
-def evidence_gate(shortfalls: Sequence[str]) -> Gate:
-    """It decides the disposition of an eligible finding, and nothing else."""
-    reason = " ".join(
-        ["The evidence is exploratory." if shortfalls else "The evidence is confirmatory.", *shortfalls]
-    )
-    return _ceiling_gate("confirmatory_evidence", len(shortfalls), 0, reason, unit="count")
-
-
-def _ceiling_gate(
+def ceiling_gate(
     name: str,
     value: float,
     most: float,
@@ -167,9 +163,7 @@ def _ceiling_gate(
     )
 
 
-def _blocked_gate(
-    name: str, on_failure: Finding, tests: Sequence[Comparison], what: str, terms: Terms
-) -> Gate:
+def _blocked_gate(name: str, on_failure: Finding, tests: Sequence[Comparison], what: str, terms: Terms) -> Gate:
     blocked = [test for test in tests if test.status == "blocked"]
     reason = f"All {len(tests):,} {what} ran."
     if blocked:
@@ -180,7 +174,7 @@ def _blocked_gate(
             f"{test.endpoint} {_where(test)} in stratum {test.stratum}, has {test.pairs:,}, "
             f"{test.blocks:,} and {test.batches:,}."
         )
-    return _ceiling_gate(name, len(blocked), 0, reason, on_failure, "count")
+    return ceiling_gate(name, len(blocked), 0, reason, on_failure, "count")
 
 
 def _worst_case(
@@ -230,6 +224,4 @@ def _run_of(test: Comparison) -> _Run | None:
 
 
 def _where(test: Comparison) -> str:
-    return f"against {short_name(test.comparator)}" + (
-        f" at {test.horizon_hours} h" if test.horizon_hours else ""
-    )
+    return f"against {short_name(test.comparator)}" + (f" at {test.horizon_hours} h" if test.horizon_hours else "")

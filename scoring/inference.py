@@ -9,9 +9,7 @@ _INTERVAL_TAIL = 0.025
 _LARGEST_T = 1e100  # keeps the bounds finite under an absurdly small alpha
 
 
-def infer(
-    difference: Floats, errors: Floats, batches: Floats, replicates: Floats, tail: float
-) -> dict[str, Floats]:
+def infer(difference: Floats, errors: Floats, batches: Floats, replicates: Floats, tail: float) -> dict[str, Floats]:
     """Statistics of several tests, each the more cautious of the bootstrap's and a batch t-test's.
 
     `errors` and `replicates` have a column for each test, and NaN marks a discarded replicate.

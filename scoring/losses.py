@@ -51,9 +51,7 @@ def winkler_loss(low: Floats, high: Floats, outcome: Floats, nominal: Fraction) 
     array([ 2., 12.])
     """
     penalty = float(2 / (1 - nominal))
-    return rounded(
-        (high - low) + penalty * np.maximum(low - outcome, 0) + penalty * np.maximum(outcome - high, 0)
-    )
+    return rounded((high - low) + penalty * np.maximum(low - outcome, 0) + penalty * np.maximum(outcome - high, 0))
 
 
 def coverage(low: Floats, high: Floats, outcome: Floats) -> Floats:

@@ -50,26 +50,18 @@ class PairedTests:
         with np.errstate(invalid="ignore"):
             sums = [np.einsum("oh,os->hs", losses, self._strata) for losses in (ours, theirs)]
             table = pairs.counts | dict(zip(_MEANS, np.stack([*sums, running[-1]]) / count, strict=True))
-            errors = (
-                np.diff(running[self._batch_edges], axis=0) - pairs.by_batch * table["difference"]
-            ) / count
+            errors = (np.diff(running[self._batch_edges], axis=0) - pairs.by_batch * table["difference"]) / count
             replicates = np.full((1, *count.shape), np.nan)
             if pairs.by_replicate is not None:
                 replicates = self._resample(running) / pairs.by_replicate
         blocked = pairs.blocked
         if with_primary:
-            table = {
-                name: _extend(rows, np.min if name in _COUNTS else np.mean, 0) for name, rows in table.items()
-            }
+            table = {name: _extend(rows, np.min if name in _COUNTS else np.mean, 0) for name, rows in table.items()}
             errors, replicates = _extend(errors, np.mean, 1), _extend(replicates, np.mean, 1)
             blocked = _extend(blocked, np.any, 0)
         runs = ~blocked & ~np.isnan(replicates).all(axis=0)
         inferred = infer(
-            table["difference"][runs],
-            errors[:, runs],
-            table["batches"][runs],
-            replicates[:, runs],
-            self._tail,
+            table["difference"][runs], errors[:, runs], table["batches"][runs], replicates[:, runs], self._tail
         )
         for name, values in inferred.items():
             table[name] = np.full(runs.shape, np.nan)

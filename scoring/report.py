@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct
 
 from ledger.kinds.plans import Plan
+from ledger.trust.beliefs import Identities
 
 Finding = Literal["blocked", "negative", "inconclusive", "eligible_for_human_review"]
 
@@ -51,7 +52,7 @@ class Comparison(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
 
 
 class Gate(Struct, frozen=True, kw_only=True):
-    """One condition of eligibility, at its worst case. `passed` is null where blocked tests leave it open."""
+    """One condition of eligibility, at its worst case. `passed` is null where it is undecided."""
 
     name: str
     passed: bool | None
@@ -88,9 +89,21 @@ class Totals(Struct, frozen=True, kw_only=True):
     failure_rate: float
 
 
+class Timing(Struct, frozen=True, kw_only=True):
+    """A model's forecasts, by the best evidence that each existed by its origin plus the grace."""
+
+    witnessed: int
+    only_timestamped: int
+    on_the_logs_clock: int
+    late: int
+    most_seconds_late: float
+
+
 class ModelTotals(Totals, frozen=True, kw_only=True):
     role: Literal["champion", "candidate", "baseline"]
+    team: str | None
     took_part: bool
+    timing: Timing | None
     rows_with_default_provenance: int
     mean_absolute_log_return_error: float | None
     reasons: list[Reason]
@@ -102,7 +115,19 @@ class LogRead(Struct, frozen=True, kw_only=True):
     key: str
     size: int
     root: str
-    identities_checked: bool
+    identities: Identities
+    unverified_tokens: int
+    clock_contradictions: int
+
+
+class KeyChange(Struct, frozen=True, kw_only=True):
+    """`forced` means that an admin, and not the member, signed the change."""
+
+    entry: int
+    member: str
+    change: Literal["replaced", "revoked"]
+    by: str
+    forced: bool
 
 
 class OtherStudy(Struct, frozen=True, kw_only=True):
@@ -126,6 +151,7 @@ class Report(Struct, frozen=True, kw_only=True):
     evidence_reasons: list[str]
     candidates: dict[str, Candidate]
     other_studies: list[OtherStudy]
+    key_changes: list[KeyChange]
     totals: Totals
     models: dict[str, ModelTotals]
     strata: dict[str, int]

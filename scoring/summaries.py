@@ -8,8 +8,8 @@ import numpy as np
 from msgspec.structs import asdict
 from scipy.sparse import csr_array
 
+from ledger.history import History
 from ledger.kinds.family import STRATA, pinball_endpoint
-from ledger.kinds.plans import Plan
 from ledger.kinds.terms import Terms
 from ledger.rows.columns import Column, Flags, Floats
 
@@ -19,12 +19,7 @@ from .report import ModelTotals, Reason, Summary, Totals
 
 
 def summaries(
-    model: str,
-    predictions: Predictions,
-    losses: Mapping[str, Floats],
-    outcomes: Floats,
-    strata: Flags,
-    terms: Terms,
+    model: str, predictions: Predictions, losses: Mapping[str, Floats], outcomes: Floats, strata: Flags, terms: Terms
 ) -> Iterator[Summary]:
     """One for each stratum and horizon."""
     members = csr_array(strata.T.astype(float))  # sparse, so that no BLAS chooses the order of a sum
@@ -77,7 +72,8 @@ def totals(status: Column) -> Totals:
     )
 
 
-def model_totals(model: str, plan: Plan, predictions: Predictions, point_losses: Floats) -> ModelTotals:
+def model_totals(model: str, history: History, predictions: Predictions, point_losses: Floats) -> ModelTotals:
+    plan = history.design.plan
     role: Literal["champion", "candidate", "baseline"]
     role = "champion" if model == plan.champion else "candidate" if model in plan.candidates else "baseline"
     with np.errstate(invalid="ignore"):
@@ -86,6 +82,8 @@ def model_totals(model: str, plan: Plan, predictions: Predictions, point_losses:
     return ModelTotals(
         **asdict(totals(predictions.status)),
         role=role,
+        team=history.teams.get(model),
+        timing=predictions.timing,
         took_part=model not in plan.models or predictions.committed > 0,
         rows_with_default_provenance=predictions.used_defaults,
         mean_absolute_log_return_error=_finite(float(by_horizon.mean())),

@@ -1,35 +1,73 @@
 """From gates to a finding, and from the finding and the evidence to a disposition."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 
-from ledger.kinds.plans import Plan
+from msgspec import structs
 
-from .gates import Case, evidence_gate, finding_gates
-from .report import Candidate, Finding, Gate
+from ledger.confirmation import design_shortfalls
+from ledger.history import History
+from ledger.times import HOUR
+
+from .gates import Case, ceiling_gate, finding_gates
+from .report import Candidate, Comparison, Finding, Gate
 
 ELIGIBLE: Finding = "eligible_for_human_review"
 
 
-def evidence_shortfalls(plan: Plan) -> list[str]:
-    """Why the study's evidence is not confirmatory."""
-    shortfalls = [f"A {plan.phase} cannot show that its forecasts came before their outcomes."]
-    if plan.exploratory:
-        shortfalls.append("The study was declared exploratory.")
+@dataclass(frozen=True)
+class Proof:
+    """How well a candidate's forecasts in a shadow study are proven."""
+
+    unusable: int  # keys that it or the champion did not score, or where either is unproven
+    unproven: int  # keys where either is unproven
+    tests_with_ties: Callable[[], Sequence[Comparison]]
+
+
+def evidence_shortfalls(history: History) -> list[str]:
+    """Every reason why the evidence is only exploratory."""
+    plan = history.design.plan
+    shortfalls = list(design_shortfalls(plan, history.design.terms))
+    if plan.quorum and history.registration_witnessed_at >= plan.origins.start * HOUR:
+        shortfalls.append("Its quorum of witnesses did not cosign its registration before the first origin.")
     return shortfalls
 
 
-def judge(case: Case, failure_rate_minus: dict[str, float]) -> Candidate:
-    for_finding = finding_gates(case)
-    gates = [*for_finding, evidence_gate(evidence_shortfalls(case.plan))]
-    finding, _ = _first_failure(for_finding)
+def judge(
+    case: Case, failure_rate_minus: dict[str, float], shortfalls: Sequence[str], proof: Proof | None = None
+) -> Candidate:
+    gates = finding_gates(case)
+    finding, _ = _first_failure(gates)
+    evidence = "The evidence is exploratory." if shortfalls else "The evidence is confirmatory."
+    gates.append(
+        ceiling_gate("confirmatory_evidence", len(shortfalls), 0, " ".join([evidence, *shortfalls]), unit="count")
+    )
+    if proof:
+        unusable = f"{proof.unusable:,} of {case.keys:,} keys are unscored, unpaired with the champion, or unproven."
+        gates.append(ceiling_gate("usable_keys", proof.unusable / case.keys, case.plan.rules.max_unusable, unusable))
+        gates.append(_ties_gate(case, proof, finding))
     disposition, reason = _first_failure(gates)
     return Candidate(
-        finding=finding,
-        disposition=disposition,
-        reason=reason,
-        gates=gates,
-        failure_rate_minus=failure_rate_minus,
+        finding=finding, disposition=disposition, reason=reason, gates=gates, failure_rate_minus=failure_rate_minus
     )
+
+
+def _ties_gate(case: Case, proof: Proof, finding: Finding) -> Gate:
+    """A backdated forecast can at best tie, and a short outage of the witnesses costs only a little power."""
+    lost, reason = [], "No forecast of it or the champion is unproven."
+    if proof.unproven:
+        unproven = f"{proof.unproven:,} of {case.keys:,} keys have an unproven side."
+        if finding != ELIGIBLE:
+            gate = ceiling_gate(
+                "unproven_as_ties", 0, 0, f"{unproven} Only an eligible finding is tried again.", unit="count"
+            )
+            return structs.replace(gate, passed=None, value=None)
+        lost = [
+            gate.name for gate in finding_gates(replace(case, tests=proof.tests_with_ties())) if gate.passed is False
+        ]
+        outcome = f"it fails {', '.join(lost)}" if lost else "it still passes every gate"
+        reason = f"{unproven} With those counted as ties at best, {outcome}."
+    return ceiling_gate("unproven_as_ties", len(lost), 0, reason, unit="count")
 
 
 def _first_failure(gates: Sequence[Gate]) -> tuple[Finding, str]:
