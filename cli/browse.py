@@ -27,9 +27,7 @@ def log(kind: str | None, last: int | None, as_json: bool) -> None:
             print_json(list(headings))
             return
         for each in headings:
-            line = printable(
-                f"{each.index:>4}  {each.time[:16]}Z  {each.author:<9} {each.kind:<9} {each.summary}"
-            )
+            line = printable(f"{each.index:>4}  {each.time[:16]}Z  {each.author:<9} {each.kind:<9} {each.summary}")
             click.echo(line if len(line) <= WIDTH else line[: WIDTH - 3] + "...")
 
 

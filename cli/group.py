@@ -2,6 +2,7 @@
 
 import os
 import sys
+from collections.abc import Mapping
 from importlib import import_module
 from typing import Any, NoReturn
 
@@ -12,20 +13,27 @@ from ledger.errors import RefusedError, UnavailableError, VerificationError
 from .options import key_option, ledger_option
 from .terminal import note
 
+_EVIDENCE_BYTES = 1 << 14
 # In the order of a first study. A module is imported only when its command runs, to keep start-up short.
 _MODULES = {
     "demo": "demo",
-    "init": "setup",
-    "key": "setup",
-    "member": "setup",
+    "init": "init",
+    "key": "keys",
+    "member": "members",
     "protocol": "register",
     "model": "register",
     "outcomes": "outcomes",
     "study": "register",
     "commit": "commit",
+    "reveal": "reveal",
     "verify": "verify",
     "score": "score",
     "checkpoint": "verify",
+    "prove": "verify",
+    "forget": "verify",
+    "witness": "witness",
+    "authority": "anchor",
+    "anchor": "anchor",
     "log": "browse",
     "show": "browse",
 }
@@ -45,7 +53,7 @@ class Commands(click.Group):
         try:
             return super().invoke(ctx)
         except VerificationError as error:
-            _fail(1, f"Verification FAILED: {error}")
+            _fail(1, f"Verification FAILED: {error}", error.evidence)
         except RefusedError as error:
             _fail(2, f"Refused: {error}")
         except UnavailableError as error:
@@ -61,8 +69,11 @@ class Commands(click.Group):
             _fail(130, "Interrupted. A write either landed whole or not at all, and is safe to repeat")
 
 
-def _fail(code: int, message: str) -> NoReturn:
+def _fail(code: int, message: str, evidence: Mapping[str, bytes] | None = None) -> NoReturn:
     note(message, wrap=False)
+    for title, signed in (evidence or {}).items():
+        for line in ["", f"{title}:", *signed[:_EVIDENCE_BYTES].decode(errors="replace").splitlines()]:
+            note(line, wrap=False)
     raise SystemExit(code)
 
 
@@ -80,5 +91,5 @@ def main() -> None:
 
     \b
     Exit codes: 0 done, 1 verification failed, 2 refused and nothing written,
-    3 could not run and safe to retry.
+    3 could not run and safe to retry, 4 done but needs attention.
     """

@@ -1,6 +1,7 @@
 """Options that several commands share, and the ledger that they select."""
 
 import os
+import sys
 from datetime import datetime
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from ledger.record import Ledger
 from ledger.times import instant_of
 
 FILE = click.Path(path_type=Path, dir_okay=False, exists=True)
+NEW_FILE = click.Path(path_type=Path, dir_okay=False)
 
 
 def _remember(context: click.Context, option: click.Parameter, value: str | None) -> None:
@@ -26,11 +28,7 @@ def _setting(name: str, variable: str, default: str) -> str:
 
 
 ledger_option = click.option(
-    "--ledger",
-    metavar="PATH",
-    expose_value=False,
-    callback=_remember,
-    help="The ledger. [$LEDGER, or ledger.db]",
+    "--ledger", metavar="PATH", expose_value=False, callback=_remember, help="The ledger. [$LEDGER, or ledger.db]"
 )
 key_option = click.option(
     "--key",
@@ -40,14 +38,25 @@ key_option = click.option(
     help="The key that signs. [$LEDGER_KEY, or default]",
 )
 json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
-dry_run_option = click.option(
-    "--dry-run", is_flag=True, help="Write nothing; print the rows as understood, as CSV."
-)
-timezone_option = click.option(
-    "--timezone", metavar="TZ", help="The zone of times that name none, such as UTC."
-)
+dry_run_option = click.option("--dry-run", is_flag=True, help="Write nothing; print the rows as understood, as CSV.")
+timezone_option = click.option("--timezone", metavar="TZ", help="The zone of times that name none, such as UTC.")
 label_option = click.option(
     "--label", type=click.Choice(["open", "close"]), help="Which end of a bar the price file's times name."
+)
+
+
+trust_option = click.option(
+    "--trust",
+    "policy",
+    type=FILE,
+    metavar="POLICY",
+    help="A tlog-policy file: the log key and witnesses that you believe.",
+)
+roots_option = click.option(
+    "--tsa-roots", "roots", type=FILE, help="The root certificates, in PEM, of timestamp authorities that you believe."
+)
+passphrase_option = click.option(
+    "--passphrase", is_flag=True, help="Encrypt the new keys. [asked for, or $LEDGER_PASSPHRASE]"
 )
 
 
@@ -61,20 +70,29 @@ def instant(text: str) -> int:
     raise ValueError(f"{text!r} is not a time with a zone, like 2024-03-01T00:00:00Z")
 
 
-def keyring() -> Keyring:
-    return Keyring(
-        Path(os.environ.get("LEDGER_HOME") or click.get_app_dir("prospective-ledger")).expanduser()
-    )
+def keyring(*, new_passphrase: bool = False) -> Keyring:
+    home = Path(os.environ.get("LEDGER_HOME") or click.get_app_dir("prospective-ledger")).expanduser()
+    lock_with = _passphrase("A passphrase for the new keys", confirm=True) if new_passphrase else ""
+    if new_passphrase and not lock_with:
+        raise RefusedError("--passphrase needs one: type it on a terminal, or set LEDGER_PASSPHRASE")
+    return Keyring(home, lambda path: _passphrase(f"Passphrase of {path}"), lock_with)
+
+
+def _passphrase(prompt: str, *, confirm: bool = False) -> str:
+    given = os.environ.get("LEDGER_PASSPHRASE", "")
+    if given or not (sys.stdin and sys.stdin.isatty()):
+        return given
+    return str(click.prompt(prompt, hide_input=True, confirmation_prompt=confirm, err=True))
 
 
 def key_name() -> str:
     return _setting("key", "LEDGER_KEY", DEFAULT_KEY)
 
 
-def open_ledger() -> Ledger:
+def open_ledger(*, new_passphrase: bool = False) -> Ledger:
     """The selected ledger, closed when the command ends."""
     path = Path(_setting("ledger", "LEDGER", "ledger.db")).expanduser()
-    return click.get_current_context().with_resource(Ledger(path, keyring(), key_name()))
+    return click.get_current_context().with_resource(Ledger(path, keyring(new_passphrase=new_passphrase), key_name()))
 
 
 selection_option = click.option(

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import click
 
+from ledger import times
 from ledger.drafts.outcomes import draft_outcomes
 from ledger.errors import located
 from ledger.kinds.outcomes import close_records
@@ -20,7 +21,7 @@ from .options import (
     open_ledger,
     timezone_option,
 )
-from .terminal import print_csv, print_notes, print_receipt
+from .terminal import finish_write, print_csv, print_notes
 
 
 @click.group()
@@ -46,11 +47,11 @@ def add_outcomes(
     """
     ledger = open_ledger()
     with located(file):
-        prices = read_prices(file, ledger.clock(), label, timezone)
+        prices = read_prices(file, times.now(), label, timezone)
     print_notes(prices.notes)
     drafter = partial(draft_outcomes, series, prices.closes)
     if dry_run:
         print_notes(ledger.rehearse(drafter).notes)
         print_csv(close_records(prices.closes))
     else:
-        print_receipt(ledger.write("oracle", drafter), as_json)
+        finish_write(ledger.write("oracle", drafter), as_json)

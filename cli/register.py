@@ -17,6 +17,7 @@ from ledger.reading.documents import read_document, read_plan
 
 from .options import (
     FILE,
+    NEW_FILE,
     json_option,
     key_option,
     ledger_option,
@@ -25,7 +26,7 @@ from .options import (
     vintage_id_option,
     vintage_sha256_option,
 )
-from .terminal import note, print_receipt
+from .terminal import finish_write, note
 
 
 @click.group()
@@ -34,7 +35,7 @@ def protocol() -> None:
 
 
 @protocol.command("new")
-@click.argument("file", type=click.Path(path_type=Path, dir_okay=False))
+@click.argument("file", type=NEW_FILE)
 def new_protocol(file: Path) -> None:
     """Write a protocol to start from."""
     try:
@@ -60,9 +61,7 @@ def freeze_protocol(file: Path, as_json: bool) -> None:
     with located(file):
         frozen = Protocol.of(read_document(file))
         digest = frozen.terms.sha256
-    print_receipt(
-        open_ledger().write("referee", partial(draft_protocol, frozen)), as_json, protocol_sha256=digest
-    )
+    finish_write(open_ledger().write("referee", partial(draft_protocol, frozen)), as_json, protocol_sha256=digest)
 
 
 @click.group()
@@ -85,7 +84,7 @@ def register_model(name: str, artifact: Path | None, as_json: bool, **details: A
     if artifact:
         with artifact.open("rb") as file:
             details["artifact_sha256"] = file_digest(file, "sha256").hexdigest()
-    print_receipt(open_ledger().write("team", partial(draft_model, Model(name, **details))), as_json)
+    finish_write(open_ledger().write("team", partial(draft_model, Model(name, **details))), as_json)
 
 
 @click.group()
@@ -108,7 +107,12 @@ def register_study(file: Path, as_json: bool) -> None:
        "first_origin": "2024-03-01T00:00:00Z",
        "last_origin": "2024-07-31T23:00:00Z",
        "champion": "incumbent", "candidates": ["challenger"]}
+
+    With the phase "shadow" the study is live. Register it before its first origin, and after `ledger witness
+    add`: it takes the witnesses that are then in use, unless it lists its own.
     """
+    ledger = open_ledger()
+    usual_witnesses = tuple(ledger.peers.witnesses)
     with located(file):
-        receipt = open_ledger().write("referee", partial(draft_study, read_plan(file)))
-    print_receipt(receipt, as_json)
+        landed = ledger.write("referee", partial(draft_study, read_plan(file), usual_witnesses))
+    finish_write(landed, as_json)

@@ -1,100 +1,36 @@
-"""The command that scores a study, and the verdict as a terminal shows it."""
+"""The command that scores a study."""
+
+from pathlib import Path
 
 import click
 
 from ledger import scoring
 from ledger.history import read_history
-from ledger.scoring import Comparison, Gate, Report, short_name, show_value
-from ledger.times import show_hour
-from ledger.wording import counted, listed
+from ledger.reading.trust import read_trust
 
-from .options import json_option, ledger_option, open_ledger
-from .terminal import WIDTH, field, print_json, progress_line, wrapped
-
-_RESULTS = {True: "pass", False: "FAIL", None: "open"}
-_COMPARISON = "  {:<30}{:>8}{:>21}{:>10}{:>9}"
-_GATE = "  {:<6}{:<26}{:>10}  {:<18}{}"
+from .options import json_option, ledger_option, open_ledger, roots_option, trust_option
+from .terminal import call_attention, print_json, print_notes, progress_line
+from .verdict import print_report
 
 
 @click.command()
 @click.argument("study")
+@trust_option
+@roots_option
 @ledger_option
 @json_option
-def score(study: str, as_json: bool) -> None:
+def score(study: str, policy: Path | None, roots: Path | None, as_json: bool) -> None:
     """Verify the ledger, and replay a study to its verdict.
 
-    Needs no key and no write access. The same log always gives the same report.
+    Needs no key and no write access. A shadow study is refused before its cutoff.
     """
+    ledger, trust = open_ledger(), read_trust(policy, roots)
     with progress_line() as progress:
-        with open_ledger().snapshot() as snapshot:
-            history = read_history(snapshot, study, progress)
+        history, checked = read_history(ledger.path, study, trust, ledger.seen, progress)
         report = scoring.score(history, progress)
+    print_notes(checked.notes)
     if as_json:
         print_json(report)
-        return
-    _print_study(report)
-    for name in report.candidates:
-        _print_candidate(report, name)
-    _print_verdict(report)
-
-
-def _print_study(report: Report) -> None:
-    plan = report.study
-    dates = f"{show_hour(plan.origins[0])} to {show_hour(plan.origins[-1])}"
-    field("Study", f"{plan.name}, a {plan.phase} on {plan.series} with the champion {plan.champion}")
-    field("Origins", f"{len(plan.origins):,}, from {dates}")
-    field("Protocol", f"{report.protocol_version} ({report.protocol_sha256[:12]}), {report.method}")
-    field("Family", f"{counted(report.family_size, 'test')} ({report.family_sha256[:12]})")
-    field("Log", f"{counted(report.log.size, 'entry', 'entries')} verified. Identities were not checked.")
-    field("Others", f"Other studies in this ledger: {listed(other.name for other in report.other_studies)}")
-    for name in plan.models:
-        model = report.models[name]
-        counts = listed(f"{number:,} {status}" for status, number in model.counts.items() if number)
-        field(
-            "Attempts" if name == plan.models[0] else "",
-            f"{name}: {counts}" + "; did not take part" * (not model.took_part),
-        )
-
-
-def _print_candidate(report: Report, name: str) -> None:
-    click.echo(f"\n{f'Candidate {name} ':-<{WIDTH}}\n")
-    click.echo(_COMPARISON.format("Primary loss against", "Gain", "Adjusted bounds", "Holm p", "Pairs"))
-    for test in report.tests:
-        if (test.candidate, test.endpoint, test.stratum) == (name, "primary", "all"):
-            click.echo(_comparison_line(test))
-    click.echo("\n" + _GATE.format("", "Gate", "Value", "Threshold", "If it fails"))
-    for gate in report.candidates[name].gates:
-        click.echo(_gate_line(gate))
-        click.echo(wrapped(gate.reason, " " * 10))
-
-
-def _comparison_line(test: Comparison) -> str:
-    def gain(difference: float | None) -> str:
-        if difference is None or not test.comparator_mean:
-            return "-"
-        return f"{-difference / test.comparator_mean:z.1%}"
-
-    bounds = (
-        f"{gain(test.adjusted_high)} to {gain(test.adjusted_low)}" if test.status == "tested" else "blocked"
-    )
-    p_holm = "-" if test.p_holm is None else show_value(test.p_holm, "probability")
-    return _COMPARISON.format(
-        short_name(test.comparator), gain(test.difference), bounds, p_holm, f"{test.pairs:,}"
-    )
-
-
-def _gate_line(gate: Gate) -> str:
-    threshold = f"{gate.must_be} {show_value(gate.threshold, gate.unit)}"
-    value = show_value(gate.value, gate.unit)
-    return _GATE.format(_RESULTS[gate.passed], gate.name, value, threshold, gate.on_failure)
-
-
-def _print_verdict(report: Report) -> None:
-    """Last, so that it is what stays on the screen."""
-    click.echo(f"\n{'Verdict ':-<{WIDTH}}\n")
-    for name, candidate in report.candidates.items():
-        finding = "" if candidate.finding == candidate.disposition else f" (finding: {candidate.finding})"
-        click.echo(wrapped(f"{name}: {candidate.disposition.upper()}{finding}", indent=2))
-        click.echo(wrapped(candidate.reason, "  "))
-    click.echo()
-    click.echo(wrapped(" ".join([f"Evidence: {report.evidence.upper()}.", *report.evidence_reasons])))
+    else:
+        print_report(report)
+    call_attention(checked.attention)

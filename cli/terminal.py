@@ -6,7 +6,7 @@ import re
 import sys
 import textwrap
 import time
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import TextIO
 
@@ -14,10 +14,16 @@ import click
 import msgspec
 
 from ledger.progress import Progress, unwatched
-from ledger.record import Receipt
+from ledger.record import Landed
+from ledger.tlog.note import VerifierKey
 
 WIDTH = 80
 _QUIET_SECONDS = 0.3
+IDENTITIES = {
+    "unchecked": "Identities were not checked: the log and its witnesses could all be one person. See --trust.",
+    "log": "The log's key is one that your policy trusts. Witnesses' identities were not checked: it names no quorum.",
+    "log and witnesses": "The log's key and the witnesses' quorum are those that your policy trusts.",
+}
 
 
 def printable(text: str) -> str:
@@ -71,19 +77,44 @@ def print_notes(notes: Iterable[str]) -> None:
         note(text)
 
 
-def print_receipt(receipt: Receipt, as_json: bool, **facts: str) -> None:
-    """A repeated write prints the same result, and says on stderr that it was repeated."""
-    print_notes(["Already in the ledger; nothing was written."] if receipt.repeated else receipt.notes)
-    kind, summary = receipt.body.kind, receipt.body.describe()
+def print_key(public: VerifierKey, as_json: bool) -> None:
     if as_json:
-        print_json(
-            {"index": receipt.index, "kind": kind, "summary": summary, "leaf_hash": receipt.leaf_hash.hex()}
-            | facts
-        )
-        return
-    click.echo(wrapped(f"{kind} {summary}", f"Entry {receipt.index}: ", indent=2))
-    for name, value in facts.items():
-        click.echo(wrapped(value, f"{name} ", indent=2))
+        print_json({"key": public.text})
+    else:
+        click.echo(public.text)
+
+
+def call_attention(attention: Sequence[str]) -> None:
+    """Ends the command with exit code 4, if there is anything to say."""
+    print_notes(f"ATTENTION: {text}" for text in attention)
+    if attention:
+        raise SystemExit(4)
+
+
+def facts_of(landed: Landed) -> dict[str, object]:
+    return {
+        "index": landed.index,
+        "kind": landed.body.kind,
+        "summary": landed.body.describe(),
+        "leaf_hash": landed.leaf_hash.hex(),
+        "attention": landed.attention,
+    }
+
+
+def print_entry(landed: Landed) -> None:
+    click.echo(wrapped(f"{landed.body.kind} {landed.body.describe()}", f"Entry {landed.index}: ", indent=2))
+
+
+def finish_write(landed: Landed, as_json: bool, **facts: str) -> None:
+    """A repeated write prints the same result, and says on stderr that it was repeated."""
+    print_notes(["Already in the ledger; nothing was written again."] * landed.repeated + [*landed.notes])
+    if as_json:
+        print_json(facts_of(landed) | facts)
+    else:
+        print_entry(landed)
+        for name, value in facts.items():
+            click.echo(printable(f"{name} {value}"))
+    call_attention(landed.attention)
 
 
 @contextmanager

@@ -33,25 +33,23 @@ class Stage:
 
     def enter(self) -> None:
         self.show(f"cd {shlex.quote(str(self.folder))}")
-        self.show(
-            f"export LEDGER=ledger.db LEDGER_HOME={_HOME}" + " LEDGER_KEY=" * ("LEDGER_KEY" in os.environ)
-        )
+        self.show(f"export LEDGER=ledger.db LEDGER_HOME={_HOME}" + " LEDGER_KEY=" * ("LEDGER_KEY" in os.environ))
 
     def say(self, text: str) -> None:
-        click.secho(
-            "\n" + "\n".join(f"# {line}" for line in textwrap.wrap(printable(text), WIDTH - 2)), bold=True
-        )
+        click.secho("\n" + "\n".join(f"# {line}" for line in textwrap.wrap(printable(text), WIDTH - 2)), bold=True)
 
     def show(self, command: str) -> None:
         click.secho(f"$ {printable(command)}", fg="cyan")
 
-    def run(self, *arguments: str, expect: int = 0) -> None:
+    def run(self, *arguments: str, expect: int = 0) -> str:
         self.show(shlex.join(["ledger", *arguments]))
         # -P keeps the working folder off the import path.
         command = [sys.executable, "-P", "-m", "ledger.cli", *arguments]
-        code = subprocess.run(command, cwd=self.folder, env=self._environment, check=False).returncode
-        if code != expect:
+        done = subprocess.run(command, cwd=self.folder, env=self._environment, stdout=subprocess.PIPE, text=True)
+        click.echo(done.stdout, nl=False)
+        if (code := done.returncode) != expect:
             raise UnavailableError(f"the demo stopped, because that command exited {code} and not {expect}")
+        return done.stdout
 
     def write_csv(self, name: str, records: Iterable[Mapping[str, object]]) -> None:
         with (self.folder / name).open("w", newline="", encoding="utf-8") as file:

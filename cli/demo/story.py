@@ -1,6 +1,7 @@
 """The steps of the demo."""
 
 import json
+import re
 import shutil
 import sqlite3
 from contextlib import closing
@@ -9,18 +10,15 @@ from pathlib import Path
 import click
 
 from ledger.errors import RefusedError, located
-from ledger.history import read_history
 from ledger.kinds.outcomes import Closes, close_records
 from ledger.kinds.protocols import Protocol
 from ledger.kinds.terms import Terms
 from ledger.reading.documents import read_document
 from ledger.reading.prices import Label, read_prices
-from ledger.record import Ledger
-from ledger.scoring import score
 from ledger.times import now, show_hour
 from ledger.wording import listed
 
-from ..options import FILE, keyring, label_option, timezone_option
+from ..options import FILE, label_option, timezone_option
 from .market import simulated_closes
 from .models import CANDIDATES, CHAMPION, forecasts
 from .stage import Stage
@@ -44,13 +42,9 @@ def demo(folder: Path | None, prices: Path | None, label: Label | None, timezone
     study = "real" if prices else "simulated"
     stage = Stage(folder)
     if prices:
-        stage.say(
-            f"The closes are from {prices}. Three small models forecast them, each from past prices alone."
-        )
+        stage.say(f"The closes are from {prices}. Three small models forecast them, each from past prices alone.")
     else:
-        stage.say(
-            "This market is SIMULATED, with a daily rhythm planted in it. It says nothing about real prices."
-        )
+        stage.say("This market is SIMULATED, with a daily rhythm planted in it. It says nothing about real prices.")
     stage.enter()
 
     stage.say("1. Make a ledger, and freeze the rules.")
@@ -75,19 +69,23 @@ def demo(folder: Path | None, prices: Path | None, label: Label | None, timezone
 
     stage.say("4. Anyone with the file can verify it and replay the verdict, with no key.")
     stage.run("verify")
-    stage.run("score", study)
+    verdict = _in_short(stage.run("score", study))
 
     stage.say("5. Cheat: in a copy, pin the last model's forecasts on its rival.")
     _edit_a_copy(stage)
     stage.run("verify", "--ledger", "edited.db", expect=1)
 
-    with Ledger(stage.folder / "ledger.db", keyring()).snapshot() as snapshot:
-        report = score(read_history(snapshot, study))
-    verdicts = listed(f"{name} {candidate.disposition}" for name, candidate in report.candidates.items())
     stage.say(
-        f"The edit was caught, and the untouched ledger is in {stage.folder}. Its verdict on the "
-        f"{study} market is {report.evidence.upper()}: {verdicts}."
+        f"The edit was caught, and the untouched ledger is in {stage.folder}. Its verdict on the {study} market, "
+        f"from a backtest, is {verdict}"
     )
+
+
+def _in_short(printed: str) -> str:
+    """The closing lines of what `score` printed, without their reasons."""
+    closing_lines = printed.rpartition("\nVerdict ")[2]
+    *dispositions, (_, evidence) = re.findall(r"^(\w+): ([A-Z_]+)", closing_lines, re.MULTILINE)
+    return f"{evidence}: {listed(f'{name} {disposition.lower()}' for name, disposition in dispositions)}."
 
 
 def _real_closes(file: Path, label: Label | None, timezone: str | None) -> Closes:
@@ -97,9 +95,7 @@ def _real_closes(file: Path, label: Label | None, timezone: str | None) -> Close
         start = max(closes) - _HISTORY_HOURS - _MOST_ORIGINS
         closes = {hour: close for hour, close in closes.items() if hour >= start}
         if max(closes) - min(closes) < _HISTORY_HOURS + _FEWEST_ORIGINS:
-            raise RefusedError(
-                f"the demo needs {(_HISTORY_HOURS + _FEWEST_ORIGINS) // 24} days of hourly closes"
-            )
+            raise RefusedError(f"the demo needs {(_HISTORY_HOURS + _FEWEST_ORIGINS) // 24} days of hourly closes")
     return closes
 
 

@@ -1,0 +1,81 @@
+"""Commands for signing keys."""
+
+from functools import partial
+
+import click
+
+from ledger.drafts.key_changes import draft_new_key, draft_revocation
+from ledger.keys import public_key
+from ledger.kinds.members import authorise, member_name
+from ledger.tlog.note import VerifierKey
+
+from .options import json_option, key_name, key_option, keyring, ledger_option, open_ledger, passphrase_option
+from .terminal import finish_write, note, print_key
+
+
+@click.group()
+def key() -> None:
+    """Make, show, rotate and revoke signing keys."""
+
+
+@key.command("new")
+@click.argument("name", required=False)
+@passphrase_option
+@key_option
+@json_option
+def new_key(name: str | None, passphrase: bool, as_json: bool) -> None:
+    """Make a key, and print its public half for an admin to enrol."""
+    name, keys = name or key_name(), keyring(new_passphrase=passphrase)
+    print_key(VerifierKey(name, public_key(keys.new_member_key(name))), as_json)
+    note(f"The private key and the sealing secret are in {keys.home}; back that folder up.")
+
+
+@key.command("show")
+@click.argument("name", required=False)
+@click.option("--log", "of_log", is_flag=True, help="Print the ledger's own key, which signs its checkpoints.")
+@ledger_option
+@key_option
+@json_option
+def show_key(name: str | None, of_log: bool, as_json: bool) -> None:
+    """Print a public key."""
+    name = name or key_name()
+    print_key(
+        open_ledger().log if of_log else VerifierKey(name, public_key(next(keyring().member_keys(name)))), as_json
+    )
+
+
+@key.command("rotate")
+@passphrase_option
+@ledger_option
+@key_option
+@json_option
+def rotate_key(passphrase: bool, as_json: bool) -> None:
+    """Replace your key with a new one of the same name.
+
+    The old key stays on disk for other ledgers that know it. Sealed forecasts are not affected.
+    """
+    ledger = open_ledger(new_passphrase=passphrase)
+    keys, name = ledger.keyring, ledger.key_name
+    with ledger.snapshot() as snapshot:
+        authorise(snapshot.state, public_key(ledger.key), None)
+        successor = next(keys.member_keys(name))
+        # One that this ledger has never seen is from a rotation that was cut short, or made in another ledger.
+        if member_name(snapshot.state, public_key(successor)):
+            keys.log_key(ledger.log)
+            successor = keys.next_member_key(name)
+    landed = ledger.write(None, partial(draft_new_key, None, public_key(successor)))
+    note(f"The new key is in {keys.home}; back that folder up again.")
+    finish_write(landed, as_json, key=VerifierKey(name, public_key(successor)).text)
+
+
+@key.command("revoke")
+@click.argument("member")
+@ledger_option
+@key_option
+@json_option
+def revoke_key(member: str, as_json: bool) -> None:
+    """Stop a member's key from signing: your own, or anyone else's if you are an admin.
+
+    What it signed before stands. `ledger member recover` gives the member a new key.
+    """
+    finish_write(open_ledger().write(None, partial(draft_revocation, member)), as_json)

@@ -1,0 +1,64 @@
+"""Commands for the people who may write."""
+
+from functools import partial
+
+import click
+
+from ledger.drafts.key_changes import draft_new_key
+from ledger.drafts.registrations import draft_member
+from ledger.kinds.base import ROLES, Role
+from ledger.kinds.members import MEMBERS, is_in_force
+from ledger.tlog.note import VerifierKey
+from ledger.verification import verify
+
+from .options import json_option, key_option, ledger_option, open_ledger
+from .terminal import finish_write, print_json, progress_line
+
+
+@click.group()
+def member() -> None:
+    """Enrol, recover and list the people who may write."""
+
+
+@member.command("add")
+@click.argument("name")
+@click.argument("public", metavar="PUBLIC_KEY")
+@click.option("--role", "roles", type=click.Choice(ROLES), multiple=True, required=True, help="Repeat for several.")
+@ledger_option
+@key_option
+@json_option
+def add_member(name: str, public: str, roles: tuple[Role, ...], as_json: bool) -> None:
+    """Enrol a member, or give one another role.
+
+    PUBLIC_KEY is what `ledger key new` printed for them. An admin adds members, a referee protocols and
+    studies, a team its own models and their forecasts, and an oracle its own price series.
+    """
+    drafter = partial(draft_member, name, VerifierKey.parse(public.strip()).key, roles)
+    finish_write(open_ledger().write("admin", drafter), as_json)
+
+
+@member.command("recover")
+@click.argument("name")
+@click.argument("public", metavar="PUBLIC_KEY")
+@ledger_option
+@key_option
+@json_option
+def recover_member(name: str, public: str, as_json: bool) -> None:
+    """As an admin, replace a member's lost or revoked key. Every report will say so."""
+    drafter = partial(draft_new_key, name, VerifierKey.parse(public.strip()).key)
+    finish_write(open_ledger().write("admin", drafter), as_json)
+
+
+@member.command("list")
+@ledger_option
+@json_option
+def list_members(as_json: bool) -> None:
+    """Verify the ledger, and list its members."""
+    with open_ledger().snapshot() as snapshot, progress_line() as progress:
+        state = verify(snapshot, progress=progress).state
+    members = [record.body for record in MEMBERS.replayed(state)]
+    keys = {each.name: VerifierKey(each.name, each.key).text for each in members if is_in_force(state, each.key)}
+    if as_json:
+        print_json([{"name": each.name, "roles": each.roles, "key": keys.get(each.name)} for each in members])
+    else:
+        click.echo("\n".join(f"{each.describe()}\n  {keys.get(each.name, 'key revoked')}" for each in members))

@@ -1,0 +1,96 @@
+"""A report as a terminal shows it."""
+
+import click
+
+from ledger.scoring import Comparison, Gate, Report, short_name, show_value
+from ledger.times import show_hour
+from ledger.wording import counted, listed
+
+from .terminal import IDENTITIES, WIDTH, field, wrapped
+
+_RESULTS = {True: "pass", False: "FAIL", None: "open"}
+_COMPARISON = "  {:<30}{:>8}{:>21}{:>10}{:>9}"
+_GATE = "  {:<6}{:<26}{:>10}  {:<18}{}"
+
+
+def print_report(report: Report) -> None:
+    _print_study(report)
+    _print_models(report)
+    for name in report.candidates:
+        _print_candidate(report, name)
+    _print_verdict(report)
+
+
+def _print_study(report: Report) -> None:
+    plan = report.study
+    dates = f"{show_hour(plan.origins[0])} to {show_hour(plan.origins[-1])}"
+    field("Study", f"{plan.name}, a {plan.phase} study on {plan.series} with the champion {plan.champion}")
+    field("Origins", f"{len(plan.origins):,}, from {dates}")
+    field("Protocol", f"{report.protocol_version} ({report.protocol_sha256[:12]}), {report.method}")
+    field("Family", f"{counted(report.family_size, 'test')} ({report.family_sha256[:12]})")
+    field("Log", f"{counted(report.log.size, 'entry', 'entries')} verified.")
+    field("Others", f"Other studies in this ledger: {listed(other.name for other in report.other_studies)}")
+    if plan.is_live:
+        names = listed(witness.name for witness in plan.witness_keys)
+        field("Witnesses", f"{plan.quorum} of {names}" if plan.quorum else names)
+    if report.log.unverified_tokens:
+        tokens = counted(report.log.unverified_tokens, "timestamp")
+        field("Timestamps", f"{tokens} did not count: only those that verify under --tsa-roots do.")
+    for change in report.key_changes:
+        if change.forced:
+            field(
+                "Forced key", f"Entry {change.entry}: the admin {change.by} {change.change} the key of {change.member}."
+            )
+
+
+def _print_models(report: Report) -> None:
+    for place, name in enumerate(report.study.models):
+        model = report.models[name]
+        counts = listed(f"{number:,} {status}" for status, number in model.counts.items() if number)
+        field("" if place else "Attempts", f"{name}: {counts}" + "; did not take part" * (not model.took_part))
+    for place, name in enumerate(report.study.models):
+        if timing := report.models[name].timing:
+            late = f"; {timing.late:,} late, by up to {timing.most_seconds_late:,.0f} s" * bool(timing.late)
+            proof = f"{timing.witnessed:,} witnessed, {timing.only_timestamped:,} only timestamped"
+            field("" if place else "Timing", f"{name}: {proof}, {timing.on_the_logs_clock:,} on the log's clock{late}")
+
+
+def _print_candidate(report: Report, name: str) -> None:
+    click.echo(f"\n{f'Candidate {name} ':-<{WIDTH}}\n")
+    click.echo(_COMPARISON.format("Primary loss against", "Gain", "Adjusted bounds", "Holm p", "Pairs"))
+    for test in report.tests:
+        if (test.candidate, test.endpoint, test.stratum) == (name, "primary", "all"):
+            click.echo(_comparison_line(test))
+    click.echo("\n" + _GATE.format("", "Gate", "Value", "Threshold", "If it fails"))
+    for gate in report.candidates[name].gates:
+        click.echo(_gate_line(gate))
+        click.echo(wrapped(gate.reason, " " * 10))
+
+
+def _comparison_line(test: Comparison) -> str:
+    def gain(difference: float | None) -> str:
+        if difference is None or not test.comparator_mean:
+            return "-"
+        return f"{-difference / test.comparator_mean:z.1%}"
+
+    bounds = f"{gain(test.adjusted_high)} to {gain(test.adjusted_low)}" if test.status == "tested" else "blocked"
+    p_holm = "-" if test.p_holm is None else show_value(test.p_holm, "probability")
+    return _COMPARISON.format(short_name(test.comparator), gain(test.difference), bounds, p_holm, f"{test.pairs:,}")
+
+
+def _gate_line(gate: Gate) -> str:
+    threshold = f"{gate.must_be} {show_value(gate.threshold, gate.unit)}"
+    value = show_value(gate.value, gate.unit)
+    return _GATE.format(_RESULTS[gate.passed], gate.name, value, threshold, gate.on_failure)
+
+
+def _print_verdict(report: Report) -> None:
+    """Last, so that it is what stays on the screen."""
+    click.echo(f"\n{'Verdict ':-<{WIDTH}}\n")
+    for name, candidate in report.candidates.items():
+        finding = "" if candidate.finding == candidate.disposition else f" (finding: {candidate.finding})"
+        click.echo(wrapped(f"{name}: {candidate.disposition.upper()}{finding}", indent=2))
+        click.echo(wrapped(candidate.reason, "  "))
+    click.echo()
+    click.echo(wrapped(" ".join([f"Evidence: {report.evidence.upper()}.", *report.evidence_reasons])))
+    click.echo(wrapped(IDENTITIES[report.log.identities]))
