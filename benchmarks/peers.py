@@ -16,10 +16,7 @@ ROW = b"2024-03-01T00:00:00Z,2,61224.16,60400.98,61237.97,62058.55"
 def arch_bootstrap(origins: int, replicates: int) -> float:
     """Resampling alone: 112 paired series drawn together, and 7 strata by one matrix product."""
     random = np.random.default_rng(1)
-    differences, strata = (
-        random.normal(size=(origins, 112)),
-        random.integers(0, 2, (origins, 7)).astype(float),
-    )
+    differences, strata = (random.normal(size=(origins, 112)), random.integers(0, 2, (origins, 7)).astype(float))
     started = time.perf_counter()
     bootstrap = MovingBlockBootstrap(24, differences, strata, seed=1)
     bootstrap.apply(lambda d, s: (s.T @ d / s.sum(axis=0)[:, None]).ravel(), replicates)

@@ -15,10 +15,7 @@ YEAR = 8760
 def report(work: str, ours: tuple[float, float | None], peer: str, theirs: float) -> None:
     seconds, megabytes = ours
     memory = f"{megabytes:,.0f} MB" if megabytes else ""
-    print(
-        f"| {work} | {seconds:.3g} s | {memory} | {peer} | {theirs:.3g} s | {theirs / seconds:.2f}× |",
-        flush=True,
-    )
+    print(f"| {work} | {seconds:.3g} s | {memory} | {peer} | {theirs:.3g} s | {theirs / seconds:.2f}× |", flush=True)
 
 
 def middle(measure: Callable[[int], tuple[float, float]], runs: int = 5) -> tuple[float, float]:
@@ -53,18 +50,10 @@ def hourly(scratch: Path) -> None:
     entries = origins * len(workload.models)
     theirs = peers.pymerkle_single_appends(scratch / "single.db", sample) * entries / sample
     report(
-        f"{entries:,} durable commits, in Python",
-        (workload.commit_hourly(origins), None),
-        "pymerkle, unsigned",
-        theirs,
+        f"{entries:,} durable commits, in Python", (workload.commit_hourly(origins), None), "pymerkle, unsigned", theirs
     )
     verified = middle(lambda _: workload.run("verify"), 3)
-    report(
-        f"`verify`, {entries:,} entries",
-        verified,
-        "bare Ed25519 checks",
-        peers.bare_signature_checks(entries),
-    )
+    report(f"`verify`, {entries:,} entries", verified, "bare Ed25519 checks", peers.bare_signature_checks(entries))
     ours = middle(lambda run: workload.commit_file("model0", origins + run, origins + run + 1))
     numpy, _ = middle(lambda _: timed([sys.executable, "-c", "import numpy"]))
     report("`commit`, 4 rows, into that ledger", ours, "`import numpy`", numpy)

@@ -47,15 +47,8 @@ class Workload:
         self.origins = np.arange(LAST_ORIGIN - origins, LAST_ORIGIN) + 1
         hours = np.arange(self.origins[0] - HISTORY, LAST_ORIGIN + HORIZONS.max() + 1)
         self.closes = (40_000 * np.exp(self.random.normal(0, 0.004, len(hours)).cumsum())).round(2)
-        pyarrow.csv.write_csv(
-            pa.table({"closed_at": stamps(hours), "close": self.closes}), folder / "prices.csv"
-        )
-        for command in (
-            "init",
-            "protocol new p.json",
-            "protocol freeze p.json",
-            "outcomes add prices.csv --series s",
-        ):
+        pyarrow.csv.write_csv(pa.table({"closed_at": stamps(hours), "close": self.closes}), folder / "prices.csv")
+        for command in ("init", "protocol new p.json", "protocol freeze p.json", "outcomes add prices.csv --series s"):
             self.run(command)
         for model in self.models:
             self.run(f"model register {model}")
@@ -109,5 +102,5 @@ class Workload:
             for keys in np.arange(origins * width).reshape(-1, width):
                 rows = Rows(keys, marks, values[keys], {})
                 for model in self.models:
-                    ledger.write("team", partial(draft_forecasts, design, {model: rows}))
+                    ledger.write("team", partial(draft_forecasts, design, {model: rows}, None))
             return time.perf_counter() - started

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import click
 import msgspec
-from ledger.cli import main
 
+from ledger.cli import main
 from ledger.kinds.admission import KINDS
 from ledger.kinds.plans import Plan
 from ledger.scoring import Report
@@ -44,14 +44,8 @@ def command_sections(command: click.Command, context: click.Context) -> Iterator
 
 
 def generated() -> dict[str, str]:
-    schemas = {
-        "entry": entry_schema(),
-        "study": msgspec.json.schema(Plan),
-        "report": msgspec.json.schema(Report),
-    }
-    files = {
-        f"schemas/{name}.json": json.dumps(DIALECT | each, indent=2) + "\n" for name, each in schemas.items()
-    }
+    schemas = {"entry": entry_schema(), "study": msgspec.json.schema(Plan), "report": msgspec.json.schema(Report)}
+    files = {f"schemas/{name}.json": json.dumps(DIALECT | each, indent=2) + "\n" for name, each in schemas.items()}
     sections = command_sections(
         main, click.Context(main, info_name="ledger", terminal_width=80, **main.context_settings)
     )

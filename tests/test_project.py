@@ -14,16 +14,7 @@ from jsonschema import Draft202012Validator
 
 from support import ROOT
 
-IO_MODULES = (
-    "sqlite3",
-    "os",
-    "pathlib",
-    "time",
-    "ledger.storage",
-    "ledger.keys",
-    "ledger.files",
-    "ledger.record",
-)
+IO_MODULES = ("sqlite3", "os", "pathlib", "time", "ledger.storage", "ledger.keys", "ledger.files", "ledger.record")
 FORBIDDEN_IMPORTS = {
     "ledger": ("ledger.scoring", "ledger.cli", "scoring", "cli", "click"),
     "scoring": ("ledger.cli", "cli", "click", "sqlite3", "ledger.storage", "ledger.record", "ledger.keys"),
@@ -39,9 +30,7 @@ def imported_names(file):
         elif isinstance(node, ast.ImportFrom):
             # `..x` from inside scoring/ is `ledger.x`.
             package = ["", ".", "ledger."][min(node.level, 2)]
-            yield from (
-                f"{package}{node.module + '.' if node.module else ''}{alias.name}" for alias in node.names
-            )
+            yield from (f"{package}{node.module + '.' if node.module else ''}{alias.name}" for alias in node.names)
 
 
 @pytest.mark.parametrize("folder", FORBIDDEN_IMPORTS)
@@ -71,15 +60,11 @@ def test_links_in_the_docs_lead_somewhere():
 
 def test_the_readmes_own_study_runs_as_written(desk):
     desk.run("demo", desk.folder / "demo")
-    [script] = re.findall(
-        r"## Your own study\n.*?```sh\n(.*?)```", (ROOT / "README.md").read_text("utf-8"), re.S
-    )
+    [script] = re.findall(r"## Your own study\n.*?```sh\n(.*?)```", (ROOT / "README.md").read_text("utf-8"), re.S)
     files = {"prices": "prices", "slow_drift": "incumbent", "hour_of_day": "challenger"}
     for source, name in files.items():
         (desk.folder / f"demo/{source}.csv").rename(desk.folder / f"{name}.csv")
     environment = os.environ | desk.env | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
-    done = subprocess.run(
-        ["sh", "-ec", script], cwd=desk.folder, env=environment, capture_output=True, text=True
-    )
+    done = subprocess.run(["sh", "-ec", script], cwd=desk.folder, env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert "Evidence: EXPLORATORY" in done.stdout

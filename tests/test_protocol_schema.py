@@ -79,9 +79,7 @@ def test_both_schemas_judge_every_mutation_and_seeded_pairs_of_them_alike(origin
     choose = random.Random(1).choice
     for _ in range(300):
         # The deeper first, so that the other's path still exists.
-        deeper, other = sorted(
-            [choose(harmless), choose(choose([harmless, harmful]))], key=lambda m: -len(m[0])
-        )
+        deeper, other = sorted([choose(harmless), choose(choose([harmless, harmful]))], key=lambda m: -len(m[0]))
         if deeper[0][:-1] != other[0][:-1]:
             document = mutated(mutated(original, *deeper), *other)
             assert we_accept(document) == reference.is_valid(document), (deeper, other)
@@ -90,8 +88,7 @@ def test_both_schemas_judge_every_mutation_and_seeded_pairs_of_them_alike(origin
 def test_the_real_protocol_freezes_unchanged_under_its_own_digest(desk, original):
     desk.run("init")
     assert (
-        desk.json("protocol", "freeze", SHARED / "protocol/v11.json")["protocol_sha256"]
-        == original["protocol_sha256"]
+        desk.json("protocol", "freeze", SHARED / "protocol/v11.json")["protocol_sha256"] == original["protocol_sha256"]
     )
     assert desk.json("show", 1)["body"] == original
 

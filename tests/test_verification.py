@@ -46,10 +46,7 @@ LEAVES = {
     "an added field": ("unknown field", changing(comment="x")),
     "white space": ("not canonical", lambda leaf: json.dumps(leaf, sort_keys=True).encode()),
     "unsorted keys": ("not canonical", lambda leaf: json.dumps(leaf, separators=(",", ":")).encode()),
-    "a duplicate key": (
-        "not canonical",
-        lambda leaf: b'{"author":"%s=",' % (b"A" * 43) + changing()(leaf)[1:],
-    ),
+    "a duplicate key": ("not canonical", lambda leaf: b'{"author":"%s=",' % (b"A" * 43) + changing()(leaf)[1:]),
 }
 
 
@@ -74,9 +71,7 @@ def test_a_writer_whose_clock_went_back_keeps_the_log_time(desk):
     [
         pytest.param([1, 0], "entry 0: the signing key is not a member's", id="an entry before the genesis"),
         pytest.param([0, 5, 1], "entry 1: the signing key is not a member's", id="a model before its team"),
-        pytest.param(
-            [*range(8), 9, 8], "entry 8: the ledger has no study", id="forecasts before their study"
-        ),
+        pytest.param([*range(8), 9, 8], "entry 8: the ledger has no study", id="forecasts before their study"),
         pytest.param([*range(6), 7, 6, 8], "entry 8: its prices_sha256", id="a revision before its close"),
     ],
 )
@@ -160,9 +155,7 @@ def test_a_log_extends_each_of_its_own_checkpoints(desk, size):
         pytest.param([], f"entry {SIZE - 1}: it is missing", id="a cut tail"),
         pytest.param([forecasts(attempts())], "the history was rewritten", id="a replaced forecast"),
         pytest.param([model("x"), SAMPLE[-1]], "the history was rewritten", id="an inserted entry"),
-        pytest.param(
-            [SAMPLE[-1]._replace(time=NOW * HOUR + 1)], "the history was rewritten", id="a new time"
-        ),
+        pytest.param([SAMPLE[-1]._replace(time=NOW * HOUR + 1)], "the history was rewritten", id="a new time"),
     ],
 )
 def test_only_a_kept_checkpoint_catches(desk, tail, message):

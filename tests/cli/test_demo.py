@@ -4,8 +4,8 @@ import subprocess
 from contextlib import chdir
 
 import pytest
-from ledger.cli.demo import models
 
+from ledger.cli.demo import models
 from support import SHARED, needs_shared
 from support.desk import HORIZONS, START, random_walk
 

@@ -45,18 +45,12 @@ def test_protocol_new_overwrites_nothing(desk):
 
 
 def test_a_study_is_stored_in_utc_with_every_default(trial):
-    file = trial.study_file(
-        name="second", history_from="2024-01-01T01:00:00+01:00", rules={"purge_hours": 20}
-    )
+    file = trial.study_file(name="second", history_from="2024-01-01T01:00:00+01:00", rules={"purge_hours": 20})
     schema = Draft202012Validator(json.loads((ROOT / "schemas/study.json").read_text()))
     assert schema.is_valid(json.loads(file.read_text()))
     plan = trial.json("show", trial.json("study", "register", file)["index"])["body"]["plan"]
     assert (plan["history_from"], plan["cutoff"]) == (show_hour(START), show_hour(FIRST_ORIGIN + 47 + 16))
-    assert (plan["grace_minutes"], plan["rules"]["purge_hours"], plan["rules"]["embargo_hours"]) == (
-        5,
-        20,
-        24,
-    )
+    assert (plan["grace_minutes"], plan["rules"]["purge_hours"], plan["rules"]["embargo_hours"]) == (5, 20, 24)
 
 
 @pytest.mark.parametrize(
@@ -64,10 +58,7 @@ def test_a_study_is_stored_in_utc_with_every_default(trial):
     [
         ({"candidate": ["new"]}, "unknown field `candidate`"),
         ({"first_origin": "2024-02-01"}, "write times like"),
-        (
-            {"first_origin": "2024-02-01T00:30:00Z"},
-            "first_origin: 2024-02-01T00:30:00+00:00 is not a whole hour",
-        ),
+        ({"first_origin": "2024-02-01T00:30:00Z"}, "first_origin: 2024-02-01T00:30:00+00:00 is not a whole hour"),
         ({"first_origin": show_hour(START + 735)}, f"cannot be before {show_hour(START + 736)}"),
         ({"history_from": show_hour(START - 5)}, f"its next is at {show_hour(START)}"),
         ({"candidates": ["stranger"]}, "no model 'stranger'"),

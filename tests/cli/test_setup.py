@@ -27,9 +27,7 @@ def test_init_never_overwrites(desk, tmp_path_factory):
     desk.run("init", "--ledger", theirs.path, code=2)
 
 
-@pytest.mark.parametrize(
-    "options", [["--name", "a b"], ["--name", "x" * 256], ["--founder", "a/b"], ["--key", "../k"]]
-)
+@pytest.mark.parametrize("options", [["--name", "a b"], ["--name", "x" * 256], ["--founder", "a/b"], ["--key", "../k"]])
 def test_a_refused_init_leaves_nothing(desk, options):
     desk.run("init", *options, code=2)
     assert list(desk.folder.iterdir()) == []
@@ -42,7 +40,7 @@ def test_a_key_is_never_replaced(desk):
 
 
 def test_a_key_that_others_can_read_is_refused(trial):
-    (trial.home / "keys/default.pem").chmod(0o644)
+    (trial.home / "keys/default.key").chmod(0o644)
     assert "chmod 600" in trial.refused("model", "register", "third")
 
 

@@ -150,11 +150,7 @@ FORGERIES = {
     "a study without being a referee": ("referee role", lacking("referee"), study(by="eve")),
     "a model without being a team": ("team role", lacking("team"), model("x", by="eve")),
     "forecasts without being a team": ("team role", lacking("team"), forecasts(attempts(), by="eve")),
-    "closes without being an oracle": (
-        "oracle role",
-        lacking("oracle"),
-        outcomes(START, 1, series="x", by="eve"),
-    ),
+    "closes without being an oracle": ("oracle role", lacking("oracle"), outcomes(START, 1, series="x", by="eve")),
 }
 SPELLINGS = {
     "an unknown kind": ("no kind 'verdict'", sign("verdict", {})),
@@ -179,9 +175,7 @@ SPELLINGS = {
     "a digest with a line feed": ("artifact_sha256", model("x", artifact_sha256=ZEROS + "\n")),
 }
 MEMBERS = {
-    **{
-        f"enrolling {name}": ("not a safe", member("x", "team", key=key)) for name, key in UNSAFE_KEYS.items()
-    },
+    **{f"enrolling {name}": ("not a safe", member("x", "team", key=key)) for name, key in UNSAFE_KEYS.items()},
     "enrolling a short key": (r"\$.key", member("x", "team", key=public("x")[:31])),
     "enrolling the log key": ("belongs to the log", member("x", "team", key=public("log"))),
     "enrolling a member's key again": ("belongs to rival", member("x", "team", key=public("rival"))),
@@ -210,10 +204,7 @@ PROTOCOLS = {
     "editing a protocol under its digest": ("document's digest is", protocol(document() | {"purpose": "x"})),
     "changing a frozen version": ("already frozen", protocol(document("1", seed=2))),
     "an unknown comparator": ("comparator 'x'", protocol(document(required=[*REQUIRED, "x"]))),
-    "a pool that selects from itself": (
-        "pool baseline",
-        protocol(document(simple_baseline_pool=REQUIRED[-1:])),
-    ),
+    "a pool that selects from itself": ("pool baseline", protocol(document(simple_baseline_pool=REQUIRED[-1:]))),
 }
 MODEL_RULES = {
     **{
@@ -273,10 +264,7 @@ STUDIES = {
     "origins that run backwards": ("before first_origin", study(origins=0)),
     "an hour too little history": ("736 hours", study(history_from=show_hour(FIRST_ORIGIN - 735))),
     "an hour too much purge": ("745 hours", study(rules=RULES | {"purge_hours": 552})),
-    "a cutoff before the last target": (
-        "cutoff must",
-        study(origins=1, cutoff="2024-02-01T15:59:59.999999Z"),
-    ),
+    "a cutoff before the last target": ("cutoff must", study(origins=1, cutoff="2024-02-01T15:59:59.999999Z")),
     "a cutoff in another zone": ("cutoff must", study(cutoff="2030-01-01T00:00:00+01:00")),
     "a cutoff with three decimals": ("not canonical", study(cutoff="2030-01-01T00:00:00.500Z")),
     "no cutoff": ("cutoff must", study(cutoff=None)),
@@ -328,11 +316,7 @@ FORECASTS = {
         }.items()
     },
     **{
-        f"replacing {old} with {new}": (
-            "The first stands",
-            forecasts(attempts(old)),
-            forecasts(attempts(new)),
-        )
+        f"replacing {old} with {new}": ("The first stands", forecasts(attempts(old)), forecasts(attempts(new)))
         for old in "va"
         for new in "vfa"
     },
@@ -371,9 +355,7 @@ ADMITTED = {
     "a rival's forecast for the same key": [forecasts(attempts("v", 0, "theirs"), by="rival")],
     "failures retried": [forecasts(attempts("ff")), forecasts(attempts("va"))],
     "any double": [forecasts(attempts(values=doubles(math.nan, -math.inf, 0, -1)))],
-    "one item for all rows, or one for each": [
-        forecasts(attempts("v.v", reason=["x"], vintage_id=["x", None]))
-    ],
+    "one item for all rows, or one for each": [forecasts(attempts("v.v", reason=["x"], vintage_id=["x", None]))],
 }
 FOUNDINGS = {
     **{f"{name} as log key": ("not a safe", {"log_key": key}) for name, key in UNSAFE_KEYS.items()},

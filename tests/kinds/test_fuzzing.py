@@ -30,21 +30,7 @@ from support.forger import (
 )
 
 NUMBERS = [0, 1, -1, 2, 47, 0.5, 1e-300, 5e-324, 1e308, 10**6, 2**53 - 1, 2**63, -(2**64), END_OF_TIME - 1]
-TEXTS = [
-    "",
-    " ",
-    "\0",
-    "\x1b[2J",
-    "\u202e",
-    "=1",
-    "🙂" * 1000,
-    "a/b",
-    "old",
-    "ar1",
-    "trial",
-    "admin",
-    "0" * 64,
-]
+TEXTS = ["", " ", "\0", "\x1b[2J", "\u202e", "=1", "🙂" * 1000, "a/b", "old", "ar1", "trial", "admin", "0" * 64]
 TIMES = [show_hour(hour) for hour in (0, START, START + 8, FIRST_ORIGIN, FIRST_ORIGIN + 40, max(CLOSES) + 1)]
 TIMES += ["2199-12-31T23:00:00Z", "0001-01-01T00:00:00+23:59", "9999-12-31T23:59:59.999999-23:59"]
 DOUBLES = [0, -1, 1, 40_000, 5e-324, 1e-300, 1.7e308, math.inf, -math.inf, math.nan]

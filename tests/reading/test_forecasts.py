@@ -3,8 +3,8 @@ import csv
 import pytest
 from click.testing import CliRunner
 from hypothesis import HealthCheck, given, settings
-from ledger.cli import main
 
+from ledger.cli import main
 from ledger.times import show_hour
 from support.desk import FIRST_ORIGIN, forecast
 from support.fuzz import spliced
@@ -20,9 +20,7 @@ def understood(trial, rows, *options):
 
 
 def test_a_dry_run_prints_rows_in_key_order_with_every_digit(trial):
-    rows, _ = understood(
-        trial, [forecast(1, 2), forecast(0, 16, 40_000.123456789012, q10=39e3), forecast(0, 4)]
-    )
+    rows, _ = understood(trial, [forecast(1, 2), forecast(0, 16, 40_000.123456789012, q10=39e3), forecast(0, 4)])
     assert [(row["origin_at"], row["horizon_hours"], row["predicted_price"], row["q10"]) for row in rows] == [
         (ORIGIN, "4", "40000.0", ""),
         (ORIGIN, "16", repr(40_000.123456789012), "39000.0"),

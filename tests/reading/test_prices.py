@@ -16,9 +16,7 @@ CLOSES = {START + 1: 42001.5, START + 2: 42002.25}
 
 @pytest.fixture
 def read(desk):
-    return lambda content, at=None, **options: read_prices(
-        desk.file("prices.csv", content), at or now(), **options
-    )
+    return lambda content, at=None, **options: read_prices(desk.file("prices.csv", content), at or now(), **options)
 
 
 def stamped(*stamps):
@@ -84,11 +82,7 @@ def test_a_live_tick_shows_that_the_bar_around_it_was_unfinished(read):
         (CLEAN.replace("42002.25", "0"), {}, "row 3, close: '0' is not a finite, positive"),
         ("title\n\n" + CLEAN.replace("\n2", "\n \n2").replace("42002.25", "inf"), {}, "row 7, close: 'inf'"),
         (CLEAN + "2024-01-01T01:00:00Z,5\n", {}, "row 4, close: '5' conflicts with 42001.5"),
-        (
-            CLEAN.replace("42001.5", '"42,001"').replace("42002.25", '"42,002"'),
-            {},
-            "row 2.*more than one way",
-        ),
+        (CLEAN.replace("42001.5", '"42,001"').replace("42002.25", '"42,002"'), {}, "row 2.*more than one way"),
         (CLEAN.replace("42001.5", '"42001,5"'), {}, "row 2.*more than one way"),
         (CLEAN.replace("42001.5", "42001,5"), {}, "row 2: it has 3 cells, but the header has 2"),
         (CLEAN.replace("42001.5", '"42001.5'), {}, "never closed.*line 2"),

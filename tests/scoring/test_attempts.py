@@ -65,10 +65,7 @@ def test_a_fault_decides_alone_and_ahead_of_every_later_one(desk, place):
     [
         ([{"predicted_price": cell} for cell in (-1, "inf", "nan", "")], BAD_PRICE),
         ([{"q10": -1}, {"q90": "inf"}, {"q50": "nan"}, {"q10": "-inf"}], BAD_QUANTILE),
-        (
-            [dict(zip(["q10", "q50", "q90"], cells, strict=True)) for cells in ["213", "132", "32 ", " 32"]],
-            DESCENDING,
-        ),
+        ([dict(zip(["q10", "q50", "q90"], cells, strict=True)) for cells in ["213", "132", "32 ", " 32"]], DESCENDING),
     ],
 )
 def test_every_kind_of_invalid_value_fails(desk, changes, fault):
@@ -109,9 +106,7 @@ def test_a_retry_replaces_a_declared_failure_whatever_it_holds(desk):
 
 
 def test_a_teams_own_reasons_are_kept_and_listed_by_count(desk):
-    commit_each(
-        start(desk), [{"status": "failed", "reason": why} for why in ("disk", "rain", "rain", "rain")]
-    )
+    commit_each(start(desk), [{"status": "failed", "reason": why} for why in ("disk", "rain", "rain", "rain")])
     assert [(why, count) for (_, why), count in reasons(desk).items()] == [
         ("declared by the team: rain", 3),
         ("declared by the team: disk", 1),

@@ -1,6 +1,7 @@
 """The draws that every test shares."""
 
 import numpy as np
+
 from ledger.scoring.bootstrap import Draws, block_starts
 
 

@@ -5,13 +5,13 @@ from itertools import combinations
 from math import inf, nextafter
 
 import pytest
-from ledger.scoring.gates import Case
-from ledger.scoring.verdict import judge
 from msgspec import structs
 
 from ledger.kinds.family import STRATA, family
 from ledger.kinds.terms import CHAMPION, PERSISTENCE, SEASONAL_NAIVE
 from ledger.scoring import Comparison
+from ledger.scoring.gates import Case
+from ledger.scoring.verdict import judge
 from support.histories import TERMS, plan_of
 
 ELIGIBLE = "eligible_for_human_review"
@@ -85,12 +85,12 @@ def at_limit(case, gate, beyond=False, **where):
 
 def verdict(case):
     """The finding, and the gates that failed on the way to it."""
-    judged = judge(case, {})
+    judged = judge(case, {}, ["It is a backtest."])
     return judged.finding, [gate.name for gate in judged.gates[:-1] if gate.passed is False]
 
 
 def gate_of(case, name):
-    return next(gate for gate in judge(case, {}).gates if gate.name == name)
+    return next(gate for gate in judge(case, {}, ["It is a backtest."]).gates if gate.name == name)
 
 
 def test_a_candidate_that_passes_every_gate_is_eligible():
@@ -99,7 +99,7 @@ def test_a_candidate_that_passes_every_gate_is_eligible():
 
 
 def test_the_gates_are_listed_in_the_order_in_which_they_decide():
-    listed = [(gate.name, gate.on_failure) for gate in judge(winner(), {}).gates]
+    listed = [(gate.name, gate.on_failure) for gate in judge(winner(), {}, ["It is a backtest."]).gates]
     assert listed == [*((name, row[0]) for name, row in GATES.items()), ("confirmatory_evidence", "blocked")]
 
 
@@ -112,7 +112,7 @@ def test_a_gate_passes_at_its_threshold_and_shows_that_value(gate):
 
 @pytest.mark.parametrize("gate", GATES)
 def test_a_gate_fails_just_past_its_threshold(gate):
-    judged = judge(at_limit(winner(), gate, beyond=True), {})
+    judged = judge(at_limit(winner(), gate, beyond=True), {}, ["It is a backtest."])
     assert judged.finding == judged.disposition == GATES[gate][0]
     assert f"gate {gate}." in judged.reason
 
@@ -147,12 +147,7 @@ def test_a_bad_interval_score_fails_no_gate(endpoint):
 
 @pytest.mark.parametrize(
     ("endpoint", "finding"),
-    [
-        ("primary", "blocked"),
-        ("point", "blocked"),
-        ("direction", "inconclusive"),
-        ("coverage", "inconclusive"),
-    ],
+    [("primary", "blocked"), ("point", "blocked"), ("direction", "inconclusive"), ("coverage", "inconclusive")],
 )
 def test_only_a_blocked_primary_or_point_test_blocks_the_finding(endpoint, finding):
     assert verdict(changed(winner(), endpoint, BLOCKED))[0] == finding
@@ -205,7 +200,10 @@ def test_failing_less_often_than_the_champion_is_no_fault():
 
 
 def test_failing_more_often_than_the_champion_is_put_in_keys():
-    assert "3 unscored keys more" in judge(at_limit(winner(), "failure_rate", beyond=True), {}).reason
+    assert (
+        "3 unscored keys more"
+        in judge(at_limit(winner(), "failure_rate", beyond=True), {}, ["It is a backtest."]).reason
+    )
 
 
 def test_blocked_tests_are_counted_and_the_thinnest_is_named():
@@ -221,7 +219,7 @@ def test_a_gate_names_its_worst_case():
 
 
 def test_exploratory_evidence_turns_an_eligible_finding_into_blocked():
-    judged = judge(winner(), {})
+    judged = judge(winner(), {}, ["It is a backtest."])
     assert (judged.finding, judged.disposition) == (ELIGIBLE, "blocked")
     assert "exploratory. A backtest cannot" in judged.reason
     assert "declared" not in judged.reason

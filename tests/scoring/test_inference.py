@@ -2,9 +2,10 @@
 
 import numpy as np
 import pytest
-from ledger.scoring.inference import holm, infer
 from scipy.stats import ttest_1samp
 from statsmodels.stats.multitest import multipletests
+
+from ledger.scoring.inference import holm, infer
 
 
 @pytest.mark.parametrize("share_blocked", [0, 0.3, 0.99])
@@ -28,9 +29,7 @@ def test_a_t_test_of_the_batches_governs_where_the_replicates_are_surer():
     means = [1.0, 2.5, 0.5, 4.0, 2.0]
     found, expected = inferred(means, [1.9, 2.0, 2.1]), ttest_1samp(means, 0)
     assert (found["p_percentile"], found["p_value"]) == pytest.approx((0, expected.pvalue))
-    assert (found["adjusted_low"], found["adjusted_high"]) == pytest.approx(
-        expected.confidence_interval(0.98)
-    )
+    assert (found["adjusted_low"], found["adjusted_high"]) == pytest.approx(expected.confidence_interval(0.98))
 
 
 def test_the_replicates_govern_where_the_t_test_is_surer_and_discarded_ones_do_not_count():

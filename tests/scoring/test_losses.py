@@ -5,6 +5,7 @@ from fractions import Fraction
 import numpy as np
 import pytest
 import scoringrules
+
 from ledger.scoring.losses import all_losses, coverage, direction_loss, winkler_loss
 
 LEVELS = (0.1, 0.5, 0.9)
@@ -45,11 +46,7 @@ def test_every_loss_is_a_whole_number_of_grains(endpoint):
 
 @pytest.mark.parametrize(
     ("place", "lost"),
-    [
-        (0, {"pinball_0.1", "winkler", "coverage"}),
-        (1, {"pinball_0.5"}),
-        (2, {"pinball_0.9", "winkler", "coverage"}),
-    ],
+    [(0, {"pinball_0.1", "winkler", "coverage"}), (1, {"pinball_0.5"}), (2, {"pinball_0.9", "winkler", "coverage"})],
 )
 def test_an_absent_quantile_costs_only_the_losses_that_need_it(place, lost):
     quantiles = np.array([1.0, 2.0, 3.0])

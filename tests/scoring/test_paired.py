@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from ledger.scoring.paired import PairedTests
 
+from ledger.scoring.paired import PairedTests
 from support.histories import TERMS
 
 # Nine blocks of 4 and a part, in batches of 8.

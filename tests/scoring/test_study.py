@@ -119,7 +119,7 @@ def test_the_report_names_the_protocol_the_method_and_the_family_that_it_ran(log
 def test_the_report_names_the_log_that_it_read(logged, report):
     _, size, root, *_ = logged.run("checkpoint").stdout.splitlines()
     assert (report["log"]["size"], report["log"]["root"]) == (int(size), root)
-    assert report["log"]["identities_checked"] is False
+    assert report["log"]["identities"] == "unchecked"
 
 
 def test_the_report_lists_the_other_studies_earlier_and_later(report):

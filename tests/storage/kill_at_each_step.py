@@ -13,6 +13,7 @@ from itertools import count
 from pathlib import Path
 
 import sqlite_utils  # noqa: F401
+
 from ledger.cli import main
 
 FOLDER_EVENTS = ("os.mkdir", "os.link", "os.remove", "os.rename", "sqlite3.connect")

@@ -10,7 +10,7 @@ from base64 import b64encode
 from contextlib import closing, contextmanager
 
 import pytest
-from cryptography.hazmat.primitives.serialization import load_pem_private_key
+from cryptography.hazmat.primitives.serialization import load_ssh_private_key
 
 from support.desk import forecast
 from support.forger import SAMPLE, append, editing, model
@@ -97,9 +97,7 @@ def test_verify_sees_every_entry_with_a_read_only(sample, finish, unprivileged, 
 
 
 @pytest.mark.parametrize("what", MODES)
-def test_verify_sees_only_what_an_active_writer_committed_with_a_read_only(
-    sample, finish, unprivileged, what
-):
+def test_verify_sees_only_what_an_active_writer_committed_with_a_read_only(sample, finish, unprivileged, what):
     with pending_entry(sample) as database, read_only(sample, what):
         database.executescript("PRAGMA cache_size = 1; BEGIN; UPDATE state SET value = zeroblob(9999);")
         before = names(sample)
@@ -147,10 +145,10 @@ def test_no_private_key_enters_the_ledger(trial):
     trial.enrol("rival", "team")
     trial.commit([forecast()])
     stored = b"".join(files(trial).values())
-    pems = [path.read_bytes() for path in trial.home.rglob("*.pem")]
+    pems = [path.read_bytes() for path in trial.home.rglob("*.key")]
     assert len(pems) == 3
     for pem in pems:
-        key = load_pem_private_key(pem, None)
+        key = load_ssh_private_key(pem, None)
         assert b64encode(key.public_key().public_bytes_raw()) in stored
         secret = key.private_bytes_raw()
         for spelling in (secret, secret.hex().encode(), b64encode(secret)[:40], pem.splitlines()[1]):

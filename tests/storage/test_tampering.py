@@ -55,8 +55,7 @@ def changes_of(value):
 
 
 @pytest.mark.parametrize(
-    "cell",
-    ["entries.hashes", "entries.leaf", "entries.body", "checkpoint.note", "state.key", "state.value"],
+    "cell", ["entries.hashes", "entries.leaf", "entries.body", "checkpoint.note", "state.key", "state.value"]
 )
 def test_changing_any_stored_value_is_caught_in_its_row(sample, cell):
     table, column = cell.split(".")
@@ -168,11 +167,7 @@ def test_upkeep_and_dropped_triggers_are_not_damage(sample, sql):
 
 @pytest.mark.parametrize(
     "sql",
-    [
-        "UPDATE entries SET body = ''",
-        "DELETE FROM entries",
-        "INSERT OR REPLACE INTO entries VALUES (1, x'', '', '')",
-    ],
+    ["UPDATE entries SET body = ''", "DELETE FROM entries", "INSERT OR REPLACE INTO entries VALUES (1, x'', '', '')"],
 )
 def test_triggers_stop_an_accidental(sample, sql):
     with pytest.raises(sqlite3.IntegrityError, match="append-only"):
@@ -265,11 +260,7 @@ def test_a_flipped_bit_is_caught_or_changes_nothing(sample):
 
 
 @pytest.mark.parametrize(
-    "sql",
-    [
-        "TRIGGER sqlite_stat9 BEFORE INSERT ON entries BEGIN SELECT RAISE(IGNORE); END",
-        "TABLE sqlite_status (x)",
-    ],
+    "sql", ["TRIGGER sqlite_stat9 BEFORE INSERT ON entries BEGIN SELECT RAISE(IGNORE); END", "TABLE sqlite_status (x)"]
 )
 def test_nothing_hides_under_a_name_like_those_of_sqlites_statistics(sample, sql):
     edit(sample, f"PRAGMA writable_schema = ON; CREATE {sql}")
@@ -279,11 +270,7 @@ def test_nothing_hides_under_a_name_like_those_of_sqlites_statistics(sample, sql
 
 @pytest.mark.parametrize("text", ["estimands", '{\\"design', "[2,4,8,16]"])
 def test_a_damaged_protocol_in_the_state_is_never_acted_on(sample, text):
-    edit(
-        sample,
-        "UPDATE state SET value = CAST(replace(value, ?, '1') AS BLOB) WHERE key GLOB 'protocol/*'",
-        text,
-    )
+    edit(sample, "UPDATE state SET value = CAST(replace(value, ?, '1') AS BLOB) WHERE key GLOB 'protocol/*'", text)
     sample.run("show", LAST, code=1)
     sample.commit([forecast(5)], code=1)
 

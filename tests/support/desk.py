@@ -9,8 +9,8 @@ from pathlib import Path
 
 import numpy as np
 from click.testing import CliRunner
-from ledger.cli import main
 
+from ledger.cli import main
 from ledger.keys import Keyring
 from ledger.record import Ledger
 from ledger.times import show_hour
@@ -57,9 +57,7 @@ class Desk:
         """Start the installed command as a process."""
         command = [*prefix, Path(sys.executable).with_name("ledger"), *map(str, args)]
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-        return subprocess.Popen(
-            command, env=os.environ | self.env, cwd=self.folder, text=True, **pipes | options
-        )
+        return subprocess.Popen(command, env=os.environ | self.env, cwd=self.folder, text=True, **pipes | options)
 
     def ledger(self, key="default", **options):
         return Ledger(self.path, Keyring(self.home), key, **options)
@@ -77,9 +75,7 @@ class Desk:
         return self.folder / name
 
     def prices_file(self, closes):
-        return self.csv(
-            "prices.csv", [{"closed_at": show_hour(hour), "close": x} for hour, x in closes.items()]
-        )
+        return self.csv("prices.csv", [{"closed_at": show_hour(hour), "close": x} for hour, x in closes.items()])
 
     def add_prices(self, closes, *options):
         return self.run("outcomes", "add", self.prices_file(closes), "--series", "btcusd", *options)
@@ -94,9 +90,7 @@ class Desk:
         return document
 
     def freeze(self, document):
-        return self.json("protocol", "freeze", self.file("protocol.json", json.dumps(document)))[
-            "protocol_sha256"
-        ]
+        return self.json("protocol", "freeze", self.file("protocol.json", json.dumps(document)))["protocol_sha256"]
 
     def study_file(self, origins=48, **fields):
         plan = {

@@ -16,13 +16,14 @@ from importlib.resources import files
 from itertools import product
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from types import SimpleNamespace
 from typing import NamedTuple
 
 import rfc8785
 from click.testing import CliRunner
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
-from ledger.cli import main
 
+from ledger.cli import main
 from ledger.errors import RefusedError
 from ledger.keys import Keyring
 from ledger.kinds.admission import admit
@@ -32,6 +33,7 @@ from ledger.storage.writer import Submission, Writer, found
 from ledger.times import HOUR, show_hour
 from ledger.tlog import canonical
 from ledger.tlog.leaf import Leaf
+from ledger.tlog.note import VerifierKey
 from support.desk import FIRST_ORIGIN, HORIZONS, START, Desk, random_walk
 
 ORIGIN = "example.com/btc"
@@ -229,7 +231,9 @@ def _sample_file():
 
 
 def restock(desk):
-    """Put back the ledger of SAMPLE, as the real writer made it."""
+    """Put back the ledger of SAMPLE, as the real writer made it, and forget any other history."""
+    for memory in desk.home.glob("*.db*"):
+        memory.unlink()
     for suffix in ("-wal", "-shm"):
         Path(f"{desk.path}{suffix}").unlink(missing_ok=True)
     desk.path.write_bytes(_sample_file())
@@ -239,10 +243,9 @@ def stocked(desk):
     """Give an empty desk the ledger of SAMPLE, and the keys to write to it."""
     restock(desk)
     keyring = Keyring(desk.home)
-    keyring.save_log_key(private("log"))
-    keyring.save_log_key(private("founder"))
-    keyring.member_path("default").parent.mkdir(mode=0o700)
-    keyring.log_path(public("founder")).rename(keyring.member_path("default"))
+    keyring.save(private("log"), keyring.log_path(public("log")))
+    keyring.save(private("founder"), keyring.member_path("default"))
+    keyring.save(private("sealing"), keyring.sealing_path)
     return desk
 
 
@@ -270,6 +273,7 @@ def forge(desk, entries, spell=rfc8785.dumps):
         return sha256(b"\x01" + tree(start, middle) + tree(middle, stop)).digest()
 
     leaves, rows, state = [], [], State()
+    so_far = SimpleNamespace(log=VerifierKey(ORIGIN, public("log")), root_at=lambda size: tree(0, size))
     for index, entry in enumerate(entries):
         leaf = {
             "format": 1,
@@ -286,7 +290,7 @@ def forge(desk, entries, spell=rfc8785.dumps):
         widths = [2**level for level in range(size.bit_length()) if size % 2**level == 0]
         rows.append((index, b"".join(tree(size - width, size) for width in widths), leaves[-1], entry.body))
         with suppress(RefusedError):  # only the state comes from the code under test
-            admit(state, canonical.decode(leaves[-1], Leaf), entry.body)
+            admit(state, canonical.decode(leaves[-1], Leaf), entry.body, so_far)
     restock(desk)
     with editing(desk) as database, database:
         database.executescript("BEGIN; DELETE FROM entries; DELETE FROM state;")

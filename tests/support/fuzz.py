@@ -2,26 +2,7 @@
 
 from hypothesis import strategies as st
 
-_PIECES = [
-    '"',
-    ",",
-    ";",
-    "\n",
-    "\r",
-    "\0",
-    " ",
-    ".",
-    "-",
-    "+",
-    "Z",
-    "e9",
-    "9" * 19,
-    "nan",
-    "{",
-    "[",
-    "\\ud800",
-    "é",
-]
+_PIECES = ['"', ",", ";", "\n", "\r", "\0", " ", ".", "-", "+", "Z", "e9", "9" * 19, "nan", "{", "[", "\\ud800", "é"]
 _JUNK = st.one_of(st.sampled_from(_PIECES).map(str.encode), st.binary(max_size=3))
 
 

@@ -7,16 +7,16 @@ from itertools import product
 from typing import NamedTuple
 
 import numpy as np
-from ledger.scoring.market import Market
 from msgspec import to_builtins
 
-from ledger.history import History
+from ledger.history import Commit, History
 from ledger.kinds.forecasts import ABSTAINED, FAILED, ROW_FIELDS, VALUED
 from ledger.kinds.plans import Plan, Rules
 from ledger.kinds.studies import Design, Study
 from ledger.kinds.terms import CHAMPION, METHOD, PERSISTENCE, SEASONAL_NAIVE, STRONGEST_SIMPLE, Terms
 from ledger.rows.columns import Rows, column_of, pack
 from ledger.scoring import score
+from ledger.scoring.market import Market
 from ledger.times import HOUR, moment_at
 from ledger.tlog.checkpoint import Checkpoint
 from ledger.tlog.note import VerifierKey
@@ -120,12 +120,10 @@ class Scenario:
         """The product's report, as plain data."""
         design = self.design
         attempts = {
-            model: [pack(model, _columns(rows, design), design) for rows in commits]
+            model: [Commit(pack(model, _columns(rows, design), design)) for rows in commits]
             for model, commits in self.commits.items()
         }
-        return to_builtins(
-            score(History(LOG, Checkpoint(1, bytes(32), b""), design, self.closes, attempts, []))
-        )
+        return to_builtins(score(History(LOG, Checkpoint(1, bytes(32), b""), design, self.closes, attempts, [])))
 
 
 def _columns(rows, design):

@@ -218,9 +218,7 @@ class Reference:
                 status, quantiles = "scored", [predicted + x for x in self.prices.offsets(t, h)]
             self.status[model, t, h] = status
             self.measures[model, t, h] = (
-                measures_of(predicted, quantiles, y, self.plan.rules.direction_deadband)
-                if status == "scored"
-                else {}
+                measures_of(predicted, quantiles, y, self.plan.rules.direction_deadband) if status == "scored" else {}
             )
 
     def draw(self, b):
@@ -305,8 +303,7 @@ class Reference:
         tests = []
         for group in product(self.plan.candidates, self.terms.comparators, STRATA):
             cells = {
-                cell: self.one_horizon(self.pairs(*group, *cell))
-                for cell in product(ENDPOINTS, self.terms.horizons)
+                cell: self.one_horizon(self.pairs(*group, *cell)) for cell in product(ENDPOINTS, self.terms.horizons)
             }
             cells["primary", None] = self.primary([cells["point", h] for h in self.terms.horizons])
             for cell, parts in cells.items():
@@ -341,8 +338,7 @@ class Reference:
         if any(test["adjusted_low"] > limit for test, limit in gains + limits):
             return "negative"
         ours, theirs = (
-            sum(self.status[model, *key] != "scored" for key in self.keys)
-            for model in (candidate, self.plan.champion)
+            sum(self.status[model, *key] != "scored" for key in self.keys) for model in (candidate, self.plan.champion)
         )
         if (ours - theirs) / len(self.keys) > rules.failure_rate_margin:
             return "blocked"

@@ -31,14 +31,7 @@ ROLE_OF = {
     "study": "referee",
     "forecasts": "team",
 }
-SIMPLE = {
-    "persistence_origin_price",
-    "seasonal_naive_24h_exact_hour",
-    "drift_24h",
-    "drift_7d",
-    "ema_return_24h",
-    "ar1",
-}
+SIMPLE = {"persistence_origin_price", "seasonal_naive_24h_exact_hour", "drift_24h", "drift_7d", "ema_return_24h", "ar1"}
 BASELINES = SIMPLE | {"strongest_simple_baseline_selected_on_training_only"}
 RESERVED = BASELINES | {"production_champion_frozen_at_preregistration"}
 STRATA = [

@@ -38,9 +38,7 @@ def test_the_fast_encoder_escapes_every_character_as_rfc_8785_does():
 @needs_shared
 @pytest.mark.parametrize("name", ["arrays", "french", "structures", "unicode", "values", "weird"])
 def test_published_vectors(name):
-    source, expected = (
-        (SHARED / f"vectors/rfc8785/{side}/{name}.json").read_bytes() for side in ("input", "output")
-    )
+    source, expected = ((SHARED / f"vectors/rfc8785/{side}/{name}.json").read_bytes() for side in ("input", "output"))
     assert canonical.encode(Anything(json.loads(source))) == b'{"value":%s}' % expected
 
 

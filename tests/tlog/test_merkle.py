@@ -50,9 +50,7 @@ PAIRS = [(index, size) for size in range(1, len(LEAVES) + 1) for index in range(
 
 def test_a_growing_and_a_reread_tree_have_the_roots_of_the_definition():
     for size in range(1, len(LEAVES) + 1):
-        assert (
-            ROOTS[size] == merkle.Frontier.read(READER, 0, size).root() == root_by_definition(LEAVES[:size])
-        )
+        assert ROOTS[size] == merkle.Frontier.read(READER, 0, size).root() == root_by_definition(LEAVES[:size])
 
 
 def test_every_inclusion_proof_holds_until_it_is_corrupted():
@@ -92,8 +90,6 @@ def test_published_proofs(folder, check, fields):
     assert len(files) > 50
     for file in files:
         vector = json.loads(file.read_text())
-        claim = [
-            value if isinstance(value := vector[name], int) else b64decode(value or "") for name in fields
-        ]
+        claim = [value if isinstance(value := vector[name], int) else b64decode(value or "") for name in fields]
         proof = [b64decode(digest or "") for digest in vector["proof"] or []]
         assert accepts(check, proof, *claim) != vector["wantErr"], file

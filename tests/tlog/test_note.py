@@ -74,9 +74,7 @@ def test_one_false_signature_by_the_known_key_spoils_the_note():
         open_note(CHECKPOINT.note + signature_line(LOG, OTHER_PRIVATE), LOG)
 
 
-@pytest.mark.parametrize(
-    "text", [TEXT.replace("/log", "/other"), TEXT.replace("\n5", "\n05"), TEXT + "\n", "x\n"]
-)
+@pytest.mark.parametrize("text", [TEXT.replace("/log", "/other"), TEXT.replace("\n5", "\n05"), TEXT + "\n", "x\n"])
 def test_a_signed_note_that_is_not_this_logs_checkpoint_is_refused(text):
     with pytest.raises(VerificationError, match="not a checkpoint"):
         Checkpoint.open(sign_note(text, LOG, PRIVATE), LOG)

@@ -1,0 +1,93 @@
+"""What a shadow study needs: a clock that tests control, and real witnesses on loopback."""
+
+import math
+import random
+import time
+from pathlib import Path
+from threading import Thread
+
+from ledger.keys import Keyring
+from ledger.times import HOUR, MINUTE
+from ledger.tlog.note import VerifierKey
+from ledger.witness.cosigner import Cosigner
+from ledger.witness.server import listen, server
+from support.desk import FIRST_ORIGIN, HORIZONS, START, random_walk
+
+
+class Clock:
+    """Stands in for the `time` module in `ledger.times`, for the log and its witnesses alike."""
+
+    def __init__(self):
+        self.set(-1)
+
+    def set(self, offset, minutes=0):
+        """To a time after the origin that lies `offset` hours after the first."""
+        self.instant = (FIRST_ORIGIN + offset) * HOUR + round(minutes * MINUTE)
+
+    def time_ns(self):
+        return self.instant * 1000
+
+
+class Witness:
+    """The product's own server, in a thread of this process."""
+
+    def __init__(self, home, name):
+        self.cosigner = Cosigner.set_up(Keyring(Path(home)), name)
+        self.key, self.port, self._running = self.cosigner.key.text, 0, None
+        self.start()
+
+    @property
+    def url(self):
+        return f"http://127.0.0.1:{self.port}"
+
+    def start(self):
+        listener, running = listen("127.0.0.1", self.port), server(self.cosigner)
+        self.port = listener.getsockname()[1]
+        self._running = running, Thread(target=running.run, args=[[listener]], daemon=True)
+        self._running[1].start()
+        while not running.started:
+            time.sleep(0.002)
+
+    def stop(self):
+        if self._running:
+            running, thread = self._running
+            running.should_exit = running.force_exit = True
+            thread.join()
+            self._running = None
+
+    def serve(self, desk):
+        """Follow a desk's ledger, and have that ledger use this witness."""
+        self.cosigner.follow(VerifierKey.parse(desk.json("key", "show", "--log")["key"]))
+        desk.run("witness", "add", self.key, self.url)
+
+
+def rhythmic_closes(origins):
+    """Each three days have a storm, a trend and a calm, so that a month fills every stratum evenly."""
+    noise, price, closes = random.Random(0), 40_000.0, {}
+    for hour in range(START, FIRST_ORIGIN + origins + max(HORIZONS)):
+        drift, spread = [(0, 0.008), (0.0015, 0.002), (0, 0.002)][hour // 24 % 3]
+        price *= math.exp(drift + spread * noise.choice([-1, 1]) * noise.uniform(0.7, 1.3))
+        closes[hour] = round(price, 2)
+    return closes
+
+
+def start_shadow(desk, witnesses=(), origins=48, closes=None, **fields):
+    """Register the shadow study `trial` of the models `old` and `new`. The clock must be before its first origin."""
+    desk.closes = closes or random_walk(FIRST_ORIGIN - START + origins + max(HORIZONS))
+    desk.run("init")
+    for witness in witnesses:
+        witness.serve(desk)
+    desk.add_prices({hour: close for hour, close in desk.closes.items() if hour < FIRST_ORIGIN})
+    for model in ("old", "new"):
+        desk.run("model", "register", model)
+    desk.run("study", "register", desk.study_file(origins, phase="shadow", **fields))
+    return desk
+
+
+def policy(desk, *witnesses, threshold="all"):
+    """A trust policy for a desk's ledger."""
+    lines = [f"log {desk.json('key', 'show', '--log')['key']}"]
+    lines += [f"witness w{number} {witness.key} {witness.url}" for number, witness in enumerate(witnesses)]
+    names = " ".join(f"w{number}" for number in range(len(witnesses)))
+    lines += [f"group mine {threshold} {names}", "quorum mine"] if witnesses else ["quorum none"]
+    return desk.file("policy.txt", "\n".join(lines) + "\n")
