@@ -51,3 +51,14 @@ def pymerkle_bulk_append(path: Path, count: int) -> float:
         started = time.perf_counter()
         tree.append_entries([ROW] * count)
         return time.perf_counter() - started
+
+
+def pymerkle_inclusion_proofs(path: Path, size: int, indexes: list[int]) -> float:
+    """With its cache warm."""
+    with SqliteTree(str(path)) as tree:
+        tree.append_entries([ROW] * size)
+        tree.prove_inclusion(1)
+        started = time.perf_counter()
+        for index in indexes:
+            tree.prove_inclusion(index + 1)
+        return time.perf_counter() - started

@@ -1,5 +1,6 @@
-"""Time the product beside its peers, and print a Markdown table. Usage: run.py [score|backfill|hourly ...]"""
+"""Time the product beside its peers, and print a Markdown table. Usage: run.py [score|backfill|hourly|witnessed ...]"""
 
+import random
 import sys
 import tempfile
 from collections.abc import Callable
@@ -46,7 +47,7 @@ def backfill(scratch: Path) -> None:
 
 def hourly(scratch: Path) -> None:
     origins, sample = YEAR, 5000
-    workload = Workload(scratch / "hourly", origins + 5, 9)
+    workload = Workload(scratch / "hourly", origins + 10, 9)
     entries = origins * len(workload.models)
     theirs = peers.pymerkle_single_appends(scratch / "single.db", sample) * entries / sample
     report(
@@ -57,11 +58,30 @@ def hourly(scratch: Path) -> None:
     ours = middle(lambda run: workload.commit_file("model0", origins + run, origins + run + 1))
     numpy, _ = middle(lambda _: timed([sys.executable, "-c", "import numpy"]))
     report("`commit`, 4 rows, into that ledger", ours, "`import numpy`", numpy)
+    indexes = random.Random(1).sample(range(entries), 100)
+    theirs = peers.pymerkle_inclusion_proofs(scratch / "proofs.db", entries, indexes)
+    report("100 receipts from it, in Python", (workload.prove(indexes), None), "pymerkle, inclusion proofs", theirs)
+    with workload.witnessed():
+        ours = middle(lambda run: workload.commit_file("model0", origins + 5 + run, origins + 6 + run))
+    report("`commit`, 4 rows, with a witness on loopback", ours, "`import numpy`", numpy)
+
+
+def witnessed(scratch: Path) -> None:
+    origins = 720
+    workload = Workload(scratch / "witnessed", origins, 9)
+    commits = origins * len(workload.models)
+    with workload.witnessed():
+        seconds = workload.commit_hourly(origins)
+    theirs = peers.pymerkle_single_appends(scratch / "unwitnessed.db", commits)
+    report(f"{commits:,} cosigned commits, in Python", (seconds, None), "pymerkle, unsigned, no witness", theirs)
+    # A commit has one signature. Its anchor has its own, the checkpoint's and the witness's.
+    theirs = peers.bare_signature_checks(4 * commits)
+    report("`verify` of that ledger", middle(lambda _: workload.run("verify"), 3), "bare Ed25519 checks", theirs)
 
 
 if __name__ == "__main__":
     print("| Work | Time | Peak memory | Peer | Its time | Speed against it |\n|---|--:|--:|---|--:|--:|")
     with tempfile.TemporaryDirectory() as folder:
-        for benchmark in (score, backfill, hourly):
+        for benchmark in (score, backfill, hourly, witnessed):
             if benchmark.__name__ in sys.argv[1:] or not sys.argv[1:]:
                 benchmark(Path(folder))

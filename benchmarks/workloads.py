@@ -5,6 +5,8 @@ import os
 import subprocess
 import sys
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
@@ -19,8 +21,12 @@ from ledger.kinds.studies import Design
 from ledger.record import Ledger
 from ledger.rows.columns import Rows
 from ledger.times import show_hour
+from ledger.tlog.policy import Quorum
+from ledger.trust.receipts import make_receipt
 
 HORIZONS = np.array([2, 4, 8, 16])
+PROGRAM = str(Path(sys.executable).with_name("ledger"))
+ENVIRONMENT = os.environ | {"LEDGER": "ledger.db", "LEDGER_HOME": "home", "LEDGER_KEY": ""}
 HISTORY = 744
 LAST_ORIGIN = 473_352  # the start of 2024, so that even decades of origins are in the past
 
@@ -72,9 +78,27 @@ class Workload:
         return Ledger(self.folder / "ledger.db", Keyring(self.folder / "home"))
 
     def run(self, command: str) -> tuple[float, float]:
-        environment = os.environ | {"LEDGER": "ledger.db", "LEDGER_HOME": "home", "LEDGER_KEY": ""}
-        program = str(Path(sys.executable).with_name("ledger"))
-        return timed([program, *command.split()], cwd=self.folder, env=environment)
+        return timed([PROGRAM, *command.split()], cwd=self.folder, env=ENVIRONMENT)
+
+    @contextmanager
+    def witnessed(self) -> Iterator[None]:
+        """With `ledger witness serve` on loopback, cosigning every write."""
+        options = {"cwd": self.folder, "env": ENVIRONMENT, "text": True, "stderr": subprocess.DEVNULL}
+        key = subprocess.check_output([PROGRAM, "witness", "init", "--log", self.ledger().log.text], **options)
+        with subprocess.Popen([PROGRAM, "witness", "serve", "--port=0"], stdout=subprocess.PIPE, **options) as server:
+            try:
+                self.run(f"witness add {key} {server.stdout.readline().split()[-1]}")
+                yield
+            finally:
+                server.terminate()
+
+    def prove(self, indexes: list[int]) -> float:
+        """The seconds that whole receipts take through the library."""
+        with self.ledger().snapshot() as snapshot:
+            started = time.perf_counter()
+            for index in indexes:
+                make_receipt(snapshot, index, Quorum())
+            return time.perf_counter() - started
 
     def values(self, start: int, stop: int) -> np.ndarray:
         """A price and three quantiles for each key of these origins."""
