@@ -146,7 +146,7 @@ def kept_checkpoint(desk, entries):
 def test_a_log_extends_each_of_its_own_checkpoints(desk, size):
     kept = kept_checkpoint(desk, SAMPLE[:size])
     restock(desk)
-    assert desk.json("verify", "--checkpoint", kept)["extends_checkpoint_of_size"] == size
+    assert desk.json("verify", "--checkpoint", kept)["extends"] == {"your checkpoint": size}
 
 
 @pytest.mark.parametrize(

@@ -241,8 +241,8 @@ STUDIES = {
     "a study with a slash in its name": ("cannot name a study", study("trial/new")),
     "an unfrozen protocol": ("no protocol", study(under=document())),
     "an unknown series": ("no series", study(series="x")),
-    "a holdout": ("backtest studies only", study(phase="holdout")),
-    "a shadow study": ("backtest studies only", study(phase="shadow")),
+    "a holdout": ("not holdout", study(phase="holdout")),
+    "a shadow study of the past": ("before its first origin", study(phase="shadow")),
     "a sealed backtest": ("cannot be sealed", study(sealed=True)),
     "a backtest with witnesses": ("no witnesses", study(witnesses=["x"])),
     "a backtest with a quorum": ("quorum", study(quorum=1)),
@@ -363,7 +363,7 @@ FOUNDINGS = {
         f"the origin {origin!r}": ("key's name", {"origin": origin})
         for origin in ("", "a+b", "a b", "a\nb", "a\x7f", "a\x9f", "a\u2003")
     },
-    "an origin of 256 code points": ("origin", {"origin": "x" * 256}),
+    "an origin of 256 code points": ("255", {"origin": "x" * 256}),
     "a founder without a name": ("cannot name a member", {"founder": ""}),
     "the log key as founder": ("belongs to the log", {"by": private("log")}),
     "a founder's key of mixed order": ("not a safe", {"by": MixedOrderKey()}),

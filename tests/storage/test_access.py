@@ -31,6 +31,19 @@ def unprivileged():
     return prefix
 
 
+@pytest.fixture
+def reported(spawn, unprivileged):
+    """The JSON result of a command that file modes bind."""
+
+    def run(*args):
+        process = spawn(*args, "--json", prefix=unprivileged)
+        result, notes = process.communicate()
+        assert process.returncode == 0 and "Traceback" not in notes, notes
+        return json.loads(result)
+
+    return run
+
+
 def files(desk):
     return {path.name: path.read_bytes() for path in desk.folder.glob("ledger.db*")}
 
@@ -68,40 +81,42 @@ def leave_behind(desk, *suffixes):
         desk.file(f"ledger.db{suffix}", held[f"ledger.db{suffix}"])
 
 
-def test_readers_need_no_key_and_leave_no_trace(sample):
+def test_readers_need_no_key_and_leave_only_their_own_memory(sample):
     shutil.rmtree(sample.home)
     before = files(sample)
     for command in READERS:
         assert sample.run(*command).stdout
-        assert (files(sample), names(sample)) == (before, ["ledger.db"])
+        assert (files(sample), names(sample)) == (before, ["home", "ledger.db"])
+        assert [path.name for path in sample.home.iterdir()] == ["seen.db"]
 
 
-def test_readers_say_the_same_without_write_access(sample, finish, unprivileged):
+def test_readers_say_the_same_without_write_access(sample, reported):
     expected = {command: sample.json(*command) for command in READERS}
     shutil.rmtree(sample.home)
     with read_only(sample, "file and folder"):
         for command in READERS:
-            assert json.loads(finish(*command, "--json", prefix=unprivileged)) == expected[command]
+            assert reported(*command) == expected[command]
 
 
 @pytest.mark.parametrize("leftovers", ["", "-wal", "-wal -shm"])
 @pytest.mark.parametrize("what", MODES)
-def test_verify_sees_every_entry_with_a_read_only(sample, finish, unprivileged, what, leftovers):
+def test_verify_sees_every_entry_with_a_read_only(sample, reported, what, leftovers):
     leave_behind(sample, *leftovers.split())
     before = names(sample)
     with read_only(sample, what):
-        verified = json.loads(finish("verify", "--json", prefix=unprivileged))
+        verified = reported("verify")
     assert verified["size"] == len(SAMPLE) + bool(leftovers)
     assert names(sample) == before
+    sample.run("forget")
     assert sample.json("verify") == verified
 
 
 @pytest.mark.parametrize("what", MODES)
-def test_verify_sees_only_what_an_active_writer_committed_with_a_read_only(sample, finish, unprivileged, what):
+def test_verify_sees_only_what_an_active_writer_committed_with_a_read_only(sample, reported, what):
     with pending_entry(sample) as database, read_only(sample, what):
         database.executescript("PRAGMA cache_size = 1; BEGIN; UPDATE state SET value = zeroblob(9999);")
         before = names(sample)
-        assert json.loads(finish("verify", "--json", prefix=unprivileged))["size"] == len(SAMPLE) + 1
+        assert reported("verify")["size"] == len(SAMPLE) + 1
         assert names(sample) == before
 
 
@@ -128,10 +143,13 @@ def test_keys_are_private_under_the_umask(desk, umask):
     try:
         desk.run("init")
         desk.run("key", "new", "second")
+        desk.run("model", "register", "x")
+        desk.run("verify")
     finally:
         os.umask(usual)
-    modes = sorted(stat.filemode(path.stat().st_mode) for path in [desk.home, *desk.home.rglob("*")])
-    assert modes == ["-rw-------"] * 3 + ["drwx------"] * 3
+    modes = {stat.filemode(path.stat().st_mode) for path in [desk.home, *desk.home.rglob("*")]}
+    assert modes == {"-rw-------", "drwx------"}
+    assert len(list(desk.home.rglob("*.key"))) == 4 and len(list(desk.home.glob("*.db"))) == 2
 
 
 @pytest.mark.parametrize("folder", ["keys", "logs"])
@@ -145,11 +163,11 @@ def test_no_private_key_enters_the_ledger(trial):
     trial.enrol("rival", "team")
     trial.commit([forecast()])
     stored = b"".join(files(trial).values())
-    pems = [path.read_bytes() for path in trial.home.rglob("*.key")]
-    assert len(pems) == 3
-    for pem in pems:
+    pems = {path.name: path.read_bytes() for path in trial.home.rglob("*.key")}
+    assert len(pems) == 4
+    for name, pem in pems.items():
         key = load_ssh_private_key(pem, None)
-        assert b64encode(key.public_key().public_bytes_raw()) in stored
+        assert (b64encode(key.public_key().public_bytes_raw()) in stored) == (name != "sealing.key")
         secret = key.private_bytes_raw()
         for spelling in (secret, secret.hex().encode(), b64encode(secret)[:40], pem.splitlines()[1]):
             assert spelling not in stored
