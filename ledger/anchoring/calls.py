@@ -75,10 +75,17 @@ def _read_cosignature(answer: bytes, witness: VerifierKey, checkpoint: Checkpoin
         raise VerificationError("its answer has no cosignature by its key")
     known: list[bytes] = []
     spare: list[bytes] = []
+    # A witness may have the log's name, and a false line by the log's key would void the whole anchor.
+    by_the_log = {(name, signature[:4]) for name, signature in Note.parse(checkpoint.note).signatures}
     for line, (name, signature) in zip(answer.splitlines(keepends=True), note.signatures, strict=True):
-        if name == witness.name:
-            (known if signature.startswith(witness.key_id) else spare).append(line)
-    spare = [line for line in spare if len(line) <= _SPARE_LINE_BYTES]
+        if name != witness.name or (name, signature[:4]) in by_the_log:
+            continue
+        if signature.startswith(witness.key_id):
+            known.append(line)
+        elif len(line) <= _SPARE_LINE_BYTES:
+            spare.append(line)
+    if not known:
+        raise VerificationError("its key has the log's own name and id")
     return Cosignature(b"".join(known[:1] + spare[:_SPARE_LINES]), instant)
 
 
@@ -89,10 +96,13 @@ def _post(url: str, body: bytes, content_type: str, wait: float) -> tuple[int, b
             response = pool.request(
                 "POST", url, body=body, headers={"Content-Type": content_type}, redirect=False, preload_content=False
             )
+            answer = b""
             with response:
-                answer = response.read(MAX_TOKEN_BYTES + 1, decode_content=False)
+                # Not `read`, which takes a chunk of length -1 to mean everything, whatever limit it is given.
+                while len(answer) <= MAX_TOKEN_BYTES and (piece := response.read1(1 << 14, decode_content=False)):
+                    answer += piece
     except (urllib3.exceptions.HTTPError, OSError) as error:
-        raise UnavailableError(f"it cannot be reached: {error.__cause__ or error}") from error
+        raise UnavailableError(f"it cannot be reached: {str(error.__cause__ or error)[:200]}") from error
     if len(answer) > MAX_TOKEN_BYTES:
         raise UnavailableError(f"its answer is over the limit of {MAX_TOKEN_BYTES >> 10} KiB")
     return response.status, answer

@@ -1,5 +1,6 @@
 """RFC 3161 timestamps on a checkpoint's text."""
 
+import re
 from collections.abc import Sequence
 from hashlib import sha256
 
@@ -33,7 +34,13 @@ def stamped_at(response: bytes, text: str, roots: Sequence[x509.Certificate], no
         verifier.verify(parsed, sha256(text.encode()).digest())
         return instant_of(parsed.tst_info.gen_time)
     except Exception as error:  # two parsers of hostile DER raise many kinds, and each means the same
-        raise VerificationError(f"the timestamp does not verify: {str(error)[:200]}") from error
+        raise VerificationError(f"the timestamp does not verify: {_cause(error)}") from error
+
+
+def _cause(error: Exception) -> str:
+    """OpenSSL's reason comes at the end of a long dump of its error stack."""
+    reasons = re.findall(r'(?:reason: "|Verify error: ?)([^"]+)', str(error))
+    return str(reasons[-1] if reasons else error)[:200]
 
 
 def _with_sorted_certificates(response: bytes) -> bytes:
