@@ -2,8 +2,9 @@
 
 import base64
 import json
+import math
 import sqlite3
-from contextlib import closing
+from contextlib import ExitStack, closing
 
 import pytest
 from jsonschema import Draft202012Validator
@@ -11,8 +12,11 @@ from jsonschema import Draft202012Validator
 from ledger.times import show_hour
 from support import second_verifier
 from support.desk import FIRST_ORIGIN, HORIZONS, START, Desk, forecast, random_walk
+from support.histories import add_anchor
+from support.live import Clock, Witness
 
 ORIGINS = 300  # 1,200 keys, on three pages
+LIVE = 400  # the first origin of the shadow studies, after every price
 
 
 def add_members(desk):
@@ -98,11 +102,49 @@ def add_forecasts(desk):
     commit([forecast(0, **provenance), forecast(1)], "--model=new", "--key=lab", study="second")
 
 
+def change_keys(desk):
+    desk.run("key", "rotate", "--key=lab")
+    desk.run("key", "revoke", "feed", "--key=feed")
+    desk.run("key", "revoke", "judge")
+    public = desk.run("key", "new", "found").stdout.strip()
+    desk.run("member", "recover", "judge", public)  # It names a key that is retired already.
+    desk.run("member", "add", "judge", public, "--role=oracle")
+
+
+def add_live_studies(desk, clock, witnesses):
+    def commit(rows, study="live", code=0):
+        desk.run("commit", desk.csv("rows.csv", rows), "--study", study, "--key=lab", code=code)
+
+    for witness in witnesses:
+        witness.serve(desk)
+    dates = {"first_origin": show_hour(FIRST_ORIGIN + LIVE), "last_origin": show_hour(FIRST_ORIGIN + LIVE + 1)}
+    for fields in ({"name": "live", "candidates": ["plain", "new"]}, {"name": "open", "sealed": False}):
+        desk.run("study", "register", desk.study_file(phase="shadow", **dates, **fields), "--key=found")
+    clock.set(LIVE, minutes=1)
+    commit([forecast(LIVE, model="new", status="failed", price=""), forecast(LIVE, 4, 1.5, model="plain", q50=2.5)])
+    commit([forecast(LIVE, model="new")], study="open")
+    desk.run("commit", desk.csv("rows.csv", [forecast(LIVE, model="old")]), "--study=live")  # never revealed
+    witnesses[-1].stop()  # So the witnesses' state rows differ.
+    clock.set(LIVE + 1, minutes=1)
+    commit([forecast(LIVE, 2, 3.5, model="new"), forecast(LIVE + 1, 8, 4.5, model="new")], code=4)  # a late retry
+    clock.set(LIVE + 1 + max(HORIZONS))
+    desk.run("reveal", "--study=live", "--key=lab")
+
+
 @pytest.fixture(scope="module")
 def full(tmp_path_factory):
-    desk = Desk(tmp_path_factory.mktemp("full"))
-    for step in (add_members, add_models, add_prices_and_studies, add_forecasts):
-        step(desk)
+    desk, clock = Desk(tmp_path_factory.mktemp("full")), Clock()
+    clock.set(LIVE - 1)
+    with ExitStack() as stack:
+        stack.enter_context(pytest.MonkeyPatch.context()).setattr("ledger.times.time", clock)
+        for step in (add_members, add_models, add_prices_and_studies, add_forecasts, change_keys):
+            step(desk)
+        witnesses = [Witness(tmp_path_factory.mktemp("witness"), name) for name in ("témoin", "second", "third")]
+        for witness in witnesses:
+            stack.callback(witness.stop)
+        add_live_studies(desk, clock, witnesses)
+    desk.log, desk.witnesses = desk.json("key", "show", "--log")["key"], [witness.key for witness in witnesses]
+    add_anchor(desk, desk.run("checkpoint").stdout, clock.instant, tokens=(b"kept as received",))
     return desk
 
 
@@ -114,6 +156,10 @@ def query(desk, sql):
 def entries(desk):
     rows = query(desk, "SELECT leaf, body FROM entries")
     return [{"leaf": json.loads(leaf), "body": json.loads(body)} for leaf, body in rows]
+
+
+def bodies(desk, kind):
+    return [entry["body"] for entry in entries(desk) if entry["leaf"]["kind"] == kind]
 
 
 def test_both_verifiers_find_the_same_size_and_root(full):
@@ -131,14 +177,69 @@ def test_every_entry_fits_the_schema(full):
 def test_the_ledger_uses_every_kind_field_mark_and_state_key(full):
     logged = entries(full)
     items = [item for entry in logged for item in entry["body"].get("attempts", [])]
-    models = [entry["body"] for entry in logged if entry["leaf"]["kind"] == "model"]
     assert {entry["leaf"]["kind"] for entry in logged} == {"genesis", *second_verifier.ROLE_OF}
-    assert set().union(*models) == set(second_verifier.DEFS["Model"]["properties"])
+    for kind, shape in {"model": "Model", "key": "KeyChange", "anchor": "Anchor"}.items():
+        assert set().union(*bodies(full, kind)) == set(second_verifier.DEFS[shape]["properties"])
     assert set().union(*items) == set(second_verifier.DEFS["Attempts"]["properties"])
     assert {mark for item in items for mark in item["marks"]} == set("vfa.")
     keys = {key for (key,) in query(full, "SELECT key FROM state")}
-    assert len({key.split("/")[0] for key in keys}) == 10
+    assert len({key.split("/")[0] for key in keys}) == 14
     assert "attempts/trial/new/2" in keys
+
+
+def test_a_revealed_key_opens_the_values_where_they_were_committed_and_nowhere_else(full):
+    (reveal,) = bodies(full, "reveal")
+    keys = {opening["model"]: base64.b64decode(opening["key"]) for opening in reveal["openings"]}
+    items = [item for body in bodies(full, "forecasts") for item in body["attempts"] if "key_sha256" in item]
+    opened = {}
+    for item in (item for item in items if item["model"] in keys):
+        key = keys[item["model"]]
+        doubles = second_verifier.unseal(full.log, reveal["study_sha256"], item, key)
+        opened[item["model"]] = [None if math.isnan(x) else x for x in doubles]
+        assert second_verifier.unseal(full.log, reveal["study_sha256"], item | {"model": "old"}, key) is None
+    assert opened == {"plain": [1.5, None, 2.5, None], "new": [3.5, None, None, None, 4.5, None, None, None]}
+
+
+def test_every_entry_has_a_receipt_that_proves_it(full):
+    for index, entry in enumerate(entries(full)):
+        leaf, body, _ = second_verifier.check_receipt(full.run("prove", index).stdout, full.log)
+        assert {"leaf": leaf, "body": json.loads(body)} == entry
+
+
+@pytest.fixture(scope="module")
+def receipt(full):
+    """Of the commit to the unsealed shadow study."""
+    (index,) = (each["leaf"]["index"] for each in entries(full) if each["body"].get("study") == "open")
+    return full.run("prove", index).stdout
+
+
+def test_a_receipt_shows_when_the_witnesses_saw_a_commit(full, receipt):
+    *_, times = second_verifier.check_receipt(receipt, full.log, full.witnesses)
+    assert times == dict.fromkeys(full.witnesses, (FIRST_ORIGIN + LIVE) * 3600 + 60)
+
+
+@pytest.mark.parametrize(
+    ("line", "old", "new", "fault"),
+    [
+        (1, b'\\"open\\"', b'\\"live\\"', "body digest"),
+        (1, b'\\"forecasts\\"', b'\\"reveal\\"', "inclusion"),
+        (
+            -2,
+            ((FIRST_ORIGIN + LIVE) * 3600 + 60).to_bytes(8),
+            ((FIRST_ORIGIN + LIVE) * 3600).to_bytes(8),
+            "cosignature",
+        ),
+    ],
+    ids=["body", "leaf", "a witness's time"],
+)
+def test_both_verifiers_reject_an_edited_receipt(full, desk, receipt, line, old, new, fault):
+    lines = receipt.split("\n")
+    start, _, encoded = lines[line].rpartition(" ")
+    lines[line] = f"{start} {second_verifier.b64(base64.b64decode(encoded).replace(old, new))}"
+    with pytest.raises(second_verifier.InvalidError, match=fault):
+        second_verifier.check_receipt("\n".join(lines), full.log, full.witnesses)
+    desk.run("verify", "--receipt", desk.file("good.tlog-proof", receipt))
+    desk.run("verify", "--receipt", desk.file("edited.tlog-proof", "\n".join(lines)), code=1)
 
 
 @pytest.mark.parametrize(

@@ -8,9 +8,10 @@ from itertools import chain
 import pytest
 
 from ledger.kinds.terms import CHAMPION, PERSISTENCE, SEASONAL_NAIVE, STRONGEST_SIMPLE
+from ledger.times import HOUR
 from support.desk import START
-from support.histories import FIRST, Row, Scenario, plan_of
-from support.reference_scorer import Reference
+from support.histories import FIRST, Row, Scenario, in_commits, plan_of, shadow_plan
+from support.reference_scorer import ELIGIBLE, Reference
 
 ROW_KEYS = {
     "tests": ("candidate", "comparator", "stratum", "endpoint", "horizon_hours"),
@@ -107,9 +108,13 @@ def differences(expected, found, where=()):
         yield where, expected, found
 
 
-def disagreements(scenario):
+def reference_for(scenario):
     rows = {model: list(chain(*commits)) for model, commits in scenario.commits.items()}
-    reports = Reference(scenario.plan, scenario.terms, scenario.closes, rows).report(), scenario.report()
+    return Reference(scenario.plan, scenario.terms, scenario.closes, rows, scenario.registration_witnessed)
+
+
+def disagreements(scenario):
+    reports = reference_for(scenario).report(), scenario.report()
     assert len(reports[0]["tests"]) == len(reports[1]["tests"])
     for report in reports:
         for table, keys in ROW_KEYS.items():
@@ -157,3 +162,70 @@ STUDIES = {
 @pytest.mark.parametrize("name", STUDIES)
 def test_the_report_agrees_with_the_reference(name):
     assert disagreements(build(name, **STUDIES[name]))[:5] == []
+
+
+def troubled(rows, rng, share, grace, seals=()):
+    """Commits in which about so many rows came near their deadline, or retry a failure."""
+    failures, sent = [], []
+    for row in rows:
+        if rng.random() < share:
+            if rng.random() < 0.3:
+                failures.append(Row(row.origin, row.horizon, declared="failed"))
+            late = rng.choice([-1, 0, 0, 1])
+            row = row.past_deadline(grace, logged=late, witnessed=late + rng.choice([0, 0, 1, HOUR]))
+            row = row if row.declared else row._replace(seal=rng.choice([None, *seals]))
+        sent.append(row)
+    return in_commits(failures, sent)
+
+
+def test_a_troubled_shadow_study_agrees_with_the_reference():
+    rng, scenario = random.Random(0), Scenario.of(shadow_plan(60, grace_minutes=7), horizons=(2, 4))
+    commits = {
+        model: troubled(faults(scenario.forecasts(0.5, seed=model), rng), rng, 0.5, 7, [None, "sealed", "broken"])
+        for model in ("old", "new")
+    }
+    assert disagreements(replace(scenario, commits=commits))[:5] == []
+
+
+def random_shadow(seed):
+    """A month in which candidates copy the champion, but know some outcomes: honestly, or by backdating."""
+    rng = random.Random(seed)
+    grace = rng.choice([0, 1, 1, 2, 2, 2, 2, 3])  # At these horizons, 3 minutes are too many.
+    candidates = rng.choice([("new",), ("new",), ("new", "newer")])
+    plan = shadow_plan(candidates=candidates, grace_minutes=grace, rules={"failure_rate_margin": 0.02})
+    scenario = Scenario.of(plan, seed, horizons=(2, 4), comparators=(CHAMPION, PERSISTENCE), replicates=10)
+    copied, known = scenario.forecasts(0.8, seed=seed), scenario.forecasts(1, noise=1e-5)
+    commits = {"old": troubled(copied, rng, rng.choice([0, 0.01]), grace, rng.choice([[]] * 7 + [["sealed"]]))}
+    for model in candidates:
+        honest, backdated = rng.choice([0, 0.01, 0.03, 0.05, 0.5]), rng.choice([0, 0.03, 0.04, 0.04, 0.06])
+        rows = [
+            rng.choices([good, good.past_deadline(grace, witnessed=1), copy], [honest, backdated, 1 - honest])[0]
+            for copy, good in zip(copied, known, strict=True)
+        ]
+        commits[model] = troubled(rows, rng, rng.choice([0, 0, 0.01, 0.1]), grace, rng.choice([[]] * 7 + [["broken"]]))
+    return replace(scenario, commits=commits, registration_witnessed=FIRST * HOUR - (rng.random() < 0.9))
+
+
+def shadow_outcomes(seed):
+    """How each candidate ends, once the product and the reference agree on it."""
+    scenario = random_shadow(seed)
+    reference, report = reference_for(scenario), scenario.report()
+    assert report["evidence"] == reference.evidence()
+    tests, outcomes = reference.tests(), []
+    for name, candidate in report["candidates"].items():
+        finding = reference.finding(name, tests)
+        obstacle = reference.obstacle(name) if finding == ELIGIBLE else None
+        assert (candidate["finding"], candidate["disposition"]) == (finding, "blocked" if obstacle else finding)
+        gates = {gate["name"]: gate for gate in candidate["gates"]}
+        assert gates["usable_keys"]["value"] == reference.unusable(name)
+        failed = next((name for name, gate in gates.items() if gate["passed"] is False), None)
+        assert obstacle in (None, failed)
+        outcomes.append(failed or ELIGIBLE)
+    return outcomes
+
+
+def test_random_shadow_studies_end_as_the_reference_says_and_in_every_way():
+    assert {outcome for seed in range(15) for outcome in shadow_outcomes(seed)} >= {
+        *(ELIGIBLE, "forecasts_opened", "gain_still_possible", "failure_rate", "significance"),
+        *("confirmatory_evidence", "usable_keys", "unproven_as_ties"),
+    }

@@ -11,7 +11,7 @@ from ledger.kinds.family import STRATA, family
 from ledger.kinds.terms import CHAMPION, PERSISTENCE, SEASONAL_NAIVE
 from ledger.scoring import Comparison
 from ledger.scoring.gates import Case
-from ledger.scoring.verdict import judge
+from ledger.scoring.verdict import Proof, judge
 from support.histories import TERMS, plan_of
 
 ELIGIBLE = "eligible_for_human_review"
@@ -221,5 +221,11 @@ def test_a_gate_names_its_worst_case():
 def test_exploratory_evidence_turns_an_eligible_finding_into_blocked():
     judged = judge(winner(), {}, ["It is a backtest."])
     assert (judged.finding, judged.disposition) == (ELIGIBLE, "blocked")
-    assert "exploratory. A backtest cannot" in judged.reason
-    assert "declared" not in judged.reason
+    assert "exploratory. It is a backtest." in judged.reason
+
+
+@pytest.mark.parametrize("gate", ON_STATISTICS)
+def test_any_one_gate_lost_to_ties_blocks_an_eligible_finding(gate):
+    judged = judge(winner(), {}, [], Proof(1, 1, lambda: at_limit(winner(), gate, beyond=True).tests))
+    assert (judged.finding, judged.disposition) == (ELIGIBLE, "blocked")
+    assert judged.reason.endswith(f"it fails {gate}.")

@@ -133,8 +133,8 @@ def test_forecasts_count_only_in_their_own_study(logged):
 
 def test_the_report_gives_every_reason_why_its_evidence_is_exploratory(report):
     first, second = report["evidence_reasons"]
-    assert "backtest" in first
-    assert "declared exploratory" in second
+    assert "declared exploratory" in first
+    assert "backtest" in second
 
 
 def test_every_gate_has_a_threshold_a_value_and_a_reason(report):

@@ -1,15 +1,21 @@
-"""Small studies built in memory, so that a test can reach the scorer with any terms and no ledger."""
+"""Small studies built in memory, so that a test can reach the scorer with any terms and no ledger.
+
+For real ledgers, it also writes the anchors that no command would.
+"""
 
 import math
 import random
+from contextlib import closing
 from dataclasses import dataclass, replace
 from itertools import product
 from typing import NamedTuple
 
 import numpy as np
-from msgspec import to_builtins
+from msgspec import structs, to_builtins
 
 from ledger.history import Commit, History
+from ledger.keys import Keyring
+from ledger.kinds.anchors import Anchor
 from ledger.kinds.forecasts import ABSTAINED, FAILED, ROW_FIELDS, VALUED
 from ledger.kinds.plans import Plan, Rules
 from ledger.kinds.studies import Design, Study
@@ -17,9 +23,12 @@ from ledger.kinds.terms import CHAMPION, METHOD, PERSISTENCE, SEASONAL_NAIVE, ST
 from ledger.rows.columns import Rows, column_of, pack
 from ledger.scoring import score
 from ledger.scoring.market import Market
-from ledger.times import HOUR, moment_at
+from ledger.sealing import Opened
+from ledger.storage.writer import Submission, Writer
+from ledger.times import HOUR, MINUTE, moment_at
 from ledger.tlog.checkpoint import Checkpoint
 from ledger.tlog.note import VerifierKey
+from ledger.trust.clocks import NEVER
 from support.desk import HORIZONS, START
 
 FIRST = START + 760  # history enough for a horizon of 40 hours
@@ -53,11 +62,42 @@ class Row(NamedTuple):
     selection_hour: int | None = None
     vintage: str | None = None
     reason: str | None = None
+    # Of the commit that holds it. By default it was logged and witnessed long before any deadline.
+    seal: str | None = None  # "sealed" or "broken"
+    logged: int = 0
+    witnessed: int = 0
+    trusted: int = 0
+    stamped: int = NEVER
+
+    @property
+    def delivery(self):
+        opened = {None: Opened.YES, "sealed": Opened.SEALED, "broken": Opened.BROKEN}[self.seal]
+        return self.logged, opened, self.witnessed, self.trusted, self.stamped
+
+    def past_deadline(self, grace_minutes=5, **microseconds):
+        """With each of the named times so long after its deadline."""
+        deadline = self.origin * HOUR + grace_minutes * MINUTE
+        return self._replace(**{name: deadline + late for name, late in microseconds.items()})
 
 
 def plan_of(origins=60, champion="old", candidates=("new",), **rules):
     times = (moment_at(hour * HOUR) for hour in (START, FIRST, FIRST + origins - 1))
     return Plan("trial", DIGEST, "backtest", "btcusd", *times, champion, candidates, rules=Rules(**rules))
+
+
+def shadow_plan(origins=720, champion="old", candidates=("new",), rules=None, **fields):
+    """By default, one whose evidence can be confirmatory. The scorer reads the quorum, but no witness key."""
+    plan = plan_of(origins, champion, candidates, **rules or {})
+    return structs.replace(plan, **{"phase": "shadow", "sealed": True, "quorum": 1} | fields)
+
+
+def in_commits(*batches):
+    """Each batch of rows, in turn, split into commits of the rows that were delivered alike."""
+    commits = {}
+    for number, rows in enumerate(batches):
+        for row in rows:
+            commits.setdefault((number, row.delivery), []).append(row)
+    return list(commits.values())
 
 
 def moody_closes(last_hour, seed=0):
@@ -78,6 +118,8 @@ class Scenario:
     terms: Terms
     closes: dict
     commits: dict  # each model's commits, oldest first; a commit is a list of rows in key order
+    registration_witnessed: int = 0
+    identities: str = "unchecked"
 
     @classmethod
     def of(cls, plan, walk=0, **terms):
@@ -106,7 +148,7 @@ class Scenario:
         return rows
 
     def committing(self, **rows):
-        return replace(self, commits=self.commits | {model: [each] for model, each in rows.items()})
+        return replace(self, commits=self.commits | {model: in_commits(each) for model, each in rows.items()})
 
     def without(self, *hours):
         return replace(self, closes={hour: x for hour, x in self.closes.items() if hour not in hours})
@@ -116,14 +158,31 @@ class Scenario:
         later = {hour: x * factor for hour, x in self.closes.items() if hour > FIRST + offset}
         return replace(self, closes=self.closes | later)
 
-    def report(self):
-        """The product's report, as plain data."""
+    @property
+    def history(self):
         design = self.design
         attempts = {
-            model: [Commit(pack(model, _columns(rows, design), design)) for rows in commits]
+            model: [Commit(pack(model, _columns(rows, design), design), *rows[0].delivery) for rows in commits]
             for model, commits in self.commits.items()
         }
-        return to_builtins(score(History(LOG, Checkpoint(1, bytes(32), b""), design, self.closes, attempts, [])))
+        return History(
+            *(LOG, Checkpoint(1, bytes(32), b""), design, self.closes, attempts, []),
+            teams={model: f"{model}-lab" for model in attempts},
+            registration_witnessed_at=self.registration_witnessed,
+            identities=self.identities,
+        )
+
+    def report(self):
+        """The product's report, as plain data."""
+        return to_builtins(score(self.history))
+
+
+def add_anchor(desk, note, logged_at, **lists):
+    log, keyring = VerifierKey.parse(desk.json("key", "show", "--log")["key"]), Keyring(desk.home)
+    position, size = (int(each.split("\n")[1]) for each in (desk.run("checkpoint").stdout, note))
+    signed = Submission.sign(Anchor(position, size, note, **lists), log, keyring.log_key(log))
+    with closing(Writer(desk.path, keyring.log_key)) as writer, writer.transaction() as (snapshot, tip):
+        tip.append(snapshot, signed, logged_at)
 
 
 def _columns(rows, design):

@@ -1,4 +1,4 @@
-"""A slow, plain second reading of the method `moving-block/v1`, for backtests.
+"""A slow, plain second reading of the method `moving-block/v1`.
 
 It was written from the method's text alone, and shares no arithmetic with `ledger.scoring`.
 Keep it that way: loops over dictionaries, one rule at a time.
@@ -21,6 +21,19 @@ STRATA += ["volatility:low", "volatility:mid", "volatility:high"]
 STATUSES = ["scored", "failed", "abstained", "missing", "ineligible"]
 LEVELS = [0.1, 0.5, 0.9]
 ENDPOINTS = ["point", "direction", "winkler", "pinball_0.1", "pinball_0.5", "pinball_0.9", "coverage"]
+ELIGIBLE = "eligible_for_human_review"
+HOUR, MINUTE = 3_600_000_000, 60_000_000
+# The method does not say which way is looser. These follow docs/scoring.md.
+AT_MOST = {
+    "horizon_regression_limit": 0.05,
+    "direction_limit": 0.02,
+    "direction_deadband": 1e-6,
+    "failure_rate_margin": 0.02,
+    "fold_origins": 720,
+    "max_missing_outcomes": 0.02,
+    "max_unusable": 0.05,
+}
+AT_LEAST = {"purge_hours": 16, "embargo_hours": 24}
 STATISTICS = ["se", "ci_low", "ci_high", "p_percentile", "p_value", "p_holm", "adjusted_low", "adjusted_high"]
 
 
@@ -151,16 +164,24 @@ class Prices:
         return "volatility:" + ("low" if sigma <= first else "mid" if sigma <= second else "high")
 
 
-def status_of(row, series):
+def deadline(row, plan):
+    return row.origin * HOUR + plan.grace_minutes * MINUTE if plan.phase == "shadow" else math.inf
+
+
+def status_of(row, plan):
     """Section 2, from its second line."""
     if row is None:
         return "missing"
     if row.declared:
         return row.declared
+    if row.logged > deadline(row, plan):
+        return "ineligible"
     if any(time is not None and time > row.origin for time in (row.input_hour, row.selection_hour)):
         return "ineligible"
-    if row.vintage not in (None, series):
+    if row.vintage not in (None, plan.series):
         return "ineligible"
+    if row.seal:
+        return {"sealed": "missing", "broken": "failed"}[row.seal]
     given = [q for q in row.quantiles if q is not None]
     if not all(0 < x < math.inf for x in (row.price or 0, *given)) or given != sorted(given):
         return "failed"
@@ -186,9 +207,11 @@ def measures_of(predicted, quantiles, y, deadband):
 
 
 class Reference:
-    def __init__(self, plan, terms, closes, rows):
+    def __init__(self, plan, terms, closes, rows, registration_witnessed=0):
         """`rows` has each committed model's rows, oldest first."""
         self.plan, self.terms, self.rows = plan, terms, rows
+        self.registration_witnessed = registration_witnessed
+        self.unproven, self.shut = set(), set()
         self.prices = Prices(plan, terms, closes)
         self.keys = list(product(plan.origins, terms.horizons))
         self.members = {stratum: [] for stratum in STRATA}
@@ -202,14 +225,22 @@ class Reference:
         self.starts = [self.draw(b) for b in range(terms.replicates)]
 
     def judge(self, model):
-        standing = {(row.origin, row.horizon): row for row in self.rows.get(model, [])}
+        standing = {}
+        for row in self.rows.get(model, []):
+            if (row.origin, row.horizon) not in standing or row.logged <= deadline(row, self.plan):
+                standing[row.origin, row.horizon] = row
+            if row.seal and not row.declared:
+                self.shut.add(model)
+        for key, row in standing.items():
+            if row.witnessed > deadline(row, self.plan):
+                self.unproven.add((model, *key))
         for t, h in self.keys:
             y = self.prices.outcome(t, h)
             if y is None:
                 status = "ineligible"
             elif model in self.plan.models:
                 row, base = standing.get((t, h)), self.prices.known[t]
-                if (status := status_of(row, self.plan.series)) == "scored":
+                if (status := status_of(row, self.plan)) == "scored":
                     predicted = ln(row.price, base)
                     quantiles = [None if q is None else ln(q, base) for q in row.quantiles]
             elif (predicted := self.prices.baseline(model, t, h)) is None:
@@ -226,13 +257,19 @@ class Reference:
         stream = shake_256(f"moving-block/v1 {self.terms.seed} {b}".encode()).digest(4 * (n // length))
         return [word % (n - length + 1) for (word,) in struct.iter_unpack("<I", stream)]
 
-    def pairs(self, candidate, comparator, stratum, endpoint, h):
+    def in_doubt(self, candidate, rival, t, h):
+        return (candidate, t, h) in self.unproven or (rival, t, h) in self.unproven
+
+    def pairs(self, candidate, comparator, stratum, endpoint, h, raised):
         """Both losses, by the origin's place in the study."""
         rival, pairs = self.plan.champion if comparator == CHAMPION else comparator, {}
         for t in self.members[stratum]:
             ours, theirs = self.measures[candidate, t, h], self.measures[rival, t, h]
             if endpoint in ours and endpoint in theirs:
-                pairs[t - self.plan.origins.start] = ours[endpoint], theirs[endpoint]
+                ours, theirs = ours[endpoint], theirs[endpoint]
+                if candidate == raised and endpoint in ("point", "direction") and self.in_doubt(candidate, rival, t, h):
+                    ours = max(ours, theirs)
+                pairs[t - self.plan.origins.start] = ours, theirs
         return pairs
 
     def one_horizon(self, pairs):
@@ -299,11 +336,13 @@ class Reference:
             "adjusted_high": max(quantile(kept, 1 - tail), difference + reach),
         }
 
-    def tests(self):
+    def tests(self, raised=None):
+        """`raised` names the candidate whose losses are raised where a side is unproven."""
         tests = []
         for group in product(self.plan.candidates, self.terms.comparators, STRATA):
             cells = {
-                cell: self.one_horizon(self.pairs(*group, *cell)) for cell in product(ENDPOINTS, self.terms.horizons)
+                cell: self.one_horizon(self.pairs(*group, *cell, raised))
+                for cell in product(ENDPOINTS, self.terms.horizons)
             }
             cells["primary", None] = self.primary([cells["point", h] for h in self.terms.horizons])
             for cell, parts in cells.items():
@@ -332,6 +371,8 @@ class Reference:
             return "blocked"
         if any(test["status"] == "blocked" for test in primary + point):
             return "blocked"
+        if self.shut & {candidate, self.plan.champion}:
+            return "blocked"
         limits = [(test, rules.horizon_regression_limit * test["comparator_mean"]) for test in point]
         limits += [(test, rules.direction_limit) for test in direction if test["status"] == "tested"]
         gains = [(test, -floor * test["comparator_mean"]) for test in primary]
@@ -348,8 +389,41 @@ class Reference:
             and all(test["difference"] <= gain for test, gain in gains)
             and all(test["adjusted_high"] <= limit for test, limit in limits)
         ):
-            return "eligible_for_human_review"
+            return ELIGIBLE
         return "inconclusive"
+
+    def evidence(self):
+        plan, horizons, witnessed = self.plan, self.terms.horizons, self.registration_witnessed
+        left = sum(math.sqrt(max(0, h - plan.grace_minutes / 60)) for h in horizons)
+        conditions = [
+            plan.phase == "shadow" and len(plan.origins) >= 30 * 24 and not plan.exploratory,
+            plan.quorum and witnessed < plan.origins.start * HOUR,
+            all(getattr(plan.rules, name) <= limit for name, limit in AT_MOST.items()),
+            all(getattr(plan.rules, name) >= limit for name, limit in AT_LEAST.items()),
+            1 - left / sum(math.sqrt(h) for h in horizons) <= self.terms.effect_floor / 4,
+        ]
+        return "confirmatory" if all(conditions) else "exploratory"
+
+    def unusable(self, candidate):
+        champion, count = self.plan.champion, 0
+        for key in self.keys:
+            paired = self.status[candidate, *key] == self.status[champion, *key] == "scored"
+            count += not paired or self.in_doubt(candidate, champion, *key)
+        return count / len(self.keys)
+
+    def obstacle(self, candidate):
+        """The first thing that turns an eligible finding into `blocked`."""
+        if self.evidence() == "exploratory":
+            return "confirmatory_evidence"
+        if self.unusable(candidate) > self.plan.rules.max_unusable:
+            return "usable_keys"
+        if self.unproven and self.finding(candidate, self.tests(raised=candidate)) != ELIGIBLE:
+            return "unproven_as_ties"
+        return None
+
+    def verdict(self, candidate, tests):
+        found = self.finding(candidate, tests)
+        return {"finding": found, "disposition": "blocked" if found == ELIGIBLE and self.obstacle(candidate) else found}
 
     def summary(self, model, h, stratum):
         statuses = [self.status[model, t, h] for t in self.members[stratum]]
@@ -376,17 +450,13 @@ class Reference:
 
     def report(self):
         tests, models = self.tests(), sorted({model for model, _, _ in self.status})
-        findings = {candidate: self.finding(candidate, tests) for candidate in self.plan.candidates}
         chosen = [self.prices.strongest(t) for t in self.plan.origins]
         return {
-            "evidence": "exploratory",
+            "evidence": self.evidence(),
             "family_size": self.size,
             "strata": {stratum: len(origins) for stratum, origins in self.members.items()},
             "strongest_simple": {name: chosen.count(name) for name in self.terms.pool},
             "summaries": [self.summary(*cell) for cell in product(models, self.terms.horizons, STRATA)],
             "tests": tests,
-            "candidates": {
-                name: {"finding": found, "disposition": "blocked" if found.startswith("eligible") else found}
-                for name, found in findings.items()
-            },
+            "candidates": {name: self.verdict(name, tests) for name in self.plan.candidates},
         }

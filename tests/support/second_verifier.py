@@ -13,10 +13,12 @@ import struct
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
+from typing import NamedTuple
 
 import rfc8785
-from cryptography.exceptions import InvalidSignature
+from cryptography.exceptions import InvalidSignature, InvalidTag
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
+from cryptography.hazmat.primitives.ciphers.aead import ChaCha20Poly1305
 from jsonschema import Draft202012Validator, ValidationError, validators
 from nacl.bindings import crypto_core_ed25519_is_valid_point
 
@@ -30,7 +32,12 @@ ROLE_OF = {
     "outcomes": "oracle",
     "study": "referee",
     "forecasts": "team",
+    "reveal": "team",
+    "key": None,
+    "anchor": None,
 }
+KEY_NAME = r"[^+\s\x00-\x1f\x7f-\x9f]"
+LOG, WITNESS = b"\x01", b"\x04"
 SIMPLE = {"persistence_origin_price", "seasonal_naive_24h_exact_hour", "drift_24h", "drift_7d", "ema_return_24h", "ar1"}
 BASELINES = SIMPLE | {"strongest_simple_baseline_selected_on_training_only"}
 RESERVED = BASELINES | {"production_champion_frozen_at_preregistration"}
@@ -139,13 +146,106 @@ def root_of(hashes):
     return sha256(b"\x01" + root_of(hashes[:split]) + root_of(hashes[split:]))
 
 
+def root_from(leaf_hash, index, size, path):
+    """The root that an RFC 6962 audit path leads to."""
+    need(index < size and bool(path) == (size > 1), "length of the audit path")
+    if size == 1:
+        return leaf_hash
+    split = 1 << (size - 1).bit_length() - 1
+    if index < split:
+        return sha256(b"\x01" + root_from(leaf_hash, index, split, path[:-1]) + path[-1])
+    return sha256(b"\x01" + path[-1] + root_from(leaf_hash, index - split, size - split, path[:-1]))
+
+
+def check_author(leaf, verifier_key):
+    message = f"prospective-ledger entry v1\n{verifier_key}\n{leaf['kind']}\n{leaf['body_sha256']}\n"
+    check_signature(public_key(leaf["author"]), unbase64(leaf["signature"]), message, "author's signature")
+
+
+def note_key(text, algorithm):
+    """The name, the key id and the public key in a log's verifier key or a witness key."""
+    name, key_id, encoded = text.split("+", 2)
+    data = unbase64(encoded)
+    need(re.fullmatch(KEY_NAME + "{1,255}", name) and data[:1] == algorithm, "spelling of a key")
+    need(key_id == sha256(name.encode() + b"\n" + data)[:4].hex(), "key id")
+    return name, bytes.fromhex(key_id), public_key(b64(data[1:]))
+
+
+def open_note(note, log, witnesses):
+    """A signed checkpoint's size and root, and the Unix seconds at which each of `witnesses` cosigned it."""
+    need(len(note.encode()) <= 1 << 20 and not re.search(r"[\x00-\x09\x0b-\x1f]", note), "note's characters")
+    text, _, block = note.rpartition("\n\n")
+    origin, size, root, *further = text.split("\n")
+    need(origin == note_key(log, LOG)[0] and re.fullmatch("0|[1-9][0-9]*", size) and all(further), "note's text")
+    *lines, rest = block.split("\n")
+    lines = [re.fullmatch(f"\N{EM DASH} ({KEY_NAME}+) (.+)", line) for line in lines]
+    need(not rest and 1 <= len(lines) <= 100 and all(lines), "signature lines")
+    signatures = [(line[1], unbase64(line[2])) for line in lines]
+    need(all(len(data) >= 5 for _, data in signatures), "a short signature")
+
+    def lines_by(signer, algorithm):
+        name, key_id, key = note_key(signer, algorithm)
+        found = [(key, data[4:]) for who, data in signatures if (who, data[:4]) == (name, key_id)]
+        need(found, f"no line by {name}")
+        return found
+
+    for key, signature in lines_by(log, LOG):
+        check_signature(key, signature, f"{text}\n", "note's signature")
+    times = {}
+    for witness in witnesses:
+        for key, data in lines_by(witness, WITNESS):
+            seconds = int.from_bytes(data[:8], "big")
+            need(0 < seconds < datetime(2200, 1, 1, tzinfo=UTC).timestamp(), "cosignature's time")
+            check_signature(key, data[8:], f"cosignature/v1\ntime {seconds}\n{text}\n", "cosignature")
+            times[witness] = min(seconds, times.get(witness, seconds))
+    return int(size), unbase64(root), times
+
+
+def check_receipt(receipt, log, witnesses=()):
+    """The leaf that a receipt proves, its body if it has one, and when each of `witnesses` cosigned it."""
+    head, _, note = receipt.partition("\n\n")
+    found = re.fullmatch(r"c2sp\.org/tlog-proof@v1\nextra (.+)\nindex (0|[1-9][0-9]*)((?:\n.+)*)", head)
+    need(found, "receipt's layout")
+    extra, index, path = json.loads(unbase64(found[1])), int(found[2]), [*map(unbase64, found[3].split())]
+    need(rfc8785.dumps(extra) == unbase64(found[1]), "extra is not canonical")
+    need({"log", "leaf"} <= extra.keys() <= {"log", "leaf", "body", "witnesses", "tokens"}, "fields of extra")
+    no_empty_fields(extra)
+    need(extra["log"] == log, "another log")
+    size, root, times = open_note(note, log, witnesses)
+    need(root_from(sha256(b"\x00" + extra["leaf"].encode()), index, size, path) == root, "inclusion")
+    leaf = canonical(extra["leaf"].encode(), "Leaf")
+    need(leaf["index"] == index, "leaf index")
+    check_author(leaf, log)
+    if "body" in extra:
+        need(sha256(extra["body"].encode()).hex() == leaf["body_sha256"], "body digest")
+    return leaf, extra.get("body"), times
+
+
+def unseal(log, study_sha256, item, key):
+    """The doubles in a sealed item of `attempts`, or None if they do not open."""
+    lines = ["prospective-ledger seal v1", log, study_sha256, item["model"], hour(item["first_origin"]), item["marks"]]
+    sealed, associated = unbase64(item["values"]), "".join(f"{line}\n" for line in lines).encode()
+    try:
+        plain = ChaCha20Poly1305(key).decrypt(sealed[:12], sealed[12:], associated)
+    except InvalidTag:
+        return None
+    return [double for (double,) in struct.iter_unpack("<d", plain)]
+
+
+class Registered(NamedTuple):
+    digest: str
+    plan: dict
+    protocol: dict
+    models: list
+
+
 class Replay:
     """What the entries so far have established. Each kind's rule is the method of its name."""
 
     def __init__(self):
         self.hashes, self.time = [], 0
         self.names, self.members, self.protocols, self.models, self.studies = {}, {}, {}, {}, {}
-        self.owners, self.closes = {}, {}
+        self.owners, self.closes, self.retired = {}, {}, set()
         self.rows, self.pages = {}, {}
 
     def entry(self, position, stored_hashes, leaf_bytes, body_bytes):
@@ -160,16 +260,16 @@ class Replay:
         need(kind in (ROLE_OF if position else ["genesis"]), "kind")
         need(len(body_bytes) <= 256 << 20, "body size")
         need(leaf["body_sha256"] == sha256(body_bytes).hex(), "body digest")
-        body = canonical(body_bytes, kind.title())
+        body = canonical(body_bytes, "KeyChange" if kind == "key" else kind.title())
 
         self.time, self.body, self.digest = leaf["time"], body_bytes, leaf["body_sha256"]
-        self.key = public_key(leaf["author"])
-        if position:
-            self.author = self.names.get(self.key)
-            need(self.author and ROLE_OF[kind] in self.members[self.author]["roles"], "author's role")
+        self.signer = public_key(leaf["author"])
+        if kind not in ("genesis", "anchor"):
+            self.author = self.names.get(self.signer)
+            need(self.author and self.signer not in self.retired, "author's key")
+            need(ROLE_OF[kind] in (None, *self.members[self.author]["roles"]), "author's role")
         getattr(self, kind)(**body)
-        message = f"prospective-ledger entry v1\n{self.verifier_key}\n{kind}\n{self.digest}\n"
-        check_signature(self.key, unbase64(leaf["signature"]), message, "author's signature")
+        check_author(leaf, self.verifier_key)
 
         self.hashes.append(sha256(b"\x00" + leaf_bytes))
         size = len(self.hashes)
@@ -186,12 +286,12 @@ class Replay:
             page += struct.pack("<Q", self.position)
 
     def genesis(self, origin, log_key, founder):
-        need(re.fullmatch(r"[^+\s\x00-\x1f\x7f-\x9f]{1,255}", origin), "origin")
+        need(re.fullmatch(KEY_NAME + "{1,255}", origin), "origin")
         self.origin, self.log_key, self.author = origin, public_key(log_key), founder
         self.key_id = sha256(origin.encode() + b"\n\x01" + self.log_key)[:4]
         self.verifier_key = "+".join([origin, self.key_id.hex(), b64(b"\x01" + self.log_key)])
         self.rows[f"key/{self.log_key.hex()}"] = b"the log itself"
-        self.member(founder, b64(self.key), ROLES)
+        self.member(founder, b64(self.signer), ROLES)
 
     def member(self, name, key, roles):
         need(roles == [role for role in ROLES if role in roles], "order of roles")
@@ -200,9 +300,28 @@ class Replay:
             need(known["key"] == key and set(known["roles"]) < set(roles), "a known member")
         else:
             need(raw != self.log_key and raw not in self.names, "key in use")
+        self.enrol(name, key, roles)
+
+    def enrol(self, name, key, roles):
+        raw = unbase64(key)
         self.names[raw], self.members[name] = name, {"name": name, "key": key, "roles": roles}
         self.rows[f"key/{raw.hex()}"] = name.encode()
         self.record(f"member/{name}", rfc8785.dumps(self.members[name]))
+
+    def key(self, member, old_key, new_key=None):
+        need(member in self.members, "unknown member")
+        by_admin, old = "admin" in self.members[self.author]["roles"], unbase64(old_key)
+        need(self.author == member or by_admin, "another's key")
+        need(old_key == self.members[member]["key"], "not the newest key")
+        if new_key:
+            new = public_key(new_key)
+            need(new != self.log_key and new not in self.names, "key in use")
+            self.enrol(member, new_key, self.members[member]["roles"])
+        else:
+            need(old not in self.retired, "retired already")
+            need(not (by_admin and self.author == member), "an admin's own key")
+        self.retired.add(old)
+        self.rows.setdefault(f"retired/{old.hex()}", b"%d" % self.position)
 
     def protocol(self, document):
         text = document.encode()
@@ -250,13 +369,18 @@ class Replay:
         self.record(f"series/{series}", b'{"last_hour":%d}' % max(standing))
 
     def study(self, plan, method, family_sha256, models_sha256, prices_through, prices_sha256):
-        need(plan.keys() == DEFS["Plan"]["properties"].keys() and plan["cutoff"], "a missing field")
+        need(plan.keys() == DEFS["Plan"]["properties"].keys() and None not in plan.values(), "a missing field")
         need(plan["rules"].keys() == DEFS["Rules"]["properties"].keys(), "a missing rule")
         need(plan["name"] not in self.studies, "study name in use")
         protocol, closes = self.protocols.get(plan["protocol_sha256"]), self.closes.get(plan["series"])
         need(protocol and closes, "unknown protocol or series")
-        fixed = [plan[field] for field in ("phase", "sealed", "witnesses", "quorum")]
-        need(fixed == ["backtest", False, [], 0], "not a plain backtest")
+        witnesses, quorum = plan["witnesses"], plan["quorum"]
+        if plan["phase"] == "shadow":
+            need(self.time < instant(plan["first_origin"]), "registered too late")
+        else:
+            need([plan["phase"], plan["sealed"], witnesses] == ["backtest", False, []], "not a plain backtest")
+        need(len({note_key(each, WITNESS)[2] for each in witnesses}) == len(witnesses), "a witness twice")
+        need(len(witnesses) / 2 < quorum <= len(witnesses) if witnesses else quorum == 0, "quorum")
         champion, candidates = plan["champion"], plan["candidates"]
         need(len({champion, *candidates}) == 1 + len(candidates), "a model twice")
         models = candidates if champion in BASELINES else [champion, *candidates]
@@ -288,25 +412,37 @@ class Replay:
         need(hour(prices_through) == through, "prices_through")
         need(prices_sha256 == sha256(prices).hex(), "prices_sha256")
         need(family_sha256 == sha256(rfc8785.dumps(family)).hex(), "family_sha256")
-        self.studies[plan["name"]] = self.digest, protocol, models, first, origins
+        self.studies[plan["name"]] = Registered(self.digest, plan, protocol, models)
         self.record(f"study/{plan['name']}")
 
-    def forecasts(self, study, study_sha256, attempts):
+    def study_of(self, study, study_sha256, items):
+        """The study that an entry names, if its items are for different models of that study and author."""
         need(study in self.studies, "unknown study")
-        digest, protocol, models, first_origin, origins = self.studies[study]
-        need(study_sha256 == digest, "study_sha256")
-        need(len({item["model"] for item in attempts}) == len(attempts), "a model twice")
+        found, models = self.studies[study], [item["model"] for item in items]
+        need(study_sha256 == found.digest, "study_sha256")
+        need(len(set(models)) == len(models), "a model twice")
+        need(all(m in found.models and self.models[m]["owner"] == self.author for m in models), "another's model")
+        return found
+
+    def forecasts(self, study, study_sha256, attempts):
+        _, plan, protocol, _ = self.study_of(study, study_sha256, attempts)
+        first_origin = hour(plan["first_origin"])
+        origins = hour(plan["last_origin"]) - first_origin + 1
         per_origin = len(protocol["horizons_hours"])
         per_forecast = 8 * (1 + len(protocol["estimands"]["interval"]["quantiles"]))
         for item in attempts:
             no_empty_fields(item)
             model, marks = item["model"], item["marks"]
-            need(model in models and self.models[model]["owner"] == self.author, "another's model")
             first = (hour(item["first_origin"]) - first_origin) * per_origin
             need(first >= 0 and first + len(marks) <= origins * per_origin, "a mark off the study")
             rows = len(marks) - marks.count(".")
             need(rows, "no rows")
-            need(len(unbase64(item["values"])) == marks.count("v") * per_forecast, "length of values")
+            sealed = plan["sealed"] and "v" in marks
+            need(("key_sha256" in item) == sealed, "presence of key_sha256")
+            need(len(unbase64(item["values"])) == marks.count("v") * per_forecast + 28 * sealed, "length of values")
+            if sealed:
+                digest = item["key_sha256"].encode()
+                need(self.rows.setdefault(f"seal/{study}/{model}", digest) == digest, "a second sealing key")
             need(all(len(item[name]) in (1, rows) for name in LISTS if name in item), "length of a list")
             prefix = f"attempts/{study}/{model}"
             self.touch(prefix, first, first + len(marks) - 1, 512, 1)
@@ -315,6 +451,24 @@ class Replay:
                     page, code = self.pages[f"{prefix}/{key // 512}"], 1 if mark == "f" else 3
                     need(page[key % 512] < code, "a repeated row")
                     page[key % 512] = code
+
+    def reveal(self, study, study_sha256, openings):
+        need(self.time >= instant(self.study_of(study, study_sha256, openings).plan["cutoff"]), "an early reveal")
+        for opening in openings:
+            name, key = f"{study}/{opening['model']}", unbase64(opening["key"])
+            need(f"reveal/{name}" not in self.rows, "revealed before")
+            need(len(key) == 32 and self.rows.get(f"seal/{name}") == sha256(key).hex().encode(), "not the sealing key")
+            self.rows[f"reveal/{name}"] = b"%d " % self.position + key
+
+    def anchor(self, position, size, note, witnesses=(), tokens=()):
+        need(self.signer == self.log_key, "an anchor's author")
+        need(position == self.position and 1 <= size <= position, "an anchor's place")
+        need((witnesses or tokens) and len(set(witnesses)) == len(witnesses), "an anchor's lists")
+        need(all(1 <= len(unbase64(token)) <= 64 << 10 for token in tokens), "size of a token")
+        signed = open_note(note, self.verifier_key, witnesses)
+        need(signed[:2] == (size, root_of(self.hashes[:size])), "an anchor of another tree")
+        for row in (f"anchored/{witness}" for witness in ("", *witnesses)):
+            self.rows[row] = b"%d" % max(size, int(self.rows.get(row, 0)))
 
     def checkpoint(self, note):
         text = f"{self.origin}\n{len(self.hashes)}\n{b64(root_of(self.hashes))}\n"
