@@ -17,6 +17,8 @@ from ledger.times import END_OF_TIME, HOUR, show_hour
 from support.desk import FIRST_ORIGIN, START
 from support.forger import (
     CLOSES,
+    CUTOFF,
+    IN_SHADOW,
     MODELS,
     NOW,
     ORIGIN,
@@ -24,11 +26,14 @@ from support.forger import (
     PROTOCOL,
     RULES,
     SAMPLE,
+    SHADOW,
+    anchor,
     append,
     attempts,
     base64,
     compact,
     contents,
+    cosignature,
     digest,
     document,
     doubles,
@@ -37,15 +42,22 @@ from support.forger import (
     forge,
     genesis,
     hashed,
+    key_change,
     member,
     model,
+    note_of,
     outcomes,
     private,
     protocol,
     public,
     restock,
+    reveal,
+    sealed,
+    shadow,
     sign,
     study,
+    verifier,
+    witness,
 )
 
 PRIME = 2**255 - 19
@@ -327,7 +339,163 @@ FORECASTS = {
         forecasts(attempts()),
     ),
 }
+ROTATION, REVOCATION = key_change("rival", "rival2"), key_change("rival")
+DISMISSAL = key_change("rival", by="founder")
+RETIRED = f"entry {len(SAMPLE)} retired this key"
+KEYS = {
+    "changing a stranger's key": ("no member 'eve'", key_change("eve", "eve2", by="founder")),
+    "a key change by a stranger": ("not a member's", key_change("rival", "eve", by="eve")),
+    "a key change by the log": ("not a member's", key_change("rival", "eve", by="log")),
+    "a key change by its new key": ("not a member's", key_change("rival", "rival2", by="rival2")),
+    "recovering without being an admin": ("admin role", lacking("admin"), key_change("rival", "x", by="eve")),
+    "revoking without being an admin": ("admin role", lacking("admin"), key_change("rival", by="eve")),
+    "retiring another member's key as one's own": ("not the newest", key_change("rival", old="founder")),
+    "retiring a key that was replaced": ("not the newest", ROTATION, key_change("rival", "x", by="rival2")),
+    **{f"rotating to {name}": ("not a safe", key_change("rival", key)) for name, key in UNSAFE_KEYS.items()},
+    "rotating to a short key": (r"\$.new_key", key_change("rival", public("x")[:31])),
+    "rotating to the log key": ("belongs to the log", key_change("rival", "log")),
+    "rotating to another member's key": ("belongs to founder", key_change("rival", "founder")),
+    "rotating to the same key": ("belongs to rival", key_change("rival", "rival")),
+    "rotating back": ("belongs to rival", ROTATION, key_change("rival", "rival", "rival2", "rival2")),
+    "an admin revoking their own key": ("only another admin", key_change("founder")),
+    "replaying a rotation": (RETIRED, ROTATION, ROTATION),
+    "replaying a recovery": ("not the newest", *[key_change("rival", "rival2", by="founder")] * 2),
+    "replaying a revocation": ("already revoked", DISMISSAL, DISMISSAL),
+    "signing with a replaced key": (RETIRED, ROTATION, model("x", by="rival")),
+    "signing with a revoked key": (RETIRED, REVOCATION, forecasts(attempts(model="theirs"), by="rival")),
+    "escaping a revocation by rotating": (RETIRED, DISMISSAL, ROTATION),
+    "an admin's old key recovering a member": (RETIRED, key_change("founder", "founder2"), DISMISSAL),
+    "enrolling a retired key": ("belongs to rival", REVOCATION, member("x", "team", key=public("rival"))),
+    "restoring an old key with a new role": ("has another key", ROTATION, member("rival", *ROLES)),
+    "restoring a revoked key with a new role": (RETIRED, REVOCATION, member("rival", *ROLES), model("x", by="rival")),
+}
+MANY = [f"w{number}" for number in range(33)]
+BAD_WITNESSES = {
+    "is no key": ("written like", "x"),
+    "has a log's type of key": ("not a witness's", verifier("w1", "w1")),
+    "has a false key id": ("checksum", witness("w1").replace("w1", "w2", 1)),
+    "has a space in its name": ("key's name", witness("w 1")),
+    "has a key of low order": ("not a safe", witness("w1", ORDER_TWO)),
+}
+SHADOWS = {
+    "registering at the first origin": ("before its first origin", SHADOW._replace(time=(NOW + 1) * HOUR)),
+    "replaying a shadow study": ("already holds", SHADOW, SHADOW),
+    **{
+        f"a quorum of {quorum} of {count}": ("quorum: ", shadow(*MANY[:count], quorum=quorum))
+        for quorum, count in [(1, 0), (0, 1), (2, 1), (1, 2), (1, 3), (2, 4), (16, 32)]
+    },
+    "a witness twice in a study": ("same public key", shadow("w1", "w1", quorum=2)),
+    "a witness under two names": (
+        "same public key",
+        shadow(witnesses=[witness("w1"), witness("w2", public("w1"))], quorum=2),
+    ),
+    "a study with 33 witnesses": ("<= 32", shadow(*MANY, quorum=17)),
+    **{
+        f"a study whose witness {what}": (reason, shadow(witnesses=[key], quorum=1))
+        for what, (reason, key) in BAD_WITNESSES.items()
+    },
+    **{
+        f"no {field} in a plan": ("must be stated", shadow(**{field: None}))
+        for field in ("sealed", "witnesses", "quorum")
+    },
+}
+
+
+def live(*items, by="founder"):
+    return forecasts(*items, by=by, **IN_SHADOW)
+
+
+def plain(marks, **fields):
+    return attempts(marks, NOW + 1 - FIRST_ORIGIN, **fields)
+
+
+COMMITTED = (SHADOW, live(sealed(), sealed(model="old")), live(sealed(model="theirs"), by="rival"))
+SEALS = {
+    "plain values in a sealed study": ("must be sealed if", SHADOW, live(plain("v"))),
+    "sealed values in a plain study": ("otherwise plain", forecasts(sealed(first_origin=show_hour(FIRST_ORIGIN + 9)))),
+    "a sealing key without a forecast": ("otherwise plain", SHADOW, live(sealed("f"))),
+    "a sealing key beside plain values": ("values must hold", SHADOW, live(plain("v", key_sha256=ZEROS))),
+    "sealed values a byte too long": ("values must hold", SHADOW, live(sealed(values=base64(bytes(32 + 29))))),
+    "a second sealing key": ("another secret", *COMMITTED, live(sealed(".v", key="other"))),
+    "replaying sealed forecasts": ("The first stands", *COMMITTED, COMMITTED[1]),
+    "replacing a sealed forecast": ("The first stands", *COMMITTED, live(sealed("vv"))),
+}
+REVEALS = {
+    name: (reason, *COMMITTED, *entries)
+    for name, (reason, *entries) in {
+        "revealing before the cutoff": ("stays sealed", reveal("new", time=CUTOFF - 1)),
+        "revealing without being a team": ("team role", lacking("team"), reveal("new", by="eve")),
+        "revealing in an unknown study": ("no study 'x'", reveal("new", study="x")),
+        "revealing in a namesake study": ("another study", reveal("new", study_sha256=ZEROS)),
+        "revealing no models": ("openings", reveal()),
+        "revealing a model outside the study": ("has no model 'x'", X, reveal("x")),
+        "revealing a rival's model": ("belongs to rival", reveal("new", "theirs")),
+        "revealing a model twice at once": ("nothing sealed", reveal("new", "new")),
+        "replaying a reveal": ("nothing sealed", reveal("new"), reveal("new")),
+        "revealing in a plain study": (
+            "nothing sealed",
+            reveal("new", study="trial", study_sha256=digest(SAMPLE[8].body)),
+        ),
+        "revealing another model's key": ("another secret", reveal("new", key=public("old"))),
+        "revealing a short key": (r"\.key", reveal("new", key=public("new")[:31])),
+    }.items()
+} | {"revealing only failures": ("nothing sealed", SHADOW, live(plain("f")), reveal("new"))}
+
+SIZE, NOTE, ANCHOR = len(SAMPLE), note_of(SAMPLE), anchor(SAMPLE, "w1")
+OTHER_NOTE = note_of([*SAMPLE[:-1], X])
+STRANGE_LINE = "— stranger AAAAAAA=\n"
+UNSOUND = "checkpoint is unsound"
+
+
+def cosigned_at(seconds):
+    return anchor(SAMPLE, lines=cosignature(NOTE, "w1", seconds), witnesses=[witness("w1")])
+
+
+ANCHORS = {
+    "an anchor by a member": ("only the log key", anchor(SAMPLE, "w1", by="founder")),
+    "an anchor by its witness": ("only the log key", anchor(SAMPLE, "w1", by="w1")),
+    "replaying an anchor": ("its own position", ANCHOR, ANCHOR),
+    "an anchor for a later position": ("its own position", anchor(SAMPLE, "w1", position=SIZE + 1)),
+    "an anchor of no entries": ("only entries before", anchor(SAMPLE, "w1", size=0)),
+    "an anchor of itself": ("only entries before", anchor(SAMPLE, "w1", size=SIZE + 1)),
+    "an anchor that overstates its note": ("another size", anchor(SAMPLE, "w1", signed=note_of(SAMPLE[:-1]))),
+    "an anchor that understates its note": ("another size", anchor(SAMPLE, "w1", size=SIZE - 1)),
+    "an anchor of another history": ("another history", anchor(SAMPLE, "w1", signed=OTHER_NOTE)),
+    "an anchor without evidence": ("needs a cosignature", anchor(SAMPLE)),
+    "a witness twice in an anchor": ("each witness once", anchor(SAMPLE, "w1", "w1")),
+    "an anchor with 33 witnesses": ("<= 32", anchor(SAMPLE, *MANY)),
+    "an empty list of witnesses": ("not canonical", anchor(SAMPLE, witnesses=[], tokens=["AA=="])),
+    "an empty list of tokens": ("not canonical", anchor(SAMPLE, "w1", tokens=[])),
+    "nine tokens": ("<= 8", anchor(SAMPLE, tokens=["AA=="] * 9)),
+    "an empty token": ("tokens", anchor(SAMPLE, tokens=[""])),
+    "a token over 64 KiB": ("tokens", anchor(SAMPLE, tokens=[base64(bytes(2**16 + 1))])),
+    **{
+        f"an anchor whose witness {what}": (reason, anchor(SAMPLE, "w1", witnesses=[key]))
+        for what, (reason, key) in BAD_WITNESSES.items()
+    },
+    "a witness who did not cosign": ("no cosignature by w2", anchor(SAMPLE, "w1", witnesses=[witness("w2")])),
+    "a cosignature at time zero": (UNSOUND, cosigned_at(0)),
+    "a cosignature in 2200": (UNSOUND, cosigned_at(END_OF_TIME // 10**6)),
+    **{
+        f"a note with {what}": (UNSOUND, anchor(SAMPLE, "w1", **options))
+        for what, options in {
+            "another ledger's name": {"signed": note_of(SAMPLE, origin="other")},
+            "another log's signature": {"signed": note_of(SAMPLE, log="other")},
+            "a false line by the log beside a true one": {"lines": OTHER_NOTE.partition("\n\n")[2]},
+            "a false cosignature beside a true one": {"lines": cosignature(OTHER_NOTE, "w1")},
+            "an empty line in its text": {"signed": note_of(SAMPLE, extension="\nx\n")},
+            "a control character": {"signed": note_of(SAMPLE, extension="\t\n")},
+            "over 1 MiB": {"signed": note_of(SAMPLE, extension="x" * 2**20 + "\n")},
+            "101 signatures": {"lines": STRANGE_LINE * 99},
+            "a signature of four bytes": {"lines": "— stranger AAAAAA==\n"},
+            "a plus sign in a signer's name": {"lines": STRANGE_LINE.replace("stranger", "a+b")},
+            "a hyphen for the dash": {"lines": STRANGE_LINE.replace("—", "-")},
+            "no final line feed": {"lines": STRANGE_LINE.strip()},
+        }.items()
+    },
+}
 REFUSED = FORGERIES | SPELLINGS | MEMBERS | PROTOCOLS | MODEL_RULES | OUTCOMES | STUDIES | FORECASTS
+REFUSED |= KEYS | SHADOWS | SEALS | REVEALS | ANCHORS
 
 # The near side of each limit above.
 ADMITTED = {
@@ -356,6 +524,26 @@ ADMITTED = {
     "failures retried": [forecasts(attempts("ff")), forecasts(attempts("va"))],
     "any double": [forecasts(attempts(values=doubles(math.nan, -math.inf, 0, -1)))],
     "one item for all rows, or one for each": [forecasts(attempts("v.v", reason=["x"], vintage_id=["x", None]))],
+    "a new key that keeps its member's models": [ROTATION, forecasts(attempts(model="theirs"), by="rival2")],
+    "a revoked member recovered": [REVOCATION, key_change("rival", "rival2", by="founder"), model("x", by="rival2")],
+    "an admin's rotation": [key_change("founder", "founder2"), key_change("rival", by="founder2")],
+    "an admin revoked by another": [member("eve", "admin"), key_change("founder", by="eve")],
+    "registering just before the first origin": [SHADOW._replace(time=(NOW + 1) * HOUR - 1)],
+    "a plain shadow study without witnesses": [shadow(sealed=False)],
+    "the smallest quorum of the most witnesses": [shadow(*MANY[:32], quorum=17)],
+    "a quorum of all": [shadow("w1", quorum=1)],
+    "a failure retried under the same seal": [SHADOW, live(sealed("vf")), live(sealed(".v"))],
+    "a late forecast": [SHADOW, live(sealed())._replace(time=CUTOFF)],
+    "reveals at the cutoff": [*COMMITTED, reveal("old", "new"), reveal("theirs", by="rival")],
+    "sealed values that do not open": [SHADOW, live(sealed(values=base64(bytes(32 + 28)))), reveal("new")],
+    "an anchor of an older tree": [ANCHOR, anchor(SAMPLE[:1], "w1", "w2", position=SIZE + 1)],
+    "the largest anchor": [
+        anchor(SAMPLE, *MANY[:32], lines=STRANGE_LINE * 67, tokens=["AA=="] * 7 + [base64(bytes(2**16))])
+    ],
+    "an anchor with only a token": [anchor(SAMPLE, tokens=["AA=="])],
+    "a note with a further line": [anchor(SAMPLE, "w1", signed=note_of(SAMPLE, extension="x\n"))],
+    "a false line by an unlisted witness": [anchor(SAMPLE, "w1", lines=cosignature(OTHER_NOTE, "w2"))],
+    "a later second cosignature": [anchor(SAMPLE, "w1", lines=cosignature(NOTE, "w1", (NOW + 1) * 3600))],
 }
 FOUNDINGS = {
     **{f"{name} as log key": ("not a safe", {"log_key": key}) for name, key in UNSAFE_KEYS.items()},

@@ -5,7 +5,7 @@ from support.forger import stocked
 
 @pytest.fixture
 def sample(desk):
-    """A small ledger with every kind of entry, and its keys."""
+    """A small ledger with a backtest, and its keys."""
     return stocked(desk)
 
 

@@ -11,7 +11,22 @@ import pytest
 import rfc8785
 
 from support.desk import forecast
-from support.forger import SAMPLE, contents, editing, fault, outcome, restock
+from support.forger import (
+    IN_SHADOW,
+    SAMPLE,
+    SHADOW,
+    anchor,
+    append,
+    contents,
+    editing,
+    fault,
+    forecasts,
+    key_change,
+    outcome,
+    restock,
+    reveal,
+    sealed,
+)
 
 LAST = len(SAMPLE) - 1
 KEYS = {"entries": "position", "checkpoint": "id", "state": "key"}
@@ -93,6 +108,22 @@ def test_deleting_renumbering_or_copying_any_row_is_caught(sample, table):
         assert fault(sample).startswith(place_of(table, key))
         edit(sample, f"INSERT INTO {table} VALUES (?{', ?' * len(values)})", LAST + 1, *values)
         assert fault(sample).startswith(place_of(table, LAST + 1))
+
+
+def test_changing_or_deleting_any_state_row_of_a_live_study_or_a_key_change_is_caught(sample):
+    before = set(query(sample, "SELECT * FROM state"))
+    entries = [key_change("rival", "rival2"), SHADOW, forecasts(sealed(), **IN_SHADOW)]
+    append(sample, *entries, anchor([*SAMPLE, *entries], "w1"), reveal("new"))
+    rows, intact = sorted(set(query(sample, "SELECT * FROM state")) - before), sample.path.read_bytes()
+    assert {key.partition("/")[0] for key, _ in rows} >= {"key", "member", "retired", "seal", "reveal", "anchored"}
+    sample.run("verify")
+    for key, value in rows:
+        edits = [(f"UPDATE state SET value = {expression}", [changed]) for expression, changed in changes_of(value)]
+        for sql, parameters in [*edits, ("DELETE FROM state", [])]:
+            sample.path.write_bytes(intact)
+            with editing(sample) as database:
+                database.execute(f"{sql} WHERE key = ?", [*parameters, key])
+            assert fault(sample).startswith(f"table state: row '{key[:50]}"), (sql, parameters)
 
 
 def test_swapping_any_two_entries_is_caught_at_the_first(sample):

@@ -7,7 +7,7 @@ Keys and times are fixed, so every run tests the same bytes.
 import json
 import sqlite3
 import struct
-from base64 import b64encode
+from base64 import b64decode, b64encode
 from contextlib import closing, suppress
 from datetime import datetime
 from functools import cache
@@ -22,6 +22,7 @@ from typing import NamedTuple
 import rfc8785
 from click.testing import CliRunner
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+from cryptography.hazmat.primitives.ciphers.aead import ChaCha20Poly1305
 
 from ledger.cli import main
 from ledger.errors import RefusedError
@@ -67,6 +68,15 @@ def _key_id(origin, log):
     return sha256(origin.encode() + b"\n\x01" + public(log)).digest()[:4]
 
 
+def verifier(origin=ORIGIN, log="log"):
+    return "+".join([origin, _key_id(origin, log).hex(), base64(b"\x01" + public(log))])
+
+
+def witness(name, key=None):
+    typed = b"\x04" + (key or public(name))
+    return "+".join([name, sha256(name.encode() + b"\n" + typed).digest()[:4].hex(), base64(typed)])
+
+
 class Signed(NamedTuple):
     kind: str
     body: bytes
@@ -79,8 +89,7 @@ def sign(kind, body, by="founder", origin=ORIGIN, log="log", version=1):
     """Sign a body, given as bytes or as a value to spell canonically. `by` is a key, or its name."""
     body = body if isinstance(body, bytes) else rfc8785.dumps(body)
     key = private(by) if isinstance(by, str) else by
-    verifier = "+".join([origin, _key_id(origin, log).hex(), base64(b"\x01" + public(log))])
-    message = f"prospective-ledger entry v{version}\n{verifier}\n{kind}\n{digest(body)}\n"
+    message = f"prospective-ledger entry v{version}\n{verifier(origin, log)}\n{kind}\n{digest(body)}\n"
     return Signed(kind, body, key.public_key().public_bytes_raw(), key.sign(message.encode()))
 
 
@@ -91,6 +100,14 @@ def genesis(by="founder", **fields):
 
 def member(name, *roles, key=None, by="founder"):
     return sign("member", {"name": name, "key": base64(key or public(name)), "roles": roles}, by)
+
+
+def key_change(name, new=None, old=None, by=None):
+    """`new` is a public key or its name. The member signs with their first key, unless `by` says otherwise."""
+    body = {"member": name, "old_key": base64(public(old or name))}
+    if new:
+        body["new_key"] = base64(public(new) if isinstance(new, str) else new)
+    return sign("key", body, by or name)
 
 
 def model(name, by="founder", **fields):
@@ -207,7 +224,35 @@ def forecasts(*items, by="founder", **fields):
     return sign("forecasts", body | fields, by)
 
 
-# Every kind of entry, and every sort of state row.
+CUTOFF = (NOW + 1 + max(HORIZONS)) * HOUR
+
+
+def shadow(*witnesses, **fields):
+    """The sealed study `live`, whose one origin is an hour ahead of the log's clock."""
+    origin = show_hour(NOW + 1)
+    plan = {"phase": "shadow", "first_origin": origin, "last_origin": origin, "cutoff": show_hour(CUTOFF // HOUR)}
+    return study("live", **plan | {"sealed": True, "witnesses": [*map(witness, witnesses)]} | fields)
+
+
+SHADOW = shadow("w1", "w2", "w3", quorum=2)
+IN_SHADOW = {"study": "live", "study_sha256": digest(SHADOW.body)}
+
+
+def sealed(marks="v", model="new", key=None, **fields):
+    """One model's marks in SHADOW. The key is named after the model, unless `key` names another."""
+    item, secret = attempts(marks, NOW + 1 - FIRST_ORIGIN, model), public(key or model)
+    place = ["prospective-ledger seal v1", verifier(), digest(SHADOW.body), model, NOW + 1, marks]
+    nonce, context = sha256(marks.encode()).digest()[:12], "".join(f"{line}\n" for line in place).encode()
+    values = nonce + ChaCha20Poly1305(secret).encrypt(nonce, b64decode(item["values"]), context)
+    return item | {"values": base64(values), "key_sha256": digest(secret)} | fields
+
+
+def reveal(*models, key=None, by="founder", time=CUTOFF, **fields):
+    openings = [{"model": model, "key": base64(key or public(model))} for model in models]
+    return sign("reveal", IN_SHADOW | {"openings": openings} | fields, by)._replace(time=time)
+
+
+# Every kind of entry, and every sort of state row, that a backtest has.
 SAMPLE = (
     genesis(),
     member("rival", "oracle", "team"),
@@ -257,13 +302,13 @@ def append(desk, *entries):
                 tip.append(snapshot, Submission(kind, body, digest(body), author, signature), time)
 
 
-def note(size, root, origin=ORIGIN, log="log"):
-    text = f"{origin}\n{size}\n{base64(root)}\n"
+def note(size, root, origin=ORIGIN, log="log", extension=""):
+    text = f"{origin}\n{size}\n{base64(root)}\n{extension}"
     return f"{text}\n— {origin} {base64(_key_id(origin, log) + private(log).sign(text.encode()))}\n"
 
 
-def forge(desk, entries, spell=rfc8785.dumps):
-    """Replace the log, making its chain, hashes, state and checkpoint agree. `spell` writes each leaf."""
+def _chained(entries, spell=rfc8785.dumps):
+    """The leaves, and a function that gives the hash of any run of them."""
 
     @cache
     def tree(start, stop):
@@ -272,8 +317,7 @@ def forge(desk, entries, spell=rfc8785.dumps):
         middle = start + 2 ** ((stop - start - 1).bit_length() - 1)
         return sha256(b"\x01" + tree(start, middle) + tree(middle, stop)).digest()
 
-    leaves, rows, state = [], [], State()
-    so_far = SimpleNamespace(log=VerifierKey(ORIGIN, public("log")), root_at=lambda size: tree(0, size))
+    leaves = []
     for index, entry in enumerate(entries):
         leaf = {
             "format": 1,
@@ -286,11 +330,39 @@ def forge(desk, entries, spell=rfc8785.dumps):
             "signature": base64(entry.signature),
         }
         leaves.append(spell(leaf))
+    return leaves, tree
+
+
+def note_of(entries, **options):
+    return note(len(entries), _chained(entries)[1](0, len(entries)), **options)
+
+
+def cosignature(signed, name, seconds=NOW * 3600):
+    """The line that a witness would add to a note."""
+    text = signed.partition("\n\n")[0] + "\n"
+    signature = private(name).sign(f"cosignature/v1\ntime {seconds}\n{text}".encode())
+    key_id = bytes.fromhex(witness(name).split("+")[1])
+    return f"— {name} {base64(key_id + struct.pack('>Q', seconds) + signature)}\n"
+
+
+def anchor(entries, *names, signed=None, lines="", by="log", **fields):
+    """The anchor that follows `entries`, cosigned by the witnesses of these names."""
+    signed = signed or note_of(entries)
+    cosigned = signed + "".join(cosignature(signed, name) for name in names) + lines
+    body = {"position": len(entries), "size": len(entries), "note": cosigned}
+    return sign("anchor", body | ({"witnesses": [*map(witness, names)]} if names else {}) | fields, by)
+
+
+def forge(desk, entries, spell=rfc8785.dumps):
+    """Replace the log, making its chain, hashes, state and checkpoint agree. `spell` writes each leaf."""
+    (leaves, tree), rows, state = _chained(entries, spell), [], State()
+    so_far = SimpleNamespace(log=VerifierKey(ORIGIN, public("log")), root_at=lambda size: tree(0, size))
+    for index, (leaf, entry) in enumerate(zip(leaves, entries, strict=True)):
         size = index + 1
         widths = [2**level for level in range(size.bit_length()) if size % 2**level == 0]
-        rows.append((index, b"".join(tree(size - width, size) for width in widths), leaves[-1], entry.body))
+        rows.append((index, b"".join(tree(size - width, size) for width in widths), leaf, entry.body))
         with suppress(RefusedError):  # only the state comes from the code under test
-            admit(state, canonical.decode(leaves[-1], Leaf), entry.body, so_far)
+            admit(state, canonical.decode(leaf, Leaf), entry.body, so_far)
     restock(desk)
     with editing(desk) as database, database:
         database.executescript("BEGIN; DELETE FROM entries; DELETE FROM state;")
