@@ -5,13 +5,10 @@ from pathlib import Path
 import click
 from cryptography.hazmat.primitives.serialization import Encoding
 
-from ledger.anchoring.peers import Need, check_url
+from ledger.anchoring.peers import Peers, check_url
 from ledger.errors import RefusedError
-from ledger.kinds.anchors import Anchor
 from ledger.reading.trust import read_roots
 from ledger.record import Ledger
-from ledger.tlog.policy import Quorum
-from ledger.trust.receipts import anchors_holding
 from ledger.wording import listed
 
 from .options import FILE, json_option, ledger_option, open_ledger
@@ -28,43 +25,21 @@ def anchor(as_json: bool) -> None:
     """
     ledger = open_ledger()
     if not ledger.peers.everyone:
-        raise RefusedError("this ledger uses nobody; see `ledger witness add` and `ledger authority add`")
-    _anchor_all(ledger, as_json, None)
-
-
-def change_peers(ledger: Ledger, as_json: bool, needed: Need) -> None:
-    """Save a new peer and call it at once, so that a wrong key or URL shows now."""
-    ledger.keyring.log_key(ledger.log)
-    ledger.peers.save(ledger.peers_path)
-    _anchor_all(ledger, as_json, needed)
-
-
-def _anchor_all(ledger: Ledger, as_json: bool, needed: Need | None) -> None:
-    ledger.check_writable()
-    with ledger.snapshot() as snapshot:
-        position = snapshot.last_other_than(Anchor.kind)
-        needed = needed or ledger.need_of(snapshot, position)
-    notes, attention = ledger.anchor(position, ledger.peers.everyone, needed)
-    with ledger.snapshot() as snapshot:
-        held = [*anchors_holding(snapshot, position)]
-    print_notes(notes)
-    best = max(held, key=lambda each: (len(each.witnesses), len(each.tokens)), default=None)
-    if as_json:
-        print_json(
-            {
-                "anchor": best
-                and {
-                    "index": best.position,
-                    "size": best.size,
-                    "witnesses": best.witnesses,
-                    "tokens": len(best.tokens),
-                },
-                "attention": attention,
-            }
+        raise RefusedError(
+            "LEDGER_HOME names no witness or authority; see `ledger witness add` and `ledger authority add`"
         )
+    finish_anchor(ledger, as_json)
+
+
+def finish_anchor(ledger: Ledger, as_json: bool, newcomer: Peers | None = None) -> None:
+    done = ledger.anchor(newcomer)
+    print_notes(done.notes)
+    best = max(done.anchors, key=lambda each: (len(each.witnesses), len(each.tokens)), default=None)
+    if as_json:
+        print_json({"anchor": best, "attention": done.attention})
     elif best:
         click.echo(wrapped(f"anchor {best.describe()}", f"Entry {best.position}: ", indent=2))
-    call_attention(attention)
+    call_attention(done.attention)
 
 
 @click.group()
@@ -78,10 +53,9 @@ def authority() -> None:
 @ledger_option
 @json_option
 def add_authority(url: str, roots: Path, as_json: bool) -> None:
-    """Have an authority stamp this ledger after every write, starting now."""
-    ledger = open_ledger()
-    ledger.peers.authorities[url] = "".join(root.public_bytes(Encoding.PEM).decode() for root in read_roots(roots))
-    change_peers(ledger, as_json, Need(Quorum(), len(ledger.peers.authorities)))
+    """Have an authority stamp this ledger after every write. It is added only if it answers now."""
+    pem = "".join(root.public_bytes(Encoding.PEM).decode() for root in read_roots(roots))
+    finish_anchor(open_ledger(), as_json, Peers(authorities={url: pem}))
 
 
 @authority.command("remove")

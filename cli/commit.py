@@ -19,6 +19,7 @@ from ledger.record import Landed, Ledger
 from ledger.rows.columns import Rows, declared
 from ledger.rows.plain import records
 from ledger.times import HOUR, hour_of, moment_at
+from ledger.tlog.proofs import PROOF_HEADER
 from ledger.wording import listed
 
 from .options import (
@@ -87,6 +88,8 @@ def commit(
         raise RefusedError("--origin is for --failed and --abstain; a file gives its origins in origin_at")
     if label == "open" and not inputs:
         raise RefusedError("--label open is for an --inputs file; an origin_at is always the end of a bar")
+    if receipt:
+        _check_receipt_path(receipt)
     if inputs:
         provenance |= {
             name: value for name, value in _observed(inputs, label, timezone).items() if provenance[name] is None
@@ -112,7 +115,12 @@ def commit(
             call_attention(draft.attention)
             return
         landed = ledger.write("team", drafter)
-    finish_write(landed, as_json, receipt=str(_keep_receipt(ledger, landed, receipt)))
+    try:
+        saved = {"receipt": str(_keep_receipt(ledger, landed, receipt))}
+    except OSError as error:
+        unsaved = f"The receipt was not saved: {error.strerror}. `ledger prove {landed.index}` prints one."
+        landed, saved = landed.adding(attention=[unsaved]), {}
+    finish_write(landed, as_json, **saved)
 
 
 def _observed(inputs: Path, label: Label | None, timezone: str | None) -> Provenance:
@@ -136,9 +144,20 @@ def _declaration(
     return {model: declared(ABSTAINED if failed is None else FAILED, reason, hour, design)}
 
 
+def _check_receipt_path(path: Path) -> None:
+    if not path.parent.is_dir():
+        raise RefusedError(f"--receipt: there is no folder {path.parent}")
+    if path.is_file():
+        with path.open("rb") as file:
+            if file.read(len(PROOF_HEADER)) in (PROOF_HEADER, b""):
+                return
+    if path.exists():
+        raise RefusedError(f"--receipt: {path} exists and is not a receipt, so it is not overwritten")
+
+
 def _keep_receipt(ledger: Ledger, landed: Landed, path: Path | None) -> Path:
     if path is None:
-        path = ledger.keyring.home / "receipts" / f"{ledger.log.key_id.hex()}-{landed.index}.tlog-proof"
+        path = ledger.keyring.home / "receipts" / f"{ledger.log.key[:8].hex()}-{landed.index}.tlog-proof"
         ledger.keyring.make_folder(path.parent)
     with created(path, replace=True) as draft:
         draft.write_bytes(ledger.receipt(landed))

@@ -4,6 +4,7 @@ import os
 import sys
 from collections.abc import Mapping
 from importlib import import_module
+from io import TextIOWrapper
 from typing import Any, NoReturn
 
 import click
@@ -50,6 +51,8 @@ class Commands(click.Group):
         return command
 
     def invoke(self, ctx: click.Context) -> Any:
+        if isinstance(sys.stdout, TextIOWrapper):
+            sys.stdout.reconfigure(errors="backslashreplace")  # users' text may not fit the terminal's encoding
         try:
             return super().invoke(ctx)
         except VerificationError as error:
@@ -65,7 +68,7 @@ class Commands(click.Group):
             _fail(3, f"Could not run: {error.filename or 'input or output'}: {error.strerror or error}")
         except MemoryError:
             _fail(3, "Could not run: out of memory")
-        except KeyboardInterrupt:
+        except (KeyboardInterrupt, click.Abort):
             _fail(130, "Interrupted. A write either landed whole or not at all, and is safe to repeat")
 
 

@@ -65,6 +65,8 @@ def rotate_key(passphrase: bool, as_json: bool) -> None:
             successor = keys.next_member_key(name)
     landed = ledger.write(None, partial(draft_new_key, None, public_key(successor)))
     note(f"The new key is in {keys.home}; back that folder up again.")
+    if passphrase:
+        note("LEDGER_PASSPHRASE must open every locked key there. Give the others this one with `ssh-keygen -p -f`.")
     finish_write(landed, as_json, key=VerifierKey(name, public_key(successor)).text)
 
 

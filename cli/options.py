@@ -85,6 +85,10 @@ def _passphrase(prompt: str, *, confirm: bool = False) -> str:
     return str(click.prompt(prompt, hide_input=True, confirmation_prompt=confirm, err=True))
 
 
+def ledger_option_given() -> bool:
+    return "ledger.ledger" in click.get_current_context().meta
+
+
 def key_name() -> str:
     return _setting("key", "LEDGER_KEY", DEFAULT_KEY)
 

@@ -22,17 +22,22 @@ def print_report(report: Report) -> None:
 
 
 def _print_study(report: Report) -> None:
-    plan = report.study
+    plan, terms = report.study, report.terms
     dates = f"{show_hour(plan.origins[0])} to {show_hour(plan.origins[-1])}"
     field("Study", f"{plan.name}, a {plan.phase} study on {plan.series} with the champion {plan.champion}")
     field("Origins", f"{len(plan.origins):,}, from {dates}")
-    field("Protocol", f"{report.protocol_version} ({report.protocol_sha256[:12]}), {report.method}")
-    field("Family", f"{counted(report.family_size, 'test')} ({report.family_sha256[:12]})")
+    field("Protocol", f"{report.protocol_version} ({report.protocol_sha256[:12]})")
+    field("Method", f"{report.method}: {terms.replicates:,} replicates of {terms.block_length:,}-origin blocks")
+    least = f"{counted(terms.minimum_pairs, 'pair')} in {counted(terms.minimum_blocks, 'block')}"
+    field("Family", f"{counted(report.family_size, 'test')} ({report.family_sha256[:12]}), each needing {least}")
     field("Log", f"{counted(report.log.size, 'entry', 'entries')} verified.")
     field("Others", f"Other studies in this ledger: {listed(other.name for other in report.other_studies)}")
     if plan.is_live:
         names = listed(witness.name for witness in plan.witness_keys)
         field("Witnesses", f"{plan.quorum} of {names}" if plan.quorum else names)
+        field(
+            "Deadline", f"{plan.grace_minutes} minutes after each origin, {'sealed' if plan.sealed else 'NOT sealed'}"
+        )
     if report.log.unverified_tokens:
         tokens = counted(report.log.unverified_tokens, "timestamp")
         field("Timestamps", f"{tokens} did not count: only those that verify under --tsa-roots do.")

@@ -8,13 +8,14 @@ import click
 
 from ledger.errors import located
 from ledger.reading.trust import read_signed, read_trust
+from ledger.record import Landed
 from ledger.times import show_instant
 from ledger.trust.memory import name_of_log, name_of_place
 from ledger.trust.reader import Checked, check_ledger
 from ledger.trust.receipts import MAX_RECEIPT_BYTES, Receipt, check_receipt, make_receipt
 from ledger.wording import counted, listed
 
-from .options import FILE, json_option, ledger_option, open_ledger, roots_option, trust_option
+from .options import FILE, json_option, ledger_option, ledger_option_given, open_ledger, roots_option, trust_option
 from .terminal import IDENTITIES, call_attention, field, note, print_json, print_notes, progress_line
 
 
@@ -39,7 +40,7 @@ def verify(held: Path | None, proof: Path | None, policy: Path | None, roots: Pa
             unverified = read_signed(proof, MAX_RECEIPT_BYTES)
         receipt = check_receipt(unverified, trust, ledger.seen)
         trust = replace(trust, held=trust.held | {"your receipt's checkpoint": receipt.checkpoint.note})
-    if held or not receipt or ledger.path.exists():
+    if held or not receipt or ledger.path.exists() or ledger_option_given():
         with progress_line() as progress:
             checked = check_ledger(ledger.path, trust, ledger.seen, progress=progress)
         print_notes(checked.notes)
@@ -82,7 +83,8 @@ def _print_ledger(checked: Checked) -> None:
     field("Checked", "Every signature, hash and admission rule, and every table of the file.")
     extends = listed(f"{whose} of size {size:,}" for whose, size in checked.extends.items())
     field("History", f"It extends {extends}." if checked.extends else "There was no earlier checkpoint to hold it to.")
-    times = [f"A witness cosigned the first {evidence.cosigned_size:,} entries."] * bool(evidence.cosigned_size)
+    who = "Your quorum" if checked.identities == "log and witnesses" else "A witness that the log names"
+    times = [f"{who} cosigned the first {evidence.cosigned_size:,} entries."] * bool(evidence.cosigned_size)
     times += [f"{evidence.good_tokens:,} of {evidence.tokens:,} timestamps verify under --tsa-roots."] * bool(
         evidence.tokens
     )
@@ -135,8 +137,7 @@ def prove(index: int, policy: Path | None) -> None:
     """
     ledger, trust = open_ledger(), read_trust(policy)
     with ledger.snapshot() as snapshot:
-        snapshot.proven_leaf_hash(index)
-        quorum = ledger.need_of(snapshot, index).quorum
+        quorum = ledger.need_of(snapshot, Landed.at(snapshot, index)).quorum
         receipt = make_receipt(snapshot, index, trust.quorum if policy else quorum)
     check_receipt(receipt, trust)
     click.echo(receipt, nl=False)

@@ -4,15 +4,14 @@ from shlex import quote
 
 import click
 
-from ledger.anchoring.peers import Need, check_url
+from ledger.anchoring.peers import Peers, check_url
 from ledger.errors import RefusedError
 from ledger.kinds.anchors import anchored_size
 from ledger.tlog.note import COSIGNER, VerifierKey
-from ledger.tlog.policy import Quorum
 from ledger.witness.cosigner import Cosigner
 from ledger.wording import listed
 
-from .anchor import change_peers
+from .anchor import finish_anchor
 from .options import json_option, keyring, ledger_option, open_ledger, passphrase_option
 from .terminal import note, print_json, print_key, printable
 
@@ -58,14 +57,9 @@ def serve_witness(host: str, port: int) -> None:
 @ledger_option
 @json_option
 def add_witness(public: str, url: str, as_json: bool) -> None:
-    """Have a witness cosign this ledger after every write, starting now."""
+    """Have a witness cosign this ledger after every write. It is added only if it answers now."""
     key = VerifierKey.parse(public.strip(), COSIGNER)
-    ledger = open_ledger()
-    for other in ledger.peers.witness_keys:
-        if other != key and (other.key == key.key or other.name == key.name):
-            raise RefusedError(f"the witness {other.text} already has that key or name")
-    ledger.peers.witnesses[key.text] = url
-    change_peers(ledger, as_json, Need(Quorum(1, (key,))))
+    finish_anchor(open_ledger(), as_json, Peers(witnesses={key.text: url}))
 
 
 @witness.command("remove")

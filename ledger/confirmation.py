@@ -23,6 +23,8 @@ def design_shortfalls(plan: Plan, terms: Terms) -> Iterator[str]:
         yield f"It runs for less than {LEAST_DAYS} days."
     if not plan.quorum:
         yield "It has no witnesses, so nothing rules out a second history."
+    if plan.champion not in map(plan.model_behind, terms.comparators):
+        yield "Its protocol never compares a candidate with the champion."
     for name in Rules.__struct_fields__:
         value, loosest = getattr(plan.rules, name), getattr(_LOOSEST, name)
         if value < loosest if name in _LOOSER_WHEN_SMALLER else value > loosest:
@@ -38,6 +40,6 @@ def lookahead(grace_hours: float, horizons: tuple[int, ...]) -> float:
     """1 − Σ√(h − grace) / Σ√h: the share of the error that watching the market through the grace removes.
 
     >>> round(lookahead(20 / 60, (2, 4, 8, 16)), 4)
-    0.0301
+    0.0302
     """
     return 1 - sum(math.sqrt(max(h - grace_hours, 0)) for h in horizons) / sum(map(math.sqrt, horizons))

@@ -1,32 +1,34 @@
 """A ledger file, with the keys that write to it. The command line is a thin layer on this."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 from ledger import times
-from ledger.anchoring.peers import Need, Peers
+from ledger.anchoring.needs import Need, need_of_study
+from ledger.anchoring.peers import Peers
 from ledger.drafts.draft import Draft, Drafter, Signing
 from ledger.errors import RefusedError, VerificationError
 from ledger.keys import DEFAULT_KEY, Keyring, PrivateKey, public_key
 from ledger.kinds.admission import rehearse
 from ledger.kinds.anchors import Anchor
 from ledger.kinds.base import ANYONE, Body, Role
-from ledger.kinds.forecasts import Forecasts
 from ledger.kinds.members import authorise, is_in_force
-from ledger.kinds.state import State
-from ledger.kinds.studies import Design, Study
+from ledger.kinds.studies import Study
 from ledger.storage.connections import reading
 from ledger.storage.snapshot import Snapshot
 from ledger.storage.writer import Submission, Tip, Writer
 from ledger.tlog.note import VerifierKey
-from ledger.tlog.policy import Quorum
+from ledger.trust.clocks import CLOCK_TOLERANCE
 from ledger.trust.held import check_held
 from ledger.trust.memory import Memory
 from ledger.trust.receipts import make_receipt
+
+if TYPE_CHECKING:
+    from ledger.anchoring.catch_up import CatchUp
 
 _RESTORED = (
     "Writing here would fork the log, so nothing was written. Find the newest copy of the ledger, with its -wal "
@@ -40,6 +42,7 @@ class Landed:
     """The durable entry that holds a write."""
 
     index: int
+    time: int
     leaf_hash: bytes
     body: Body
     repeated: bool
@@ -48,7 +51,11 @@ class Landed:
 
     @classmethod
     def at(cls, snapshot: Snapshot, index: int, *, repeated: bool = True) -> "Landed":
-        return cls(index, snapshot.proven_leaf_hash(index), snapshot.entry(index).body, repeated)
+        leaf_hash, (leaf, body) = snapshot.proven_leaf_hash(index), snapshot.entry(index)
+        return cls(index, leaf.time, leaf_hash, body, repeated)
+
+    def adding(self, notes: Iterable[str] = (), attention: Iterable[str] = ()) -> "Landed":
+        return replace(self, notes=(*self.notes, *notes), attention=(*self.attention, *attention))
 
 
 class Ledger:
@@ -98,35 +105,35 @@ class Ledger:
     def write(self, role: Role | None, drafter: Drafter) -> Landed:
         """Sign and append whatever is new in a request, durably, and then have it cosigned."""
         self.keyring.log_key(self.log)  # any passphrase is asked for before the lock is taken
-        key, peers = self.key, self.peers
+        key, usual_need = self.key, self.peers.usual_need
         with self._transaction() as (snapshot, tip):
-            signing = Signing(authorise(snapshot.state, public_key(key), role), max(times.now(), tip.chain.time))
+            now = times.now()
+            signing = Signing(authorise(snapshot.state, public_key(key), role), max(now, tip.chain.time))
             content, notes, attention = drafter(snapshot, signing)
             if isinstance(content, int):
                 landed = Landed.at(snapshot, content)
             else:
                 leaf = tip.append(snapshot, Submission.sign(content, tip.log, key), signing.time)
-                landed = Landed(leaf.index, tip.chain.last_hash, content, False, notes, attention)
-            need = peers.need(study_quorum(snapshot.state, landed.body))
+                landed = Landed(leaf.index, leaf.time, tip.chain.last_hash, content, False, notes, attention)
+            need = need_of_study(snapshot.state, landed.body, landed.time) or usual_need
+        if (ahead := signing.time - now) > CLOCK_TOLERANCE:
+            landed = landed.adding([f"The log's clock is {times.show_duration(ahead)} ahead of this machine's."])
         if not need:
             return landed
-        notes, attention = self.anchor(landed.index, need, need)
-        return replace(landed, notes=landed.notes + notes, attention=landed.attention + attention)
+        # A reader may trust just one of the witnesses, and that one has to see a registration in time.
+        catch_up = self.catch_up(landed.index)
+        catch_up.run(self.peers.everyone if isinstance(landed.body, Study) else need)
+        catch_up.report(need, is_new=not landed.repeated)
+        return landed.adding(catch_up.notes, catch_up.attention)
 
-    def need_of(self, snapshot: Snapshot, position: int) -> Need:
-        return self.peers.need(study_quorum(snapshot.state, snapshot.entry(position).body))
+    def need_of(self, snapshot: Snapshot, landed: Landed) -> Need:
+        return need_of_study(snapshot.state, landed.body, landed.time) or self.peers.usual_need
 
     def receipt(self, landed: Landed) -> bytes:
         """The same bytes however often a write is repeated, until it gains a cosignature that it lacked."""
         with self.snapshot() as snapshot:
-            quorum = self.peers.need(study_quorum(snapshot.state, landed.body)).quorum
+            quorum = self.need_of(snapshot, landed).quorum
             return make_receipt(snapshot, landed.index, quorum, self.keyring.log_key(self.log))
-
-    def check_writable(self) -> None:
-        """Raise what any write would raise before it reads its request."""
-        self.keyring.log_key(self.log)
-        with self._transaction():
-            pass
 
     def rehearse(self, drafter: Drafter) -> Draft:
         """Put a request to its rule, with no signing key and no effect."""
@@ -136,16 +143,27 @@ class Ledger:
                 rehearse(snapshot.state, draft.content, snapshot.size(), now, snapshot)
             return draft
 
-    def anchor(self, position: int, wanted: Need, needed: Need) -> tuple[tuple[str, ...], tuple[str, ...]]:
-        """Try for what is `wanted`. Returns notes, and what needs attention short of the `needed`."""
+    def catch_up(self, position: int) -> "CatchUp":
         from ledger.anchoring.catch_up import CatchUp  # an HTTP client is slow to import
 
-        catch_up = CatchUp(
-            self.snapshot, self._append_anchor, self.peers, self.peers_path.with_suffix(".lock"), position
-        )
-        catch_up.run(wanted)
-        catch_up.report(needed)
-        return tuple(catch_up.notes), tuple(catch_up.attention)
+        return CatchUp(self.snapshot, self._append_anchor, self.peers, self.path, position)
+
+    def anchor(self, newcomer: Peers | None = None) -> "CatchUp":
+        """Ask every peer about all that is waiting. A newcomer joins them for good, if it answers first."""
+        self.keyring.log_key(self.log)
+        with self._transaction() as (snapshot, _):  # which refuses a restored backup before any witness sees it
+            newest = Landed.at(snapshot, snapshot.last_other_than(Anchor.kind))
+        catch_up = self.catch_up(newest.index)
+        if newcomer:
+            catch_up.peers = self.peers.joined_by(newcomer)
+            catch_up.try_out(newcomer)
+            self.peers = catch_up.peers
+            self.peers.save(self.peers_path)
+        else:
+            catch_up.run(self.peers.everyone)
+        with self.snapshot() as snapshot:
+            catch_up.report(self.need_of(snapshot, newest), is_new=False)
+        return catch_up
 
     def _append_anchor(self, at_position: Callable[[int], Anchor]) -> Anchor:
         with self._transaction() as (snapshot, tip):
@@ -164,10 +182,3 @@ class Ledger:
                     raise RefusedError(str(error)) from error
             yield snapshot, tip
         self.signed.remember(tip.log.text, tip.log, tip.checkpoint)
-
-
-def study_quorum(state: State, body: Body) -> Quorum:
-    """The witnesses on whom an entry's timeliness rests, if it registers a study or forecasts in one."""
-    if isinstance(body, Forecasts):
-        body = Design.of(state, body.study).study
-    return body.plan.witness_quorum if isinstance(body, Study) else Quorum()

@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct
 
 from ledger.kinds.plans import Plan
+from ledger.kinds.terms import Terms
 from ledger.trust.beliefs import Identities
 
 Finding = Literal["blocked", "negative", "inconclusive", "eligible_for_human_review"]
@@ -143,6 +144,7 @@ class Report(Struct, frozen=True, kw_only=True):
     method: str
     protocol_version: str
     protocol_sha256: str
+    terms: Terms
     family_sha256: str
     family_size: int
     prices_sha256: str

@@ -12,6 +12,7 @@ from ledger.kinds.family import STRATA
 from ledger.kinds.terms import BASELINES
 from ledger.progress import Progress, unwatched
 from ledger.sealing import Opened
+from ledger.times import HOUR
 
 from .attempts import committed_predictions, derived_predictions
 from .baselines import baseline_returns, quantile_offsets
@@ -87,6 +88,7 @@ def _report(history: History, progress: Progress) -> Report:
         method=design.study.method,
         protocol_version=terms.version,
         protocol_sha256=terms.sha256,
+        terms=terms,
         family_sha256=design.study.family_sha256,
         family_size=len(tests),
         prices_sha256=design.study.prices_sha256,
@@ -127,7 +129,10 @@ def _report(history: History, progress: Progress) -> Report:
 
 
 def _unopened(history: History, model: str) -> Iterator[str]:
-    states = {commit.opened for commit in history.commits.get(model, [])}
+    """Only what was logged by the last deadline counts, or a team could still block a verdict once it was known."""
+    plan = history.design.plan
+    last_deadline = plan.origins[-1] * HOUR + plan.grace
+    states = {commit.opened for commit in history.commits.get(model, []) if commit.logged_at <= last_deadline}
     if Opened.SEALED in states:
         yield f"The team {history.teams[model]} has not revealed the forecasts of {model}."
     elif Opened.BROKEN in states:

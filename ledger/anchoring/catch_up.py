@@ -6,14 +6,16 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from filelock import FileLock, Timeout
+from filelock import BaseFileLock, FileLock, Timeout
 
 from ledger.anchoring.calls import ForkError
-from ledger.anchoring.peers import Need, Peers
-from ledger.anchoring.rounds import Answers, ask_everyone
-from ledger.errors import UnavailableError
+from ledger.anchoring.needs import Need
+from ledger.anchoring.peers import Peers
+from ledger.anchoring.rounds import Answers, Peer, ask_everyone
+from ledger.errors import RefusedError, UnavailableError, VerificationError
 from ledger.kinds.anchors import Anchor
 from ledger.storage.snapshot import Snapshot, blaming
+from ledger.times import show_duration
 from ledger.tlog.note import VerifierKey
 from ledger.tlog.policy import Quorum
 from ledger.trust.receipts import anchors_holding
@@ -29,7 +31,7 @@ class CatchUp:
     snapshot: Callable[[], AbstractContextManager[Snapshot]]
     append: Callable[[Callable[[int], Anchor]], Anchor]
     peers: Peers
-    lock: Path
+    path: Path  # of the ledger
     position: int
     anchors: list[Anchor] = field(default_factory=list)  # those that hold the entry
     notes: list[str] = field(default_factory=list)
@@ -40,7 +42,7 @@ class CatchUp:
         started = time.monotonic()
         try:
             if not self._has(wanted):
-                with FileLock(self.lock, timeout=WAIT_SECONDS, mode=0o600):
+                with self._turn():
                     if not self._has(wanted):
                         wait = max(WAIT_SECONDS - (time.monotonic() - started), _LEAST_WAIT_SECONDS)
                         self._keep(ask_everyone(self.snapshot, self.peers, wanted, wait))
@@ -50,18 +52,40 @@ class CatchUp:
         except (UnavailableError, OSError) as error:
             self.notes.append(f"No anchor could be logged: {error}.")
 
-    def report(self, needed: Need) -> None:
+    def try_out(self, newcomer: Peers) -> None:
+        """Run a round whatever the entry has, and raise unless the newcomer among the peers answers well."""
+        with self._turn():
+            self._has(self.peers.everyone)
+            answers = ask_everyone(self.snapshot, self.peers, self.peers.everyone, WAIT_SECONDS)
+            for peer, error in answers.failures.items():
+                if peer in (*newcomer.witness_keys, *newcomer.authorities):
+                    sort = RefusedError if isinstance(error, ForkError | VerificationError) else UnavailableError
+                    raise sort(f"{_name(peer)} was not added: {error}")
+            self._keep(answers)
+
+    def report(self, needed: Need, *, is_new: bool) -> None:
         quorum = needed.quorum
         for witness in quorum.members:
             if isinstance(witness, VerifierKey) and witness.text not in self.peers.witnesses:
                 self.notes.append(f"The witness {witness.name} has no URL here; see `ledger witness add`.")
-        if not any(needed.is_met(anchor.cosigned, anchor.tokens) for anchor in self.anchors):
+        if needed and not any(needed.is_met(anchor.cosigned, anchor.tokens) for anchor in self.anchors):
             lack = (
                 "a timestamp"
                 if needed.tokens
                 else f"its quorum of {quorum.threshold} of {len(quorum.members)} witnesses"
             )
             self.attention.append(f"Entry {self.position} is logged, but lacks {lack}. `ledger anchor` tries again.")
+        elif needed.by is not None:
+            met = min(instant for anchor in self.anchors if (instant := quorum.met_at(anchor.cosigned)) is not None)
+            if met > needed.by:
+                (self.attention if is_new else self.notes).append(
+                    f"Entry {self.position} was cosigned {show_duration(met - needed.by)} too late to count as "
+                    "proven. If the delay was not real, check this machine's clock and the witnesses'."
+                )
+
+    def _turn(self) -> BaseFileLock:
+        # Beside the ledger, and as open as it is, because its writers may have different homes.
+        return FileLock(f"{self.path.resolve()}-turn", timeout=WAIT_SECONDS, mode=self.path.stat().st_mode & 0o666)
 
     def _has(self, wanted: Need) -> bool:
         self.anchors = []
@@ -74,9 +98,12 @@ class CatchUp:
 
     def _keep(self, answers: Answers) -> None:
         for peer, error in answers.failures.items():
-            name = peer if isinstance(peer, str) else peer.name
-            (self.attention if isinstance(error, ForkError) else self.notes).append(f"{name}: {error}.")
+            (self.attention if isinstance(error, ForkError) else self.notes).append(f"{_name(peer)}: {error}.")
         # What proves nothing new is not logged, or a dead witness would grow the log at every try.
         gained = Need(Quorum(len(answers.cosigned), tuple(answers.cosigned)), len(answers.tokens))
         if gained and not any(gained.is_met(anchor.cosigned, anchor.tokens) for anchor in self.anchors):
             self.anchors.append(self.append(answers.anchor))
+
+
+def _name(peer: Peer) -> str:
+    return peer if isinstance(peer, str) else peer.name

@@ -3,34 +3,19 @@
 They are kept beside the log key and never in an entry, so that no other member can make this machine call a host.
 """
 
-from collections.abc import Sized
-from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import urlsplit
 
 import msgspec
 
+from ledger.anchoring.needs import Need
 from ledger.errors import RefusedError
 from ledger.files import created
 from ledger.kinds.anchors import MAX_TOKENS
 from ledger.kinds.plans import MAX_WITNESSES
 from ledger.tlog.note import COSIGNER, VerifierKey
-from ledger.tlog.policy import Cosigned, Quorum, majority_of
+from ledger.tlog.policy import Quorum, majority_of
 from ledger.wording import quoted
-
-
-@dataclass(frozen=True)
-class Need:
-    """The outside evidence that an entry should have."""
-
-    quorum: Quorum
-    tokens: int = 0
-
-    def __bool__(self) -> bool:
-        return bool(self.quorum.threshold or self.tokens)
-
-    def is_met(self, cosigned: Cosigned, tokens: Sized) -> bool:
-        return self.quorum.met_at(cosigned) is not None and len(tokens) >= self.tokens
 
 
 class Peers(msgspec.Struct, forbid_unknown_fields=True):
@@ -44,9 +29,17 @@ class Peers(msgspec.Struct, forbid_unknown_fields=True):
         except (msgspec.DecodeError, UnicodeError) as error:
             raise RefusedError(f"{path} is damaged: {error}") from error
 
-    def save(self, path: Path) -> None:
-        if len(self.witnesses) > MAX_WITNESSES or len(self.authorities) > MAX_TOKENS:
+    def joined_by(self, newcomer: "Peers") -> "Peers":
+        """A known witness or authority takes its new URL or roots."""
+        joined = Peers(self.witnesses | newcomer.witnesses, self.authorities | newcomer.authorities)
+        keys = joined.witness_keys
+        if len({each.name for each in keys}) < len(keys) or len({each.key for each in keys}) < len(keys):
+            raise RefusedError("another witness here has that name or key; see `ledger witness list`")
+        if len(joined.witnesses) > MAX_WITNESSES or len(joined.authorities) > MAX_TOKENS:
             raise RefusedError(f"a ledger may use {MAX_WITNESSES} witnesses and {MAX_TOKENS} authorities at most")
+        return joined
+
+    def save(self, path: Path) -> None:
         with created(path, 0o600, replace=True) as draft:
             draft.write_bytes(msgspec.json.format(msgspec.json.encode(self)) + b"\n")
 
@@ -58,10 +51,11 @@ class Peers(msgspec.Struct, forbid_unknown_fields=True):
     def everyone(self) -> Need:
         return Need(Quorum(len(self.witnesses), self.witness_keys), len(self.authorities))
 
-    def need(self, of_study: Quorum) -> Need:
-        """The study's witnesses, or else most of those in use here, or else one timestamp if any is to be had."""
-        quorum = of_study if of_study.threshold else Quorum(majority_of(len(self.witnesses)), self.witness_keys)
-        return Need(quorum, tokens=int(bool(self.authorities) and not quorum.threshold))
+    @property
+    def usual_need(self) -> Need:
+        """Where no study says otherwise: most of the witnesses, or without any, one timestamp."""
+        quorum = Quorum(majority_of(len(self.witnesses)), self.witness_keys)
+        return Need(quorum, tokens=int(bool(self.authorities) and not self.witnesses))
 
 
 def check_url(url: str) -> str:

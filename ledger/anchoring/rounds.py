@@ -9,7 +9,8 @@ from queue import Empty, SimpleQueue
 from threading import Thread
 
 from ledger.anchoring import calls
-from ledger.anchoring.peers import Need, Peers
+from ledger.anchoring.needs import Need
+from ledger.anchoring.peers import Peers
 from ledger.errors import LedgerError
 from ledger.kinds.anchors import Anchor, anchored_size
 from ledger.storage.snapshot import Snapshot
@@ -18,8 +19,8 @@ from ledger.tlog.checkpoint import Checkpoint
 from ledger.tlog.note import VerifierKey
 from ledger.tlog.policy import Cosigned
 
-# Once enough have answered, a straggler gets only this long, so that a dead witness slows nobody much.
-_LINGER_SECONDS = 0.5
+# If enough have answered, a round ends after this long: time for a distant witness, and then for a second round.
+_LINGER_SECONDS = 2
 Peer = VerifierKey | str  # a witness, or an authority's URL
 
 
@@ -79,12 +80,12 @@ def ask_everyone(
 
     for peer in tasks:
         Thread(target=run, args=[peer], daemon=True).start()  # a pool would wait for a hung peer at exit
-    answers, deadline = Answers(checkpoint), time.monotonic() + wait
+    answers, started = Answers(checkpoint), time.monotonic()
     answers.failures = dict.fromkeys(tasks, LedgerError("it did not answer in time"))
     with suppress(Empty):
         for _ in tasks:
-            peer, result = results.get(timeout=max(0, deadline - time.monotonic()))
+            peer, result = results.get(timeout=max(0, started + wait - time.monotonic()))
             answers.record(peer, result)
             if wanted.is_met(answers.cosigned, answers.tokens):
-                deadline = min(deadline, time.monotonic() + _LINGER_SECONDS)
+                wait = min(wait, _LINGER_SECONDS)
     return answers

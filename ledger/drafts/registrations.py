@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from ledger.confirmation import design_shortfalls
 from ledger.drafts.draft import Draft, Signing
+from ledger.errors import RefusedError
 from ledger.kinds.base import Role
 from ledger.kinds.members import MEMBERS, Member
 from ledger.kinds.models import MODELS, Model
@@ -38,6 +39,11 @@ def draft_study(plan: Plan, usual_witnesses: tuple[str, ...], snapshot: Snapshot
         plan.completed(terms, known.body.plan.witnesses or ()),
     ):
         return Draft(known.entry)
+    if plan.is_live and plan.witnesses is None and not usual_witnesses and any(snapshot.names("anchored/")):
+        raise RefusedError(
+            "this ledger has had witnesses, but this LEDGER_HOME names none. Add them with `ledger witness add`, or "
+            'list them in the study; "witnesses": [] means none'
+        )
     study = Study.of(plan.completed(terms, usual_witnesses), state)
     shortfalls = list(design_shortfalls(study.plan, terms)) if plan.is_live else []
     return Draft(study, ("Its evidence can only be exploratory.", *shortfalls) if shortfalls else ())

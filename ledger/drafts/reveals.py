@@ -1,5 +1,6 @@
 """The draft that opens a team's sealed forecasts."""
 
+from ledger import times
 from ledger.drafts.draft import Draft, Signing
 from ledger.errors import RefusedError
 from ledger.kinds.forecasts import sealed_under
@@ -17,6 +18,7 @@ def draft_reveal(study: str, secret: bytes, snapshot: Snapshot, signing: Signing
     models = _sealed_models(state, design, signing.member)
     if not models:
         raise RefusedError(f"{signing.member} has no sealed forecasts in {study}")
+    design.check_past_cutoff(times.now())  # the rule reads the log's clock, which is the operator's to set
     earlier = {model: reveal[0] for model in models if (reveal := revealed(state, design, model))}
     openings = [
         Opening(model, Seal(snapshot.log, design, model).key(secret)) for model in models if model not in earlier

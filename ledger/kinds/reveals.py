@@ -10,7 +10,6 @@ from ledger.kinds.base import Body, Filing, Name
 from ledger.kinds.forecasts import check_entrant, check_seal, sealed_under
 from ledger.kinds.state import State
 from ledger.kinds.studies import Design
-from ledger.times import show_instant
 from ledger.tlog.canonical import Canonical, Sha256
 from ledger.wording import listed
 
@@ -33,10 +32,7 @@ class Reveal(Body, frozen=True):
     def admit(self, state: State, filing: Filing) -> None:
         design = Design.of(state, self.study)
         design.check_digest(self.study_sha256)
-        if filing.time < design.plan.cutoff_instant:
-            raise RefusedError(
-                f"{self.study} stays sealed until its cutoff, {show_instant(design.plan.cutoff_instant)}"
-            )
+        design.check_past_cutoff(filing.time)
         for opening in self.openings:
             model = opening.model
             check_entrant(state, design, model, filing.member)

@@ -97,6 +97,10 @@ class Design(NamedTuple):
         if signed_for != self.study_sha256:
             raise RefusedError(f"it was signed for another study of the name {self.plan.name}")
 
+    def check_past_cutoff(self, instant: int) -> None:
+        if instant < (cutoff := self.plan.cutoff_instant):
+            raise RefusedError(f"{self.plan.name} stays sealed until its cutoff, {show_instant(cutoff)}")
+
     def first_key(self, origin: int) -> int:
         return (origin - self.plan.origins.start) * len(self.terms.horizons)
 

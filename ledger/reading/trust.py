@@ -1,10 +1,10 @@
 """A reader's own files: a policy, root certificates and a kept checkpoint."""
 
-from codecs import BOM_UTF8
+from codecs import BOM_UTF8, BOM_UTF16_LE
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ledger.errors import located
+from ledger.errors import RefusedError, located
 from ledger.reading.sources import read_bytes
 from ledger.tlog.policy import Policy
 from ledger.trust.beliefs import Trust
@@ -26,7 +26,10 @@ def read_trust(policy: Path | None, roots: Path | None = None, checkpoint: Path 
 
 def read_signed(path: Path, limit: int = MAX_TRUST_BYTES) -> bytes:
     """A C2SP text, less what Windows or a mail program adds. None of them may hold a carriage return."""
-    return read_bytes(path, limit).removeprefix(BOM_UTF8).replace(b"\r\n", b"\n").rstrip(b"\n") + b"\n"
+    data = read_bytes(path, limit)
+    if data.startswith(BOM_UTF16_LE):
+        raise RefusedError("it is UTF-16 text, as PowerShell's > writes; save it as UTF-8")
+    return data.removeprefix(BOM_UTF8).replace(b"\r\n", b"\n").rstrip(b"\n") + b"\n"
 
 
 def read_roots(path: Path) -> list["Certificate"]:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from ledger.errors import VerificationError
 
-_HEADER = b"c2sp.org/tlog-proof@v1\n"
+PROOF_HEADER = b"c2sp.org/tlog-proof@v1\n"
 _NUMBER = rb"(0|[1-9][0-9]{0,17})\n"
 _PROOF_AND_NOTE = rb"((?:[A-Za-z0-9+/]{42}[AEIMQUYcgkosw048]=\n){0,63})\n(.+)"
 _EXTRA = rb"(?:extra ([A-Za-z0-9+/]*={0,2})\n)?"
@@ -23,12 +23,12 @@ class InclusionProof:
     note: bytes
 
     def encode(self) -> bytes:
-        start = b"%sextra %s\nindex %d\n" % (_HEADER, b64encode(self.extra), self.index)
+        start = b"%sextra %s\nindex %d\n" % (PROOF_HEADER, b64encode(self.extra), self.index)
         return start + _lines(self.hashes) + self.note
 
     @classmethod
     def parse(cls, unverified: bytes) -> "InclusionProof":
-        pattern = re.escape(_HEADER) + _EXTRA + b"index " + _NUMBER + _PROOF_AND_NOTE
+        pattern = re.escape(PROOF_HEADER) + _EXTRA + b"index " + _NUMBER + _PROOF_AND_NOTE
         match = re.fullmatch(pattern, unverified, re.DOTALL)
         if not match or len(match[1] or b"") % 4:
             raise VerificationError("it is not a tlog-proof, or its lines were changed")

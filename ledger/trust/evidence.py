@@ -33,7 +33,7 @@ class Evidence:
             return
         for timeline in (self.trusted, *self.by_quorum.values()):
             timeline.observe(body)
-        if body.witnesses:
+        if body.witnesses and self._trust.quorum.met_at(body.cosigned) is not None:
             self.cosigned_size = max(self.cosigned_size, body.size)
         instants = self._trust.stamped_at(body.tokens, body.note.encode())
         self.stamped.add(body.size, min(instants, default=None))

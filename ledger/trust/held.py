@@ -1,8 +1,9 @@
 """Holding a ledger to a checkpoint from before."""
 
 from ledger.errors import VerificationError
-from ledger.storage.snapshot import Snapshot
+from ledger.storage.snapshot import Snapshot, blaming
 from ledger.tlog.checkpoint import Checkpoint
+from ledger.tlog.note import Note
 
 
 def check_held(snapshot: Snapshot, note: bytes, whose: str, remedy: str = "") -> Checkpoint:
@@ -13,6 +14,8 @@ def check_held(snapshot: Snapshot, note: bytes, whose: str, remedy: str = "") ->
         evidence = {whose.capitalize(): note, "This file's checkpoint": current.note}
         return VerificationError(f"{problem}. {remedy}" if remedy else problem, evidence)
 
+    with blaming(f"{whose} is not a signed note"):
+        Note.parse(note)
     try:
         held = Checkpoint.open(note, snapshot.log)
     except VerificationError as error:

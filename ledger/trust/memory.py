@@ -67,7 +67,9 @@ class Memory:
                 self._connection.executescript(self._set_up)
             yield self._connection
         except (sqlite3.Error, OSError, RefusedError) as error:
-            raise UnavailableError(f"cannot use the remembered checkpoints in {self.path}: {error}") from error
+            is_damaged = isinstance(error, RefusedError) or type(error) is sqlite3.DatabaseError
+            remedy = ". It is damaged: restore it, or remove it to forget them all" * is_damaged
+            raise UnavailableError(f"cannot use the remembered checkpoints in {self.path}: {error}{remedy}") from error
 
     def _create(self) -> None:
         # Made whole first, because two processes cannot both switch one file to WAL.

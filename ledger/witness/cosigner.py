@@ -48,7 +48,7 @@ class Cosigner:
         if not state_path.exists():
             if key_path.exists():
                 # With its old key and no memory, it would cosign a second history.
-                raise RefusedError(f"{state_path} is lost. Restore it, or remove {key_path} to start a new witness")
+                raise RefusedError(f"{state_path} is lost. Remove {key_path} to start a new witness, under a new key")
             check_key_name(chosen := name or f"witness/{secrets.token_hex(4)}")
             keyring.make_folder(state_path.parent)
             with created(state_path, 0o600) as draft, closing(sqlite3.connect(draft)) as state, state:

@@ -108,8 +108,9 @@ def test_a_witness_that_is_not_listening_shows_when_it_is_added(founded):
     key = founded.json("witness", "init")["key"]
     with socket.socket() as bound:
         bound.bind(("127.0.0.1", 0))
-        result = founded.run("witness", "add", key, f"http://127.0.0.1:{bound.getsockname()[1]}", code=4)
-    assert "cannot be reached" in said(result)
+        result = founded.run("witness", "add", key, f"http://127.0.0.1:{bound.getsockname()[1]}", code=3)
+    assert "was not added: it cannot be reached" in said(result)
+    assert founded.json("witness", "list") == []
 
 
 @pytest.mark.parametrize("drip", [b"", b"x"], ids=["hung", "dripping"])
@@ -246,7 +247,7 @@ def test_no_socket_is_opened_but_to_write_with_configured_peers(desk, clock, add
     desk.run("witness", "remove", "w")
     assert "The witness w has no URL here" in said(desk.commit([forecast()], code=4))
     write(desk)
-    assert "uses nobody" in desk.refused("anchor")
+    assert "names no witness" in desk.refused("anchor")
     assert opened == []
 
 

@@ -1,8 +1,11 @@
 import re
+import shutil
+from types import SimpleNamespace
 
 import pytest
 
-from ledger.times import show_hour
+from ledger.sealing import Seal
+from ledger.times import MINUTE, show_hour
 from support import ROOT
 from support.desk import FIRST_ORIGIN, HORIZONS, forecast
 from support.live import start_shadow
@@ -131,3 +134,51 @@ def test_the_shipped_code_reads_one_clock_and_no_setting_that_could_move_it():
         "LEDGER_KEY",
         "LEDGER_PASSPHRASE",
     }
+
+
+def test_a_log_clock_that_is_ahead_is_reported_and_draws_no_early_reveal(live, clock):
+    live.commit([forecast()])
+    clock.set(CUTOFF)
+    live.run("model", "register", "dated-ahead")
+    clock.set(1)
+    assert "ahead of this machine" in live.run("model", "register", "next").stderr
+    assert "stays sealed" in live.refused("reveal", "--study", "trial")
+
+
+def test_a_forecast_that_is_cosigned_after_its_deadline_needs_attention(desk, clock, new_witness, monkeypatch):
+    start_shadow(desk, [new_witness()])
+    monkeypatch.setattr("ledger.witness.cosigner.times", SimpleNamespace(now=lambda: clock.instant + 4 * MINUTE))
+    clock.set(0, minutes=1)
+    desk.commit([forecast(0, 2)])
+    clock.set(0, minutes=2)
+    desk.commit([forecast(0, 4, status="failed"), forecast(1, 2)])
+    rows = [forecast(0, 8), forecast(1, 8)]
+    assert "cosigned 0:01:00 too late" in desk.commit(rows, code=4).stderr
+    assert "cosigned 0:01:00 too late" in desk.commit(rows).stderr
+
+
+def test_a_study_does_not_go_without_witnesses_just_because_this_home_names_none(desk, clock, new_witness):
+    start_shadow(desk, [new_witness()])
+    desk.run("witness", "remove", "witness-0")
+    assert "names none" in desk.refused("study", "register", desk.study_file(name="second", phase="shadow"))
+    desk.run("study", "register", desk.study_file(name="second", phase="shadow", witnesses=[]))
+
+
+def test_writers_with_homes_of_their_own_take_turns_with_the_witness(desk, new_witness):
+    desk.run("init")
+    new_witness().serve(desk)
+    writers = []
+    for number in range(6):
+        desk.env["LEDGER_HOME"] = str(shutil.copytree(desk.home, desk.folder / f"home-{number}"))
+        writers.append(desk.spawn("model", "register", f"model-{number}"))
+    assert [(writer.communicate()[1], writer.returncode) for writer in writers] == [("", 0)] * 6
+
+
+def test_a_seal_that_is_broken_after_the_last_deadline_blocks_nothing(live, clock, monkeypatch):
+    live.commit([forecast(0)])
+    after_the_cutoff(live, clock)
+    with monkeypatch.context() as patch:
+        patch.setattr(Seal, "_context", lambda *_: b"another place")
+        live.commit([forecast(1)], code=4)
+    gate = live.json("score", "trial")["candidates"]["new"]["gates"][0]
+    assert (gate["name"], gate["passed"]) == ("forecasts_opened", True)

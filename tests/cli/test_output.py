@@ -64,3 +64,10 @@ def test_progress_shows_on_a_terminal_only(monkeypatch, on_terminal):
         progress("Verifying", 500, 1000)
     with os.fdopen(reader, "rb", buffering=0) as stream:
         assert (b"500 of 1,000" in stream.read(1000)) == on_terminal
+
+
+def test_text_that_the_terminal_cannot_encode_is_escaped(trial):
+    trial.commit([forecast(status="failed", reason="mémoire 火")])
+    trial.env["PYTHONIOENCODING"] = "ascii"
+    process = trial.spawn("show", 6, "--csv")
+    assert "m\\xe9moire \\u706b" in process.communicate()[0] and process.returncode == 0

@@ -97,3 +97,16 @@ def test_a_dry_run_needs_no_key(trial):
     assert trial.add_prices({START: 2.5}, "--dry-run").stdout == f"closed_at,close\n{show_hour(START)},2.5\n"
     assert "new," in trial.commit([forecast()], "--dry-run").stdout
     assert "log key" in trial.refused(*trial.commit_args([forecast()]))
+
+
+@pytest.mark.parametrize("name", ["ledger.db", "home/sealing.key", "forecasts.csv", "no/such/folder", "/dev/null"])
+def test_a_receipt_replaces_nothing_but_a_receipt(trial, name):
+    assert "--receipt" in trial.refused(*trial.commit_args([forecast()]), "--receipt", trial.folder / name)
+    for offset in (0, 1):
+        trial.commit([forecast(offset)], "--receipt", trial.folder / "latest")
+
+
+def test_a_commit_whose_receipt_cannot_be_saved_still_says_that_it_landed(trial):
+    trial.file("home/receipts", "in the way")
+    result = trial.commit([forecast()], code=4)
+    assert "Entry 6" in result.stdout and "ledger prove 6" in " ".join(result.stderr.split())

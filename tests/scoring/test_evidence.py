@@ -5,7 +5,7 @@ from math import inf, nextafter
 
 import pytest
 
-from ledger.confirmation import lookahead
+from ledger.confirmation import design_shortfalls, lookahead
 from ledger.kinds.plans import Rules
 from ledger.scoring.verdict import evidence_shortfalls
 from ledger.times import HOUR
@@ -72,3 +72,10 @@ def test_the_grace_may_gain_exactly_a_quarter_of_the_floor():
 def test_no_shortfall_hides_another():
     rules = {"purge_hours": 0, "max_unusable": 1}
     assert len(shortfalls(NEVER, origins=1, exploratory=True, grace_minutes=60, rules=rules)) == 6
+
+
+@pytest.mark.parametrize(("champion", "compared"), [("old", False), ("ar1", True)])
+def test_a_protocol_must_compare_candidates_with_the_champion(champion, compared):
+    terms = replace(TERMS, comparators=("ar1", "drift_24h", "drift_7d", "ema_return_24h"))
+    found = list(design_shortfalls(shadow_plan(champion=champion), terms))
+    assert found == ([] if compared else ["Its protocol never compares a candidate with the champion."])

@@ -1,4 +1,4 @@
-"""The examples in the scorer's docstrings."""
+"""The examples in the docstrings of the scorer and of its conditions for evidence."""
 
 import doctest
 from importlib import import_module
@@ -10,14 +10,14 @@ from ledger import scoring
 
 EXAMPLES = [
     found
-    for module in iter_modules(scoring.__path__, "ledger.scoring.")
-    for found in doctest.DocTestFinder().find(import_module(module.name))
+    for name in ["ledger.confirmation", *(each.name for each in iter_modules(scoring.__path__, "ledger.scoring."))]
+    for found in doctest.DocTestFinder().find(import_module(name))
     if found.examples
 ]
 
 
 def test_the_examples_are_found():
-    assert "ledger.scoring.inference.holm" in [example.name for example in EXAMPLES]
+    assert {"ledger.scoring.inference.holm", "ledger.confirmation.lookahead"} <= {each.name for each in EXAMPLES}
 
 
 @pytest.mark.parametrize("example", EXAMPLES, ids=lambda example: example.name)

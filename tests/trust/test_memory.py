@@ -98,3 +98,9 @@ def test_a_read_only_home_is_consulted_and_says_that_it_learns_nothing(seen):
 def test_a_home_that_cannot_be_made_does_not_stop_a_check(seen):
     seen.env["LEDGER_HOME"] = str(seen.file("a file", "") / "home")
     assert "Nothing was remembered for next time" in said(seen.run("verify"))
+
+
+def test_a_damaged_memory_names_the_way_forward(desk):
+    desk.run("init")
+    desk.file("home/seen.db", b"junk" * 999)
+    assert "remove it" in desk.run("verify", code=3).stderr

@@ -138,8 +138,9 @@ def test_an_edited_token_fails_or_states_the_same_time(token):
 def test_an_answer_that_does_not_verify_is_not_logged_and_is_caught_up(desk, authority, new_mock):
     mock = use(desk, authority, new_mock)
     untrusted = Authority(desk.folder / "untrusted", Party("tsa", Party("root"), [TIMESTAMPING]))
-    desk.run("authority", "remove", mock.url)
-    desk.run("model", "register", "m")
+    assert "was not added" in desk.refused("authority", "add", mock.url, "--roots", untrusted.roots)
+    mock.answer = untrusted.answer
+    desk.run("model", "register", "m", code=4)
     text = Note.parse(desk.run("checkpoint").stdout_bytes).text
     answers = [
         (untrusted.answer, "does not verify: self-signed certificate"),
@@ -149,7 +150,7 @@ def test_an_answer_that_does_not_verify_is_not_logged_and_is_caught_up(desk, aut
         (lambda query: response(503), "HTTP status 503"),
     ]
     for mock.answer, message in answers:
-        notes = said(desk.run("authority", "add", mock.url, "--roots", authority.roots, code=4))
+        notes = said(desk.run("anchor", code=4))
         assert message in notes and "lacks a timestamp" in notes
     mock.answer = authority.answer
     desk.run("anchor")
