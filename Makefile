@@ -19,6 +19,7 @@ docs: .venv/installed
 	$(BIN)/python docs/generate.py
 
 bench: .venv/installed-bench
+	$(BIN)/python -m compileall -q ledger scoring cli
 	$(BIN)/python benchmarks/run.py
 
 $(BIN)/pip:

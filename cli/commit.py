@@ -8,18 +8,15 @@ import click
 from ledger import times
 from ledger.drafts.forecasts import Provenance, draft_forecasts, with_provenance
 from ledger.errors import RefusedError, located
-from ledger.files import created
 from ledger.kinds.base import parse_text
 from ledger.kinds.forecasts import ABSTAINED, FAILED, VALUED
 from ledger.kinds.outcomes import prices_digest
 from ledger.kinds.studies import Design
 from ledger.reading.forecasts import read_forecasts
 from ledger.reading.prices import Label, read_prices
-from ledger.record import Landed, Ledger
 from ledger.rows.columns import Rows, declared
 from ledger.rows.plain import records
 from ledger.times import HOUR, hour_of, moment_at
-from ledger.tlog.proofs import PROOF_HEADER
 from ledger.wording import listed
 
 from .options import (
@@ -37,6 +34,7 @@ from .options import (
     vintage_id_option,
     vintage_sha256_option,
 )
+from .receipts import check_receipt_path, keep_receipt
 from .terminal import call_attention, finish_write, print_csv, print_notes
 
 
@@ -89,7 +87,7 @@ def commit(
     if label == "open" and not inputs:
         raise RefusedError("--label open is for an --inputs file; an origin_at is always the end of a bar")
     if receipt:
-        _check_receipt_path(receipt)
+        check_receipt_path(receipt)
     if inputs:
         provenance |= {
             name: value for name, value in _observed(inputs, label, timezone).items() if provenance[name] is None
@@ -116,7 +114,7 @@ def commit(
             return
         landed = ledger.write("team", drafter)
     try:
-        saved = {"receipt": str(_keep_receipt(ledger, landed, receipt))}
+        saved = {"receipt": str(keep_receipt(ledger, landed, receipt))}
     except OSError as error:
         unsaved = f"The receipt was not saved: {error.strerror}. `ledger prove {landed.index}` prints one."
         landed, saved = landed.adding(attention=[unsaved]), {}
@@ -142,23 +140,3 @@ def _declaration(
         raise RefusedError(f"the reason {error}") from error
     hour = times.now() // HOUR if origin is None else hour_of(moment_at(origin))
     return {model: declared(ABSTAINED if failed is None else FAILED, reason, hour, design)}
-
-
-def _check_receipt_path(path: Path) -> None:
-    if not path.parent.is_dir():
-        raise RefusedError(f"--receipt: there is no folder {path.parent}")
-    if path.is_file():
-        with path.open("rb") as file:
-            if file.read(len(PROOF_HEADER)) in (PROOF_HEADER, b""):
-                return
-    if path.exists():
-        raise RefusedError(f"--receipt: {path} exists and is not a receipt, so it is not overwritten")
-
-
-def _keep_receipt(ledger: Ledger, landed: Landed, path: Path | None) -> Path:
-    if path is None:
-        path = ledger.keyring.home / "receipts" / f"{ledger.log.key[:8].hex()}-{landed.index}.tlog-proof"
-        ledger.keyring.make_folder(path.parent)
-    with created(path, replace=True) as draft:
-        draft.write_bytes(ledger.receipt(landed))
-    return path

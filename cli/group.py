@@ -30,7 +30,7 @@ _MODULES = {
     "verify": "verify",
     "score": "score",
     "checkpoint": "verify",
-    "prove": "verify",
+    "prove": "receipts",
     "forget": "verify",
     "witness": "witness",
     "authority": "anchor",

@@ -1,6 +1,5 @@
 """Commands for those who check a ledger."""
 
-from base64 import b64encode
 from dataclasses import replace
 from pathlib import Path
 
@@ -8,13 +7,11 @@ import click
 
 from ledger.errors import located
 from ledger.reading.trust import read_signed, read_trust
-from ledger.record import Landed
-from ledger.times import show_instant
 from ledger.trust.memory import name_of_log, name_of_place
-from ledger.trust.reader import Checked, check_ledger
-from ledger.trust.receipts import MAX_RECEIPT_BYTES, Receipt, check_receipt, make_receipt
-from ledger.wording import counted, listed
+from ledger.trust.reader import check_ledger
+from ledger.trust.receipts import MAX_RECEIPT_BYTES, check_receipt
 
+from .checked import ledger_facts, print_ledger, print_receipt, receipt_facts
 from .options import FILE, json_option, ledger_option, ledger_option_given, open_ledger, roots_option, trust_option
 from .terminal import IDENTITIES, call_attention, field, note, print_json, print_notes, progress_line
 
@@ -46,70 +43,17 @@ def verify(held: Path | None, proof: Path | None, policy: Path | None, roots: Pa
         print_notes(checked.notes)
     attention = checked.attention if checked else ()
     if as_json:
-        facts = {"receipt": receipt and _receipt_facts(receipt), "identities": trust.identities, "attention": attention}
-        print_json({"verified": True, **(_ledger_facts(checked) if checked else {}), **facts})
+        facts = {"receipt": receipt and receipt_facts(receipt), "identities": trust.identities, "attention": attention}
+        print_json({"verified": True, **(ledger_facts(checked) if checked else {}), **facts})
     else:
         if receipt:
-            _print_receipt(receipt)
+            print_receipt(receipt)
         if checked:
-            _print_ledger(checked)
+            print_ledger(checked)
         else:
             field("Ledger", f"None was checked, because there is none at {ledger.path}.")
         field("Trust", IDENTITIES[trust.identities])
     call_attention(attention)
-
-
-def _ledger_facts(checked: Checked) -> dict[str, object]:
-    verified, evidence = checked.verified, checked.evidence
-    return {
-        "key": verified.log.text,
-        "size": verified.checkpoint.size,
-        "root": verified.checkpoint.root,
-        "kinds": verified.kinds,
-        "first_sight": checked.first_sight,
-        "extends": checked.extends,
-        "cosigned_size": evidence.cosigned_size,
-        "tokens": evidence.tokens,
-        "verified_tokens": evidence.good_tokens,
-    }
-
-
-def _print_ledger(checked: Checked) -> None:
-    verified, evidence = checked.verified, checked.evidence
-    kinds = listed(f"{number:,} {kind}" for kind, number in verified.kinds.items())
-    field("Verified", f"{counted(verified.checkpoint.size, 'entry', 'entries')}: {kinds}")
-    field("Ledger", verified.log.name)
-    field("Root", b64encode(verified.checkpoint.root).decode())
-    field("Checked", "Every signature, hash and admission rule, and every table of the file.")
-    extends = listed(f"{whose} of size {size:,}" for whose, size in checked.extends.items())
-    field("History", f"It extends {extends}." if checked.extends else "There was no earlier checkpoint to hold it to.")
-    who = "Your quorum" if checked.identities == "log and witnesses" else "A witness that the log names"
-    times = [f"{who} cosigned the first {evidence.cosigned_size:,} entries."] * bool(evidence.cosigned_size)
-    times += [f"{evidence.good_tokens:,} of {evidence.tokens:,} timestamps verify under --tsa-roots."] * bool(
-        evidence.tokens
-    )
-    field("Times", " ".join(times) or "They are the log's own word: nobody has cosigned or stamped it.")
-
-
-def _receipt_facts(receipt: Receipt) -> dict[str, object]:
-    return {
-        "key": receipt.log.text,
-        "leaf": receipt.leaf,
-        "body": receipt.body,
-        "cosigned": {witness.text: show_instant(instant) for witness, instant in receipt.cosigned.items()},
-        "timestamped": receipt.stamped_at and show_instant(receipt.stamped_at),
-    }
-
-
-def _print_receipt(receipt: Receipt) -> None:
-    field("Receipt", f"Entry {receipt.leaf.index} is in the log: {receipt.leaf.kind} {receipt.summary}")
-    field("Log key", receipt.log.text)
-    field("Body hash", receipt.leaf.body_sha256)
-    field("Logged", f"{show_instant(receipt.leaf.time)}, by the log's own clock")
-    for witness, instant in receipt.cosigned.items():
-        field("Cosigned", f"{show_instant(instant)} by {witness.name}")
-    if receipt.tokens:
-        field("Timestamped", show_instant(receipt.stamped_at) if receipt.stamped_at else "Not under --tsa-roots.")
 
 
 @click.command()
@@ -124,23 +68,6 @@ def checkpoint(as_json: bool) -> None:
         print_json({"size": signed.size, "root": signed.root, "note": signed.note.decode()})
     else:
         click.echo(signed.note, nl=False)
-
-
-@click.command()
-@click.argument("index", type=click.IntRange(0))
-@trust_option
-@ledger_option
-def prove(index: int, policy: Path | None) -> None:
-    """Print a receipt for an entry, as a C2SP tlog-proof.
-
-    It uses the first checkpoint that the entry's quorum cosigned, or the quorum of the policy that you give.
-    """
-    ledger, trust = open_ledger(), read_trust(policy)
-    with ledger.snapshot() as snapshot:
-        quorum = ledger.need_of(snapshot, Landed.at(snapshot, index)).quorum
-        receipt = make_receipt(snapshot, index, trust.quorum if policy else quorum)
-    check_receipt(receipt, trust)
-    click.echo(receipt, nl=False)
 
 
 @click.command()

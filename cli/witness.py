@@ -1,5 +1,6 @@
 """Commands to run a witness, and to use one."""
 
+from contextlib import closing
 from shlex import quote
 
 import click
@@ -30,6 +31,7 @@ def init_witness(logs: tuple[str, ...], name: str | None, passphrase: bool, as_j
     """Make a witness in LEDGER_HOME, and print its key. Run it again to follow more ledgers."""
     keys = [VerifierKey.parse(log.strip()) for log in logs]
     cosigner = Cosigner.set_up(keyring(new_passphrase=passphrase), name)
+    click.get_current_context().call_on_close(cosigner.close)
     for log in keys:
         cosigner.follow(log)
     print_key(cosigner.key, as_json)
@@ -44,7 +46,7 @@ def serve_witness(host: str, port: int) -> None:
     from ledger.witness.server import listen, server  # slow to import
 
     cosigner = Cosigner(keyring())
-    with listen(host, port) as listener:
+    with closing(cosigner), listen(host, port) as listener:
         url = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
         click.echo(printable(f"Listening at {url}"))
         note(f"A ledger's operator runs: ledger witness add {quote(cosigner.key.text)} {url}", wrap=False)

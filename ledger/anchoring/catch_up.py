@@ -41,12 +41,13 @@ class CatchUp:
         """Ask, unless an anchor already has what is wanted."""
         started = time.monotonic()
         try:
-            if not self._has(wanted):
-                with self._turn():
-                    if not self._has(wanted):
-                        wait = max(WAIT_SECONDS - (time.monotonic() - started), _LEAST_WAIT_SECONDS)
-                        self._keep(ask_everyone(self.snapshot, self.peers, wanted, wait))
+            with self._turn():
+                self._read_anchors(wanted)
+                if not self._has(wanted):
+                    wait = max(WAIT_SECONDS - (time.monotonic() - started), _LEAST_WAIT_SECONDS)
+                    self._keep(ask_everyone(self.snapshot, self.peers, wanted, wait))
         except Timeout:
+            self._read_anchors(wanted)
             if not self._has(wanted):
                 self.notes.append("Another process is still waiting for the witnesses.")
         except (UnavailableError, OSError) as error:
@@ -55,7 +56,7 @@ class CatchUp:
     def try_out(self, newcomer: Peers) -> None:
         """Run a round whatever the entry has, and raise unless the newcomer among the peers answers well."""
         with self._turn():
-            self._has(self.peers.everyone)
+            self._read_anchors(self.peers.everyone)
             answers = ask_everyone(self.snapshot, self.peers, self.peers.everyone, WAIT_SECONDS)
             for peer, error in answers.failures.items():
                 if peer in (*newcomer.witness_keys, *newcomer.authorities):
@@ -68,12 +69,9 @@ class CatchUp:
         for witness in quorum.members:
             if isinstance(witness, VerifierKey) and witness.text not in self.peers.witnesses:
                 self.notes.append(f"The witness {witness.name} has no URL here; see `ledger witness add`.")
-        if needed and not any(needed.is_met(anchor.cosigned, anchor.tokens) for anchor in self.anchors):
-            lack = (
-                "a timestamp"
-                if needed.tokens
-                else f"its quorum of {quorum.threshold} of {len(quorum.members)} witnesses"
-            )
+        if not self._has(needed):
+            witnesses = f"its quorum of {quorum.threshold} of {len(quorum.members)} witnesses"
+            lack = "a timestamp" if needed.tokens else witnesses
             self.attention.append(f"Entry {self.position} is logged, but lacks {lack}. `ledger anchor` tries again.")
         elif needed.by is not None:
             met = min(instant for anchor in self.anchors if (instant := quorum.met_at(anchor.cosigned)) is not None)
@@ -87,21 +85,24 @@ class CatchUp:
         # Beside the ledger, and as open as it is, because its writers may have different homes.
         return FileLock(f"{self.path.resolve()}-turn", timeout=WAIT_SECONDS, mode=self.path.stat().st_mode & 0o666)
 
-    def _has(self, wanted: Need) -> bool:
+    def _read_anchors(self, wanted: Need) -> None:
+        """As far as the first that has what is wanted."""
         self.anchors = []
         with self.snapshot() as snapshot, blaming("an anchor"):
             for anchor in anchors_holding(snapshot, self.position):
                 self.anchors.append(anchor)
                 if wanted.is_met(anchor.cosigned, anchor.tokens):
-                    return True
-        return False
+                    break
+
+    def _has(self, need: Need) -> bool:
+        return not need or any(need.is_met(anchor.cosigned, anchor.tokens) for anchor in self.anchors)
 
     def _keep(self, answers: Answers) -> None:
         for peer, error in answers.failures.items():
             (self.attention if isinstance(error, ForkError) else self.notes).append(f"{_name(peer)}: {error}.")
         # What proves nothing new is not logged, or a dead witness would grow the log at every try.
         gained = Need(Quorum(len(answers.cosigned), tuple(answers.cosigned)), len(answers.tokens))
-        if gained and not any(gained.is_met(anchor.cosigned, anchor.tokens) for anchor in self.anchors):
+        if not self._has(gained):
             self.anchors.append(self.append(answers.anchor))
 
 

@@ -25,11 +25,11 @@ def read_trust(policy: Path | None, roots: Path | None = None, checkpoint: Path 
 
 
 def read_signed(path: Path, limit: int = MAX_TRUST_BYTES) -> bytes:
-    """A C2SP text, less what Windows or a mail program adds. None of them may hold a carriage return."""
+    """A C2SP text, less what Windows or a mail program adds. None of ours has a line that ends in white space."""
     data = read_bytes(path, limit)
     if data.startswith(BOM_UTF16_LE):
         raise RefusedError("it is UTF-16 text, as PowerShell's > writes; save it as UTF-8")
-    return data.removeprefix(BOM_UTF8).replace(b"\r\n", b"\n").rstrip(b"\n") + b"\n"
+    return b"".join(line.rstrip() + b"\n" for line in data.removeprefix(BOM_UTF8).rstrip().split(b"\n"))
 
 
 def read_roots(path: Path) -> list["Certificate"]:

@@ -44,9 +44,11 @@ def write_ahead_log(path: Path) -> Path:
     return Path(f"{path.resolve()}-wal")
 
 
-def connect(path: Path, options: str = "mode=rw") -> sqlite3.Connection:
-    uri = f"{path.resolve().as_uri()}?{options}"
-    connection = sqlite3.connect(uri, uri=True, isolation_level=None, timeout=LOCK_WAIT_SECONDS)
+def connect(path: Path, options: str = "mode=rw", *, shared: bool = False) -> sqlite3.Connection:
+    uri = f"{path.absolute().as_uri()}?{options}"
+    connection = sqlite3.connect(
+        uri, uri=True, isolation_level=None, timeout=LOCK_WAIT_SECONDS, check_same_thread=not shared
+    )
     try:
         connection.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, MAX_BODY_BYTES + (1 << 20))
         connection.executescript("PRAGMA trusted_schema = OFF; PRAGMA fullfsync = ON; PRAGMA synchronous = FULL;")
@@ -85,10 +87,10 @@ def may_write(path: Path) -> bool:
 
 @contextmanager
 def _connected_to_read(path: Path) -> Iterator[sqlite3.Connection]:
-    wal, locked = write_ahead_log(path), None
-    if may_write(path) or (wal.exists() and Path(f"{path.resolve()}-shm").exists()):
+    wal, writable, locked = write_ahead_log(path), may_write(path), None
+    if writable or (wal.exists() and Path(f"{path.resolve()}-shm").exists()):
         with suppress(sqlite3.OperationalError):  # a full disk has no room for the locks
-            locked = open_ledger(path, "mode=rw" if may_write(path) else "mode=ro")
+            locked = open_ledger(path, "mode=rw" if writable else "mode=ro")
     before = _fingerprint(path), _fingerprint(wal)
     try:
         with ExitStack() as stack:

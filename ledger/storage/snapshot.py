@@ -117,8 +117,10 @@ class Snapshot:
         rows = self.connection.execute("SELECT key FROM state WHERE key GLOB ?", [f"{prefix}*"])
         return sorted(key.decode(errors="replace").removeprefix(prefix) for (key,) in rows)
 
-    def stored(self, position: int) -> tuple[bytes, bytes]:
-        return self._cell(_LEAF, position), self._cell(_BODY, position)
+    def stored(self, position: int, limit: int) -> tuple[bytes, bytes | None]:
+        """The bytes of a leaf, and of its body unless that has more than `limit`."""
+        with self.connection.blobopen("entries", "body", position, readonly=True) as body:
+            return self._cell(_LEAF, position), body.read() if len(body) <= limit else None
 
     def leaf(self, position: int) -> Leaf:
         stored = self._cell(_LEAF, position)

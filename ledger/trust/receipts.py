@@ -70,10 +70,11 @@ def best_anchor(snapshot: Snapshot, position: int, quorum: Quorum) -> Anchor | N
 def make_receipt(snapshot: Snapshot, position: int, quorum: Quorum, log_key: PrivateKey | None = None) -> bytes:
     """With an anchor or the log key, it is the same however far the log has grown since."""
     snapshot.proven_leaf_hash(position)
-    leaf, body = snapshot.stored(position)
+    leaf, body = snapshot.stored(position, _MAX_BODY_BYTES)
     anchor, checkpoint = best_anchor(snapshot, position, quorum), snapshot.checkpoint
     with blaming(f"entry {position}"):
-        snapshot.leaf(position).check_body(body)
+        if body is not None:
+            snapshot.leaf(position).check_body(body)
         if anchor:
             checkpoint = Checkpoint.open(anchor.note.encode(), snapshot.log)
             snapshot.check_extends(checkpoint.size, checkpoint.root)
@@ -83,7 +84,7 @@ def make_receipt(snapshot: Snapshot, position: int, quorum: Quorum, log_key: Pri
     enclosure = Enclosure(
         log=snapshot.log.text,
         leaf=leaf.decode(),
-        body=body.decode(errors="replace") if len(body) <= _MAX_BODY_BYTES else None,
+        body=None if body is None else body.decode(errors="replace"),
         witnesses=anchor.witnesses if anchor else (),
         tokens=anchor.tokens if anchor else (),
     )

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from http import HTTPStatus
 from pathlib import Path
+from threading import Lock
 from typing import NamedTuple
 
 from ledger import times
@@ -36,6 +37,8 @@ class Cosigner:
         self._state, key_path = _paths(keyring)
         if not (key_path.exists() and self._state.exists()):
             raise RefusedError(f"{key_path.parent} holds no witness; make one with `ledger witness init`")
+        self._turn = Lock()
+        self._connection: sqlite3.Connection | None = None
         self._private = keyring.load(key_path)
         with self._transaction() as state:
             (name,) = state.execute("SELECT name FROM witness").fetchone()
@@ -59,6 +62,12 @@ class Cosigner:
         if name not in (None, cosigner.key.name):
             raise RefusedError(f"this witness is already named {cosigner.key.name}")
         return cosigner
+
+    def close(self) -> None:
+        with self._turn:
+            if self._connection:
+                self._connection.close()
+                self._connection = None
 
     def follow(self, log: VerifierKey) -> None:
         with self._transaction() as state:
@@ -107,9 +116,11 @@ class Cosigner:
     @contextmanager
     def _transaction(self) -> Iterator[sqlite3.Connection]:
         try:
-            with closing(connect(self._state)) as state, state:
-                state.execute("BEGIN IMMEDIATE")
-                yield state
+            with self._turn:
+                self._connection = self._connection or connect(self._state, shared=True)
+                with self._connection as state:
+                    state.execute("BEGIN IMMEDIATE")
+                    yield state
         except sqlite3.Error as error:
             raise UnavailableError(f"cannot use {self._state}: {error}") from error
 

@@ -91,7 +91,7 @@ def test_a_body_over_one_mib_is_left_out_and_bound_by_its_digest(desk, hours, en
     desk.run("init")
     desk.add_prices({START - hours: 1.0, START: 2.0})  # the gap takes eight bytes an hour
     with desk.ledger() as ledger, ledger.snapshot() as snapshot:
-        body = snapshot.stored(1)[1]
+        body = snapshot.stored(1, limit=2**21)[1]
     facts = stranger(desk).json("verify", "--receipt", desk.file("receipt", desk.run("prove", 1).stdout))["receipt"]
     assert (len(body) <= 1 << 20, facts["body"] is not None) == (enclosed, enclosed)
     assert facts["leaf"]["body_sha256"] == sha256(body).hexdigest()

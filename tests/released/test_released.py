@@ -1,0 +1,22 @@
+"""Ledgers that earlier releases wrote, of simulated data. Never write these files again: add one."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+
+
+def test_format_1_verifies_and_replays(desk):
+    shutil.copy(Path(__file__).with_name("format-1.ledger"), desk.path)
+    verified = desk.json("verify")
+    assert (verified["size"], verified["root"]) == (35, "psglHy0aUJuM6wHQAMHrENom+kXtw1No77rFiReqsI8=")
+    assert len(verified["kinds"]) == 10
+    for study, scored, witnessed, difference, p_value in [
+        ("trial", 380, 380, 0.00015900059125239125, 0.3520606207779294),
+        ("back", 384, 0, 0.00031077293109168147, 0.8531573294179305),
+    ]:
+        report = desk.json("score", study)
+        model, primary = report["models"]["new"], report["tests"][0]
+        assert report["candidates"]["new"]["disposition"] == "inconclusive"
+        assert (model["counts"]["scored"], model["timing"]["witnessed"]) == (scored, witnessed)
+        assert (primary["difference"], primary["p_value"]) == pytest.approx((difference, p_value))
