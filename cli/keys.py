@@ -6,7 +6,7 @@ import click
 
 from ledger.drafts.key_changes import draft_new_key, draft_revocation
 from ledger.keys import public_key
-from ledger.kinds.members import authorise, member_name
+from ledger.kinds.members import authorise
 from ledger.tlog.note import VerifierKey
 
 from .options import json_option, key_name, key_option, keyring, ledger_option, open_ledger, passphrase_option
@@ -37,11 +37,14 @@ def new_key(name: str | None, passphrase: bool, as_json: bool) -> None:
 @key_option
 @json_option
 def show_key(name: str | None, of_log: bool, as_json: bool) -> None:
-    """Print a public key."""
-    name = name or key_name()
-    print_key(
-        open_ledger().log if of_log else VerifierKey(name, public_key(next(keyring().member_keys(name)))), as_json
-    )
+    """Print a public key. Of a rotated one it is the generation that the ledger accepts, or else the newest."""
+    ledger = open_ledger()
+    if of_log:
+        print_key(ledger.log, as_json)
+        return
+    ledger.key_name = name or ledger.key_name
+    private = ledger.key if ledger.path.exists() else next(ledger.keyring.member_keys(ledger.key_name))
+    print_key(VerifierKey(ledger.key_name, public_key(private)), as_json)
 
 
 @key.command("rotate")
@@ -58,11 +61,8 @@ def rotate_key(passphrase: bool, as_json: bool) -> None:
     keys, name = ledger.keyring, ledger.key_name
     with ledger.snapshot() as snapshot:
         authorise(snapshot.state, public_key(ledger.key), None)
-        successor = next(keys.member_keys(name))
-        # One that this ledger has never seen is from a rotation that was cut short, or made in another ledger.
-        if member_name(snapshot.state, public_key(successor)):
-            keys.log_key(ledger.log)
-            successor = keys.next_member_key(name)
+    keys.log_key(ledger.log)  # a rotation that must fail should leave no key behind
+    successor = keys.next_member_key(name)
     landed = ledger.write(None, partial(draft_new_key, None, public_key(successor)))
     note(f"The new key is in {keys.home}; back that folder up again.")
     if passphrase:

@@ -9,6 +9,7 @@ from ledger.wording import counted, listed
 from .terminal import IDENTITIES, WIDTH, field, wrapped
 
 _RESULTS = {True: "pass", False: "FAIL", None: "open"}
+_MOST_REASONS = 3
 _COMPARISON = "  {:<30}{:>8}{:>21}{:>10}{:>9}"
 _GATE = "  {:<6}{:<26}{:>10}  {:<18}{}"
 
@@ -53,6 +54,8 @@ def _print_models(report: Report) -> None:
         model = report.models[name]
         counts = listed(f"{number:,} {status}" for status, number in model.counts.items() if number)
         field("" if place else "Attempts", f"{name}: {counts}" + "; did not take part" * (not model.took_part))
+        for each in model.reasons[:_MOST_REASONS]:
+            click.echo(wrapped(f"{each.count:,} {each.status}: {each.reason}", " " * 14, indent=16))
     for place, name in enumerate(report.study.models):
         if timing := report.models[name].timing:
             late = f"; {timing.late:,} late, by up to {timing.most_seconds_late:,.0f} s" * bool(timing.late)

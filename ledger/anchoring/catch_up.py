@@ -1,12 +1,12 @@
 """Making sure that an entry has been seen from outside, and saying so if it has not."""
 
 import time
-from collections.abc import Callable
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from filelock import BaseFileLock, FileLock, Timeout
+from filelock import FileLock, Timeout
 
 from ledger.anchoring.calls import ForkError
 from ledger.anchoring.needs import Need
@@ -46,12 +46,10 @@ class CatchUp:
                 if not self._has(wanted):
                     wait = max(WAIT_SECONDS - (time.monotonic() - started), _LEAST_WAIT_SECONDS)
                     self._keep(ask_everyone(self.snapshot, self.peers, wanted, wait))
-        except Timeout:
-            self._read_anchors(wanted)
-            if not self._has(wanted):
-                self.notes.append("Another process is still waiting for the witnesses.")
         except (UnavailableError, OSError) as error:
-            self.notes.append(f"No anchor could be logged: {error}.")
+            self._read_anchors(wanted)  # another process's round may have served
+            if not self._has(wanted):
+                self.notes.append(f"No anchor could be logged: {error}.")
 
     def try_out(self, newcomer: Peers) -> None:
         """Run a round whatever the entry has, and raise unless the newcomer among the peers answers well."""
@@ -72,7 +70,8 @@ class CatchUp:
         if not self._has(needed):
             witnesses = f"its quorum of {quorum.threshold} of {len(quorum.members)} witnesses"
             lack = "a timestamp" if needed.tokens else witnesses
-            self.attention.append(f"Entry {self.position} is logged, but lacks {lack}. `ledger anchor` tries again.")
+            remedy = "" if self.attention else " `ledger anchor` tries again."  # no retry mends a fork
+            self.attention.append(f"Entry {self.position} is logged, but lacks {lack}.{remedy}")
         elif needed.by is not None:
             met = min(instant for anchor in self.anchors if (instant := quorum.met_at(anchor.cosigned)) is not None)
             if met > needed.by:
@@ -81,9 +80,14 @@ class CatchUp:
                     "proven. If the delay was not real, check this machine's clock and the witnesses'."
                 )
 
-    def _turn(self) -> BaseFileLock:
+    @contextmanager
+    def _turn(self) -> Iterator[None]:
         # Beside the ledger, and as open as it is, because its writers may have different homes.
-        return FileLock(f"{self.path.resolve()}-turn", timeout=WAIT_SECONDS, mode=self.path.stat().st_mode & 0o666)
+        try:
+            with FileLock(f"{self.path.resolve()}-turn", timeout=WAIT_SECONDS, mode=self.path.stat().st_mode & 0o666):
+                yield
+        except Timeout as error:
+            raise UnavailableError("another process is still waiting for the witnesses") from error
 
     def _read_anchors(self, wanted: Need) -> None:
         """As far as the first that has what is wanted."""

@@ -14,9 +14,11 @@ from ledger.rows.columns import NO_TIME, Column, Flags, Floats, Ints
 from ledger.times import END_OF_TIME
 
 _NOTHING = r"(?i)^(|na|n/a|#n/a|<na>|nat|null|none)$"
+_NO_TEXT = ("NA", "<NA>", "NULL", "nan")  # an empty text cell, as R, pandas and SQL tools write it
 _NUMBER = r"(?i)^[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity|nan)$"
 _EPOCH = r"^(\d{9,10}|\d{12,13}|\d{15,16}|\d{18,19})(\.0+)?$"
 _ZONED = r"[T ]\d.*(Z|[+-]\d\d(:?\d\d)?)$"
+_UNCLEAR = "can be read in more than one way, or not at all; write it like 61224.16"
 _NOT_A_TIME = "is not a time like 2024-03-01T00:00:00Z, or a Unix time, in the years 1970 to 2199"
 
 
@@ -24,13 +26,15 @@ def numbers(table: Table, column: str) -> tuple[Floats, Flags]:
     """The numbers, and which were given. NaN stands for an empty cell, and for a word such as `#DIV/0!`."""
     cells = table.columns[column]
     given = numeric = filled(cells)
+    if table.delimiter == ";" and not _decimal_marks(cells):
+        # Semicolons come from places where a dot may separate thousands.
+        table.refuse_any(_matches(cells, r"^[1-9]\d{0,2}\.\d{3}$"), column, _UNCLEAR)
     try:
         parsed = where(cells, numeric).cast(pa.float64())
     except pa.ArrowInvalid:
         cells = _without_separators(cells)
         given, numeric = ~_matches(cells, _NOTHING), _matches(cells, _NUMBER)
-        problem = "can be read in more than one way, or not at all; write it like 61224.16"
-        table.refuse_any(~numeric & _matches(cells, r"^[^#]*\pN|\x{FFFD}"), column, problem)
+        table.refuse_any(~numeric & _matches(cells, r"^[^#]*\pN|\x{FFFD}"), column, _UNCLEAR)
         parsed = where(cells, numeric).cast(pa.float64())
     values = np.full(len(cells), np.nan)
     values[numeric] = as_numpy(parsed)
@@ -46,6 +50,7 @@ def instants(table: Table, column: str, timezone: str | None, *, optional: bool 
         nanoseconds[given] = _zoned(where(cells, given))
     except pa.ArrowInvalid:
         cells = pc.replace_substring_regex(cells, r"(?i) ?(utc|gmt|z)$", "Z")
+        cells = pc.replace_substring_regex(cells, r" (\d:)", r" 0\1")  # Excel's h:mm
         given, epoch, zoned = ~_matches(cells, _NOTHING), _matches(cells, _EPOCH), _matches(cells, _ZONED)
         local = given & ~epoch & ~zoned
         nanoseconds[epoch] = _convert(table, column, cells, epoch, _epochs)
@@ -66,7 +71,7 @@ def labels(table: Table, column: str, read: Callable[[str], object]) -> Column:
         try:
             if "\ufffd" in text:
                 raise ValueError("is not UTF-8 text; save the file as CSV UTF-8")
-            distinct[code] = read(text)
+            distinct[code] = read("" if text in _NO_TEXT else text)
         except ValueError as error:
             table.refuse_any(codes == code, column, str(error))
     return np.asarray(distinct[codes])
@@ -79,13 +84,18 @@ def check_timezone(name: str) -> None:
         raise RefusedError(f"--timezone {name} is unknown; use a name like UTC or Europe/Berlin") from error
 
 
-def _without_separators(cells: pa.Array) -> pa.Array:
-    """Respell 61.224,16 or 61,224.16, if the column shows which mark is the decimal one. 61,224 does not."""
-    shown = [
+def _decimal_marks(cells: pa.Array) -> list[tuple[str, str]]:
+    """Each pair of a decimal and a thousands mark that some cell shows beyond doubt."""
+    return [
         (decimal, thousands)
         for decimal, thousands in (".,", ",.")
         if _matches(cells, rf"\d[{decimal}](\d\d?|\d{{4,}})$|[{thousands}]\d{{3}}[{decimal}]\d+$").any()
     ]
+
+
+def _without_separators(cells: pa.Array) -> pa.Array:
+    """Respell 61.224,16 or 61,224.16, if the column shows which mark is the decimal one. 61,224 does not."""
+    shown = _decimal_marks(cells)
     if len(shown) != 1:
         return cells
     [(decimal, thousands)] = shown

@@ -28,6 +28,7 @@ class Table:
     columns: dict[str, pa.Array]  # trimmed text, empty where nothing was given
     row_numbers: Ints  # as a spreadsheet shows them
     unread: list[str]
+    delimiter: str
     private: Container[str] = ()  # columns whose digits no message may quote
 
     def __len__(self) -> int:
@@ -100,7 +101,7 @@ def read_table(path: Path, required: str, wanted: Callable[[str], object]) -> Ta
     if not keep.any():
         raise RefusedError("it has no rows below its header")
     columns = {name: where(cells[1:], keep[1:]) for name, cells in columns.items()}
-    return Table(columns, numbers[keep], [name for name in names if name and name not in places])
+    return Table(columns, numbers[keep], [name for name in names if name and name not in places], delimiter)
 
 
 def _find_header(data: bytes, required: str) -> tuple[int, int, str, list[str]]:

@@ -28,5 +28,6 @@ def check_held(snapshot: Snapshot, note: bytes, whose: str, remedy: str = "") ->
     try:
         snapshot.check_extends(held.size, held.root)
     except VerificationError as error:
-        raise conflict(f"the history was rewritten since {whose}, which is a fork: {error}") from error
+        problem = f"the history was rewritten since {whose}: the first {held.size} entries differ, which is a fork"
+        raise conflict(problem) from error
     return held

@@ -4,7 +4,7 @@ import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from os import fsencode
-from os.path import abspath
+from os.path import abspath, isfile
 from pathlib import Path
 from typing import NamedTuple
 
@@ -35,7 +35,7 @@ class Memory:
             self._connection = None
 
     def recall(self, name: str) -> Known | None:
-        if not self._connection and not self.path.exists():
+        if not self._connection and not isfile(self.path):  # noqa: PTH113 (Path.is_file raises in a closed folder)
             return None
         with self._opened() as connection:
             row = connection.execute("SELECT log, note FROM known WHERE name = ?", [fsencode(name)]).fetchone()

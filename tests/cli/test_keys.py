@@ -29,8 +29,9 @@ def test_another_ledger_keeps_the_old_key_until_it_is_rotated_there_too(trial):
     trial.run("init", *other)
     new = trial.json("key", "rotate")["key"]
     trial.run("model", "register", "still", *other)
-    assert trial.json("key", "rotate", *other)["key"] == new
+    assert trial.json("key", "show", *other)["key"] != new
     assert trial.json("key", "rotate", *other)["key"] != new
+    assert trial.json("key", "show")["key"] == new
     trial.commit([forecast()])
 
 

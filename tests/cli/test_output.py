@@ -25,7 +25,8 @@ def test_a_verdict_fits_80_columns_and_shows_every_gate(desk):
 
 def test_a_model_that_commits_nothing_is_said_not_to_have_taken_part(trial):
     trial.commit([forecast()], model="old")
-    assert "new: 192 missing; did not take part" in trial.run("score", "trial").stdout
+    printed = trial.run("score", "trial").stdout
+    assert "new: 192 missing; did not take part" in printed and "191 missing: nothing was committed" in printed
 
 
 def test_users_text_stays_text(trial):

@@ -6,7 +6,7 @@ from jsonschema import Draft202012Validator
 
 from ledger.times import show_hour
 from support import ROOT
-from support.desk import FIRST_ORIGIN, START
+from support.desk import FIRST_ORIGIN, START, random_walk
 
 
 def freeze_arguments(desk, document):
@@ -77,3 +77,11 @@ def test_a_model_records_the_digest_of_its_artifact(trial):
         "name": "third",
         "artifact_sha256": sha256(b"123").hexdigest(),
     }
+
+
+def test_registration_says_which_gaps_it_freezes(desk):
+    closes = random_walk(820)
+    del closes[START + 5], closes[FIRST_ORIGIN + 3]
+    desk.start_study(closes=closes)
+    notes = " ".join(desk.run("study", "register", desk.study_file(name="second")).stderr.split())
+    assert f"lacks 1 close inside this study, first at {show_hour(FIRST_ORIGIN + 3)}" in notes

@@ -36,7 +36,7 @@ def test_a_target_can_stand_for_the_horizon(trial):
 @pytest.mark.parametrize(
     ("cells", "status"),
     [
-        ({"q50": "NA"}, ""),
+        ({"q50": "NA", "status": "NA", "vintage_id": "NA", "vintage_sha256": "NA"}, ""),
         ({"q50": "nan"}, "failed"),
         ({"predicted_price": "#DIV/0!"}, "failed"),
         ({"predicted_price": ""}, "failed"),

@@ -58,7 +58,7 @@ def test_a_bar_stamped_with_its_open_closes_an_hour_later(read):
 
 
 def test_times_without_a_zone_are_read_in_the_one_given(read):
-    content = stamped("2024-01-01 02:00", "2024-01-01 03:00")
+    content = stamped("2024-01-01 2:00", "2024-01-01 03:00")
     assert read(content, label="close", timezone="Europe/Berlin").closes == CLOSES
 
 
@@ -84,6 +84,7 @@ def test_a_live_tick_shows_that_the_bar_around_it_was_unfinished(read):
         (CLEAN + "2024-01-01T01:00:00Z,5\n", {}, "row 4, close: '5' conflicts with 42001.5"),
         (CLEAN.replace("42001.5", '"42,001"').replace("42002.25", '"42,002"'), {}, "row 2.*more than one way"),
         (CLEAN.replace("42001.5", '"42001,5"'), {}, "row 2.*more than one way"),
+        ("closed_at;close\n2024-01-01T01:00:00Z;42.001\n", {}, "row 2.*more than one way"),
         (CLEAN.replace("42001.5", "42001,5"), {}, "row 2: it has 3 cells, but the header has 2"),
         (CLEAN.replace("42001.5", '"42001.5'), {}, "never closed.*line 2"),
         (CLEAN.replace("T01:00", "T01:15"), {}, "row 2.*not a whole hour"),
