@@ -12,7 +12,7 @@ from ledger.record import Ledger
 from ledger.wording import listed
 
 from .options import FILE, json_option, ledger_option, open_ledger
-from .terminal import call_attention, print_json, print_notes, wrapped
+from .terminal import call_attention, print_entry, print_json, print_notes
 
 
 @click.command()
@@ -38,7 +38,7 @@ def finish_anchor(ledger: Ledger, as_json: bool, newcomer: Peers | None = None) 
     if as_json:
         print_json({"anchor": best, "attention": done.attention})
     elif best:
-        click.echo(wrapped(f"anchor {best.describe()}", f"Entry {best.position}: ", indent=2))
+        print_entry(best.position, best)
     call_attention(done.attention)
 
 

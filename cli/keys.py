@@ -61,7 +61,7 @@ def rotate_key(passphrase: bool, as_json: bool) -> None:
     keys, name = ledger.keyring, ledger.key_name
     with ledger.snapshot() as snapshot:
         authorise(snapshot.state, public_key(ledger.key), None)
-    keys.log_key(ledger.log)  # a rotation that must fail should leave no key behind
+    keys.log_key(ledger.log)  # without it the write would fail, and leave the new key unused
     successor = keys.next_member_key(name)
     landed = ledger.write(None, partial(draft_new_key, None, public_key(successor)))
     note(f"The new key is in {keys.home}; back that folder up again.")

@@ -46,7 +46,7 @@ def reveal(study: str | None, due: bool, as_json: bool) -> None:
         print_notes(landed.notes)
         attention += landed.attention
         if not as_json:
-            print_entry(landed)
+            print_entry(landed.index, landed.body)
     if as_json:
         print_json([facts_of(landed) for landed in results])
     call_attention(attention)

@@ -13,6 +13,7 @@ from typing import TextIO
 import click
 import msgspec
 
+from ledger.kinds.base import Body
 from ledger.progress import Progress, unwatched
 from ledger.record import Landed
 from ledger.tlog.note import VerifierKey
@@ -101,8 +102,8 @@ def facts_of(landed: Landed) -> dict[str, object]:
     }
 
 
-def print_entry(landed: Landed) -> None:
-    click.echo(wrapped(f"{landed.body.kind} {landed.body.describe()}", f"Entry {landed.index}: ", indent=2))
+def print_entry(index: int, body: Body) -> None:
+    click.echo(wrapped(f"{body.kind} {body.describe()}", f"Entry {index}: ", indent=2))
 
 
 def finish_write(landed: Landed, as_json: bool, **facts: str) -> None:
@@ -111,7 +112,7 @@ def finish_write(landed: Landed, as_json: bool, **facts: str) -> None:
     if as_json:
         print_json(facts_of(landed) | facts)
     else:
-        print_entry(landed)
+        print_entry(landed.index, landed.body)
         for name, value in facts.items():
             click.echo(printable(f"{name} {value}"))
     call_attention(landed.attention)

@@ -1,7 +1,7 @@
 """A ledger file, with the keys that write to it. The command line is a thin layer on this."""
 
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -18,8 +18,7 @@ from ledger.kinds.anchors import Anchor
 from ledger.kinds.base import ANYONE, Body, Role
 from ledger.kinds.members import authorise, is_in_force
 from ledger.kinds.studies import Study
-from ledger.storage.connections import reading
-from ledger.storage.snapshot import Snapshot
+from ledger.storage.snapshot import Snapshot, snapshot_of
 from ledger.storage.writer import Submission, Tip, Writer
 from ledger.tlog.note import VerifierKey
 from ledger.trust.clocks import CLOCK_TOLERANCE
@@ -74,11 +73,8 @@ class Ledger:
                 resource.close()
         self._writer = None
 
-    @contextmanager
-    def snapshot(self) -> Iterator[Snapshot]:
-        """Read the ledger as it now stands. This needs no key and no write access."""
-        with reading(self.path) as connection:
-            yield Snapshot(connection)
+    def snapshot(self) -> AbstractContextManager[Snapshot]:
+        return snapshot_of(self.path)
 
     @cached_property
     def log(self) -> VerifierKey:
@@ -105,7 +101,7 @@ class Ledger:
     def write(self, role: Role | None, drafter: Drafter) -> Landed:
         """Sign and append whatever is new in a request, durably, and then have it cosigned."""
         self.keyring.log_key(self.log)  # any passphrase is asked for before the lock is taken
-        key, usual_need = self.key, self.peers.usual_need
+        key = self.key
         with self._transaction() as (snapshot, tip):
             now = times.now()
             signing = Signing(authorise(snapshot.state, public_key(key), role), max(now, tip.chain.time))
@@ -115,7 +111,7 @@ class Ledger:
             else:
                 leaf = tip.append(snapshot, Submission.sign(content, tip.log, key), signing.time)
                 landed = Landed(leaf.index, leaf.time, tip.chain.last_hash, content, False, notes, attention)
-            need = need_of_study(snapshot.state, landed.body, landed.time) or usual_need
+            need = self.need_of(snapshot, landed)
         if (ahead := signing.time - now) > CLOCK_TOLERANCE:
             landed = landed.adding([f"The log's clock is {times.show_duration(ahead)} ahead of this machine's."])
         if not need:

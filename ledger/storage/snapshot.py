@@ -4,12 +4,14 @@ import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
+from pathlib import Path
 
 from ledger.errors import RefusedError, VerificationError
 from ledger.kinds.admission import parse_body
 from ledger.kinds.base import Entry
 from ledger.kinds.members import Genesis
 from ledger.kinds.state import State
+from ledger.storage.connections import reading
 from ledger.tlog import canonical, merkle
 from ledger.tlog.checkpoint import Checkpoint
 from ledger.tlog.leaf import Leaf
@@ -154,3 +156,10 @@ class Snapshot:
         query = f"SELECT {_VALUE} FROM state WHERE key = CAST(? AS TEXT)"
         row = self.connection.execute(query, [key.encode(errors="replace")]).fetchone()
         return bytes(row[0]) if row else None
+
+
+@contextmanager
+def snapshot_of(path: Path) -> Iterator[Snapshot]:
+    """Read a ledger as it now stands. This needs no key and no write access."""
+    with reading(path) as connection:
+        yield Snapshot(connection)

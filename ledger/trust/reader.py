@@ -8,8 +8,7 @@ from pathlib import Path
 from ledger.errors import UnavailableError, VerificationError
 from ledger.kinds.base import Entry
 from ledger.progress import Progress, unwatched
-from ledger.storage.connections import reading
-from ledger.storage.snapshot import Snapshot
+from ledger.storage.snapshot import Snapshot, snapshot_of
 from ledger.trust.beliefs import Identities, Trust
 from ledger.trust.evidence import Evidence
 from ledger.trust.held import check_held
@@ -75,11 +74,10 @@ def _recalled_first(path: Path, memory: Memory) -> Iterator[tuple[Snapshot, list
     """Recall before the snapshot begins, or what another process sees meanwhile would look like a rollback."""
     names = [name_of_place(path)]
     # Damage here is left for the full check, which names it better.
-    with suppress(VerificationError), reading(path) as connection:
-        names.append(name_of_log(Snapshot(connection).log))
+    with suppress(VerificationError), snapshot_of(path) as glance:
+        names.append(name_of_log(glance.log))
     remembered = [known.note for name in names if (known := memory.recall(name))]
-    with reading(path) as connection:
-        snapshot = Snapshot(connection)
+    with snapshot_of(path) as snapshot:
         yield snapshot, names, remembered
         if names[1:] != [name_of_log(snapshot.log)]:
             raise UnavailableError(f"{path} was replaced while it was being read; try again")
