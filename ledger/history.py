@@ -76,7 +76,7 @@ def read_history(
     state, design = verified.state, Design.of(verified.state, study)
     plan = design.plan
     if plan.is_live and times.now() < plan.cutoff_instant:
-        raise RefusedError(f"a shadow study is scored once, after its cutoff: {show_instant(plan.cutoff_instant)}")
+        raise RefusedError(f"a shadow study is scored only after its cutoff: {show_instant(plan.cutoff_instant)}")
     witnessed = evidence.by_quorum.get(plan.witness_quorum, Timeline())
 
     def commits(model: str) -> list[Commit]:

@@ -57,7 +57,9 @@ def finding_gates(case: Case) -> list[Gate]:
         [test for test in counting if (test.endpoint, test.stratum) == (endpoint, "all")]
         for endpoint in ("primary", "point", "direction")
     )
-    opened = " ".join(case.unopened) or "Every sealed forecast of it and the champion is revealed, and opens."
+    opened = (
+        " ".join(case.unopened) or "All that it and the champion sealed by the last deadline is revealed, and opens."
+    )
     seals = ceiling_gate("forecasts_opened", len(case.unopened), 0, opened, unit="count")
     return [
         *[seals] * bool(case.plan.sealed),

@@ -62,7 +62,7 @@ def instants(table: Table, column: str, timezone: str | None, *, optional: bool 
     return np.where(given, microseconds, NO_TIME)
 
 
-def labels(table: Table, column: str, read: Callable[[str], object]) -> Column:
+def labels(table: Table, column: str, read: Callable[[str], object], *, optional: bool = False) -> Column:
     """Apply `read` once to each distinct text. It raises ValueError to refuse one."""
     encoded = table.columns[column].dictionary_encode()
     codes = as_numpy(encoded.indices)
@@ -71,7 +71,7 @@ def labels(table: Table, column: str, read: Callable[[str], object]) -> Column:
         try:
             if "\ufffd" in text:
                 raise ValueError("is not UTF-8 text; save the file as CSV UTF-8")
-            distinct[code] = read("" if text in _NO_TEXT else text)
+            distinct[code] = read("" if optional and text in _NO_TEXT else text)
         except ValueError as error:
             table.refuse_any(codes == code, column, str(error))
     return np.asarray(distinct[codes])

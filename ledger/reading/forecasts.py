@@ -110,7 +110,7 @@ def _marks(table: Table) -> Column:
 
     if "status" not in table.columns:
         return np.full(len(table), VALUED, np.uint8)
-    return cells.labels(table, "status", mark).astype(np.uint8)
+    return cells.labels(table, "status", mark, optional=True).astype(np.uint8)
 
 
 def _values(table: Table, marks: Column, quantile_columns: list[str]) -> Floats:
@@ -130,7 +130,7 @@ def _stated(table: Table, marks: Column, timezone: str | None) -> dict[str, Colu
     def read(field: str) -> Column:
         if field in TIME_FIELDS:
             return cells.instants(table, field, timezone, optional=True)
-        texts = cells.labels(table, field, parse_digest if field == "vintage_sha256" else parse_text)
+        texts = cells.labels(table, field, parse_digest if field == "vintage_sha256" else parse_text, optional=True)
         return np.where(marks == VALUED, np.array(None), texts) if field == "reason" else texts
 
     return {field: read(field) for field in ROW_FIELDS if field in table.columns}

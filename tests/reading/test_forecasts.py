@@ -96,3 +96,8 @@ old,{ORIGIN},4,failed,,,"out of memory",
 def test_a_mangled_file_is_understood_or_refused(trial, content):
     arguments = ["commit", str(trial.file("mangled.csv", content)), "--study", "trial", "--dry-run"]
     assert CliRunner().invoke(main, arguments, env=trial.env, catch_exceptions=False).exit_code in (0, 2)
+
+
+def test_a_model_named_like_an_empty_cell_keeps_its_own_rows(trial):
+    rows, notes = understood(trial, [forecast(0, model="new"), forecast(1, model="NULL")])
+    assert len(rows) == 1 and "1 row of models other than new" in notes
