@@ -29,12 +29,10 @@ from ledger.keys import public_key
 from ledger.kinds.base import Role
 from ledger.kinds.members import authorise
 from ledger.kinds.models import Model
-from ledger.kinds.outcomes import close_records
 from ledger.kinds.reviews import Decision
 from ledger.kinds.verdicts import Verdict
 from ledger.progress import Progress, unwatched
 from ledger.reading.documents import read_plan, read_protocol
-from ledger.reading.options import PriceOptions
 from ledger.reading.sources import Source, name_of
 from ledger.reading.trust import File, read_signed, read_trust
 from ledger.tlog.note import VerifierKey
@@ -202,13 +200,9 @@ class Ledger:
         return Commitment(self.access, forecasts, study, *options_and_provenance(how))
 
     def _prices(self, table: Source, series: str, reading: Reading) -> tuple["Preview", Drafter]:
-        from ledger.api.committing import Preview
-        from ledger.drafts.outcomes import draft_outcomes
-        from ledger.reading.prices import read_prices
+        from ledger.api.committing import prepare_prices
 
-        prices = read_prices(table, PriceOptions(**reading))
-        rows = (row for closes in [prices.closes] for row in close_records(closes))
-        return Preview(rows, tuple(prices.notes), ()), partial(draft_outcomes, series, prices.closes)
+        return prepare_prices(table, series, reading)
 
     def _write(self, role: Role | None, drafter: Drafter) -> Landed:
         return self._warned(self.access.write(role, drafter), depth=4)

@@ -8,18 +8,20 @@ from pathlib import Path
 from ledger import times
 from ledger.access.base import Access
 from ledger.access.landed import Landed
-from ledger.api.keywords import Declaration
+from ledger.api.keywords import Declaration, Reading
 from ledger.drafts.draft import Drafter, View
 from ledger.drafts.forecasts import Provenance, draft_forecasts, with_provenance
+from ledger.drafts.outcomes import draft_outcomes
 from ledger.errors import VerificationError, located
 from ledger.files import check_replaceable, created
 from ledger.keys import Keyring
 from ledger.kinds.forecasts import VALUED
-from ledger.kinds.outcomes import Outcomes, Series
+from ledger.kinds.outcomes import Outcomes, Series, close_records
 from ledger.kinds.studies import Design
 from ledger.reading.forecasts.attempts import ForecastFile, read_forecasts
 from ledger.reading.forecasts.declarations import declare
-from ledger.reading.options import ForecastOptions
+from ledger.reading.options import ForecastOptions, PriceOptions
+from ledger.reading.prices import read_prices
 from ledger.reading.sources import Source, name_of
 from ledger.rows.columns import Rows
 from ledger.rows.plain import records
@@ -37,6 +39,12 @@ class Preview:
 
     def adding(self, notes: Iterable[str]) -> "Preview":
         return replace(self, notes=(*self.notes, *notes))
+
+
+def prepare_prices(table: Source, series: str, reading: Reading) -> tuple[Preview, Drafter]:
+    prices = read_prices(table, PriceOptions(**reading))
+    rows = (row for closes in [prices.closes] for row in close_records(closes))
+    return Preview(rows, tuple(prices.notes), ()), partial(draft_outcomes, series, prices.closes)
 
 
 @dataclass(frozen=True)
