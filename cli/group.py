@@ -2,7 +2,9 @@
 
 import os
 import sys
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from copy import copy
 from importlib import import_module
 from io import TextIOWrapper
 from typing import Any, NoReturn
@@ -15,6 +17,7 @@ from .options import key_option, ledger_option
 from .printing.terminal import note
 
 _EVIDENCE_BYTES = 1 << 14
+_ARGUMENTS = "ledger.arguments"
 # In the order of a first study. A module is imported only when its command runs, to keep start-up short.
 _MODULES = {
     "demo": "demo",
@@ -57,10 +60,15 @@ class Commands(click.Group):
         command: click.Command = getattr(import_module(f".{_MODULES[cmd_name]}", __package__), cmd_name)
         return command
 
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        ctx.meta[_ARGUMENTS] = [*args]
+        return super().parse_args(ctx, args)
+
     def invoke(self, ctx: click.Context) -> Any:
         if isinstance(sys.stdout, TextIOWrapper):
             sys.stdout.reconfigure(errors="backslashreplace")  # users' text may not fit the terminal's encoding
         try:
+            _refuse_conflicting_options(self, ctx.meta[_ARGUMENTS])
             return super().invoke(ctx)
         except VerificationError as error:
             _fail(1, f"Verification FAILED: {error}", error.evidence)
@@ -77,6 +85,31 @@ class Commands(click.Group):
             _fail(3, "Could not run: out of memory")
         except (KeyboardInterrupt, click.Abort):
             _fail(130, "Interrupted. A write either landed whole or not at all, and is safe to repeat")
+
+
+def _refuse_conflicting_options(command: click.Command, args: list[str]) -> None:
+    """Refuse an option that takes one value and was given several. Click would silently keep the last."""
+    given = defaultdict(set)
+    for option, value in _single_values(command, args):
+        given[option].add(value)
+        if len(given[option]) > 1:
+            # The values are not shown, because a URL may hold a token.
+            raise RefusedError(f"{option} was given more than once, with different values. It takes only one")
+
+
+def _single_values(command: click.Command, args: list[str]) -> Iterator[tuple[str, object]]:
+    """Yield each use of a single-valued option of a command and its subcommands, as Click's own parser reads it."""
+    options = [copy(each) for each in command.params if isinstance(each, click.Option)]
+    single = [each for each in options if not (each.multiple or each.is_flag or each.count)]
+    for option in single:
+        option.multiple = True
+    context = click.Context(command, resilient_parsing=True)  # the real parse reports any other mistake
+    values, rest, _ = click.Command(None, params=[*options]).make_parser(context).parse_args([*args])
+    for option in single:
+        for value in values.get(option.name or "", ()):
+            yield option.opts[0], value
+    if isinstance(command, click.Group) and rest and (subcommand := command.get_command(context, rest[0])):
+        yield from _single_values(subcommand, rest[1:])
 
 
 def _fail(code: int, message: str, evidence: Mapping[str, bytes] | None = None) -> NoReturn:
