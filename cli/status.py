@@ -23,8 +23,8 @@ if TYPE_CHECKING:
 def status(study: str | None, models: tuple[str, ...], as_json: bool) -> None:
     """Verify the ledger, and say where each study stands. It never shows a score.
 
-    It exits 4 when someone should act: a model lost the newest hour, a feed is quiet, a witness is behind, a
-    reveal or a verdict is due, or a candidate can no longer be eligible.
+    It exits 4 when someone can still act: a model lost the newest hour, a feed is quiet, a witness is behind, two
+    clocks disagree, a reveal or a verdict is due, or no candidate can be eligible any more. Past trouble is a note.
     """
     with progress_line() as progress:
         found = scoring.status(open_ledger(), study, models=models, progress=progress)
@@ -44,6 +44,7 @@ def _print_status(found: "Status") -> None:
         for each in found.witnesses
     ]
     fields("Witnesses", waiting or ["none"])
+    fields("Notes", found.notes)  # not on stderr, which cron would mail every hour
     for each in found.studies:
         click.echo()
         _print_study(each)
@@ -54,12 +55,14 @@ def _print_study(study: "StudyStatus") -> None:
     if study.cutoff:
         field("Origins", f"{study.origins_due:,} of {study.origins:,} are past their deadline")
         field("Deadline", f"{study.next_deadline or 'None is left'}; the cutoff is {study.cutoff}")
-    lines = [
-        f"{each.model}: {listed(f'{n:,} {name}'.replace('_', ' ') for name, n in each.counts.items() if n)}"
-        + f"; {each.unproven:,} unproven" * bool(each.unproven)
-        for each in study.models
-    ]
+    lines = []
+    for each in study.models:
+        counts = listed(f"{n:,} {name}".replace("_", " ") for name, n in each.counts.items() if n)
+        if each.unproven:
+            counts += f"; {each.unproven:,} unproven"
+        lines.append(f"{each.model}: {counts}")
     fields("Keys", lines)
-    fields("Reveals due", [listed(study.reveals_due)] * bool(study.reveals_due))
+    if study.reveals_due:
+        field("Reveals due", listed(study.reveals_due))
     prospects = [f"{p.candidate}: {'possible' if p.can_be_eligible else 'no'}. {p.reason}" for p in study.prospects]
     fields("Eligibility", prospects)

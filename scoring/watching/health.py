@@ -4,13 +4,15 @@ from bisect import bisect_left
 from collections.abc import Collection, Iterator, Sequence
 
 from msgspec import Struct
+from msgspec.structs import replace
 
+from ledger.api.clock_alerts import clock_alerts
 from ledger.kinds.anchors import Anchor, anchored_size
 from ledger.kinds.base import ANYONE
 from ledger.kinds.forecasts import check_entrant
 from ledger.kinds.models import MODELS
 from ledger.kinds.outcomes import SERIES
-from ledger.kinds.studies import STUDIES, Design
+from ledger.kinds.studies import Design
 from ledger.studies.life import life_of
 from ledger.times import HOUR, MINUTE, SECOND, show_hour, show_instant
 from ledger.trust.reader import Checked
@@ -20,18 +22,19 @@ from .studies import StudyStatus, study_status
 
 QUIET_HOURS = 2
 _ROUND_TAKES = MINUTE
-_LIVE = ("registered", "running", "closing")
+_BEFORE_LAST_DEADLINE = ("registered", "running")
+_BEFORE_CUTOFF = (*_BEFORE_LAST_DEADLINE, "closing")
 
 
 class Feed(Struct, frozen=True, kw_only=True):
     series: str
     newest_close: str
     age_seconds: int
-    is_quiet: bool  # while a live study needs it
+    is_quiet: bool  # and a live study still needs a later close
 
 
 class WitnessHealth(Struct, frozen=True, kw_only=True):
-    """From the log alone: no witness is called."""
+    """How far a witness has cosigned, as the log shows it. No witness is called."""
 
     name: str
     key: str
@@ -39,6 +42,7 @@ class WitnessHealth(Struct, frozen=True, kw_only=True):
     last_cosigned: str | None
     entries_waiting: int
     is_behind: bool  # by over a minute
+    is_needed: bool = True  # it is in use, or a study's quorum is short without it
 
 
 class Status(Struct, frozen=True, kw_only=True):
@@ -47,13 +51,14 @@ class Status(Struct, frozen=True, kw_only=True):
     studies: list[StudyStatus]
     feeds: list[Feed]
     witnesses: list[WitnessHealth]
-    attention: list[str]
+    attention: list[str]  # what someone can still act on
+    notes: list[str]  # what went wrong, and needs nothing now
 
 
 def ledger_status(
     checked: Checked, now: int, study: str | None = None, models: Collection[str] = (), in_use: Sequence[str] = ()
 ) -> Status:
-    """`in_use` are the operator's witnesses, beside those of live studies."""
+    """Return the status of one study or of all. `in_use` are the keys of the witnesses that the operator calls."""
     verified, state = checked.verified, checked.verified.state
     for model in models:
         MODELS.require(state, model)
@@ -61,12 +66,16 @@ def ledger_status(
             check_entrant(state, Design.of(state, study), model, ANYONE)
     chosen = [life_of(verified, study)] if study is not None else list(checked.lives.values())
     studies = [study_status(checked, life, now, models, in_full=study is not None) for life in chosen]
-    live = [each for each in studies if each.stage in _LIVE]
+    live = [Design.of(state, each.name) for each in studies if each.stage in _BEFORE_CUTOFF]
     series = [each.series for each in studies] if study else state.names("series/")
-    feeds = [_feed(checked, name, now, any(each.series == name for each in live)) for name in series]
-    keys = [*in_use, *(key for each in live for key in STUDIES.require(state, each.name).body.plan.witnesses or ())]
+    feeds = [_feed(checked, name, now, live) for name in series]
+    keys = [*in_use, *(key for each in live for key in each.plan.witnesses or ())]
     witnesses = [_witness(checked, key, now) for key in dict.fromkeys(keys)]
-    attention = [*checked.attention, *(text for each in studies for text in each.attention), *_alerts(feeds, witnesses)]
+    running = [Design.of(state, each.name) for each in studies if each.stage in _BEFORE_LAST_DEADLINE]
+    needed = {*in_use, *_short_of_quorum(running, witnesses)}
+    witnesses = [replace(each, is_needed=each.key in needed) for each in witnesses]
+    clocks = clock_alerts(verified.tally, now)
+    attention = [*clocks.attention, *(text for each in studies for text in each.attention), *_alerts(feeds, witnesses)]
     size = verified.checkpoint.size
     return Status(
         time=show_instant(now // SECOND * SECOND),
@@ -75,12 +84,14 @@ def ledger_status(
         feeds=feeds,
         witnesses=witnesses,
         attention=attention,
+        notes=[*clocks.notes, *_witness_notes(witnesses)],
     )
 
 
-def _feed(checked: Checked, series: str, now: int, is_needed: bool) -> Feed:
+def _feed(checked: Checked, series: str, now: int, live: Sequence[Design]) -> Feed:
     newest = SERIES.require(checked.verified.state, series).body.last_hour
     age = now - newest * HOUR
+    is_needed = any(each.plan.series == series and newest < each.plan.last_target(each.terms) for each in live)
     is_quiet = is_needed and age > QUIET_HOURS * HOUR
     return Feed(series=series, newest_close=show_hour(newest), age_seconds=age // SECOND, is_quiet=is_quiet)
 
@@ -100,10 +111,24 @@ def _witness(checked: Checked, key: str, now: int) -> WitnessHealth:
     )
 
 
+def _short_of_quorum(studies: Sequence[Design], witnesses: Sequence[WitnessHealth]) -> Iterator[str]:
+    """Yield the witnesses of each study in which those that keep up are too few for its quorum."""
+    keeping_up = {each.key for each in witnesses if not each.is_behind}
+    for plan in (each.plan for each in studies):
+        if plan.witnesses and len(keeping_up.intersection(plan.witnesses)) < (plan.quorum or 0):
+            yield from plan.witnesses
+
+
+def _witness_notes(witnesses: Sequence[WitnessHealth]) -> Iterator[str]:
+    for each in witnesses:
+        if each.is_behind and not each.is_needed:
+            yield f"The witness {each.name} is behind, but it is not in use here and no study's quorum needs it."
+
+
 def _alerts(feeds: list[Feed], witnesses: list[WitnessHealth]) -> Iterator[str]:
     for feed in feeds:
         if feed.is_quiet:
             yield f"The feed {feed.series} has gone quiet: its newest close is that of {feed.newest_close}."
     for each in witnesses:
-        if each.is_behind:
+        if each.is_behind and each.is_needed:
             yield f"The witness {each.name} has not cosigned {counted(each.entries_waiting, 'entry', 'entries')}."

@@ -74,7 +74,10 @@ class StudyStatus(Struct, frozen=True, kw_only=True):
 
 
 def study_status(checked: Checked, life: Life, now: int, only: Collection[str], *, in_full: bool) -> StudyStatus:
-    """`only` keeps the attention to some models. A finished study's forecasts are read only `in_full`."""
+    """Return a study's status. With `only`, just those models' troubles need attention.
+
+    The forecasts of a published or withdrawn study are counted only if `in_full` is set.
+    """
     state = checked.verified.state
     design = Design.of(state, life.name)
     plan, stage = design.plan, _stage(state, design, life, now)
@@ -137,7 +140,7 @@ class _Keys:
             self.unproven[model][due:] = False
 
     def lost(self, model: str) -> Flags:
-        """A baseline loses none."""
+        """Flag the keys that are past their deadline with no usable forecast. A baseline has no such key."""
         status = self.status.get(model, np.zeros_like(self.status[self.plan.candidates[0]]))
         return np.asarray(status[: self.due] != _COMMITTED)
 
@@ -178,7 +181,7 @@ class _Keys:
 
 
 def _model_alerts(found: StudyStatus, keys: _Keys, models: list[str], state: State) -> Iterator[str]:
-    """Only the deadline of the past hour, so that an alert ends once the trouble does."""
+    """Yield what each model's team should act on. A lost key counts for an hour, in which its job can be repaired."""
     is_recent = keys.due and keys.now <= (keys.plan.origins[keys.due - 1] + 1) * HOUR + keys.plan.grace
     for model in models if is_recent else ():
         origin, status = show_hour(keys.plan.origins[keys.due - 1]), keys.status[model][keys.due - 1]
@@ -188,14 +191,17 @@ def _model_alerts(found: StudyStatus, keys: _Keys, models: list[str], state: Sta
             yield f"the forecast of {model} for {origin} was not cosigned by its deadline."
     for model in (model for model in found.reveals_due if model in models):
         yield f"{model} is still sealed. {MODELS.require(state, model).owner} should run `ledger reveal --due`."
-    for each in found.prospects if found.stage in ("registered", "running") and not keys.plan.exploratory else ():
-        if each.candidate in models and not each.can_be_eligible:
-            yield f"{each.candidate} can no longer be eligible. {each.reason}"
 
 
 def _referee_alerts(found: StudyStatus, keys: _Keys, state: State) -> Iterator[str]:
     if found.stage == "registered" and keys.plan.quorum and keys.history.registration_witnessed_at == NEVER:
         yield "its registration lacks its quorum. Run `ledger anchor` before the first origin."
+    # Nothing restores a candidate. Once all are ruled out, the referee can still start again, unless that was chosen.
+    is_meant = keys.plan.exploratory or keys.history.life.looks
+    is_hopeless = not any(each.can_be_eligible for each in found.prospects)
+    if found.stage in ("registered", "running") and is_hopeless and not is_meant:
+        reasons = " ".join(f"{each.candidate} can no longer be eligible. {each.reason}" for each in found.prospects)
+        yield f"{reasons} No candidate is left, so consider `ledger study withdraw {found.name}` and a new study."
     if found.stage == "awaiting" and not found.reveals_due:
         yield f"it awaits {next(awaited(state, keys.history.design))}."
     if found.stage == "ready":

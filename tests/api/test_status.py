@@ -5,7 +5,7 @@ import json
 import pytest
 
 from support import forger
-from support.copies import said
+from support.copies import said, stranger
 from support.desk import FIRST_ORIGIN
 from support.live import start_shadow
 from support.mocks import hang_up
@@ -179,3 +179,74 @@ def test_an_unknown_study_or_model_is_refused(shadow):
 def test_a_model_of_another_study_is_refused(trial):
     trial.run("model", "register", "other")
     assert "other" in trial.refused("status", "trial", "--model=other")
+
+
+def test_a_lost_witness_stops_alerting_once_it_is_removed_unless_the_quorum_needs_it(desk, clock, add_witness):
+    desk.run("init")
+    lost, second, _ = (add_witness(desk, name) for name in ("lost", "second", "third"))
+    start_shadow(desk)
+    lost.behave(hang_up)
+    commit_ahead(desk, [0])
+    clock.set(-1, 2)
+    assert status(desk)["attention"] == "The witness lost has not cosigned 2 entries."
+    desk.run("witness", "remove", "lost")
+    assert not status(desk)["attention"]
+    shown = desk.run("status")
+    assert ("The witness lost is behind" in shown.stdout, shown.stderr) == (True, "")
+    reader = stranger(desk)
+    assert not status(reader, "--ledger", desk.path)["attention"]
+
+    second.behave(hang_up)
+    desk.run("witness", "remove", "second")
+    desk.commit(hourly(desk, 1), code=4)
+    clock.set(-1, 4)
+    assert "The witness second has not cosigned 1 entry." in status(desk)["attention"]
+
+
+@pytest.mark.parametrize("ending", ["a later cosignature agrees", "an hour passes"])
+@pytest.mark.parametrize("minutes", [-2, 2, -3000, 3000])
+def test_a_wrong_clock_alerts_only_while_it_may_still_be_wrong(desk, clock, add_witness, minutes, ending):
+    clock.set(100)
+    witness = add_witness(desk.start_study())
+
+    def by_its_own_clock(request):
+        clock.set(100, minutes)
+        answer = witness.honest(request)
+        clock.set(100)
+        return answer
+
+    witness.behave(by_its_own_clock)
+    desk.run("model", "register", "first")
+    assert "that of w, which still disagree" in status(desk)["attention"]
+    if ending == "an hour passes":
+        clock.set(101, 3)
+    else:
+        clock.set(100, max(minutes, 0) + 1)
+        witness.behave(witness.honest)
+        desk.run("model", "register", "second")
+    found = status(desk)
+    assert (found["attention"], "contradicts 1 cosignature" in found["notes"][0]) == ("", True)
+    scored = json.loads(forger.outcome(desk, "score", "trial", "--json").stdout)
+    assert scored["log"]["clock_contradictions"] == 1
+
+
+def test_a_feed_is_not_quiet_once_the_study_has_its_last_close(desk, clock):
+    commit_ahead(start_shadow(desk, cutoff="2024-03-01T00:00:00Z"), range(LAST + 1))
+    reach(desk, clock, CUTOFF - 1)
+    clock.set(CUTOFF + 5)
+    assert "gone quiet" in status(desk)["attention"]
+    reach(desk, clock, CUTOFF + 5)
+    assert (status(desk)["stage"], status(desk)["attention"]) == ("closing", "")
+
+
+def test_a_ruled_out_candidate_alerts_only_a_referee_who_could_start_again(desk, clock, add_witness):
+    desk.run("init")
+    add_witness(desk)
+    commit_ahead(start_shadow(desk, origins=MONTH), range(100), ["old"])
+    commit_ahead(desk, [99], ["new"])
+    reach(desk, clock, 99)
+    assert "`ledger study withdraw trial`" in status(desk)["attention"]
+    mine = status(desk, "--model=new")
+    assert (mine["attention"], mine["prospects"][0]["can_be_eligible"]) == ("", False)
+    desk.run("study", "look", "trial", "--reason=to learn from it")
+    assert not status(desk)["attention"]
