@@ -5,6 +5,7 @@ from pathlib import Path
 import click
 
 from ledger import scoring
+from ledger.drafts.registrations import instrument_notes
 from ledger.kinds.protocols import PROTOCOLS
 from ledger.kinds.studies import Design, Study
 from ledger.times import show_instant
@@ -14,7 +15,7 @@ from .options import FILE, clauses_option, json_option, key_option, ledger_optio
 from .planning import check_study, new_study, study_folds, study_power
 from .printing.lives import print_events
 from .printing.outlook import print_clauses
-from .printing.terminal import field, finish_write, note, print_json, progress_line, wrapped
+from .printing.terminal import field, finish_write, note, print_json, print_notes, progress_line, wrapped
 
 _AS_LOGGED = "Verdicts are shown as their referees logged them. `ledger replay` recomputes them."
 
@@ -76,9 +77,10 @@ def list_studies(as_json: bool) -> None:
         found = open_ledger().studies(progress)
     if as_json:
         print_json(found)
-    for life in [] if as_json else found:
-        click.echo(wrapped(f"{life.name}: {life.summary()}", indent=2))
-        click.echo(f"  {life.first_origin} to {life.last_origin}")
+    else:
+        for life in found:
+            click.echo(wrapped(f"{life.name}: {life.summary()}", indent=2))
+            click.echo(f"  {life.first_origin} to {life.last_origin}")
     if any(life.verdict for life in found) or not found:
         note(_AS_LOGGED if found else "This ledger has no study.")
 
@@ -96,12 +98,13 @@ def show_study(name: str, with_clauses: bool, as_json: bool) -> None:
     plan, clauses = design.plan, scoring.protocol_clauses(document, design.terms, design.plan)
     if life.verdict:
         note(_AS_LOGGED)
+    print_notes(instrument_notes(plan.series, design.terms.instrument))
     if as_json:
         print_json({"study": plan, "terms": design.terms, "life": life, "clauses": clauses})
         return
     field("Study", f"{name}: {life.summary()}")
     field("Registered", f"Entry {life.registration.entry}, by {life.registration.by} at {life.registration.time[:16]}Z")
-    field("Protocol", f"{life.protocol_version} on {design.terms.instrument}, {design.terms.sha256}")
+    field("Protocol", f"{life.protocol_version}, {design.terms.sha256}")
     field("Origins", f"{len(plan.origins):,} on {plan.series}, from {life.first_origin} to {life.last_origin}")
     field("Models", f"{listed(plan.candidates)}, against the champion {plan.champion}")
     if plan.is_live:

@@ -1,5 +1,6 @@
 """Drafts of members, protocols, models and studies."""
 
+import re
 from collections.abc import Iterable, Iterator
 
 from ledger.drafts.draft import Draft, Signing, View
@@ -16,6 +17,12 @@ from ledger.studies.confirmation import hopeless_for
 from ledger.studies.protocol_texts import changes
 from ledger.times import HOUR, hour_of, show_hour
 from ledger.wording import counted, listed, quoted
+
+# Enough symbols to tell when a series' name plainly means a market. A name without any, such as `binance`, means none.
+_QUOTES = ("usd", "usdt", "usdc", "eur", "gbp", "jpy", "chf", "cad", "aud", "krw", "btc", "eth")
+_ASSETS = ("btc", "xbt", "bitcoin", "eth", "ether", "ethereum", "sol", "xrp", "bnb", "ada", "doge", "ltc", "xau")
+_SAME_AS = {"xbt": "btc", "bitcoin": "btc", "ether": "eth", "ethereum": "eth", "usdt": "usd", "usdc": "usd"}
+_JOINED_PAIR = re.compile(f"({'|'.join(_ASSETS)}|[a-z]{{3,4}})({'|'.join(_QUOTES)})")
 
 
 def draft_member(name: str, key: bytes, roles: Iterable[Role], view: View, signing: Signing) -> Draft:
@@ -69,8 +76,39 @@ def draft_study(plan: Plan, usual_witnesses: tuple[str, ...], view: View, signin
             f"no candidate could ever be eligible in this study. {' '.join(reasons)} Change that, or add "
             '"exploratory": true to run it anyway'
         )
-    notes = ["Its evidence can only be exploratory."] * bool(reasons)
+    notes = instrument_notes(plan.series, terms.instrument)
+    if reasons:
+        notes.append("Its evidence can only be exploratory.")
     return Draft(study, (*notes, *_gap_notes(study, state), *_overlap_notes(study.plan, state)))
+
+
+def instrument_notes(series: str, instrument: str) -> list[str]:
+    """Return a warning if a series' name plainly means another market than a protocol's pair, such as BTC/USD.
+
+    >>> [len(instrument_notes(series, "BTC/USD")) for series in ("ethusd", "kraken-xbtusd", "binance")]
+    [1, 0, 0]
+    """
+    pair = re.fullmatch(r"([a-z]+)[/-]([a-z]+)", instrument.lower())
+    named = _symbols_in(series)
+    if not pair or {_SAME_AS.get(each, each) for each in named} <= {_SAME_AS.get(each, each) for each in pair.groups()}:
+        return []
+    if len(named) == 1:
+        named = [named[0], pair[2]] if named[0] in _ASSETS else [pair[1], named[0]]
+    return [
+        f"The protocol is written for {instrument}, but the name of the series {series} suggests another market. If "
+        f"so, base the study on a protocol from `ledger protocol new FILE --instrument {'/'.join(named[:2]).upper()} "
+        "--version NEW`. A study that is already registered keeps its protocol, so register another."
+    ]
+
+
+def _symbols_in(series: str) -> list[str]:
+    symbols: list[str] = []
+    for word in re.findall(r"[a-z]+", series.lower()):
+        if word in _ASSETS or word in _QUOTES:
+            symbols.append(word)
+        elif joined := _JOINED_PAIR.fullmatch(word):
+            symbols += joined.groups()
+    return symbols
 
 
 def _overlap_notes(plan: Plan, state: State) -> Iterator[str]:
