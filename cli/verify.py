@@ -2,10 +2,14 @@
 
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import click
+from click.core import ParameterSource
 
 from ledger import scoring
+from ledger.errors import RefusedError
+from ledger.kinds.forecasts import Forecasts
 from ledger.reading.trust import read_trust
 from ledger.wording import IDENTITIES
 
@@ -19,29 +23,43 @@ from .options import (
     roots_option,
     trust_option,
 )
-from .printing.checked import ledger_facts, print_ledger, print_receipt, receipt_facts
+from .printing.checked import ledger_facts, print_forecasts, print_ledger, print_receipt, receipt_facts
 from .printing.terminal import call_attention, field, note, print_json, print_notes, progress_line
+from .reading_options import TABLE, forecast_options
 
 
 @click.command()
 @click.option("--checkpoint", "held", type=FILE, help="A checkpoint kept from before, which the log must extend.")
 @click.option("--receipt", "proof", type=FILE, help="A receipt. It needs no ledger; one that is here must hold it.")
+@click.option("--forecasts", "table", type=TABLE, help="A file that must hold the same forecasts as the receipt.")
 @click.option("--full", is_flag=True, help="Check again even the entries that this machine has checked before.")
 @trust_option
 @roots_option
+@forecast_options
 @ledger_option
 @json_option
 def verify(
-    held: Path | None, proof: Path | None, full: bool, policy: Path | None, roots: Path | None, as_json: bool
+    held: Path | None,
+    proof: Path | None,
+    table: str | None,
+    full: bool,
+    policy: Path | None,
+    roots: Path | None,
+    as_json: bool,
+    **how: Any,
 ) -> None:
     """Check every entry, and replay every published verdict.
 
     Needs no key and no write access. On a fault it exits 1, and names the first bad entry and why. It remembers
     each ledger's key and newest checkpoint, so a rollback, a fork or a changed key fails the next time. It exits 4
-    if a cosignature contradicts the log's clock.
+    while a witness's clock contradicts the log's.
+
+    With --receipt it says which keys and statuses the receipt proves. With --forecasts too, it reads that file as
+    `ledger commit` does, with the same options, and exits 1 if it differs from the receipt.
     """
+    _check_options(proof, table, how)
     book, trust = open_ledger(), read_trust(policy, roots, held)
-    receipt = found = None
+    receipt = found = proven = None
     if proof:
         receipt = book.check_receipt(proof, trust=trust)
         trust = replace(trust, held=trust.held | {"your receipt's checkpoint": receipt.checkpoint.note})
@@ -49,19 +67,34 @@ def verify(
         with progress_line() as progress:
             found = scoring.verify(book, trust=trust, full=full, progress=progress)
         print_notes(found.notes)
+    if receipt and (table is not None or (receipt.leaf.kind == Forecasts.kind and (receipt.body or found))):
+        proven = book.check_forecasts(receipt, table, **how)
+        print_notes(proven.notes)
     attention = found.attention if found else ()
     if as_json:
-        facts = {"receipt": receipt and receipt_facts(receipt), "identities": trust.identities, "attention": attention}
+        receipt_json = receipt and receipt_facts(receipt, proven)
+        facts = {"receipt": receipt_json, "identities": trust.identities, "attention": attention}
         print_json({"verified": True, **(ledger_facts(found) if found else {}), **facts})
     else:
         if receipt:
             print_receipt(receipt)
+        if proven:
+            print_forecasts(proven)
         if found:
             print_ledger(found)
         else:
             field("Ledger", f"None was checked, because there is none at {book.access}.")
         field("Trust", IDENTITIES[trust.identities])
     call_attention(attention)
+
+
+def _check_options(proof: Path | None, table: str | None, how: dict[str, Any]) -> None:
+    """Refuse an option that would be ignored, because the success would seem to include it."""
+    if table is not None and not proof:
+        raise RefusedError("--forecasts needs the --receipt to compare the file with")
+    for name in how:
+        if table is None and click.get_current_context().get_parameter_source(name) is ParameterSource.COMMANDLINE:
+            raise RefusedError(f"--{name.replace('_', '-')} says how to read a file; give that file as --forecasts")
 
 
 @click.command()

@@ -42,6 +42,7 @@ from ledger.trust.receipts import MAX_RECEIPT_BYTES, Receipt, check_receipt
 if TYPE_CHECKING:
     from ledger.access.replicas import Followed
     from ledger.api.committing import Commitment, Preview
+    from ledger.api.receipt_contents import ProvenForecasts
     from ledger.studies.life import Life
     from ledger.trust.reader import Checked
 
@@ -99,7 +100,7 @@ class Ledger:
     def register_model(
         self, name: str, *, description: str | None = None, artifact: File | None = None, **stated: Unpack[Stated]
     ) -> Landed:
-        """Of the artifact, only the SHA-256 is logged."""
+        """Register a model under a name. Only the SHA-256 of its artifact is logged."""
         details = parsed({"description": description, **stated})
         if artifact:
             try:
@@ -174,7 +175,7 @@ class Ledger:
             return follow(source, Path(replica).expanduser(), self.access.keyring.home, progress)
 
     def check_receipt(self, receipt: bytes | File, *, trust: Trust | File | None = None) -> Receipt:
-        """What a receipt proves by itself. Raises VerificationError if it is false, or of another ledger."""
+        """Check a receipt by itself. Raises VerificationError if it is false, or belongs to another ledger."""
         if not isinstance(receipt, bytes):
             with located(receipt):
                 receipt = read_signed(Path(receipt), MAX_RECEIPT_BYTES)
@@ -183,10 +184,24 @@ class Ledger:
             raise VerificationError(f"the receipt is of another ledger, {found.log.text}")
         return found
 
+    def check_forecasts(
+        self, receipt: Receipt, forecasts: Source | None = None, **how: Unpack[Committing]
+    ) -> "ProvenForecasts":
+        """Say which keys and statuses the result of `check_receipt` proves, and compare a table with them.
+
+        The table is read as `commit` reads it. Raises VerificationError if it differs, and RefusedError if it cannot
+        be compared. If there is a ledger, it is verified and must hold the receipt's entry.
+        """
+        from ledger.api.receipt_contents import proven_forecasts  # NumPy and Arrow are slow to import
+
+        if not isinstance(receipt, Receipt):
+            raise TypeError("it takes what `check_receipt` returned")
+        return proven_forecasts(self.access, receipt, forecasts, how)
+
     def checked(
         self, trust: Trust | File | None = None, progress: Progress = unwatched, *, full: bool = False
     ) -> AbstractContextManager["Checked"]:
-        """For `ledger.scoring`, which also replays the verdicts."""
+        """Verify the log and hold it open. Verdicts are not replayed here: `ledger.scoring` does that."""
         return self.access.checked(_beliefs(trust), progress, full=full)
 
     def warn(self, attention: Iterable[str], depth: int) -> None:

@@ -28,7 +28,7 @@ _MOST_ANCHORS = 250
 
 
 class Enclosure(Canonical, frozen=True, omit_defaults=True):
-    """A receipt's `extra`. A large body is left out, and the leaf's digest of it has to do."""
+    """A receipt's `extra`. A large body is left out, and is then bound only by its digest in the leaf."""
 
     log: str
     leaf: str
@@ -52,7 +52,7 @@ class Receipt:
 
 
 def anchors_holding(snapshot: Snapshot, position: int) -> Iterator[Anchor]:
-    """The first few hundred and then the newest few hundred, so that nobody can ask for a search of the whole log."""
+    """Yield anchors that hold an entry. Only the next and the newest few hundred are read, to bound the work."""
     if anchored_size(snapshot.state) > position:
         following = snapshot.following(position, Anchor.kind)
         newest = (
@@ -64,7 +64,7 @@ def anchors_holding(snapshot: Snapshot, position: int) -> Iterator[Anchor]:
 
 
 def best_anchor(snapshot: Snapshot, position: int, quorum: Quorum) -> Anchor | None:
-    """The first that holds an entry and meets the quorum, or else the first that holds it."""
+    """Return the first anchor that holds an entry and meets the quorum, or else the first that holds it."""
     first = None
     for anchor in anchors_holding(snapshot, position):
         with blaming(f"entry {anchor.position}"):
@@ -75,7 +75,7 @@ def best_anchor(snapshot: Snapshot, position: int, quorum: Quorum) -> Anchor | N
 
 
 def make_receipt(snapshot: Snapshot, position: int, quorum: Quorum, log_key: PrivateKey | None = None) -> bytes:
-    """With an anchor or the log key, it is the same however far the log has grown since."""
+    """Return the receipt of an entry. With an anchor or the log key, its bytes do not change as the log grows."""
     snapshot.proven_leaf_hash(position)
     leaf, body = snapshot.stored(position, _MAX_BODY_BYTES)
     anchor, checkpoint = best_anchor(snapshot, position, quorum), snapshot.checkpoint
@@ -100,7 +100,7 @@ def make_receipt(snapshot: Snapshot, position: int, quorum: Quorum, log_key: Pri
 
 
 def check_receipt(unverified: bytes, trust: Trust, memory: Memory | None = None) -> Receipt:
-    """Without a policy, the keys are those that the receipt names, unless another is remembered for its log."""
+    """Verify a receipt. Without a policy its own keys are believed, unless another is remembered for its log."""
     with blaming("the receipt"):
         proof = InclusionProof.parse(unverified)
         enclosure = canonical.decode(proof.extra, Enclosure)
