@@ -39,7 +39,7 @@ def book(request, shadow, start):
 )
 def test_the_examples_run_as_written(spring, tmp_path, start, monkeypatch, page, frame, by_url):
     desk = twin(spring, tmp_path.name)
-    [code] = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text("utf-8"), re.S)
+    code = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text("utf-8"), re.S)[0]
     if by_url:
         desk = visitor(desk, url := start(Server, desk).url)
         code = code.replace('"ledger.db"', repr(url))
@@ -48,6 +48,16 @@ def test_the_examples_run_as_written(spring, tmp_path, start, monkeypatch, page,
     exec(code, names := {"frame": frame(hourly(spring))})
     assert (type(names["tests"]), len(names["tests"])) == (pd.DataFrame, 812)
     assert desk.json("status")["studies"][1]["models"][1]["counts"]["committed"] == 4
+
+
+def test_the_example_of_a_receipt_runs_as_written(spring, tmp_path, monkeypatch, capsys):
+    desk, frame = twin(spring, tmp_path.name), hourly(spring)
+    _, code = re.findall(r"```python\n(.*?)```", PAGE, re.S)
+    monkeypatch.chdir(desk.folder)
+    with ledger.open(desk.path, home=desk.home) as book:
+        book.commit(frame, "spring", model="challenger", receipt="entry.tlog-proof")
+        exec(code, {"book": book, "frame": frame})
+    assert capsys.readouterr().out.startswith("challenger forecast 4 2024-02-01T00:00:00Z")
 
 
 def test_every_call_keyword_and_class_that_the_page_names_exists():
