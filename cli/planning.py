@@ -11,7 +11,7 @@ import msgspec
 
 from ledger import scoring, times
 from ledger.api.lookup import closes_for, find_plan, find_protocol, find_series
-from ledger.drafts.registrations import draft_protocol, draft_study
+from ledger.drafts.registrations import draft_protocol, draft_study, instrument_notes
 from ledger.errors import RefusedError, located
 from ledger.files import write_new
 from ledger.kinds.outcomes import Series
@@ -65,6 +65,7 @@ def new_study(file: Path, name: str | None, protocol: str | None, series: str | 
         f"Wrote {file}: the {plan.phase} study {plan.name}, from {show_hour(plan.origins[0])} to "
         f"{show_hour(plan.origins[-1])}. Run `ledger study check` and `ledger study power` on it before you register."
     )
+    print_notes(instrument_notes(series, found.terms.instrument))
     if plan.is_live and not choices["days"]:
         note("Its length is a guess that knows nothing of your model. Set --days from `ledger study power --pilot`.")
     try:

@@ -60,10 +60,10 @@ class CatchUp:
 
     def report(self, needed: Need, *, is_new: bool) -> None:
         quorum = needed.quorum
-        for witness in quorum.members:
-            if isinstance(witness, VerifierKey) and witness.text not in self.peers.witnesses:
-                self.notes.append(f"The witness {witness.name} has no URL here; see `ledger witness add`.")
         if not self._has(needed):
+            for witness in quorum.members:
+                if isinstance(witness, VerifierKey) and witness.text not in self.peers.witnesses:
+                    self.notes.append(f"The witness {witness.name} has no URL here; see `ledger witness add`.")
             remedy = "" if self.attention else " `ledger anchor` tries again."  # no retry mends a fork
             self.attention.append(needed.lack(self.position) + remedy)
         elif needed.by is not None:

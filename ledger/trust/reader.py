@@ -7,9 +7,9 @@ from functools import cached_property
 from pathlib import Path
 
 from ledger import times
+from ledger.api.clock_alerts import clock_alerts
 from ledger.errors import UnavailableError, VerificationError
 from ledger.kinds.studies import STUDIES
-from ledger.kinds.verdicts import Verdict
 from ledger.progress import Progress, unwatched
 from ledger.storage.snapshot import snapshot_of
 from ledger.studies.life import Life, life_of
@@ -18,9 +18,7 @@ from ledger.trust.evidence import Evidence
 from ledger.trust.held import FORGET, REMEMBERED, check_held, first_sight
 from ledger.trust.memory import Memory, name_of_log, name_of_place
 from ledger.verification.shelf import Shelf
-from ledger.verification.tally import CLOCK_TOLERANCE
 from ledger.verification.whole import Verified, verify
-from ledger.wording import counted
 
 
 @dataclass(frozen=True)
@@ -40,13 +38,7 @@ class Checked:
 
     @property
     def attention(self) -> tuple[str, ...]:
-        tally, soon = self.verified.tally, times.now() + CLOCK_TOLERANCE
-        clashes = f"{counted(tally.contradictions, 'cosignature')}. First, {tally.first_contradiction}."
-        early = [position for position in tally.positions.get(Verdict.kind, ()) if tally.times[position] > soon]
-        return (
-            *[f"The log's clock contradicts {clashes}"] * bool(tally.contradictions),
-            *(f"The verdict in entry {position} is dated in this machine's future." for position in early),
-        )
+        return clock_alerts(self.verified.tally, times.now()).attention
 
 
 @contextmanager
@@ -79,4 +71,5 @@ def checked_ledger(
                 memory.remember(names, verified.log, verified.checkpoint)
             except UnavailableError as error:
                 notes = [f"Nothing was remembered for next time: {error}"]
+            notes += clock_alerts(verified.tally, times.now()).notes
             yield Checked(verified, evidence, trust.identities, extends, not remembered, tuple(notes))

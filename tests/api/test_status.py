@@ -193,6 +193,7 @@ def test_a_lost_witness_stops_alerting_once_it_is_removed_unless_the_quorum_need
     assert not status(desk)["attention"]
     shown = desk.run("status")
     assert ("The witness lost is behind" in shown.stdout, shown.stderr) == (True, "")
+    assert desk.commit(hourly(desk, 2)).stderr == ""
     reader = stranger(desk)
     assert not status(reader, "--ledger", desk.path)["attention"]
 
@@ -226,8 +227,8 @@ def test_a_wrong_clock_alerts_only_while_it_may_still_be_wrong(desk, clock, add_
         desk.run("model", "register", "second")
     found = status(desk)
     assert (found["attention"], "contradicts 1 cosignature" in found["notes"][0]) == ("", True)
-    scored = json.loads(forger.outcome(desk, "score", "trial", "--json").stdout)
-    assert scored["log"]["clock_contradictions"] == 1
+    assert "contradicts 1 cosignature" in said(desk.run("verify"))
+    assert desk.json("score", "trial")["log"]["clock_contradictions"] == 1
 
 
 def test_a_feed_is_not_quiet_once_the_study_has_its_last_close(desk, clock):

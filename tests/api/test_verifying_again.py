@@ -49,7 +49,7 @@ def test_every_report_is_that_of_a_full_run_as_the_log_grows(desk, clock, add_wi
     desk.add_prices(desk.closes | {FIRST_ORIGIN - 1: 39_000.0})
     desk.run("reveal", "--due")
     compare(["score", "trial", *trust])
-    desk.run("score", "trial", "--publish", code=4)
+    desk.run("score", "trial", "--publish")
     desk.run("review", "trial", "--decision=reject", "--reason=short")
     compare(["score", "trial", *trust], ["replay"])
 

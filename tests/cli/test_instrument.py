@@ -25,6 +25,11 @@ def test_a_study_of_another_market_is_warned_of_and_headed_with_its_series(ether
     assert "on ethusd" in header and "BTC" not in header
 
 
+def test_a_new_study_file_is_warned_of(ether):
+    new = "study", "new", ether.folder / "ether.json", "--champion=old", "--candidate=new", "--phase=backtest"
+    assert "--instrument ETH/USD" in said(ether.run(*new, "--series=ethusd"))
+
+
 def test_the_command_that_the_warning_names_ends_it(ether):
     ether.run("protocol", "new", file := ether.folder / "eth.json", "--instrument", "ETH/USD", "--version", "NEW")
     digest = ether.json("protocol", "freeze", file)["protocol_sha256"]
