@@ -10,9 +10,9 @@ import numpy as np
 from simulation import CHAMPION, World, drifting_noise, options, print_head, print_row, rate, world_of
 
 from ledger.kinds import terms
-from ledger.kinds.family import family
+from ledger.kinds.family import family_size
 from ledger.scoring import Comparison
-from ledger.scoring.method.inference import holm
+from ledger.scoring.core.inference import holm
 
 MODELS = (CHAMPION, "a", "b", "c", "d")
 NOISE = 0.3  # of a forecast, as a share of an outcome's usual size
@@ -46,7 +46,7 @@ def main() -> None:
     world = World(usual.closes, replace(usual.terms, comparators=(terms.CHAMPION,)))
     # Holm's first rejection needs every replicate on one side of 0, and so the first hundred too. A family that
     # rejects nothing with those needs no more. That holds while one stray replicate is enough to stop a rejection.
-    alpha, size = world.terms.alpha, len(family(MODELS[1:], world.terms))
+    alpha, size = world.terms.alpha, family_size(world.design(world.everything, MODELS[1:]))
     screening = _SCREENING_REPLICATES if 2 / given.replicates > alpha / size else given.replicates
     screen = World(world.closes, replace(world.terms, replicates=min(screening, given.replicates)))
 

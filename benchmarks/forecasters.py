@@ -7,7 +7,7 @@ from scipy.optimize import brentq
 from simulation import CANDIDATE, CHAMPION, World, drifting_noise
 
 from ledger.rows.columns import Floats
-from ledger.scoring.method.analysis import Analysis
+from ledger.scoring.core.analysis import Analysis
 
 _LONG_RUNS = 8  # passes over the whole series, each with new errors
 _NO_SKILL_NOISE = 0.2
@@ -53,7 +53,7 @@ class Contest:
             return float(brentq(lambda s: loss(self._forecast(s, everything, errors)) - wanted, 1e-3, 0.7, xtol=1e-4))
 
         baselines = Analysis(world.design(everything), world.closes, {}).predictions
-        losses = [loss(baselines[name].returns) for name in world.terms.comparators if name in baselines]
+        losses = [loss(baselines[name].forecast.point) for name in world.terms.comparators if name in baselines]
         self._champion_skill = style.champion_gain and skill_for((1 - style.champion_gain) * loss(np.zeros(1)))
         losses.append(loss(self._forecast(self._champion_skill, everything, errors)))
         self._skill = skill_for((1 - gain) * min(losses))

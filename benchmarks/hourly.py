@@ -18,7 +18,7 @@ from ledger.kinds.base import Body
 from ledger.kinds.forecasts import Attempts, Forecasts
 from ledger.kinds.outcomes import Outcomes
 from ledger.kinds.reveals import Opening, Reveal
-from ledger.kinds.studies import Design
+from ledger.kinds.studies import design_of
 from ledger.sealing import Seal
 from ledger.storage.snapshot import Snapshot
 from ledger.storage.writer import Submission, Tip, Writer
@@ -55,7 +55,7 @@ def contest(folder: Path, origins: int) -> Workload:
 
 def _contest_entries(workload: Workload) -> Iterator[tuple[Body, int]]:
     with workload.open() as book, book.access.view() as view:
-        design, secret = Design.of(view.state, "bench"), book.access.keyring.sealing_secret()
+        design, secret = design_of(view.state, "bench"), book.access.keyring.sealing_secret()
         seals = {model: Seal(view.log, design, model) for model in workload.models}
     keys = {model: seal.key(secret) for model, seal in seals.items()}
     forecasts = _forecasts(workload, len(workload.origins), {model: (seals[model], keys[model]) for model in seals})
@@ -63,12 +63,12 @@ def _contest_entries(workload: Workload) -> Iterator[tuple[Body, int]]:
         yield Outcomes.of("s", {hour: close}), hour * HOUR
         for body in islice(forecasts, MODELS):
             yield body, hour * HOUR + MINUTE
-    yield Reveal("bench", design.study_sha256, tuple(map(Opening, keys, keys.values()))), design.plan.cutoff_instant
+    yield Reveal("bench", design.sha256, tuple(map(Opening, keys, keys.values()))), design.cutoff
 
 
 def _forecasts(workload: Workload, origins: int, seals: dict | None) -> Iterator[Forecasts]:
     with workload.open() as book, book.access.view() as view:
-        digest = Design.of(view.state, "bench").study_sha256
+        digest = design_of(view.state, "bench").study_sha256
     values = np.stack([workload.values(0, origins).reshape(origins, -1) for _ in workload.models], axis=1)
     for origin, by_model in zip(workload.origins.tolist(), values, strict=False):
         for model, row in zip(workload.models, by_model, strict=True):

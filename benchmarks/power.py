@@ -30,7 +30,7 @@ def pasts(world: World, days: int, count: int, random: np.random.Generator) -> I
     """Each is a pilot's window, and the closes that a ledger holds when that pilot ends."""
     for _ in range(count):
         window = world.window(24 * days, random, _LEAST_PAST)
-        today = world.design(window).plan.last_target(world.terms)
+        today = world.design(window).keys.last_target
         yield window, {hour: close for hour, close in world.closes.items() if hour <= today}
 
 
@@ -64,7 +64,7 @@ def main() -> None:
     cells = [(float(gain), int(days)) for gain, days in (cell.split(":") for cell in given.cells)]
     random = np.random.default_rng(given.seed)
     seen = {length: list(pasts(world, length, given.pilots, random)) for length in given.pilot_days}
-    end = world.design(world.everything).plan.last_target(world.terms)
+    end = world.design(world.everything).keys.last_target
     whole = world.everything, {hour: close for hour, close in world.closes.items() if hour <= end}
     unaided = [from_baselines(world, *past) for past in seen[given.pilot_days[0]]]
     by_baselines = {cell: [each.odds(cell[0], 24 * cell[1]).findings for each in unaided] for cell in cells}

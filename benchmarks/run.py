@@ -18,7 +18,7 @@ from workloads import HORIZONS, Workload, timed
 
 from ledger.drafts.forecasts import draft_forecasts
 from ledger.kinds.forecasts import VALUED
-from ledger.kinds.studies import Design
+from ledger.kinds.studies import design_of
 from ledger.rows.columns import Rows
 from ledger.tlog.policy import Quorum
 from ledger.trust.receipts import make_receipt
@@ -86,7 +86,7 @@ def single(kept: Path, scratch: Path) -> None:
         ours = each(partial(commit, book, "model0"), count)
         report("A durable `Ledger.commit` of 4 dicts", ours, "pymerkle, unsigned", theirs, 2)
         with book.access.view() as view:
-            design = Design.of(view.state, "bench")
+            design = design_of(view.state, "bench")
 
         def write(origin: int) -> None:
             keys = np.arange(width * origin, width * (origin + 1))

@@ -12,18 +12,17 @@ from scipy.signal import lfilter
 from scipy.stats import binomtest, norm
 
 from ledger import times
+from ledger.kinds.design import Design
 from ledger.kinds.forecasts import VALUED
 from ledger.kinds.outcomes import Closes
 from ledger.kinds.plans import Plan
 from ledger.kinds.protocols import Protocol
-from ledger.kinds.studies import Design
+from ledger.kinds.studies import Study, describe
 from ledger.kinds.terms import Terms
-from ledger.progress import unwatched
 from ledger.reading.options import PriceOptions
 from ledger.reading.prices import read_prices
 from ledger.rows.columns import Floats, Rows, pack
-from ledger.scoring import unregistered
-from ledger.scoring.verdict.judging import Judging
+from ledger.scoring.core.judging import Judging
 from ledger.studies.history import Commit, History
 from ledger.studies.life import Event, Life, outline
 from ledger.studies.protocol_texts import starting_protocol
@@ -65,7 +64,7 @@ class World:
         hours = window.start - HISTORY, window.start, window.stop - 1
         history_from, first, last = (times.moment_at((self.start + hour) * times.HOUR) for hour in hours)
         plan = Plan("trial", self.terms.sha256, "backtest", "series", history_from, first, last, CHAMPION, candidates)
-        return unregistered(plan.completed(self.terms), self.terms)
+        return describe(plan.completed(self.terms), self.terms)
 
     def history(self, window: slice, returns: Mapping[str, Floats]) -> History:
         """Each model's quantiles are those of a normal outcome around its predicted return."""
@@ -74,17 +73,18 @@ class World:
 
         def commit(model: str) -> Commit:
             prices = self._prices[window, None, None] * np.exp(returns[model][..., None] + offsets)
-            keys = np.arange(design.key_count)
+            keys = np.arange(len(design.keys))
             rows = Rows(keys, np.full(len(keys), VALUED, np.uint8), prices.reshape(len(keys), -1), {})
             return Commit(pack(model, rows, design), witnessed_at=0)
 
         registration = Event(entry=1, time="", by="referee")
-        life = Life(**outline(design.plan), state="open", protocol_version="", registration=registration)
+        life = Life(**outline(design), state="open", protocol_version="", registration=registration)
         commits = {model: [commit(model)] for model in returns}
-        return History(_LOG, Checkpoint(1, bytes(32), b""), design, Vintages(self.closes, []), commits, life)
+        entry = Study(design.plan, design.method, "", (), design.plan.history_from, "")
+        return History(_LOG, Checkpoint(1, bytes(32), b""), design, entry, Vintages(self.closes, []), commits, life)
 
     def score(self, window: slice, returns: Mapping[str, Floats]) -> Judging:
-        return Judging(self.history(window, returns), "first", unwatched)
+        return Judging(self.history(window, returns))
 
 
 class Loop(World):

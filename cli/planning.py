@@ -14,8 +14,9 @@ from ledger.api.lookup import closes_for, find_plan, find_protocol, find_series
 from ledger.drafts.registrations import draft_protocol, draft_study, instrument_notes
 from ledger.errors import RefusedError, located
 from ledger.files import write_new
+from ledger.kinds.design import Phase
 from ledger.kinds.outcomes import Series
-from ledger.kinds.plans import Phase
+from ledger.kinds.studies import describe
 from ledger.reading.options import instant
 from ledger.studies.folds import folds
 from ledger.times import show_hour
@@ -136,7 +137,7 @@ def study_power(
     with ledger.view() as view:
         plan, found = find_plan(view.state, text, protocol, ledger.usual_witnesses)
         closes = Series(view.state, plan.series).everything()
-    design = scoring.unregistered(plan, found.terms)
+    design = describe(plan, found.terms)
     if pilot:
         with progress_line() as progress, ledger.checked(progress=progress) as checked:
             basis = scoring.Pilot.of_study(design, scoring.readable_history(checked, pilot), candidate)
@@ -160,5 +161,5 @@ def study_folds(text: str, inner: int, protocol: str | None, as_json: bool) -> N
     """
     with open_ledger().access.view() as view:
         plan, found = find_plan(view.state, text, protocol, ())
-    rows = map(msgspec.structs.asdict, folds(plan, found.terms, inner))
+    rows = map(msgspec.structs.asdict, folds(describe(plan, found.terms), inner))
     print_json(list(rows)) if as_json else print_csv(rows)

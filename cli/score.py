@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from ledger import scoring
 from ledger.kinds.reviews import Decision, to_review
-from ledger.kinds.studies import Design
+from ledger.kinds.studies import design_of
 from ledger.kinds.verdicts import Verdict
 from ledger.reading.trust import read_trust
 from ledger.studies.vintages import Vintage
@@ -101,7 +101,7 @@ def review(study: str, decision: Decision, candidate: str | None, reason: str, a
     """
     book = open_ledger()
     with book.access.view() as view:
-        to_review(view.state, Design.of(view.state, study))  # or the scorer would advise an interim look
+        to_review(view.state, design_of(view.state, study))  # or the scorer would advise an interim look
     with progress_line() as progress:
         verdict = scoring.score(book, study, progress=progress).verdict
     finish_write(book.review(verdict, decision, reason, candidate=candidate), as_json)

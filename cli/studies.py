@@ -7,7 +7,7 @@ import click
 from ledger import scoring
 from ledger.drafts.registrations import instrument_notes
 from ledger.kinds.protocols import PROTOCOLS
-from ledger.kinds.studies import Design, Study
+from ledger.kinds.studies import Study, design_of
 from ledger.times import show_instant
 from ledger.wording import listed
 
@@ -93,9 +93,9 @@ def list_studies(as_json: bool) -> None:
 def show_study(name: str, with_clauses: bool, as_json: bool) -> None:
     """Verify the ledger, and show a study's plan and all that has happened to it."""
     with progress_line() as progress, open_ledger().checked(progress=progress) as checked:
-        design, life = Design.of(checked.verified.state, name), checked.lives[name]
+        design, life = design_of(checked.verified.state, name), checked.lives[name]
         document = PROTOCOLS.require(checked.verified.state, design.terms.sha256).body.parsed
-    plan, clauses = design.plan, scoring.protocol_clauses(document, design.terms, design.plan)
+    plan, clauses = design.plan, scoring.protocol_clauses(document, design)
     if life.verdict:
         note(_AS_LOGGED)
     print_notes(instrument_notes(plan.series, design.terms.instrument))
@@ -108,7 +108,7 @@ def show_study(name: str, with_clauses: bool, as_json: bool) -> None:
     field("Origins", f"{len(plan.origins):,} on {plan.series}, from {life.first_origin} to {life.last_origin}")
     field("Models", f"{listed(plan.candidates)}, against the champion {plan.champion}")
     if plan.is_live:
-        field("Cutoff", f"{show_instant(plan.cutoff_instant)}, {'sealed' if plan.sealed else 'NOT sealed'} until then")
+        field("Cutoff", f"{show_instant(design.cutoff)}, {'sealed' if plan.sealed else 'NOT sealed'} until then")
         field("Witnesses", f"{plan.quorum} of {listed(witness.name for witness in plan.witness_keys)}")
     print_events(life)
     print_clauses(clauses, with_clauses)

@@ -12,8 +12,8 @@ from cryptography.hazmat.primitives.hashes import SHA256
 from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 from msgspec.structs import replace
 
+from ledger.kinds.design import Design
 from ledger.kinds.forecasts import SEAL_BYTES, Attempts
-from ledger.kinds.studies import Design
 from ledger.times import hour_of
 from ledger.tlog.note import VerifierKey
 
@@ -30,7 +30,7 @@ class Seal:
     """A model's place in a study in a ledger. Values sealed for one place open in no other."""
 
     def __init__(self, log: VerifierKey, design: Design, model: str) -> None:
-        self._place = f"prospective-ledger seal v1\n{log.text}\n{design.study_sha256}\n{model}\n"
+        self._place = f"prospective-ledger seal v1\n{log.text}\n{design.sha256}\n{model}\n"
         self._ciphers = cache(lambda key: {sha256(key).hexdigest(): ChaCha20Poly1305(key)})  # by the key's digest
 
     def key(self, secret: bytes) -> bytes:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, get_args
 from ledger import times
 from ledger.errors import RefusedError
 from ledger.kinds.outcomes import Series
-from ledger.kinds.studies import Design
+from ledger.kinds.studies import design_of
 from ledger.kinds.verdicts import Verdict
 from ledger.progress import Progress, unwatched
 from ledger.studies.history import read_history
@@ -16,13 +16,13 @@ from ledger.studies.vintages import Vintage
 from ledger.trust.beliefs import Identities, Trust
 from ledger.trust.reader import Checked
 
-from .replays import replay_verdicts, score_study
+from .core.replay import replay_verdicts
 
 if TYPE_CHECKING:
     from ledger.api.book import Ledger
     from ledger.reading.trust import File
 
-    from .reporting.scored import Scored
+    from .report.scored import Scored
     from .watching.health import Status
 
 
@@ -91,6 +91,8 @@ def score(
     progress: Progress = unwatched,
 ) -> "Scored":
     """Replay a study to its report and tables. A shadow study is refused before its cutoff."""
+    from .report.scored import score_study
+
     if vintage not in get_args(Vintage):
         raise RefusedError("the vintage is first or latest")
     with book.checked(trust, progress) as checked:
@@ -114,17 +116,17 @@ def cautions(book: "Ledger", study: str) -> list[str]:
     from .planning.outlook import design_cautions
 
     with book.access.view() as view:
-        design = Design.of(view.state, study)
-        return design_cautions(design, Series(view.state, design.plan.series).everything())
+        design = design_of(view.state, study)
+        return design_cautions(design, Series(view.state, design.series).everything())
 
 
 def check_verdict(book: "Ledger", verdict: Verdict) -> None:
     """Raise FalseVerdictError unless a verdict that is about to be logged is true."""
-    from .verdict.judging import Judging
+    from .core.judging import Judging
 
     with book.checked() as checked:
         history = read_history(checked, verdict.study, verdict.size)
-    Judging(history, "first", unwatched).check(verdict, "the verdict")
+    Judging(history).check(verdict, "the verdict")
 
 
 def _warned(book: "Ledger", checked: Checked) -> tuple[str, ...]:

@@ -37,8 +37,8 @@ def moved(closes, hours):
     return {hour + hours: close for hour, close in closes.items()}
 
 
-def audit(desk, closes, *options):
-    return "outcomes", "audit", desk.prices_file(closes), "--series", "btcusd", *options
+def audit(desk, closes, *options, series="btcusd"):
+    return "outcomes", "audit", desk.prices_file(closes), "--series", series, *options
 
 
 @pytest.fixture
@@ -135,7 +135,7 @@ def test_a_shift_is_named_with_its_direction(logged, hours, way):
 
 def test_an_audit_that_can_compare_nothing_is_refused(logged):
     assert "nothing overlaps" in logged.refused(*audit(logged, {START - 1: 1.0}))
-    assert "no series 'other'" in logged.refused(*audit(logged, CLOSES, "--series", "other"))
+    assert "no series 'other'" in logged.refused(*audit(logged, CLOSES, series="other"))
     assert "--tolerance" in logged.refused(*audit(logged, CLOSES, "--tolerance", "nan"))
 
 

@@ -15,9 +15,9 @@ IO_MODULES = ("sqlite3", "os", "pathlib", "time", "ledger.storage", "ledger.keys
 FORBIDDEN_IMPORTS = {
     "ledger": ("ledger.scoring", "ledger.cli", "scoring", "cli"),
     "scoring": ("ledger.cli", "cli", "click", "sqlite3", "ledger.storage", "ledger.access", "ledger.keys"),
-    "scoring/method": ("ledger.scoring.verdict", "ledger.scoring.planning", "ledger.scoring.pages", "ledger.api"),
+    "scoring/core": ("ledger.scoring.report", "ledger.scoring.planning", "ledger.scoring.pages", "ledger.api"),
     "ledger/tlog": (*IO_MODULES, "ledger.kinds", "ledger.rows"),
-    "ledger/kinds": (*IO_MODULES, "ledger.times.now", "numpy"),
+    "ledger/kinds": (*IO_MODULES, "ledger.times.now"),
 }
 
 

@@ -4,10 +4,11 @@ from collections.abc import Sized
 from dataclasses import dataclass
 
 from ledger.kinds.base import Body
+from ledger.kinds.design import Design
 from ledger.kinds.forecasts import Forecasts
 from ledger.kinds.state import State
-from ledger.kinds.studies import Design, Study
-from ledger.times import HOUR, hour_of, show_duration
+from ledger.kinds.studies import Study, design_of
+from ledger.times import hour_of, show_duration
 from ledger.tlog.policy import Cosigned, Quorum
 
 
@@ -39,17 +40,18 @@ class Need:
 def need_of_study(state: State, body: Body, logged_at: int) -> Need:
     """What a shadow study asks of its own registration, or of those forecasts in an entry that were on time."""
     if isinstance(body, Study) and body.plan.quorum:
-        return Need(body.plan.witness_quorum, by=body.plan.origins.start * HOUR - 1)
-    if isinstance(body, Forecasts) and (design := Design.of(state, body.study)).plan.quorum:
-        return Need(design.plan.witness_quorum, by=_next_deadline(body, design, logged_at))
+        design = body.design(state)  # a client's view of the state may be from before this entry
+        return Need(design.quorum, by=design.schedule.start - 1)
+    if isinstance(body, Forecasts) and (design := design_of(state, body.study)).quorum.threshold:
+        return Need(design.quorum, by=_next_deadline(body, design, logged_at))
     return Need(Quorum())
 
 
 def _next_deadline(forecasts: Forecasts, design: Design, logged_at: int) -> int | None:
-    width, grace = len(design.terms.horizons), design.plan.grace
-    first_on_time, origins = -((grace - logged_at) // HOUR), []
+    keys, schedule, on_time = design.keys, design.schedule, []
+    first_open = keys.first_of(schedule.origin(schedule.rounds_due(logged_at)))
     for attempts in forecasts.attempts:
-        first = hour_of(attempts.first_origin)
-        if (place := attempts.marks.find("v", max(first_on_time - first, 0) * width)) >= 0:
-            origins.append(first + place // width)
-    return min(origins) * HOUR + grace if origins else None
+        first = keys.first_of(hour_of(attempts.first_origin))
+        if (place := attempts.marks.find("v", max(first_open - first, 0))) >= 0:
+            on_time.append(first + place)
+    return keys.deadline_of(min(on_time)) if on_time else None

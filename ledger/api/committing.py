@@ -15,9 +15,10 @@ from ledger.drafts.outcomes import draft_outcomes
 from ledger.errors import VerificationError, located
 from ledger.files import check_replaceable, created
 from ledger.keys import Keyring
+from ledger.kinds.design import Design
 from ledger.kinds.forecasts import VALUED
 from ledger.kinds.outcomes import Outcomes, Series, close_records
-from ledger.kinds.studies import Design
+from ledger.kinds.studies import design_of
 from ledger.reading.forecasts.attempts import ForecastFile, read_forecasts
 from ledger.reading.forecasts.declarations import declare
 from ledger.reading.options import ForecastOptions, PriceOptions
@@ -82,7 +83,7 @@ class Commitment:
         return _with_saved_receipt(self.access.keyring, log, landed.adding(attention=read.attention), receipt_path)
 
     def _prepare(self, view: View) -> tuple[Design, ForecastFile, Drafter]:
-        design = Design.of(view.state, self.study)
+        design = design_of(view.state, self.study)
         if isinstance(self.forecasts, Declaration):
             read = declare(self.forecasts.reason, self.options, design, failed=self.forecasts.status == "failed")
         else:
@@ -92,18 +93,18 @@ class Commitment:
         if self.options.units == "log-return":
             for each in rows.values():
                 _check_origin_closes(view, design, each)
-        seals = design.plan.sealed and any(VALUED in each.marks for each in rows.values())
+        seals = design.sealed and any(VALUED in each.marks for each in rows.values())
         secret = self.access.keyring.sealing_secret() if seals else None
         return design, replace(read, rows=rows), partial(draft_forecasts, design, rows, secret)
 
 
 def _check_origin_closes(view: View, design: Design, rows: Rows) -> None:
     """Returns became prices by the index's closes. A false one would bend a forecast, so find each in an entry."""
-    origins, series = rows.origins(design), Series(view.state, design.plan.series)
+    origins, series = design.keys.origin_of(rows.keys), Series(view.state, design.series)
     first, last = int(origins[0]), int(origins[-1])
     unproven = set(series.standing(first, last).items())
     for _, body in view.entries(series.strip.writers(first, last - first + 1)[::-1] if unproven else ()):
-        if isinstance(body, Outcomes) and body.series == design.plan.series:
+        if isinstance(body, Outcomes) and body.series == design.series:
             unproven -= body.by_hour().items()
         if not unproven:
             return

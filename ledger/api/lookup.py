@@ -8,10 +8,9 @@ from ledger.kinds.outcomes import SERIES, Closes, Series, prices_digest
 from ledger.kinds.plans import Plan
 from ledger.kinds.protocols import PROTOCOLS, Protocol
 from ledger.kinds.state import State
-from ledger.kinds.studies import STUDIES, Design
+from ledger.kinds.studies import STUDIES, design_of
 from ledger.reading.documents import read_plan, read_protocol
 from ledger.studies.vintages import read_vintages
-from ledger.times import hour_of
 from ledger.wording import listed, quoted
 
 _LEAST_DIGITS = 8
@@ -64,12 +63,13 @@ def closes_for(access: Access, plan: Plan) -> Closes:
     """The series, without any close that came too late for the study, if that is registered."""
     with access.view() as view:
         closes, known = Series(view.state, plan.series).everything(), STUDIES.get(view.state, plan.name)
-    if not known or known.body.plan != plan:
-        return closes
-    hashed = range(plan.history_hour, hour_of(known.body.prices_through) + 1)
+        if not known or known.body.plan != plan:
+            return closes
+        design = design_of(view.state, plan.name)
+    hashed = range(design.history_start, design.hashed_through + 1)
     if prices_digest(each for each in closes.items() if each[0] in hashed) == known.body.prices_sha256:
         return closes
     with access.checked() as checked:
         verified = checked.verified
-        first = read_vintages(verified, Design.of(verified.state, plan.name), verified.checkpoint.size).first
+        first = read_vintages(verified, design, verified.checkpoint.size).first
     return {hour: close for hour, close in closes.items() if hour in first or hour not in hashed}

@@ -12,9 +12,10 @@ from ledger.api.keywords import Committing, options_and_provenance
 from ledger.drafts.forecasts import Provenance
 from ledger.errors import RefusedError, VerificationError
 from ledger.keys import Keyring
+from ledger.kinds.design import Design
 from ledger.kinds.forecasts import ABSTAINED, FAILED, VALUED, Attempts, Forecasts, commit_positions, sealed_under
 from ledger.kinds.reveals import revealed
-from ledger.kinds.studies import Design
+from ledger.kinds.studies import design_of
 from ledger.reading.forecasts.attempts import read_forecasts
 from ledger.reading.sources import Source, name_of
 from ledger.rows.columns import Flags, Ints, Rows, column_of, unpack
@@ -80,7 +81,7 @@ def proven_forecasts(access: Access, receipt: Receipt, table: Source | None, how
         verified = checked.verified
         [(leaf, body)] = verified.entries([receipt.leaf.index])
         assert isinstance(body, Forecasts)
-        design = Design.of(verified.state, body.study)
+        design = design_of(verified.state, body.study)
         keys = [each for attempts in body.attempts for each in _runs(attempts, verified, design, leaf.time)]
         found = replace(_described(body, keys), notes=checked.notes)
         if table is None:
@@ -106,7 +107,7 @@ def _runs(attempts: Attempts, verified: Verified, design: Design, logged_at: int
     late = (lateness(rows, design, logged_at) > 0) & (rows.marks == VALUED)
     horizons: defaultdict[tuple[str, int], list[int]] = defaultdict(list)
     for key, mark, is_late in zip(rows.keys.tolist(), rows.marks.tolist(), late.tolist(), strict=True):
-        origin, horizon = design.origin_and_horizon(key)
+        origin, horizon = design.keys.origin_and_horizon(key)
         horizons[_LATE if is_late else _STATUSES[mark], origin].append(horizon)
     for (status, first), shared in horizons.items():
         if horizons.get((status, first - 1)) != shared:
@@ -180,7 +181,7 @@ class _Comparison:
         unequal = {"status": given.marks != logged.marks}
         if model not in self._unopened:
             close = np.isclose(given.values, logged.values, rtol=tolerance, atol=0, equal_nan=True)
-            columns = ["predicted_price", *map(quantile_column, self._design.terms.quantiles)]
+            columns = ["predicted_price", *map(quantile_column, self._design.levels)]
             unequal |= dict(zip(columns, ~close.T, strict=True))
         for field in given.stated:
             unequal[field] = given.states(field) & (given.column(field) != logged.column(field))
@@ -210,7 +211,7 @@ class _Comparison:
     def _report(self, model: str, keys: Ints, problem: str) -> None:
         self._differences += len(keys)
         for key in keys[: _MOST_DIFFERENCES - len(self._first_differences)].tolist():
-            self._first_differences.append(f"{model} at {self._design.show_key(key)} {problem}")
+            self._first_differences.append(f"{model} at {self._design.keys.show(key)} {problem}")
 
 
 def _stating(rows: Rows, provenance: Provenance) -> Rows:

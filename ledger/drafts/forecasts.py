@@ -9,15 +9,15 @@ import numpy as np
 from ledger.drafts.draft import Draft, Signing, View
 from ledger.errors import RefusedError
 from ledger.kinds.base import ANYONE
+from ledger.kinds.design import Design
 from ledger.kinds.forecasts import FAILED, ROW_FIELDS, VALUED, Forecasts, attempts_strip, check_entrant, check_seal
 from ledger.kinds.models import MODELS
 from ledger.kinds.rulings import WITHDRAWALS, is_published
 from ledger.kinds.state import State
-from ledger.kinds.studies import Design
 from ledger.rows.columns import Ints, Rows, column_of, pack, unpack
 from ledger.rows.faults import LATE, first_faults, lateness
 from ledger.sealing import Seal
-from ledger.times import show_duration, show_hour
+from ledger.times import show_duration
 from ledger.wording import counted
 
 Provenance = Mapping[str, int | str | None]
@@ -42,7 +42,7 @@ def draft_forecasts(
     attempts, notes, attention, newest_holder = [], [], [], 0
     for model, rows in sorted(by_model.items()):
         check_entrant(view.state, design, model, signing.member)
-        seal = Seal(view.log, design, model) if design.plan.sealed else None
+        seal = Seal(view.log, design, model) if design.sealed else None
         key = seal.key(secret) if seal and secret else None
         if key:
             # Before any comparison, so that a guess at a sealed value is never confirmed.
@@ -60,12 +60,12 @@ def draft_forecasts(
             attention += _late_notes(model, new, design, signing.time)
     if not attempts:
         return Draft(newest_holder)
-    return Draft(Forecasts(design.plan.name, design.study_sha256, tuple(attempts)), tuple(notes), tuple(attention))
+    return Draft(Forecasts(design.name, design.sha256, tuple(attempts)), tuple(notes), tuple(attention))
 
 
 def _check_can_count(state: State, design: Design, rows: Rows) -> None:
     """The rule admits these rows, but no team can mean them."""
-    name, limit = design.plan.name, design.plan.selection_limit
+    name, limit = design.name, design.selection_limit
     if is_published(state, name):
         raise RefusedError(f"{name} has its verdict, and nothing logged after that counts")
     if withdrawal := WITHDRAWALS.get(state, name):
@@ -73,7 +73,7 @@ def _check_can_count(state: State, design: Design, rows: Rows) -> None:
     if limit is not None and (~rows.states("selection_data_through") & (rows.marks == VALUED)).any():
         raise RefusedError(
             "in a holdout, each forecast must state the end of the data on which its model was chosen. Pass "
-            f"--selection-data-through; a time after {show_hour(limit)} makes the forecast ineligible"
+            f"--selection-data-through; a time after {design.calendar.show(limit)} makes the forecast ineligible"
         )
 
 
@@ -89,7 +89,7 @@ def _holders(view: View, design: Design, model: str, rows: Rows, key: bytes | No
     packed = {
         position: seal.open(attempts, key)[0]
         for position, body in bodies.items()
-        if isinstance(body, Forecasts) and body.study_sha256 == design.study_sha256
+        if isinstance(body, Forecasts) and body.study_sha256 == design.sha256
         for attempts in body.attempts
         if attempts.model == model
     }

@@ -6,16 +6,17 @@ from collections.abc import Iterable, Iterator
 from ledger.drafts.draft import Draft, Signing, View
 from ledger.errors import RefusedError
 from ledger.kinds.base import ANYONE, Role
+from ledger.kinds.design import Design
 from ledger.kinds.members import MEMBERS, Member
 from ledger.kinds.models import MODELS, Model
 from ledger.kinds.outcomes import Series
 from ledger.kinds.plans import Plan
 from ledger.kinds.protocols import PROTOCOLS, Protocol
 from ledger.kinds.state import State
-from ledger.kinds.studies import STUDIES, Design, Study
+from ledger.kinds.studies import STUDIES, Study, all_designs
 from ledger.studies.confirmation import hopeless_for
 from ledger.studies.protocol_texts import changes
-from ledger.times import HOUR, hour_of, show_hour
+from ledger.times import show_hour
 from ledger.wording import counted, listed, quoted
 
 # Enough symbols to tell when a series' name plainly means a market. A name without any, such as `binance`, means none.
@@ -69,9 +70,10 @@ def draft_study(plan: Plan, usual_witnesses: tuple[str, ...], view: View, signin
             'list them in the study; "witnesses": [] means none'
         )
     study = Study.of(plan.completed(terms, usual_witnesses), state)
-    reasons = hopeless_for(study.plan, terms)
+    design = study.design(state)
+    reasons = hopeless_for(design)
     # A taken name or a start in the past is the rule's to refuse, and matters more.
-    if reasons and not plan.exploratory and not known and signing.time < plan.origins.start * HOUR:
+    if reasons and not plan.exploratory and not known and signing.time < design.schedule.start:
         raise RefusedError(
             f"no candidate could ever be eligible in this study. {' '.join(reasons)} Change that, or add "
             '"exploratory": true to run it anyway'
@@ -79,7 +81,7 @@ def draft_study(plan: Plan, usual_witnesses: tuple[str, ...], view: View, signin
     notes = instrument_notes(plan.series, terms.instrument)
     if reasons:
         notes.append("Its evidence can only be exploratory.")
-    return Draft(study, (*notes, *_gap_notes(study, state), *_overlap_notes(study.plan, state)))
+    return Draft(study, (*notes, *_gap_notes(design, state), *_overlap_notes(design, state)))
 
 
 def instrument_notes(series: str, instrument: str) -> list[str]:
@@ -111,25 +113,24 @@ def _symbols_in(series: str) -> list[str]:
     return symbols
 
 
-def _overlap_notes(plan: Plan, state: State) -> Iterator[str]:
-    if plan.selection_limit is None:
+def _overlap_notes(holdout: Design, state: State) -> Iterator[str]:
+    if (limit := holdout.selection_limit) is None:
         return
-    for earlier in (Design.of(state, name) for name in state.names("study/")):
-        shares_models = not set(plan.candidates).isdisjoint(earlier.plan.models)
-        last_target = earlier.plan.last_target(earlier.terms)
-        if shares_models and earlier.plan.origins.start < plan.origins.start and last_target > plan.selection_limit:
+    for earlier in sorted(all_designs(state), key=lambda each: each.name):
+        shares_models, last_target = not set(holdout.candidates).isdisjoint(earlier.models), earlier.keys.last_target
+        if shares_models and earlier.schedule.start < holdout.schedule.start and last_target > limit:
             yield (
-                f"The study {earlier.plan.name} reads closes up to {show_hour(last_target)}. A model that was chosen "
-                f"on its scores is ineligible here, where selection must end by {show_hour(plan.selection_limit)}."
+                f"The study {earlier.name} reads closes up to {show_hour(last_target)}. A model that was chosen "
+                f"on its scores is ineligible here, where selection must end by {show_hour(limit)}."
             )
 
 
-def _gap_notes(study: Study, state: State) -> Iterator[str]:
-    hours = range(study.plan.origins.start, hour_of(study.prices_through) + 1)
-    closes = Series(state, study.plan.series).standing(hours.start, hours.stop - 1)
+def _gap_notes(design: Design, state: State) -> Iterator[str]:
+    hours = range(design.schedule.origins.start, design.hashed_through + 1)
+    closes = Series(state, design.series).standing(hours.start, hours.stop - 1)
     if gaps := [hour for hour in hours if hour not in closes]:
         yield (
             f"The series lacks {counted(len(gaps), 'close')} inside this study, first at {show_hour(gaps[0])}. The "
-            f"study will never read them, and is blocked if over {study.plan.rules.max_missing_outcomes:.0%} of its "
+            f"study will never read them, and is blocked if over {design.rules.max_missing_outcomes:.0%} of its "
             "keys have no outcome. To use them, log them and register a study under another name."
         )

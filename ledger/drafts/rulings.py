@@ -3,12 +3,13 @@
 from ledger import times
 from ledger.drafts.draft import Draft, Signing, View
 from ledger.errors import RefusedError, UnavailableError
+from ledger.kinds.design import Design
 from ledger.kinds.forecasts import commit_positions
 from ledger.kinds.outcomes import SERIES
 from ledger.kinds.reviews import REVIEWS, Decision, Review, to_review
 from ledger.kinds.rulings import LOOKS, WITHDRAWALS, Look, Withdrawal
 from ledger.kinds.state import State
-from ledger.kinds.studies import STUDIES, Design
+from ledger.kinds.studies import STUDIES, design_of
 from ledger.kinds.verdicts import VERDICTS, Verdict, check_ripe, last_change
 from ledger.wording import listed
 
@@ -18,13 +19,13 @@ def draft_look(study: str, reason: str, view: View, signing: Signing) -> Draft:
     if looks and looks[-1].body.reason == reason:
         return Draft(looks[-1].entry)
     notes = ["The study can now be scored early, and its evidence is exploratory for good."]
-    notes += ["Its forecasts stay sealed until each team runs `ledger reveal --study`."] * bool(design.plan.sealed)
-    return Draft(Look(study, design.study_sha256, len(looks), reason), tuple(notes))
+    notes += ["Its forecasts stay sealed until each team runs `ledger reveal --study`."] * bool(design.sealed)
+    return Draft(Look(study, design.sha256, len(looks), reason), tuple(notes))
 
 
 def draft_withdrawal(study: str, reason: str, view: View, signing: Signing) -> Draft:
     design, known = _own_design(view, study, signing), WITHDRAWALS.get(view.state, study)
-    withdrawal = Withdrawal(study, design.study_sha256, reason)
+    withdrawal = Withdrawal(study, design.sha256, reason)
     return Draft(known.entry if known and known.body == withdrawal else withdrawal)
 
 
@@ -33,7 +34,7 @@ def draft_verdict(verdict: Verdict, view: View, signing: Signing) -> Draft:
     if known := VERDICTS.get(state, verdict.study):
         return Draft(known.entry)
     check_ripe(state, design, times.now())  # the rule reads the log's clock, which is the operator's to set
-    if not design.plan.is_live and not WITHDRAWALS.get(state, verdict.study):
+    if not design.is_live and not WITHDRAWALS.get(state, verdict.study):
         _check_under_way(state, design)
     if (last := last_change(state, design)) >= verdict.size:
         raise UnavailableError(f"entry {last} landed while {verdict.study} was being scored; publish it again")
@@ -43,37 +44,36 @@ def draft_verdict(verdict: Verdict, view: View, signing: Signing) -> Draft:
 def draft_review(
     replayed: Verdict, candidate: str | None, decision: Decision, reason: str, view: View, signing: Signing
 ) -> Draft:
-    study, design = replayed.study, Design.of(view.state, replayed.study)
+    study, design = replayed.study, design_of(view.state, replayed.study)
     published = to_review(view.state, design)
     if (published.evidence, published.results) != (replayed.evidence, replayed.results):
         raise RefusedError(f"that is not the published verdict; score {study} again")
     reviews = REVIEWS.run(view.state, study)
     if candidate is None:
-        candidate, *others = design.plan.candidates
+        candidate, *others = design.candidates
         if others:
-            raise RefusedError(f"pass --candidate with one of {listed(design.plan.candidates)}")
+            raise RefusedError(f"pass --candidate with one of {listed(design.candidates)}")
     mine = [each for each in reviews if (each.owner, each.body.candidate) == (signing.member, candidate)]
     if mine and (mine[-1].body.decision, mine[-1].body.reason) == (decision, reason):
         return Draft(mine[-1].entry)
-    return Draft(Review(study, design.study_sha256, len(reviews), candidate, decision, reason))
+    return Draft(Review(study, design.sha256, len(reviews), candidate, decision, reason))
 
 
 def _check_under_way(state: State, design: Design) -> None:
     """The rule admits this verdict, but it could only be `blocked`, and it would end the study for good."""
-    plan = design.plan
-    absent = [model for model in plan.models if not commit_positions(state, design, model)]
-    newest = SERIES.require(state, plan.series).body.last_hour
-    if plan.champion in absent or {*plan.candidates} <= {*absent}:
+    absent = [model for model in design.models if not commit_positions(state, design, model)]
+    newest = SERIES.require(state, design.series).body.last_hour
+    if design.champion in absent or {*design.candidates} <= {*absent}:
         lack = f"nothing is committed for {listed(absent)}"
-    elif (plan.origins[-1] - newest) / len(plan.origins) > plan.rules.max_missing_outcomes:
+    elif (design.schedule.origins[-1] - newest) / len(design.schedule.origins) > design.rules.max_missing_outcomes:
         lack = f"its prices end at {times.show_hour(newest)}"
     else:
         return
     raise RefusedError(
-        f"{plan.name} is unfinished: {lack}, and a verdict is permanent. To end it anyway, `ledger study withdraw` it"
+        f"{design.name} is unfinished: {lack}, and a verdict is permanent. To end it anyway, `ledger study withdraw` it"
     )
 
 
 def _own_design(view: View, study: str, signing: Signing) -> Design:
     STUDIES.check_owner(view.state, study, signing.member)
-    return Design.of(view.state, study)
+    return design_of(view.state, study)

@@ -1,12 +1,15 @@
 """The family: every test that a study will run, fixed before any score is seen."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from hashlib import sha256
+from itertools import product
 from typing import NamedTuple
 
 import msgspec
 
-from ledger.kinds.terms import PERSISTENCE, SEASONAL_NAIVE, Terms
+from ledger.kinds.design import Design
+from ledger.kinds.terms import PERSISTENCE, SEASONAL_NAIVE
 
 STRATA = (
     "all",
@@ -31,8 +34,9 @@ def pinball_endpoint(level: float) -> str:
     return f"pinball_{level}"
 
 
-def endpoints(terms: Terms) -> tuple[str, ...]:
-    intervals = ("winkler", *map(pinball_endpoint, terms.quantiles), "coverage") if terms.quantiles else ()
+def endpoints(levels: Sequence[float]) -> tuple[str, ...]:
+    """Return the names of the losses that are tested at each horizon."""
+    intervals = ("winkler", *map(pinball_endpoint, levels), "coverage") if levels else ()
     return ("point", "direction", *intervals)
 
 
@@ -42,20 +46,19 @@ def can_run(endpoint: str, rival: str, horizon: int | None) -> bool:
     return not (endpoint == "direction" and is_flat)
 
 
-def family(candidates: Sequence[str], terms: Terms) -> list[Hypothesis]:
+def family(design: Design, strata: Iterable[str] = STRATA) -> list[Hypothesis]:
+    """Return a study's tests in their registered order. The primary test pools the horizons' point tests."""
     cells: list[tuple[str, int | None]] = [("primary", None)]
-    cells += [(endpoint, horizon) for endpoint in endpoints(terms) for horizon in terms.horizons]
+    cells += [(endpoint, horizon) for endpoint in endpoints(design.levels) for horizon in design.horizons]
     return [
         Hypothesis(candidate, comparator, stratum, endpoint, horizon)
-        for candidate in candidates
-        for comparator in terms.comparators
-        for stratum in STRATA
+        for candidate, comparator, stratum in product(design.candidates, design.comparators, strata)
         for endpoint, horizon in cells
     ]
 
 
-def family_size(candidates: int, terms: Terms) -> int:
-    return candidates * len(family([""], terms))
+def family_size(design: Design, strata: Iterable[str] = STRATA) -> int:
+    return len(design.candidates) * len(family(replace(design, candidates=("",)), strata))
 
 
 def family_digest(hypotheses: Sequence[Hypothesis]) -> str:

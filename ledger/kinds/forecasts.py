@@ -6,10 +6,11 @@ from msgspec import Meta
 
 from ledger.errors import ConflictError, RefusedError
 from ledger.kinds.base import Body, Filing, Name, Text
+from ledger.kinds.design import Design
 from ledger.kinds.models import MODELS
 from ledger.kinds.plans import Moment
 from ledger.kinds.state import State, Strip
-from ledger.kinds.studies import Design
+from ledger.kinds.studies import design_of
 from ledger.times import hour_of
 from ledger.tlog.canonical import Canonical, Sha256
 from ledger.tlog.leaf import Instant
@@ -56,7 +57,7 @@ class Attempts(Canonical, frozen=True, omit_defaults=True):
         if clashes := held & int.from_bytes(marks.translate(_NEEDS_CLEAR)):
             key = start + len(marks) - (clashes.bit_length() + 7) // 8
             raise ConflictError(
-                f"{self.model} already has a different attempt for {design.show_key(key)}. The first "
+                f"{self.model} already has a different attempt for {design.keys.show(key)}. The first "
                 "stands, and only a declared failure may be retried; leave that row out"
             )
         held |= int.from_bytes(marks.translate(_SETS))
@@ -65,15 +66,15 @@ class Attempts(Canonical, frozen=True, omit_defaults=True):
     def check_shape(self, design: Design) -> int:
         """Refuse rows that do not fit the study. Returns the key of the first mark."""
         marks, rows = self.marks.encode(), self.row_count
-        start = design.first_key(hour_of(self.first_origin))
-        if start < 0 or start + len(marks) > design.key_count:
+        start = design.keys.first_of(hour_of(self.first_origin))
+        if start < 0 or start + len(marks) > len(design.keys):
             raise RefusedError(f"{self.model} has rows outside the study's origins")
         if not rows or marks.translate(None, b".vfa"):
             raise RefusedError("marks must be made of . v f and a, and hold at least one row")
-        sealed = bool(design.plan.sealed) and VALUED in marks
+        sealed = bool(design.sealed) and VALUED in marks
         if sealed != bool(self.key_sha256):
             raise RefusedError("values must be sealed if the study is sealed, and otherwise plain")
-        if len(self.values) != marks.count(VALUED) * 8 * (1 + len(design.terms.quantiles)) + sealed * SEAL_BYTES:
+        if len(self.values) != marks.count(VALUED) * 8 * design.values_per_key + sealed * SEAL_BYTES:
             raise RefusedError("values must hold a price and each quantile for every v in marks")
         for field in ROW_FIELDS:
             if len(getattr(self, field)) not in (0, 1, rows):
@@ -92,7 +93,7 @@ class Forecasts(Body, frozen=True):
     attempts: Annotated[tuple[Attempts, ...], Meta(min_length=1)]
 
     def admit(self, state: State, filing: Filing) -> None:
-        design = Design.of(state, self.study)
+        design = design_of(state, self.study)
         design.check_digest(self.study_sha256)
         if len({attempts.model for attempts in self.attempts}) < len(self.attempts):
             raise RefusedError("it names a model twice")
@@ -106,20 +107,18 @@ class Forecasts(Body, frozen=True):
 
 def check_entrant(state: State, design: Design, model: str, member: str) -> None:
     """Refuse a model that is not in the study, or that belongs to someone other than `member`."""
-    if model not in design.plan.models:
-        raise RefusedError(
-            f"the study {design.plan.name} has no model {quoted(model)}; it has {listed(design.plan.models)}"
-        )
+    if model not in design.models:
+        raise RefusedError(f"the study {design.name} has no model {quoted(model)}; it has {listed(design.models)}")
     MODELS.check_owner(state, model, member)
 
 
 def attempts_strip(state: State, design: Design, model: str) -> Strip:
-    return Strip(state, f"attempts/{design.plan.name}/{model}", b"\x00")
+    return Strip(state, f"attempts/{design.name}/{model}", b"\x00")
 
 
 def commit_positions(state: State, design: Design, model: str) -> list[int]:
     """The entries that hold a model's attempts in a study, oldest first."""
-    return attempts_strip(state, design, model).writers(0, design.key_count)
+    return attempts_strip(state, design, model).writers(0, len(design.keys))
 
 
 def sealed_under(state: State, design: Design, model: str) -> str | None:
@@ -137,4 +136,4 @@ def check_seal(state: State, design: Design, model: str, key_sha256: str) -> Non
 
 
 def _seal(design: Design, model: str) -> str:
-    return f"seal/{design.plan.name}/{model}"
+    return f"seal/{design.name}/{model}"

@@ -1,19 +1,20 @@
-"""A study's plan: what its file says, and whether that makes sense under a protocol."""
+"""A study's plan in formats 1 and 2: what its file says, and whether that makes sense under a protocol."""
 
 from datetime import datetime
 from functools import cached_property
-from typing import Annotated, Literal
+from typing import Annotated
 
 from msgspec import Meta
 from msgspec.structs import replace
 
 from ledger.errors import RefusedError, located
 from ledger.kinds.base import Name, Text, check_name
-from ledger.kinds.terms import BASELINES, CHAMPION, QUANTILE_WINDOW, STRONGEST_SIMPLE, WARM_UP_HOURS, Terms
+from ledger.kinds.design import HOURS, Keys, Phase, Schedule
+from ledger.kinds.terms import BASELINES, QUANTILE_WINDOW, STRONGEST_SIMPLE, WARM_UP_HOURS, Terms
 from ledger.times import HOUR, MINUTE, hour_of, instant_of, moment_at, show_hour
 from ledger.tlog.canonical import Canonical, Sha256
 from ledger.tlog.note import COSIGNER, VerifierKey
-from ledger.tlog.policy import Quorum, majority_of
+from ledger.tlog.policy import majority_of
 from ledger.wording import counted
 
 MAX_HOURS = 500_000
@@ -23,7 +24,6 @@ MAX_WITNESSES = 32
 MAX_REPLICATES = 1_000_000
 MAX_BLOCK_DRAWS = 250_000_000
 
-Phase = Literal["backtest", "holdout", "shadow"]
 Moment = Annotated[datetime, Meta(tz=True)]
 Witnesses = Annotated[tuple[Text, ...], Meta(max_length=MAX_WITNESSES)]
 Share = Annotated[float, Meta(ge=0, le=1)]
@@ -31,7 +31,7 @@ Whole = Annotated[int, Meta(ge=0, le=1_000_000)]
 
 
 class Rules(Canonical, frozen=True):
-    """The thresholds that a protocol gives only in prose."""
+    """The thresholds that a protocol gives only in prose. An entry stores each, so a default serves only new files."""
 
     horizon_regression_limit: Annotated[float, Meta(ge=0, le=1_000_000)] = 0.05
     direction_limit: Share = 0.02
@@ -73,51 +73,24 @@ class Plan(Canonical, frozen=True, dict=True):
         return range(self._hour("first_origin"), self._hour("last_origin") + 1)
 
     @cached_property
-    def models(self) -> tuple[str, ...]:
-        """Those whose forecasts are committed. A baseline's are derived, even as champion."""
-        return self.candidates if self.champion in BASELINES else (self.champion, *self.candidates)
-
-    @cached_property
     def witness_keys(self) -> tuple[VerifierKey, ...]:
         with located("witnesses"):
             return tuple(VerifierKey.parse(key, COSIGNER) for key in self.witnesses or ())
-
-    @property
-    def witness_quorum(self) -> Quorum:
-        return Quorum(self.quorum or 0, self.witness_keys)
 
     @property
     def is_live(self) -> bool:
         return self.phase == "shadow"
 
     @property
-    def cutoff_instant(self) -> int:
-        assert self.cutoff, "a registered plan has its cutoff"
-        return instant_of(self.cutoff)
-
-    @property
-    def grace(self) -> int:
-        """A forecast's deadline is this many microseconds after its origin."""
-        return self.grace_minutes * MINUTE
-
-    @property
     def training_gap(self) -> int:
         return self.rules.purge_hours + self.rules.embargo_hours
-
-    @property
-    def selection_limit(self) -> int | None:
-        """The last hour of data on which a holdout's models may be chosen. Otherwise it is each origin."""
-        return self.origins.start - self.training_gap if self.phase == "holdout" else None
 
     def history_needed(self, terms: Terms) -> int:
         """The hours that the baselines read before the first origin."""
         return max(QUANTILE_WINDOW + max(terms.horizons), WARM_UP_HOURS + self.training_gap)
 
-    def model_behind(self, comparator: str) -> str:
-        return self.champion if comparator == CHAMPION else comparator
-
-    def last_target(self, terms: Terms) -> int:
-        return self.origins.stop - 1 + max(terms.horizons)
+    def keys(self, terms: Terms) -> Keys:
+        return Keys(self.series, Schedule(HOURS, self.origins, self.grace_minutes * MINUTE), terms.horizons)
 
     def completed(self, terms: Terms, usual_witnesses: tuple[str, ...] = ()) -> "Plan":
         """The plan as it is stored: in UTC, and with every default."""
@@ -126,7 +99,7 @@ class Plan(Canonical, frozen=True, dict=True):
         witnesses = usual_witnesses * self.is_live if self.witnesses is None else self.witnesses
         return replace(
             plan,
-            cutoff=plan.cutoff or moment_at(plan.last_target(terms) * HOUR),
+            cutoff=plan.cutoff or moment_at(plan.keys(terms).last_target * HOUR),
             sealed=self.is_live if self.sealed is None else self.sealed,
             witnesses=witnesses,
             quorum=majority_of(len(witnesses)) if self.quorum is None else self.quorum,
@@ -172,14 +145,14 @@ class Plan(Canonical, frozen=True, dict=True):
                 f"the baselines need {needed} hours of history, so with this history_from the "
                 f"first_origin cannot be before {show_hour(self.history_hour + needed)}"
             )
-        last_target = self.last_target(terms)
+        last_target = self.keys(terms).last_target
         if not self.cutoff or self.cutoff.utcoffset() or instant_of(self.cutoff) < last_target * HOUR:
             raise RefusedError(f"cutoff must be in UTC, and no earlier than {show_hour(last_target)}")
 
     def _check_size(self, terms: Terms) -> None:
         if self.origins.stop - self.history_hour > MAX_HOURS:
             raise RefusedError(f"from history_from to last_origin is over the limit of {MAX_HOURS:,} hours")
-        if len(self.origins) * len(terms.horizons) > MAX_KEYS:
+        if len(self.keys(terms)) > MAX_KEYS:
             raise RefusedError(f"its origins times its horizons are over the limit of {MAX_KEYS:,} keys")
         draws = terms.replicates * (len(self.origins) // terms.block_length)
         if terms.replicates > MAX_REPLICATES or draws > MAX_BLOCK_DRAWS:

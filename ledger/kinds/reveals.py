@@ -7,10 +7,11 @@ from msgspec import Meta
 
 from ledger.errors import RefusedError
 from ledger.kinds.base import Body, Filing, Name
+from ledger.kinds.design import Design
 from ledger.kinds.forecasts import check_entrant, check_seal, sealed_under
 from ledger.kinds.rulings import check_readable
 from ledger.kinds.state import State
-from ledger.kinds.studies import Design
+from ledger.kinds.studies import design_of
 from ledger.tlog.canonical import Canonical, Sha256
 from ledger.wording import listed
 
@@ -31,7 +32,7 @@ class Reveal(Body, frozen=True):
     openings: Annotated[tuple[Opening, ...], Meta(min_length=1)]
 
     def admit(self, state: State, filing: Filing) -> None:
-        design = Design.of(state, self.study)
+        design = design_of(state, self.study)
         design.check_digest(self.study_sha256)
         check_readable(state, design, filing.time)
         for opening in self.openings:
@@ -53,8 +54,8 @@ def revealed(state: State, design: Design, model: str) -> tuple[int, bytes] | No
 
 
 def still_sealed(state: State, design: Design) -> list[str]:
-    return [m for m in design.plan.models if sealed_under(state, design, m) and not revealed(state, design, m)]
+    return [m for m in design.models if sealed_under(state, design, m) and not revealed(state, design, m)]
 
 
 def _key(design: Design, model: str) -> str:
-    return f"reveal/{design.plan.name}/{model}"
+    return f"reveal/{design.name}/{model}"

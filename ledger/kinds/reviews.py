@@ -4,8 +4,9 @@ from typing import ClassVar, Literal
 
 from ledger.errors import RefusedError
 from ledger.kinds.base import Body, Filing, Name, Text
+from ledger.kinds.design import Design
 from ledger.kinds.state import Register, State
-from ledger.kinds.studies import Design
+from ledger.kinds.studies import design_of
 from ledger.kinds.verdicts import ELIGIBLE, VERDICTS, Verdict
 from ledger.tlog.canonical import Count, Sha256
 from ledger.wording import listed, quoted
@@ -28,7 +29,7 @@ class Review(Body, frozen=True):
     reason: Text
 
     def admit(self, state: State, filing: Filing) -> None:
-        design = Design.of(state, self.study)
+        design = design_of(state, self.study)
         design.check_digest(self.study_sha256)
         dispositions = {result.candidate: result.disposition for result in to_review(state, design).results}
         if self.candidate not in dispositions:
@@ -45,7 +46,7 @@ REVIEWS = Register("review", Review)
 
 
 def to_review(state: State, design: Design) -> Verdict:
-    study = design.plan.name
+    study = design.name
     if not (verdict := VERDICTS.get(state, study)):
         raise RefusedError(f"{study} has no verdict to review; its referee logs it with `score --publish`")
     return verdict.body

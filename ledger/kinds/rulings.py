@@ -4,8 +4,9 @@ from typing import ClassVar
 
 from ledger.errors import RefusedError
 from ledger.kinds.base import Body, Filing, Name, Text
+from ledger.kinds.design import Design
 from ledger.kinds.state import Register, State
-from ledger.kinds.studies import STUDIES, Design
+from ledger.kinds.studies import STUDIES, design_of
 from ledger.times import show_instant
 from ledger.tlog.canonical import Count, Sha256
 
@@ -20,7 +21,7 @@ class Ruling(Body, frozen=True):
     study_sha256: Sha256
 
     def open_design(self, state: State, filing: Filing) -> Design:
-        design = Design.of(state, self.study)
+        design = design_of(state, self.study)
         design.check_digest(self.study_sha256)
         STUDIES.check_owner(state, self.study, filing.member)
         if is_published(state, self.study):
@@ -37,11 +38,11 @@ class Look(Ruling, frozen=True):
     reason: Text
 
     def admit(self, state: State, filing: Filing) -> None:
-        plan = self.open_design(state, filing).plan
-        if not plan.is_live:
-            raise RefusedError(f"a {plan.phase} can be scored at any time, so it needs no interim look")
-        if filing.time >= plan.cutoff_instant:
-            raise RefusedError(f"the cutoff, {show_instant(plan.cutoff_instant)}, has passed, so no look is needed")
+        design = self.open_design(state, filing)
+        if not design.is_live:
+            raise RefusedError(f"a {design.phase} can be scored at any time, so it needs no interim look")
+        if filing.time >= design.cutoff:
+            raise RefusedError(f"the cutoff, {show_instant(design.cutoff)}, has passed, so no look is needed")
         LOOKS.append(state, self.study, self.number, filing)
 
     def describe(self) -> str:
@@ -75,9 +76,8 @@ def is_published(state: State, study: str) -> bool:
 
 def check_readable(state: State, design: Design, instant: int) -> None:
     """A shadow study is neither revealed nor scored before its cutoff, unless a look is on record."""
-    plan = design.plan
-    if plan.is_live and instant < plan.cutoff_instant and not LOOKS.get(state, f"{plan.name}/0"):
+    if design.is_live and instant < design.cutoff and not LOOKS.get(state, f"{design.name}/0"):
         raise RefusedError(
-            f"{plan.name} is revealed and scored only after its cutoff, {show_instant(plan.cutoff_instant)}. Its "
+            f"{design.name} is revealed and scored only after its cutoff, {show_instant(design.cutoff)}. Its "
             "referee can allow it sooner with `ledger study look`, which makes the evidence exploratory for good"
         )

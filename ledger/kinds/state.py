@@ -68,6 +68,9 @@ class Record(NamedTuple, Generic[C]):
     body: C
     body_sha256: str
 
+    def __hash__(self) -> int:
+        return hash(self.body_sha256)  # far quicker than hashing each field of the body
+
 
 class Register(Generic[C]):
     """Named things of one sort, each with the entry and the member that put it there."""

@@ -5,13 +5,14 @@ from typing import Literal
 
 from ledger.errors import RefusedError
 from ledger.kinds.base import Filing, Name
+from ledger.kinds.design import Design
 from ledger.kinds.forecasts import commit_positions
 from ledger.kinds.outcomes import SERIES, Series
 from ledger.kinds.reveals import revealed, still_sealed
 from ledger.kinds.rulings import LOOKS, WITHDRAWALS, Ruling
 from ledger.kinds.state import Register, State
-from ledger.kinds.studies import STUDIES, Design
-from ledger.times import HOUR, show_hour, show_instant
+from ledger.kinds.studies import STUDIES
+from ledger.times import HOUR, show_instant
 from ledger.tlog.canonical import Canonical, Count
 from ledger.wording import counted, listed
 
@@ -39,17 +40,17 @@ class Verdict(Ruling, frozen=True):
 
     def admit(self, state: State, filing: Filing) -> None:
         design = self.open_design(state, filing)
-        if self.method != design.study.method:
-            raise RefusedError(f"the study's method is {design.study.method}")
-        if tuple(result.candidate for result in self.results) != design.plan.candidates:
+        if self.method != design.method:
+            raise RefusedError(f"the study's method is {design.method}")
+        if tuple(result.candidate for result in self.results) != design.candidates:
             raise RefusedError("it must have one result for each candidate, in the study's order")
         # Or a referee could choose the prefix that suits, such as the one before a rival's reveal.
         if not (last := last_change(state, design)) < self.size <= filing.position:
             raise RefusedError(f"it must read entry {last}, which bears on the study, and no entry after its own")
         check_ripe(state, design, filing.time)
         # Any anchor from before the cutoff may hold a cosignature that was made in time.
-        is_short = design.plan.is_live and self.size < filing.position
-        if is_short and filing.tree.time_at(self.size) < design.plan.cutoff_instant:
+        is_short = design.is_live and self.size < filing.position
+        if is_short and filing.tree.time_at(self.size) < design.cutoff:
             raise RefusedError("it must read every entry that was logged before the cutoff")
         VERDICTS.put(state, self.study, filing)
 
@@ -63,10 +64,9 @@ VERDICTS = Register("verdict", Verdict)
 
 def last_change(state: State, design: Design) -> int:
     """The newest entry that a score of the study reads, anchors aside."""
-    plan = design.plan
-    records = [STUDIES.get(state, plan.name), SERIES.get(state, plan.series), WITHDRAWALS.get(state, plan.name)]
-    positions = [record.entry for record in (*records, *LOOKS.run(state, plan.name)) if record]
-    for model in plan.models:
+    records = [STUDIES.get(state, design.name), SERIES.get(state, design.series), WITHDRAWALS.get(state, design.name)]
+    positions = [record.entry for record in (*records, *LOOKS.run(state, design.name)) if record]
+    for model in design.models:
         positions += commit_positions(state, design, model)[-1:]
         positions += (revealed(state, design, model) or ())[:1]
     return max(positions)
@@ -74,25 +74,25 @@ def last_change(state: State, design: Design) -> int:
 
 def check_ripe(state: State, design: Design, instant: int) -> None:
     """A shadow study waits for its cutoff, and then up to 72 hours for every reveal and outcome."""
-    plan = design.plan
-    if not plan.is_live:
+    if not design.is_live:
         return
-    if instant < plan.cutoff_instant:
-        raise RefusedError(f"{plan.name} is published only after its cutoff, {show_instant(plan.cutoff_instant)}")
-    latest = plan.cutoff_instant + PATIENCE_HOURS * HOUR
+    if instant < design.cutoff:
+        raise RefusedError(f"{design.name} is published only after its cutoff, {show_instant(design.cutoff)}")
+    latest = design.cutoff + PATIENCE_HOURS * HOUR
     if instant < latest and (lacking := list(awaited(state, design))):
         raise RefusedError(
-            f"{plan.name} still awaits {' and '.join(lacking)}. From {show_instant(latest)} it can be published without"
+            f"{design.name} still awaits {' and '.join(lacking)}. From {show_instant(latest)} it can be "
+            "published without"
         )
 
 
 def awaited(state: State, design: Design) -> Iterator[str]:
-    plan = design.plan
     if unrevealed := still_sealed(state, design):
         yield f"the reveal of {listed(unrevealed)}"
-    standing = Series(state, plan.series).standing(plan.origins.start, plan.last_target(design.terms))
+    origins = design.schedule.origins
+    standing = Series(state, design.series).standing(origins.start, design.keys.last_target)
     needed = set[int]()
-    for horizon in (0, *design.terms.horizons):
-        needed.update(range(plan.origins.start + horizon, plan.origins.stop + horizon))
+    for horizon in (0, *design.horizons):
+        needed.update(range(origins.start + horizon, origins.stop + horizon, origins.step))
     if gaps := needed - standing.keys():
-        yield f"{counted(len(gaps), 'close')} of {plan.series}, the first at {show_hour(min(gaps))}"
+        yield f"{counted(len(gaps), 'close')} of {design.series}, the first at {design.calendar.show(min(gaps))}"

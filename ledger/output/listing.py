@@ -13,7 +13,7 @@ from ledger.kinds.members import member_name
 from ledger.kinds.outcomes import Outcomes, close_records
 from ledger.kinds.protocols import Protocol
 from ledger.kinds.reveals import revealed
-from ledger.kinds.studies import Design
+from ledger.kinds.studies import design_of
 from ledger.sealing import Seal
 from ledger.storage.snapshot import Snapshot, blaming
 from ledger.times import show_instant
@@ -77,7 +77,7 @@ def _rows(snapshot: Snapshot, entry: Entry) -> Iterator[Mapping[str, object]] | 
     from ledger.rows.columns import unpack
     from ledger.rows.plain import records
 
-    design = Design.of(snapshot.state, body.study)
+    design = design_of(snapshot.state, body.study)
     for attempts in body.attempts:
         attempts.check_shape(design)
     keys = {each.model: reveal[1] for each in body.attempts if (reveal := revealed(snapshot.state, design, each.model))}

@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ledger.errors import RefusedError
+from ledger.kinds.design import Design
 from ledger.kinds.forecasts import ROW_FIELDS, SKIPPED, VALUED, Attempts
-from ledger.kinds.studies import Design
-from ledger.times import HOUR, hour_of, moment_at, show_hour
+from ledger.times import hour_of, moment_at
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
@@ -50,12 +50,6 @@ class Rows:
             same &= self.column(field) == other.column(field)
         return same
 
-    def origins(self, design: Design) -> Ints:
-        return design.plan.origins.start + self.keys // len(design.terms.horizons)
-
-    def deadlines(self, design: Design) -> Ints:
-        return self.origins(design) * HOUR + design.plan.grace
-
 
 def column_of(field: str, items: Sequence[int | str | None]) -> Column:
     if field in TIME_FIELDS:
@@ -70,33 +64,35 @@ def _is_stated(column: Column) -> Flags:
 
 def declared(mark: int, reason: str | None, origin: int, design: Design) -> Rows:
     """A failure or an abstention at every horizon of one origin."""
-    if origin not in design.plan.origins:
-        raise RefusedError(f"{show_hour(origin)} is not an origin of the study {design.plan.name}")
-    count = len(design.terms.horizons)
-    values = np.full((count, 1 + len(design.terms.quantiles)), np.nan)
+    if origin not in design.schedule.origins:
+        raise RefusedError(f"{design.calendar.show(origin)} is not an origin of the study {design.name}")
+    count = design.keys.per_round
+    values = np.full((count, design.values_per_key), np.nan)
     reasons = {"reason": column_of("reason", [reason] * count)}
-    return Rows(design.first_key(origin) + np.arange(count), np.full(count, mark, np.uint8), values, reasons)
+    return Rows(design.keys.first_of(origin) + np.arange(count), np.full(count, mark, np.uint8), values, reasons)
 
 
 def pack(model: str, rows: Rows, design: Design) -> Attempts:
     """Pack rows whose keys ascend."""
-    origin, _ = design.origin_and_horizon(int(rows.keys[0]))
-    places = rows.keys - design.first_key(origin)
+    origin = design.keys.origin_of(int(rows.keys[0]))
+    places = rows.keys - design.keys.first_of(origin)
     marks = np.full(places[-1] + 1, SKIPPED, np.uint8)
     marks[places] = rows.marks
     values = rows.values.compress(rows.marks == VALUED, axis=0).astype("<f8", copy=False)
     lists: dict[str, Any] = {field: _shortest_list(column) for field, column in rows.stated.items()}
-    return Attempts(model, moment_at(origin * HOUR), marks.tobytes().decode(), values.tobytes(), **lists)
+    return Attempts(
+        model, moment_at(design.calendar.instant(origin)), marks.tobytes().decode(), values.tobytes(), **lists
+    )
 
 
 def unpack(packed: Sequence[Attempts], design: Design) -> Rows:
     """All rows in the order given. A key comes twice where a declared failure was retried."""
     lengths = np.array([len(each.marks) for each in packed], np.int64)
-    starts = np.array([design.first_key(hour_of(each.first_origin)) for each in packed], np.int64)
+    starts = np.array([design.keys.first_of(hour_of(each.first_origin)) for each in packed], np.int64)
     marks = np.frombuffer("".join([each.marks for each in packed]).encode(), np.uint8)
     keys = np.arange(len(marks)) + np.repeat(starts - (np.cumsum(lengths) - lengths), lengths)
     keys, marks = keys[marks != SKIPPED], marks[marks != SKIPPED]
-    values = np.full((len(keys), 1 + len(design.terms.quantiles)), np.nan)
+    values = np.full((len(keys), design.values_per_key), np.nan)
     stored = np.frombuffer(b"".join([each.values for each in packed]), "<f8")
     values[marks == VALUED] = stored.reshape(-1, values.shape[1])
     counts = np.array([each.row_count for each in packed], np.int64)

@@ -4,11 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ledger.kinds.design import Design
 from ledger.kinds.forecasts import ABSTAINED, FAILED
-from ledger.kinds.studies import Design
 from ledger.rows.columns import Flags, Ints, Rows
 from ledger.sealing import Opened
-from ledger.times import HOUR, show_hour
 
 
 class Fault(NamedTuple):
@@ -22,23 +21,24 @@ SEALED = Fault("missing", "sealed and not revealed")
 
 def lateness(rows: Rows, design: Design, logged_at: Ints | int) -> Ints:
     """Microseconds past the deadline, or 0. Only a shadow study has deadlines."""
-    if not design.plan.is_live:
+    if not design.is_live:
         return np.zeros(len(rows), np.int64)
-    return np.maximum(logged_at - rows.deadlines(design), 0)
+    return np.maximum(logged_at - design.keys.deadline_of(rows.keys), 0)
 
 
 def first_faults(
     rows: Rows, design: Design, logged_at: Ints | int, opened: Ints | Opened = Opened.YES
 ) -> tuple[list[Fault], Ints]:
     """The faults in order of precedence, and for each row the place of its first, or -1."""
-    origins = rows.origins(design) * HOUR
-    price, *quantiles = rows.values.T
+    origins = design.calendar.instant(design.keys.origin_of(rows.keys))
+    target = design.target
+    point, *quantiles = rows.values.T
     other_vintage = rows.states("vintage_id")
     if other_vintage.any():
-        other_vintage &= rows.column("vintage_id") != design.plan.series
+        other_vintage &= rows.column("vintage_id") != design.series
     bad_quantile, descending, highest = (np.zeros(len(rows), bool), np.zeros(len(rows), bool), np.zeros(len(rows)))
-    for quantile in quantiles:  # NaN, which is "not given", passes every comparison here
-        bad_quantile |= (quantile <= 0) | (quantile == np.inf)
+    for quantile in quantiles:  # NaN means that it was not given
+        bad_quantile |= ~(target.admits(quantile) | np.isnan(quantile))
         descending |= quantile < highest
         highest = np.fmax(highest, quantile)
     found = {
@@ -50,8 +50,8 @@ def first_faults(
         Fault("ineligible", "vintage_id is not the study's series"): other_vintage,
         SEALED: np.full(len(rows), opened == Opened.SEALED),
         Fault("failed", "revealed, but does not open"): np.full(len(rows), opened == Opened.BROKEN),
-        Fault("failed", "the price is not finite and positive"): ~(np.isfinite(price) & (price > 0)),
-        Fault("failed", "a quantile is not finite and positive"): bad_quantile,
+        Fault("failed", f"the {target.noun} is not {target.domain}"): ~target.admits(point),
+        Fault("failed", f"a quantile is not {target.domain}"): bad_quantile,
         Fault("failed", "the quantiles descend"): descending,
     }
     flags = np.array(list(found.values()))
@@ -60,6 +60,7 @@ def first_faults(
 
 def _selected_too_late(rows: Rows, design: Design, origins: Ints) -> dict[Fault, Flags]:
     through = np.where(rows.states("selection_data_through"), rows.column("selection_data_through"), origins)
-    if (limit := design.plan.selection_limit) is None:
+    if (limit := design.selection_limit) is None:
         return {Fault("ineligible", "selection_data_through is after the origin"): through > origins}
-    return {Fault("ineligible", f"selection_data_through is after {show_hour(limit)}"): through > limit * HOUR}
+    fault = Fault("ineligible", f"selection_data_through is after {design.calendar.show(limit)}")
+    return {fault: through > design.calendar.instant(limit)}

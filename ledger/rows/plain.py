@@ -3,12 +3,12 @@
 import math
 from collections.abc import Iterator
 
+from ledger.kinds.design import Design
 from ledger.kinds.forecasts import ROW_FIELDS
-from ledger.kinds.studies import Design
 from ledger.rows.columns import NO_TIME, TIME_FIELDS, Rows
 from ledger.rows.faults import LATE, first_faults, lateness
 from ledger.sealing import Opened
-from ledger.times import show_duration, show_hour, show_instant
+from ledger.times import show_duration, show_instant
 
 Record = dict[str, str | int | float | None]
 
@@ -21,15 +21,15 @@ def records(model: str, rows: Rows, design: Design, logged_at: int, opened: Open
     """A row that can never be scored shows its status and the reason."""
     faults, first = first_faults(rows, design, logged_at, opened)
     late = lateness(rows, design, logged_at).tolist()
-    value_columns = ["predicted_price", *map(quantile_column, design.terms.quantiles)]
+    value_columns = ["predicted_price", *map(quantile_column, design.levels)]
     stated = zip(*(rows.column(field).tolist() for field in ROW_FIELDS), strict=True)
     each_row = zip(rows.keys.tolist(), first, rows.values.tolist(), stated, late, strict=True)
     for key, place, values, extras, late_by in each_row:
-        origin, horizon = design.origin_and_horizon(key)
+        origin, horizon = design.keys.origin_and_horizon(key)
         status, reason = faults[place] if place >= 0 else (None, None)
         if (status, reason) == LATE:
             reason = f"{reason}, by {show_duration(late_by)}"
-        record: Record = {"model": model, "origin_at": show_hour(origin), "horizon_hours": horizon}
+        record: Record = {"model": model, "origin_at": design.calendar.show(origin), "horizon_hours": horizon}
         record["status"] = status
         record |= {name: None if math.isnan(x) else x for name, x in zip(value_columns, values, strict=True)}
         for field, item in zip(ROW_FIELDS, extras, strict=True):

@@ -14,7 +14,7 @@ from ledger.kinds.models import MODELS
 from ledger.kinds.outcomes import SERIES, Series
 from ledger.kinds.rulings import WITHDRAWALS, is_published
 from ledger.kinds.state import State
-from ledger.kinds.studies import Design
+from ledger.kinds.studies import design_of
 from ledger.service.messages import Head, Page, Proven, Question, Reading, Span
 from ledger.service.records import entry_behind
 from ledger.storage.snapshot import Snapshot
@@ -58,17 +58,17 @@ def _brief(whole: State, noted: State, question: Question) -> None:
     member = authorise(noted, question.author, "team") if question.author else None
     if question.study is None:
         return
-    design, hour = Design.of(noted, question.study), times.now() // HOUR
+    design, hour = design_of(noted, question.study), times.now() // HOUR
     is_published(noted, question.study)
     WITHDRAWALS.get(noted, question.study)
-    SERIES.get(noted, design.plan.series)
-    Series(noted, design.plan.series).standing(hour - _RECENT_HOURS, hour)
-    for model in design.plan.models:
+    SERIES.get(noted, design.series)
+    Series(noted, design.series).standing(hour - _RECENT_HOURS, hour)
+    for model in design.models:
         if MODELS.require(whole, model).owner == member:
             MODELS.get(noted, model)
             sealed_under(noted, design, model)
-            if hour in design.plan.origins:
-                attempts_strip(noted, design, model).read(design.first_key(hour), len(design.terms.horizons))
+            if hour in design.schedule.origins:
+                attempts_strip(noted, design, model).read(design.keys.first_of(hour), len(design.horizons))
 
 
 def _proven(snapshot: Snapshot, positions: list[int]) -> dict[int, Proven]:

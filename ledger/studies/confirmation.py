@@ -1,81 +1,119 @@
-"""What a study's design needs for its evidence to be confirmatory, and for a candidate to be eligible."""
+"""What a study needs for its evidence to be confirmatory, and for a candidate to be eligible."""
 
 import math
 from bisect import bisect_right
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import TYPE_CHECKING
 
+from ledger.kinds.design import Design
 from ledger.kinds.family import can_run
-from ledger.kinds.plans import Plan, Rules
-from ledger.kinds.terms import STRONGEST_SIMPLE, Terms
+from ledger.kinds.terms import STRONGEST_SIMPLE
+from ledger.times import DAY, MINUTE
 
-LEAST_DAYS = 30
-_LOOSEST = Rules(failure_rate_margin=0.02)
-_LOOSER_WHEN_SMALLER = ("purge_hours", "embargo_hours")
-_SHARE_OF_FLOOR = 0.25
+if TYPE_CHECKING:
+    from ledger.studies.history import History
+    from ledger.studies.vintages import Vintage
+
+# A reason why evidence is exploratory. Calling it gives its sentence, so a replay only counts them and writes none.
+Shortfall = Callable[[], str]
 _EXCLUSIVE_STRATA = 3
 
 
-def design_shortfalls(plan: Plan, terms: Terms) -> Iterator[str]:
-    """The reasons, known at registration, why the evidence can only be exploratory."""
-    if plan.exploratory:
-        yield "The study was declared exploratory."
-    if not plan.is_live:
-        yield f"A {plan.phase} cannot show that its forecasts came before their outcomes."
+def design_shortfalls(design: Design) -> Iterator[Shortfall]:
+    """Yield the reasons, known at registration, why the evidence can only be exploratory."""
+    limits, schedule = design.evidence_limits, design.schedule
+    if design.exploratory:
+        yield lambda: "The study was declared exploratory."
+    if not design.is_live:
+        yield lambda: f"A {design.phase} cannot show that its forecasts came before their outcomes."
         return
-    if len(plan.origins) < LEAST_DAYS * 24:
-        yield f"It runs for less than {LEAST_DAYS} days."
-    if not plan.quorum:
-        yield "It has no witnesses, so nothing rules out a second history."
-    if plan.champion not in map(plan.model_behind, terms.comparators):
-        yield "Its protocol never compares a candidate with the champion."
-    if terms.schema_version > 1 and terms.block_length < max(terms.horizons):
-        yield "Its blocks are shorter than its longest horizon, so its tests reject far too often."
-    for name in Rules.__struct_fields__:
-        value, loosest = getattr(plan.rules, name), getattr(_LOOSEST, name)
-        if value < loosest if name in _LOOSER_WHEN_SMALLER else value > loosest:
-            yield f"Its rule {name} is {value:g}, which is looser than {loosest:g}."
-    if (gain := lookahead(plan.grace_minutes / 60, terms.horizons)) > most_lookahead(terms):
+    if design.calendar.instant(schedule.origin(len(schedule))) - schedule.start < limits.least_days * DAY:
+        yield lambda: f"It runs for less than {limits.least_days} days."
+    if not design.quorum.threshold:
+        yield lambda: "It has no witnesses, so nothing rules out a second history."
+    if design.champion not in map(design.model_behind, design.comparators):
+        yield lambda: "Its protocol never compares a candidate with the champion."
+    if limits.blocks_outlast_horizons and design.inference.block_length < max(design.horizons):
+        yield lambda: "Its blocks are shorter than its longest horizon, so its tests reject far too often."
+    for name in design.rules.__struct_fields__:
+        value = getattr(design.rules, name)
+        least, most = limits.rules_at_least.get(name, value), limits.rules_at_most.get(name, value)
+        if not least <= value <= most:
+            loosest = least if value < least else most
+            yield partial("Its rule {} is {:g}, which is looser than {:g}.".format, name, value, loosest)
+    if (gain := grace_lookahead(design)) > most_lookahead(design):
         yield (
-            f"Its grace of {plan.grace_minutes} minutes alone would gain {gain:.2%} on a random walk, which is "
-            f"over a quarter of the effect floor. The most that fits is {longest_grace(terms, plan.grace_minutes)}."
+            lambda: (
+                f"Its grace of {schedule.grace // MINUTE} minutes alone would gain {gain:.2%} on a random walk, which "
+                f"is over a quarter of the effect floor. The most that fits is {longest_grace(design)}."
+            )
         )
 
 
-def unpassable_gates(plan: Plan, terms: Terms) -> Iterator[str]:
-    """The reasons why no prices and no forecasts could give an eligible finding."""
-    origins, least_blocks = len(plan.origins), terms.minimum_blocks
-    if origins < (least := _EXCLUSIVE_STRATA * terms.minimum_pairs):
-        yield f"Three regimes of {terms.minimum_pairs:,} pairs each take {least:,} origins, and it has {origins:,}."
-    if origins // terms.block_length < least_blocks or origins <= terms.block_length:
-        yield (
-            f"Each test needs 2 batches and {least_blocks:,} blocks of {terms.block_length:,} origins, and it has "
-            f"{origins:,} origins."
+def evidence_shortfalls(history: "History", *, vintage: "Vintage" = "first", has_begun: bool = True) -> list[Shortfall]:
+    """Return every reason why a study's evidence is exploratory. Until it has begun, it can still be cosigned."""
+    design, withdrawal, looks = history.design, history.life.withdrawal, history.life.looks
+    found: list[Shortfall] = []
+    if vintage != "first":
+        found.append(
+            lambda: "This is a sensitivity run on the latest revision of each close, and not the study's analysis."
         )
-    flat = [h for h in terms.horizons if not any(can_run("direction", member, h) for member in terms.pool)]
-    if flat and STRONGEST_SIMPLE in map(plan.model_behind, terms.comparators):
+    found += design_shortfalls(design)
+    if has_begun and design.quorum.threshold and history.registration_witnessed_at >= design.schedule.start:
+        found.append(lambda: "Its quorum of witnesses did not cosign its registration before the first origin.")
+    if withdrawal:
+        found.append(lambda: f"It was withdrawn, in entry {withdrawal.entry}.")
+    if looks:
+        found.append(lambda: f"Its referee took an interim look, in entry {looks[0].entry}.")
+    return found
+
+
+def unpassable_gates(design: Design) -> Iterator[str]:
+    """Yield the reasons why no prices and no forecasts could give an eligible finding."""
+    rounds, needs = len(design.schedule), design.inference
+    if rounds < (least := _EXCLUSIVE_STRATA * needs.minimum_pairs):
+        yield f"Three regimes of {needs.minimum_pairs:,} pairs each take {least:,} origins, and it has {rounds:,}."
+    if rounds // needs.block_length < needs.minimum_blocks or rounds <= needs.block_length:
+        yield (
+            f"Each test needs 2 batches and {needs.minimum_blocks:,} blocks of {needs.block_length:,} origins, and it "
+            f"has {rounds:,} origins."
+        )
+    flat = [h for h in design.horizons if not any(can_run("direction", member, h) for member in design.pool)]
+    if flat and STRONGEST_SIMPLE in map(design.model_behind, design.comparators):
         yield f"No member of its pool predicts a move at {flat[0]} h, so some direction tests can never run."
-    if terms.effect_floor > 1:
-        yield f"Its effect floor is {terms.effect_floor:g}, and no gain can exceed 1. Write 3% as 0.03."
+    if design.effect_floor > 1:
+        yield f"Its effect floor is {design.effect_floor:g}, and no gain can exceed 1. Write 3% as 0.03."
 
 
-def hopeless_for(plan: Plan, terms: Terms) -> list[str]:
-    """Why no candidate of a shadow study could ever be eligible."""
-    return [*design_shortfalls(plan, terms), *unpassable_gates(plan, terms)] if plan.is_live else []
+def hopeless_for(design: Design) -> list[str]:
+    """Return the reasons why no candidate of a live study could ever be eligible."""
+    if not design.is_live:
+        return []
+    return [*(shortfall() for shortfall in design_shortfalls(design)), *unpassable_gates(design)]
 
 
-def most_lookahead(terms: Terms) -> float:
-    return _SHARE_OF_FLOOR * terms.effect_floor
+def grace_lookahead(design: Design) -> float:
+    return lookahead(design.schedule.grace / design.calendar.step, design.horizons)
 
 
-def longest_grace(terms: Terms, most: int) -> int:
-    """The most whole minutes, up to `most`, that leave the evidence confirmatory."""
-    return bisect_right(range(1, most + 1), most_lookahead(terms), key=lambda m: lookahead(m / 60, terms.horizons))
+def most_lookahead(design: Design) -> float:
+    return design.evidence_limits.lookahead_share * design.effect_floor
 
 
-def lookahead(grace_hours: float, horizons: tuple[int, ...]) -> float:
-    """1 − Σ√(h − grace) / Σ√h: the share of the error that watching the market through the grace removes.
+def longest_grace(design: Design) -> int:
+    """Return the most whole minutes, up to the study's own grace, that leave the evidence confirmatory."""
+    return bisect_right(
+        range(1, design.schedule.grace // MINUTE + 1),
+        most_lookahead(design),
+        key=lambda minutes: lookahead(minutes * MINUTE / design.calendar.step, design.horizons),
+    )
+
+
+def lookahead(grace: float, horizons: tuple[int, ...]) -> float:
+    """1 − Σ√(h − g) / Σ√h: the share of a random walk's error that watching it for a grace of g ticks removes.
 
     >>> round(lookahead(20 / 60, (2, 4, 8, 16)), 4)
     0.0302
     """
-    return 1 - sum(math.sqrt(max(h - grace_hours, 0)) for h in horizons) / sum(map(math.sqrt, horizons))
+    return 1 - sum(math.sqrt(max(h - grace, 0)) for h in horizons) / sum(map(math.sqrt, horizons))

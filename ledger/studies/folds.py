@@ -5,9 +5,8 @@ from collections.abc import Iterator
 from msgspec import Struct
 
 from ledger.errors import RefusedError
-from ledger.kinds.plans import Plan
-from ledger.kinds.terms import WARM_UP_HOURS, Terms
-from ledger.times import show_hour
+from ledger.kinds.design import Design
+from ledger.kinds.terms import WARM_UP_HOURS
 
 
 class Fold(Struct, frozen=True):
@@ -22,31 +21,33 @@ class Fold(Struct, frozen=True):
     test_last_origin: str
 
 
-def folds(plan: Plan, terms: Terms, inner_folds: int) -> Iterator[Fold]:
-    start, longest = plan.history_hour + WARM_UP_HOURS, max(terms.horizons)
-    gap = max(plan.training_gap, longest)  # version 1 admits a shorter one, whose training targets would leak
+def folds(design: Design, inner_folds: int) -> Iterator[Fold]:
+    """Yield each outer fold and then its inner ones. Raises RefusedError if the history leaves none to train on."""
+    start, longest = design.history_start + WARM_UP_HOURS, max(design.horizons)
+    gap = max(design.training_gap, longest)  # version 1 admits a shorter one, whose training targets would leak
 
     def fold(outer: int, inner: int | None, last_trained: int, test: range) -> Fold:
-        return Fold(outer, inner, *map(show_hour, (start, last_trained, last_trained + longest, test[0], test[-1])))
+        ticks = start, last_trained, last_trained + longest, test[0], test[-1]
+        return Fold(outer, inner, *map(design.calendar.show, ticks))
 
-    for outer, (last_trained, test) in enumerate(_outer_folds(plan, gap, longest), 1):
+    for outer, (last_trained, test) in enumerate(_outer_folds(design, gap, longest), 1):
         if last_trained < start:
             raise RefusedError(
                 f"no origin is left to train on; move history_from back by at least {start - last_trained:,} hours"
             )
         yield fold(outer, None, last_trained, test)
-        length = min(plan.rules.fold_origins, (last_trained - start + 1 - gap) // (inner_folds + 1))
+        length = min(design.rules.fold_origins, (last_trained - start + 1 - gap) // (inner_folds + 1))
         for inner in range(inner_folds * (length > 0)):
             first = last_trained + 1 - (inner_folds - inner) * length
             yield fold(outer, inner + 1, first - gap, range(first, first + length))
 
 
-def _outer_folds(plan: Plan, gap: int, longest: int) -> Iterator[tuple[int, range]]:
+def _outer_folds(design: Design, gap: int, longest: int) -> Iterator[tuple[int, range]]:
     """Each fold's last training origin, and its own origins."""
-    if (limit := plan.selection_limit) is not None:
+    if (limit := design.selection_limit) is not None:
         # A holdout's models are chosen once, and even their training targets must end by its limit.
-        yield limit - longest, plan.origins
+        yield limit - longest, design.schedule.origins
         return
-    for offset in range(0, len(plan.origins), plan.rules.fold_origins):
-        test = plan.origins[offset : offset + plan.rules.fold_origins]
+    for offset in range(0, len(design.schedule.origins), design.rules.fold_origins):
+        test = design.schedule.origins[offset : offset + design.rules.fold_origins]
         yield test.start - gap, test

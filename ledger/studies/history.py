@@ -3,13 +3,14 @@
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from ledger.kinds.design import Design
 from ledger.kinds.forecasts import Attempts, Forecasts, commit_positions
 from ledger.kinds.key_changes import KeyChange
 from ledger.kinds.members import member_name
 from ledger.kinds.models import MODELS
 from ledger.kinds.protocols import PROTOCOLS
 from ledger.kinds.reveals import revealed
-from ledger.kinds.studies import Design
+from ledger.kinds.studies import STUDIES, Study, design_of
 from ledger.sealing import Opened, Seal
 from ledger.studies.life import Life
 from ledger.studies.vintages import Vintages, read_vintages
@@ -44,6 +45,7 @@ class History:
     log: VerifierKey
     checkpoint: Checkpoint
     design: Design
+    registration: Study
     prices: Vintages
     commits: dict[str, list[Commit]]  # by model, oldest first
     life: Life
@@ -62,20 +64,21 @@ class History:
 def read_history(checked: Checked, study: str, size: int | None = None) -> History:
     """From the first `size` entries. By default those are all, or those that the study's verdict read."""
     verified, evidence = checked.verified, checked.evidence
-    state, design = verified.state, Design.of(verified.state, study)
-    plan, life = design.plan, checked.lives[study]
+    state, design = verified.state, design_of(verified.state, study)
+    life = checked.lives[study]
     size = size or (life.verdict.size if life.verdict else verified.checkpoint.size)
-    witnessed = evidence.by(plan.witness_quorum)
+    witnessed = evidence.by(design.quorum)
     return History(
         log=verified.log,
         checkpoint=verified.checkpoint,
         design=design,
+        registration=STUDIES.require(state, study).body,
         prices=read_vintages(verified, design, size),
         commits=_commits(checked, design, size),
         life=life,
         other_studies=[other for other in checked.lives.values() if other is not life],
-        protocol=PROTOCOLS.require(state, plan.protocol_sha256).body.parsed,
-        teams={model: MODELS.require(state, model).owner for model in plan.models},
+        protocol=PROTOCOLS.require(state, design.protocol_sha256).body.parsed,
+        teams={model: MODELS.require(state, model).owner for model in design.models},
         registration_witnessed_at=int(witnessed.first_seen([life.registration.entry], size)[0]),
         key_events=_key_events(verified),
         identities=checked.identities,
@@ -87,10 +90,10 @@ def read_history(checked: Checked, study: str, size: int | None = None) -> Histo
 
 
 def _commits(checked: Checked, design: Design, size: int) -> dict[str, list[Commit]]:
-    verified, evidence, models = checked.verified, checked.evidence, design.plan.models
+    verified, evidence, models = checked.verified, checked.evidence, design.models
     by_model = (commit_positions(verified.state, design, model) for model in models)
     positions = sorted({each for held in by_model for each in held if each < size})
-    timelines = evidence.by(design.plan.witness_quorum), evidence.trusted, evidence.stamped
+    timelines = evidence.by(design.quorum), evidence.trusted, evidence.stamped
     by_study, by_reader, stamped = (timeline.first_seen(positions, size) for timeline in timelines)
     by_reader *= checked.identities == "log and witnesses"
     seen = zip(by_study.tolist(), by_reader.tolist(), stamped.tolist(), strict=True)

@@ -5,13 +5,13 @@ from typing import Any, Literal
 from msgspec import Struct, convert
 from msgspec.structs import asdict, replace
 
-from ledger.kinds.plans import Plan
+from ledger.kinds.design import Design
 from ledger.kinds.reviews import REVIEWS, Decision
 from ledger.kinds.rulings import LOOKS, WITHDRAWALS
 from ledger.kinds.state import Record
-from ledger.kinds.studies import STUDIES, Design
+from ledger.kinds.studies import STUDIES, design_of
 from ledger.kinds.verdicts import VERDICTS, EvidenceLevel, Result, Verdict
-from ledger.times import show_hour, show_instant
+from ledger.times import show_instant
 from ledger.verification.whole import Verified
 from ledger.wording import counted, listed
 
@@ -79,11 +79,11 @@ def life_of(verified: Verified, name: str) -> Life:
         return event | {field: getattr(record.body, field) for field in fields}
 
     state = verified.state
-    design, withdrawal, verdict = Design.of(state, name), WITHDRAWALS.get(state, name), VERDICTS.get(state, name)
+    design, withdrawal, verdict = design_of(state, name), WITHDRAWALS.get(state, name), VERDICTS.get(state, name)
     return Life(
-        **outline(design.plan),
+        **outline(design),
         state="withdrawn" if withdrawal else "published" if verdict else "open",
-        protocol_version=design.terms.version,
+        protocol_version=design.protocol_version,
         registration=Event(**facts(STUDIES.require(state, name))),
         looks=tuple(Departure(**facts(look, "reason")) for look in LOOKS.run(state, name)),
         withdrawal=Departure(**facts(withdrawal, "reason")) if withdrawal else None,
@@ -92,6 +92,7 @@ def life_of(verified: Verified, name: str) -> Life:
     )
 
 
-def outline(plan: Plan) -> dict[str, Any]:
-    dates = {"first_origin": show_hour(plan.origins[0]), "last_origin": show_hour(plan.origins[-1])}
-    return dates | {field: getattr(plan, field) for field in ("name", "phase", "series", "champion", "candidates")}
+def outline(design: Design) -> dict[str, Any]:
+    origins = design.schedule.origins
+    dates = {"first_origin": design.calendar.show(origins[0]), "last_origin": design.calendar.show(origins[-1])}
+    return dates | {field: getattr(design, field) for field in ("name", "phase", "series", "champion", "candidates")}

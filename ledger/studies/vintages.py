@@ -2,9 +2,9 @@
 
 from typing import Literal, NamedTuple
 
+from ledger.kinds.design import Design
 from ledger.kinds.outcomes import Closes, Outcomes, Series
-from ledger.kinds.studies import STUDIES, Design
-from ledger.times import hour_of
+from ledger.kinds.studies import STUDIES
 from ledger.verification.whole import Verified
 
 Vintage = Literal["first", "latest"]
@@ -26,11 +26,11 @@ class Vintages(NamedTuple):
 
 def read_vintages(verified: Verified, design: Design, size: int) -> Vintages:
     """The first close of an hour stands, unless it joins the span that registration hashed, or is past `size`."""
-    plan, state = design.plan, verified.state
-    hours = range(plan.history_hour, plan.last_target(design.terms) + 1)
-    registered, hashed_through = STUDIES.require(state, plan.name).entry, hour_of(design.study.prices_through)
+    state = verified.state
+    hours = range(design.history_start, design.keys.last_target + 1)
+    registered, hashed_through = STUDIES.require(state, design.name).entry, design.hashed_through
     found = Vintages({}, [])
-    for leaf, body in verified.entries(Series(state, plan.series).strip.writers(hours.start, len(hours))):
+    for leaf, body in verified.entries(Series(state, design.series).strip.writers(hours.start, len(hours))):
         assert isinstance(body, Outcomes)
         for hour, close in body.by_hour().items():
             if hour not in hours:

@@ -6,8 +6,7 @@ import numpy as np
 
 from ledger.errors import VerificationError
 from ledger.kinds.anchors import Anchor
-from ledger.kinds.studies import STUDIES
-from ledger.times import HOUR
+from ledger.kinds.studies import STUDIES, all_designs
 from ledger.trust.beliefs import Trust
 from ledger.trust.clocks import Timeline
 from ledger.verification.whole import Verified
@@ -39,14 +38,13 @@ class Evidence:
             return
         if (seen := self.trusted.seen_size) <= self.last_claim:
             raise VerificationError(f"entry {seen}: your policy's quorum has cosigned no tree that holds it")
-        for position, _, study, _ in STUDIES.all(self._verified.state):
-            if not study.plan.quorum:
+        for design in all_designs(self._verified.state):
+            if not design.quorum.threshold:
                 continue
-            claimed, trusted = (
-                each.first_seen([position]) for each in (self.by(study.plan.witness_quorum), self.trusted)
-            )
-            if claimed < study.plan.origins.start * HOUR <= trusted:
+            position = STUDIES.require(self._verified.state, design.name).entry
+            claimed, trusted = (each.first_seen([position]) for each in (self.by(design.quorum), self.trusted))
+            if claimed < design.schedule.start <= trusted:
                 raise VerificationError(
-                    f"entry {position}: the study {study.plan.name} rests on witnesses that it chose, and your "
+                    f"entry {position}: the study {design.name} rests on witnesses that it chose, and your "
                     "policy's quorum did not cosign it before its first origin"
                 )

@@ -10,8 +10,9 @@ import msgspec
 from ledger.errors import RefusedError
 from ledger.wording import listed
 
-from ..reporting.report import Comparison, Report
-from ..reporting.scored import Scored
+from ..core.comparisons import Comparison
+from ..report.report import Report
+from ..report.scored import Scored
 from .figures import Figures, figures_of
 from .grids import calendar, least_gain, strata_map
 from .rendering import render
@@ -63,7 +64,7 @@ def report_page(scored: Scored, only: Sequence[str] = (), *, is_served: bool = F
 
 
 def _section(scored: Scored, name: str, tests: list[Comparison], figures: Figures, is_first: bool) -> str:
-    report, horizons = scored.report, sorted(scored.report.terms.horizons)
+    report, horizons = scored.report, sorted(scored.analysis.design.horizons)
     return render(
         "candidate.html",
         report=report,
@@ -72,13 +73,13 @@ def _section(scored: Scored, name: str, tests: list[Comparison], figures: Figure
         primary=_primary(tests),
         figures=figures,
         horizons=horizons,
-        strata=strata_map(tests, report.study, horizons),
+        strata=strata_map(tests, scored.analysis.design, horizons),
         months=_calendar(scored, name),
     )
 
 
 def _calendar(scored: Scored, model: str) -> list[Any]:
-    return list(calendar(scored.analysis.predictions[model].status, scored.report.study.origins))
+    return list(calendar(scored.analysis.predictions[model].status, scored.analysis.design.schedule))
 
 
 def _headline_gain(tests: Iterable[Comparison]) -> float | None:

@@ -6,14 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ledger.kinds.family import STRATA, can_run
-from ledger.kinds.plans import Plan
+from ledger.kinds.design import Design, Schedule
 from ledger.rows.columns import Column
-from ledger.times import show_hour
+from ledger.times import DAY, show_instant
 from ledger.wording import listed
 
-from ..method.attempts import STATUSES
-from ..reporting.report import Comparison
+from ..core.attempts import STATUSES
+from ..core.comparisons import Comparison
+from ..core.methods import method_of
 
 
 class Cell(NamedTuple):
@@ -27,12 +27,14 @@ class Day(NamedTuple):
     detail: str = ""
 
 
-def strata_map(tests: Sequence[Comparison], plan: Plan, horizons: Sequence[int]) -> dict[str, list[Cell]]:
+def strata_map(tests: Sequence[Comparison], design: Design, horizons: Sequence[int]) -> dict[str, list[Cell]]:
+    can_run = method_of(design).can_run
     cells: dict[tuple[str, int | None], list[Comparison]] = {}
     for test in tests:
-        if can_run(test.endpoint, plan.model_behind(test.comparator), test.horizon_hours):
+        if can_run(test.endpoint, design.model_behind(test.comparator), test.horizon_hours):
             cells.setdefault((test.stratum, test.horizon_hours), []).append(test)
-    return {stratum: [_cell(cells[stratum, horizon]) for horizon in horizons] for stratum in STRATA}
+    strata = dict.fromkeys(stratum for stratum, _ in cells)
+    return {stratum: [_cell(cells[stratum, horizon]) for horizon in horizons] for stratum in strata}
 
 
 def _cell(tests: Sequence[Comparison]) -> Cell:
@@ -46,13 +48,13 @@ def least_gain(tests: Sequence[Comparison]) -> float | None:
     return min(gains) if len(gains) == len(tests) else None
 
 
-def calendar(status: Column, origins: range) -> Iterator[tuple[str, list[Day]]]:
+def calendar(status: Column, schedule: Schedule) -> Iterator[tuple[str, list[Day]]]:
     """Each month with its days, from the first."""
-    first_day = origins.start // 24
-    days = np.arange(origins.start, origins.stop)[:, None] // 24 - first_day
+    first_day = schedule.start // DAY
+    days = schedule.calendar.instant(np.array(schedule.origins))[:, None] // DAY - first_day
     counts = np.bincount((days * len(STATUSES) + status).ravel(), minlength=(days.max() + 1) * len(STATUSES))
     dated = (
-        (show_hour((first_day + day) * 24)[:10], row)
+        (show_instant((first_day + day) * DAY)[:10], row)
         for day, row in enumerate(counts.reshape(-1, len(STATUSES)).tolist())
     )
     for month, group in groupby(dated, lambda each: each[0][:7]):

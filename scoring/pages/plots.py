@@ -10,7 +10,7 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator, MultipleLocator
 from ledger.rows.columns import Floats, Ints
 from ledger.times import HOUR, moment_at
 
-from ..reporting.report import Comparison
+from ..core.comparisons import Comparison
 from .svg import BLUE, GREY, INK, ORANGE
 
 _MOST_LABELS, _MOST_POINTS = 6, 240

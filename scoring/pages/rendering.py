@@ -13,9 +13,8 @@ from markupsafe import Markup, escape
 from ledger.times import SECOND, show_duration
 from ledger.wording import IDENTITIES, counted
 
-from ..verdict.gates import short_name
-from ..verdict.plain_words import rival_label
-from ..verdict.rounding import percent, show_value
+from ..report.rounding import percent, show_value
+from ..report.sentences import rival_label, short_name
 
 
 def render(template: str, **context: Any) -> str:

@@ -9,7 +9,6 @@ from ledger.api.book import Ledger
 from ledger.output.listing import Description, Heading
 from ledger.service.pages import Overview
 
-from ..replays import score_study
 from ..watching.health import ledger_status
 from ..watching.studies import STAGES
 from .rendering import render
@@ -35,6 +34,7 @@ class Site:
         )
 
     def report(self, study: str) -> str:
+        from ..report.scored import score_study
         from .document import report_page  # matplotlib is slow to import
 
         with self._book.checked() as checked:

@@ -4,13 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ledger.kinds.family import STRATA
+from ledger.kinds.design import Design
 from ledger.kinds.outcomes import Closes
-from ledger.kinds.studies import Design
 from ledger.rows.columns import Floats, Ints
 
-from ..method.market import Market
-from ..method.strata import memberships
+from ..core.methods import method_of
+from ..core.observations import Observations
 from .rehearsal import on_past_prices
 
 USUAL_RARITY = 11  # a cautious guess at the origins for each one in the rarest stratum, where no past can be counted
@@ -20,11 +19,11 @@ USUAL_RARITY = 11  # a cautious guess at the origins for each one in the rarest 
 class Filling:
     origins_needed: Floats  # by a study that started at each block of the past; infinite if a stratum never occurs
     origins_seen: int
-    shares: Floats  # of those origins, in each of STRATA
+    shares: dict[str, float]  # of those origins, in each stratum
 
     @property
     def rarest(self) -> str:
-        return STRATA[self.shares.argmin()]
+        return min(self.shares, key=self.shares.__getitem__)
 
     def days(self, share: float) -> int | None:
         """The length at which that share of starts has filled every stratum."""
@@ -37,21 +36,24 @@ class Filling:
 
 def filling(design: Design, closes: Closes) -> Filling | None:
     """The past is read as a loop, so that every start counts alike and an answer may be longer than the history."""
-    past, terms = on_past_prices(design, closes), design.terms
-    if not past or len(past.plan.origins) < terms.block_length:
+    past, settings = on_past_prices(design, closes), design.inference
+    if not past or len(past.schedule) < settings.block_length:
         return None
-    strata = scorable_strata(past, closes)
-    needs = zip(by_block(strata, terms.block_length), (terms.minimum_pairs, terms.minimum_blocks), strict=True)
+    names, strata = scorable_strata(past, closes)
+    minimums = settings.minimum_pairs, settings.minimum_blocks
+    needs = zip(by_block(strata, settings.block_length), minimums, strict=True)
     waits = [_blocks_until(column, least) for counts, least in needs for column in counts.T]
-    return Filling(np.max(waits, axis=0) * terms.block_length, len(strata), strata.mean(axis=0))
+    shares = dict(zip(names, strata.mean(axis=0).tolist(), strict=True))
+    return Filling(np.max(waits, axis=0) * settings.block_length, len(strata), shares)
 
 
-def scorable_strata(design: Design, closes: Closes) -> Ints:
-    """1 where an origin is in a stratum and has an outcome, at the horizon that has the fewest."""
-    market = Market.of(closes, design)
-    known = ~np.isnan(market.closes)
-    has_outcome = min((known[market.origins] & known[market.origins + h] for h in market.horizons), key=np.sum)
-    return np.asarray(memberships(market, design.plan) & has_outcome[:, None], np.int64)
+def scorable_strata(design: Design, closes: Closes) -> tuple[list[str], Ints]:
+    """Return the strata, and a 1 for each round that is in one and has an outcome at the horizon with the fewest."""
+    observed = Observations.of(closes, design)
+    known, origins = ~np.isnan(observed.values), observed.origins
+    has_outcome = min((known[origins] & known[origins + h] for h in observed.horizons), key=np.sum)
+    strata = method_of(design).strata(observed, design)
+    return list(strata), np.asarray(np.column_stack([*strata.values()]) & has_outcome[:, None], np.int64)
 
 
 def by_block(strata: Ints, length: int) -> tuple[Ints, Ints]:

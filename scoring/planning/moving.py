@@ -7,7 +7,7 @@ from scipy.special import ndtri
 
 from ledger.rows.columns import Floats
 
-from ..method.baselines import WEEK
+from ..core.baselines import WEEK
 from .pilots import Pilot
 
 _KEYS_WANTED, _MOST_COPIES = 150_000, 16
@@ -29,8 +29,8 @@ class Mover:
         copies = min(_MOST_COPIES, -(-_KEYS_WANTED // pilot.outcomes.size))
         self._error = np.nan_to_num(pilot.outcomes - pilot.candidate)
         self._departure = np.nan_to_num(pilot.candidate - pilot.comparators[self.hardest])
-        rival_loss = np.abs(pilot.comparators[self.hardest] - pilot.outcomes)
-        saved = np.nan_to_num((1 - self.own_gain) * rival_loss - np.abs(pilot.candidate - pilot.outcomes))
+        rival_loss = pilot.loss(pilot.comparators[self.hardest])
+        saved = np.nan_to_num((1 - self.own_gain) * rival_loss - pilot.loss(pilot.candidate))
         parts = [part.sum() for part in np.array_split(saved, _PARTS)]
         self._luck = 2 * float(np.linalg.norm(parts) / np.nansum(rival_loss))  # two standard errors
         # A model cannot know the volatility to come, so its noise has the size of the week before.
@@ -43,7 +43,7 @@ class Mover:
         """By copy, origin and horizon. The copies differ only in their noise."""
         pilot, wanted = self._pilot, gain - self.own_gain
         lucky = float(np.clip(wanted, -self._luck, self._luck))
-        kept = 1 - lucky / (1 - self.own_gain) if lucky else 1
+        kept = self._error_scale_for(self.own_gain + lucky) if lucky else 1
 
         def moved(step: float) -> Floats:
             return pilot.outcomes + kept * (self._moved(step) - pilot.outcomes)
@@ -55,6 +55,16 @@ class Mover:
             return moved(0)
         low, high = (0.0, 1.0) if wanted > 0 else (-2.0, 0.0)
         return moved(brentq(excess, low, high, xtol=2e-4) if excess(low) < 0 < excess(high) else 0)
+
+    def _error_scale_for(self, gain: float) -> float:
+        """Find the factor on each of the candidate's errors that gives it a gain."""
+        pilot = self._pilot
+
+        def excess(scale: float) -> float:
+            return pilot.gain(pilot.outcomes + scale * (pilot.candidate - pilot.outcomes), self.hardest) - gain
+
+        largest = next((2.0**power for power in range(1, 64) if excess(2.0**power) < 0), None)
+        return float(brentq(excess, 0, largest, xtol=1e-14)) if largest else 1.0
 
     def _moved(self, step: float) -> Floats:
         if step >= 0:

@@ -3,18 +3,18 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-from msgspec import structs
 
 from ledger.errors import RefusedError
+from ledger.kinds.design import Design
 from ledger.kinds.outcomes import Closes
-from ledger.kinds.studies import Design
 from ledger.kinds.terms import BASELINES, PERSISTENCE, STRONGEST_SIMPLE
 from ledger.rows.columns import Floats
 from ledger.studies.history import History
 from ledger.wording import listed
 
-from ..method.analysis import Analysis
-from .rehearsal import LEAST_PILOT_DAYS, hours_needed, on_past_prices, unregistered
+from ..core.analysis import Analysis
+from ..core.losses import Forecast, Loss, loss_of
+from .rehearsal import LEAST_PILOT_DAYS, hours_needed, on_past_prices
 
 _MOST_HORIZONS = 8  # neighbours err alike, so a few stand for many
 _HORIZONS_IN_PILOT = 8  # with fewer outcomes that do not overlap, their variance is anyone's guess
@@ -24,6 +24,7 @@ _HORIZONS_IN_PILOT = 8  # with fewer outcomes that do not overlap, their varianc
 class Pilot:
     """Returns by origin and by one of `horizons`, NaN where a key is not scored."""
 
+    primary_loss: Loss
     horizons: tuple[int, ...]
     outcomes: Floats
     candidate: Floats
@@ -36,24 +37,22 @@ class Pilot:
 
     @classmethod
     def of_study(cls, design: Design, history: History, candidate: str | None) -> "Pilot":
-        past, terms = history.design.plan, history.design.terms
-        if terms.horizons != design.terms.horizons:
-            raise RefusedError(f"the pilot {past.name} has other horizons: {listed(terms.horizons)}")
-        shared = [name for name in design.plan.candidates if name in past.candidates]
+        past = history.design
+        if past.horizons != design.horizons:
+            raise RefusedError(f"the pilot {past.name} has other horizons: {listed(past.horizons)}")
+        shared = [name for name in design.candidates if name in past.candidates]
         choices = [candidate] if candidate else shared or past.candidates
         if len(choices) > 1 or choices[0] not in past.candidates:
             raise RefusedError(f"pass --candidate with one of the pilot's: {listed(past.candidates)}")
-        terms = replace(terms, pool=design.terms.pool or terms.pool)
-        analysis = Analysis(history.design._replace(terms=terms), history.prices.first, history.commits)
-        champion = design.plan.champion if design.plan.champion in analysis.predictions else past.champion
+        past = replace(past, pool=design.pool or past.pool, method=design.method)
+        analysis = Analysis(past, history.prices.first, history.commits)
+        champion = design.champion if design.champion in analysis.predictions else past.champion
         pilot = cls._of(design, analysis, choices[0], champion, f"the pilot {past.name}")
         caveats = {
             "A pilot shows one market. A middling chance can be off by 30 points, or more if the pilot is short.": True,
-            f"The pilot has no {design.plan.champion}, so {champion} stands in for it.": (
-                champion != design.plan.champion
-            ),
+            f"The pilot has no {design.champion}, so {champion} stands in for it.": (champion != design.champion),
             "The pilot's forecasts lack quantiles. If the study's do too, its interval tests are blocked.": (
-                design.terms.quantiles and not pilot.interval_share
+                design.levels and not pilot.interval_share
             ),
         }
         source = f"{choices[0]} and the champion {champion} in {pilot.source}"
@@ -64,16 +63,15 @@ class Pilot:
         """The candidate starts as persistence, so all of its skill and noise are those that it is given later."""
         if not (past := on_past_prices(design, closes)):
             days = -(-hours_needed(design) // 24)
-            raise RefusedError(f"without a --pilot, power needs {days:,} days of closes in {design.plan.series}")
-        champion = design.plan.champion
+            raise RefusedError(f"without a --pilot, power needs {days:,} days of closes in {design.series}")
+        champion = design.champion
         if champion not in BASELINES:
-            champion = STRONGEST_SIMPLE if design.terms.pool else "drift_7d"
-        terms = replace(past.terms, horizons=_spread_out(past.terms.horizons))
-        analysis = Analysis(unregistered(structs.replace(past.plan, champion=champion), terms), closes, {})
+            champion = STRONGEST_SIMPLE if design.pool else "drift_7d"
+        analysis = Analysis(replace(past.with_horizons(_spread_out(past.horizons)), champion=champion), closes, {})
         return replace(
-            cls._of(design, analysis, PERSISTENCE, champion, f"the series {design.plan.series}"),
+            cls._of(design, analysis, PERSISTENCE, champion, f"the series {design.series}"),
             interval_share=1.0,
-            source=f"{design.plan.series}, with an imagined regression as the candidate and a baseline as the champion",
+            source=f"{design.series}, with an imagined regression as the candidate and a baseline as the champion",
             caveats=(
                 "This is only a rough guide. A model with the same gain that is bolder or more timid, or that faces "
                 "a champion with skill, can be over 50 points away. Pass --pilot to estimate for your own.",
@@ -82,20 +80,24 @@ class Pilot:
 
     @classmethod
     def _of(cls, design: Design, analysis: Analysis, candidate: str, champion: str, source: str) -> "Pilot":
-        horizons = _spread_out(design.terms.horizons)
-        columns = [analysis.design.terms.horizons.index(horizon) for horizon in horizons]
+        if (loss := loss_of(design)).inputs != "point":
+            raise RefusedError(f"power is estimated only for a loss of the point forecast, and {loss.name} is not one")
+        horizons = _spread_out(design.horizons)
+        columns = [analysis.design.horizons.index(horizon) for horizon in horizons]
 
         def returns(model: str) -> Floats:
-            return analysis.predictions[champion if model == design.plan.champion else model].returns[:, columns]
+            return analysis.predictions[champion if model == design.champion else model].forecast.point[:, columns]
 
         ours, theirs = analysis.predictions[candidate], analysis.predictions[champion]
         no_outcome = np.isnan(analysis.outcomes)
-        with_intervals = np.isfinite(ours.quantiles + theirs.quantiles).all(axis=2) & bool(ours.quantiles.size)
+        quantiles = ours.forecast.quantiles + theirs.forecast.quantiles
+        with_intervals = np.isfinite(quantiles).all(axis=2) & bool(quantiles.size)
         pilot = cls(
+            primary_loss=loss,
             horizons=horizons,
             outcomes=analysis.outcomes[:, columns],
-            candidate=ours.returns[:, columns],
-            comparators={name: returns(design.plan.model_behind(name)) for name in design.terms.comparators},
+            candidate=ours.forecast.point[:, columns],
+            comparators={name: returns(design.model_behind(name)) for name in design.comparators},
             no_outcome=no_outcome.mean(axis=1),
             unscored_beyond_champion=theirs.scored.mean(axis=1) - ours.scored.mean(axis=1),
             interval_share=float((with_intervals.sum(axis=0) / (~no_outcome).sum(axis=0).clip(1)).min()),
@@ -112,12 +114,16 @@ class Pilot:
                 raise RefusedError(
                     f"power needs {least:,} scored pairs at each horizon, and {self.source} has {pairs:,} with {name}"
                 )
-            if not (returns - self.outcomes)[paired].any():
+            if not self.loss(returns)[paired].any():
                 raise RefusedError(f"{name} makes no error in {self.source}, so nothing can gain on it")
+
+    def loss(self, predicted: Floats) -> Floats:
+        """Return the study's primary loss of these returns, whose last two axes are those of the outcomes."""
+        return self.primary_loss.function(Forecast(predicted), self.outcomes)
 
     def gain(self, predicted: Floats, against: str) -> float:
         """The share of a comparator's primary loss that is saved. `predicted` may have a first axis of copies."""
-        ours, theirs = np.abs(predicted - self.outcomes), np.abs(self.comparators[against] - self.outcomes)
+        ours, theirs = self.loss(predicted), self.loss(self.comparators[against])
         paired = ~np.isnan(self.candidate + theirs)
         ours, theirs = (np.where(paired, losses, 0) / paired.sum(axis=0) for losses in (ours, theirs))
         return float(1 - ours.sum(axis=(-2, -1)).mean() / theirs.sum())

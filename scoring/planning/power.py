@@ -10,9 +10,8 @@ import numpy as np
 from msgspec import Struct
 
 from ledger.errors import RefusedError
+from ledger.kinds.design import Design
 from ledger.kinds.outcomes import Closes
-from ledger.kinds.studies import Design
-from ledger.kinds.terms import Terms
 from ledger.kinds.verdicts import ELIGIBLE, Finding
 
 from .filling import filling
@@ -46,9 +45,9 @@ class Power(Struct, frozen=True, kw_only=True):
     caveats: tuple[str, ...]
 
 
-def usual_gain(terms: Terms) -> float:
+def usual_gain(design: Design) -> float:
     """At the floor itself, the observed gain falls short half of the time, however long the study."""
-    return min(max(2 * terms.effect_floor, 0.02), _GAINS[-1])
+    return min(max(2 * design.effect_floor, 0.02), _GAINS[-1])
 
 
 class Estimator:
@@ -56,7 +55,7 @@ class Estimator:
 
     def __init__(self, design: Design, pilot: Pilot, closes: Closes) -> None:
         self.mover, strata = Mover(pilot), filling(design, closes)
-        past = past_moves(closes, pilot.horizons) if closes else np.zeros(0)
+        past = past_moves(design, closes, pilot.horizons) if closes else np.zeros(0)
         self._trials = lru_cache(maxsize=1)(
             lambda gain: Trials(design, pilot, self.mover.with_gain(gain), strata, past)
         )
@@ -85,7 +84,7 @@ def estimate_power(design: Design, pilot: Pilot, closes: Closes, gain: float | N
             f"{_MOST_PILOTS_IN_STUDY} times as long; pass fewer --days"
         )
     estimator = Estimator(design, pilot, closes)
-    gain = usual_gain(design.terms) if gain is None else gain
+    gain = usual_gain(design) if gain is None else gain
     odds = estimator.odds(gain, origins)
     return Power(
         source=pilot.source,

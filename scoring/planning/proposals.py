@@ -5,16 +5,18 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from ledger.errors import RefusedError
+from ledger.kinds.design import Phase
 from ledger.kinds.outcomes import Closes
-from ledger.kinds.plans import Phase, Plan
+from ledger.kinds.plans import Plan
+from ledger.kinds.studies import describe
 from ledger.kinds.terms import Terms
-from ledger.studies.confirmation import LEAST_DAYS, hopeless_for
+from ledger.studies.confirmation import hopeless_for
 from ledger.times import HOUR, hour_of, moment_at, show_hour, show_instant
 
 from .filling import USUAL_RARITY, filling
 from .pilots import Pilot
 from .power import MOST_DAYS, Estimator, usual_gain
-from .rehearsal import unregistered, usual_plan
+from .rehearsal import usual_plan
 
 _YEAR = 8760
 
@@ -50,7 +52,7 @@ def propose(choices: Choices, terms: Terms, series: str, closes: Closes, now: in
         exploratory=choices.exploratory,
         rules=replace(usual.rules, failure_rate_margin=choices.failure_rate_margin),
     )
-    if (reasons := hopeless_for(plan, terms)) and not plan.exploratory:
+    if (reasons := hopeless_for(describe(plan, terms))) and not plan.exploratory:
         raise RefusedError(
             f"no candidate could ever be eligible in it. {' '.join(reasons)} Change that, or pass --exploratory"
         )
@@ -82,7 +84,7 @@ def _origins(choices: Choices, usual: Plan, terms: Terms, closes: Closes, now: i
 
 def _days_needed(usual: Plan, terms: Terms, closes: Closes) -> int:
     """For 80% power, up to three years. With too few closes to estimate that, for the strata."""
-    design = unregistered(usual, terms)
+    design = describe(usual, terms)
     try:
         pilot = Pilot.of_baselines(design, closes)
     except RefusedError:
@@ -90,5 +92,5 @@ def _days_needed(usual: Plan, terms: Terms, closes: Closes) -> int:
         guess = max(3 * USUAL_RARITY * terms.minimum_pairs // 2, terms.minimum_blocks * terms.block_length * 3) // 24
         days = (found and found.days(0.9)) or guess
     else:
-        days = Estimator(design, pilot, closes).days_needed(usual_gain(terms)) or MOST_DAYS
-    return min(max(LEAST_DAYS, days), MOST_DAYS)
+        days = Estimator(design, pilot, closes).days_needed(usual_gain(design)) or MOST_DAYS
+    return min(max(design.evidence_limits.least_days, days), MOST_DAYS)

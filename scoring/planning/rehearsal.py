@@ -4,10 +4,11 @@ from dataclasses import replace
 
 from msgspec import structs
 
+from ledger.kinds.design import Design
 from ledger.kinds.outcomes import Closes
 from ledger.kinds.plans import Plan, Rules
-from ledger.kinds.studies import Design, Study
-from ledger.kinds.terms import METHOD, Terms
+from ledger.kinds.studies import describe
+from ledger.kinds.terms import Terms
 from ledger.studies.confirmation import longest_grace
 from ledger.times import HOUR, moment_at
 
@@ -17,14 +18,10 @@ USUAL_GRACE: int = next(field.default for field in structs.fields(Plan) if field
 _MOST_HOURS = 3 * 8760
 
 
-def unregistered(plan: Plan, terms: Terms) -> Design:
-    return Design(Study(plan, METHOD, "", (), plan.history_from, ""), "", terms)
-
-
 def usual_plan(terms: Terms) -> Plan:
     """A witnessed shadow study of ample length, with every default that fits the protocol."""
     history_from, first_origin, last_origin = (moment_at(years * 8760 * HOUR) for years in (0, 2, 2 + AMPLE_YEARS))
-    return Plan(
+    plan = Plan(
         name="usual",
         protocol_sha256=terms.sha256,
         phase="shadow",
@@ -34,14 +31,14 @@ def usual_plan(terms: Terms) -> Plan:
         last_origin=last_origin,
         champion="champion",
         candidates=("candidate",),
-        grace_minutes=longest_grace(terms, USUAL_GRACE),
         quorum=1,
         rules=Rules(purge_hours=max(Rules().purge_hours, *terms.horizons)),
     )
+    return structs.replace(plan, grace_minutes=longest_grace(describe(plan, terms)))
 
 
 def hours_needed(design: Design) -> int:
-    return design.plan.history_needed(design.terms) + LEAST_PILOT_DAYS * 24 + max(design.terms.horizons)
+    return design.history_needed + LEAST_PILOT_DAYS * 24 + max(design.horizons)
 
 
 def on_past_prices(design: Design, closes: Closes) -> Design | None:
@@ -50,7 +47,5 @@ def on_past_prices(design: Design, closes: Closes) -> Design | None:
     first = min((hour for hour in closes if hour > last - _MOST_HOURS), default=0)
     if last - first < hours_needed(design):
         return None
-    hours = first, first + design.plan.history_needed(design.terms), last - max(design.terms.horizons)
-    history_from, first_origin, last_origin = (moment_at(hour * HOUR) for hour in hours)
-    plan = structs.replace(design.plan, history_from=history_from, first_origin=first_origin, last_origin=last_origin)
-    return unregistered(plan, replace(design.terms, quantiles=()))
+    origins = range(first + design.history_needed, last - max(design.horizons) + 1)
+    return replace(design.with_origins(origins), history_start=first, levels=())

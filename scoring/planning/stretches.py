@@ -2,11 +2,13 @@
 
 import numpy as np
 
+from ledger.kinds.design import Design
 from ledger.kinds.outcomes import Closes
 from ledger.prices.logged_closes import as_columns
 from ledger.rows.columns import Floats, Ints
 
-from ..method.market import log_return
+from ..core.losses import Forecast, Loss, loss_of
+from ..core.observations import TRANSFORMS
 
 _KIN = 0.25  # how far apart two stretches may rank in volatility, for one to stand in for the other
 
@@ -41,19 +43,22 @@ class Stretches:
         return totals
 
 
-def moves_of(outcomes: Floats) -> Floats:
-    """How far the price moved after each origin, on average. One with no outcome counts as usual."""
+def moves_of(outcomes: Floats, loss: Loss) -> Floats:
+    """Return each origin's volatility, as the mean loss of no change. One with no outcome counts as usual."""
     known = ~np.isnan(outcomes)
-    moves = np.abs(np.nan_to_num(outcomes)).sum(axis=1) / known.sum(axis=1).clip(1)
+    moves = np.nan_to_num(loss.function(Forecast(np.zeros_like(outcomes)), outcomes)).sum(axis=1) / known.sum(
+        axis=1
+    ).clip(1)
     usual = moves.sum() / max(known.any(axis=1).sum(), 1)
     return np.asarray(np.where(known.any(axis=1), moves, usual).clip(1e-3 * usual + 1e-300))
 
 
-def past_moves(closes: Closes, horizons: tuple[int, ...]) -> Floats:
+def past_moves(design: Design, closes: Closes, horizons: tuple[int, ...]) -> Floats:
     hours, prices = as_columns(closes)
     series = np.full(np.ptp(hours) + 1 + max(horizons), np.nan)
     series[(origins := np.sort(hours) - hours.min())] = prices[np.argsort(hours)]
-    return moves_of(log_return(series[origins[:, None] + horizons], series[origins, None]))
+    outcomes = TRANSFORMS[design.target.transform](series[origins[:, None] + horizons], series[origins, None])
+    return moves_of(outcomes, loss_of(design))
 
 
 def _running_total(values: Floats) -> Floats:

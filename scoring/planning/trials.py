@@ -1,4 +1,4 @@
-"""A thousand imagined studies, each made of stretches of a pilot and put through the scorer's limits."""
+"""A thousand imagined studies, each made of stretches of a pilot and put through the method's own gates."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -8,15 +8,15 @@ from typing import get_args
 
 import numpy as np
 
-from ledger.kinds.family import can_run, family_size
-from ledger.kinds.studies import Design
+from ledger.kinds.design import Design
+from ledger.kinds.family import family_size
 from ledger.kinds.verdicts import ELIGIBLE, Finding
 from ledger.rows.columns import Flags, Floats
 
-from ..method.inference import batch_test
-from ..method.losses import direction_loss
-from ..method.paired import batch_edges
-from ..verdict.limits import Run, limits
+from ..core.gates import CountGate, Counts, Statistics
+from ..core.inference import batch_test, bound_tail
+from ..core.losses import direction_loss
+from ..core.methods import method_of
 from .filling import USUAL_RARITY, Filling
 from .pilots import Pilot
 from .stretches import Stretches, moves_of
@@ -39,12 +39,12 @@ class Trials:
     """They take the batch t-test for the whole of each test, and only estimate a test's rank in Holm's order."""
 
     def __init__(self, design: Design, pilot: Pilot, predicted: Floats, filling: Filling | None, past: Floats) -> None:
-        plan, terms = design.plan, design.terms
-        self._design = design
-        self._family_size = family_size(len(plan.candidates), terms)
+        self._design, self._method = design, method_of(design)
+        self._family_size = family_size(design, filling.shares) if filling else family_size(design)
         rivals = np.stack(list(pilot.comparators.values()), axis=1)  # by origin, comparator and horizon
-        outcomes, ours, deadband = pilot.outcomes[:, None], predicted[:, :, None], plan.rules.direction_deadband
-        point = np.abs(ours - outcomes) - (theirs := np.abs(rivals - outcomes))
+        outcomes, ours, deadband = pilot.outcomes[:, None], predicted[:, :, None], design.rules.direction_deadband
+        theirs = np.stack([pilot.loss(each) for each in pilot.comparators.values()], axis=1)
+        point = pilot.loss(predicted)[:, :, None] - theirs
         direction = direction_loss(ours, outcomes, deadband) - direction_loss(rivals, outcomes, deadband)
         columns = [point, ~np.isnan(point), np.where(np.isnan(point), 0, theirs), direction, ~np.isnan(direction)]
         columns += [pilot.no_outcome[:, None, None], pilot.unscored_beyond_champion[:, None, None]]
@@ -53,11 +53,12 @@ class Trials:
         for place, column in enumerate(columns):
             self._running[:, 1:, place] = np.nan_to_num(column)
         self._running.cumsum(axis=1, out=self._running)
-        self._stretches = Stretches(self._running, [0, 2], moves_of(pilot.outcomes), past)
+        self._stretches = Stretches(self._running, [0, 2], moves_of(pilot.outcomes, pilot.primary_loss), past)
         self._true_shares = _evened_out(self._running.sum(axis=0))
-        self._like_point = 1 + (len(terms.quantiles) + 1) * bool(terms.quantiles)
+        self._like_point = len(design.levels) + 2 if design.levels else 1  # tests that are as strong as the point's
+        rival_models = map(design.model_behind, pilot.comparators)
         self._has_direction = np.array(
-            [[can_run("direction", plan.model_behind(name), h) for h in pilot.horizons] for name in pilot.comparators]
+            [[self._method.can_run("direction", model, h) for h in pilot.horizons] for model in rival_models]
         )
         # Strata fill more slowly for a test that pairs only some of the keys that have an outcome.
         on_point, on_direction = (
@@ -65,14 +66,15 @@ class Trials:
             for each in (point, direction)
         )
         shares = [on_point.min(), on_direction[self._has_direction].min(initial=1)]
-        self._paired_share = min(shares + [pilot.interval_share] * bool(terms.quantiles))
-        self._shares = filling.shares if filling else np.ones(1)
-        self._horizons_each = len(terms.horizons) / len(pilot.horizons)
-        self._origins_needed = filling.origins_needed if filling else np.array([USUAL_RARITY * terms.minimum_pairs])
+        self._paired_share = min(*shares, pilot.interval_share if design.levels else 1)
+        self._shares = np.array([*filling.shares.values()]) if filling else np.ones(1)
+        self._horizons_each = len(design.horizons) / len(pilot.horizons)
+        guess = np.array([USUAL_RARITY * design.inference.minimum_pairs])
+        self._origins_needed = filling.origins_needed if filling else guess
 
     def odds(self, origins: int) -> Odds:
         random, findings, failing = np.random.default_rng(_SEED), Counter[Finding](), Counter[str]()
-        edges = batch_edges(origins, self._design.terms.block_length)
+        edges = self._method.batch_edges(origins, self._design.inference.block_length)
         stretch = (self._running.shape[1] - 1) // _STRETCHES_IN_PILOT
         cuts = np.concatenate([*(np.arange(start, stop, stretch) for start, stop in pairwise(edges)), [origins]])
         firsts = np.searchsorted(cuts, edges[:-1])
@@ -101,51 +103,55 @@ class Trials:
         self, batches: Floats, origins: int, random: np.random.Generator
     ) -> Iterator[tuple[str, Finding, Flags]]:
         """In the scorer's order, each gate with the trials that fail it."""
-        terms, rules, count = self._design.terms, self._design.plan.rules, batches.shape[1]
+        needs, count = self._design.inference, batches.shape[1]
         point, point_pairs, theirs, direction, direction_pairs, no_outcome, unscored = np.moveaxis(batches, 2, 0)
         pairs = point_pairs.sum(axis=0)
-        too_short = origins // terms.block_length < terms.minimum_blocks or len(batches) < 2
-        yield "outcomes_present", "blocked", _exceeds(no_outcome, rules.max_missing_outcomes * origins)
-        yield "main_tests_ran", "blocked", (pairs < terms.minimum_pairs).any(axis=(1, 2)) | too_short
-        if too_short:
-            return
-        on_point = *_means_and_errors(point, point_pairs), theirs.sum(axis=0) / pairs.clip(1)
-        runs = {
-            "point": self._run(*on_point),
-            "primary": self._run(*(each.mean(axis=-1, keepdims=True) for each in on_point)),
-            "direction": self._run(
-                *(x[..., self._has_direction] for x in _means_and_errors(direction, direction_pairs))
-            ),
-        }
-        runs["primary"] = self._with_holm(runs)
-        on_limits = [
-            (limit.name, limit.on_failure, ~limit.passes(runs[limit.endpoint]).reshape(count, -1).all(axis=1))
-            for limit in limits(terms, rules)
-        ]
-        yield from (gate for gate in on_limits if gate[1] == "negative")
-        yield "failure_rate", "blocked", _exceeds(unscored, rules.failure_rate_margin * origins)
-        yield from (gate for gate in on_limits if gate[1] == "inconclusive")
-        yield "all_tests_ran", "inconclusive", random.choice(self._origins_needed, count) > origins * self._paired_share
+        too_short = origins // needs.block_length < needs.minimum_blocks or len(batches) < 2
+        counts = Counts(
+            keys=origins,  # the pilot gives each round's share of its keys
+            without_outcome=_total(no_outcome),
+            unscored_beyond_champion=_total(unscored),
+            blocked_main_tests=(pairs < needs.minimum_pairs).any(axis=(1, 2)) | too_short,
+        )
+        tests = {}
+        if not too_short:
+            on_point = *_means_and_errors(point, point_pairs), theirs.sum(axis=0) / pairs.clip(1)
+            on_direction = (x[..., self._has_direction] for x in _means_and_errors(direction, direction_pairs))
+            tests = {
+                "point": self._run(*on_point),
+                "primary": self._run(*(each.mean(axis=-1, keepdims=True) for each in on_point)),
+                "direction": self._run(*on_direction),
+            }
+            tests["primary"] = self._with_holm(tests)
+            is_unfilled = random.choice(self._origins_needed, count) > origins * self._paired_share
+            counts = counts._replace(blocked_tests=is_unfilled)
+        for gate in self._method.finding_gates(self._design):
+            if isinstance(gate, CountGate):
+                yield gate.name, gate.on_failure, ~np.broadcast_to(gate.passes(counts), count)
+            elif too_short:
+                return
+            else:
+                yield gate.name, gate.on_failure, ~gate.passes(tests[gate.endpoint]).reshape(count, -1).all(axis=1)
 
-    def _run(self, difference: Floats, errors: Floats, mean: Floats | None = None) -> Run:
+    def _run(self, difference: Floats, errors: Floats, mean: Floats | None = None) -> Statistics:
         """Its p-value is not yet adjusted."""
-        tail = self._design.terms.alpha / (2 * self._family_size)
+        tail = bound_tail(self._design.inference.alpha, self._family_size)
         _, p_value, margin = batch_test(difference, errors, np.array(float(len(errors))), tail)
-        return Run(mean, difference, difference - margin, difference + margin, p_value)
+        return Statistics(mean, difference, difference - margin, difference + margin, p_value)
 
-    def _with_holm(self, runs: dict[str, Run]) -> Run:
+    def _with_holm(self, tests: dict[str, Statistics]) -> Statistics:
         """The primary tests, each p-value times the number of tests that are not stronger.
 
         A test in a stratum is taken to be weaker than in all origins by the root of the stratum's share. Winkler and
         pinball tests are taken to be as strong as their point test, and those of other candidates to be weak.
         """
-        primary, count = runs["primary"], len(runs["primary"].difference)
+        primary, count = tests["primary"], len(tests["primary"].difference)
         own, left = _strength(primary)[..., None], float(self._family_size)
-        for endpoint, run in runs.items():
-            others = (_strength(run)[..., None] * np.sqrt(self._shares)).reshape(count, 1, 1, -1)
+        for endpoint, test in tests.items():
+            others = (_strength(test)[..., None] * np.sqrt(self._shares)).reshape(count, 1, 1, -1)
             alike = {"primary": 1, "point": self._horizons_each * self._like_point}.get(endpoint, self._horizons_each)
             left = left - (others > own).sum(axis=-1) * alike
-        return primary._replace(p_holm=primary.p_holm * left)
+        return primary._replace(p_adjusted=primary.p_adjusted * left)
 
 
 def _evened_out(running: Floats) -> Floats:
@@ -165,14 +171,14 @@ def _evened_out(running: Floats) -> Floats:
     )
 
 
-def _strength(run: Run) -> Floats:
+def _strength(test: Statistics) -> Floats:
     """In proportion to the test's t statistic."""
-    return np.asarray(np.abs(run.difference) / (run.high - run.low).clip(1e-100))
+    return np.asarray(np.abs(test.difference) / (test.high - test.low).clip(1e-100))
 
 
-def _exceeds(batches: Floats, most: float) -> Flags:
-    """For a column that is the same at every comparator and horizon."""
-    return np.asarray(batches[..., 0, 0].sum(axis=0) > most + _ROUNDING)
+def _total(batches: Floats) -> Floats:
+    """Add up a column that is the same at every comparator and horizon, less what the sum may have rounded up."""
+    return np.asarray(batches[..., 0, 0].sum(axis=0) - _ROUNDING)
 
 
 def _means_and_errors(sums: Floats, pairs: Floats) -> tuple[Floats, Floats]:

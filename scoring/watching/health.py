@@ -9,12 +9,14 @@ from msgspec.structs import replace
 from ledger.api.clock_alerts import clock_alerts
 from ledger.kinds.anchors import Anchor, anchored_size
 from ledger.kinds.base import ANYONE
+from ledger.kinds.design import Design
 from ledger.kinds.forecasts import check_entrant
 from ledger.kinds.models import MODELS
 from ledger.kinds.outcomes import SERIES
-from ledger.kinds.studies import Design
+from ledger.kinds.studies import design_of
 from ledger.studies.life import life_of
 from ledger.times import HOUR, MINUTE, SECOND, show_hour, show_instant
+from ledger.tlog.note import VerifierKey
 from ledger.trust.reader import Checked
 from ledger.wording import counted
 
@@ -63,15 +65,15 @@ def ledger_status(
     for model in models:
         MODELS.require(state, model)
         if study is not None:
-            check_entrant(state, Design.of(state, study), model, ANYONE)
+            check_entrant(state, design_of(state, study), model, ANYONE)
     chosen = [life_of(verified, study)] if study is not None else list(checked.lives.values())
     studies = [study_status(checked, life, now, models, in_full=study is not None) for life in chosen]
-    live = [Design.of(state, each.name) for each in studies if each.stage in _BEFORE_CUTOFF]
+    live = [design_of(state, each.name) for each in studies if each.stage in _BEFORE_CUTOFF]
     series = [each.series for each in studies] if study else state.names("series/")
     feeds = [_feed(checked, name, now, live) for name in series]
-    keys = [*in_use, *(key for each in live for key in each.plan.witnesses or ())]
+    keys = [*in_use, *(key for each in live for key in _witness_keys(each))]
     witnesses = [_witness(checked, key, now) for key in dict.fromkeys(keys)]
-    running = [Design.of(state, each.name) for each in studies if each.stage in _BEFORE_LAST_DEADLINE]
+    running = [design_of(state, each.name) for each in studies if each.stage in _BEFORE_LAST_DEADLINE]
     needed = {*in_use, *_short_of_quorum(running, witnesses)}
     witnesses = [replace(each, is_needed=each.key in needed) for each in witnesses]
     clocks = clock_alerts(verified.tally, now)
@@ -91,7 +93,7 @@ def ledger_status(
 def _feed(checked: Checked, series: str, now: int, live: Sequence[Design]) -> Feed:
     newest = SERIES.require(checked.verified.state, series).body.last_hour
     age = now - newest * HOUR
-    is_needed = any(each.plan.series == series and newest < each.plan.last_target(each.terms) for each in live)
+    is_needed = any(each.series == series and newest < each.keys.last_target for each in live)
     is_quiet = is_needed and age > QUIET_HOURS * HOUR
     return Feed(series=series, newest_close=show_hour(newest), age_seconds=age // SECOND, is_quiet=is_quiet)
 
@@ -114,9 +116,13 @@ def _witness(checked: Checked, key: str, now: int) -> WitnessHealth:
 def _short_of_quorum(studies: Sequence[Design], witnesses: Sequence[WitnessHealth]) -> Iterator[str]:
     """Yield the witnesses of each study in which those that keep up are too few for its quorum."""
     keeping_up = {each.key for each in witnesses if not each.is_behind}
-    for plan in (each.plan for each in studies):
-        if plan.witnesses and len(keeping_up.intersection(plan.witnesses)) < (plan.quorum or 0):
-            yield from plan.witnesses
+    for design in studies:
+        if len(keeping_up.intersection(_witness_keys(design))) < design.quorum.threshold:
+            yield from _witness_keys(design)
+
+
+def _witness_keys(design: Design) -> list[str]:
+    return [member.text for member in design.quorum.members if isinstance(member, VerifierKey)]
 
 
 def _witness_notes(witnesses: Sequence[WitnessHealth]) -> Iterator[str]:

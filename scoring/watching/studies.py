@@ -6,23 +6,25 @@ from typing import Literal
 import numpy as np
 from msgspec import Struct
 
+from ledger.kinds.design import Design
 from ledger.kinds.models import MODELS
 from ledger.kinds.reveals import still_sealed
 from ledger.kinds.state import State
-from ledger.kinds.studies import Design
+from ledger.kinds.studies import design_of
 from ledger.kinds.verdicts import PATIENCE_HOURS, awaited
 from ledger.rows.columns import Column, Flags
 from ledger.rows.faults import SEALED
-from ledger.studies.confirmation import unpassable_gates
+from ledger.studies.confirmation import evidence_shortfalls, unpassable_gates
 from ledger.studies.history import History, read_history
 from ledger.studies.life import Life
-from ledger.times import HOUR, show_hour, show_instant
+from ledger.times import HOUR, show_instant
 from ledger.trust.clocks import NEVER
 from ledger.trust.reader import Checked
 from ledger.wording import counted
 
-from ..method.attempts import Standing
-from ..verdict.shortfalls import evidence_shortfalls
+from ..core.attempts import Standing
+from ..core.gates import Counts
+from ..core.methods import method_of
 
 Stage = Literal["open", "registered", "running", "closing", "awaiting", "ready", "withdrawn", "published"]
 STAGES: dict[Stage, str] = {
@@ -79,46 +81,41 @@ def study_status(checked: Checked, life: Life, now: int, only: Collection[str], 
     The forecasts of a published or withdrawn study are counted only if `in_full` is set.
     """
     state = checked.verified.state
-    design = Design.of(state, life.name)
-    plan, stage = design.plan, _stage(state, design, life, now)
-    due = len(plan.origins)
-    if plan.is_live:
-        due = int(np.clip(-((plan.origins.start * HOUR + plan.grace - now) // HOUR), 0, due))
+    design = design_of(state, life.name)
+    schedule, stage = design.schedule, _stage(state, design, life, now)
+    due = schedule.rounds_due(now) if design.is_live else len(schedule)
     found = StudyStatus(
         name=life.name,
         phase=life.phase,
         stage=stage,
-        series=plan.series,
-        origins=len(plan.origins),
+        series=design.series,
+        origins=len(schedule),
         origins_due=due,
-        next_deadline=show_instant(plan.origins[due] * HOUR + plan.grace)
-        if stage in ("registered", "running")
-        else None,
-        cutoff=show_instant(plan.cutoff_instant) if plan.is_live else None,
+        next_deadline=show_instant(schedule.deadline(due)) if stage in ("registered", "running") else None,
+        cutoff=show_instant(design.cutoff) if design.is_live else None,
         reveals_due=still_sealed(state, design) if stage in ("awaiting", "ready") else [],
     )
     if life.state != "open" and not in_full:
         return found
     keys = _Keys(read_history(checked, life.name), due, now)
-    found.models.extend(map(keys.model_status, plan.models))
+    found.models.extend(map(keys.model_status, design.models))
     if life.state == "open":
-        found.prospects.extend(map(keys.prospect, plan.candidates))
-    if life.state == "open" and plan.is_live:
-        mine = [model for model in plan.models if not only or model in only]
+        found.prospects.extend(map(keys.prospect, design.candidates))
+    if life.state == "open" and design.is_live:
+        mine = [model for model in design.models if not only or model in only]
         alerts = [*_model_alerts(found, keys, mine, state), *([] if only else _referee_alerts(found, keys, state))]
         found.attention.extend(f"{life.name}: {text}" for text in alerts if mine)
     return found
 
 
 def _stage(state: State, design: Design, life: Life, now: int) -> Stage:
-    plan = design.plan
-    if life.state != "open" or not plan.is_live:
+    if life.state != "open" or not design.is_live:
         return life.state
-    if now < plan.origins.start * HOUR:
+    if now < design.schedule.start:
         return "registered"
-    if now < plan.cutoff_instant:
-        return "running" if now <= plan.origins[-1] * HOUR + plan.grace else "closing"
-    is_patient = now < plan.cutoff_instant + PATIENCE_HOURS * HOUR
+    if now < design.cutoff:
+        return "running" if now <= design.schedule.last_deadline else "closing"
+    is_patient = now < design.cutoff + PATIENCE_HOURS * HOUR
     return "awaiting" if is_patient and any(awaited(state, design)) else "ready"
 
 
@@ -126,27 +123,29 @@ class _Keys:
     """Each model's keys by origin and horizon, as far as their deadlines have settled them."""
 
     def __init__(self, history: History, due: int, now: int) -> None:
-        self.history, self.plan, self.due, self.now = history, history.design.plan, due, now
+        self.history, self.design, self.due, self.now = history, history.design, due, now
         self.status: dict[str, Column] = {}
         self.unproven: dict[str, Flags] = {}
-        shape = len(self.plan.origins), len(history.design.terms.horizons)
+        shape = self.design.keys.shape
         for model, commits in history.commits.items():
             standing = Standing.of(commits, history.design)
             places = [_COMMITTED if fault == SEALED else COUNTED.index(fault.status) for fault in standing.faults]
             self.status[model], self.unproven[model] = np.full(shape, _NOT_DUE, np.int8), np.zeros(shape, bool)
             self.status[model][:due] = _MISSING
             self.status[model].flat[standing.rows.keys] = np.array([*places, _COMMITTED])[standing.first_fault]
-            self.unproven[model].flat[standing.rows.keys] = standing.unproven & self.plan.is_live
+            self.unproven[model].flat[standing.rows.keys] = standing.unproven & self.design.is_live
             self.unproven[model][due:] = False
 
     def lost(self, model: str) -> Flags:
         """Flag the keys that are past their deadline with no usable forecast. A baseline has no such key."""
-        status = self.status.get(model, np.zeros_like(self.status[self.plan.candidates[0]]))
+        status = self.status.get(model, np.zeros_like(self.status[self.design.candidates[0]]))
         return np.asarray(status[: self.due] != _COMMITTED)
 
     def model_status(self, model: str) -> ModelStatus:
         edges = np.flatnonzero(np.diff(self.lost(model).any(axis=1), prepend=False, append=False))
-        runs = edges.reshape(-1, 2)[-_MOST_GAPS:] + self.plan.origins.start
+        edges[1::2] -= 1  # the last round of each run
+        runs = self.design.schedule.origin(edges.reshape(-1, 2)[-_MOST_GAPS:])
+        show = self.design.calendar.show
         return ModelStatus(
             model=model,
             team=self.history.teams[model],
@@ -154,55 +153,53 @@ class _Keys:
                 zip(COUNTED, np.bincount(self.status[model].ravel(), minlength=len(COUNTED)).tolist(), strict=True)
             ),
             unproven=int(self.unproven[model].sum()),
-            gaps=[(show_hour(start), show_hour(stop - 1)) for start, stop in runs.tolist()],
+            gaps=[(show(first), show(last)) for first, last in runs.tolist()],
         )
 
     def prospect(self, candidate: str) -> Prospect:
-        plan, keys = self.plan, self.status[candidate].size
-        ours, theirs = self.lost(candidate), self.lost(plan.champion)
-        unproven = self.unproven[candidate] | self.unproven.get(plan.champion, False)
-        unusable, beyond = int((ours | theirs | unproven[: self.due]).sum()), int(ours.sum() - theirs.sum())
-        obstacles = [
-            *evidence_shortfalls(self.history, has_begun=self.now >= plan.origins.start * HOUR),
-            *unpassable_gates(plan, self.history.design.terms),
-        ]
-        if plan.is_live and unusable / keys > plan.rules.max_unusable:
+        design = self.design
+        unproven = (self.unproven[candidate] | self.unproven.get(design.champion, False))[: self.due]
+        counts = Counts.of_keys(len(design.keys), self.lost(candidate), self.lost(design.champion), unproven)
+        failed = method_of(design).failed_counts(design, counts) if design.is_live else {}
+        shortfalls = evidence_shortfalls(self.history, has_begun=self.now >= design.schedule.start)
+        obstacles = [*(shortfall() for shortfall in shortfalls), *unpassable_gates(design)]
+        if gate := failed.get("usable_keys"):
             obstacles.append(
-                f"{unusable:,} of its {keys:,} keys are lost or unproven, over {plan.rules.max_unusable:.0%}."
+                f"{counts.unusable:,} of its {counts.keys:,} keys are lost or unproven, over {gate.threshold:.0%}."
             )
         reason = "Nothing so far rules it out."
-        if plan.is_live and beyond / keys > plan.rules.failure_rate_margin:
-            reason = (
-                f"It has lost {counted(beyond, 'key')} more than the champion, and is blocked unless that evens out."
-            )
-            if plan.champion not in plan.models or self.due == len(plan.origins):
-                obstacles.append(f"It has lost {counted(beyond, 'key')} more than the champion.")
+        if "failure_rate" in failed:
+            lost = f"It has lost {counted(counts.unscored_beyond_champion, 'key')} more than the champion"
+            reason = f"{lost}, and is blocked unless that evens out."
+            if design.champion not in design.models or self.due == len(design.schedule):
+                obstacles.append(f"{lost}.")
         return Prospect(candidate=candidate, can_be_eligible=not obstacles, reason=(*obstacles, reason)[0])
 
 
 def _model_alerts(found: StudyStatus, keys: _Keys, models: list[str], state: State) -> Iterator[str]:
     """Yield what each model's team should act on. A lost key counts for an hour, in which its job can be repaired."""
-    is_recent = keys.due and keys.now <= (keys.plan.origins[keys.due - 1] + 1) * HOUR + keys.plan.grace
+    schedule, newest = keys.design.schedule, keys.due - 1
+    is_recent = keys.due and keys.now <= schedule.deadline(newest) + HOUR
     for model in models if is_recent else ():
-        origin, status = show_hour(keys.plan.origins[keys.due - 1]), keys.status[model][keys.due - 1]
+        origin, status = schedule.calendar.show(schedule.origin(newest)), keys.status[model][newest]
         if status.any():
             yield f"{model} is {COUNTED[status.max()]} at the newest origin, {origin}."
-        elif keys.plan.quorum and keys.unproven[model][keys.due - 1].any():
+        elif keys.design.quorum.threshold and keys.unproven[model][newest].any():
             yield f"the forecast of {model} for {origin} was not cosigned by its deadline."
     for model in (model for model in found.reveals_due if model in models):
         yield f"{model} is still sealed. {MODELS.require(state, model).owner} should run `ledger reveal --due`."
 
 
 def _referee_alerts(found: StudyStatus, keys: _Keys, state: State) -> Iterator[str]:
-    if found.stage == "registered" and keys.plan.quorum and keys.history.registration_witnessed_at == NEVER:
+    if found.stage == "registered" and keys.design.quorum.threshold and keys.history.registration_witnessed_at == NEVER:
         yield "its registration lacks its quorum. Run `ledger anchor` before the first origin."
     # Nothing restores a candidate. Once all are ruled out, the referee can still start again, unless that was chosen.
-    is_meant = keys.plan.exploratory or keys.history.life.looks
+    is_meant = keys.design.exploratory or keys.history.life.looks
     is_hopeless = not any(each.can_be_eligible for each in found.prospects)
     if found.stage in ("registered", "running") and is_hopeless and not is_meant:
         reasons = " ".join(f"{each.candidate} can no longer be eligible. {each.reason}" for each in found.prospects)
         yield f"{reasons} No candidate is left, so consider `ledger study withdraw {found.name}` and a new study."
     if found.stage == "awaiting" and not found.reveals_due:
-        yield f"it awaits {next(awaited(state, keys.history.design))}."
+        yield f"it awaits {next(awaited(state, keys.design))}."
     if found.stage == "ready":
         yield f"it is ready. {keys.history.life.registration.by} should run `ledger score {found.name} --publish`."

@@ -4,8 +4,10 @@ import json
 
 import pytest
 
+from ledger.kinds.studies import describe
 from ledger.kinds.terms import CHAMPION, Terms
-from ledger.scoring.reporting import clauses
+from ledger.scoring.planning.rehearsal import usual_plan
+from ledger.scoring.report import clauses
 from support import ROOT
 from support.desk import random_walk
 from support.entrants import enter, knowing, small_protocol, start_under
@@ -28,7 +30,8 @@ def fields_of(version):
 
 
 def clauses_of(document, plan=None):
-    return {clause.path: clause for clause in clauses.protocol_clauses(document, Terms.of(document), plan)}
+    design = describe(plan or usual_plan(Terms.of(document)), Terms.of(document))
+    return {clause.path: clause for clause in clauses.protocol_clauses(document, design, is_planned=bool(plan))}
 
 
 @pytest.mark.parametrize("version", [1, 2])
@@ -36,7 +39,8 @@ def clauses_of(document, plan=None):
 def test_the_clause_tables_and_the_schema_have_the_same_paths(version, plan):
     terms = Terms.of(PROTOCOL)
     plan = plan and plan.completed(terms)
-    assert {*clauses._enforced(terms, plan), *clauses._attested(terms, plan)} == fields_of(version) - MERE_WORDS
+    given = describe(plan or usual_plan(terms), terms), bool(plan)
+    assert {*clauses._enforced(*given), *clauses._attested(*given)} == fields_of(version) - MERE_WORDS
     found = clauses_of(PROTOCOL, plan)
     assert found.keys() == fields_of(version)
     assert {found[path].status for path in MERE_WORDS} == {"attested"}

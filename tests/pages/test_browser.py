@@ -6,7 +6,7 @@ from contextlib import ExitStack
 import pytest
 from playwright.sync_api import sync_playwright
 
-from ledger.scoring.verdict.gates import short_name
+from ledger.scoring.report.sentences import short_name
 from support.histories import plan_of
 from support.showcase import entered, scored, small
 

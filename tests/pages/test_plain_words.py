@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from ledger.scoring.verdict.plain_words import why
-from ledger.scoring.verdict.rounding import percent
+from ledger.scoring.report.rounding import percent
+from ledger.scoring.report.sentences import why
 from support.histories import plan_of, shadow_plan
 from support.showcase import entered, scored, small
 

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from matplotlib.figure import Figure
 
+from ledger.kinds.studies import describe
 from ledger.scoring.pages.figures import figures_of
 from ledger.scoring.pages.grids import calendar, strata_map
 from support.showcase import entered, scored, small
@@ -105,7 +106,7 @@ def test_a_wild_forecast_leaves_the_plot():
 
 def test_the_map_marks_the_cells_that_hold_a_blocked_test(shown):
     report = shown("blocked")[0].report
-    cells = strata_map(report.tests, report.study, report.terms.horizons)
+    cells = strata_map(report.tests, describe(report.study, report.terms), report.terms.horizons)
     marked = {(s, h) for s, row in cells.items() for h, c in zip(report.terms.horizons, row, strict=True) if c.blocked}
     tests = [test for test in report.tests if test.endpoint == "point"]
     assert marked >= {(test.stratum, test.horizon_hours) for test in tests if test.status == "blocked"} != set()
@@ -115,7 +116,7 @@ def test_the_map_marks_the_cells_that_hold_a_blocked_test(shown):
 
 def test_the_calendar_puts_lost_keys_on_their_days(shown):
     scores = shown("blocked")[0]
-    [(month, days)] = calendar(scores.analysis.predictions["new"].status, scores.report.study.origins)
+    [(month, days)] = calendar(scores.analysis.predictions["new"].status, scores.analysis.design.schedule)
     lost = {number: day.status for number, day in enumerate(days, 1) if day.status != "scored"}
     assert (month, len(days), lost) == (
         "2024-02",

@@ -14,6 +14,7 @@ import urllib3
 from ledger import scoring
 from ledger.api.book import Ledger
 from ledger.scoring.pages import site
+from ledger.scoring.report import scored
 from ledger.service.clerk import Clerk
 from ledger.service.gate import Door
 from ledger.service.pages import Pages
@@ -60,7 +61,7 @@ def work(monkeypatch):
         monkeypatch.setattr(holder, name, lambda *args, **named: counts.update([name]) or real(*args, **named))
 
     count(Ledger, "checked")
-    count(site, "score_study")
+    count(scored, "score_study")
     return counts
 
 

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from msgspec import structs
 
 from ledger.errors import RefusedError
+from ledger.kinds.studies import describe
 from ledger.studies.folds import folds
 from ledger.times import HOUR, hour_of, moment_at, show_hour
 from support.desk import FIRST_ORIGIN, START
@@ -32,7 +33,7 @@ def hours(fold):
 def test_folds_cover_the_study_and_never_leak(phase, origins, longest, purge, embargo, fold_origins, inner):
     plan = plan_of(origins, purge_hours=purge, embargo_hours=embargo, fold_origins=fold_origins)
     plan, tested = structs.replace(plan, phase=phase), []
-    for fold in folds(plan, replace(TERMS, horizons=(longest, 1)), inner):
+    for fold in folds(describe(plan, replace(TERMS, horizons=(longest, 1))), inner):
         first, last, last_target, test_first, test_last = hours(fold)
         assert START + 169 == first <= last == last_target - longest
         assert last_target <= test_first <= test_last
@@ -52,8 +53,8 @@ def test_folds_cover_the_study_and_never_leak(phase, origins, longest, purge, em
 def test_a_holdout_with_nothing_to_train_on_is_refused_with_the_remedy():
     plan, terms = structs.replace(plan_of(purge_hours=560), phase="holdout"), TERMS
     with pytest.raises(RefusedError, match="back by at least 9 hours"):
-        list(folds(plan, terms, 3))
-    [fold] = folds(structs.replace(plan, history_from=moment_at((START - 9) * HOUR)), terms, 3)
+        list(folds(describe(plan, terms), 3))
+    [fold] = folds(describe(structs.replace(plan, history_from=moment_at((START - 9) * HOUR)), terms), 3)
     assert fold.train_first_origin == fold.train_last_origin
 
 

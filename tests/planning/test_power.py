@@ -110,9 +110,9 @@ def test_what_cannot_be_estimated_is_refused(pilot_study):
     with pytest.raises(RefusedError, match=r"needs 336 scored pairs .* has 0 "):
         pilot_of(changed(pilot_study, lambda row: row._replace(seal="sealed")))
     with pytest.raises(RefusedError, match="needs 1,344 scored pairs"):
-        Pilot.of_baselines(design._replace(terms=replace(design.terms, horizons=(168,))), closes)
+        Pilot.of_baselines(design.with_horizons((168,)), closes)
     with pytest.raises(RefusedError, match="other horizons"):
-        Pilot.of_study(design._replace(terms=replace(design.terms, horizons=(1,))), pilot_study.history, None)
+        Pilot.of_study(design.with_horizons((1,)), pilot_study.history, None)
     with pytest.raises(RefusedError, match="pass --candidate"):
         Pilot.of_study(design, pilot_study.history, "old")
     with pytest.raises(RefusedError, match="100 times as long"):

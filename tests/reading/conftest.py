@@ -2,7 +2,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from ledger.kinds.studies import Design
+from ledger.kinds.studies import design_of
 from ledger.reading.forecasts.attempts import read_forecasts
 from ledger.reading.options import ForecastOptions
 from support.desk import Desk
@@ -12,7 +12,7 @@ class Study:
     """The study `trial`, for reading forecasts through the library."""
 
     def __init__(self, desk, state):
-        self.closes, self.state, self.design = desk.closes, state, Design.of(state, "trial")
+        self.closes, self.state, self.design = desk.closes, state, design_of(state, "trial")
 
     def read(self, source, design=None, **options):
         return read_forecasts(source, ForecastOptions(**{"model": "new"} | options), design or self.design, self.state)

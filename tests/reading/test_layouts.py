@@ -4,13 +4,13 @@ import subprocess
 from dataclasses import replace
 from datetime import UTC, datetime
 
-import msgspec
 import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
 
 from ledger.errors import RefusedError
+from ledger.kinds.studies import describe
 from ledger.times import HOUR, show_hour
 from support import SHARED, needs_shared
 from support.desk import FIRST_ORIGIN, HORIZONS, START, forecast, random_walk
@@ -41,7 +41,7 @@ def values(read, model="new"):
 
 
 def with_terms(design, **terms):
-    return design._replace(terms=replace(design.terms, **terms))
+    return describe(design.plan, replace(design.terms, **terms))
 
 
 def test_each_of_the_studys_models_gets_its_own_columns(study, cv):
@@ -316,8 +316,7 @@ def test_a_return_starts_from_the_ledgers_close_then_the_tables_and_else_is_left
     ],
 )
 def test_no_refusal_quotes_a_sealed_value(study, desk, text):
-    plan = msgspec.structs.replace(study.design.plan, sealed=True)
-    sealed = study.design._replace(study=msgspec.structs.replace(study.design.study, plan=plan))
+    sealed = replace(study.design, sealed=True)
     with pytest.raises(RefusedError) as refusal:
         study.read(desk.file("sealed", text.format(origin=show_hour(ORIGIN))), sealed)
     assert "40123" not in str(refusal.value)

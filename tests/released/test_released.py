@@ -1,38 +1,92 @@
-"""Ledgers that earlier releases wrote, of simulated data. Never write these files again: add one."""
+"""Ledgers of simulated data that earlier releases wrote, and the reports that 0.2.0 made of them.
 
+Never write these files again: add one.
+"""
+
+import gzip
+import json
 import shutil
+import subprocess
+import sys
 from pathlib import Path
+from typing import get_args
 
 import pytest
 
+from ledger.kinds.verdicts import Finding
 
-def test_format_1_verifies_and_replays(desk):
-    shutil.copy(Path(__file__).with_name("format-1.ledger"), desk.path)
-    verified = desk.json("verify")
-    assert (verified["size"], verified["root"]) == (35, "psglHy0aUJuM6wHQAMHrENom+kXtw1No77rFiReqsI8=")
-    assert len(verified["kinds"]) == 10
-    for study, scored, witnessed, difference, p_value in [
-        ("trial", 380, 380, 0.00015900059125239125, 0.3520606207779294),
-        ("back", 384, 0, 0.00031077293109168147, 0.8531573294179305),
-    ]:
-        report = desk.json("score", study)
-        model, primary = report["models"]["new"], report["tests"][0]
-        assert report["candidates"]["new"]["disposition"] == "inconclusive"
-        assert (model["counts"]["scored"], model["timing"]["witnessed"]) == (scored, witnessed)
-        assert (primary["difference"], primary["p_value"]) == pytest.approx((difference, p_value))
+HERE = Path(__file__).parent
+# Each one's size, root and published studies.
+LEDGERS = {
+    "format-1": (35, "psglHy0aUJuM6wHQAMHrENom+kXtw1No77rFiReqsI8=", []),
+    "format-2": (42, "akztQjnpHfpIgNbxch9xJ4fUCZdsVb9Fa3T0N4+HiNc=", ["live", "held"]),
+    "format-2-findings": (
+        96,
+        "pC5SPLWTEWSkvg654bbAtZdllPdpaXDilwyNuFKdf9c=",
+        ["live", "loose", "unproven", "back", "gappy"],
+    ),
+}
+REPORTS = {name: json.loads(gzip.decompress((HERE / f"{name}.reports.json.gz").read_bytes())) for name in LEDGERS}
 
 
-def test_format_2_verifies_and_replays(desk):
-    shutil.copy(Path(__file__).with_name("format-2.ledger"), desk.path)
-    verified = desk.json("verify")
-    assert (verified["size"], verified["root"]) == (42, "akztQjnpHfpIgNbxch9xJ4fUCZdsVb9Fa3T0N4+HiNc=")
-    assert verified["replayed"] == ["live", "held"]
-    assert [life["state"] for life in desk.json("study", "list")] == ["published", "withdrawn", "published"]
-    for study, evidence, disposition, difference, p_value in [
-        ("live", "confirmatory", "eligible_for_human_review", -0.00735780334464464, 1.741186227170153e-09),
-        ("held", "exploratory", "inconclusive", 2.293193974765017e-05, 0.76),
-    ]:
-        report = desk.json("score", study)
-        [candidate], primary = report["candidates"].values(), report["tests"][0]
-        assert (report["evidence"], candidate["disposition"]) == (evidence, disposition)
-        assert (primary["difference"], primary["p_value"]) == pytest.approx((difference, p_value), rel=1e-6, abs=0)
+def drift(kept, found, where=""):
+    """Every place where two reports differ. Another platform's logarithm may differ in its last digits."""
+    if isinstance(kept, dict) and isinstance(found, dict) and list(kept) == list(found):
+        for name in kept:
+            yield from drift(kept[name], found[name], f"{where}/{name}")
+    elif isinstance(kept, list) and isinstance(found, list) and len(kept) == len(found):
+        for place, pair in enumerate(zip(kept, found, strict=True)):
+            yield from drift(*pair, f"{where}/{place}")
+    elif kept != found and not (isinstance(kept, float) and found == pytest.approx(kept, rel=1e-7, abs=0)):
+        yield f"{where}: {kept!r:.200} became {found!r:.200}"
+
+
+def opened(desk, name):
+    shutil.copy(HERE / f"{name}.ledger", desk.path)
+    return desk
+
+
+@pytest.mark.parametrize("name", LEDGERS)
+def test_a_released_ledger_verifies_and_replays(desk, name):
+    verified = opened(desk, name).json("verify")
+    assert (verified["size"], verified["root"], verified["replayed"]) == LEDGERS[name]
+
+
+@pytest.mark.parametrize(("name", "study"), [(name, study) for name in LEDGERS for study in REPORTS[name]])
+def test_its_whole_report_is_unchanged(desk, name, study):
+    assert list(drift(REPORTS[name][study], opened(desk, name).json("score", study))) == []
+
+
+def test_the_published_verdicts_hold_every_finding_and_fail_every_gate():
+    candidates = [each for report in REPORTS["format-2-findings"].values() for each in report["candidates"].values()]
+    gates = [gate for each in candidates for gate in each["gates"]]
+    assert {each["finding"] for each in candidates} == {each["disposition"] for each in candidates}
+    assert {each["finding"] for each in candidates} == set(get_args(Finding))
+    assert {gate["name"] for gate in gates if gate["passed"] is False} == {gate["name"] for gate in gates}
+
+
+def verify_after(desk, preamble, ending="pass"):
+    script = f"{preamble}\nfrom ledger import open, scoring\nprint(len(scoring.verify(open()).replayed))\n{ending}"
+    done = subprocess.run([sys.executable, "-c", script], env=desk.env, cwd=desk.folder, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return done.stdout.split()
+
+
+def test_a_changed_default_changes_no_published_verdict(desk):
+    stricter = """
+from importlib.machinery import SourceFileLoader
+def get_code(loader, name, unchanged=SourceFileLoader.get_code):
+    if name != "ledger.kinds.plans":
+        return unchanged(loader, name)
+    source = loader.get_source(name).replace("purge_hours: Whole = 16", "purge_hours: Whole = 48")
+    return loader.source_to_code(source, loader.path)
+SourceFileLoader.get_code = get_code
+"""
+    shown = "from ledger.kinds.plans import Rules\nprint(Rules().purge_hours)"
+    assert verify_after(opened(desk, "format-2-findings"), stricter, shown) == ["5", "48"]
+
+
+def test_replaying_a_verdict_loads_only_the_core(desk):
+    shown = "import sys\nprint(*{name.split('.')[2] for name in sys.modules if name.startswith('ledger.scoring.')})"
+    count, *loaded = verify_after(opened(desk, "format-2-findings"), "", shown)
+    assert (count, sorted(loaded)) == ("5", ["api", "core"])

@@ -83,7 +83,7 @@ def build(name, plan, prices=(), old=(), new=(), commits=1, skill=0.7, **terms):
     for change in prices:
         scenario = replace(scenario, closes=change(scenario.closes, rng))
     committed = {}
-    for model in plan.models:
+    for model in scenario.design.models:
         rows = scenario.forecasts(0.1 if model == "old" else skill, seed=rng.random())
         for change in old if model == "old" else new:
             rows = change(rows, rng)

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from ledger.kinds.terms import BASELINES, PERSISTENCE, SEASONAL_NAIVE, STRONGEST_SIMPLE
-from ledger.scoring.method.baselines import ar1, baseline_returns, quantile_offsets
+from ledger.scoring.core.baselines import ar1, baseline_forecasts, quantile_offsets
 from support.desk import START
 from support.histories import FIRST, Scenario, plan_of
 
@@ -20,8 +20,10 @@ def following(steps, **terms):
 
 
 def derived(scenario):
-    returns, _ = baseline_returns(scenario.market, scenario.design)
-    return returns | {"quantiles": quantile_offsets(scenario.market, scenario.terms.quantiles)}
+    returns, _ = baseline_forecasts(scenario.observed, scenario.design)
+    return {name: each.point for name, each in returns.items()} | {
+        "quantiles": quantile_offsets(scenario.observed, scenario.terms.quantiles)
+    }
 
 
 @pytest.mark.parametrize("now", [0, 17, 58])
@@ -39,19 +41,19 @@ def test_no_baseline_looks_ahead(now, factor):
 def test_the_newest_training_origin_lies_purge_and_embargo_before_the_origin():
     # The two tie until a steady rise begins. From its first hour on, the shorter drift errs less.
     scenario = following(lambda hour: 0.01 * (hour >= FIRST + 3 - 40), pool=("drift_24h", "ar1"))
-    assert baseline_returns(scenario.market, scenario.design)[1] == {"ar1": 3, "drift_24h": 1}
+    assert baseline_forecasts(scenario.observed, scenario.design)[1] == {"ar1": 3, "drift_24h": 1}
 
 
 def test_a_pool_member_gains_nothing_by_having_no_forecast():
     # Bars come and go in runs of 23 hours, so the seasonal baseline never has the one that it repeats.
     scenario = Scenario.of(plan_of(4), horizons=(1,), pool=("ar1", SEASONAL_NAIVE))
     scenario = scenario.without(*(hour for hour in scenario.closes if (hour - START) % 46 >= 23))
-    assert baseline_returns(scenario.market, scenario.design)[1] == {"ar1": 4, SEASONAL_NAIVE: 0}
+    assert baseline_forecasts(scenario.observed, scenario.design)[1] == {"ar1": 4, SEASONAL_NAIVE: 0}
 
 
 def test_a_tie_goes_to_the_first_name_whatever_the_pools_order():
     scenario = following(lambda hour: 0, pool=(PERSISTENCE, "drift_7d", "drift_24h"))
-    assert baseline_returns(scenario.market, scenario.design)[1]["drift_24h"] == 4
+    assert baseline_forecasts(scenario.observed, scenario.design)[1]["drift_24h"] == 4
 
 
 @pytest.mark.parametrize("name", ["drift_24h", "drift_7d", "ema_return_24h", "ar1", STRONGEST_SIMPLE])
@@ -61,5 +63,5 @@ def test_a_steady_rise_is_carried_forward(name):
 
 
 def test_the_ar1_slope_is_clipped():
-    market = following(lambda hour: 0.01 * math.cos(math.pi * (hour - FIRST)), horizons=(1, 2)).market
-    assert ar1(market, market.origins)[0] == pytest.approx([-0.0095, -0.0095 + 0.95 * 0.0095])
+    observed = following(lambda hour: 0.01 * math.cos(math.pi * (hour - FIRST)), horizons=(1, 2)).observed
+    assert ar1(observed, observed.origins)[0] == pytest.approx([-0.0095, -0.0095 + 0.95 * 0.0095])

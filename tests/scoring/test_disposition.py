@@ -6,7 +6,7 @@ import pytest
 
 from ledger.errors import VerificationError
 from ledger.kinds.terms import CHAMPION, PERSISTENCE
-from ledger.scoring.verdict import dispositions
+from ledger.scoring.core import gates
 from ledger.trust.clocks import NEVER
 from support.histories import Scenario, shadow_plan
 
@@ -24,7 +24,9 @@ def changed(rows, keys, source=None, **fields):
 def study(old=FAIR, new=PERFECT, others=None, **plan):
     rows = {"old": old, "new": new} | (others or {})
     plan = shadow_plan(candidates=tuple(rows)[1:], **plan)
-    return replace(MONTH, plan=plan).committing(**{model: rows[model] for model in plan.models})
+    return replace(MONTH, plan=plan).committing(
+        **{model: rows[model] for model in replace(MONTH, plan=plan).design.models}
+    )
 
 
 def judged(scenario):
@@ -101,12 +103,12 @@ def test_a_champion_backdated_to_lose_gives_no_gain():
 
 def both_readings(scenario, monkeypatch):
     """The differences in stratum `all` as first found, and as the gates then read them again."""
-    seen, gates = [], dispositions.finding_gates
-    monkeypatch.setattr(dispositions, "finding_gates", lambda case: seen.append(case.tests) or gates(case))
+    seen, apply = {}, gates._apply
+    monkeypatch.setattr(gates, "_apply", lambda each, case: apply(each, seen.setdefault(id(case.tests), case) and case))
     scenario.report()
     return [
-        {(t.comparator, t.endpoint, t.horizon_hours): t.difference for t in tests if t.stratum == "all"}
-        for tests in seen
+        {(t.comparator, t.endpoint, t.horizon_hours): t.difference for t in case.tests if t.stratum == "all"}
+        for case in seen.values()
     ]
 
 

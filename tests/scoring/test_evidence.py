@@ -6,8 +6,8 @@ from math import inf, nextafter
 import pytest
 
 from ledger.kinds.plans import Rules
-from ledger.scoring.verdict.shortfalls import evidence_shortfalls
-from ledger.studies.confirmation import design_shortfalls, lookahead
+from ledger.kinds.studies import describe
+from ledger.studies.confirmation import design_shortfalls, evidence_shortfalls, lookahead
 from ledger.times import HOUR
 from ledger.trust.clocks import NEVER
 from support.histories import FIRST, TERMS, Scenario, shadow_plan
@@ -30,7 +30,7 @@ def shortfalls(witnessed=0, floor=0.03, horizons=TERMS.horizons, **plan):
     scenario = Scenario(
         shadow_plan(**plan), replace(TERMS, effect_floor=floor, horizons=horizons), {FIRST: 1.0}, {}, witnessed
     )
-    return evidence_shortfalls(scenario.history)
+    return [shortfall() for shortfall in evidence_shortfalls(scenario.history)]
 
 
 def test_thirty_days_under_the_defaults_and_witnessed_just_in_time_are_confirmatory():
@@ -77,5 +77,5 @@ def test_no_shortfall_hides_another():
 @pytest.mark.parametrize(("champion", "compared"), [("old", False), ("ar1", True)])
 def test_a_protocol_must_compare_candidates_with_the_champion(champion, compared):
     terms = replace(TERMS, comparators=("ar1", "drift_24h", "drift_7d", "ema_return_24h"))
-    found = list(design_shortfalls(shadow_plan(champion=champion), terms))
+    found = [shortfall() for shortfall in design_shortfalls(describe(shadow_plan(champion=champion), terms))]
     assert found == ([] if compared else ["Its protocol never compares a candidate with the champion."])

@@ -20,7 +20,7 @@ EXAMPLES = [
 
 
 def test_the_examples_are_found():
-    assert {"ledger.scoring.method.inference.holm", "ledger.studies.confirmation.lookahead"} <= {
+    assert {"ledger.scoring.core.inference.holm", "ledger.studies.confirmation.lookahead"} <= {
         each.name for each in EXAMPLES
     }
 

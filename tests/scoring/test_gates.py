@@ -8,10 +8,12 @@ import pytest
 from msgspec import structs
 
 from ledger.kinds.family import STRATA, family
+from ledger.kinds.studies import describe
 from ledger.kinds.terms import CHAMPION, PERSISTENCE, SEASONAL_NAIVE
 from ledger.scoring import Comparison
-from ledger.scoring.verdict.dispositions import Proof, judge
-from ledger.scoring.verdict.gates import Case
+from ledger.scoring.core import gates
+from ledger.scoring.core.moving_block import MOVING_BLOCK
+from ledger.scoring.report.sentences import describe_candidate
 from support.histories import TERMS, plan_of
 
 ELIGIBLE = "eligible_for_human_review"
@@ -44,7 +46,7 @@ BLOCKED = dict.fromkeys(list(GOOD)[list(GOOD).index("se") :]) | {"status": "bloc
 
 # In the order in which they decide: the finding, and the endpoint, field and last value that still pass.
 GATES = {
-    "outcomes_present": ("blocked", None, "keys_without_outcome", 4),
+    "outcomes_present": ("blocked", None, "without_outcome", 4),
     "main_tests_ran": ("blocked", "point", None, None),
     "gain_still_possible": ("negative", "primary", "adjusted_low", -FLOOR * MEAN),
     "no_proven_regression": ("negative", "point", "adjusted_low", REGRESSION * MEAN),
@@ -61,8 +63,28 @@ ON_STATISTICS = [name for name, (_, endpoint, field, _) in GATES.items() if endp
 
 def winner(champion="old", floor=FLOOR):
     terms = replace(TERMS, effect_floor=floor, alpha=ALPHA)
-    tests = [Comparison(**each._asdict(), **GOOD) for each in family(["new"], terms)]
-    return Case(plan_of(champion=champion, **RULES), terms, tests, KEYS, 0, 0)
+    design = describe(plan_of(champion=champion, **RULES), terms)
+    return gates.Case(design, [Comparison(**each._asdict(), **GOOD) for each in family(design)], gates.Counts(KEYS))
+
+
+def counting(case, **counts):
+    return replace(case, counts=case.counts._replace(**counts))
+
+
+def judge(case, shortfalls=("It is a backtest.",), with_ties=None):
+    """As the report gives it. With ties, the study is a live one and has an unproven key."""
+    design = replace(case.design, phase="shadow") if with_ties else case.design
+
+    def gated(tests):
+        return [
+            t for t in tests if MOVING_BLOCK.can_run(t.endpoint, design.model_behind(t.comparator), t.horizon_hours)
+        ]
+
+    case = counting(replace(case, tests=gated(case.tests)), shortfalls=len(shortfalls), unproven=bool(with_ties))
+    judgement = gates.judge(
+        case, MOVING_BLOCK.finding_gates(design), MOVING_BLOCK.evidence_gates(design), lambda: gated(with_ties.tests)
+    )
+    return describe_candidate(judgement, shortfalls=shortfalls)
 
 
 def changed(case, endpoint, fields, comparator=CHAMPION, stratum="all", horizon=4):
@@ -77,7 +99,7 @@ def changed(case, endpoint, fields, comparator=CHAMPION, stratum="all", horizon=
 def at_limit(case, gate, beyond=False, **where):
     _, endpoint, field, limit = GATES[gate]
     if not endpoint:
-        return replace(case, **{field: limit + beyond})
+        return counting(case, **{field: limit + beyond})
     if not field:
         return changed(case, endpoint, BLOCKED if beyond else {}, horizon=16)
     return changed(case, endpoint, {field: nextafter(limit, inf) if beyond else limit}, **where)
@@ -85,12 +107,12 @@ def at_limit(case, gate, beyond=False, **where):
 
 def verdict(case):
     """The finding, and the gates that failed on the way to it."""
-    judged = judge(case, {}, ["It is a backtest."])
+    judged = judge(case)
     return judged.finding, [gate.name for gate in judged.gates[:-1] if gate.passed is False]
 
 
 def gate_of(case, name):
-    return next(gate for gate in judge(case, {}, ["It is a backtest."]).gates if gate.name == name)
+    return next(gate for gate in judge(case).gates if gate.name == name)
 
 
 def test_a_candidate_that_passes_every_gate_is_eligible():
@@ -99,7 +121,7 @@ def test_a_candidate_that_passes_every_gate_is_eligible():
 
 
 def test_the_gates_are_listed_in_the_order_in_which_they_decide():
-    listed = [(gate.name, gate.on_failure) for gate in judge(winner(), {}, ["It is a backtest."]).gates]
+    listed = [(gate.name, gate.on_failure) for gate in judge(winner()).gates]
     assert listed == [*((name, row[0]) for name, row in GATES.items()), ("confirmatory_evidence", "blocked")]
 
 
@@ -112,7 +134,7 @@ def test_a_gate_passes_at_its_threshold_and_shows_that_value(gate):
 
 @pytest.mark.parametrize("gate", GATES)
 def test_a_gate_fails_just_past_its_threshold(gate):
-    judged = judge(at_limit(winner(), gate, beyond=True), {}, ["It is a backtest."])
+    judged = judge(at_limit(winner(), gate, beyond=True))
     assert judged.finding == judged.disposition == GATES[gate][0]
     assert f"gate {gate}." in judged.reason
 
@@ -194,16 +216,13 @@ def test_any_extra_error_against_a_flawless_comparator_fails_though_it_has_no_sh
 
 
 def test_failing_less_often_than_the_champion_is_no_fault():
-    case = replace(winner(), unscored_beyond_champion=-500)
+    case = counting(winner(), unscored_beyond_champion=-500)
     assert verdict(case) == (ELIGIBLE, [])
     assert "500 unscored keys fewer" in gate_of(case, "failure_rate").reason
 
 
 def test_failing_more_often_than_the_champion_is_put_in_keys():
-    assert (
-        "3 unscored keys more"
-        in judge(at_limit(winner(), "failure_rate", beyond=True), {}, ["It is a backtest."]).reason
-    )
+    assert "3 unscored keys more" in judge(at_limit(winner(), "failure_rate", beyond=True)).reason
 
 
 def test_blocked_tests_are_counted_and_the_thinnest_is_named():
@@ -219,13 +238,13 @@ def test_a_gate_names_its_worst_case():
 
 
 def test_exploratory_evidence_turns_an_eligible_finding_into_blocked():
-    judged = judge(winner(), {}, ["It is a backtest."])
+    judged = judge(winner())
     assert (judged.finding, judged.disposition) == (ELIGIBLE, "blocked")
     assert "exploratory. It is a backtest." in judged.reason
 
 
 @pytest.mark.parametrize("gate", ON_STATISTICS)
 def test_any_one_gate_lost_to_ties_blocks_an_eligible_finding(gate):
-    judged = judge(winner(), {}, [], Proof(1, 1, lambda: at_limit(winner(), gate, beyond=True).tests))
+    judged = judge(winner(), (), at_limit(winner(), gate, beyond=True))
     assert (judged.finding, judged.disposition) == (ELIGIBLE, "blocked")
     assert judged.reason.endswith(f"it fails {gate}.")

@@ -5,7 +5,7 @@ import pytest
 from scipy.stats import ttest_1samp
 from statsmodels.stats.multitest import multipletests
 
-from ledger.scoring.method.inference import holm, infer
+from ledger.scoring.core.inference import holm, infer
 
 
 @pytest.mark.parametrize("share_blocked", [0, 0.3, 0.99])

@@ -1,12 +1,12 @@
 """Losses, against scoringrules and at their edges."""
 
-from fractions import Fraction
-
 import numpy as np
 import pytest
 import scoringrules
 
-from ledger.scoring.method.losses import all_losses, coverage, direction_loss, winkler_loss
+from ledger.scoring.core.losses import Forecast, coverage, direction_loss, interval_score
+from ledger.scoring.core.moving_block import endpoint_losses
+from support.histories import Scenario, plan_of
 
 LEVELS = (0.1, 0.5, 0.9)
 GRAIN = 2.0**-32
@@ -14,7 +14,8 @@ GRAIN = 2.0**-32
 _rng = np.random.default_rng(0)
 OUTCOMES = _rng.gamma(2, 0.5, 500) + 3
 QUANTILES = np.sort(_rng.normal(4.2, 0.6, (500, 3)), axis=1)
-LOSSES = all_losses(QUANTILES[:, 1], QUANTILES, OUTCOMES, LEVELS, 1e-6)
+DESIGN = Scenario.of(plan_of()).design
+LOSSES = endpoint_losses(Forecast(QUANTILES[:, 1], QUANTILES, LEVELS), OUTCOMES, DESIGN)
 
 
 def within_rounding(expected):
@@ -30,7 +31,9 @@ def test_winkler_agrees_with_scoringrules():
 def test_the_winkler_penalty_follows_the_intervals_level():
     low, _, high = QUANTILES.T
     expected = scoringrules.interval_score(OUTCOMES, low, high, 0.5)
-    assert winkler_loss(low, high, OUTCOMES, Fraction(1, 2)) == within_rounding(expected)
+    assert interval_score(Forecast(low, np.column_stack([low, high]), (0.25, 0.75)), OUTCOMES) == within_rounding(
+        expected
+    )
 
 
 @pytest.mark.parametrize(("place", "level"), list(enumerate(LEVELS)))
@@ -51,12 +54,17 @@ def test_every_loss_is_a_whole_number_of_grains(endpoint):
 def test_an_absent_quantile_costs_only_the_losses_that_need_it(place, lost):
     quantiles = np.array([1.0, 2.0, 3.0])
     quantiles[place] = np.nan
-    losses = all_losses(np.array(2.0), quantiles, np.array(2.5), LEVELS, 0)
+    losses = endpoint_losses(Forecast(np.array(2.0), quantiles, LEVELS), np.array(2.5), DESIGN)
     assert {name for name, loss in losses.items() if np.isnan(loss)} == lost
 
 
 def test_an_interval_covers_its_own_ends():
-    assert coverage(np.array(1.0), np.array(2.0), np.array([0.9, 1.0, 2.0, 2.1])).tolist() == [0, 1, 1, 0]
+    assert coverage(Forecast(np.array(1.0), np.array([1.0, 2.0])), np.array([0.9, 1.0, 2.0, 2.1])).tolist() == [
+        0,
+        1,
+        1,
+        0,
+    ]
 
 
 def test_a_move_of_exactly_the_deadband_has_no_direction_on_either_side():

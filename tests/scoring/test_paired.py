@@ -1,13 +1,14 @@
 """When a test is blocked."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
 
-from ledger.scoring.method.losses import rounded
-from ledger.scoring.method.paired import PairedTests
-from support.histories import TERMS
+from ledger.kinds.terms import METHOD
+from ledger.scoring.core.losses import rounded
+from ledger.scoring.core.paired import PairedTests
+from support.histories import Scenario, plan_of
+
+SETTINGS = Scenario.of(plan_of()).design.inference
 
 # Nine blocks of 4 and a part, in batches of 8.
 ORIGINS, LENGTH = 38, 4
@@ -18,7 +19,7 @@ def compare(*paired_at, **terms):
     losses = np.full((ORIGINS, len(paired_at)), np.nan)
     for column, places in enumerate(paired_at):
         losses[places, column] = np.array(places) + 1
-    tests = PairedTests(np.ones((ORIGINS, 1), bool), replace(TERMS, block_length=LENGTH, **terms), 10)
+    tests = PairedTests(np.ones((ORIGINS, 1), bool), METHOD, SETTINGS._replace(block_length=LENGTH, **terms), 10)
     table = tests.compare(losses, np.zeros_like(losses), with_primary=True)
     return {name: rows[:, 0].tolist() for name, rows in table.items()}
 
@@ -58,9 +59,9 @@ def test_wild_losses_leave_each_stratum_the_bounds_that_it_has_alone():
     regimes[220:260] = 2  # so rare that some replicates miss it
     strata = np.column_stack([np.ones(origins, bool), *(regimes == each for each in range(3))])
     ours, theirs = rounded(chance.random((origins, 1)) / 100), rounded(700 + chance.random((origins, 1)) / 100)
-    terms = replace(TERMS, replicates=2000, minimum_pairs=1, minimum_blocks=1)
+    terms = SETTINGS._replace(replicates=2000, minimum_pairs=1, minimum_blocks=1)
     together, alone = (
-        PairedTests(each, terms, 812).compare(ours, theirs, with_primary=False)["adjusted_high"][0, -1]
+        PairedTests(each, METHOD, terms, 812).compare(ours, theirs, with_primary=False)["adjusted_high"][0, -1]
         for each in (strata, strata[:, -1:])
     )
     assert np.isfinite(together) and together == alone

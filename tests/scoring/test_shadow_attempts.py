@@ -5,8 +5,9 @@ from dataclasses import replace
 
 import pytest
 
-from ledger.scoring.method.attempts import committed_predictions
-from ledger.scoring.reporting.report import Timing
+from ledger.scoring.core.analysis import Analysis
+from ledger.scoring.report.report import Timing
+from ledger.scoring.report.summaries import model_totals
 from ledger.times import SECOND
 from ledger.trust.clocks import NEVER
 from support.histories import FIRST, Row, Scenario, in_commits, plan_of, shadow_plan
@@ -24,14 +25,16 @@ def row(offset=1, horizon=4, logged=0, witnessed=0, trusted=0, stamped=NEVER // 
 
 
 def predictions(*batches, study=STUDY):
-    history, market = replace(study, commits={"new": in_commits(*batches)}).history, study.market
-    return committed_predictions(history.commits["new"], history.design, market, market.outcomes(market.origins))
+    """The candidate's predictions, and its totals as a report gives them."""
+    history = replace(study, commits={"new": in_commits(*batches)}).history
+    analysis = Analysis(history.design, study.closes, history.commits)
+    return analysis.predictions["new"], model_totals("new", history, analysis)
 
 
 def faults(*batches, **study):
     """Those of the committed rows, so none if all were scored."""
-    reasons = predictions(*batches, **study).reasons
-    return Counter({tuple(fault): n for fault, n in reasons.items() if fault.reason != "nothing was committed"})
+    reasons = Counter({(each.status, each.reason): each.count for each in predictions(*batches, **study)[1].reasons})
+    return Counter({fault: n for fault, n in reasons.items() if fault[1] != "nothing was committed"})
 
 
 def test_a_forecast_is_late_from_the_microsecond_after_its_deadline():
@@ -91,7 +94,7 @@ def test_only_a_retry_on_time_replaces_a_declared_failure(retry, expected):
     ids=str,
 )
 def test_a_forecast_is_doubted_by_each_quorum_that_did_not_cosign_it_by_its_deadline(times, doubts):
-    found = predictions([row(0), row(3, 2, **times)])
+    found, _ = predictions([row(0), row(3, 2, **times)])
     assert found.scored.sum() == 2
     for doubt in ("unproven", "untrusted"):
         places = [place.tolist() for place in getattr(found, doubt).nonzero()]
@@ -99,11 +102,11 @@ def test_a_forecast_is_doubted_by_each_quorum_that_did_not_cosign_it_by_its_dead
 
 
 def test_a_retry_does_not_borrow_the_proof_of_the_failure_that_it_replaces():
-    assert predictions([row(declared="failed")], [row(witnessed=1)]).unproven.sum() == 1
+    assert predictions([row(declared="failed")], [row(witnessed=1)])[0].unproven.sum() == 1
 
 
 def test_a_declaration_needs_no_proof():
-    assert not predictions([row(declared="failed", witnessed=1)]).unproven.any()
+    assert not predictions([row(declared="failed", witnessed=1)])[0].unproven.any()
 
 
 def test_each_forecast_is_counted_once_under_its_best_evidence():
@@ -118,4 +121,4 @@ def test_each_forecast_is_counted_once_under_its_best_evidence():
         row(7, declared="abstained", witnessed=1, logged=9 * SECOND),
     ]
     expected = Timing(witnessed=1, only_timestamped=2, on_the_logs_clock=3, late=2, most_seconds_late=2.5)
-    assert predictions(rows).timing == expected
+    assert predictions(rows)[1].timing == expected

@@ -2,16 +2,17 @@
 
 from dataclasses import replace
 
+import numpy as np
 import pytest
 
 from ledger.kinds.family import STRATA
-from ledger.scoring.method.strata import memberships
+from ledger.scoring.core.strata import price_strata
 from support.histories import Scenario, plan_of
 from support.reference_scorer import Prices
 
 
 def strata_of(scenario):
-    members = memberships(scenario.market, scenario.plan)
+    members = np.column_stack([price_strata(scenario.observed, scenario.design)[name] for name in STRATA])
     return [[name for name, member in zip(STRATA, row, strict=True) if member] for row in members]
 
 

@@ -20,7 +20,7 @@ def contest(skill=1, **plan):
     """Long enough for a candidate that knows the future to pass every gate."""
     scenario = Scenario.of(plan_of(480, **plan), horizons=(2, 4), block_length=2)
     return scenario.committing(
-        **{model: scenario.forecasts(0 if model == "old" else skill) for model in scenario.plan.models}
+        **{model: scenario.forecasts(0 if model == "old" else skill) for model in scenario.design.models}
     )
 
 
@@ -111,7 +111,7 @@ def test_the_report_fits_its_schema(report):
 def test_the_report_names_the_protocol_the_method_and_the_family_that_it_ran(logged, report):
     assert report["method"] == "moving-block/v1"
     assert report["protocol_sha256"] == logged.freeze(logged.protocol())
-    hypotheses = family(["new"], TERMS)
+    hypotheses = family(Scenario.of(plan_of()).design)
     assert (report["family_size"], report["family_sha256"]) == (812, family_digest(hypotheses))
     assert [tuple(test[name] for name in hypotheses[0]._fields) for test in report["tests"]] == hypotheses
 

@@ -17,11 +17,11 @@ from ledger.keys import Keyring
 from ledger.kinds.anchors import Anchor
 from ledger.kinds.forecasts import ABSTAINED, FAILED, ROW_FIELDS, VALUED
 from ledger.kinds.plans import Plan, Rules
-from ledger.kinds.studies import Design, Study
+from ledger.kinds.studies import Study, describe
 from ledger.kinds.terms import CHAMPION, METHOD, PERSISTENCE, SEASONAL_NAIVE, STRONGEST_SIMPLE, Terms
 from ledger.rows.columns import Rows, column_of, pack
-from ledger.scoring.method.market import Market
-from ledger.scoring.reporting.scored import score_history
+from ledger.scoring.core.observations import Observations
+from ledger.scoring.report.scored import score_history
 from ledger.sealing import Opened
 from ledger.storage.writer import Submission, Writer
 from ledger.studies.history import Commit, History
@@ -122,24 +122,27 @@ class Scenario:
     commits: dict  # each model's commits, oldest first; a commit is a list of rows in key order
     registration_witnessed: int = 0
     identities: str = "unchecked"
+    method: str = METHOD
 
     @classmethod
     def of(cls, plan, walk=0, **terms):
         """With the prices that the seed `walk` gives, and no forecasts yet."""
         terms = replace(TERMS, **terms)
-        closes = moody_closes(plan.last_target(terms), walk)
-        return cls(plan, terms, closes, {model: [] for model in plan.models})
+        closes = moody_closes(plan.keys(terms).last_target, walk)
+        return cls(plan, terms, closes, {model: [] for model in describe(plan, terms).models})
+
+    @property
+    def registration(self):
+        through = moment_at(max(self.closes) * HOUR)
+        return Study(structs.replace(self.plan, cutoff=through), self.method, DIGEST, (), through, DIGEST)
 
     @property
     def design(self):
-        through = moment_at(max(self.closes) * HOUR)
-        return Design(
-            Study(structs.replace(self.plan, cutoff=through), METHOD, DIGEST, (), through, DIGEST), DIGEST, self.terms
-        )
+        return describe(self.registration.plan, self.terms, self.registration, DIGEST)
 
     @property
-    def market(self):
-        return Market.of(self.closes, self.design)
+    def observed(self):
+        return Observations.of(self.closes, self.design)
 
     def forecasts(self, skill, noise=0.001, seed=0):
         """A row for each key, which knows the share `skill` of the move to come."""
@@ -170,9 +173,9 @@ class Scenario:
             for model, commits in self.commits.items()
         }
         registration = Event(entry=1, time="2024-01-01T00:00:00Z", by="referee")
-        life = Life(**outline(self.plan), state="open", protocol_version="1", registration=registration)
+        life = Life(**outline(design), state="open", protocol_version="1", registration=registration)
         return History(
-            *(LOG, Checkpoint(1, bytes(32), b""), design, Vintages(self.closes, []), attempts, life),
+            *(LOG, Checkpoint(1, bytes(32), b""), design, self.registration, Vintages(self.closes, []), attempts, life),
             teams={model: f"{model}-lab" for model in attempts},
             registration_witnessed_at=self.registration_witnessed,
             identities=self.identities,
@@ -200,7 +203,7 @@ def _columns(rows, design):
         "vintage_id": [row.vintage for row in rows],
     }
     return Rows(
-        np.array([design.first_key(row.origin) + design.terms.horizons.index(row.horizon) for row in rows]),
+        np.array([design.keys.first_of(row.origin) + design.horizons.index(row.horizon) for row in rows]),
         np.array([marks[row.declared] for row in rows], np.uint8),
         np.array([(row.price, *row.quantiles) for row in rows], float),
         {field: column_of(field, items) for field, items in stated.items()},

@@ -219,6 +219,15 @@ class Reference:
             for stratum in ("all", self.prices.regime(t), self.prices.tercile(t)):
                 self.members[stratum].append(t)
         self.status, self.measures = {}, {}
+        self.entrants = {plan.champion, *plan.candidates} - {
+            PERSISTENCE,
+            SEASONAL,
+            STRONGEST,
+            "drift_24h",
+            "drift_7d",
+            "ema_return_24h",
+            "ar1",
+        }
         for model in {plan.champion, *plan.candidates, *terms.comparators} - {CHAMPION}:
             self.judge(model)
         self.endpoints = ENDPOINTS if terms.quantiles else ["point", "direction"]
@@ -239,7 +248,7 @@ class Reference:
             y = self.prices.outcome(t, h)
             if y is None:
                 status = "ineligible"
-            elif model in self.plan.models:
+            elif model in self.entrants:
                 row, base = standing.get((t, h)), self.prices.known[t]
                 if (status := status_of(row, self.plan)) == "scored":
                     predicted = ln(row.price, base)
@@ -358,7 +367,7 @@ class Reference:
 
     def never_moves(self, comparator, h):
         """The method names only persistence. The seasonal case follows docs/scoring.md."""
-        model = self.plan.model_behind(comparator)
+        model = self.plan.champion if comparator == "production_champion_frozen_at_preregistration" else comparator
         return model == PERSISTENCE or (model == SEASONAL and h % 24 == 0)
 
     def finding(self, candidate, tests):

@@ -8,7 +8,7 @@ from html import unescape
 from msgspec import structs
 
 from ledger.kinds.terms import CHAMPION
-from ledger.scoring.reporting.scored import score_history
+from ledger.scoring.report.scored import score_history
 from ledger.studies.protocol_texts import starting_protocol
 from support.histories import Scenario, plan_of, shadow_plan
 
@@ -35,7 +35,7 @@ def small(plan=None, **terms):
 
 def entered(study, skill=0.5):
     """With forecasts of every model. The champion's have no skill."""
-    plan, levels = study.plan, len(study.terms.quantiles)
+    plan, levels = study.design, len(study.terms.quantiles)
     rows = {name: study.forecasts(skill * (name != plan.champion), seed=n) for n, name in enumerate(plan.models)}
     return study.committing(
         **{name: [row._replace(quantiles=row.quantiles[:levels]) for row in each] for name, each in rows.items()}

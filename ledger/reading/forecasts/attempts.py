@@ -7,10 +7,10 @@ from functools import cached_property
 import numpy as np
 
 from ledger.errors import RefusedError, located
+from ledger.kinds.design import Design
 from ledger.kinds.forecasts import VALUED
 from ledger.kinds.outcomes import Series
 from ledger.kinds.state import State
-from ledger.kinds.studies import Design
 from ledger.prices.shifts import FARTHEST_SHIFT
 from ledger.reading import names
 from ledger.reading.cells import numbers
@@ -47,8 +47,8 @@ class ForecastFile:
 def read_forecasts(source: Source, options: ForecastOptions, design: Design, state: State) -> ForecastFile:
     if is_standard_input(source) and is_standard_input(options.inputs):
         raise RefusedError("only one of the forecasts and --inputs can come from standard input")
-    selection = Selection(options.select, sealed=bool(design.plan.sealed))
-    series = Series(state, design.plan.series)
+    selection = Selection(options.select, sealed=bool(design.sealed))
+    series = Series(state, design.series)
     observed = observe_inputs(options, selection, series)
     with located(name_of(source)):
         reading = _Reading(source, options, selection, design, series)
@@ -63,13 +63,13 @@ class _Reading:
         self, source: Source, options: ForecastOptions, selection: Selection, design: Design, series: Series
     ) -> None:
         self.options, self.selection, self.design, self.series = options, selection, design, series
-        models = {*map(names.plain, design.plan.models)}
+        models = {*map(names.plain, design.models)}
         self.sheet = open_sheet(
             source, options, lambda name: names.is_of_forecasts(name) or name in models, self.selection
         )
         self.layout = layout = find_layout(self.sheet, options.model, design, self.selection)
         table = self.sheet.read(layout.columns)
-        if design.plan.sealed:
+        if design.sealed:
             table = replace(table, sealed=layout.value_columns)
         self.table, other_series = self.selection.one_series(table, layout.series)
         self.notes = [*self.sheet.notes, *other_series, *layout.notes]
@@ -87,10 +87,10 @@ class _Reading:
         self.selection.check_used()
         self.notes += self._left_out(owners)
         if not any(rows.values()):
-            origins = self.design.plan.origins
+            origins = self.design.schedule.origins
             raise RefusedError(
                 f"no row belongs to the study, which runs from {show_hour(origins[0])} to "
-                f"{show_hour(origins[-1])} at horizons {listed(self.design.terms.horizons)}. {' '.join(self.notes)}"
+                f"{show_hour(origins[-1])} at horizons {listed(self.design.horizons)}. {' '.join(self.notes)}"
             )
         if unread := [name for name in self.sheet.unread(self.table) if name not in self.layout.unused_levels]:
             self.notes.append(f"Columns not read: {some_of(unread)}.")
@@ -115,7 +115,7 @@ class _Reading:
 
     def _check_actuals(self, mine: Flags) -> None:
         """On every step, and on origins that the slip itself may have moved out of the study."""
-        origins, window = self.keys.origins, self.design.plan.origins
+        origins, window = self.keys.origins, self.design.schedule.origins
         near = mine & (origins >= window.start - FARTHEST_SHIFT) & (origins < window.stop + FARTHEST_SHIFT)
         real = self._actuals[near], self._origin_prices[near]
         check_actuals(self.series, origins[near], (origins + self.keys.horizons)[near], *real, self.options.units)
@@ -131,9 +131,9 @@ class _Reading:
 
     def _long_rows(self, wanted: Flags) -> tuple[Rows, Ints]:
         valued = wanted & (self.marks == VALUED)
-        slots = [valued] * (1 + len(self.design.terms.quantiles))
+        slots = [valued] * (1 + len(self.design.levels))
         if valued.any():
-            slots, notes = self._outputs.slots(valued, self.design.terms.quantiles, self.selection)
+            slots, notes = self._outputs.slots(valued, self.design.levels, self.selection)
             self.notes += notes
         places = np.flatnonzero(np.logical_or.reduce([*slots, wanted & ~valued]))
         keys = self.keys.numbers[places]
@@ -151,7 +151,7 @@ class _Reading:
         first, second = order[again], order[again + 1]
         for place in np.flatnonzero(~rows.take(first).equals(rows.take(second)))[:1]:
             one, other = self.table.row_numbers[places[[first[place], second[place]]]]
-            key = self.design.show_key(int(rows.keys[first[place]]))
+            key = self.design.keys.show(int(rows.keys[first[place]]))
             raise RefusedError(f"rows {one} and {other} conflict: both are for {key}; keep one")
         if not self.layout.long_form:
             self.repeated[places[second]] = True

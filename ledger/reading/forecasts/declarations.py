@@ -3,8 +3,8 @@
 from ledger import times
 from ledger.errors import RefusedError
 from ledger.kinds.base import parse_text
+from ledger.kinds.design import Design
 from ledger.kinds.forecasts import ABSTAINED, FAILED
-from ledger.kinds.studies import Design
 from ledger.reading.forecasts.attempts import ForecastFile
 from ledger.reading.forecasts.inputs import observe_inputs
 from ledger.reading.options import ForecastOptions
@@ -17,8 +17,8 @@ from ledger.wording import listed
 def declare(reason: str, options: ForecastOptions, design: Design, *, failed: bool) -> ForecastFile:
     """At every horizon of the origin, which in a shadow study defaults to the hour now running."""
     if options.model is None:
-        raise RefusedError(f"pass --model with one of {listed(design.plan.models)}")
-    if options.origin is None and not design.plan.is_live:
+        raise RefusedError(f"pass --model with one of {listed(design.models)}")
+    if options.origin is None and not design.is_live:
         raise RefusedError("pass --origin; only a shadow study has an origin that is now running")
     if options.label == "open" and options.inputs is None:
         raise RefusedError("--label open is for a table's own times; --origin is always the end of a bar")

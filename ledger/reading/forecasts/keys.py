@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ledger.errors import RefusedError
-from ledger.kinds.studies import Design
+from ledger.kinds.design import Design
 from ledger.reading.arrays import distinct
 from ledger.reading.cells import instants, numbers
 from ledger.reading.forecasts.layout import Layout
@@ -33,13 +33,13 @@ def read_keys(table: Table, layout: Layout, options: ForecastOptions, design: De
     origins = _origins(table, layout, options)
     horizons = _horizons(table, layout, options, origins)
     if layout.target and layout.target not in ENDS:
-        _check_steps(layout, distinct(origins), distinct(horizons), design.terms.horizons)
+        _check_steps(layout, distinct(origins), distinct(horizons), design.horizons)
     places = np.full(len(table), -1)
-    for place, horizon in enumerate(design.terms.horizons):
+    for place, horizon in enumerate(design.horizons):
         places[horizons == horizon] = place
-    offsets = origins - design.plan.origins.start
-    in_window = (offsets >= 0) & (offsets < len(design.plan.origins))
-    return Keys(origins, horizons, offsets * len(design.terms.horizons) + places, in_window, places >= 0)
+    offsets = origins - design.schedule.origins.start
+    in_window = (offsets >= 0) & (offsets < len(design.schedule.origins))
+    return Keys(origins, horizons, offsets * len(design.horizons) + places, in_window, places >= 0)
 
 
 def _bar_ends(table: Table, column: str, options: ForecastOptions, meaning: str) -> Ints:

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from ledger.kinds.design import Design
 from ledger.kinds.forecasts import ROW_FIELDS
-from ledger.kinds.studies import Design
 from ledger.reading import names
 from ledger.reading.forecasts.wide_form import ValueColumns, WideColumns
 from ledger.reading.selection import Selection
@@ -49,9 +49,9 @@ def find_layout(sheet: Sheet, model: str | None, design: Design, selection: Sele
     if not target and not horizon:
         sheet.refuse_without("a horizon_hours or a target_at column", "horizon_hours")
     is_long = {names.OUTPUT_TYPE, names.OUTPUT_VALUE} <= {*sheet.names} and "predicted_price" not in sheet.names
-    wide = WideColumns(sheet, design.terms.quantiles)
-    by_model = {} if is_long or sheet.find(names.MODEL) else wide.of_each_model(model, design.plan.models, selection)
-    nothing = ValueColumns(None, [None] * len(design.terms.quantiles))
+    wide = WideColumns(sheet, design.levels)
+    by_model = {} if is_long or sheet.find(names.MODEL) else wide.of_each_model(model, design.models, selection)
+    nothing = ValueColumns(None, [None] * len(design.levels))
     return Layout(
         origin=origin,
         target=target,

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ledger.errors import RefusedError
-from ledger.kinds.studies import Design
+from ledger.kinds.design import Design
 from ledger.reading.cells import labels
 from ledger.reading.forecasts.layout import Layout
 from ledger.reading.selection import Selection, refuse_unnamed
@@ -17,7 +17,7 @@ def rows_of_each_model(
 ) -> dict[str, Flags]:
     if layout.model is None:
         if not layout.by_model and model is None:
-            raise RefusedError(f"it has no model column; pass --model with one of {listed(design.plan.models)}")
+            raise RefusedError(f"it has no model column; pass --model with one of {listed(design.models)}")
         return dict.fromkeys(layout.by_model or [str(model)], np.ones(len(table), bool))
     names, codes = labels.coded(table, layout.model)
     selected = selection.among(filter(None, names))
@@ -33,6 +33,6 @@ def rows_of_each_model(
         if len(selected) > 1 or not mine.any():
             raise RefusedError(f"its models are {selection.show(names)}; say with --select which one is {model}")
         return {model: mine}
-    strangers = rows_of(*{*(selected or names)} - {*design.plan.models})
-    table.refuse_any(strangers, layout.model, f"is not one of {listed(design.plan.models)}; choose one with --model")
-    return {name: rows_of(name) for name in design.plan.models if name in (selected or names)}
+    strangers = rows_of(*{*(selected or names)} - {*design.models})
+    table.refuse_any(strangers, layout.model, f"is not one of {listed(design.models)}; choose one with --model")
+    return {name: rows_of(name) for name in design.models if name in (selected or names)}

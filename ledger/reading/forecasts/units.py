@@ -5,13 +5,13 @@ from dataclasses import replace
 import numpy as np
 
 from ledger.errors import RefusedError
+from ledger.kinds.design import Design
 from ledger.kinds.forecasts import VALUED
 from ledger.kinds.outcomes import Series
-from ledger.kinds.studies import Design
 from ledger.prices.logged_closes import LoggedCloses
 from ledger.reading.options import Units
 from ledger.rows.columns import Floats, Ints, Rows
-from ledger.times import hour_of, show_hour
+from ledger.times import show_hour
 from ledger.wording import counted
 
 _SAMPLE = 32  # rows, spread over the table; each may cost a read of the ledger
@@ -29,11 +29,11 @@ def check_units(rows: Rows, units: Units, series: Series, design: Design) -> Non
     sample = rows.take(usable[np.linspace(0, len(usable) - 1, min(len(usable), _SAMPLE)).astype(np.int64)])
     points = sample.values[:, 0]
     with np.errstate(over="ignore"):
-        ratios = points / _levels(sample.origins(design), series, design)
+        ratios = points / _levels(design.keys.origin_of(sample.keys), series, design)
     if units == "price":
         _check_prices(points, ratios, design)
         return
-    horizons = np.array(design.terms.horizons)[sample.keys % len(design.terms.horizons)]
+    horizons = np.array(design.horizons)[sample.keys % len(design.horizons)]
     like_prices = abs(ratios - 1) < 0.2
     # A point in percent is often small enough to pass, and its quantiles are not.
     widest = np.where(np.isfinite(sample.values), abs(sample.values), 0).max(axis=1)
@@ -50,7 +50,7 @@ def as_prices(rows: Rows, own_prices: Floats, series: Series, design: Design) ->
 
     A row that has neither is left out. Returns the other rows, notes, and what needs attention.
     """
-    origins = rows.origins(design)
+    origins = design.keys.origin_of(rows.keys)
     logged = LoggedCloses.around(series, origins).at(origins)
     valued = rows.marks == VALUED
     borrowed = valued & np.isnan(logged) & np.isfinite(own_prices) & (own_prices > 0)
@@ -65,7 +65,7 @@ def as_prices(rows: Rows, own_prices: Floats, series: Series, design: Design) ->
     if not unknown.any():
         return prices, notes, []
     cause = (
-        f"a log return needs the price at its origin, and the series {design.plan.series} has no close at "
+        f"a log return needs the price at its origin, and the series {design.series} has no close at "
         f"{show_hour(origins[unknown.argmax()])}. Log that close with `ledger outcomes add`, or give the table an "
         "origin_price column, and commit again"
     )
@@ -81,14 +81,14 @@ def _levels(origins: Ints, series: Series, design: Design) -> Floats:
         closes = series.standing(origin, origin) or series.standing(origin - _LOOK_BACK, origin)
         levels[origins == origin] = closes[max(closes)] if closes else np.nan
     if np.isnan(levels).any():
-        through, start = hour_of(design.study.prices_through), design.plan.history_hour
+        through, start = design.hashed_through, design.history_start
         closes = series.standing(through - _LOOK_BACK, through) or series.standing(start, start)
         levels[np.isnan(levels)] = closes[max(closes)] if closes else np.nan
     return levels
 
 
 def _check_prices(points: Floats, ratios: Floats, design: Design) -> None:
-    series, fewest_far = design.plan.series, min(_FEWEST_FAR, max(len(design.terms.horizons), 2))
+    series, fewest_far = design.series, min(_FEWEST_FAR, max(len(design.horizons), 2))
     far, small = (abs(ratios) < 1 / _FAR) | (abs(ratios) > _FAR), abs(points) < 1
     mostly_far = (small & far).mean() > 0.5 and (len(points) > 1 or points[0] != 0)
     often_negative = (small & (points < 0)).sum() >= max(2, len(points) / 4)

@@ -7,11 +7,11 @@ from functools import lru_cache
 
 import numpy as np
 
-from ledger.kinds.terms import Terms
+from ledger.kinds.design import Inference
 from ledger.rows.columns import Column, Flags, Floats
 
 from .bootstrap import Draws
-from .inference import infer
+from .inference import bound_tail, infer
 
 Table = dict[str, Floats]  # each statistic by horizon and stratum; NaN where it is undefined
 _EXACT_BELOW = 2.0**20  # half of the largest sum of rounded losses that a double holds exactly
@@ -39,15 +39,17 @@ def batch_edges(origins: int, block_length: int) -> list[int]:
 
 
 class PairedTests:
-    def __init__(self, strata: Flags, terms: Terms, family_size: int) -> None:
-        origins, length = len(strata), terms.block_length
+    """Tests of the mean difference in loss, on the keys that both models have. `strata` has a row for each round."""
+
+    def __init__(self, strata: Flags, method: str, settings: Inference, family_size: int) -> None:
+        origins, length = len(strata), settings.block_length
         blocks = origins // length
-        self._strata, self._terms = strata.astype(float), terms
+        self._strata, self._settings = strata.astype(float), settings
         self._basis, self._from_basis = _basis_of(strata)
-        self._tail = terms.alpha / (2 * family_size)
+        self._tail = bound_tail(settings.alpha, family_size)
         self._block_edges = list(range(0, origins + 1, length))
         self._batch_edges = batch_edges(origins, length)
-        self._draws = Draws(terms.seed, terms.replicates, origins, length) if blocks else None
+        self._draws = Draws(method, settings.seed, settings.replicates, origins, length) if blocks else None
         self._pairs = lru_cache(maxsize=16)(self._count_pairs)
 
     def compare(self, candidate: Floats, comparator: Floats, *, with_primary: bool) -> Table:
@@ -85,7 +87,7 @@ class PairedTests:
         pairs = running[-1].copy()
         blocks = (np.diff(running[self._block_edges], axis=0) > 0).sum(axis=0, dtype=float)
         batches = (by_batch > 0).sum(axis=0, dtype=float)
-        blocked = (pairs < self._terms.minimum_pairs) | (blocks < self._terms.minimum_blocks) | (batches < 2)
+        blocked = (pairs < self._settings.minimum_pairs) | (blocks < self._settings.minimum_blocks) | (batches < 2)
         counts = dict(zip(_COUNTS, (pairs, blocks, batches), strict=True))
         return _Pairs(counts, blocked, by_batch, None if blocked.all() else self._resample(running))
 

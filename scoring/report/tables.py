@@ -8,14 +8,14 @@ import pyarrow as pa
 from msgspec import to_builtins
 
 from ledger.errors import RefusedError
-from ledger.kinds.family import STRATA, endpoints
+from ledger.kinds.family import endpoints
 from ledger.rows.columns import Column
 from ledger.rows.plain import quantile_column
-from ledger.times import show_hour
 from ledger.wording import listed, quoted
 
-from ..method.attempts import STATUSES
-from ..method.bootstrap import block_starts
+from ..core.attempts import STATUSES
+from ..core.bootstrap import block_starts
+from .summaries import explained_faults
 
 if TYPE_CHECKING:
     from .scored import Scored
@@ -33,7 +33,7 @@ def table_batches(scored: "Scored", name: str) -> Iterator[pa.Table]:
 def _study(scored: "Scored") -> Iterable[pa.Table]:
     """Every constant that the other tables need, and where they came from."""
     report = scored.report
-    facts = {"study": report.study.name, "origins": len(report.study.origins)}
+    facts = {"study": report.study.name, "origins": len(scored.analysis.design.schedule)}
     facts |= {name: getattr(report, name) for name in ("method", "family_size", "family_sha256", "vintage", "evidence")}
     facts |= {f"log_{name}": getattr(report.log, name) for name in ("key", "size", "root")}
     facts |= {f"protocol_{k}" if k in ("sha256", "version") else k: v for k, v in to_builtins(report.terms).items()}
@@ -58,25 +58,25 @@ def _gates(scored: "Scored") -> Iterable[pa.Table]:
 
 def _attempts(scored: "Scored") -> Iterator[pa.Table]:
     analysis, keys = scored.analysis, _keys(scored)
-    levels = [f"{quantile_column(level)}_return" for level in analysis.design.terms.quantiles]
+    levels = [f"{quantile_column(level)}_return" for level in analysis.design.levels]
     for model, each in analysis.predictions.items():
-        faults = each.first_fault.ravel()
-        reasons = pa.array([fault.reason for fault in each.faults], pa.string()).take(pa.array(faults, mask=faults < 0))
-        numbers = {"outcome": analysis.outcomes, "predicted_return": each.returns}
-        numbers |= dict(zip(levels, np.moveaxis(each.quantiles, 2, 0), strict=True))
+        known, faults = explained_faults(each, analysis.standing.get(model))
+        reasons = pa.array([fault.reason for fault in known], pa.string()).take(pa.array(faults, mask=faults < 0))
+        numbers = {"outcome": analysis.outcomes, "predicted_return": each.forecast.point}
+        numbers |= dict(zip(levels, np.moveaxis(each.forecast.quantiles, 2, 0), strict=True))
         status = {"status": pa.array(STATUSES).take(each.status.ravel()), "reason": reasons}
-        unproven = {"unproven": pa.array(each.unproven.ravel())} if analysis.design.plan.is_live else {}
+        unproven = {"unproven": pa.array(each.unproven.ravel())} if analysis.design.is_live else {}
         yield pa.table({"model": pa.repeat(model, len(faults))} | keys | status | unproven | _numbers(numbers))
 
 
 def _paired_losses(scored: "Scored") -> Iterator[pa.Table]:
     """A loss is given only where both models have it, so each row's losses are pairs."""
-    plan, terms, losses, keys = scored.report.study, scored.report.terms, scored.analysis.losses, _keys(scored)
-    for candidate in plan.candidates:
-        for comparator in terms.comparators:
+    design, losses, keys = scored.analysis.design, scored.analysis.losses, _keys(scored)
+    for candidate in design.candidates:
+        for comparator in design.comparators:
             numbers = {}
-            for endpoint in endpoints(terms):
-                ours, theirs = losses[candidate][endpoint], losses[plan.model_behind(comparator)][endpoint]
+            for endpoint in endpoints(design.levels):
+                ours, theirs = losses[candidate][endpoint], losses[design.model_behind(comparator)][endpoint]
                 for side, values in (("candidate", ours), ("comparator", theirs)):
                     numbers[f"{side}_{endpoint}"] = np.where(np.isnan(ours + theirs), np.nan, values)
             names = {"candidate": pa.repeat(candidate, ours.size), "comparator": pa.repeat(comparator, ours.size)}
@@ -84,34 +84,38 @@ def _paired_losses(scored: "Scored") -> Iterator[pa.Table]:
 
 
 def _strata(scored: "Scored") -> Iterable[pa.Table]:
+    """A column for each kind of stratum, such as the regime, names the one that a round is in."""
     strata, columns = scored.analysis.strata, _origins(scored)
-    for kind in ("regime", "volatility"):
-        places = [place for place, name in enumerate(STRATA) if name.startswith(kind)]
-        columns[kind] = pa.array(STRATA).take(np.array(places)[strata[:, places].argmax(axis=1)])
+    for kind in dict.fromkeys(name.partition(":")[0] for name in strata if ":" in name):
+        names = [name for name in strata if name.startswith(f"{kind}:")]
+        columns[kind] = pa.array(names).take(np.argmax([strata[name] for name in names], axis=0))
     return [pa.table(columns)]
 
 
 def _block_draws(scored: "Scored") -> Iterator[pa.Table]:
     """Each block runs for the protocol's block length, from the origin with its `first_origin_index`."""
-    terms, origins = scored.report.terms, len(scored.report.study.origins)
-    blocks = origins // terms.block_length
-    step = max(1, _DRAWS_AT_ONCE // blocks) if blocks else terms.replicates
-    for first in range(0, terms.replicates, step):
-        replicates = range(first, min(first + step, terms.replicates))
-        starts = block_starts(terms.seed, replicates, origins, terms.block_length) if blocks else np.zeros(0, np.int32)
+    design = scored.analysis.design
+    settings, rounds = design.inference, len(design.schedule)
+    blocks = rounds // settings.block_length
+    step = max(1, _DRAWS_AT_ONCE // blocks) if blocks else settings.replicates
+    for first in range(0, settings.replicates, step):
+        replicates, starts = range(first, min(first + step, settings.replicates)), np.zeros(0, np.int32)
+        if blocks:
+            starts = block_starts(design.method, settings.seed, replicates, rounds, settings.block_length)
         yield pa.table({"replicate": np.repeat(replicates, blocks), "first_origin_index": starts.ravel()})
 
 
 def _origins(scored: "Scored") -> dict[str, pa.Array]:
-    origins = scored.report.study.origins
-    return {"origin_index": pa.array(np.arange(len(origins))), "origin_at": pa.array(map(show_hour, origins))}
+    schedule = scored.analysis.design.schedule
+    shown = pa.array(map(schedule.calendar.show, schedule.origins))
+    return {"origin_index": pa.array(np.arange(len(schedule))), "origin_at": shown}
 
 
 def _keys(scored: "Scored") -> dict[str, pa.Array]:
-    horizons, count = scored.report.terms.horizons, len(scored.report.study.origins)
-    rows = np.arange(count).repeat(len(horizons))
-    origins = {name: column.take(rows) for name, column in _origins(scored).items()}
-    return origins | {"horizon_hours": pa.array(np.tile(horizons, count))}
+    keys = scored.analysis.design.keys
+    numbers = np.arange(len(keys))
+    origins = {name: column.take(keys.round_of(numbers)) for name, column in _origins(scored).items()}
+    return origins | {"horizon_hours": pa.array(np.take(keys.horizons, keys.horizon_place(numbers)))}
 
 
 def _numbers(arrays: Mapping[str, Column]) -> dict[str, pa.Array]:

@@ -11,6 +11,8 @@ from ledger.studies.life import Life
 from ledger.studies.vintages import Vintage
 from ledger.trust.beliefs import Identities
 
+from ..core.comparisons import Comparison
+
 _COUNT, _NUMBER = {"type": "integer", "minimum": 0}, {"type": ["number", "null"]}
 Summary = Annotated[
     dict[str, str | int | float | None],
@@ -26,43 +28,6 @@ Summary = Annotated[
         },
     ),
 ]
-
-
-class Comparison(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    """One test of the family. `difference` is the candidate's mean minus the comparator's."""
-
-    candidate: str
-    comparator: str
-    endpoint: str
-    horizon_hours: int | None
-    stratum: str
-    status: Literal["tested", "blocked"]
-    pairs: int
-    blocks: int
-    batches: int
-    candidate_mean: float | None
-    comparator_mean: float | None
-    difference: float | None
-    se: float | None
-    ci_low: float | None
-    ci_high: float | None
-    p_percentile: float | None
-    p_value: float | None
-    p_holm: float | None
-    adjusted_low: float | None
-    adjusted_high: float | None
-
-    @property
-    def gain(self) -> float | None:
-        """The share of the comparator's mean that the candidate saves."""
-        return self._saved(self.difference)
-
-    @property
-    def gain_bounds(self) -> tuple[float | None, float | None]:
-        return self._saved(self.adjusted_high), self._saved(self.adjusted_low)
-
-    def _saved(self, difference: float | None) -> float | None:
-        return -difference / self.comparator_mean if difference is not None and self.comparator_mean else None
 
 
 class Gate(Struct, frozen=True, kw_only=True):
@@ -203,3 +168,8 @@ class Report(Struct, frozen=True, kw_only=True):
     strongest_simple: dict[str, int]
     summaries: list[Summary]
     tests: list[Comparison]
+
+    @property
+    def entrants(self) -> list[str]:
+        """The models whose forecasts are committed, the champion first."""
+        return [name for name, model in self.models.items() if model.timing]

@@ -75,6 +75,6 @@ def test_another_series_is_never_read(study):
 
 def test_a_gap_is_bridged_for_features_but_not_for_outcomes():
     scenario = Scenario.of(plan_of()).without(START + 2)
-    market, closes = scenario.market, scenario.closes
-    assert market.hourly[2:4] == pytest.approx([0, math.log(closes[START + 3] / closes[START + 1])])
-    assert np.isnan(market.outcomes(np.array([0, 2]))).tolist() == [[True, False, False, False], [True] * 4]
+    observed, closes = scenario.observed, scenario.closes
+    assert observed.steps[2:4] == pytest.approx([0, math.log(closes[START + 3] / closes[START + 1])])
+    assert np.isnan(observed.outcomes(np.array([0, 2]))).tolist() == [[True, False, False, False], [True] * 4]

@@ -3,25 +3,24 @@
 from collections.abc import Mapping
 from typing import Any
 
+from ledger.kinds.design import Design
 from ledger.kinds.family import STRATA, family_size
-from ledger.kinds.plans import Plan, Rules
-from ledger.kinds.terms import METHOD, Terms
+from ledger.kinds.plans import Rules
 from ledger.kinds.verdicts import PATIENCE_HOURS
-from ledger.studies.confirmation import LEAST_DAYS
 from ledger.studies.protocol_texts import clause_texts
-from ledger.times import show_hour, show_instant
+from ledger.times import show_instant
 from ledger.wording import listed
 
-from ..verdict.gates import short_name
 from .report import Clause
+from .sentences import short_name
 
 _LABELS = ("schema_version", "protocol_sha256", "protocol_version", "issue")  # they name it, and promise nothing
 _UNCHECKED = "The referee signed these words, and nothing checks them."
 
 
-def protocol_clauses(document: Mapping[str, Any], terms: Terms, plan: Plan | None = None) -> list[Clause]:
-    """Without a plan, the numbers are those of a shadow study with every default."""
-    enforced, attested = _enforced(terms, plan), _attested(terms, plan)
+def protocol_clauses(document: Mapping[str, Any], design: Design, *, is_planned: bool = True) -> list[Clause]:
+    """Return what becomes of each clause in a study. Unless it `is_planned`, in any live study with every default."""
+    enforced, attested = _enforced(design, is_planned), _attested(design, is_planned)
     return [
         Clause(
             path=path,
@@ -34,9 +33,9 @@ def protocol_clauses(document: Mapping[str, Any], terms: Terms, plan: Plan | Non
     ]
 
 
-def _attested(terms: Terms, plan: Plan | None) -> dict[str, str]:
+def _attested(design: Design, is_planned: bool) -> dict[str, str]:
     """Where the ledger does a part, but the clause holds only if a signer tells the truth."""
-    rules = plan.rules if plan else Rules()
+    rules, needs = design.rules if is_planned else Rules(), design.inference
     attested = {
         "status": "It is logged before its studies are. Whether anyone had evaluated before is the referee's word.",
         "market.instrument": "The oracle signs each close. `ledger outcomes audit` compares them with your own.",
@@ -60,30 +59,32 @@ def _attested(terms: Terms, plan: Plan | None) -> dict[str, str]:
         ),
         "immutability.score_inspection_during_protocol_design": "Nothing can show what the authors had seen.",
     }
-    if terms.block_length < (longest := max(terms.horizons)):
+    if needs.block_length < (longest := max(design.horizons)):
         attested["uncertainty.overlap_rule"] = (
-            f"Blocks have {terms.block_length:,} origins, which is less than the longest horizon of {longest:,} h."
+            f"Blocks have {needs.block_length:,} origins, which is less than the longest horizon of {longest:,} h."
         )
-    if not terms.pool:
+    if not design.pool:
         attested["estimands.comparisons.selection"] = "There is no pool, so nothing is selected."
-    if plan and not plan.is_live:
-        anytime = f"A {plan.phase} can be scored at any time, and unseen. Only one verdict can be published."
+    if not design.is_live:
+        anytime = f"A {design.phase} can be scored at any time, and unseen. Only one verdict can be published."
         attested |= dict.fromkeys(["design.cutoff", "design.stopping"], anytime)
-    elif plan and not plan.sealed:
+    elif is_planned and not design.sealed:
         attested["design.stopping"] = "One verdict, after the cutoff. Nothing is sealed, so anyone can look sooner."
     return attested
 
 
-def _enforced(terms: Terms, plan: Plan | None) -> dict[str, str]:
-    rules = plan.rules if plan else Rules()
-    cutoff = show_instant(plan.cutoff_instant) if plan else "the last target"
-    window = f"{show_hour(plan.origins[0])} to {show_hour(plan.origins[-1])}" if plan else "the origins"
-    tests = family_size(len(plan.candidates) if plan else 1, terms)
-    size = f"{tests:,} tests" + " a candidate" * (plan is None)
-    blocks = f"blocks of {terms.block_length:,} origins"
-    minima = f"A test is blocked below {terms.minimum_pairs:,} pairs, {terms.minimum_blocks:,} blocks or 2 batches."
-    floor = f"The observed gain must be at least {terms.effect_floor:.4g} of each comparator's primary loss."
+def _enforced(design: Design, is_planned: bool) -> dict[str, str]:
+    rules, needs = design.rules if is_planned else Rules(), design.inference
+    cutoff = show_instant(design.cutoff) if is_planned else "the last target"
+    first, last = (design.calendar.show(design.schedule.origins[end]) for end in (0, -1))
+    window = f"{first} to {last}" if is_planned else "the origins"
+    size = f"{family_size(design):,} tests{'' if is_planned else ' a candidate'}"
+    blocks = f"blocks of {needs.block_length:,} origins"
+    minima = f"A test is blocked below {needs.minimum_pairs:,} pairs, {needs.minimum_blocks:,} blocks or 2 batches."
+    floor = f"The observed gain must be at least {design.effect_floor:.4g} of each comparator's primary loss."
     point, secondary, interval = "estimands.point.", "estimands.point.secondary.", "estimands.interval."
+    comparators = listed(map(short_name, design.comparators))
+    least_days = design.evidence_limits.least_days
     groups: dict[str | tuple[str, ...], str] = {
         "market.bar_interval_hours": "Closes are logged for whole hours only.",
         ("pairing.key", "pairing.target_rule"): "A key is an origin and a horizon, and its target is their exact sum.",
@@ -94,7 +95,7 @@ def _enforced(terms: Terms, plan: Plan | None) -> dict[str, str]:
             f"Every planned key counts. A candidate is blocked if its unscored share exceeds the champion's by more "
             f"than {rules.failure_rate_margin:g}, or if over {rules.max_missing_outcomes:g} of keys lack an outcome."
         ),
-        "horizons_hours": f"Keys are planned at {listed(terms.horizons)} h.",
+        "horizons_hours": f"Keys are planned at {listed(design.horizons)} h.",
         (point + "primary", point + "formula"): "The mean over horizons of the mean absolute error in log returns.",
         point + "invalid_prices": "An attempt is failed unless its price is finite and above 0.",
         (secondary + "price_absolute_percent_error", secondary + "signed_price_percent_bias"): (
@@ -107,16 +108,16 @@ def _enforced(terms: Terms, plan: Plan | None) -> dict[str, str]:
         ),
         interval + "separate_from_point_estimand": "Interval tests must run, but only point and direction tests gate.",
         (interval + "outcome", interval + "units"): "Quantiles and outcomes are log returns from the origin's close.",
-        (interval + "quantiles", interval + "pinball"): f"Pinball losses at {listed(terms.quantiles)}.",
+        (interval + "quantiles", interval + "pinball"): f"Pinball losses at {listed(design.levels)}.",
         interval + "bounds": "From the 0.1 to the 0.9 quantile. Quantiles that descend fail the attempt.",
         interval + "primary_interval_score": "The width, plus 10 times the distance by which the outcome is outside.",
         (interval + "coverage", interval + "width"): "Reported for each model, with coverage beside its nominal 0.8.",
         (interval + "bootstrap", "uncertainty.paired", "uncertainty.strata_handling"): (
             f"Every test resamples its paired differences with the same {blocks}, and origins keep their strata."
         ),
-        "estimands.comparisons.required": f"Every gate must hold against {listed(map(short_name, terms.comparators))}.",
+        "estimands.comparisons.required": f"Every gate must hold against {comparators}.",
         ("estimands.comparisons.simple_baseline_pool", "estimands.comparisons.selection"): (
-            f"Of {listed(terms.pool)}, the least loss on origins at least {rules.purge_hours + rules.embargo_hours} h "
+            f"Of {listed(design.pool)}, the least loss on origins at least {rules.purge_hours + rules.embargo_hours} h "
             "earlier. The first name wins a tie."
         ),
         "sampling.strata": (
@@ -129,7 +130,7 @@ def _enforced(terms: Terms, plan: Plan | None) -> dict[str, str]:
             "sampling.minimum_effective_sample.rule",
         ): minima,
         "sampling.effective_sample": f"Each test reports its pairs, and the whole {blocks} that hold one.",
-        "design.d3": f"Only a witnessed shadow study of at least {LEAST_DAYS} days gives confirmatory evidence.",
+        "design.d3": f"Only a witnessed shadow study of at least {least_days} days gives confirmatory evidence.",
         "design.cutoff": f"Registration fixes {window} and the cutoff, which is {cutoff}.",
         "design.stopping": (
             f"One verdict, after the cutoff. It waits up to {PATIENCE_HOURS} h for reveals and outcomes. A score "
@@ -143,17 +144,17 @@ def _enforced(terms: Terms, plan: Plan | None) -> dict[str, str]:
         "design.limits.directional_loss": f"Each adjusted upper bound must be at most {rules.direction_limit:g}.",
         "design.disposition": "These names set nothing. The method has blocked, negative, inconclusive and eligible.",
         "design.promotion": "The ledger promotes nothing. A person may log an approval, of an eligible candidate only.",
-        ("uncertainty.method", "uncertainty.block_length_origins"): f"{METHOD}, with {blocks}.",
+        ("uncertainty.method", "uncertainty.block_length_origins"): f"{design.method}, with {blocks}.",
         "uncertainty.overlap_rule": (
-            f"Blocks have {terms.block_length:,} origins, and the longest horizon is {max(terms.horizons):,} h."
+            f"Blocks have {needs.block_length:,} origins, and the longest horizon is {max(design.horizons):,} h."
         ),
-        ("uncertainty.replicates", "uncertainty.seed"): f"{terms.replicates:,} replicates from the seed {terms.seed}.",
+        ("uncertainty.replicates", "uncertainty.seed"): f"{needs.replicates:,} replicates from the seed {needs.seed}.",
         "uncertainty.interval": (
             "95% percentile intervals. The p-value and adjusted bounds are the more cautious of the bootstrap's and a "
             "batch t-test's."
         ),
         ("uncertainty.multiplicity.method", "uncertainty.multiplicity.alpha"): (
-            f"Holm's step-down at {terms.alpha:g}, over {size}."
+            f"Holm's step-down at {needs.alpha:g}, over {size}."
         ),
         "uncertainty.multiplicity.registered_test_family": f"{size}, hashed at registration.",
         "uncertainty.multiplicity.failure_handling": "A blocked test has no p-value, and still counts in the family.",

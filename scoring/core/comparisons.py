@@ -1,20 +1,20 @@
-"""Running the whole registered family, and adjusting it as one."""
+"""The result of one test, and running a whole family of them."""
 
 import math
 import os
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import product
+from typing import Literal
 
 import numpy as np
-from msgspec import convert
+from msgspec import Struct, convert
 
-from ledger.kinds.family import STRATA, endpoints, family
-from ledger.kinds.studies import Design
+from ledger.kinds.design import Design
+from ledger.kinds.family import endpoints, family
 from ledger.progress import Progress
 from ledger.rows.columns import Flags, Floats
 
-from ..reporting.report import Comparison
 from .inference import holm
 from .paired import PairedTests, Table
 
@@ -22,32 +22,72 @@ Losses = Mapping[str, Floats]  # by endpoint
 _Tables = dict[tuple[str, str, str], dict[str, list[list[float]]]]  # by candidate, comparator and endpoint
 
 
-class Family:
-    def __init__(self, design: Design, strata: Flags, losses: Mapping[str, Losses], progress: Progress) -> None:
-        self._plan, self._terms, self._losses, self._progress = design.plan, design.terms, losses, progress
-        self._hypotheses = family(design.plan.candidates, design.terms)
-        self._paired = PairedTests(strata, design.terms, len(self._hypotheses))
-        self._tables = self._run(design.plan.candidates, endpoints(design.terms), {})
+class Comparison(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """One test of the family. `difference` is the candidate's mean minus the comparator's."""
+
+    candidate: str
+    comparator: str
+    endpoint: str
+    horizon_hours: int | None
+    stratum: str
+    status: Literal["tested", "blocked"]
+    pairs: int
+    blocks: int
+    batches: int
+    candidate_mean: float | None
+    comparator_mean: float | None
+    difference: float | None
+    se: float | None
+    ci_low: float | None
+    ci_high: float | None
+    p_percentile: float | None
+    p_value: float | None
+    p_holm: float | None
+    adjusted_low: float | None
+    adjusted_high: float | None
+
+    @property
+    def gain(self) -> float | None:
+        """The share of the comparator's mean that the candidate saves."""
+        return self._saved(self.difference)
+
+    @property
+    def gain_bounds(self) -> tuple[float | None, float | None]:
+        return self._saved(self.adjusted_high), self._saved(self.adjusted_low)
+
+    def _saved(self, difference: float | None) -> float | None:
+        return -difference / self.comparator_mean if difference is not None and self.comparator_mean else None
+
+
+class HolmFamily:
+    """Every test of a study, adjusted as one family."""
+
+    def __init__(
+        self, design: Design, strata: Mapping[str, Flags], losses: Mapping[str, Losses], progress: Progress
+    ) -> None:
+        self._design, self._strata, self._losses, self._progress = design, list(strata), losses, progress
+        self._hypotheses = family(design, strata)
+        members = np.column_stack(list(strata.values()))
+        self._paired = PairedTests(members, design.method, design.inference, len(self._hypotheses))
+        self._tables = self._run(design.candidates, endpoints(design.levels), {})
 
     def results(self) -> list[Comparison]:
-        """One for each registered test, in the family's order."""
         return self._adjusted(self._tables)
 
     def results_with_ties(self, candidate: str, unproven: Mapping[str, Flags]) -> list[Comparison]:
-        """A candidate's results, if it could at best tie in each pair where either model is unproven."""
         tied = self._run([candidate], ["point", "direction"], unproven)
         return [test for test in self._adjusted(self._tables | tied) if test.candidate == candidate]
 
     def _run(self, candidates: Sequence[str], chosen: Sequence[str], unproven: Mapping[str, Flags]) -> _Tables:
         def compare(task: tuple[str, str, str]) -> Table:
             candidate, comparator, endpoint = task
-            rival = self._plan.model_behind(comparator)
+            rival = self._design.model_behind(comparator)
             ours, theirs = self._losses[candidate][endpoint], self._losses[rival][endpoint]
             if unproven:
                 ours = np.where(unproven[candidate] | unproven[rival], np.maximum(ours, theirs), ours)
             return self._paired.compare(ours, theirs, with_primary=endpoint == "point")
 
-        tasks, tables = list(product(candidates, self._terms.comparators, chosen)), {}
+        tasks, tables = list(product(candidates, self._design.comparators, chosen)), {}
         with ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as pool:
             for task, table in zip(tasks, pool.map(compare, tasks), strict=True):
                 tables[task] = {name: values.tolist() for name, values in table.items()}
@@ -57,8 +97,8 @@ class Family:
     def _adjusted(self, tables: _Tables) -> list[Comparison]:
         results = []
         for candidate, comparator, stratum, endpoint, horizon in self._hypotheses:
-            source, row = (endpoint, self._terms.horizons.index(horizon)) if horizon else ("point", -1)
-            table, column = tables[candidate, comparator, source], STRATA.index(stratum)
+            source, row = (endpoint, self._design.horizons.index(horizon)) if horizon else ("point", -1)
+            table, column = tables[candidate, comparator, source], self._strata.index(stratum)
             results.append({name: rows[row][column] for name, rows in table.items()})
         adjusted = holm(np.array([result["p_value"] for result in results])).tolist()
         return [

@@ -1,7 +1,6 @@
 """From replicates and batches to intervals and p-values."""
 
 import numpy as np
-from scipy.special import stdtr, stdtrit
 
 from ledger.rows.columns import Floats
 
@@ -38,14 +37,29 @@ def infer(difference: Floats, errors: Floats, batches: Floats, replicates: Float
 
 
 def batch_test(difference: Floats, errors: Floats, batches: Floats, tail: float) -> tuple[Floats, Floats, Floats]:
-    """The standard error √(G / (G − 1) × Σe²), Student's two-sided p-value, and the margin of a bound."""
+    """Return the standard error, Student's two-sided p-value and the margin of a bound, from G batches.
+
+    The standard error is √(G / (G − 1) × Σe²), where e is a batch's share of the deviation from the mean difference.
+    It is the cluster-robust one, with G − 1 degrees of freedom. Source: Cameron and Miller (2015), "A practitioner's
+    guide to cluster-robust inference".
+    """
+    from scipy.special import stdtr, stdtrit  # slow to import
+
     se = np.sqrt(batches / (batches - 1) * (errors**2).sum(axis=0))
     t = np.divide(np.abs(difference), se, out=np.where(difference == 0, 0.0, np.inf), where=se > 0)
     return se, 2 * stdtr(batches - 1, -t), np.fmin(np.abs(stdtrit(batches - 1, tail)), _LARGEST_T) * se
 
 
+def bound_tail(alpha: float, tests: int) -> float:
+    """Return α / 2m: the probability outside each adjusted bound, so that all m intervals hold at once."""
+    return alpha / (2 * tests)
+
+
 def holm(p_values: Floats) -> Floats:
-    """Holm's step-down. NaN marks a blocked test, which ranks last and still counts in the family.
+    """Adjust m p-values: the ith smallest becomes the largest (m − j + 1) × p(j) for j ≤ i, and at most 1.
+
+    NaN marks a blocked test, which ranks last and still counts in m. Source: Holm (1979), "A simple sequentially
+    rejective multiple test procedure".
 
     >>> holm(np.array([0.02, np.nan, 0.01]))
     array([0.04,  nan, 0.03])

@@ -8,19 +8,22 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ledger.kinds.family import STRATA
 from ledger.kinds.verdicts import Verdict
 from ledger.progress import Progress, unwatched
 from ledger.studies.history import History
 from ledger.studies.vintages import Vintage
 from ledger.times import show_instant
 from ledger.trust.clocks import NEVER
+from ledger.trust.reader import Checked
 
-from ..method.analysis import Analysis
-from ..verdict.judging import Judging
+from ..core.analysis import Analysis
+from ..core.gates import Judgement
+from ..core.judging import Judging
+from ..core.replay import readable_history
 from .clauses import protocol_clauses
-from .report import KeyChange, LogRead, Report
+from .report import Candidate, KeyChange, LogRead, Report
 from .revisions import price_revisions
+from .sentences import describe_candidate, describe_unopened
 from .summaries import model_totals, summaries, totals
 
 if TYPE_CHECKING:
@@ -58,22 +61,43 @@ class Scored:
         return import_module("polars").from_arrow(self.table(name))
 
 
+def score_study(checked: Checked, study: str, vintage: Vintage = "first", progress: Progress = unwatched) -> Scored:
+    history = readable_history(checked, study)
+    if history.life.verdict and vintage != "first":
+        Judging(history, progress=progress).candidates()  # the report shows the verdict, so that has to be true
+    return score_history(history, progress, vintage)
+
+
 def score_history(history: History, progress: Progress = unwatched, vintage: Vintage = "first") -> Scored:
     """Raises VerificationError on a false published verdict, or where the reader's policy does not bear one out."""
     design = history.design
-    plan, terms = design.plan, design.terms
     judging = Judging(history, vintage, progress)
-    analysis, candidates = judging.analysis, judging.candidates()
-    predictions, losses = analysis.predictions, analysis.losses
+    analysis, shortfalls = judging.analysis, [shortfall() for shortfall in judging.shortfalls]
+    models = {model: model_totals(model, history, analysis) for model in analysis.predictions}
+
+    def candidate(name: str, judgement: Judgement) -> Candidate:
+        return describe_candidate(
+            judgement,
+            shortfalls=shortfalls,
+            unopened=[
+                describe_unopened(model, history.teams[model], state) for model, state in judging.unopened(name).items()
+            ],
+            took_part=models[name].took_part,
+            failure_rate_minus={
+                comparator: judging.unscored_beyond(name, design.model_behind(comparator)) / len(design.keys)
+                for comparator in design.comparators
+            },
+        )
+
     report = Report(
-        study=plan,
-        method=design.study.method,
-        protocol_version=terms.version,
-        protocol_sha256=terms.sha256,
-        terms=terms,
-        family_sha256=design.study.family_sha256,
+        study=design.plan,
+        method=design.method,
+        protocol_version=design.protocol_version,
+        protocol_sha256=design.protocol_sha256,
+        terms=design.terms,
+        family_sha256=history.registration.family_sha256,
         family_size=len(judging.tests),
-        prices_sha256=design.study.prices_sha256,
+        prices_sha256=history.registration.prices_sha256,
         vintage=vintage,
         log=LogRead(
             key=history.log.text,
@@ -86,14 +110,14 @@ def score_history(history: History, progress: Progress = unwatched, vintage: Vin
             clock_contradictions=history.clock_contradictions,
         ),
         evidence=judging.evidence,
-        evidence_reasons=judging.shortfalls,
-        candidates=candidates,
+        evidence_reasons=shortfalls,
+        candidates={name: candidate(name, judgement) for name, judgement in judging.candidates().items()},
         registration_witnessed=show_instant(witnessed)
         if (witnessed := history.registration_witnessed_at) < NEVER
         else None,
         life=history.life,
         other_studies=history.other_studies,
-        earlier_holdouts=_earlier_holdouts(history) if plan.is_live else None,
+        earlier_holdouts=_earlier_holdouts(history) if design.is_live else None,
         key_changes=[
             KeyChange(
                 entry=entry, member=member, change="revoked" if revoked else "replaced", by=by, forced=by != member
@@ -101,18 +125,12 @@ def score_history(history: History, progress: Progress = unwatched, vintage: Vin
             for entry, member, revoked, by in history.key_events
         ],
         price_revisions=price_revisions(history.prices),
-        clauses=protocol_clauses(history.protocol, terms, plan),
-        totals=totals(np.stack([predictions[model].status for model in plan.models])),
-        models={
-            model: model_totals(model, history, each, losses[model]["point"]) for model, each in predictions.items()
-        },
-        strata=dict(zip(STRATA, analysis.strata.sum(axis=0).tolist(), strict=True)),
+        clauses=protocol_clauses(history.protocol, design),
+        totals=totals(np.stack([analysis.predictions[model].status for model in design.models])),
+        models=models,
+        strata={name: int(members.sum()) for name, members in analysis.strata.items()},
         strongest_simple=analysis.strongest,
-        summaries=[
-            summary
-            for model, each in predictions.items()
-            for summary in summaries(model, each, losses[model], analysis.outcomes, analysis.strata, terms)
-        ],
+        summaries=[summary for model in analysis.predictions for summary in summaries(model, analysis)],
         tests=judging.tests,
     )
     return Scored(report, analysis, judging.verdict() if vintage == "first" else None)

@@ -1,0 +1,102 @@
+"""The status of every planned attempt, and the forecasts of those that are scored."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ledger.kinds.design import Design
+from ledger.kinds.forecasts import VALUED
+from ledger.rows.columns import Flags, Floats, Ints, Rows, unpack
+from ledger.rows.faults import Fault, first_faults, lateness
+from ledger.studies.history import Commit
+
+from .losses import Forecast
+from .observations import Observations
+
+STATUSES = ("scored", "failed", "abstained", "missing", "ineligible")
+_NO_OUTCOME = Fault("ineligible", "the close at the origin or the target is absent")
+_NOT_COMMITTED = Fault("missing", "nothing was committed")
+_NO_BAR = Fault("missing", "the bar that it repeats is absent")
+
+
+@dataclass(frozen=True)
+class Standing:
+    """The row that counts at each key that has one, and what is known of it without any outcome."""
+
+    rows: Rows
+    faults: list[Fault]
+    first_fault: Ints  # a place in `faults`, or -1
+    late_by: Ints
+    unproven: Flags  # by the study's own witnesses
+    untrusted: Flags  # by the reader's
+    stamped: Flags
+
+    @classmethod
+    def of(cls, commits: Sequence[Commit], design: Design) -> "Standing":
+        rows = unpack([commit.attempts for commit in commits], design)
+        facts = np.array([commit[1:] for commit in commits], np.int64).reshape(-1, len(Commit._fields) - 1)
+        facts = facts.repeat([commit.attempts.row_count for commit in commits], axis=0)
+        standing = _standing(rows, lateness(rows, design, facts[:, 0]) > 0)
+        rows, (logged_at, opened, *seen_at) = rows.take(standing), facts[standing].T
+        seen_late = np.array(seen_at) > design.keys.deadline_of(rows.keys)
+        unproven, untrusted, unstamped = (rows.marks == VALUED) & seen_late
+        faults, first = first_faults(rows, design, logged_at, opened)
+        return cls(rows, faults, first, lateness(rows, design, logged_at), unproven, untrusted, ~unstamped)
+
+
+@dataclass(frozen=True)
+class Predictions:
+    """One model's attempts, by round and horizon. A forecast is NaN unless its attempt is scored."""
+
+    status: NDArray[np.int8]  # a place in STATUSES
+    faults: Sequence[Fault]
+    first_fault: NDArray[np.int32]  # a place in `faults`, or -1
+    forecast: Forecast
+    unproven: Flags  # by the study's own witnesses
+    untrusted: Flags  # by the reader's
+
+    @property
+    def scored(self) -> Flags:
+        return np.asarray(self.status == 0)
+
+
+def committed_predictions(standing: Standing, design: Design, observed: Observations, outcomes: Floats) -> Predictions:
+    """Lay a model's standing rows over all of a study's keys, on the scale of the target's transform."""
+    rows, faults = standing.rows, [*standing.faults, _NOT_COMMITTED]
+    places = np.full(outcomes.shape, len(faults) - 1)
+    places.flat[rows.keys] = standing.first_fault
+    values = np.full((outcomes.size, design.values_per_key), np.nan)
+    values[rows.keys] = rows.values
+    transformed = observed.transform(values.reshape(*outcomes.shape, -1), observed.values[observed.origins, None, None])
+    unproven, untrusted = np.zeros((2, *outcomes.shape), bool)
+    unproven.flat[rows.keys], untrusted.flat[rows.keys] = standing.unproven, standing.untrusted
+    forecast = Forecast(transformed[..., 0], transformed[..., 1:], design.levels)
+    return replace(_settle(faults, places, forecast, outcomes), unproven=unproven, untrusted=untrusted)
+
+
+def derived_predictions(forecast: Forecast, outcomes: Floats) -> Predictions:
+    """Return a baseline's predictions. It misses a key only where a value that it reads is absent."""
+    return _settle([_NO_BAR], np.where(np.isnan(forecast.point), 0, -1), forecast, outcomes)
+
+
+def _standing(rows: Rows, late: Flags) -> Ints:
+    """Find each key's row that counts. The log admits a second only after a failure, and it must be on time."""
+    _, first = np.unique(rows.keys, return_index=True)
+    _, from_the_end = np.unique(rows.keys[::-1], return_index=True)
+    last = len(rows) - 1 - from_the_end
+    return np.where(late[last], first, last)
+
+
+def _settle(faults: list[Fault], places: Ints, forecast: Forecast, outcomes: Floats) -> Predictions:
+    """`places` gives each key's first fault, or -1. An absent outcome comes before them all."""
+    faults = [*faults, _NO_OUTCOME]
+    places = np.where(np.isnan(outcomes), len(faults) - 1, places)
+    status = np.array([*(STATUSES.index(fault.status) for fault in faults), 0], np.int8)[places]
+    point = np.where(places < 0, forecast.point, np.nan)
+    quantiles = np.where((places < 0)[..., None], forecast.quantiles, np.nan)
+    nowhere = np.zeros(outcomes.shape, bool)
+    return Predictions(
+        status, faults, places.astype(np.int32), Forecast(point, quantiles, forecast.levels), nowhere, nowhere
+    )

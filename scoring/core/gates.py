@@ -1,0 +1,192 @@
+"""Gates, the conditions of eligibility, and how they give a finding and a disposition.
+
+A gate's numbers may be single values or arrays. So scoring, power and a study's status all ask the same gates.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Literal, NamedTuple
+
+from ledger.kinds.design import Design
+from ledger.kinds.verdicts import ELIGIBLE, Finding
+from ledger.rows.columns import Flags
+
+from .comparisons import Comparison
+
+Bound = Literal["at most", "at least"]
+
+
+class Counts(NamedTuple):
+    """What the gates count about one candidate."""
+
+    keys: int
+    without_outcome: Any = 0  # keys
+    unscored_beyond_champion: Any = 0  # keys
+    unusable: Any = 0  # keys that it or the champion did not score, or where either is unproven
+    unproven: Any = 0  # keys where it or the champion is unproven
+    unopened: Any = 0  # of it and the champion, those with a forecast that is still sealed or does not open
+    blocked_main_tests: Any = 0
+    blocked_tests: Any = 0
+    shortfalls: Any = 0  # reasons why the evidence is exploratory
+    lost_to_ties: Any = 0  # gates that fail once unproven keys are ties at best; None where that was not tried
+
+    @classmethod
+    def of_keys(cls, keys: int, lost: Flags, lost_by_champion: Flags, unproven: Flags) -> "Counts":
+        """Count from where the candidate and the champion are not scored, and where either is unproven."""
+        return cls(
+            keys=keys,
+            unscored_beyond_champion=int(lost.sum() - lost_by_champion.sum()),
+            unusable=int((lost | lost_by_champion | unproven).sum()),
+            unproven=int(unproven.sum()),
+        )
+
+
+class Statistics(NamedTuple):
+    """The numbers of a test that was not blocked. `low` and `high` are the adjusted bounds of `difference`."""
+
+    mean: Any  # the comparator's
+    difference: Any
+    low: Any
+    high: Any
+    p_adjusted: Any
+
+    def share(self, amount: float) -> float | None:
+        return amount / self.mean if self.mean else None
+
+
+@dataclass(frozen=True)
+class CountGate:
+    """It holds while a count, or a share of the keys, is at most its threshold."""
+
+    name: str
+    on_failure: Finding
+    value: Callable[[Counts], Any]
+    threshold: float = 0
+    unit: Literal["share", "count"] = "count"
+    must_be: ClassVar[Bound] = "at most"
+
+    def passes(self, counts: Counts) -> Any:
+        return self.value(counts) <= self.threshold
+
+
+@dataclass(frozen=True)
+class StatisticGate:
+    """It holds if each of an endpoint's tests over all rounds `passes`. `value` is only the number to show."""
+
+    name: str
+    on_failure: Finding
+    endpoint: str
+    passes: Callable[[Statistics], Any]
+    value: Callable[[Statistics], float | None]
+    must_be: Bound
+    threshold: float
+    unit: Literal["share", "probability"] = "share"
+
+
+Gate = CountGate | StatisticGate
+
+
+class GateResult(NamedTuple):
+    """`passed` is None where blocked tests leave the gate open. `worst` is the test that `value` comes from."""
+
+    gate: Gate
+    passed: bool | None
+    value: float | None
+    worst: Comparison | None = None
+    tests: int = 0
+    blocked: int = 0
+
+
+@dataclass(frozen=True)
+class Case:
+    """All that the gates read about one candidate. `tests` leaves out those that could never run."""
+
+    design: Design
+    tests: Sequence[Comparison]
+    counts: Counts
+
+    def overall(self, *endpoints: str) -> list[Comparison]:
+        """Return the tests of these endpoints in the stratum of all rounds."""
+        return [test for name in endpoints for test in self.tests if (test.endpoint, test.stratum) == (name, "all")]
+
+    @property
+    def main_tests(self) -> list[Comparison]:
+        return self.overall("primary", "point")
+
+
+@dataclass(frozen=True)
+class Judgement:
+    """How one candidate ended. The finding rests on the data alone, and the disposition on the evidence too."""
+
+    case: Case
+    finding: Finding
+    disposition: Finding
+    results: list[GateResult]
+    lost_to_ties: list[str]  # the gates that fail once unproven keys are ties at best
+
+    @property
+    def first_failure(self) -> GateResult | None:
+        return _first_failure(self.results)
+
+
+def judge(
+    case: Case,
+    finding_gates: Sequence[Gate],
+    evidence_gates: Sequence[Gate],
+    tests_with_ties: Callable[[], Sequence[Comparison]],
+) -> Judgement:
+    """Put a case through the gates. The first that fails gives the finding, or else the disposition.
+
+    An eligible finding with unproven keys is tried again on `tests_with_ties`. So a backdated forecast can at best
+    tie, and a short outage of the witnesses costs only a little power.
+    """
+    results = _apply(finding_gates, case)
+    finding, lost = _ending(results), []
+    if case.counts.unproven and finding == ELIGIBLE:
+        again = _apply(finding_gates, replace(case, tests=tests_with_ties()))
+        lost = [each.gate.name for each in again if each.passed is False]
+    was_tried = finding == ELIGIBLE or not case.counts.unproven
+    case = replace(case, counts=case.counts._replace(lost_to_ties=len(lost) if was_tried else None))
+    results += _apply(evidence_gates, case)
+    return Judgement(case, finding, _ending(results), results, lost)
+
+
+def _apply(gates: Sequence[Gate], case: Case) -> list[GateResult]:
+    counts = case.counts._replace(
+        blocked_main_tests=sum(test.status == "blocked" for test in case.main_tests),
+        blocked_tests=sum(test.status == "blocked" for test in case.tests),
+    )
+    return [
+        _counted(gate, counts) if isinstance(gate, CountGate) else _worst_case(gate, case.overall(gate.endpoint))
+        for gate in gates
+    ]
+
+
+def _counted(gate: CountGate, counts: Counts) -> GateResult:
+    value = gate.value(counts)
+    return GateResult(gate, None if value is None else gate.passes(counts), value)
+
+
+def _worst_case(gate: StatisticGate, tests: Sequence[Comparison]) -> GateResult:
+    tested = [
+        (test, Statistics(test.comparator_mean, test.difference, test.adjusted_low, test.adjusted_high, test.p_holm))
+        for test in tests
+        if test.status == "tested"
+    ]
+    blocked = len(tests) - len(tested)
+    if not tested:
+        return GateResult(gate, None if blocked else True, None, None, len(tests), blocked)
+    worse = 1 if gate.must_be == "at most" else -1
+    test, numbers = max(tested, key=lambda each: (not gate.passes(each[1]), worse * (gate.value(each[1]) or 0)))
+    passed = None if blocked and gate.passes(numbers) else gate.passes(numbers)
+    return GateResult(gate, passed, gate.value(numbers), test, len(tests), blocked)
+
+
+def _first_failure(results: Sequence[GateResult]) -> GateResult | None:
+    # A gate left open by blocked tests decides nothing, because the gate that counts those tests fails.
+    return next((each for each in results if each.passed is False), None)
+
+
+def _ending(results: Sequence[GateResult]) -> Finding:
+    failed = _first_failure(results)
+    return failed.gate.on_failure if failed else ELIGIBLE

@@ -1,0 +1,124 @@
+"""Losses, and the registry from which a study's primary loss is taken.
+
+Each works on whole arrays, on the scale of the target's transform. NaN in an input gives NaN, which means no loss.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from ledger.errors import RefusedError
+from ledger.kinds.design import Design
+from ledger.rows.columns import Floats
+
+
+class Forecast(NamedTuple):
+    """Forecasts of any number of keys. `quantiles` has the shape of `point`, and a last axis that follows `levels`."""
+
+    point: Floats
+    quantiles: Floats = np.zeros(0)
+    levels: tuple[float, ...] = ()
+
+
+LossFunction = Callable[[Forecast, Floats], Floats]
+
+
+@dataclass(frozen=True)
+class Loss:
+    """A loss that can be primary. `function` takes forecasts and outcomes, and gives a loss for each key."""
+
+    name: str
+    inputs: Literal["point", "quantiles"]
+    function: LossFunction
+
+
+LOSSES: dict[str, Loss] = {}
+
+
+def register_loss(name: str, inputs: Literal["point", "quantiles"]) -> Callable[[LossFunction], LossFunction]:
+    """Return a decorator that registers a loss. Raises ValueError if the name is taken."""
+
+    def register(function: LossFunction) -> LossFunction:
+        if LOSSES.setdefault(name, Loss(name, inputs, function)).function is not function:
+            raise ValueError(f"a loss is already named {name}")
+        return function
+
+    return register
+
+
+def loss_of(design: Design) -> Loss:
+    """Return a study's primary loss. Raises RefusedError if this release does not have it."""
+    if design.loss not in LOSSES:
+        raise RefusedError(f"{design.name} uses the loss {design.loss}, which this release lacks")
+    return LOSSES[design.loss]
+
+
+@register_loss("absolute_error", "point")
+def absolute_error(forecast: Forecast, outcome: Floats) -> Floats:
+    """|f − y|, which the median minimises. Source: Gneiting (2011), "Making and evaluating point forecasts".
+
+    >>> absolute_error(Forecast(np.array([101.0, 96.0])), np.array([100.0, 100.0]))
+    array([1., 4.])
+    """
+    return np.asarray(np.abs(forecast.point - outcome))
+
+
+@register_loss("interval_score", "quantiles")
+def interval_score(forecast: Forecast, outcome: Floats) -> Floats:
+    """(u − l) + (2 / α) × the distance by which y falls outside [l, u], the interval between the outer quantiles.
+
+    1 − α is that interval's nominal coverage. It is also called the Winkler score. Source: Gneiting and Raftery
+    (2007), "Strictly proper scoring rules, prediction, and estimation".
+
+    >>> band = Forecast(np.full(2, 2.0), np.array([[1.0, 3.0], [1.0, 3.0]]), (0.1, 0.9))
+    >>> interval_score(band, np.array([2.0, 4.0]))
+    array([ 2., 12.])
+    """
+    low, high = forecast.quantiles[..., 0], forecast.quantiles[..., -1]
+    penalty = float(2 / (1 - nominal_coverage(forecast.levels)))
+    return np.asarray((high - low) + penalty * np.maximum(low - outcome, 0) + penalty * np.maximum(outcome - high, 0))
+
+
+def pinball_loss(quantile: Floats, outcome: Floats, level: float) -> Floats:
+    """max(τ(y − q), (τ − 1)(y − q)), which the quantile at the level τ minimises.
+
+    Source: Koenker and Bassett (1978), "Regression quantiles".
+
+    >>> pinball_loss(np.array([3.0, 3.0]), np.array([5.0, 1.0]), 0.25)
+    array([0.5, 1.5])
+    """
+    miss = outcome - quantile
+    return np.asarray(np.maximum(level * miss, (level - 1) * miss))
+
+
+def direction_loss(point: Floats, outcome: Floats, deadband: float) -> Floats:
+    """1 where the signs of f and y differ, and 0 where they agree. It is NaN where either is within the deadband.
+
+    >>> direction_loss(np.array([0.2, 0.2, 0.1]), np.array([0.3, -0.3, 0.3]), deadband=0.1)
+    array([ 0.,  1., nan])
+    """
+    defined = (np.abs(point) > deadband) & (np.abs(outcome) > deadband)
+    return np.where(defined, (point > 0) != (outcome > 0), np.nan)
+
+
+def coverage(forecast: Forecast, outcome: Floats) -> Floats:
+    """1 where l ≤ y ≤ u, for the interval between the outer quantiles, and otherwise 0."""
+    low, high = forecast.quantiles[..., 0], forecast.quantiles[..., -1]
+    return np.where(np.isnan(low + high + outcome), np.nan, (low <= outcome) & (outcome <= high))
+
+
+def nominal_coverage(levels: tuple[float, ...]) -> Fraction:
+    """Return the share of outcomes that should fall between the outer levels, exactly."""
+    return Fraction(str(levels[-1])) - Fraction(str(levels[0]))
+
+
+def rounded(losses: Floats) -> Floats:
+    """Round losses in log returns to a multiple of 2⁻³², half to even, so that their sums are exact in any order.
+
+    >>> rounded(np.array([0.5, 1.5, 2.5]) * 2.0**-32) * 2.0**32
+    array([0., 2., 2.])
+    """
+    return np.asarray(np.rint(losses * 2.0**32) / 2.0**32)

@@ -1,0 +1,72 @@
+"""What a scoring method consists of, and the registry from which a study's method is taken."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from importlib import import_module
+from typing import Protocol
+
+from ledger.errors import RefusedError
+from ledger.kinds.design import Design
+from ledger.progress import Progress
+from ledger.rows.columns import Flags, Floats
+
+from .comparisons import Comparison, Losses
+from .gates import CountGate, Counts, Gate
+from .losses import Forecast
+from .observations import Observations
+
+
+class Tests(Protocol):
+    """A study's tests, once they have been run."""
+
+    def results(self) -> list[Comparison]:
+        """Return one result for each test of the family, in its order."""
+
+    def results_with_ties(self, candidate: str, unproven: Mapping[str, Flags]) -> list[Comparison]:
+        """Return a candidate's results if it could at best tie in each pair where either model is unproven."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Method:
+    """How a study is judged. Once a verdict names a method, nothing that the method decides may change."""
+
+    name: str
+    # Each baseline's forecasts, and how often each member of the pool was the strongest.
+    baselines: Callable[[Observations, Design], tuple[dict[str, Forecast], dict[str, int]]]
+    # Whether each round is in each stratum. The first stratum is "all".
+    strata: Callable[[Observations, Design], dict[str, Flags]]
+    # One model's losses by endpoint. The endpoint "point" holds the primary loss.
+    losses: Callable[[Forecast, Floats, Design], dict[str, Floats]]
+    tests: Callable[[Design, Mapping[str, Flags], Mapping[str, Losses], Progress], Tests]
+    # Whether an endpoint can ever be tested against a model at a horizon. A test that cannot gates nothing.
+    can_run: Callable[[str, str, int | None], bool]
+    # Where the batches of so many rounds start and end, for a block length.
+    batch_edges: Callable[[int, int], list[int]]
+    # Each in the order in which they decide.
+    finding_gates: Callable[[Design], Sequence[Gate]]
+    evidence_gates: Callable[[Design], Sequence[Gate]]
+
+    def failed_counts(self, design: Design, counts: Counts) -> dict[str, CountGate]:
+        """Return the gates that these counts fail, by name. It serves those who look before any test has run."""
+        gates = (*self.finding_gates(design), *self.evidence_gates(design))
+        return {gate.name: gate for gate in gates if isinstance(gate, CountGate) and not gate.passes(counts)}
+
+
+METHODS: dict[str, Method] = {}
+_BUILT_IN = ("moving_block",)  # modules beside this one, each of which registers a method
+
+
+def register_method(method: Method) -> Method:
+    """Register a method and return it. Raises ValueError if its name is taken."""
+    if METHODS.setdefault(method.name, method) is not method:
+        raise ValueError(f"a method is already named {method.name}")
+    return method
+
+
+def method_of(design: Design) -> Method:
+    """Return the method that a study names. Raises RefusedError if this release does not have it."""
+    for module in _BUILT_IN:
+        import_module(f".{module}", __package__)
+    if design.method not in METHODS:
+        raise RefusedError(f"{design.name} uses the method {design.method}, which this release lacks")
+    return METHODS[design.method]

@@ -1,0 +1,147 @@
+"""The method `moving-block/v1`: its endpoints and gates, and the parts that it takes from this package."""
+
+from ledger.kinds.design import Design
+from ledger.kinds.family import can_run, pinball_endpoint
+from ledger.kinds.terms import METHOD
+from ledger.rows.columns import Floats
+
+from .baselines import baseline_forecasts
+from .comparisons import HolmFamily
+from .gates import CountGate, Gate, StatisticGate
+from .losses import Forecast, coverage, direction_loss, interval_score, loss_of, pinball_loss, rounded
+from .methods import Method, register_method
+from .paired import batch_edges
+from .strata import price_strata
+
+
+def endpoint_losses(forecast: Forecast, outcomes: Floats, design: Design) -> dict[str, Floats]:
+    losses = {
+        "point": rounded(loss_of(design).function(forecast, outcomes)),
+        "direction": direction_loss(forecast.point, outcomes, design.rules.direction_deadband),
+    }
+    if forecast.levels:
+        losses["winkler"] = rounded(interval_score(forecast, outcomes))
+        for place, level in enumerate(forecast.levels):
+            losses[pinball_endpoint(level)] = rounded(pinball_loss(forecast.quantiles[..., place], outcomes, level))
+        losses["coverage"] = coverage(forecast, outcomes)
+    return losses
+
+
+def finding_gates(design: Design) -> list[Gate]:
+    rules, floor, alpha = design.rules, design.effect_floor, design.inference.alpha
+    regression, direction = rules.horizon_regression_limit, rules.direction_limit
+    seals = [CountGate("forecasts_opened", "blocked", lambda counts: counts.unopened)] if design.sealed else []
+    return [
+        *seals,
+        CountGate(
+            name="outcomes_present",
+            on_failure="blocked",
+            value=lambda counts: counts.without_outcome / counts.keys,
+            threshold=rules.max_missing_outcomes,
+            unit="share",
+        ),
+        CountGate("main_tests_ran", "blocked", lambda counts: counts.blocked_main_tests),
+        StatisticGate(
+            name="gain_still_possible",
+            on_failure="negative",
+            endpoint="primary",
+            passes=lambda test: test.low <= -floor * test.mean,
+            value=lambda test: test.share(-test.low),
+            must_be="at least",
+            threshold=floor,
+        ),
+        StatisticGate(
+            name="no_proven_regression",
+            on_failure="negative",
+            endpoint="point",
+            passes=lambda test: test.low <= regression * test.mean,
+            value=lambda test: test.share(test.low),
+            must_be="at most",
+            threshold=regression,
+        ),
+        StatisticGate(
+            name="no_proven_direction_loss",
+            on_failure="negative",
+            endpoint="direction",
+            passes=lambda test: test.low <= direction,
+            value=lambda test: test.low,
+            must_be="at most",
+            threshold=direction,
+        ),
+        CountGate(
+            name="failure_rate",
+            on_failure="blocked",
+            value=lambda counts: counts.unscored_beyond_champion / counts.keys,
+            threshold=rules.failure_rate_margin,
+            unit="share",
+        ),
+        StatisticGate(
+            name="significance",
+            on_failure="inconclusive",
+            endpoint="primary",
+            passes=lambda test: test.p_adjusted <= alpha,
+            value=lambda test: test.p_adjusted,
+            must_be="at most",
+            threshold=alpha,
+            unit="probability",
+        ),
+        StatisticGate(
+            name="effect_floor",
+            on_failure="inconclusive",
+            endpoint="primary",
+            passes=lambda test: (test.difference < 0) & (-test.difference >= floor * test.mean),
+            value=lambda test: test.share(-test.difference),
+            must_be="at least",
+            threshold=floor,
+        ),
+        StatisticGate(
+            name="horizon_regression",
+            on_failure="inconclusive",
+            endpoint="point",
+            passes=lambda test: test.high <= regression * test.mean,
+            value=lambda test: test.share(test.high),
+            must_be="at most",
+            threshold=regression,
+        ),
+        StatisticGate(
+            name="direction",
+            on_failure="inconclusive",
+            endpoint="direction",
+            passes=lambda test: test.high <= direction,
+            value=lambda test: test.high,
+            must_be="at most",
+            threshold=direction,
+        ),
+        CountGate("all_tests_ran", "inconclusive", lambda counts: counts.blocked_tests),
+    ]
+
+
+def evidence_gates(design: Design) -> list[Gate]:
+    gates: list[Gate] = [CountGate("confirmatory_evidence", "blocked", lambda counts: counts.shortfalls)]
+    if design.is_live:
+        gates += [
+            CountGate(
+                name="usable_keys",
+                on_failure="blocked",
+                value=lambda counts: counts.unusable / counts.keys,
+                threshold=design.rules.max_unusable,
+                unit="share",
+            ),
+            CountGate("unproven_as_ties", "blocked", lambda counts: counts.lost_to_ties),
+        ]
+    return gates
+
+
+MOVING_BLOCK = register_method(
+    Method(
+        name=METHOD,
+        baselines=baseline_forecasts,
+        strata=price_strata,
+        losses=endpoint_losses,
+        tests=HolmFamily,
+        can_run=can_run,
+        batch_edges=batch_edges,
+        finding_gates=finding_gates,
+        evidence_gates=evidence_gates,
+    )
+)

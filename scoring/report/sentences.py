@@ -1,0 +1,189 @@
+"""A judgement in words: each gate's reason, and why a candidate ended as it did."""
+
+from collections.abc import Mapping, Sequence
+
+from ledger.kinds.design import Design
+from ledger.kinds.terms import CHAMPION, PERSISTENCE, SEASONAL_NAIVE, STRONGEST_SIMPLE
+from ledger.sealing import Opened
+from ledger.wording import counted, listed
+
+from ..core.comparisons import Comparison
+from ..core.gates import CountGate, GateResult, Judgement
+from .report import Candidate, Gate
+from .rounding import percent, show_value
+
+_SHORT_NAMES = {CHAMPION: "champion", STRONGEST_SIMPLE: "strongest_simple"}
+_QUANTITIES = {
+    "gain_still_possible": "The largest gain that the data allow",
+    "no_proven_regression": "The least extra error that the data allow",
+    "no_proven_direction_loss": "The least extra share of wrong directions that the data allow",
+    "significance": "The Holm-adjusted p-value of the primary test",
+    "effect_floor": "The observed gain",
+    "horizon_regression": "The most extra error that the data allow",
+    "direction": "The most extra share of wrong directions that the data allow",
+}
+_RIVALS = {
+    CHAMPION: "the champion",
+    PERSISTENCE: "persistence",
+    SEASONAL_NAIVE: "the seasonal baseline",
+    STRONGEST_SIMPLE: "the strongest simple baseline",
+}
+# Each must be true whenever its gate is the first to fail, even where the champion or the prices are at fault.
+_BY_GATE = {
+    "forecasts_opened": "It cannot be judged, because some sealed forecasts, its own or the champion's, are unopened.",
+    "outcomes_present": "Too many prices are missing to judge it: {value} of the planned forecasts have no outcome.",
+    "main_tests_ran": "The main tests had too little data in which both it and the comparator were scored.",
+    "gain_still_possible": "The data rule out the required {limit} cut in error against {rival}.",
+    "no_proven_regression": "At {hours} its error is more than {limit} above that of {rival}.",
+    "no_proven_direction_loss": "At {hours} it calls the direction wrongly more often than {rival} does.",
+    "failure_rate": "Its share of unscored forecasts is {value} above the champion's, and the rules allow {limit}.",
+    "significance": "Its difference from {rival} could still be chance.",
+    "effect_floor": "It cut the error of {rival} by {value}, which is short of the required {limit}.",
+    "horizon_regression": "At {hours} its error could still be more than {limit} above that of {rival}.",
+    "direction": "At {hours} it could still call the direction wrongly more often than {rival}.",
+    "all_tests_ran": "Some required tests had too little data to run, so the result is incomplete.",
+    "confirmatory_evidence": "It passed every statistical gate, but the evidence is only exploratory.",
+    "usable_keys": (
+        "It passed every statistical gate, but {value} of the planned forecasts are unscored or not proven on time, "
+        "on its side or the champion's."
+    ),
+    "unproven_as_ties": "It passes only with the help of forecasts that are not proven to have been made on time.",
+}
+_AT_A_LIMIT_OF_ZERO = {
+    "gain_still_possible": "The data rule out any cut in error against {rival}.",
+    "no_proven_regression": "At {hours} its error is above that of {rival}.",
+    "failure_rate": "It has more unscored forecasts than the champion, and the rules do not allow that.",
+    "horizon_regression": "At {hours} its error could still be above that of {rival}.",
+}
+_OTHER_GATE = "It did not pass the gate {name}."
+_PASSES = "It passes every gate. That is not approval: a person decides."
+_ABSENT = "It did not take part: nothing was committed for it."
+_NO_CUT = "It did not cut the error of {rival}."
+_ELIGIBLE = "It cut the error of every comparator by at least the required amount, and passed every gate."
+
+
+def short_name(comparator: str) -> str:
+    return _SHORT_NAMES.get(comparator, comparator)
+
+
+def rival_label(comparator: str) -> str:
+    return _RIVALS[comparator].removeprefix("the ").capitalize() if comparator in _RIVALS else comparator
+
+
+def why(failed: Gate | None, *, took_part: bool = True) -> str:
+    """Return one sentence for someone who has not read the method, given the first gate that failed."""
+    if failed is None:
+        return _ELIGIBLE
+    if not took_part and failed.name == "main_tests_ran":
+        return _ABSENT
+    sentence = (_BY_GATE if failed.threshold else _BY_GATE | _AT_A_LIMIT_OF_ZERO).get(failed.name, _OTHER_GATE)
+    if failed.name == "effect_floor" and (failed.value or 0) <= 0:
+        sentence = _NO_CUT
+    return sentence.format(
+        name=failed.name,
+        value=percent(failed.value, failed.threshold),
+        limit=percent(failed.threshold, failed.threshold, digits=0),
+        rival=_RIVALS.get(failed.comparator or "", failed.comparator),
+        hours=f"{failed.horizon_hours} h",
+    )
+
+
+def describe_candidate(
+    judgement: Judgement,
+    *,
+    shortfalls: Sequence[str],
+    unopened: Sequence[str] = (),
+    took_part: bool = True,
+    failure_rate_minus: Mapping[str, float] = {},
+) -> Candidate:
+    """Return a judgement as a report gives it. `shortfalls` and `unopened` are sentences."""
+    counted_reasons = _counted_reasons(judgement, shortfalls, unopened)
+    gates = [
+        Gate(
+            name=each.gate.name,
+            passed=each.passed,
+            value=each.value,
+            must_be=each.gate.must_be,
+            threshold=each.gate.threshold,
+            unit=each.gate.unit,
+            on_failure=each.gate.on_failure,
+            reason=counted_reasons.get(each.gate.name) or _reason(each),
+            comparator=each.worst.comparator if each.worst else None,
+            horizon_hours=each.worst.horizon_hours if each.worst else None,
+        )
+        for each in judgement.results
+    ]
+    failure = judgement.first_failure
+    failed = gates[judgement.results.index(failure)] if failure else None
+    return Candidate(
+        finding=judgement.finding,
+        disposition=judgement.disposition,
+        why=why(failed, took_part=took_part),
+        reason=f"It fails the gate {failed.name}. {failed.reason}" if failed else _PASSES,
+        gates=gates,
+        failure_rate_minus=dict(failure_rate_minus),
+    )
+
+
+def describe_unopened(model: str, team: str, state: Opened) -> str:
+    if state == Opened.SEALED:
+        return f"The team {team} has not revealed the forecasts of {model}."
+    return f"Some forecasts of {model} do not open with the key that the team {team} revealed."
+
+
+def _reason(result: GateResult) -> str:
+    gate = result.gate
+    quantity = _QUANTITIES.get(gate.name, "Its value")
+    stated = f"{quantity} is {show_value(result.value, gate.unit, gate.threshold)}"
+    if isinstance(gate, CountGate):
+        return f"{stated}."
+    if not result.worst:
+        return "Its tests are blocked." if result.tests else "No comparator has a direction."
+    reason = f"{stated} {_where(result.worst)}, its worst case."
+    return f"{reason} {result.blocked} of its tests are blocked." if result.passed is None else reason
+
+
+def _counted_reasons(judgement: Judgement, shortfalls: Sequence[str], unopened: Sequence[str]) -> dict[str, str]:
+    case, counts = judgement.case, judgement.case.counts
+    of_keys, beyond = f"of {counts.keys:,} keys", counts.unscored_beyond_champion
+    all_opened = "All that it and the champion sealed by the last deadline is revealed, and opens."
+    evidence = "exploratory" if shortfalls else "confirmatory"
+    return {
+        "forecasts_opened": " ".join(unopened) or all_opened,
+        "outcomes_present": f"{counts.without_outcome:,} {of_keys} have no outcome.",
+        "main_tests_ran": _blocked_reason(case.main_tests, "primary and point tests", case.design),
+        "failure_rate": (
+            f"It has {counted(abs(beyond), 'unscored key')} {'more' if beyond >= 0 else 'fewer'} than the champion."
+        ),
+        "all_tests_ran": _blocked_reason(case.tests, "tests", case.design),
+        "confirmatory_evidence": " ".join([f"The evidence is {evidence}.", *shortfalls]),
+        "usable_keys": f"{counts.unusable:,} {of_keys} are unscored, unpaired with the champion, or unproven.",
+        "unproven_as_ties": _ties_reason(judgement),
+    }
+
+
+def _blocked_reason(tests: Sequence[Comparison], what: str, design: Design) -> str:
+    blocked = [test for test in tests if test.status == "blocked"]
+    if not blocked:
+        return f"All {len(tests):,} {what} ran."
+    test, needs = min(blocked, key=lambda test: test.pairs), design.inference
+    return (
+        f"{len(blocked):,} of {len(tests):,} {what} are blocked. Each needs {needs.minimum_pairs:,} pairs, "
+        f"{needs.minimum_blocks:,} blocks and 2 batches. The thinnest, {test.endpoint} {_where(test)} in stratum "
+        f"{test.stratum}, has {test.pairs:,}, {test.blocks:,} and {test.batches:,}."
+    )
+
+
+def _ties_reason(judgement: Judgement) -> str:
+    counts = judgement.case.counts
+    if not counts.unproven:
+        return "No forecast of it or the champion is unproven."
+    unproven = f"{counts.unproven:,} of {counts.keys:,} keys have an unproven side."
+    if counts.lost_to_ties is None:
+        return f"{unproven} Only an eligible finding is tried again."
+    outcome = f"it fails {listed(judgement.lost_to_ties)}" if judgement.lost_to_ties else "it still passes every gate"
+    return f"{unproven} With those counted as ties at best, {outcome}."
+
+
+def _where(test: Comparison) -> str:
+    return f"against {short_name(test.comparator)}" + (f" at {test.horizon_hours} h" if test.horizon_hours else "")

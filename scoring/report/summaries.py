@@ -1,0 +1,142 @@
+"""Each model described on its own rows. Only the paired tests compare models."""
+
+import math
+from collections import Counter
+from collections.abc import Iterator
+from typing import Literal
+
+import numpy as np
+from msgspec.structs import asdict
+from scipy.sparse import csr_array
+
+from ledger.kinds.family import pinball_endpoint
+from ledger.kinds.forecasts import ROW_FIELDS, VALUED
+from ledger.rows.columns import Column, Floats
+from ledger.rows.faults import Fault
+from ledger.studies.history import History
+from ledger.times import SECOND
+
+from ..core.analysis import Analysis
+from ..core.attempts import STATUSES, Predictions, Standing
+from ..core.losses import absolute_error, nominal_coverage, rounded
+from .report import ModelTotals, Reason, Summary, Timing, Totals
+
+
+def summaries(model: str, analysis: Analysis) -> Iterator[Summary]:
+    """Yield one for each stratum and horizon."""
+    design, outcomes, predictions = analysis.design, analysis.outcomes, analysis.predictions[model]
+    losses, forecast = analysis.losses[model], predictions.forecast
+    members = csr_array(
+        np.array([*analysis.strata.values()], float)
+    )  # sparse, so that no BLAS chooses the order of a sum
+
+    def count(which: Column) -> Column:
+        return np.asarray(members @ which.astype(float), int)
+
+    def mean(values: Floats, like: Floats | None = None) -> Floats:
+        defined = ~np.isnan(values if like is None else like)
+        return np.asarray(members @ np.where(defined, values, 0) / count(defined))
+
+    error = forecast.point - outcomes
+    attempted = count(np.ones(outcomes.shape))
+    by_status = {status: count(predictions.status == place) for place, status in enumerate(STATUSES)}
+    with np.errstate(all="ignore"):
+        percent_error = 100 * np.expm1(error)
+        columns: dict[str, Column] = {
+            "attempted": attempted,
+            **by_status,
+            **{f"{status}_rate": number / attempted for status, number in by_status.items()},
+            "mean_absolute_log_return_error": mean(rounded(absolute_error(forecast, outcomes))),
+            "price_absolute_percent_error": mean(np.abs(percent_error)),
+            "signed_log_return_bias": mean(error),
+            "signed_price_percent_bias": mean(percent_error),
+            "direction_count": count(~np.isnan(losses["direction"])),
+            "direction_accuracy": mean(1 - losses["direction"]),
+        }
+        if design.levels:
+            low, high = forecast.quantiles[..., 0], forecast.quantiles[..., -1]
+            width, covered = mean(high - low), mean(losses["coverage"])
+            columns |= {
+                "interval_count": count(~np.isnan(losses["winkler"])),
+                **{name: mean(losses[name]) for name in ("winkler", *map(pinball_endpoint, design.levels))},
+                "coverage": covered,
+                "coverage_minus_nominal": covered - float(nominal_coverage(design.levels)),
+                "width": width,
+                "width_times_100": 100 * width,
+                "width_percent": mean(100 * (np.exp(high) - np.exp(low)), like=high - low),
+            }
+    cells = {name: column.tolist() for name, column in columns.items()}
+    for column, horizon in enumerate(design.horizons):
+        for row, stratum in enumerate(analysis.strata):
+            names: Summary = {"model": model, "horizon_hours": horizon, "stratum": stratum}
+            yield names | {name: _finite(rows[row][column]) for name, rows in cells.items()}
+
+
+def totals(status: Column) -> Totals:
+    counts = dict(zip(STATUSES, np.bincount(status.ravel(), minlength=len(STATUSES)).tolist(), strict=True))
+    return Totals(
+        attempted=status.size,
+        counts=counts,
+        rates={name: number / status.size for name, number in counts.items()},
+        failure_rate=(status.size - counts["scored"]) / status.size,
+    )
+
+
+def model_totals(model: str, history: History, analysis: Analysis) -> ModelTotals:
+    design, predictions = analysis.design, analysis.predictions[model]
+    standing = analysis.standing.get(model)
+    role: Literal["champion", "candidate", "baseline"]
+    role = "champion" if model == design.champion else "candidate" if model in design.candidates else "baseline"
+    errors = rounded(absolute_error(predictions.forecast, analysis.outcomes))
+    with np.errstate(invalid="ignore"):
+        by_horizon = np.nansum(errors, axis=0) / predictions.scored.sum(axis=0)
+    faults, places = explained_faults(predictions, standing)
+    reasons = Counter[Fault]()
+    for place, count in enumerate(np.bincount(places[places >= 0]).tolist()):
+        reasons[faults[place]] += count
+    by_count = sorted((+reasons).items(), key=lambda item: (-item[1], item[0]))
+    return ModelTotals(
+        **asdict(totals(predictions.status)),
+        role=role,
+        team=history.teams.get(model),
+        timing=_timing(standing) if standing else None,
+        took_part=not standing or len(standing.rows) > 0,
+        rows_with_default_provenance=_rows_with_defaults(standing) if standing else 0,
+        mean_absolute_log_return_error=_finite(float(by_horizon.mean())),
+        reasons=[Reason(status=status, reason=reason, count=count) for (status, reason), count in by_count],
+    )
+
+
+def explained_faults(predictions: Predictions, standing: Standing | None) -> tuple[list[Fault], Column]:
+    """Return the faults with the reasons that the team declared, and each key's place among them, or -1."""
+    faults, places = list(predictions.faults), predictions.first_fault.flatten()
+    if standing:
+        rows = standing.rows
+        declared = rows.states("reason") & (rows.marks != VALUED) & (places[rows.keys] == standing.first_fault)
+        given = list(zip(standing.first_fault[declared].tolist(), rows.column("reason")[declared], strict=True))
+        distinct = {each: place for place, each in enumerate(dict.fromkeys(given), len(faults))}
+        places[rows.keys[declared]] = [distinct[each] for each in given]
+        faults += [Fault(faults[fault].status, f"{faults[fault].reason}: {text}") for fault, text in distinct]
+    return faults, places
+
+
+def _timing(standing: Standing) -> Timing:
+    forecast = standing.rows.marks == VALUED
+    witnessed = forecast & ~standing.unproven & ~standing.untrusted
+    stamped, late = forecast & ~witnessed & standing.stamped, standing.late_by[forecast]
+    return Timing(
+        witnessed=int(witnessed.sum()),
+        only_timestamped=int(stamped.sum()),
+        on_the_logs_clock=int((forecast & ~witnessed & ~stamped).sum()),
+        late=int((late > 0).sum()),
+        most_seconds_late=int(late.max(initial=0)) / SECOND,
+    )
+
+
+def _rows_with_defaults(standing: Standing) -> int:
+    stated = [standing.rows.states(field) for field in ROW_FIELDS if field != "reason"]
+    return int((~np.all(stated, axis=0)).sum())
+
+
+def _finite(value: float) -> float | None:
+    return value if math.isfinite(value) else None

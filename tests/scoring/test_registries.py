@@ -1,0 +1,92 @@
+"""A loss or a method is added in one file, and then scoring and power both use it."""
+
+import runpy
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from ledger.errors import RefusedError
+from ledger.kinds.terms import CHAMPION, PERSISTENCE
+from ledger.kinds.verdicts import ELIGIBLE
+from ledger.scoring.core.losses import LOSSES
+from ledger.scoring.core.methods import METHODS
+from ledger.scoring.planning.moving import Mover
+from ledger.scoring.planning.pilots import Pilot
+from ledger.scoring.planning.power import estimate_power
+from ledger.scoring.report.scored import score_history
+from support.histories import Scenario, plan_of
+
+EMPTY = Scenario.of(plan_of(400), horizons=(2, 4), comparators=(CHAMPION, PERSISTENCE))
+STUDY = EMPTY.committing(new=EMPTY.forecasts(0.3, 0.0005), old=EMPTY.forecasts(0, 0.003, seed=1))
+
+
+@pytest.fixture
+def add():
+    """Runs one file of toys/, and unregisters what that added after the test."""
+    yield lambda name: runpy.run_path(str(Path(__file__).parent / "toys" / f"{name}.py"))
+    LOSSES.pop("toy_squared_error", None)
+    METHODS.pop("half-or-nothing/v1", None)
+
+
+def history_with(**changes):
+    history = STUDY.history
+    return replace(history, design=replace(history.design, **changes))
+
+
+def power_of(history, gain):
+    return estimate_power(history.design, Pilot.of_study(history.design, history, None), STUDY.closes, gain, 2400)
+
+
+def squared_gain(forecasts, outcomes):
+    """Against no change, which is the harder comparator."""
+    return 1 - ((forecasts - outcomes) ** 2).mean() / (outcomes**2).mean()
+
+
+def test_a_new_loss_is_what_scoring_tests_and_what_power_estimates(add):
+    add("squared_error")
+    history = history_with(loss="toy_squared_error")
+    scored, pilot = score_history(history), Pilot.of_study(history.design, history, None)
+    expected = squared_gain(pilot.candidate, pilot.outcomes)
+    [test] = [
+        t for t in scored.report.tests if (t.comparator, t.endpoint, t.stratum) == (PERSISTENCE, "primary", "all")
+    ]
+    assert test.gain == pytest.approx(expected, rel=1e-4)
+    assert power_of(history, 0.2).pilot_gain == pytest.approx(expected)
+    assert power_of(STUDY.history, 0.2).pilot_gain < expected - 0.1
+    for gain in (expected + 0.001, 0.1, 0.8):
+        assert squared_gain(Mover(pilot).with_gain(gain), pilot.outcomes) == pytest.approx(gain, abs=0.002)
+    mean_absolute_error = np.abs(pilot.candidate - pilot.outcomes).mean()
+    assert scored.report.models["new"].mean_absolute_log_return_error == pytest.approx(mean_absolute_error)
+
+
+def test_a_new_method_decides_the_finding_and_the_power(add):
+    add("half_or_nothing")
+    history = replace(STUDY, method="half-or-nothing/v1").history
+    scored = score_history(history)
+    candidate = scored.report.candidates["new"]
+    assert (scored.verdict.method, list(scored.report.strata)) == ("half-or-nothing/v1", ["all"])
+    assert (candidate.finding, candidate.why) == ("negative", "It did not pass the gate loss_halved.")
+    assert "loss halved" in scored.to_html().replace("_", " ") and scored.table("strata").num_rows == 400
+    assert power_of(STUDY.history, 0.4).findings[ELIGIBLE] > 0.9
+    assert power_of(history, 0.4).gates_failing == {"loss_halved": 1}
+    assert power_of(history, 0.6).findings[ELIGIBLE] == 1
+
+
+@pytest.mark.parametrize("change", [{"loss": "toy_squared_error"}, {"method": "half-or-nothing/v1"}], ids=str)
+def test_one_that_is_not_registered_is_refused(change):
+    with pytest.raises(RefusedError, match="which this release lacks"):
+        score_history(history_with(**change))
+
+
+@pytest.mark.parametrize("toy", ["squared_error", "half_or_nothing"])
+def test_a_name_is_registered_once(add, toy):
+    add(toy)
+    with pytest.raises(ValueError, match="already named"):
+        add(toy)
+
+
+def test_power_refuses_a_loss_that_it_cannot_move():
+    with pytest.raises(RefusedError, match="interval_score is not one"):
+        power_of(history_with(loss="interval_score"), 0.2)
