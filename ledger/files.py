@@ -1,12 +1,16 @@
 """Making a file appear whole or not at all."""
 
+import errno
 import os
 import secrets
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from ledger.errors import RefusedError
+
+_AT_FDCWD, _RENAME_NOREPLACE = -100, 1  # as Linux numbers them
 
 
 @contextmanager
@@ -17,11 +21,15 @@ def created(path: Path, mode: int = 0o666, *, replace: bool = False) -> Iterator
     try:
         yield draft
         _sync(draft, os.O_RDWR)
-        (os.replace if replace else os.link)(draft, path)
+        (os.replace if replace else _place)(draft, path)
     finally:
         draft.unlink(missing_ok=True)
     if os.name == "posix":
-        _sync(path.parent, os.O_RDONLY)
+        try:
+            _sync(path.parent, os.O_RDONLY)
+        except OSError as error:
+            if error.errno not in (errno.EINVAL, errno.ENOTSUP):  # some file systems cannot sync a folder
+                raise
 
 
 @contextmanager
@@ -55,7 +63,7 @@ def check_replaceable(path: Path, start: bytes, what: str) -> None:
 
 
 def make_private(*folders: Path) -> None:
-    """Outermost first, because a parent that is made on the way would be open to others."""
+    """Make folders that only their owner can enter. Give the outermost first: a parent made on the way is open."""
     for folder in folders:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
 
@@ -63,6 +71,44 @@ def make_private(*folders: Path) -> None:
 def write_new(path: Path, content: bytes) -> None:
     with new_file(path) as draft:
         draft.write_bytes(content)
+
+
+def _place(draft: Path, path: Path) -> None:
+    """Give the draft its name in one step, or raise FileExistsError."""
+    try:
+        os.link(draft, path)
+    except FileExistsError:
+        # NFS can report this for our own link, if its first reply was lost.
+        if not os.path.samestat(draft.lstat(), path.lstat()):
+            raise
+    except OSError:  # file systems without hard links disagree on the error's number
+        if not _renamed_if_free(draft, path):
+            _rename_in_turn(draft, path)
+
+
+def _renamed_if_free(draft: Path, path: Path) -> bool:
+    """Try Linux's rename that never replaces, which FAT and SMB support. Python does not wrap it."""
+    import ctypes  # slow to import
+
+    rename = getattr(ctypes.CDLL(None), "renameat2", None) if sys.platform == "linux" else None
+    return bool(rename and rename(_AT_FDCWD, bytes(draft), _AT_FDCWD, bytes(path), _RENAME_NOREPLACE) == 0)
+
+
+def _rename_in_turn(draft: Path, path: Path) -> None:
+    """Look and then rename, under a lock on the folder that keeps our other processes out in between."""
+    if sys.platform == "win32":  # where a rename never replaces
+        draft.rename(path)
+        return
+    import fcntl
+
+    folder = os.open(path.parent, os.O_RDONLY)
+    try:
+        fcntl.flock(folder, fcntl.LOCK_EX)
+        if os.path.lexists(path):
+            raise FileExistsError(errno.EEXIST, os.strerror(errno.EEXIST), str(path))
+        draft.rename(path)
+    finally:
+        os.close(folder)
 
 
 def _sync(path: Path, flags: int) -> None:

@@ -68,7 +68,7 @@ class Access(ABC):
 
     @abstractmethod
     def receipt(self, landed: Landed) -> bytes:
-        """The same bytes however often a write is repeated, until it gains a cosignature that it lacked."""
+        """Return an entry's receipt. Repeating a write returns the same bytes, unless it has gained a cosignature."""
 
     @abstractmethod
     def anchor(self) -> Landed:

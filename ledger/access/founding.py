@@ -12,6 +12,7 @@ from ledger.keys import PrivateKey, public_key
 from ledger.kinds.base import check_name
 from ledger.kinds.members import Genesis
 from ledger.storage.connections import check_no_leftovers
+from ledger.storage.database import check_locks
 from ledger.storage.writer import found
 from ledger.tlog.note import VerifierKey
 from ledger.trust.memory import name_of_place
@@ -26,6 +27,8 @@ def found_ledger(access: FileAccess, origin: str | None = None, founder: str | N
         return _already_founded(access, origin, founder)
     check_no_leftovers(path)
     check_parent(path)
+    check_locks(path)
+    check_locks(access.signed.path)
     log_key = PrivateKey.generate()
     log = VerifierKey(origin or f"prospective-ledger/{secrets.token_hex(8)}", public_key(log_key))
     genesis = Genesis(log.name, log.key, founder or DEFAULT_FOUNDER)
@@ -45,7 +48,7 @@ def found_ledger(access: FileAccess, origin: str | None = None, founder: str | N
 
 
 def _already_founded(access: FileAccess, origin: str | None, founder: str | None) -> Landed:
-    """A repeat of the very same request is no error."""
+    """Return the first entry if this request repeats the one that founded the ledger, and otherwise refuse it."""
     with suppress(LedgerError), access.snapshot() as snapshot:
         landed, author = Landed.at(snapshot, 0), snapshot.leaf(0).author
         genesis = landed.body

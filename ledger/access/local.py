@@ -20,6 +20,7 @@ from ledger.kinds.base import Role
 from ledger.kinds.members import authorise
 from ledger.kinds.studies import Study
 from ledger.progress import Progress, unwatched
+from ledger.storage.database import check_locks
 from ledger.storage.readers import Readers
 from ledger.storage.snapshot import Snapshot, snapshot_of
 from ledger.storage.writer import Submission, Tip, Writer
@@ -66,7 +67,7 @@ class FileAccess(Access):
         return self.snapshot()
 
     def snapshot(self) -> AbstractContextManager[Snapshot]:
-        """One who has written is likely to again, and keeps the file open."""
+        """Return a snapshot. After a first write the file stays open, because more are likely to follow."""
         return self.readers.snapshot() if self._writer else snapshot_of(self.path)
 
     @cached_property
@@ -166,7 +167,7 @@ class FileAccess(Access):
             return (Landed.at(snapshot, best.position) if best else newest).adding(catch_up.notes, catch_up.attention)
 
     def check_can_write(self) -> Landed:
-        """Refuses a restored backup, before anyone sees it. Returns the newest entry that is not an anchor."""
+        """Refuse a restored backup before anyone sees it, and return the newest entry that is not an anchor."""
         _ = self.log_key
         with self._transaction() as (snapshot, _):
             return Landed.at(snapshot, snapshot.last_other_than(Anchor.kind))
@@ -185,7 +186,9 @@ class FileAccess(Access):
     def _transaction(self) -> Iterator[tuple[Snapshot, Tip]]:
         _ = self.readers  # which needs a first snapshot of its own
         with self._writing:
-            self._writer = self._writer or Writer(self.path, self.keyring.log_key)
+            if not self._writer:
+                check_locks(self.signed.path)  # now, because it is written only after the entry has landed
+                self._writer = Writer(self.path, self.keyring.log_key)
             with self._writer.transaction() as (snapshot, tip):
                 if (last := self.signed.recall(tip.log.text)) and last.note != tip.checkpoint.note:
                     try:

@@ -23,7 +23,7 @@ from ledger.service.line import Line
 from ledger.service.messages import MAX_ENTRY_BYTES, Acknowledgement, Question, ReceiptWanted, Signed
 from ledger.service.pins import Pins
 from ledger.service.views import ServerView
-from ledger.storage.connections import write_ahead_log
+from ledger.storage.database import journals_of
 from ledger.storage.writer import Submission
 from ledger.tlog import canonical, merkle
 from ledger.tlog.policy import Cosigned
@@ -83,7 +83,7 @@ class ServerAccess(Access):
         log = ServerView(self._line, {}, self._pins, Question()).log
         names = [self._name, name_of_place(self._replica), name_of_log(log)]
         self._pins.forget()
-        for path in (write_ahead_log(self._replica), self._replica):
+        for path in (*journals_of(self._replica), self._replica):
             path.unlink(missing_ok=True)
         return sum(map(self.seen.forget, names)) > 0
 
@@ -110,7 +110,7 @@ class ServerAccess(Access):
         return newest.adding(landed.notes, landed.attention) if isinstance(newest.body, Anchor) else landed
 
     def _open(self, study: str | None, to_sign: bool) -> ServerView:
-        """Held to what was seen at this URL, and to what was seen anywhere of the same ledger."""
+        """Open a view that must extend what was seen at this URL, and what was seen elsewhere of the same ledger."""
         author = public_key(next(self.keyring.member_keys(self.key_name))) if to_sign else None
         here = self.seen.recall(self._name)
         anywhere = self.seen.recall(name_of_log(here.log)) if here else None

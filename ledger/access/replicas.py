@@ -17,7 +17,7 @@ from ledger.service.answers import page_of
 from ledger.service.messages import Page, Span
 from ledger.storage.connections import explained, open_database
 from ledger.storage.snapshot import Snapshot, blaming, snapshot_of
-from ledger.storage.writer import new_ledger, store, transaction
+from ledger.storage.writer import new_ledger, store
 from ledger.tlog import merkle
 from ledger.tlog.checkpoint import Checkpoint
 from ledger.tlog.note import VerifierKey
@@ -86,7 +86,7 @@ def follow(
 def _add_pages(
     source: Source, goal: Checkpoint, replay: Replay, connection: sqlite3.Connection, progress: Progress
 ) -> None:
-    """Up to the next that ends at a signed checkpoint."""
+    """Check and store pages, up to the next one that ends at a signed checkpoint."""
     while True:
         start, page = replay.size, source.page(Span(replay.size, goal.size))
         if not 0 < len(page.entries) <= goal.size - start:
@@ -113,7 +113,7 @@ def _writing(replica: Path) -> Iterator[sqlite3.Connection]:
         with new_ledger(replica) as connection:
             yield connection
         return
-    with explained(replica), closing(open_database(replica)) as connection, transaction(connection):
+    with explained(replica), closing(open_database(replica)) as connection, connection.transaction():
         yield connection
 
 

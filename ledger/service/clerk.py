@@ -43,7 +43,7 @@ class Clerk:
     def __init__(self, access: FileAccess, check_verdict: VerdictCheck) -> None:
         access.check_can_write()
         with explained(access.path), closing(open_database(access.path)) as connection:
-            connection.execute("PRAGMA journal_mode = WAL")  # an exported file has none, and readers would block it
+            connection.prefer_wal()  # an exported file has none, and readers would block it
         self.access, self.readers = access, access.readers
         self._check_verdict, self._one_verdict = check_verdict, asyncio.Lock()
         self._short: dict[Quorum, Landed] = {}  # the newest entry that has waited for each quorum

@@ -9,12 +9,12 @@ from shutil import copyfile
 from tempfile import TemporaryDirectory
 
 from ledger.errors import LedgerError, NotFoundError, RefusedError, UnavailableError, VerificationError
-from ledger.kinds.admission import MAX_BODY_BYTES
 from ledger.storage import layout
+from ledger.storage.database import LOCK_WAIT_SECONDS, Database, connect, journals_of, uses_wal
+from ledger.storage.mounts import mount_of
 
-LOCK_WAIT_SECONDS = 30
 _OBSTACLES = {
-    sqlite3.SQLITE_BUSY: f"another writer held it for {LOCK_WAIT_SECONDS} seconds",
+    sqlite3.SQLITE_BUSY: f"another writer, or without WAL mode a reader, held it for {LOCK_WAIT_SECONDS} seconds",
     sqlite3.SQLITE_PROTOCOL: "another process is in the way",
     sqlite3.SQLITE_FULL: "the disk is full",
     sqlite3.SQLITE_IOERR: "the disk is full or failing",
@@ -40,31 +40,14 @@ def explained(path: Path) -> Iterator[None]:
         raise VerificationError(f"{path} is damaged: its schema is unreadable") from error
 
 
-def write_ahead_log(path: Path) -> Path:
-    return Path(f"{path.resolve()}-wal")
-
-
 def check_no_leftovers(path: Path) -> None:
-    """SQLite would take an old write-ahead log for that of a new file."""
-    if not path.exists() and write_ahead_log(path).exists():
-        raise RefusedError(f"{write_ahead_log(path)} is left from another ledger; move it away first")
+    """Refuse a path that has an old journal beside it, which SQLite would apply to a new file."""
+    for journal in journals_of(path):
+        if not path.exists() and journal.exists():
+            raise RefusedError(f"{journal} is left from another ledger; move it away first")
 
 
-def connect(path: Path, options: str = "mode=rw", *, shared: bool = False) -> sqlite3.Connection:
-    uri = f"{path.absolute().as_uri()}?{options}"
-    connection = sqlite3.connect(
-        uri, uri=True, isolation_level=None, timeout=LOCK_WAIT_SECONDS, check_same_thread=not shared
-    )
-    try:
-        connection.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, MAX_BODY_BYTES + (1 << 20))
-        connection.executescript("PRAGMA trusted_schema = OFF; PRAGMA fullfsync = ON; PRAGMA synchronous = FULL;")
-    except BaseException:
-        connection.close()
-        raise
-    return connection
-
-
-def open_database(path: Path, options: str = "mode=rw", *, shared: bool = False) -> sqlite3.Connection:
+def open_database(path: Path, options: str = "mode=rw", *, shared: bool = False) -> Database:
     if not path.is_file():
         raise NotFoundError(f"there is no ledger at {path}; make one with `ledger init`, or pass --ledger")
     connection = connect(path, options, shared=shared)
@@ -80,41 +63,50 @@ def open_database(path: Path, options: str = "mode=rw", *, shared: bool = False)
 
 @contextmanager
 def reading(path: Path) -> Iterator[sqlite3.Connection]:
-    """One unchanging view of the file."""
+    """Yield a connection that sees the file as it stood at its first query."""
     with explained(path), _connected_to_read(path) as connection:
         connection.executescript("PRAGMA query_only = ON; BEGIN;")
         yield connection
 
 
 def may_write(path: Path) -> bool:
-    """SQLite keeps its locks in files beside the ledger. Made by a mere reader, they shut the owner out."""
+    """Whether we may write the file and its folder. If not, any lock files that we made would shut the owner out."""
     return os.access(path, os.W_OK) and os.access(path.resolve().parent, os.W_OK)
 
 
 @contextmanager
 def _connected_to_read(path: Path) -> Iterator[sqlite3.Connection]:
-    wal, writable, locked = write_ahead_log(path), may_write(path), None
-    if writable or (wal.exists() and Path(f"{path.resolve()}-shm").exists()):
+    locked, files = None, (path, *journals_of(path))
+    if _can_lock(path):
         with suppress(sqlite3.OperationalError):  # a full disk has no room for the locks
-            locked = open_database(path, "mode=rw" if writable else "mode=ro")
-    before = _fingerprint(path), _fingerprint(wal)
+            locked = open_database(path, "mode=rw" if may_write(path) else "mode=ro")
+    before = None if locked else [*map(_fingerprint, files)]
     try:
         with ExitStack() as stack:
             yield stack.enter_context(closing(locked or _open_without_locks(path, stack)))
     except (VerificationError, sqlite3.Error) as error:
-        if not locked and (_fingerprint(path), _fingerprint(wal)) != before:
+        if not locked and [*map(_fingerprint, files)] != before:
             raise UnavailableError(f"{path} was written while it was being read; try again") from error
         raise
 
 
+def _can_lock(path: Path) -> bool:
+    mount = mount_of(path)
+    if not mount.is_local:
+        # With unshared locks, we would take another machine's live journal for that of a crash, and roll it back.
+        return not (mount.unshared_locks or uses_wal(path))
+    return may_write(path) or all(Path(f"{path.resolve()}{end}").exists() for end in ("-wal", "-shm"))
+
+
 def _open_without_locks(path: Path, cleanup: ExitStack) -> sqlite3.Connection:
-    wal = write_ahead_log(path)
-    if not _fingerprint(wal)[0] or not path.is_file():
+    if not path.is_file() or not any(_fingerprint(journal)[0] for journal in journals_of(path)):
         return open_database(path, "immutable=1")
-    # An immutable connection would not see the entries that wait in the write-ahead log.
+    # An immutable connection would miss the entries in a write-ahead log, or see half of a write that was cut short.
     copy = Path(cleanup.enter_context(TemporaryDirectory())) / path.name
     copyfile(path, copy)
-    copyfile(wal, write_ahead_log(copy))
+    for journal, copied in zip(journals_of(path), journals_of(copy), strict=True):
+        with suppress(FileNotFoundError):
+            copyfile(journal, copied)
     return open_database(copy)
 
 

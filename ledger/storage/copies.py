@@ -10,8 +10,9 @@ from ledger.storage.snapshot import Snapshot
 
 
 def write_copy(snapshot: Snapshot, path: Path) -> None:
-    """It holds the very snapshot, with what waited in the write-ahead log, and opens on read-only media."""
+    """Write the snapshot as one file, which needs no write-ahead log and so opens on any file system."""
     check_no_leftovers(path)
     with explained(path), new_file(path) as draft, closing(sqlite3.connect(draft)) as copy:
+        copy.execute("PRAGMA locking_mode = EXCLUSIVE")  # the copy starts in WAL mode, and must need no shared memory
         snapshot.connection.backup(copy)
         copy.execute("PRAGMA journal_mode = DELETE")

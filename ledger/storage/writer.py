@@ -17,7 +17,8 @@ from ledger.kinds.base import Body, Entry
 from ledger.kinds.members import Genesis
 from ledger.kinds.state import State
 from ledger.storage import layout
-from ledger.storage.connections import check_no_leftovers, connect, explained, may_write, open_database
+from ledger.storage.connections import check_no_leftovers, explained, may_write, open_database
+from ledger.storage.database import check_locks, connect
 from ledger.storage.snapshot import Snapshot, StoredRow
 from ledger.tlog import canonical
 from ledger.tlog.checkpoint import Checkpoint
@@ -48,7 +49,7 @@ class Submission:
         return parse_body(leaf, self.body)
 
     def leaf(self, chain: Chain, time: int) -> Leaf:
-        """The log's clock never runs backwards."""
+        """Return its leaf at the end of a chain, dated no earlier than the entry before it."""
         place = chain.size, chain.last_hash.hex(), max(time, chain.time)
         return Leaf(self.format, *place, self.kind, self.author, self.body_sha256, self.signature)
 
@@ -65,7 +66,7 @@ class Tip:
 
     @classmethod
     def read(cls, snapshot: Snapshot, log_key: PrivateKey) -> "Tip":
-        """Trust only what the last checkpoint signs, so that the next one cannot bless an edit."""
+        """Read the tip and check it against the last checkpoint, so that the next one never signs an edit."""
         checkpoint = snapshot.checkpoint
         frontier = Frontier.read(snapshot.hash_at, 0, checkpoint.size)
         if snapshot.size() != checkpoint.size or frontier.root() != checkpoint.root:
@@ -124,7 +125,7 @@ class Writer:
         self._file = path.stat()
 
     def check_in_place(self) -> None:
-        """An open connection would go on writing to a file that was removed or replaced, and nobody would find it."""
+        """Raise if the file was removed or replaced. The connection would go on writing to the old one, unseen."""
         with suppress(OSError):
             if samestat(self._file, self._path.stat()):
                 return
@@ -138,7 +139,7 @@ class Writer:
         """Hold the write lock. What was appended is durable once this ends without an error."""
         self.check_in_place()
         known, self._known = self._known, None
-        with explained(self._path), transaction(self._connection):
+        with explained(self._path), self._connection.transaction():
             snapshot = Snapshot(self._connection)
             if known and known[0].checkpoint.note == snapshot.note():
                 tip, snapshot.state = known
@@ -156,17 +157,11 @@ def found(path: Path, genesis: Genesis, founder: PrivateKey, log_key: PrivateKey
 
 @contextmanager
 def new_ledger(path: Path) -> Iterator[sqlite3.Connection]:
-    """Empty tables to fill. The file appears only once they are filled."""
+    """Yield empty tables to fill. The file appears only once they are filled."""
     check_no_leftovers(path)
+    check_locks(path)
     with explained(path), created(path) as draft, closing(connect(draft)) as connection:
         layout.create_tables(connection)
-        with transaction(connection):
+        with connection.transaction():
             yield connection
-        connection.execute("PRAGMA journal_mode = WAL")
-
-
-@contextmanager
-def transaction(connection: sqlite3.Connection) -> Iterator[None]:
-    connection.execute("BEGIN IMMEDIATE")
-    with connection:
-        yield
+        connection.prefer_wal()

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from ledger.errors import RefusedError, UnavailableError
 from ledger.files import created, make_private
+from ledger.storage.database import Database, check_locks, connect
 from ledger.tlog.checkpoint import Checkpoint
 from ledger.tlog.note import VerifierKey
 
@@ -22,12 +23,11 @@ class Known(NamedTuple):
 
 
 class Memory:
-    """A writer updates its memory at every commit, so that one is `hasty`: a power cut may set it back."""
+    """Checkpoints by name. A `hasty` memory does not wait for a local disk, so a power cut may set it back."""
 
     def __init__(self, path: Path, *, hasty: bool = False) -> None:
-        self.path = path
-        self._set_up = "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;" * hasty + _SCHEMA
-        self._connection: sqlite3.Connection | None = None
+        self.path, self._hasty = path, hasty
+        self._connection: Database | None = None
 
     @classmethod
     def of_reader(cls, home: Path) -> "Memory":
@@ -46,8 +46,8 @@ class Memory:
             return Known(VerifierKey.parse(row[0]), row[1]) if row else None
 
     def remember(self, names: Sequence[str], log: VerifierKey, checkpoint: Checkpoint) -> None:
-        """Never goes back, even where two processes finish out of order."""
-        with self._opened() as connection:
+        """Keep a checkpoint unless a later one is known, as it may be when two processes finish out of order."""
+        with self._opened() as connection, connection.transaction():
             connection.execute(
                 f"INSERT INTO known VALUES {', '.join(['(?, ?, ?, ?)'] * len(names))} ON CONFLICT (name) DO UPDATE "
                 "SET size = excluded.size, note = excluded.note WHERE log = excluded.log AND size < excluded.size",
@@ -57,28 +57,35 @@ class Memory:
     def forget(self, name: str) -> bool:
         if not self.path.exists():
             return False
-        with self._opened() as connection:
+        with self._opened() as connection, connection.transaction():
             return connection.execute("DELETE FROM known WHERE name = ?", [fsencode(name)]).rowcount > 0
 
     @contextmanager
-    def _opened(self) -> Iterator[sqlite3.Connection]:
+    def _opened(self) -> Iterator[Database]:
         try:
             if not self._connection:
                 make_private(self.path.parent)
                 if not self.path.exists():
                     self._create()
-                self._connection = sqlite3.connect(self.path, isolation_level=None, timeout=30, check_same_thread=False)
-                self._connection.executescript(self._set_up)
+                self._connection = connect(self.path, shared=True)
+                self._set_up(self._connection)
             yield self._connection
         except (sqlite3.Error, OSError, RefusedError) as error:
-            is_damaged = isinstance(error, RefusedError) or type(error) is sqlite3.DatabaseError
-            remedy = ". It is damaged: restore it, or remove it to forget them all" * is_damaged
-            raise UnavailableError(f"cannot use the remembered checkpoints in {self.path}: {error}{remedy}") from error
+            problem = f"cannot use the remembered checkpoints in {self.path}: {error}"
+            if isinstance(error, RefusedError) or type(error) is sqlite3.DatabaseError:
+                problem += ". It is damaged: restore it, or remove it to forget them all"
+            raise UnavailableError(problem) from error
 
     def _create(self) -> None:
+        check_locks(self.path)
         # Made whole first, because two processes cannot both switch one file to WAL.
-        with suppress(FileExistsError), created(self.path, 0o600) as draft, closing(sqlite3.connect(draft)) as new:
-            new.executescript(self._set_up)
+        with suppress(FileExistsError), created(self.path, 0o600) as draft, closing(connect(draft)) as new:
+            self._set_up(new)
+
+    def _set_up(self, connection: Database) -> None:
+        # NORMAL cannot corrupt a file in WAL mode, but it can one that has a rollback journal.
+        synchronous = "NORMAL" if self._hasty and connection.prefer_wal() else "FULL"
+        connection.executescript(f"PRAGMA fullfsync = OFF; PRAGMA synchronous = {synchronous}; {_SCHEMA}")
 
 
 def name_of_log(log: VerifierKey) -> str:

@@ -41,12 +41,12 @@ class Checked:
     @property
     def attention(self) -> tuple[str, ...]:
         tally, soon = self.verified.tally, times.now() + CLOCK_TOLERANCE
-        clashes = f"{counted(tally.contradictions, 'cosignature')}. First, {tally.first_contradiction}."
+        found = []
+        if tally.contradictions:
+            clashes = counted(tally.contradictions, "cosignature")
+            found.append(f"The log's clock contradicts {clashes}. First, {tally.first_contradiction}.")
         early = [position for position in tally.positions.get(Verdict.kind, ()) if tally.times[position] > soon]
-        return (
-            *[f"The log's clock contradicts {clashes}"] * bool(tally.contradictions),
-            *(f"The verdict in entry {position} is dated in this machine's future." for position in early),
-        )
+        return (*found, *(f"The verdict in entry {position} is dated in this machine's future." for position in early))
 
 
 @contextmanager
@@ -74,7 +74,7 @@ def checked_ledger(
                 shelf.store(verified.log, verified.tally)
             evidence = Evidence(verified, trust)
             evidence.check_against_policy()
-            notes = [first_sight(verified.log)] * (not remembered)
+            notes = [] if remembered else [first_sight(verified.log)]
             try:
                 memory.remember(names, verified.log, verified.checkpoint)
             except UnavailableError as error:

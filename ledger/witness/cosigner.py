@@ -13,7 +13,7 @@ from ledger import times
 from ledger.errors import RefusedError, UnavailableError, VerificationError
 from ledger.files import created
 from ledger.keys import Keyring, public_key
-from ledger.storage.connections import connect
+from ledger.storage.database import Database, check_locks, connect
 from ledger.tlog import merkle
 from ledger.tlog.checkpoint import Checkpoint
 from ledger.tlog.cosignature import cosign
@@ -38,7 +38,7 @@ class Cosigner:
         if not (key_path.exists() and self._state.exists()):
             raise RefusedError(f"{key_path.parent} holds no witness; make one with `ledger witness init`")
         self._turn = Lock()
-        self._connection: sqlite3.Connection | None = None
+        self._connection: Database | None = None
         self._private = keyring.load(key_path)
         with self._transaction() as state:
             (name,) = state.execute("SELECT name FROM witness").fetchone()
@@ -53,10 +53,12 @@ class Cosigner:
                 # With its old key and no memory, it would cosign a second history.
                 raise RefusedError(f"{state_path} is lost. Remove {key_path} to start a new witness, under a new key")
             check_key_name(chosen := name or f"witness/{secrets.token_hex(4)}")
+            check_locks(state_path)
             keyring.make_folder(state_path.parent)
-            with created(state_path, 0o600) as draft, closing(sqlite3.connect(draft)) as state, state:
-                state.executescript("PRAGMA journal_mode = WAL;" + _SCHEMA)
+            with created(state_path, 0o600) as draft, closing(connect(draft)) as state:
+                state.executescript(_SCHEMA)
                 state.execute("INSERT INTO witness VALUES (0, ?)", [chosen])
+                state.prefer_wal()
         keyring.provide(key_path)
         cosigner = cls(keyring)
         if name not in (None, cosigner.key.name):
@@ -118,9 +120,8 @@ class Cosigner:
         try:
             with self._turn:
                 self._connection = self._connection or connect(self._state, shared=True)
-                with self._connection as state:
-                    state.execute("BEGIN IMMEDIATE")
-                    yield state
+                with self._connection.transaction():
+                    yield self._connection
         except sqlite3.Error as error:
             raise UnavailableError(f"cannot use {self._state}: {error}") from error
 

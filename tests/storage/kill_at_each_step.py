@@ -15,6 +15,7 @@ from pathlib import Path
 import sqlite_utils  # noqa: F401
 
 from ledger.cli.group import main
+from ledger.storage.database import Database
 
 FOLDER_EVENTS = ("os.mkdir", "os.link", "os.remove", "os.rename", "sqlite3.connect")
 
@@ -26,7 +27,7 @@ def die_at(fatal):
         if counts and next(steps) == fatal:
             os.kill(os.getpid(), signal.SIGKILL)
 
-    class Doomed(sqlite3.Connection):
+    class Doomed(Database):
         def __init__(self, *args, **options):
             super().__init__(*args, **options)
             self.set_trace_callback(lambda sql: step(not sql.lower().lstrip().startswith(("select", "--"))))
@@ -36,7 +37,7 @@ def die_at(fatal):
             super().close()
 
     connect = sqlite3.connect
-    sqlite3.connect = lambda *args, **options: connect(*args, factory=Doomed, **options)
+    sqlite3.connect = lambda *args, **options: connect(*args, **options | {"factory": Doomed})
     sys.addaudithook(lambda event, _: step(event in FOLDER_EVENTS))
 
 

@@ -14,7 +14,6 @@ from ledger.drafts.registrations import draft_model
 from ledger.errors import RefusedError
 from ledger.kinds.forecasts import Forecasts
 from ledger.kinds.models import Model
-from ledger.storage import connections
 from ledger.tlog import canonical
 from ledger.verification.whole import verify
 from support.desk import forecast
@@ -102,7 +101,7 @@ def test_of_racing_founders_exactly_one_owns_the_ledger(desk, race):
 
 
 def test_a_writer_that_cannot_get_the_lock_exits_3_while_readers_go_on(sample, monkeypatch):
-    monkeypatch.setattr(connections, "LOCK_WAIT_SECONDS", 0.01)
+    monkeypatch.setattr("ledger.storage.database.LOCK_WAIT_SECONDS", 0.01)
     with closing(sqlite3.connect(sample.path)) as other:
         other.execute("DELETE FROM state")  # never committed
         assert "another writer" in sample.run("model", "register", "x", code=3).stderr

@@ -156,7 +156,7 @@ def test_a_body_that_never_arrives_is_given_up_on(witness, monkeypatch):
 
 
 def test_nothing_is_cosigned_that_cannot_be_stored(witness, monkeypatch):
-    monkeypatch.setattr("ledger.storage.connections.LOCK_WAIT_SECONDS", 0)
+    monkeypatch.setattr("ledger.storage.database.LOCK_WAIT_SECONDS", 0)
     with closing(sqlite3.connect(witness.cosigner._state)) as rival:
         rival.execute("BEGIN IMMEDIATE")
         assert post(witness.url, GOOD)[0] == 503
