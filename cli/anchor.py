@@ -6,10 +6,11 @@ import click
 from cryptography.hazmat.primitives.serialization import Encoding
 
 from ledger.access.landed import Landed
-from ledger.anchoring.peers import Peers, check_url
+from ledger.anchoring.peers import Peers
 from ledger.errors import RefusedError
 from ledger.kinds.anchors import Anchor
 from ledger.reading.trust import read_roots
+from ledger.urls import check_url, shown_url
 from ledger.wording import listed
 
 from .options import FILE, json_option, ledger_option, open_file, open_ledger
@@ -59,6 +60,12 @@ def remove_authority(url: str) -> None:
     """Stop calling an authority."""
     access = open_file()
     peers = access.peers
-    if peers.authorities.pop(url, None) is None:
-        raise RefusedError(f"no authority here has that URL; there are: {listed(peers.authorities)}")
+    # Messages hide a URL's query, so the URL that they show must be enough.
+    named = [url] if url in peers.authorities else [each for each in peers.authorities if shown_url(each) == url]
+    if len(named) != 1:
+        problem = (
+            "several authorities here look like that; give the whole URL" if named else "no authority here has that URL"
+        )
+        raise RefusedError(f"{problem}; there are: {listed(map(shown_url, peers.authorities))}")
+    del peers.authorities[named[0]]
     peers.save(access.peers_path)

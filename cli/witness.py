@@ -6,10 +6,11 @@ from shlex import quote
 import click
 
 from ledger.access.local import FileAccess
-from ledger.anchoring.peers import Peers, check_url
+from ledger.anchoring.peers import Peers
 from ledger.errors import RefusedError
 from ledger.kinds.anchors import anchored_size
-from ledger.tlog.note import COSIGNER, VerifierKey
+from ledger.tlog.note import COSIGNER, ForeignKey, VerifierKey, parse_any_key
+from ledger.urls import check_url, shown_url
 from ledger.witness.cosigner import Cosigner
 from ledger.wording import listed
 
@@ -62,7 +63,12 @@ def serve_witness(host: str, port: int) -> None:
 @json_option
 def add_witness(public: str, url: str, as_json: bool) -> None:
     """Have a witness cosign this ledger after every write. It is added only if it answers now."""
-    key = VerifierKey.parse(public.strip(), COSIGNER)
+    key = parse_any_key(public.strip(), COSIGNER)
+    if isinstance(key, ForeignKey):
+        raise RefusedError(
+            f"the key of {key.name} ({key.type_name}) cannot be used yet, because the ledger's format names witnesses "
+            "only by Ed25519 keys. Ask its owner for its Ed25519 cosignature key"
+        )
     print_anchored(open_file().anchor(Peers(witnesses={key.text: url})), as_json)
 
 
@@ -75,7 +81,7 @@ def remove_witness(name: str) -> None:
     peers = access.peers
     keys = {key.name: key.text for key in peers.witness_keys}
     if name not in keys:
-        raise RefusedError(f"no witness here is named {name}; there are: {listed(keys)}")
+        raise RefusedError(f"no witness here is named {shown_url(name)}; there are: {listed(keys)}")
     del peers.witnesses[keys[name]]
     peers.save(access.peers_path)
 
@@ -87,7 +93,8 @@ def list_witnesses(as_json: bool) -> None:
     """List the witnesses that this ledger uses, and how much of it each has cosigned."""
     access = open_ledger().access
     # A server does not tell its witnesses' URLs.
-    urls = access.peers.witnesses if isinstance(access, FileAccess) else {}
+    saved = access.peers.witnesses if isinstance(access, FileAccess) else {}
+    urls = {key: shown_url(url) for key, url in saved.items()}
     with access.view() as view:
         size = view.checkpoint.size
         rows = [(key, urls.get(key), anchored_size(view.state, key)) for key in access.usual_witnesses]

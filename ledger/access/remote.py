@@ -1,5 +1,6 @@
 """A ledger on a server. Keys stay on this machine, and every checkpoint, entry and receipt is checked."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from hashlib import sha256
@@ -9,7 +10,6 @@ from ledger import times
 from ledger.access.base import Access
 from ledger.access.landed import Landed
 from ledger.anchoring.needs import need_of_study
-from ledger.anchoring.peers import check_url
 from ledger.drafts.draft import Drafter, Signing, View
 from ledger.errors import RefusedError, UnavailableError, VerificationError
 from ledger.keys import DEFAULT_KEY, Keyring, public_key
@@ -31,12 +31,19 @@ from ledger.trust.beliefs import Trust
 from ledger.trust.held import REMEMBERED, check_held, first_sight
 from ledger.trust.memory import name_of_log, name_of_place
 from ledger.trust.receipts import check_receipt
+from ledger.urls import check_url, shown_url
 from ledger.verification.tally import CLOCK_TOLERANCE
+from ledger.wording import quoted
 
 
 class ServerAccess(Access):
     def __init__(self, url: str, keyring: Keyring, key_name: str = DEFAULT_KEY, token: str | None = None) -> None:
         super().__init__(keyring, key_name)
+        if re.search(r"[?#]|//[^/]*@", url):
+            raise RefusedError(
+                f"{quoted(shown_url(url))}: a ledger's URL has no user name, query or fragment. "
+                "Give a read token in LEDGER_TOKEN"
+            )
         self.url = check_url(url).rstrip("/")
         self._line, self._name = Line(self.url, token), f"url {self.url}"
         stem = sha256(self.url.encode()).hexdigest()[:32]
@@ -45,7 +52,7 @@ class ServerAccess(Access):
         self._notes: list[str] = []
 
     def __str__(self) -> str:
-        return self.url
+        return shown_url(self.url)
 
     def close(self) -> None:
         super().close()

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
+from urllib.parse import urlsplit
 
 from ledger.errors import ForkError, UnavailableError, VerificationError
 from ledger.kinds.anchors import MAX_TOKEN_BYTES
@@ -10,14 +11,15 @@ from ledger.tlog.checkpoint import Checkpoint
 from ledger.tlog.cosignature import cosigned_at
 from ledger.tlog.note import Note, VerifierKey
 from ledger.tlog.proofs import CosignRequest
+from ledger.urls import without_secrets
 from ledger.web.fetching import fetch, new_pool
 
 _TRIES = 3
 _SPARE_LINES, _SPARE_LINE_BYTES = 2, 8000
-_REFUSALS = {
-    403: "it knows this ledger's name under another key",
-    404: "it does not know this ledger; its owner must run `ledger witness init --log KEY`",
-}
+_UNKNOWN_LOG = (
+    "it does not know this ledger. Send its owner the key that `ledger key show --log` prints, "
+    "for `ledger witness init --log KEY` or, with litewitness, `witnessctl add-log` and `add-key`"
+)
 
 
 class Cosignature(NamedTuple):
@@ -36,17 +38,19 @@ def cosignature(
     """Ask from the size that the witness is thought to know, and then from the one that it says it knows."""
     for _ in range(_TRIES):
         request = CosignRequest(old_size, prove(old_size) if old_size else [], checkpoint.note)
-        status, answer = _post(f"{url.rstrip('/')}/add-checkpoint", request.encode(), "text/plain", wait)
+        status, answer = _post(_endpoint(url), request.encode(), "text/plain", wait)
         if status == 200:
             return _read_cosignature(answer, witness, checkpoint)
         known = int(answer) if status == 409 and re.fullmatch(rb"[0-9]{1,18}\n", answer) else None
         if known is not None and known > checkpoint.size:
             raise ForkError(f"it has cosigned {known:,} entries, so this file may be a restored backup")
-        # Earlier editions of the protocol answer 409, and not 422, to another root of the same size.
-        if status == 422 or known == old_size:
+        # Earlier editions of the protocol answer 409, and not 422, to another root of the same size. Some witnesses
+        # then repeat the size, and some send nothing.
+        is_other_root = status == 409 and not answer and old_size == checkpoint.size
+        if status == 422 or known == old_size or is_other_root:
             raise ForkError("it has cosigned another history of this ledger")
         if known is None:
-            raise UnavailableError(_REFUSALS.get(status, f"it answered with HTTP status {status}"))
+            raise UnavailableError(_refusal(status, answer))
         old_size = known
     raise UnavailableError("it keeps naming another size")
 
@@ -58,8 +62,30 @@ def token(url: str, roots_pem: str, checkpoint: Checkpoint, wait: float) -> byte
     status, answer = _post(url, request, "application/timestamp-query", wait)
     if status != 200:
         raise UnavailableError(f"it answered with HTTP status {status}")
+    if rejection := timestamps.rejection_in(answer):
+        sort = UnavailableError if rejection.is_temporary else VerificationError
+        raise sort(f"it rejected the request: {without_secrets(rejection.reason, url)[:300]}")
     timestamps.stamped_at(answer, checkpoint.text, timestamps.parse_roots(roots_pem.encode()), nonce)
     return answer
+
+
+def _endpoint(url: str) -> str:
+    """Return the address of `add-checkpoint`, given either that or the witness's prefix."""
+    parts = urlsplit(url)
+    prefix = parts.path.rstrip("/").removesuffix("/add-checkpoint")
+    return parts._replace(path=f"{prefix}/add-checkpoint", fragment="").geturl()
+
+
+def _refusal(status: int, answer: bytes) -> str:
+    # The protocol keeps 403 for a wrong key, but litewitness also gives it for an unknown log.
+    if status == 404 or (status == 403 and answer.strip() == b"unknown log"):
+        return _UNKNOWN_LOG
+    if status == 403:
+        return (
+            "it refused this ledger with HTTP status 403. It does not know the ledger, knows its name under another "
+            "key, or takes no requests at this URL. Send its owner the key that `ledger key show --log` prints"
+        )
+    return f"it answered with HTTP status {status}"
 
 
 def _read_cosignature(answer: bytes, witness: VerifierKey, checkpoint: Checkpoint) -> Cosignature:

@@ -17,6 +17,7 @@ from ledger.storage.snapshot import Snapshot, blaming
 from ledger.tlog.note import VerifierKey
 from ledger.tlog.policy import Quorum
 from ledger.trust.receipts import anchors_holding
+from ledger.urls import shown_url
 
 WAIT_SECONDS = 5
 _LEAST_WAIT_SECONDS = 1  # for one who spent the rest waiting for a turn
@@ -102,4 +103,4 @@ class CatchUp:
 
 
 def _name(peer: Peer) -> str:
-    return peer if isinstance(peer, str) else peer.name
+    return shown_url(peer) if isinstance(peer, str) else peer.name

@@ -4,7 +4,6 @@ They are kept beside the log key and never in an entry, so that no other member 
 """
 
 from pathlib import Path
-from urllib.parse import urlsplit
 
 import msgspec
 
@@ -15,12 +14,15 @@ from ledger.kinds.anchors import MAX_TOKENS
 from ledger.kinds.plans import MAX_WITNESSES
 from ledger.tlog.note import COSIGNER, VerifierKey
 from ledger.tlog.policy import Quorum, majority_of
-from ledger.wording import quoted
+from ledger.urls import shown_url
 
 
 class Peers(msgspec.Struct, forbid_unknown_fields=True):
     witnesses: dict[str, str] = {}  # each one's URL, by its verifier key
     authorities: dict[str, str] = {}  # each one's root certificates in PEM, by its URL
+
+    def __repr__(self) -> str:
+        return f"Peers({[shown_url(url) for url in (*self.witnesses.values(), *self.authorities)]})"
 
     @classmethod
     def load(cls, path: Path) -> "Peers":
@@ -30,7 +32,7 @@ class Peers(msgspec.Struct, forbid_unknown_fields=True):
             raise RefusedError(f"{path} is damaged: {error}") from error
 
     def joined_by(self, newcomer: "Peers") -> "Peers":
-        """A known witness or authority takes its new URL or roots."""
+        """Return these peers and the newcomer. One that is already known takes its new URL or roots."""
         joined = Peers(self.witnesses | newcomer.witnesses, self.authorities | newcomer.authorities)
         keys = joined.witness_keys
         if len({each.name for each in keys}) < len(keys) or len({each.key for each in keys}) < len(keys):
@@ -53,17 +55,6 @@ class Peers(msgspec.Struct, forbid_unknown_fields=True):
 
     @property
     def usual_need(self) -> Need:
-        """Where no study says otherwise: most of the witnesses, or without any, one timestamp."""
+        """What an entry needs unless a study says otherwise: most of the witnesses, or without any, a timestamp."""
         quorum = Quorum(majority_of(len(self.witnesses)), self.witness_keys)
         return Need(quorum, tokens=int(bool(self.authorities) and not self.witnesses))
-
-
-def check_url(url: str) -> str:
-    try:
-        parts = urlsplit(url)
-        sound = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0 and not parts.username
-    except ValueError:
-        sound = False
-    if not (sound and url.isascii() and url.isprintable() and " " not in url):
-        raise RefusedError(f"{quoted(url)} is not a URL like https://witness.example.com, with no user name")
-    return url

@@ -11,8 +11,11 @@ from ledger.access.local import FileAccess
 from ledger.api.book import Ledger
 from ledger.errors import RefusedError
 from ledger.keys import DEFAULT_KEY, Keyring, usual_home
+from ledger.urls import shown_url
+from ledger.wording import quoted
 
 Where = str | PathLike[str]
+_MISTYPED_URL = re.compile(r"^\s*https?:/|\?\w+=|^[^/\\]+:[^/\\]+@", re.IGNORECASE)
 
 
 def open(
@@ -56,6 +59,9 @@ def usual_key(given: str | None) -> str:
 
 def access_to(where: str, keyring: Keyring, key: str, token: str | None = None) -> Access:
     if not is_url(where):
+        # Messages show a path in full, so a mistyped URL with a token must not be taken for one.
+        if _MISTYPED_URL.search(where) and not os.path.lexists(where):
+            raise RefusedError(f"{quoted(shown_url(where))} is neither a file nor a URL like https://example.com")
         return FileAccess(Path(where).expanduser(), keyring, key)
     from ledger.access.remote import ServerAccess  # an HTTP client is slow to import
 

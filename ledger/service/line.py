@@ -16,6 +16,7 @@ from urllib3.exceptions import SSLError
 from ledger.errors import LedgerError, NotAllowedError, RefusedError, UnavailableError
 from ledger.kinds.admission import MAX_BODY_BYTES
 from ledger.service.messages import LARGE_BYTES, STATUS_OF, Message, Problem
+from ledger.urls import shown_url
 from ledger.web.fetching import Answer, fetch, new_pool
 
 T = TypeVar("T")
@@ -33,6 +34,7 @@ class Line:
         if token and not (token.isascii() and token.isprintable()):
             raise RefusedError("the read token has a character that no token has; copy it again")
         self.url, self._pool, self._slow_pool = url, new_pool(ANSWER_SECONDS), new_pool(SLOW_ANSWER_SECONDS)
+        self._shown = shown_url(url)
         self._headers = {"Content-Type": "application/json"} | ({"Authorization": f"Bearer {token}"} if token else {})
 
     def close(self) -> None:
@@ -52,18 +54,18 @@ class Line:
         encoded = urlencode({name: b64encode(x) if isinstance(x, bytes) else x for name, x in fields.items()})
         content = msgspec.json.encode(body) if isinstance(body, Message) else body
         pool = self._slow_pool if is_slow or len(content or b"") > LARGE_BYTES else self._pool
-        answer = self._persist(pool, f"{self.url}{path}{'?' * bool(encoded)}{encoded}", content)
+        answer = self._persist(pool, f"{self.url}{path}?{encoded}" if encoded else self.url + path, content)
         with suppress(msgspec.DecodeError, UnicodeError, RecursionError):
             if answer.status == HTTPStatus.OK:
                 return msgspec.json.decode(answer.body, type=shape)
             problem = msgspec.json.decode(answer.body, type=Problem).error[:2000]
             if answer.status in _WORTH_RETRYING:
-                raise UnavailableError(f"{self.url}: {problem}. It is safe to retry")
+                raise UnavailableError(f"{self._shown}: {problem}. It is safe to retry")
             if answer.status in _ERRORS:
-                raise _ERRORS[answer.status](f"{self.url} says: {problem}")
-        moved = f", and points to {answer.headers['location'][:200]}" if "location" in answer.headers else ""
+                raise _ERRORS[answer.status](f"{self._shown} says: {problem}")
+        moved = f", and points to {shown_url(answer.headers['location'])[:200]}" if "location" in answer.headers else ""
         raise UnavailableError(
-            f"{self.url} did not answer as `ledger serve` does: its status was {answer.status}{moved}"
+            f"{self._shown} did not answer as `ledger serve` does: its status was {answer.status}{moved}"
         )
 
     def _persist(self, pool: PoolManager, url: str, body: bytes | None) -> Answer:
@@ -85,9 +87,9 @@ class Line:
             time.sleep(wait)
         if isinstance(failure, Answer):
             return failure
-        raise UnavailableError(f"{self.url}: {failure}. It is safe to retry: nothing lands twice") from failure
+        raise UnavailableError(f"{self._shown}: {failure}. It is safe to retry: nothing lands twice") from failure
 
 
 def _is_hopeless(failure: Answer | UnavailableError) -> bool:
-    """A false certificate or an oversized answer will not mend within seconds."""
+    """Whether a retry is pointless, as it is after a false certificate or an oversized answer."""
     return isinstance(failure, Exception) and isinstance(failure.__cause__, SSLError | None)

@@ -1,19 +1,24 @@
 """C2SP cosignatures: a witness's timed statement that a checkpoint extends all that it has seen."""
 
+from base64 import b64decode
+from collections.abc import Iterable
+
 from ledger.errors import VerificationError
 from ledger.times import END_OF_TIME, SECOND
-from ledger.tlog import ed25519
-from ledger.tlog.note import Note, Signer, VerifierKey, signature_line
+from ledger.tlog import ed25519, mldsa
+from ledger.tlog.note import ForeignKey, Note, Signer, VerifierKey, signature_line
 
 
 def cosign(text: str, witness: VerifierKey, signer: Signer, instant: int) -> bytes:
-    """The signature line for a checkpoint's text."""
+    """Return the signature line for a checkpoint's text."""
     seconds = instant // SECOND
     return signature_line(witness, seconds.to_bytes(8) + signer.sign(_message(text, seconds)))
 
 
 def cosigned_at(note: Note, witness: VerifierKey) -> int | None:
-    """The instant at which a witness cosigned, or None if it did not. Raises on a false cosignature."""
+    """Return when a witness cosigned a checkpoint, or None. Raise VerificationError on a false Ed25519 line."""
+    if isinstance(witness, ForeignKey):
+        return _foreign_cosigned_at(note, witness)
     instants = []
     for signature in note.signatures_by(witness):
         seconds = int.from_bytes(signature[:8])
@@ -22,6 +27,32 @@ def cosigned_at(note: Note, witness: VerifierKey) -> int | None:
         if not 0 < seconds * SECOND < END_OF_TIME:
             raise VerificationError(f"its cosignature by {witness.name} has no plausible time")
         instants.append(seconds * SECOND)
+    return min(instants, default=None)
+
+
+def foreign_cosignatures(note: str, witnesses: Iterable[VerifierKey]) -> dict[VerifierKey, int]:
+    """Return when each witness with a foreign key cosigned a checkpoint. The rule of anchors skips their lines."""
+    foreign = [witness for witness in witnesses if isinstance(witness, ForeignKey)]
+    if not foreign:
+        return {}
+    parsed = Note.parse(note.encode())
+    return {witness: instant for witness in foreign if (instant := cosigned_at(parsed, witness)) is not None}
+
+
+def _foreign_cosigned_at(note: Note, witness: ForeignKey) -> int | None:
+    """A false line is no error, because it was logged unchecked and for ever. Like one of time 0, it does not count."""
+    origin, size, root, *_ = note.text.split("\n")
+    names = [witness.name.encode(), origin.encode()]
+    if not witness.can_be_checked or max(map(len, names)) > 255:
+        return None
+    cosigner, log = (bytes([len(name)]) + name for name in names)
+    tree = bytes(8) + int(size).to_bytes(8) + b64decode(root)  # a checkpoint is the subtree that starts at 0
+    instants = [
+        instant
+        for signature in note.signatures_by(witness)
+        if 0 < (instant := int.from_bytes(signature[:8]) * SECOND) < END_OF_TIME
+        and mldsa.is_signed(witness.key, b"subtree/v1\n\0" + cosigner + signature[:8] + log + tree, signature[8:])
+    ]
     return min(instants, default=None)
 
 

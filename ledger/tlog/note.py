@@ -8,12 +8,12 @@ from hashlib import sha256
 from typing import Protocol
 
 from ledger.errors import RefusedError, VerificationError
-from ledger.tlog import ed25519
+from ledger.tlog import ed25519, mldsa
 
 MAX_NOTE_BYTES = 1 << 20
 MAX_SIGNATURES = 100
 MAX_KEY_NAME = 255
-SIGNER, COSIGNER = b"\x01", b"\x04"
+SIGNER, COSIGNER, MLDSA_COSIGNER = b"\x01", b"\x04", b"\x06"
 _PURPOSES = {SIGNER: "a log's or a member's key", COSIGNER: "a witness's cosignature key"}
 _CONTROL = re.compile(rb"[\x00-\x09\x0b-\x1f]")
 # No plus sign, control character or white space. Spelled out, so that no Unicode update changes a rule.
@@ -59,11 +59,51 @@ class VerifierKey:
 
     @cached_property
     def key_id(self) -> bytes:
-        return sha256(self.name.encode() + b"\n" + self.purpose + self.key).digest()[:4]
+        return _usual_id(self.name, self.purpose + self.key)
 
     @cached_property
     def text(self) -> str:
         return f"{self.name}+{self.key_id.hex()}+{b64encode(self.purpose + self.key).decode()}"
+
+
+@dataclass(frozen=True)
+class ForeignKey(VerifierKey):
+    """A key that is not an Ed25519 one. A reader's policy may name it, but no entry may."""
+
+    stated_id: bytes = b""  # each type has its own way to compute it
+
+    def __post_init__(self) -> None:
+        check_key_name(self.name)
+        if self.purpose == MLDSA_COSIGNER and (
+            len(self.key) != mldsa.KEY_BYTES or self.stated_id != _usual_id(self.name, self.purpose + self.key)
+        ):
+            raise RefusedError("the public key does not match its own checksum; copy it again")
+
+    @cached_property
+    def key_id(self) -> bytes:
+        return self.stated_id
+
+    @property
+    def type_name(self) -> str:
+        return "ML-DSA-44" if self.purpose == MLDSA_COSIGNER else f"type 0x{self.purpose.hex()}"
+
+    @property
+    def can_be_checked(self) -> bool:
+        return self.purpose == MLDSA_COSIGNER and mldsa.is_available()
+
+
+def parse_any_key(text: str, purpose: bytes = SIGNER) -> VerifierKey:
+    """Like `VerifierKey.parse`, but return a `ForeignKey` for a key of any other type than the two Ed25519 ones."""
+    match = re.fullmatch(rf"([^+]+)\+([0-9a-f]{{8}})\+({_BASE64})", text)
+    if match and len(material := b64decode(match[3])) > 1 and material[:1] not in _PURPOSES:
+        return ForeignKey(match[1], material[1:], material[:1], bytes.fromhex(match[2]))
+    if not match and len(text.partition("+")[2]) > 100:  # far too long for an Ed25519 key
+        raise RefusedError("the public key is malformed or cut short; copy it again")
+    return VerifierKey.parse(text, purpose)
+
+
+def _usual_id(name: str, material: bytes) -> bytes:
+    return sha256(name.encode() + b"\n" + material).digest()[:4]
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from ledger.errors import RefusedError, located
-from ledger.tlog.note import COSIGNER, VerifierKey
+from ledger.tlog.note import COSIGNER, VerifierKey, parse_any_key
 from ledger.wording import quoted
 
 MAX_POLICY_ITEMS = 200
@@ -23,8 +23,13 @@ class Quorum:
     threshold: int = 0
     members: "tuple[VerifierKey | Quorum, ...]" = ()
 
+    @property
+    def witnesses(self) -> list[VerifierKey]:
+        """Those among its members, at any depth."""
+        return [key for each in self.members for key in (each.witnesses if isinstance(each, Quorum) else [each])]
+
     def met_at(self, cosigned: Cosigned) -> int | None:
-        """When the last cosignature that it needed was made. A quorum of nobody was always met."""
+        """Return when the last cosignature that it needed was made, or None. A quorum of nobody is met at 0."""
         instants = (each.met_at(cosigned) if isinstance(each, Quorum) else cosigned.get(each) for each in self.members)
         met = [0, *sorted(instant for instant in instants if instant is not None)]
         return met[self.threshold] if self.threshold < len(met) else None
@@ -68,9 +73,9 @@ class _Parser:
             case [comment, *_] if comment.startswith("#"):
                 pass
             case ["log", key] | ["log", key, _]:
-                _add_once(self.logs, VerifierKey.parse(key))
+                _add_once(self.logs, parse_any_key(key))
             case ["witness", name, key] | ["witness", name, key, _]:
-                self._define(name, _add_once(self.witnesses, VerifierKey.parse(key, COSIGNER)))
+                self._define(name, _add_once(self.witnesses, parse_any_key(key, COSIGNER)))
             case ["group", name, threshold, *members] if members:
                 self._define(name, self._group(threshold, members))
             case ["quorum", name] if self.quorum is None:

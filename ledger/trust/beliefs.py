@@ -6,8 +6,9 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal
 
 from ledger.errors import VerificationError
-from ledger.tlog.note import Note, VerifierKey
+from ledger.tlog.note import ForeignKey, Note, VerifierKey
 from ledger.tlog.policy import Policy, Quorum
+from ledger.wording import listed
 
 if TYPE_CHECKING:
     from cryptography.x509 import Certificate
@@ -29,12 +30,24 @@ class Trust:
     def identities(self) -> Identities:
         return "log and witnesses" if self.quorum.threshold else "log" if self.policy else "unchecked"
 
+    def explain_shortfall(self, problem: str) -> str:
+        """Add to the message of an unmet quorum those of its witnesses whose cosignatures cannot be checked."""
+        witnesses = self.quorum.witnesses
+        unchecked = [key for key in witnesses if isinstance(key, ForeignKey) and not key.can_be_checked]
+        if not unchecked:
+            return problem
+        names = listed(f"{key.name} ({key.type_name})" for key in unchecked)
+        problem += f". This installation cannot check cosignatures by {names}, so they do not count"
+        if self.quorum.met_at({key: 0 for key in witnesses if key not in unchecked}) is None:
+            problem += ", and without them the quorum can never be met"
+        return problem
+
     def check_log(self, log: VerifierKey) -> None:
         if self.policy and log not in self.policy.logs:
             raise VerificationError(f"your policy does not trust the log key {log.text}")
 
     def stamped_at(self, tokens: Sequence[bytes], note: bytes) -> list[int]:
-        """The instants of those tokens that verify under the roots."""
+        """Return the instants of those tokens that verify under the roots."""
         instants = []
         if tokens and self.roots:
             from ledger.trust.timestamps import stamped_at  # slow to import

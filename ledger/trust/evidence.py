@@ -1,15 +1,21 @@
 """What the anchors of a verified log prove to one reader."""
 
+from array import array
 from functools import lru_cache, partial
 
 import numpy as np
+from msgspec.structs import replace
 
 from ledger.errors import VerificationError
 from ledger.kinds.anchors import Anchor
 from ledger.kinds.studies import STUDIES
 from ledger.times import HOUR
+from ledger.tlog.cosignature import foreign_cosignatures
+from ledger.tlog.note import ForeignKey
+from ledger.tlog.policy import Quorum
 from ledger.trust.beliefs import Trust
 from ledger.trust.clocks import Timeline
+from ledger.verification.tally import Tally
 from ledger.verification.whole import Verified
 
 
@@ -18,7 +24,7 @@ class Evidence:
         tally = verified.tally
         self._verified, self._trust = verified, trust
         self.by = lru_cache(maxsize=8)(partial(Timeline.of, tally))  # the timeline of a quorum
-        self.trusted = self.by(trust.quorum)
+        self.trusted = Timeline.of(_with_foreign_cosignatures(verified, trust.quorum), trust.quorum)
         self.last_claim = max(each[-1] for kind, each in tally.positions.items() if kind != Anchor.kind)
         stamps = [
             (anchor.position, anchor.size, instant)
@@ -31,14 +37,15 @@ class Evidence:
 
     @property
     def cosigned_size(self) -> int:
-        """By the reader's quorum, or without one, by any witness that the log names."""
+        """How many entries the reader's quorum cosigned, or without one, any witness that the log names."""
         return self.trusted.seen_size if self._trust.quorum.threshold else self._verified.tally.cosigned_size
 
     def check_against_policy(self) -> None:
         if not self._trust.quorum.threshold:
             return
         if (seen := self.trusted.seen_size) <= self.last_claim:
-            raise VerificationError(f"entry {seen}: your policy's quorum has cosigned no tree that holds it")
+            problem = f"entry {seen}: your policy's quorum has cosigned no tree that holds it"
+            raise VerificationError(self._trust.explain_shortfall(problem))
         for position, _, study, _ in STUDIES.all(self._verified.state):
             if not study.plan.quorum:
                 continue
@@ -46,7 +53,22 @@ class Evidence:
                 each.first_seen([position]) for each in (self.by(study.plan.witness_quorum), self.trusted)
             )
             if claimed < study.plan.origins.start * HOUR <= trusted:
-                raise VerificationError(
+                problem = (
                     f"entry {position}: the study {study.plan.name} rests on witnesses that it chose, and your "
                     "policy's quorum did not cosign it before its first origin"
                 )
+                raise VerificationError(self._trust.explain_shortfall(problem))
+
+
+def _with_foreign_cosignatures(verified: Verified, quorum: Quorum) -> Tally:
+    """Return a copy of the tally that also has the cosignatures that only this reader's keys can check."""
+    tally = verified.tally
+    keys = [key for key in quorum.witnesses if isinstance(key, ForeignKey) and key.can_be_checked]
+    found = {key.text: (array("q"), array("q")) for key in keys}
+    for place, (_, anchor) in enumerate(verified.entries(tally.positions.get(Anchor.kind, ()) if keys else ())):
+        assert isinstance(anchor, Anchor)
+        for witness, instant in foreign_cosignatures(anchor.note, keys).items():
+            places, instants = found[witness.text]
+            places.append(place)
+            instants.append(instant)
+    return replace(tally, cosigned=tally.cosigned | found)

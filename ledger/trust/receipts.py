@@ -14,7 +14,7 @@ from ledger.storage.snapshot import Snapshot, blaming
 from ledger.tlog import canonical, merkle
 from ledger.tlog.canonical import Canonical
 from ledger.tlog.checkpoint import Checkpoint
-from ledger.tlog.cosignature import cosigned_at
+from ledger.tlog.cosignature import cosigned_at, foreign_cosignatures
 from ledger.tlog.leaf import Leaf
 from ledger.tlog.note import COSIGNER, Note, VerifierKey
 from ledger.tlog.policy import Cosigned, Quorum
@@ -68,7 +68,7 @@ def best_anchor(snapshot: Snapshot, position: int, quorum: Quorum) -> Anchor | N
     first = None
     for anchor in anchors_holding(snapshot, position):
         with blaming(f"entry {anchor.position}"):
-            if quorum.met_at(anchor.cosigned) is not None:
+            if quorum.met_at({**anchor.cosigned, **foreign_cosignatures(anchor.note, quorum.witnesses)}) is not None:
                 return anchor
         first = first or anchor
     return first
@@ -122,7 +122,7 @@ def check_receipt(unverified: bytes, trust: Trust, memory: Memory | None = None)
         instants = {key: cosigned_at(note, key) for key in (trust.policy.witnesses if trust.policy else named)}
         cosigned = {key: instant for key, instant in instants.items() if instant is not None}
         if trust.quorum.met_at(cosigned) is None:
-            raise VerificationError("your policy's quorum did not cosign its checkpoint")
+            raise VerificationError(trust.explain_shortfall("your policy's quorum did not cosign its checkpoint"))
         summary = body.describe() if body else "(its body is too large to enclose)"
     stamped = min(trust.stamped_at(enclosure.tokens, proof.note), default=None)
     return Receipt(log, checkpoint, leaf, body, summary, cosigned, stamped, len(enclosure.tokens))

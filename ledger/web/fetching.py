@@ -7,6 +7,7 @@ from typing import NamedTuple
 import urllib3
 
 from ledger.errors import UnavailableError
+from ledger.urls import without_secrets
 
 _LEAST_BYTES_A_SECOND = 1 << 14
 
@@ -18,7 +19,7 @@ class Answer(NamedTuple):
 
 
 def new_pool(wait: float) -> urllib3.PoolManager:
-    """It follows no redirect and uses no proxy: either would be a host that the user did not name."""
+    """Return a pool that follows no redirect and uses no proxy, so it calls only hosts that the user named."""
     return urllib3.PoolManager(retries=False, timeout=urllib3.Timeout(connect=min(wait, 10), read=wait))
 
 
@@ -38,5 +39,6 @@ def fetch(
                 if len(answer) < (time.monotonic() - started - 10) * _LEAST_BYTES_A_SECOND:
                     raise UnavailableError("it answers too slowly")
     except (urllib3.exceptions.HTTPError, OSError) as error:
-        raise UnavailableError(f"it cannot be reached: {str(error.__cause__ or error)[:200]}") from error
+        cause = without_secrets(str(error.__cause__ or error), url)
+        raise UnavailableError(f"it cannot be reached: {cause[:200]}") from error
     return Answer(response.status, response.headers, bytes(answer))

@@ -22,7 +22,11 @@ SHUTDOWN_SECONDS = 15
 
 
 class _Impatient(H11Protocol):
-    """uvicorn would wait for ever for a request's headers, and for a client to take its answer."""
+    """Closes connections that send no request or take no answer, for which uvicorn would wait for ever.
+
+    uvicorn has no public way to do this. This class rests on its `transport`, `loop` and `cycle`, which is why its
+    version is capped.
+    """
 
     def connection_made(self, transport: Any) -> None:
         super().connection_made(transport)
@@ -33,7 +37,10 @@ class _Impatient(H11Protocol):
         super().connection_lost(exc)
 
     def _watch(self, idle_since: object, unsent_before: int) -> None:
-        """Twice in the time allowed. `idle_since` is the last request, if there was none under way the last time."""
+        """Look at the connection, twice in the time allowed, and close it if nothing has changed since the last look.
+
+        `idle_since` is the request after which it was idle at that look, or None if it was busy.
+        """
         unsent, last = self.transport.get_write_buffer_size(), self.cycle or self
         is_idle = not unsent and (not self.cycle or self.cycle.response_complete)
         is_stalled = 0 < unsent <= unsent_before < unsent + LEAST_BYTES_A_SECOND
@@ -44,13 +51,13 @@ class _Impatient(H11Protocol):
 
 
 def check_headers(request: Request) -> None:
-    """uvicorn's own limit applies only while they are incomplete."""
+    """Refuse headers that are too large. uvicorn's own limit applies only while they are incomplete."""
     if sum(len(name) + len(value) for name, value in request.headers.raw) > MAX_HEADER_BYTES:
         raise HTTPException(HTTPStatus.BAD_REQUEST, f"the headers may have {MAX_HEADER_BYTES >> 10} KiB at most")
 
 
 async def read_body(request: Request, limit: int) -> bytes:
-    """Raises HTTPException if it is too large or too slow."""
+    """Return a request's body, or raise HTTPException if it is too large or too slow."""
     too_large = HTTPException(HTTPStatus(413), f"the request may have {limit >> 10:,} KiB at most")
     if int(request.headers.get("content-length", 0)) > limit:
         raise too_large
@@ -100,7 +107,7 @@ def server_for(application: ASGIApp) -> uvicorn.Server:
 
 
 def serve_until_stopped(application: ASGIApp, listener: socket.socket) -> None:
-    """On SIGTERM or SIGINT it finishes the requests under way, and returns."""
+    """Serve until SIGTERM or SIGINT, then finish the requests under way and return."""
     server = server_for(application)
     for number in (signal.SIGTERM, signal.SIGINT):
         # uvicorn raises the signal again once it has stopped, which would end the process before it cleans up.

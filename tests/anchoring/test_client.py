@@ -9,6 +9,7 @@ from base64 import b64encode
 import pytest
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
+from ledger.anchoring.peers import Peers
 from ledger.tlog.cosignature import cosign
 from ledger.tlog.note import Note, signature_line
 from ledger.tlog.proofs import CosignRequest
@@ -148,6 +149,8 @@ BAD_ANSWERS = {
     "not UTF-8": (response(200, b"\xff\n"), "not UTF-8"),
     "oversized": (response(200, b"x" * (1 << 20)), "over the limit of 64 KiB"),
     "403": (response(403), "under another key"),
+    "403 from litewitness": (response(403, b"unknown log\n"), "it does not know this ledger"),
+    "an empty 409 to a larger tree": (response(409), "HTTP status 409"),
     "404": (response(404), "ledger witness init --log"),
     "500": (response(500), "HTTP status 500"),
     "409 with no size": (response(409, b"-1\n"), "HTTP status 409"),
@@ -176,6 +179,30 @@ def test_an_endless_answer_is_cut_off_even_in_a_chunk_of_length_minus_one(founde
 def test_a_witness_that_keeps_naming_another_size_is_given_up_on(founded, witness):
     witness.behave(lambda request: response(409, b"%d\n" % (3 - CosignRequest.parse(request).old_size)))
     assert "keeps naming another size" in write(founded, code=4)
+
+
+def test_an_empty_409_to_a_tree_of_the_same_size_is_a_fork(founded, witness):
+    def like_transparency_dev(request):
+        reply = witness.cosigner.add_checkpoint(request)
+        return response(409) if reply.status == 422 else response(reply.status.value, reply.body)
+
+    restore = back_up(founded)
+    write(founded, "lost")
+    restore()
+    founded.run("forget", "--signed")
+    witness.behave(like_transparency_dev)
+    notes = write(founded, code=4)
+    assert "ATTENTION: w: it has cosigned another history" in notes and "tries again" not in notes
+
+
+@pytest.mark.parametrize("end", ["", "/", "/add-checkpoint", "/add-checkpoint/", "/add-checkpoint#top"])
+def test_a_url_may_end_in_add_checkpoint_whether_it_is_new_or_saved(founded, witness, end):
+    url = f"{witness.url}/w{end}"
+    with founded.ledger() as ledger:
+        Peers({witness.key: url}).save(ledger.peers_path)
+    write(founded)
+    founded.run("witness", "add", witness.key, url)
+    assert set(witness.mock.paths[1:]) == {"/w/add-checkpoint"}
 
 
 def test_a_false_cosignature_is_never_logged(founded, witness):

@@ -1,16 +1,20 @@
 """Who may ask, and each limit that docs/serving.md states."""
 
+import asyncio
 import json
 import socket
 from base64 import b64encode
 from contextlib import ExitStack, closing, suppress
+from threading import Thread
 from unittest.mock import Mock
 from urllib.parse import urlsplit
 
 import pytest
+from starlette.responses import PlainTextResponse
 
 from ledger.errors import RefusedError
 from ledger.service.gate import Door
+from ledger.web.serving import listen, server_for, url_of
 from support import forger
 from support.copies import said
 from support.forger import model, sign
@@ -118,6 +122,27 @@ def test_a_slow_client_is_cut_off(sample, monkeypatch, first, status):
     if status:  # only the body's time is cut short, or a busy machine could miss that of the headers
         monkeypatch.setattr("ledger.web.serving._Impatient._watch", lambda self, *_: setattr(self, "_watchdog", Mock()))
     assert status_on(dial(sample.url, first)) == status
+
+
+def test_the_uvicorn_internals_that_tell_a_slow_answer_from_an_idle_client_still_work(monkeypatch):
+    async def slow(scope, receive, send):
+        await asyncio.sleep(2)
+        await PlainTextResponse("late")(scope, receive, send)
+
+    monkeypatch.setattr("ledger.web.serving.PATIENCE_SECONDS", 0.8)
+    server, listener = server_for(slow), listen("127.0.0.1", 0)
+    (thread := Thread(target=server.run, args=[[listener]], daemon=True)).start()
+    try:
+        with dial(url_of(listener), "GET / HTTP/1.1\r\nHost: localhost\r\n\r\n") as connection:
+            answer = b""
+            while not answer.endswith(b"late"):
+                answer += (piece := connection.recv(1000))
+                assert piece, "it was cut off while it waited for its answer"
+            connection.sendall(b"GET / HT")  # which stops uvicorn's own timer for good
+            assert status_on(connection) is None
+    finally:
+        server.should_exit = True
+        thread.join()
 
 
 def test_a_client_that_takes_no_answers_is_cut_off(desk, start, monkeypatch):

@@ -24,10 +24,12 @@ class Mock:
 
     def __init__(self, answer):
         self.answer, self.requests, self.closing = answer, [], Event()
+        self.paths = []
         mock = self
 
         class Handler(BaseHTTPRequestHandler):
             def do_POST(self):
+                mock.paths.append(self.path)
                 mock.requests.append(body := self.rfile.read(int(self.headers["Content-Length"] or 0)))
                 pieces = mock.answer(body)
                 with suppress(ConnectionError):

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from ledger.errors import RefusedError
 from ledger.keys import public_key
 from ledger.reading.trust import read_trust
-from ledger.tlog.note import COSIGNER, SIGNER, VerifierKey
+from ledger.tlog.note import COSIGNER, SIGNER, ForeignKey, VerifierKey
 from ledger.tlog.policy import Policy
 from support.fuzz import spliced
 
@@ -129,5 +129,7 @@ def test_a_mangled_policy_is_refused_or_trusts_no_new_key(data):
         policy = Policy.parse(data.decode(errors="surrogateescape"))
     except RefusedError:
         return
-    assert policy.logs == (LOG,) and set(policy.witnesses) <= {A, B}
+    foreign = {each for each in (*policy.logs, *policy.witnesses) if isinstance(each, ForeignKey)}
+    assert set(policy.logs) - foreign <= {LOG} and set(policy.witnesses) - foreign <= {A, B}
+    assert not any(each.can_be_checked for each in foreign)
     assert policy.quorum.met_at({}) is None

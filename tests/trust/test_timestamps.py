@@ -2,16 +2,17 @@
 
 import shutil
 from datetime import UTC, datetime
+from itertools import product
 
 import pytest
-from asn1crypto import tsp
+from asn1crypto import core, tsp
 from cryptography.hazmat.primitives.asymmetric import rsa
 from cryptography.x509 import ExtendedKeyUsageOID
 
 from ledger.errors import VerificationError
 from ledger.times import instant_of, moment_at, show_instant
 from ledger.tlog.note import Note
-from ledger.trust.timestamps import request_for, stamped_at
+from ledger.trust.timestamps import Rejection, rejection_in, request_for, stamped_at
 from support.authority import TIMESTAMPING, Authority, Party
 from support.copies import said, stranger
 from support.desk import forecast
@@ -145,8 +146,8 @@ def test_an_answer_that_does_not_verify_is_not_logged_and_is_caught_up(desk, aut
     answers = [
         (untrusted.answer, "does not verify: self-signed certificate"),
         (lambda query: authority.answer(request_for(text)[0]), "Nonce mismatch"),
-        (lambda query: response(200, bytes.fromhex("30053003020102")), "does not verify"),  # a rejection
-        (lambda query: response(200, b"<html>"), "does not verify"),
+        (lambda query: response(200, bytes.fromhex("30053003020102")), "rejected the request: it gave no reason"),
+        (lambda query: response(200, b"<html>"), "not an RFC 3161 response"),
         (lambda query: response(503), "HTTP status 503"),
     ]
     for mock.answer, message in answers:
@@ -155,6 +156,35 @@ def test_an_answer_that_does_not_verify_is_not_logged_and_is_caught_up(desk, aut
     mock.answer = authority.answer
     desk.run("anchor")
     assert good_tokens(desk, "--tsa-roots", authority.roots) == (2, 2)
+
+
+def test_a_rejection_is_given_with_the_authoritys_own_reason(desk, authority, new_mock):
+    config = authority.folder / "config"
+    config.write_text(config.read_text().replace("digests = sha256", "digests = sha512"))
+    desk.run("init")
+    message = desk.refused("authority", "add", new_mock(authority.answer).url, "--roots", authority.roots)
+    assert "it rejected the request: it does not support the hash algorithm" in message
+    assert "Message digest algorithm is not supported" in message
+
+
+@pytest.mark.parametrize(("failure", "code"), [("time_not_available", 3), ("system_failure", 3), ("bad_request", 2)])
+def test_only_a_passing_failure_is_worth_a_retry(desk, authority, new_mock, failure, code):
+    status = tsp.PKIStatusInfo({"status": "rejection", "status_string": ["Sorry\x1b[2J"], "fail_info": {failure}})
+    mock = new_mock(lambda query: response(200, core.Sequence(contents=status.dump()).dump()))
+    desk.run("init")
+    message = said(desk.run("authority", "add", mock.url, "--roots", authority.roots, code=code))
+    assert "; it says 'Sorry" in message and message.isprintable()
+
+
+def test_a_mangled_rejection_is_read_or_refused():
+    status = tsp.PKIStatusInfo({"status": "rejection", "status_string": ["No"], "fail_info": {"system_failure"}})
+    whole, outcomes = core.Sequence(contents=status.dump()).dump(), set()
+    for place, byte in product(range(len(whole)), range(256)):
+        try:
+            outcomes.add(type(rejection_in(whole[:place] + bytes([byte]) + whole[place + 1 :])))
+        except VerificationError as error:
+            outcomes.add(type(error))
+    assert outcomes == {Rejection, type(None), VerificationError}
 
 
 def timing(report):
