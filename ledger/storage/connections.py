@@ -78,8 +78,12 @@ def may_write(path: Path) -> bool:
 def _connected_to_read(path: Path) -> Iterator[sqlite3.Connection]:
     locked, files = None, (path, *journals_of(path))
     if _can_lock(path):
-        with suppress(sqlite3.OperationalError):  # a full disk has no room for the locks
+        try:
             locked = open_database(path, "mode=rw" if may_write(path) else "mode=ro")
+        except sqlite3.OperationalError as error:
+            # A full disk has no room for the locks, and can be read without. A file that is being written cannot.
+            if getattr(error, "sqlite_errorcode", 0) & 0xFF == sqlite3.SQLITE_BUSY:
+                raise
     before = None if locked else [*map(_fingerprint, files)]
     try:
         with ExitStack() as stack:

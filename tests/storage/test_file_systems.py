@@ -128,6 +128,15 @@ def test_a_file_that_its_own_machine_has_in_wal_mode_is_read_but_not_written(sam
         assert sample.json("verify")["size"] == len(SAMPLE)
 
 
+def test_a_reader_does_not_go_round_the_lock_of_a_writer(sample, mount, monkeypatch):
+    monkeypatch.setattr("ledger.storage.database.LOCK_WAIT_SECONDS", 0.01)
+    mount(sample.folder, NFS)
+    sample.run("model", "register", "x")
+    with closing(sqlite3.connect(sample.path, isolation_level=None)) as writer:
+        writer.execute("BEGIN EXCLUSIVE")
+        assert "another writer" in said(sample.run("verify", code=3))
+
+
 def test_an_open_writer_stops_if_the_file_is_switched_to_wal(sample, mount):
     mount(sample.folder, NFS)
     with sample.ledger() as writer:
