@@ -1,5 +1,6 @@
 """A ledger on a server. Keys stay on this machine, and every checkpoint, entry and receipt is checked."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from hashlib import sha256
@@ -9,7 +10,6 @@ from ledger import times
 from ledger.access.base import Access
 from ledger.access.landed import Landed
 from ledger.anchoring.needs import need_of_study
-from ledger.anchoring.peers import check_url
 from ledger.drafts.draft import Drafter, Signing, View
 from ledger.errors import RefusedError, UnavailableError, VerificationError
 from ledger.keys import DEFAULT_KEY, Keyring, public_key
@@ -23,7 +23,7 @@ from ledger.service.line import Line
 from ledger.service.messages import MAX_ENTRY_BYTES, Acknowledgement, Question, ReceiptWanted, Signed
 from ledger.service.pins import Pins
 from ledger.service.views import ServerView
-from ledger.storage.connections import write_ahead_log
+from ledger.storage.database import journals_of
 from ledger.storage.writer import Submission
 from ledger.tlog import canonical, merkle
 from ledger.tlog.policy import Cosigned
@@ -31,12 +31,19 @@ from ledger.trust.beliefs import Trust
 from ledger.trust.held import REMEMBERED, check_held, first_sight
 from ledger.trust.memory import name_of_log, name_of_place
 from ledger.trust.receipts import check_receipt
+from ledger.urls import check_url, shown_url
 from ledger.verification.tally import CLOCK_TOLERANCE
+from ledger.wording import quoted
 
 
 class ServerAccess(Access):
     def __init__(self, url: str, keyring: Keyring, key_name: str = DEFAULT_KEY, token: str | None = None) -> None:
         super().__init__(keyring, key_name)
+        if re.search(r"[?#]|//[^/]*@", url):
+            raise RefusedError(
+                f"{quoted(shown_url(url))}: a ledger's URL has no user name, query or fragment. "
+                "Give a read token in LEDGER_TOKEN"
+            )
         self.url = check_url(url).rstrip("/")
         self._line, self._name = Line(self.url, token), f"url {self.url}"
         stem = sha256(self.url.encode()).hexdigest()[:32]
@@ -45,7 +52,7 @@ class ServerAccess(Access):
         self._notes: list[str] = []
 
     def __str__(self) -> str:
-        return self.url
+        return shown_url(self.url)
 
     def close(self) -> None:
         super().close()
@@ -83,7 +90,7 @@ class ServerAccess(Access):
         log = ServerView(self._line, {}, self._pins, Question()).log
         names = [self._name, name_of_place(self._replica), name_of_log(log)]
         self._pins.forget()
-        for path in (write_ahead_log(self._replica), self._replica):
+        for path in (*journals_of(self._replica), self._replica):
             path.unlink(missing_ok=True)
         return sum(map(self.seen.forget, names)) > 0
 
@@ -110,7 +117,7 @@ class ServerAccess(Access):
         return newest.adding(landed.notes, landed.attention) if isinstance(newest.body, Anchor) else landed
 
     def _open(self, study: str | None, to_sign: bool) -> ServerView:
-        """Held to what was seen at this URL, and to what was seen anywhere of the same ledger."""
+        """Open a view that must extend what was seen at this URL, and what was seen elsewhere of the same ledger."""
         author = public_key(next(self.keyring.member_keys(self.key_name))) if to_sign else None
         here = self.seen.recall(self._name)
         anywhere = self.seen.recall(name_of_log(here.log)) if here else None

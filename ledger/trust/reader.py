@@ -66,7 +66,7 @@ def checked_ledger(
                 shelf.store(verified.log, verified.tally)
             evidence = Evidence(verified, trust)
             evidence.check_against_policy()
-            notes = [first_sight(verified.log)] * (not remembered)
+            notes = [] if remembered else [first_sight(verified.log)]
             try:
                 memory.remember(names, verified.log, verified.checkpoint)
             except UnavailableError as error:

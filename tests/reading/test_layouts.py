@@ -49,7 +49,7 @@ def test_each_of_the_studys_models_gets_its_own_columns(study, cv):
     read = study.read(table, model=None, **OPENS)
     assert values(read, "old") == [[40_001, 39_000, 0, 0]] * 4
     assert values(read) == [[cv.new[horizon - 1], 0, 40_002, 0] for horizon in HORIZONS]
-    assert read.rows["new"].origins(study.design).tolist() == [ORIGIN] * 4
+    assert study.design.keys.origin_of(read.rows["new"].keys).tolist() == [ORIGIN] * 4
     assert read.notes == [
         "No column gives q50, q90, so some interval tests will be blocked.",
         "No column gives q10, q90, so some interval tests will be blocked.",
