@@ -9,8 +9,8 @@ from dataclasses import replace
 import numpy as np
 from simulation import CHAMPION, World, drifting_noise, options, print_head, print_row, rate, world_of
 
-from ledger.kinds import terms
-from ledger.kinds.family import family_size
+from ledger.entries import terms
+from ledger.entries.family import family_size
 from ledger.scoring import Comparison
 from ledger.scoring.core.inference import holm
 

@@ -6,8 +6,8 @@ import numpy as np
 from scipy.optimize import brentq
 from simulation import CANDIDATE, CHAMPION, World, drifting_noise
 
-from ledger.rows.columns import Floats
 from ledger.scoring.core.analysis import Analysis
+from ledger.study.rows import Floats
 
 _LONG_RUNS = 8  # passes over the whole series, each with new errors
 _NO_SKILL_NOISE = 0.2

@@ -12,16 +12,15 @@ from pathlib import Path
 import numpy as np
 from workloads import HISTORY, HORIZONS, Workload
 
+from ledger.entries.anchors import Anchor
+from ledger.entries.base import Body
+from ledger.entries.forecasts import Attempts, Forecasts
+from ledger.entries.outcomes import Outcomes
+from ledger.entries.sealing import Opening, Reveal, Seal
+from ledger.entries.studies import design_of
 from ledger.keys import PrivateKey, public_key
-from ledger.kinds.anchors import Anchor
-from ledger.kinds.base import Body
-from ledger.kinds.forecasts import Attempts, Forecasts
-from ledger.kinds.outcomes import Outcomes
-from ledger.kinds.reveals import Opening, Reveal
-from ledger.kinds.studies import design_of
-from ledger.sealing import Seal
-from ledger.storage.snapshot import Snapshot
-from ledger.storage.writer import Submission, Tip, Writer
+from ledger.store.snapshot import Snapshot
+from ledger.store.writer import Submission, Tip, Writer
 from ledger.times import HOUR, MINUTE, moment_at
 from ledger.tlog.cosignature import cosign
 from ledger.tlog.note import COSIGNER, VerifierKey

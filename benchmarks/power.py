@@ -8,8 +8,8 @@ import numpy as np
 from forecasters import STYLES, Contest
 from simulation import CANDIDATE, Loop, World, options, print_head, print_row, rate, world_of
 
-from ledger.kinds.outcomes import Closes
-from ledger.kinds.verdicts import ELIGIBLE, Finding
+from ledger.entries.outcomes import Closes
+from ledger.entries.verdicts import ELIGIBLE, Finding
 from ledger.scoring import Pilot
 from ledger.scoring.planning.power import Estimator
 

@@ -16,10 +16,10 @@ import numpy as np
 import peers
 from workloads import HORIZONS, Workload, timed
 
-from ledger.drafts.forecasts import draft_forecasts
-from ledger.kinds.forecasts import VALUED
-from ledger.kinds.studies import design_of
-from ledger.rows.columns import Rows
+from ledger.client.forecasts import draft_forecasts
+from ledger.entries.forecasts import VALUED
+from ledger.entries.studies import design_of
+from ledger.study.rows import Rows
 from ledger.tlog.policy import Quorum
 from ledger.trust.receipts import make_receipt
 

@@ -12,21 +12,20 @@ from scipy.signal import lfilter
 from scipy.stats import binomtest, norm
 
 from ledger import times
-from ledger.kinds.design import Design
-from ledger.kinds.forecasts import VALUED
-from ledger.kinds.outcomes import Closes
-from ledger.kinds.plans import Plan
-from ledger.kinds.protocols import Protocol
-from ledger.kinds.studies import Study, describe
-from ledger.kinds.terms import Terms
+from ledger.entries.design import Design
+from ledger.entries.forecasts import VALUED
+from ledger.entries.outcomes import Closes
+from ledger.entries.plans import StudyPlan
+from ledger.entries.protocols import Protocol
+from ledger.entries.studies import Study, describe
+from ledger.entries.terms import ProtocolTerms
 from ledger.reading.options import PriceOptions
 from ledger.reading.prices import read_prices
-from ledger.rows.columns import Floats, Rows, pack
 from ledger.scoring.core.judging import Judging
-from ledger.studies.history import Commit, History
-from ledger.studies.life import Event, Life, outline
-from ledger.studies.protocol_texts import starting_protocol
-from ledger.studies.vintages import Vintages
+from ledger.study.history import Commit, History, Vintages
+from ledger.study.life import Event, Life, outline
+from ledger.study.protocol_texts import starting_protocol
+from ledger.study.rows import Floats, Rows, pack
 from ledger.tlog.checkpoint import Checkpoint
 from ledger.tlog.note import VerifierKey
 
@@ -39,7 +38,7 @@ _LOG = VerifierKey("log", bytes.fromhex("58" + "66" * 31))  # the curve's base p
 class World:
     """A series without gaps, under a protocol. Arrays run by hour from `start`, and then by horizon."""
 
-    def __init__(self, closes: Closes, terms: Terms) -> None:
+    def __init__(self, closes: Closes, terms: ProtocolTerms) -> None:
         self.closes, self.terms, self.start = closes, terms, min(closes)
         if len(closes) <= max(closes) - self.start:
             raise SystemExit("the simulation needs a series without gaps")
@@ -63,7 +62,9 @@ class World:
     def design(self, window: slice, candidates: tuple[str, ...] = (CANDIDATE,)) -> Design:
         hours = window.start - HISTORY, window.start, window.stop - 1
         history_from, first, last = (times.moment_at((self.start + hour) * times.HOUR) for hour in hours)
-        plan = Plan("trial", self.terms.sha256, "backtest", "series", history_from, first, last, CHAMPION, candidates)
+        plan = StudyPlan(
+            "trial", self.terms.sha256, "backtest", "series", history_from, first, last, CHAMPION, candidates
+        )
         return describe(plan.completed(self.terms), self.terms)
 
     def history(self, window: slice, returns: Mapping[str, Floats]) -> History:
@@ -125,7 +126,7 @@ def options(description: str | None) -> argparse.ArgumentParser:
     return parser
 
 
-def starting_terms() -> Terms:
+def starting_terms() -> ProtocolTerms:
     return Protocol.of(json.loads(starting_protocol())).terms
 
 

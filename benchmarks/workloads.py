@@ -16,8 +16,8 @@ import pyarrow as pa
 import pyarrow.csv
 
 import ledger
-from ledger.access.founding import found_ledger
-from ledger.studies.protocol_texts import starting_protocol
+from ledger.client.local import found_ledger
+from ledger.study.protocol_texts import starting_protocol
 from ledger.times import HOUR, show_hour
 
 HORIZONS = np.array([2, 4, 8, 16])

@@ -5,12 +5,12 @@ from pathlib import Path
 import click
 from cryptography.hazmat.primitives.serialization import Encoding
 
-from ledger.access.landed import Landed
-from ledger.anchoring.peers import Peers
+from ledger.client.access import Landed
+from ledger.entries.anchors import Anchor
 from ledger.errors import RefusedError
-from ledger.kinds.anchors import Anchor
 from ledger.reading.trust import read_roots
 from ledger.urls import check_url, shown_url
+from ledger.witness.peers import Peers
 from ledger.wording import listed
 
 from .options import FILE, json_option, ledger_option, open_file, open_ledger

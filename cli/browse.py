@@ -5,8 +5,8 @@ from itertools import islice
 import click
 from msgspec.structs import asdict
 
-from ledger.kinds.admission import KINDS
-from ledger.output.listing import describe_entry, list_entries
+from ledger.client.listing import describe_entry, list_entries
+from ledger.entries.admission import KINDS
 
 from .options import json_option, ledger_option, open_ledger
 from .printing.terminal import WIDTH, field, note, print_csv, print_json, printable

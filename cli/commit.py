@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from ledger.api.keywords import Declaration
+from ledger.client.keywords import Declaration
 from ledger.errors import RefusedError
 
 from .options import (

@@ -5,11 +5,11 @@ from pathlib import Path
 import click
 
 from ledger import scoring
+from ledger.client.exporting import check_folder, write_csv, write_sqlite
 from ledger.errors import RefusedError
 from ledger.files import check_new
-from ledger.output.exporting import check_folder, write_csv, write_sqlite
 from ledger.reading.trust import read_trust
-from ledger.storage.copies import write_copy
+from ledger.store.snapshot import write_copy
 from ledger.wording import counted
 
 from .options import NEW_FILE, json_option, ledger_option, open_ledger, roots_option, trust_option
@@ -48,20 +48,20 @@ def export(
         check_new(path)
     if folder:
         check_folder(folder)
-    with progress_line() as progress, open_ledger().checked(read_trust(policy, roots), progress) as checked:
-        scored = scoring.score_study(checked, study, progress=progress) if study else None
+    with progress_line() as progress, open_ledger().trusted_log(read_trust(policy, roots), progress) as trusted:
+        scored = scoring.score_study(trusted, study, progress=progress) if study else None
         if file:
-            scoring.replay_verdicts(checked, progress=progress)
-            write_copy(checked.verified.snapshot, file)
+            scoring.replay_verdicts(trusted, progress=progress)
+            write_copy(trusted.verified.snapshot, file)
     for write, target in ((write_csv, folder), (write_sqlite, database)):
         if scored and target:
             write(target, {name: scoring.table_batches(scored, name) for name in scoring.TABLES})
-    print_notes(checked.notes)
-    size = checked.verified.checkpoint.size
+    print_notes(trusted.notes)
+    size = trusted.verified.checkpoint.size
     written = {name: str(path) for name, path in {"ledger": file, "csv": folder, "sqlite": database}.items() if path}
     if as_json:
-        print_json(written | {"size": size, "root": checked.verified.checkpoint.root})
+        print_json(written | {"size": size, "root": trusted.verified.checkpoint.root})
     for name, path_text in () if as_json else written.items():
         what = counted(size, "entry", "entries") if name == "ledger" else f"the tables of {study}"
         field("Wrote", f"{path_text}: {what}")
-    call_attention(checked.attention)
+    call_attention(trusted.attention)

@@ -2,7 +2,7 @@
 
 import click
 
-from ledger.access.founding import found_ledger
+from ledger.client.local import found_ledger
 
 from .options import json_option, key_option, ledger_option, open_file, passphrase_option
 from .printing.terminal import finish_write, note

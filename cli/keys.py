@@ -2,8 +2,8 @@
 
 import click
 
+from ledger.entries.members import KeyChange
 from ledger.keys import public_key
-from ledger.kinds.key_changes import KeyChange
 from ledger.tlog.note import VerifierKey
 
 from .options import json_option, key_name, key_option, keyring, ledger_option, open_ledger, passphrase_option

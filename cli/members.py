@@ -2,8 +2,8 @@
 
 import click
 
-from ledger.kinds.base import ROLES, Role
-from ledger.kinds.members import MEMBERS, is_in_force
+from ledger.entries.base import ROLES, Role
+from ledger.entries.members import MEMBERS, is_in_force
 from ledger.tlog.note import VerifierKey
 
 from .options import json_option, key_option, ledger_option, open_ledger
@@ -47,8 +47,8 @@ def recover_member(name: str, public: str, as_json: bool) -> None:
 @json_option
 def list_members(as_json: bool) -> None:
     """Verify the ledger, and list its members."""
-    with progress_line() as progress, open_ledger().checked(progress=progress) as checked:
-        state = checked.verified.state
+    with progress_line() as progress, open_ledger().trusted_log(progress=progress) as trusted:
+        state = trusted.verified.state
     members = [record.body for record in MEMBERS.all(state)]
     keys = {each.name: VerifierKey(each.name, each.key).text for each in members if is_in_force(state, each.key)}
     if as_json:

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import click
 
-from ledger.access.local import FileAccess
-from ledger.api.book import Ledger
-from ledger.api.opening import access_to, file_access, usual_key, usual_place
+from ledger.client.book import Ledger
+from ledger.client.local import FileAccess
+from ledger.client.opening import access_to, file_access, usual_key, usual_place
 from ledger.errors import RefusedError
 from ledger.keys import Keyring, usual_home
 

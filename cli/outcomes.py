@@ -5,8 +5,8 @@ from typing import Any
 
 import click
 
+from ledger.entries.outcomes import SERIES
 from ledger.errors import located
-from ledger.kinds.outcomes import SERIES
 from ledger.prices.auditing import DEFAULT_TOLERANCE, Absent, Audit, audit_series
 from ledger.reading.options import PriceOptions
 from ledger.reading.prices import read_prices
@@ -76,17 +76,17 @@ def audit_outcomes(
     the two match better under other hours.
     """
     prices = read_prices(file, PriceOptions(**reading))
-    with progress_line() as progress, open_ledger().checked(policy, progress) as checked:
-        SERIES.require(checked.verified.state, series)
-    print_notes([*checked.notes, *prices.notes])
+    with progress_line() as progress, open_ledger().trusted_log(policy, progress) as trusted:
+        SERIES.require(trusted.verified.state, series)
+    print_notes([*trusted.notes, *prices.notes])
     with located(name_of(file)):
-        audit = audit_series(checked.verified.state, series, prices.closes, tolerance)
+        audit = audit_series(trusted.verified.state, series, prices.closes, tolerance)
     if as_json:
         print_json(audit)
     else:
         _print_audit(audit)
-        field("Trust", IDENTITIES[checked.identities])
-    call_attention([*checked.attention, *audit.attention])
+        field("Trust", IDENTITIES[trusted.identities])
+    call_attention([*trusted.attention, *audit.attention])
 
 
 def _print_audit(audit: Audit) -> None:

@@ -10,20 +10,20 @@ import click
 import msgspec
 
 from ledger import scoring, times
-from ledger.api.lookup import closes_for, find_plan, find_protocol, find_series
-from ledger.drafts.registrations import draft_protocol, draft_study, instrument_notes
+from ledger.client.lookup import closes_for, find_plan, find_protocol, find_series
+from ledger.client.registrations import draft_protocol, draft_study, instrument_notes
+from ledger.entries.design import Phase
+from ledger.entries.outcomes import Series
+from ledger.entries.studies import describe
 from ledger.errors import RefusedError, located
 from ledger.files import write_new
-from ledger.kinds.design import Phase
-from ledger.kinds.outcomes import Series
-from ledger.kinds.studies import describe
 from ledger.reading.options import instant
-from ledger.studies.folds import folds
+from ledger.study.folds import folds
 from ledger.times import show_hour
 from ledger.wording import listed
 
 from .options import NEW_FILE, clauses_option, json_option, ledger_option, open_ledger
-from .printing.outlook import print_outlook, print_power
+from .printing.planning import print_design_check, print_power
 from .printing.terminal import call_attention, field, note, print_csv, print_json, print_notes, progress_line
 
 _DAYS = click.IntRange(1, 20_000)
@@ -95,7 +95,7 @@ def check_study(text: str, protocol: str | None, with_clauses: bool, as_json: bo
         print_json({"study": plan, "outlook": outlook})
     else:
         field("Study", f"{plan.name}, a {plan.phase} study of {len(plan.origins) / 24:,.4g} days on {plan.series}")
-        print_outlook(outlook, with_clauses)
+        print_design_check(outlook, with_clauses)
     attention = [*outlook.obstacles, *outlook.warnings]
     try:
         with located(text):
@@ -139,8 +139,8 @@ def study_power(
         closes = Series(view.state, plan.series).everything()
     design = describe(plan, found.terms)
     if pilot:
-        with progress_line() as progress, ledger.checked(progress=progress) as checked:
-            basis = scoring.Pilot.of_study(design, scoring.readable_history(checked, pilot), candidate)
+        with progress_line() as progress, ledger.trusted_log(progress=progress) as trusted:
+            basis = scoring.Pilot.of_study(design, scoring.readable_history(trusted, pilot), candidate)
     else:
         basis = scoring.Pilot.of_baselines(design, closes)
     power = scoring.estimate_power(design, basis, closes, gain, 24 * days if days else len(plan.origins))

@@ -6,16 +6,16 @@ from pathlib import Path
 import click
 
 from ledger import scoring
-from ledger.api.lookup import find_protocol, find_series
-from ledger.drafts.registrations import draft_protocol
+from ledger.client.lookup import find_protocol, find_series
+from ledger.client.registrations import draft_protocol
+from ledger.entries.outcomes import Series
+from ledger.entries.protocols import PROTOCOLS, Protocol
 from ledger.errors import located
 from ledger.files import write_new
-from ledger.kinds.outcomes import Series
-from ledger.kinds.protocols import PROTOCOLS, Protocol
-from ledger.studies.protocol_texts import changes, starting_protocol
+from ledger.study.protocol_texts import changes, starting_protocol
 
 from .options import FILE, NEW_FILE, clauses_option, json_option, key_option, ledger_option, open_ledger
-from .printing.outlook import print_changes, print_outlook
+from .printing.planning import print_changes, print_design_check
 from .printing.terminal import call_attention, field, finish_write, note, print_json
 
 
@@ -69,7 +69,7 @@ def check_protocol(text: str, series: str | None, with_clauses: bool, as_json: b
         )
     else:
         field("Protocol", f"{found.terms.version} on {found.terms.instrument}, {found.terms.sha256}")
-        print_outlook(outlook, with_clauses)
+        print_design_check(outlook, with_clauses)
         if changed:
             field("Changes", f"Since the frozen version {frozen[-1].terms.version}:")
             print_changes(changed)

@@ -4,11 +4,11 @@ from pathlib import Path
 
 import click
 
-from ledger.access.landed import Landed
-from ledger.access.local import need_of
-from ledger.anchoring.peers import Peers
+from ledger.client.access import Landed
+from ledger.client.local import need_of
 from ledger.reading.trust import read_trust
 from ledger.trust.receipts import check_receipt, make_receipt
+from ledger.witness.peers import Peers
 
 from .options import ledger_option, open_ledger, trust_option
 

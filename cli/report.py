@@ -7,7 +7,7 @@ import click
 from ledger import scoring
 from ledger.files import check_replaceable, created
 from ledger.reading.trust import read_trust
-from ledger.studies.vintages import Vintage
+from ledger.study.history import Vintage
 
 from .options import NEW_FILE, ledger_option, open_ledger, roots_option, trust_option, vintage_option
 from .printing.terminal import call_attention, field, print_notes, progress_line

@@ -7,11 +7,10 @@ import click
 from msgspec.structs import replace
 
 from ledger import scoring
-from ledger.kinds.reviews import Decision, to_review
-from ledger.kinds.studies import design_of
-from ledger.kinds.verdicts import Verdict
+from ledger.entries.studies import design_of
+from ledger.entries.verdicts import Decision, Verdict, to_review
 from ledger.reading.trust import read_trust
-from ledger.studies.vintages import Vintage
+from ledger.study.history import Vintage
 from ledger.wording import IDENTITIES
 
 from .options import (

@@ -8,10 +8,10 @@ from pathlib import Path
 import click
 
 from ledger import scoring
-from ledger.api.opening import file_access, is_url
+from ledger.client.messages import USUAL_RATE
+from ledger.client.opening import file_access, is_url
 from ledger.errors import RefusedError, located
 from ledger.reading.sources import read_bytes
-from ledger.service.messages import USUAL_RATE
 from ledger.wording import counted
 
 from .options import FILE, json_option, ledger_option, ledger_setting, open_ledger
@@ -39,25 +39,30 @@ def serve(host: str, port: int, token_file: Path | None, public: bool, rate: int
     Any address but loopback needs a read token or --public. It speaks plain HTTP, so put a TLS proxy in
     front of it.
     """
-    from ledger.service.clerk import Clerk  # a web server is slow to import
-    from ledger.service.gate import Door
-    from ledger.service.pages import Pages
-    from ledger.service.server import Service
-    from ledger.web.serving import listen, serve_until_stopped, url_of
+    from ledger.server.access_control import AccessConfig
+    from ledger.server.application import Service
+    from ledger.server.pages import Pages
+    from ledger.server.sequencer import Sequencer  # a web server is slow to import
+    from ledger.serving import listen, serve_until_stopped, url_of
 
     token = None if public else os.environ.get("LEDGER_TOKEN", "").strip() or None
     if token_file:
         with located(token_file):
             token = read_bytes(token_file, 1 << 20).decode("utf-8-sig", "replace").strip()
-    door, book = Door(token, public, rate), open_ledger()
-    door.check_for(host)
+    config, book = AccessConfig(token, public, rate), open_ledger()
+    config.check_for(host)
     access = file_access(book.access)
-    with progress_line() as progress, book.checked(progress=progress) as checked:  # a writer trusts the file's index
-        print_notes(checked.attention)
-    with closing(Clerk(access, partial(scoring.check_verdict, book))) as clerk, listen(host, port) as listener:
+    with (
+        progress_line() as progress,
+        book.trusted_log(progress=progress) as trusted,
+    ):  # a writer trusts the file's index
+        print_notes(trusted.attention)
+    with closing(Sequencer(access, partial(scoring.check_verdict, book))) as sequencer, listen(host, port) as listener:
         click.echo(printable(f"Listening at {url_of(listener)}"))
         note(f"Its log key is {access.log.text}", wrap=False)
-        serve_until_stopped(Service(clerk, door).application(Pages(clerk, scoring.Site(book)).handlers), listener)
+        serve_until_stopped(
+            Service(sequencer, config).application(Pages(sequencer, scoring.Site(book)).handlers), listener
+        )
 
 
 @click.command()

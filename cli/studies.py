@@ -5,16 +5,17 @@ from pathlib import Path
 import click
 
 from ledger import scoring
-from ledger.drafts.registrations import instrument_notes
-from ledger.kinds.protocols import PROTOCOLS
-from ledger.kinds.studies import Study, design_of
+from ledger.client.registrations import instrument_notes
+from ledger.entries.protocols import PROTOCOLS
+from ledger.entries.studies import Study, design_of
+from ledger.study.life import lives_of
 from ledger.times import show_instant
 from ledger.wording import listed
 
 from .options import FILE, clauses_option, json_option, key_option, ledger_option, open_ledger, reason_option
 from .planning import check_study, new_study, study_folds, study_power
 from .printing.lives import print_events
-from .printing.outlook import print_clauses
+from .printing.planning import print_clauses
 from .printing.terminal import field, finish_write, note, print_json, print_notes, progress_line, wrapped
 
 _AS_LOGGED = "Verdicts are shown as their referees logged them. `ledger replay` recomputes them."
@@ -92,9 +93,9 @@ def list_studies(as_json: bool) -> None:
 @json_option
 def show_study(name: str, with_clauses: bool, as_json: bool) -> None:
     """Verify the ledger, and show a study's plan and all that has happened to it."""
-    with progress_line() as progress, open_ledger().checked(progress=progress) as checked:
-        design, life = design_of(checked.verified.state, name), checked.lives[name]
-        document = PROTOCOLS.require(checked.verified.state, design.terms.sha256).body.parsed
+    with progress_line() as progress, open_ledger().trusted_log(progress=progress) as trusted:
+        design, life = design_of(trusted.verified.state, name), lives_of(trusted.verified)[name]
+        document = PROTOCOLS.require(trusted.verified.state, design.terms.sha256).body.parsed
     plan, clauses = design.plan, scoring.protocol_clauses(document, design)
     if life.verdict:
         note(_AS_LOGGED)

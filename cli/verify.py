@@ -8,8 +8,8 @@ import click
 from click.core import ParameterSource
 
 from ledger import scoring
+from ledger.entries.forecasts import Forecasts
 from ledger.errors import RefusedError
-from ledger.kinds.forecasts import Forecasts
 from ledger.reading.trust import read_trust
 from ledger.wording import IDENTITIES
 

@@ -5,13 +5,13 @@ from shlex import quote
 
 import click
 
-from ledger.access.local import FileAccess
-from ledger.anchoring.peers import Peers
+from ledger.client.local import FileAccess
+from ledger.entries.anchors import anchored_size
 from ledger.errors import RefusedError
-from ledger.kinds.anchors import anchored_size
 from ledger.tlog.note import COSIGNER, ForeignKey, VerifierKey, parse_any_key
 from ledger.urls import check_url, shown_url
 from ledger.witness.cosigner import Cosigner
+from ledger.witness.peers import Peers
 from ledger.wording import listed
 
 from .anchor import print_anchored
@@ -45,7 +45,7 @@ def init_witness(logs: tuple[str, ...], name: str | None, passphrase: bool, as_j
 @click.option("--port", default=7380, show_default=True, type=click.IntRange(0, 65535), help="0 picks a free one.")
 def serve_witness(host: str, port: int) -> None:
     """Cosign checkpoints over the C2SP tlog-witness protocol, until stopped."""
-    from ledger.web.serving import listen, serve_until_stopped, url_of  # slow to import
+    from ledger.serving import listen, serve_until_stopped, url_of  # slow to import
     from ledger.witness.server import application
 
     cosigner = Cosigner(keyring())

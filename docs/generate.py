@@ -8,8 +8,8 @@ import click
 import msgspec
 
 from ledger.cli.group import main
-from ledger.kinds.admission import KINDS
-from ledger.kinds.plans import Plan
+from ledger.entries.admission import KINDS
+from ledger.entries.plans import StudyPlan
 from ledger.scoring import Report
 from ledger.tlog.leaf import Leaf
 
@@ -50,6 +50,12 @@ def protocol_v2_schema() -> dict[str, object]:
     return schema
 
 
+def schema_text(schema: dict[str, object]) -> str:
+    """Other programs refer to the schemas' definitions by name, so those keep the names that were released."""
+    text = json.dumps(DIALECT | schema, indent=2) + "\n"
+    return text.replace("StudyPlan", "Plan").replace("ProtocolTerms", "Terms")
+
+
 def command_sections(command: click.Command, context: click.Context) -> Iterator[str]:
     if context.parent is None or not isinstance(command, click.Group):
         yield f"## {context.command_path}\n\n```text\n{command.get_help(context)}\n```\n"
@@ -61,9 +67,9 @@ def command_sections(command: click.Command, context: click.Context) -> Iterator
 
 
 def generated() -> dict[str, str]:
-    schemas = {"entry": entry_schema(), "study": msgspec.json.schema(Plan), "report": msgspec.json.schema(Report)}
+    schemas = {"entry": entry_schema(), "study": msgspec.json.schema(StudyPlan), "report": msgspec.json.schema(Report)}
     schemas["protocol-v2"] = protocol_v2_schema()
-    files = {f"schemas/{name}.json": json.dumps(DIALECT | each, indent=2) + "\n" for name, each in schemas.items()}
+    files = {f"schemas/{name}.json": schema_text(each) for name, each in schemas.items()}
     sections = command_sections(
         main, click.Context(main, info_name="ledger", terminal_width=80, **main.context_settings)
     )

@@ -1,9 +1,9 @@
-from .access.landed import Landed as Landed
-from .api.book import Ledger as Ledger
-from .api.committing import Preview as Preview
-from .api.keywords import Declaration as Declaration
-from .api.opening import create as create
-from .api.opening import open as open
+from .client.access import Landed as Landed
+from .client.book import Ledger as Ledger
+from .client.committing import Preview as Preview
+from .client.keywords import Declaration as Declaration
+from .client.opening import create as create
+from .client.opening import open as open
 from .errors import AttentionWarning as AttentionWarning
 from .errors import ConflictError as ConflictError
 from .errors import FalseVerdictError as FalseVerdictError

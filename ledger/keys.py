@@ -11,9 +11,9 @@ from cryptography.exceptions import UnsupportedAlgorithm
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
+from ledger.entries.base import check_name
 from ledger.errors import RefusedError
 from ledger.files import created, make_private
-from ledger.kinds.base import check_name
 from ledger.tlog.note import VerifierKey
 
 DEFAULT_KEY = "default"

@@ -8,9 +8,8 @@ from .api import verify as verify
 from .core.comparisons import Comparison as Comparison
 from .core.replay import readable_history as readable_history
 from .core.replay import replay_verdicts as replay_verdicts
-from .pages.site import Site as Site
-from .planning.outlook import Outlook as Outlook
-from .planning.outlook import explain as explain
+from .planning.checks import DesignCheck as DesignCheck
+from .planning.checks import explain as explain
 from .planning.pilots import Pilot as Pilot
 from .planning.power import Power as Power
 from .planning.power import estimate_power as estimate_power
@@ -25,8 +24,9 @@ from .report.rounding import show_value as show_value
 from .report.scored import Scored as Scored
 from .report.scored import score_study as score_study
 from .report.sentences import short_name as short_name
+from .report.site import Site as Site
+from .report.status import Status as Status
+from .report.study_status import STAGES as STAGES
+from .report.study_status import StudyStatus as StudyStatus
 from .report.tables import TABLES as TABLES
 from .report.tables import table_batches as table_batches
-from .watching.health import Status as Status
-from .watching.studies import STAGES as STAGES
-from .watching.studies import StudyStatus as StudyStatus

@@ -5,25 +5,24 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, get_args
 
 from ledger import times
+from ledger.entries.outcomes import Series
+from ledger.entries.studies import design_of
+from ledger.entries.verdicts import Verdict
 from ledger.errors import RefusedError
-from ledger.kinds.outcomes import Series
-from ledger.kinds.studies import design_of
-from ledger.kinds.verdicts import Verdict
 from ledger.progress import Progress, unwatched
-from ledger.studies.history import read_history
-from ledger.studies.life import Life
-from ledger.studies.vintages import Vintage
+from ledger.study.history import Vintage, read_history
+from ledger.study.life import Life
 from ledger.trust.beliefs import Identities, Trust
-from ledger.trust.reader import Checked
+from ledger.trust.reader import TrustedLog
 
 from .core.replay import replay_verdicts
 
 if TYPE_CHECKING:
-    from ledger.api.book import Ledger
+    from ledger.client.book import Ledger
     from ledger.reading.trust import File
 
     from .report.scored import Scored
-    from .watching.health import Status
+    from .report.status import Status
 
 
 @dataclass(frozen=True)
@@ -62,23 +61,23 @@ def replay(
     progress: Progress = unwatched,
 ) -> Verification:
     """As `verify`, but with a study it replays only that one's verdict, and refuses if there is none."""
-    with book.checked(trust, progress, full=full) as checked:
-        verified, evidence = checked.verified, checked.evidence
+    with book.trusted_log(trust, progress, full=full) as trusted:
+        verified, evidence = trusted.verified, trusted.evidence
         return Verification(
             key=verified.log.text,
             size=verified.checkpoint.size,
             root=verified.checkpoint.root,
-            kinds={kind: len(positions) for kind, positions in verified.tally.positions.items()},
-            replayed=replay_verdicts(checked, study, progress),
-            identities=checked.identities,
+            kinds={kind: len(positions) for kind, positions in verified.replay_state.positions.items()},
+            replayed=replay_verdicts(trusted, study, progress),
+            identities=trusted.identities,
             unchanged=verified.resumed_at,
-            first_sight=checked.first_sight,
-            extends=checked.extends,
+            first_sight=trusted.first_sight,
+            extends=trusted.extends,
             cosigned_size=evidence.cosigned_size,
             tokens=evidence.tokens,
             verified_tokens=evidence.good_tokens,
-            notes=checked.notes,
-            attention=_warned(book, checked),
+            notes=trusted.notes,
+            attention=_warned(book, trusted),
         )
 
 
@@ -95,25 +94,25 @@ def score(
 
     if vintage not in get_args(Vintage):
         raise RefusedError("the vintage is first or latest")
-    with book.checked(trust, progress) as checked:
-        scored = score_study(checked, study, vintage, progress)
-    return replace(scored, notes=checked.notes, attention=_warned(book, checked))
+    with book.trusted_log(trust, progress) as trusted:
+        scored = score_study(trusted, study, vintage, progress)
+    return replace(scored, notes=trusted.notes, attention=_warned(book, trusted))
 
 
 def status(
     book: "Ledger", study: str | None = None, *, models: Collection[str] = (), progress: Progress = unwatched
 ) -> "Status":
     """Where each study stands, with no score. With `models`, other teams' troubles need no attention."""
-    from .watching.health import ledger_status
+    from .report.status import ledger_status
 
     now, in_use = times.now(), book.access.usual_witnesses  # first, so that no deadline passes during the reading
-    with book.checked(progress=progress) as checked:
-        return ledger_status(checked, now, study, [models] if isinstance(models, str) else models, in_use)
+    with book.trusted_log(progress=progress) as trusted:
+        return ledger_status(trusted, now, study, [models] if isinstance(models, str) else models, in_use)
 
 
 def cautions(book: "Ledger", study: str) -> list[str]:
     """What `ledger study register` warns of in a registered study's design."""
-    from .planning.outlook import design_cautions
+    from .planning.checks import design_cautions
 
     with book.access.view() as view:
         design = design_of(view.state, study)
@@ -124,11 +123,11 @@ def check_verdict(book: "Ledger", verdict: Verdict) -> None:
     """Raise FalseVerdictError unless a verdict that is about to be logged is true."""
     from .core.judging import Judging
 
-    with book.checked() as checked:
-        history = read_history(checked, verdict.study, verdict.size)
+    with book.trusted_log() as trusted:
+        history = read_history(trusted, verdict.study, verdict.size)
     Judging(history).check(verdict, "the verdict")
 
 
-def _warned(book: "Ledger", checked: Checked) -> tuple[str, ...]:
-    book.warn(checked.attention, depth=4)
-    return checked.attention
+def _warned(book: "Ledger", trusted: TrustedLog) -> tuple[str, ...]:
+    book.warn(trusted.attention, depth=4)
+    return trusted.attention

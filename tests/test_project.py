@@ -1,4 +1,4 @@
-"""Promises about the tree itself: its layers, its generated files and its docs."""
+"""Promises about the tree itself: its imports, its generated files and its docs."""
 
 import ast
 import json
@@ -11,33 +11,36 @@ from jsonschema import Draft202012Validator
 
 from support import ROOT
 
-IO_MODULES = ("sqlite3", "os", "pathlib", "time", "ledger.storage", "ledger.keys", "ledger.files", "ledger.access")
-FORBIDDEN_IMPORTS = {
-    "ledger": ("ledger.scoring", "ledger.cli", "scoring", "cli"),
-    "scoring": ("ledger.cli", "cli", "click", "sqlite3", "ledger.storage", "ledger.access", "ledger.keys"),
-    "scoring/core": ("ledger.scoring.report", "ledger.scoring.planning", "ledger.scoring.pages", "ledger.api"),
-    "ledger/tlog": (*IO_MODULES, "ledger.kinds", "ledger.rows"),
-    "ledger/kinds": (*IO_MODULES, "ledger.times.now"),
-}
+
+def nodes_of(*folders):
+    files = [file for folder in folders for file in (ROOT / folder).rglob("*.py")]
+    assert files
+    return [(file.name, node) for file in files for node in ast.walk(ast.parse(file.read_text(encoding="utf-8")))]
 
 
-def imported_names(file):
-    for node in ast.walk(ast.parse(file.read_text(encoding="utf-8"))):
-        if isinstance(node, ast.Import):
-            yield from (alias.name for alias in node.names)
-        elif isinstance(node, ast.ImportFrom):
-            # scoring/ and cli/ install inside `ledger`.
-            inside = ["ledger", *file.relative_to(ROOT).parts]
-            package = ".".join(inside[: -node.level]) + "." if node.level else ""
-            yield from (f"{package}{node.module + '.' if node.module else ''}{alias.name}" for alias in node.names)
+def imported_names(*folders):
+    for file, node in nodes_of(*folders):
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
+            yield from ((file, f"{prefix}{alias.name}.") for alias in node.names)
 
 
-@pytest.mark.parametrize("folder", FORBIDDEN_IMPORTS)
-def test_imports_run_one_way(folder):
-    imports = [(file.name, name) for file in (ROOT / folder).rglob("*.py") for name in imported_names(file)]
-    forbidden = tuple(f"{module}." for module in FORBIDDEN_IMPORTS[folder])
-    assert imports
-    assert [each for each in imports if f"{each[1]}.".startswith(forbidden)] == []
+@pytest.mark.parametrize(
+    ("folder", "forbidden"),
+    [
+        ("ledger", "ledger.scoring."),
+        ("ledger", "ledger.cli."),
+        ("scoring", "ledger.cli."),
+        ("scoring", "ledger.scoring."),
+    ],
+)
+def test_no_import_hides_from_the_import_linter_behind_an_installed_name(folder, forbidden):
+    assert [each for each in imported_names(folder) if each[1].startswith(forbidden)] == []
+
+
+def test_the_core_reads_the_description_of_a_study_and_never_its_documents():
+    attributes = [(file, node.attr) for file, node in nodes_of("scoring/core") if isinstance(node, ast.Attribute)]
+    assert [each for each in attributes if each[1] in ("plan", "terms", "registration")] == []
 
 
 def test_every_package_is_installed():

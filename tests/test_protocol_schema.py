@@ -9,9 +9,9 @@ from operator import getitem
 import pytest
 from jsonschema import Draft202012Validator
 
-from ledger.documents import parse_document
+from ledger.entries.documents import parse_document
+from ledger.entries.protocols import Protocol, check_schema
 from ledger.errors import RefusedError
-from ledger.kinds.protocols import Protocol, check_schema
 from support import SHARED, needs_shared
 
 pytestmark = needs_shared

@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 
 import numpy as np
 
-from ledger.kinds.outcomes import Closes
+from ledger.entries.outcomes import Closes
 from ledger.times import hour_of
 
 _FIRST_CLOSE = datetime(2024, 1, 1, tzinfo=UTC)

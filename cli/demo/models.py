@@ -5,9 +5,9 @@ from statistics import NormalDist
 
 import numpy as np
 
-from ledger.kinds.outcomes import Closes
-from ledger.rows.columns import Floats
-from ledger.rows.plain import quantile_column
+from ledger.entries.outcomes import Closes
+from ledger.study.records import quantile_column
+from ledger.study.rows import Floats
 from ledger.times import show_hour
 
 LOOKBACK_HOURS = 30 * 24

@@ -9,9 +9,9 @@ from pathlib import Path
 
 import click
 
+from ledger.entries.outcomes import Closes, close_records
+from ledger.entries.terms import ProtocolTerms
 from ledger.errors import RefusedError, located
-from ledger.kinds.outcomes import Closes, close_records
-from ledger.kinds.terms import Terms
 from ledger.reading.documents import read_protocol
 from ledger.reading.options import Label, PriceOptions
 from ledger.reading.prices import read_prices
@@ -102,7 +102,7 @@ def _real_closes(file: Path, label: Label | None, timezone: str | None) -> Close
     return closes
 
 
-def _write_study(stage: Stage, name: str, closes: Closes, terms: Terms) -> range:
+def _write_study(stage: Stage, name: str, closes: Closes, terms: ProtocolTerms) -> range:
     origins = range(min(closes) + _HISTORY_HOURS, max(closes) - max(terms.horizons) + 1)
     plan = {
         "name": name,

@@ -11,7 +11,7 @@ from .lives import print_replayed
 from .terminal import field, fields
 
 if TYPE_CHECKING:
-    from ledger.api.receipt_contents import ProvenForecasts, ProvenKeys
+    from ledger.client.receipt_contents import ProvenForecasts, ProvenKeys
     from ledger.scoring import Verification
 
 _MOST_RUNS = 20
@@ -28,12 +28,12 @@ def print_ledger(found: "Verification") -> None:
     field("Verified", f"{counted(found.size, 'entry', 'entries')}: {kinds}")
     field("Ledger", found.key.partition("+")[0])
     field("Root", b64encode(found.root).decode())
-    checked = "Every signature, hash and admission rule, and every table of the file."
+    trusted = "Every signature, hash and admission rule, and every table of the file."
     if found.unchanged:
-        checked += (
+        trusted += (
             f" The first {found.unchanged:,} are byte for byte those that passed here before; --full redoes them."
         )
-    field("Checked", checked)
+    field("Checked", trusted)
     print_replayed(found.replayed)
     extends = listed(f"{whose} of size {size:,}" for whose, size in found.extends.items())
     field("History", f"It extends {extends}." if found.extends else "There was no earlier checkpoint to hold it to.")

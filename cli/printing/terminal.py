@@ -13,14 +13,14 @@ from typing import TYPE_CHECKING, TextIO
 import click
 import msgspec
 
-from ledger.access.landed import Landed
-from ledger.kinds.base import Body
+from ledger.client.access import Landed
+from ledger.entries.base import Body
 from ledger.progress import Progress, unwatched
 from ledger.tlog.note import VerifierKey
 from ledger.wording import FORMULA_START
 
 if TYPE_CHECKING:
-    from ledger.api.committing import Preview
+    from ledger.client.committing import Preview
 
 WIDTH = 80
 _QUIET_SECONDS = 0.3

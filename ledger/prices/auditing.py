@@ -5,12 +5,12 @@ import math
 import msgspec
 import numpy as np
 
+from ledger.entries.outcomes import SERIES, Closes, Series
+from ledger.entries.state import State
 from ledger.errors import RefusedError
-from ledger.kinds.outcomes import SERIES, Closes, Series
-from ledger.kinds.state import State
 from ledger.prices.logged_closes import as_columns
 from ledger.prices.shifts import Shift, find_shift
-from ledger.rows.columns import Floats, Ints
+from ledger.study.rows import Floats, Ints
 from ledger.times import show_hour
 from ledger.wording import counted
 

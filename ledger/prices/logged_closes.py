@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ledger.kinds.outcomes import Closes, Series
-from ledger.rows.columns import Floats, Ints
+from ledger.entries.outcomes import Closes, Series
+from ledger.study.rows import Floats, Ints
 
 _WORTH_SKIPPING = 64  # hours; the state may be remote, and a shorter gap saves no page of it
 

@@ -10,9 +10,9 @@ from collections.abc import Iterator
 import msgspec
 import numpy as np
 
-from ledger.kinds.outcomes import Series
+from ledger.entries.outcomes import Series
 from ledger.prices.logged_closes import LoggedCloses
-from ledger.rows.columns import Flags, Floats, Ints
+from ledger.study.rows import Flags, Floats, Ints
 from ledger.times import show_hour
 from ledger.wording import counted
 

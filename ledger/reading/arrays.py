@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ledger.rows.columns import Column, Flags, Ints
+from ledger.study.rows import Column, Flags, Ints
 
 Cells: TypeAlias = pa.Array | pa.ChunkedArray
 

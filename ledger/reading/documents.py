@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any, get_args
 
 import msgspec
 
-from ledger.documents import MAX_DOCUMENT_BYTES, parse_document
+from ledger.entries.documents import MAX_DOCUMENT_BYTES, parse_document
+from ledger.entries.plans import Rules, StudyPlan
+from ledger.entries.protocols import Protocol
 from ledger.errors import RefusedError
-from ledger.kinds.plans import Plan, Rules
-from ledger.kinds.protocols import Protocol
 from ledger.reading.json_faults import Place, line_at, places, syntax_fault
 from ledger.reading.sources import read_bytes
 from ledger.wording import listed, quoted
@@ -44,11 +44,11 @@ def read_protocol(path: Path) -> Protocol:
         raise _fault(data, *_against_schema(error.__cause__)) from error
 
 
-def read_plan(path: Path) -> Plan:
+def read_plan(path: Path) -> StudyPlan:
     data = read_bytes(path, MAX_DOCUMENT_BYTES)
     document = _parse(data)
     try:
-        return msgspec.convert(document, Plan)
+        return msgspec.convert(document, StudyPlan)
     except msgspec.ValidationError as error:
         raise _fault(data, *_against_plan(str(error))) from error
 
@@ -111,12 +111,12 @@ def _against_plan(message: str) -> tuple[Place, str]:
     problem, _, path = message.partition(" - at `$")
     place = tuple(name or int(index) for name, index in re.findall(r"\.(\w+)|\[(\d+)\]", path))
     if unknown := re.fullmatch("Object contains unknown field `(.*)`", problem, re.DOTALL):
-        known = (Rules if place else Plan).__struct_fields__
+        known = (Rules if place else StudyPlan).__struct_fields__
         if not place and unknown[1] in Rules.__struct_fields__:
             return (unknown[1],), 'this field belongs inside "rules"; move it there'
         return (*place, unknown[1]), _unknown("field", unknown[1], known, known)
     if place == ("phase",) and (value := re.fullmatch("Invalid enum value '(.*)'", problem)):
-        phases = get_args(Plan.__annotations__["phase"])
+        phases = get_args(StudyPlan.__annotations__["phase"])
         return place, _unknown("value", value[1], phases, phases)
     return place, f"{problem}; add it" if problem.startswith("Object missing") else _with_spelling(problem[:300])
 

@@ -5,7 +5,7 @@ import numpy as np
 from ledger.errors import RefusedError
 from ledger.reading.cells import instants, numbers
 from ledger.reading.sheets import Sheet
-from ledger.rows.columns import Floats, Ints
+from ledger.study.rows import Floats, Ints
 from ledger.times import HOUR
 
 _BINANCE_WIDTH = 12

@@ -4,7 +4,7 @@ import re
 from functools import lru_cache
 from typing import NamedTuple
 
-from ledger.kinds.forecasts import ROW_FIELDS
+from ledger.entries.forecasts import ROW_FIELDS
 from ledger.reading.options import Label
 
 Role = tuple[str, ...]

@@ -6,8 +6,8 @@ import numpy as np
 import pyarrow.compute as pc
 
 from ledger import times
+from ledger.entries.outcomes import Closes
 from ledger.errors import RefusedError, located
-from ledger.kinds.outcomes import Closes
 from ledger.reading import headerless, names
 from ledger.reading.arrays import as_scalar, distinct, matches, replaced
 from ledger.reading.cells import instants, numbers
@@ -17,7 +17,7 @@ from ledger.reading.sheets import open_sheet
 from ledger.reading.sources import Source, name_of, saved_at
 from ledger.reading.stamps import check_agrees, settle_label, to_close
 from ledger.reading.tables import Table, left_out
-from ledger.rows.columns import Flags, Floats, Ints
+from ledger.study.rows import Flags, Floats, Ints
 from ledger.times import HOUR, MINUTE, SECOND, show_hour
 
 _HOURLY = "the ledger takes hourly bars"

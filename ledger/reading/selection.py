@@ -8,7 +8,7 @@ import numpy as np
 from ledger.errors import RefusedError
 from ledger.reading.cells import labels
 from ledger.reading.tables import Table, left_out, some_of
-from ledger.rows.columns import Ints
+from ledger.study.rows import Ints
 
 _UNNAMED = (
     "is empty, and the table has other names there, so the row could be anyone's. If its cells are merged, fill each "

@@ -10,7 +10,7 @@ import pyarrow as pa
 from ledger.errors import RefusedError
 from ledger.reading.arrays import Cells, as_text, where
 from ledger.reading.names import looks_like_time
-from ledger.rows.columns import Flags, Ints
+from ledger.study.rows import Flags, Ints
 from ledger.wording import counted, listed, quoted
 
 _MOST_NAMED = 30

@@ -1,43 +1,90 @@
-"""What the anchors of a verified log prove to one reader."""
+"""What the anchors of a verified log prove to one reader about when each entry existed."""
 
 from array import array
+from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import lru_cache, partial
 
 import numpy as np
 from msgspec.structs import replace
+from numpy.typing import NDArray
 
+from ledger.entries.anchors import Anchor
+from ledger.entries.studies import STUDIES, all_designs
 from ledger.errors import VerificationError
-from ledger.kinds.anchors import Anchor
-from ledger.kinds.studies import STUDIES, all_designs
+from ledger.store.replay import VerifiedLog
+from ledger.store.replay_state import ReplayState
 from ledger.tlog.cosignature import foreign_cosignatures
-from ledger.tlog.note import ForeignKey
+from ledger.tlog.note import ForeignKey, VerifierKey
 from ledger.tlog.policy import Quorum
 from ledger.trust.beliefs import Trust
-from ledger.trust.clocks import Timeline
-from ledger.verification.tally import Tally
-from ledger.verification.whole import Verified
+
+NEVER = 2**62
+Ints = NDArray[np.int64]
+
+
+@dataclass(frozen=True)
+class Timeline:
+    """For each of some anchors: its position, the size of its tree, and when that was seen, or NEVER."""
+
+    anchors: Ints
+    sizes: Ints
+    instants: Ints
+
+    @classmethod
+    def of(cls, replay_state: ReplayState, quorum: Quorum) -> "Timeline":
+        """A quorum of nobody sees nothing."""
+        if not quorum.threshold:
+            return cls(*np.zeros((3, 0), np.int64))
+        anchors, sizes = (
+            np.array(replay_state.positions.get(Anchor.kind, ()), np.int64),
+            np.array(replay_state.anchored, np.int64),
+        )
+        return cls(anchors, sizes, _met_at(quorum, replay_state))
+
+    def first_seen(self, positions: Sequence[int] | Ints, within: int = NEVER) -> Ints:
+        """The earliest instant of any tree that holds each entry, by the anchors among the first `within` entries."""
+        order = np.argsort(self.sizes[: np.searchsorted(self.anchors, within)], kind="stable")
+        earliest = np.minimum.accumulate(np.append(self.instants[order], NEVER)[::-1])[::-1]
+        return np.asarray(earliest[np.searchsorted(self.sizes[order], positions, side="right")])
+
+    @property
+    def seen_size(self) -> int:
+        return int(self.sizes[self.instants < NEVER].max(initial=0))
+
+
+def _met_at(member: Quorum | VerifierKey, replay_state: ReplayState) -> Ints:
+    """`Quorum.met_at`, for every anchor at once."""
+    if isinstance(member, Quorum):
+        return np.asarray(
+            np.sort([_met_at(each, replay_state) for each in member.members], axis=0)[member.threshold - 1]
+        )
+    met = np.full(len(replay_state.anchored), NEVER)
+    places, instants = (np.asarray(each, np.int64) for each in replay_state.cosigned.get(member.text, ((), ())))
+    met[places] = instants
+    return met
 
 
 class Evidence:
-    def __init__(self, verified: Verified, trust: Trust) -> None:
-        tally = verified.tally
+    def __init__(self, verified: VerifiedLog, trust: Trust) -> None:
+        replay_state = verified.replay_state
         self._verified, self._trust = verified, trust
-        self.by = lru_cache(maxsize=8)(partial(Timeline.of, tally))  # the timeline of a quorum
+        self.by = lru_cache(maxsize=8)(partial(Timeline.of, replay_state))  # the timeline of a quorum
         self.trusted = Timeline.of(_with_foreign_cosignatures(verified, trust.quorum), trust.quorum)
-        self.last_claim = max(each[-1] for kind, each in tally.positions.items() if kind != Anchor.kind)
+        self.last_claim = max(each[-1] for kind, each in replay_state.positions.items() if kind != Anchor.kind)
         stamps = [
             (anchor.position, anchor.size, instant)
-            for _, anchor in verified.entries(tally.with_tokens if trust.roots else ())
+            for _, anchor in verified.entries(replay_state.with_tokens if trust.roots else ())
             if isinstance(anchor, Anchor)
             for instant in trust.stamped_at(anchor.tokens, anchor.note.encode())
         ]
         self.stamped = Timeline(*np.array(stamps, np.int64).reshape(-1, 3).T)
-        self.tokens, self.good_tokens = tally.tokens, len(stamps)
+        self.tokens, self.good_tokens = replay_state.tokens, len(stamps)
 
     @property
     def cosigned_size(self) -> int:
         """How many entries the reader's quorum cosigned, or without one, any witness that the log names."""
-        return self.trusted.seen_size if self._trust.quorum.threshold else self._verified.tally.cosigned_size
+        return self.trusted.seen_size if self._trust.quorum.threshold else self._verified.replay_state.cosigned_size
 
     def check_against_policy(self) -> None:
         if not self._trust.quorum.threshold:
@@ -58,15 +105,15 @@ class Evidence:
                 raise VerificationError(self._trust.explain_shortfall(problem))
 
 
-def _with_foreign_cosignatures(verified: Verified, quorum: Quorum) -> Tally:
+def _with_foreign_cosignatures(verified: VerifiedLog, quorum: Quorum) -> ReplayState:
     """Return a copy of the tally that also has the cosignatures that only this reader's keys can check."""
-    tally = verified.tally
+    replay_state = verified.replay_state
     keys = [key for key in quorum.witnesses if isinstance(key, ForeignKey) and key.can_be_checked]
     found = {key.text: (array("q"), array("q")) for key in keys}
-    for place, (_, anchor) in enumerate(verified.entries(tally.positions.get(Anchor.kind, ()) if keys else ())):
+    for place, (_, anchor) in enumerate(verified.entries(replay_state.positions.get(Anchor.kind, ()) if keys else ())):
         assert isinstance(anchor, Anchor)
         for witness, instant in foreign_cosignatures(anchor.note, keys).items():
             places, instants = found[witness.text]
             places.append(place)
             instants.append(instant)
-    return replace(tally, cosigned=tally.cosigned | found)
+    return replace(replay_state, cosigned=replay_state.cosigned | found)

@@ -1,4 +1,4 @@
-"""The newest checkpoint that this user has seen of each ledger, as ssh remembers hosts."""
+"""The newest checkpoint that this user has seen of each ledger, as ssh remembers hosts, and holding a ledger to it."""
 
 import sqlite3
 from collections.abc import Iterator, Sequence
@@ -6,13 +6,14 @@ from contextlib import closing, contextmanager, suppress
 from os import fsencode
 from os.path import abspath, isfile
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
-from ledger.errors import RefusedError, UnavailableError
+from ledger.errors import ForkError, RefusedError, UnavailableError, VerificationError
 from ledger.files import created, make_private
-from ledger.storage.database import Database, check_locks, connect
+from ledger.store.database import Database, check_locks, connect
+from ledger.store.snapshot import blaming
 from ledger.tlog.checkpoint import Checkpoint
-from ledger.tlog.note import VerifierKey
+from ledger.tlog.note import Note, VerifierKey
 
 _SCHEMA = "CREATE TABLE IF NOT EXISTS known (name BLOB PRIMARY KEY, log TEXT, size INTEGER, note BLOB);"
 
@@ -95,3 +96,50 @@ def name_of_log(log: VerifierKey) -> str:
 def name_of_place(path: Path) -> str:
     # Not resolved, or swapping a link would make it another place.
     return f"path {abspath(path)}"  # noqa: PTH100
+
+
+REMEMBERED = "the remembered checkpoint"
+FORGET = "If you expected this, run `ledger forget`"
+
+
+class Head(Protocol):
+    """A ledger's newest checkpoint, from a file or a server, with the means to show how it grew."""
+
+    @property
+    def log(self) -> VerifierKey: ...
+
+    @property
+    def checkpoint(self) -> Checkpoint: ...
+
+    def check_extends(self, size: int, root: bytes) -> None: ...
+
+
+def check_held(head: Head, note: bytes, whose: str, remedy: str = "") -> Checkpoint:
+    """Raise, with both signed checkpoints as evidence, unless the ledger has only grown since `note`."""
+    current = head.checkpoint
+
+    def conflict(problem: str) -> ForkError:
+        evidence = {whose.capitalize(): note, "This ledger's checkpoint": current.note}
+        return ForkError(f"{problem}. {remedy}" if remedy else problem, evidence)
+
+    with blaming(f"{whose} is not a signed note"):
+        Note.parse(note)
+    try:
+        held = Checkpoint.open(note, head.log)
+    except VerificationError as error:
+        raise conflict(f"{whose} is not one of this ledger, or the ledger's key has changed: {error}") from error
+    if held.size > current.size:
+        raise conflict(
+            f"entry {current.size}: it is missing; {whose} counts {held.size}, so this ledger was rolled back: "
+            "it is an older copy, or has lost its tail"
+        )
+    try:
+        head.check_extends(held.size, held.root)
+    except VerificationError as error:
+        problem = f"the history was rewritten since {whose}: the first {held.size} entries differ, which is a fork"
+        raise conflict(problem) from error
+    return held
+
+
+def first_sight(log: VerifierKey) -> str:
+    return f"Seeing this ledger for the first time. Remembering its key, {log.text}"

@@ -3,55 +3,47 @@
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 
 from ledger import times
-from ledger.api.clock_alerts import clock_alerts
 from ledger.errors import UnavailableError, VerificationError
-from ledger.kinds.studies import STUDIES
 from ledger.progress import Progress, unwatched
-from ledger.storage.snapshot import snapshot_of
-from ledger.studies.life import Life, life_of
+from ledger.store.replay import VerifiedLog, verify
+from ledger.store.replay_state import ReplayCache
+from ledger.store.snapshot import snapshot_of
 from ledger.trust.beliefs import Identities, Trust
+from ledger.trust.clock_alerts import clock_alerts
 from ledger.trust.evidence import Evidence
-from ledger.trust.held import FORGET, REMEMBERED, check_held, first_sight
-from ledger.trust.memory import Memory, name_of_log, name_of_place
-from ledger.verification.shelf import Shelf
-from ledger.verification.whole import Verified, verify
+from ledger.trust.memory import FORGET, REMEMBERED, Memory, check_held, first_sight, name_of_log, name_of_place
 
 
 @dataclass(frozen=True)
-class Checked:
-    verified: Verified
+class TrustedLog:
+    """A verified log that has also been held to one reader's policy and remembered checkpoints."""
+
+    verified: VerifiedLog
     evidence: Evidence
     identities: Identities
     extends: dict[str, int]  # the size of each checkpoint from before
     first_sight: bool
     notes: tuple[str, ...]
 
-    @cached_property
-    def lives(self) -> dict[str, Life]:
-        """Every study, by name, in the order of registration."""
-        names = (record.body.plan.name for record in STUDIES.all(self.verified.state))
-        return {name: life_of(self.verified, name) for name in names}
-
     @property
     def attention(self) -> tuple[str, ...]:
-        return clock_alerts(self.verified.tally, times.now()).attention
+        return clock_alerts(self.verified.replay_state, times.now()).attention
 
 
 @contextmanager
-def checked_ledger(
+def trusted_log(
     path: Path, trust: Trust, home: Path, progress: Progress = unwatched, *, full: bool = False
-) -> Iterator[Checked]:
+) -> Iterator[TrustedLog]:
     """Verify everything, hold the ledger to the reader's trust and memory, remember it, and keep it open."""
     with closing(Memory.of_reader(home)) as memory:
-        shelf, names, earlier = Shelf(home), [name_of_place(path)], None
+        cache, names, earlier = ReplayCache(home), [name_of_place(path)], None
         # Before the snapshot begins, or what another process sees meanwhile would look like a rollback.
         with suppress(VerificationError), snapshot_of(path) as glance:  # the full check names damage better
             names.append(name_of_log(glance.log))
-            earlier = None if full else shelf.load(glance.log)
+            earlier = None if full else cache.load(glance.log)
         remembered = [known.note for name in names if (known := memory.recall(name))]
         with snapshot_of(path) as snapshot:
             verified = verify(snapshot, earlier, progress)
@@ -63,7 +55,7 @@ def checked_ledger(
                 size = check_held(snapshot, note, REMEMBERED, FORGET).size
                 extends[REMEMBERED] = max(size, extends.get(REMEMBERED, 0))
             if verified.resumed_at < verified.checkpoint.size:
-                shelf.store(verified.log, verified.tally)
+                cache.store(verified.log, verified.replay_state)
             evidence = Evidence(verified, trust)
             evidence.check_against_policy()
             notes = [] if remembered else [first_sight(verified.log)]
@@ -71,5 +63,5 @@ def checked_ledger(
                 memory.remember(names, verified.log, verified.checkpoint)
             except UnavailableError as error:
                 notes = [f"Nothing was remembered for next time: {error}"]
-            notes += clock_alerts(verified.tally, times.now()).notes
-            yield Checked(verified, evidence, trust.identities, extends, not remembered, tuple(notes))
+            notes += clock_alerts(verified.replay_state, times.now()).notes
+            yield TrustedLog(verified, evidence, trust.identities, extends, not remembered, tuple(notes))

@@ -4,13 +4,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import chain, islice
 
+from ledger.entries.admission import parse_body
+from ledger.entries.anchors import Anchor, Tokens, anchored_size
+from ledger.entries.base import Body
+from ledger.entries.plans import Witnesses
 from ledger.errors import RefusedError, VerificationError
 from ledger.keys import PrivateKey
-from ledger.kinds.admission import parse_body
-from ledger.kinds.anchors import Anchor, Tokens, anchored_size
-from ledger.kinds.base import Body
-from ledger.kinds.plans import Witnesses
-from ledger.storage.snapshot import Snapshot, blaming
+from ledger.store.snapshot import Snapshot, blaming
 from ledger.tlog import canonical, merkle
 from ledger.tlog.canonical import Canonical
 from ledger.tlog.checkpoint import Checkpoint

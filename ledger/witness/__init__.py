@@ -1,1 +1,1 @@
-"""A C2SP `tlog-witness`: it cosigns one history of each log that it follows, with its own clock."""
+"""Witnesses and timestamp authorities: the client that asks them, and a witness of our own."""

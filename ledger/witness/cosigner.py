@@ -13,7 +13,7 @@ from ledger import times
 from ledger.errors import RefusedError, UnavailableError, VerificationError
 from ledger.files import created
 from ledger.keys import Keyring, public_key
-from ledger.storage.database import Database, check_locks, connect
+from ledger.store.database import Database, check_locks, connect
 from ledger.tlog import merkle
 from ledger.tlog.checkpoint import Checkpoint
 from ledger.tlog.cosignature import cosign

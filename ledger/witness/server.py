@@ -6,7 +6,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from ledger.web.serving import read_body
+from ledger.serving import read_body
 from ledger.witness.cosigner import Cosigner
 
 MAX_REQUEST_BYTES = 1 << 17

@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 
-from ledger.kinds.design import Design
-from ledger.kinds.outcomes import Closes
-from ledger.studies.history import Commit
+from ledger.entries.design import Design
+from ledger.entries.outcomes import Closes
+from ledger.study.history import Commit
 
 from .attempts import Standing, committed_predictions, derived_predictions
 from .methods import method_of

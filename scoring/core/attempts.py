@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from ledger.kinds.design import Design
-from ledger.kinds.forecasts import VALUED
-from ledger.rows.columns import Flags, Floats, Ints, Rows, unpack
-from ledger.rows.faults import Fault, first_faults, lateness
-from ledger.studies.history import Commit
+from ledger.entries.design import Design
+from ledger.entries.forecasts import VALUED
+from ledger.study.faults import Fault, first_faults, lateness
+from ledger.study.history import Commit
+from ledger.study.rows import Flags, Floats, Ints, Rows, unpack
 
 from .losses import Forecast
 from .observations import Observations

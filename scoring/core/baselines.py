@@ -9,9 +9,9 @@ from fractions import Fraction
 
 import numpy as np
 
-from ledger.kinds.design import Design
-from ledger.kinds.terms import PERSISTENCE, QUANTILE_WINDOW, SEASONAL_NAIVE, STRONGEST_SIMPLE, WARM_UP_HOURS
-from ledger.rows.columns import Floats, Ints
+from ledger.entries.design import Design
+from ledger.entries.terms import PERSISTENCE, QUANTILE_WINDOW, SEASONAL_NAIVE, STRONGEST_SIMPLE, WARM_UP_HOURS
+from ledger.study.rows import Floats, Ints
 
 from .losses import Forecast, absolute_error, rounded
 from .observations import Observations, in_runs, log_return

@@ -9,7 +9,7 @@ from hashlib import shake_256
 import numpy as np
 from numpy.typing import NDArray
 
-from ledger.rows.columns import Floats
+from ledger.study.rows import Floats
 
 _DRAWS_AT_ONCE = 1 << 22
 _REPLICATES_AT_ONCE = 1000  # their totals stay in the cache while each block is added to those that drew it

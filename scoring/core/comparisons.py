@@ -10,10 +10,10 @@ from typing import Literal
 import numpy as np
 from msgspec import Struct, convert
 
-from ledger.kinds.design import Design
-from ledger.kinds.family import endpoints, family
+from ledger.entries.design import Design
+from ledger.entries.family import endpoints, family
 from ledger.progress import Progress
-from ledger.rows.columns import Flags, Floats
+from ledger.study.rows import Flags, Floats
 
 from .inference import holm
 from .paired import PairedTests, Table

@@ -7,9 +7,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Literal, NamedTuple
 
-from ledger.kinds.design import Design
-from ledger.kinds.verdicts import ELIGIBLE, Finding
-from ledger.rows.columns import Flags
+from ledger.entries.design import Design
+from ledger.entries.verdicts import ELIGIBLE, Finding
+from ledger.study.rows import Flags
 
 from .comparisons import Comparison
 

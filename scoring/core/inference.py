@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ledger.rows.columns import Floats
+from ledger.study.rows import Floats
 
 _INTERVAL_TAIL = 0.025
 _LARGEST_T = 1e100  # keeps the bounds finite under an absurdly small alpha

@@ -5,15 +5,14 @@ from functools import cached_property
 
 import numpy as np
 
+from ledger.entries.sealing import Opened
+from ledger.entries.verdicts import ELIGIBLE, EvidenceLevel, Result, Verdict
 from ledger.errors import FalseVerdictError, VerificationError
-from ledger.kinds.verdicts import ELIGIBLE, EvidenceLevel, Result, Verdict
 from ledger.progress import Progress, unwatched
-from ledger.rows.columns import Flags
-from ledger.sealing import Opened
-from ledger.studies.confirmation import evidence_shortfalls
-from ledger.studies.history import History
-from ledger.studies.life import Publication
-from ledger.studies.vintages import Vintage
+from ledger.study.confirmation import evidence_shortfalls
+from ledger.study.history import History, Vintage
+from ledger.study.life import Publication
+from ledger.study.rows import Flags
 
 from .analysis import Analysis
 from .comparisons import Comparison

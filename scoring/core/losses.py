@@ -10,9 +10,9 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from ledger.entries.design import Design
 from ledger.errors import RefusedError
-from ledger.kinds.design import Design
-from ledger.rows.columns import Floats
+from ledger.study.rows import Floats
 
 
 class Forecast(NamedTuple):

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from importlib import import_module
 from typing import Protocol
 
+from ledger.entries.design import Design
 from ledger.errors import RefusedError
-from ledger.kinds.design import Design
 from ledger.progress import Progress
-from ledger.rows.columns import Flags, Floats
+from ledger.study.rows import Flags, Floats
 
 from .comparisons import Comparison, Losses
 from .gates import CountGate, Counts, Gate

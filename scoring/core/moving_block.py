@@ -1,9 +1,9 @@
 """The method `moving-block/v1`: its endpoints and gates, and the parts that it takes from this package."""
 
-from ledger.kinds.design import Design
-from ledger.kinds.family import can_run, pinball_endpoint
-from ledger.kinds.terms import METHOD
-from ledger.rows.columns import Floats
+from ledger.entries.design import Design
+from ledger.entries.family import can_run, pinball_endpoint
+from ledger.entries.terms import METHOD
+from ledger.study.rows import Floats
 
 from .baselines import baseline_forecasts
 from .comparisons import HolmFamily

@@ -7,9 +7,9 @@ from functools import cached_property
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from ledger.kinds.design import Design
-from ledger.kinds.outcomes import Closes
-from ledger.rows.columns import Floats, Ints
+from ledger.entries.design import Design
+from ledger.entries.outcomes import Closes
+from ledger.study.rows import Floats, Ints
 
 Transform = Callable[[Floats, Floats], Floats]  # from a value and the value at its origin, to what is scored
 

@@ -7,8 +7,8 @@ from functools import lru_cache
 
 import numpy as np
 
-from ledger.kinds.design import Inference
-from ledger.rows.columns import Column, Flags, Floats
+from ledger.entries.design import Inference
+from ledger.study.rows import Column, Flags, Floats
 
 from .bootstrap import Draws
 from .inference import bound_tail, infer

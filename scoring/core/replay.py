@@ -1,34 +1,34 @@
 """Replaying published verdicts on a ledger that has passed its checks."""
 
 from ledger import times
+from ledger.entries.rulings import check_readable, is_published
+from ledger.entries.studies import design_of
+from ledger.entries.verdicts import VERDICTS
 from ledger.errors import RefusedError
-from ledger.kinds.rulings import check_readable, is_published
-from ledger.kinds.studies import design_of
-from ledger.kinds.verdicts import VERDICTS
 from ledger.progress import Progress, unwatched
-from ledger.studies.history import History, read_history
-from ledger.studies.life import Life
-from ledger.trust.reader import Checked
+from ledger.study.history import History, read_history
+from ledger.study.life import Life
+from ledger.trust.reader import TrustedLog
 
 
-def readable_history(checked: Checked, study: str) -> History:
+def readable_history(trusted: TrustedLog, study: str) -> History:
     """Return all that a score of the study reads. Raises RefusedError for a live study before its cutoff."""
-    state = checked.verified.state
+    state = trusted.verified.state
     if not is_published(state, study):
         check_readable(state, design_of(state, study), times.now())
-    return read_history(checked, study)
+    return read_history(trusted, study)
 
 
-def replay_verdicts(checked: Checked, study: str | None = None, progress: Progress = unwatched) -> list[Life]:
+def replay_verdicts(trusted: TrustedLog, study: str | None = None, progress: Progress = unwatched) -> list[Life]:
     """Recompute one study's published verdict, or every one, and return those studies.
 
     Raises VerificationError at the first verdict that is false, or that the reader's policy does not bear out.
     """
-    state = checked.verified.state
+    state = trusted.verified.state
     if study is not None and not is_published(state, design_of(state, study).name):
         raise RefusedError(f"{study} has no published verdict to replay; `ledger score` scores it as it stands")
     names = [study] if study else [record.body.study for record in VERDICTS.all(state)]
-    return [_replayed(read_history(checked, name), progress) for name in names]
+    return [_replayed(read_history(trusted, name), progress) for name in names]
 
 
 def _replayed(history: History, progress: Progress) -> Life:

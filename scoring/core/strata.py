@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from ledger.kinds.design import Design
-from ledger.kinds.terms import WARM_UP_HOURS
-from ledger.rows.columns import Flags, Floats, Ints
+from ledger.entries.design import Design
+from ledger.entries.terms import WARM_UP_HOURS
+from ledger.study.rows import Flags, Floats, Ints
 
 from .baselines import DAY, WEEK
 from .observations import Observations, in_runs

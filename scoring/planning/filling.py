@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ledger.kinds.design import Design
-from ledger.kinds.outcomes import Closes
-from ledger.rows.columns import Floats, Ints
+from ledger.entries.design import Design
+from ledger.entries.outcomes import Closes
+from ledger.study.rows import Floats, Ints
 
 from ..core.methods import method_of
 from ..core.observations import Observations
@@ -16,7 +16,7 @@ USUAL_RARITY = 11  # a cautious guess at the origins for each one in the rarest 
 
 
 @dataclass(frozen=True)
-class Filling:
+class StrataFill:
     origins_needed: Floats  # by a study that started at each block of the past; infinite if a stratum never occurs
     origins_seen: int
     shares: dict[str, float]  # of those origins, in each stratum
@@ -34,7 +34,7 @@ class Filling:
         return float((self.origins_needed <= origins).mean())
 
 
-def filling(design: Design, closes: Closes) -> Filling | None:
+def filling(design: Design, closes: Closes) -> StrataFill | None:
     """The past is read as a loop, so that every start counts alike and an answer may be longer than the history."""
     past, settings = on_past_prices(design, closes), design.inference
     if not past or len(past.schedule) < settings.block_length:
@@ -44,7 +44,7 @@ def filling(design: Design, closes: Closes) -> Filling | None:
     needs = zip(by_block(strata, settings.block_length), minimums, strict=True)
     waits = [_blocks_until(column, least) for counts, least in needs for column in counts.T]
     shares = dict(zip(names, strata.mean(axis=0).tolist(), strict=True))
-    return Filling(np.max(waits, axis=0) * settings.block_length, len(strata), shares)
+    return StrataFill(np.max(waits, axis=0) * settings.block_length, len(strata), shares)
 
 
 def scorable_strata(design: Design, closes: Closes) -> tuple[list[str], Ints]:

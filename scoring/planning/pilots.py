@@ -4,12 +4,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from ledger.entries.design import Design
+from ledger.entries.outcomes import Closes
+from ledger.entries.terms import BASELINES, PERSISTENCE, STRONGEST_SIMPLE
 from ledger.errors import RefusedError
-from ledger.kinds.design import Design
-from ledger.kinds.outcomes import Closes
-from ledger.kinds.terms import BASELINES, PERSISTENCE, STRONGEST_SIMPLE
-from ledger.rows.columns import Floats
-from ledger.studies.history import History
+from ledger.study.history import History
+from ledger.study.rows import Floats
 from ledger.wording import listed
 
 from ..core.analysis import Analysis

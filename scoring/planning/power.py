@@ -9,16 +9,16 @@ from typing import TypeVar
 import numpy as np
 from msgspec import Struct
 
+from ledger.entries.design import Design
+from ledger.entries.outcomes import Closes
+from ledger.entries.verdicts import ELIGIBLE, Finding
 from ledger.errors import RefusedError
-from ledger.kinds.design import Design
-from ledger.kinds.outcomes import Closes
-from ledger.kinds.verdicts import ELIGIBLE, Finding
 
 from .filling import filling
-from .moving import Mover
+from .gains import GainAdjuster
 from .pilots import Pilot
+from .simulation import Odds, PowerSimulation
 from .stretches import past_moves
-from .trials import Odds, Trials
 
 WANTED_POWER = 0.8
 MOST_DAYS = 3 * 365
@@ -54,14 +54,14 @@ class Estimator:
     """What one pilot says of a design, at any true gain and length."""
 
     def __init__(self, design: Design, pilot: Pilot, closes: Closes) -> None:
-        self.mover, strata = Mover(pilot), filling(design, closes)
+        self.adjuster, strata = GainAdjuster(pilot), filling(design, closes)
         past = past_moves(design, closes, pilot.horizons) if closes else np.zeros(0)
-        self._trials = lru_cache(maxsize=1)(
-            lambda gain: Trials(design, pilot, self.mover.with_gain(gain), strata, past)
+        self._simulation = lru_cache(maxsize=1)(
+            lambda gain: PowerSimulation(design, pilot, self.adjuster.with_gain(gain), strata, past)
         )
 
     def odds(self, gain: float, origins: int) -> Odds:
-        return self._trials(gain).odds(origins)
+        return self._simulation(gain).odds(origins)
 
     def days_needed(self, gain: float) -> int | None:
         """Power can fall again with length, as a rare failure becomes certain, so the search starts from below."""
@@ -89,8 +89,8 @@ def estimate_power(design: Design, pilot: Pilot, closes: Closes, gain: float | N
     return Power(
         source=pilot.source,
         pilot_days=len(pilot.outcomes) // 24,
-        pilot_gain=estimator.mover.own_gain,
-        hardest_comparator=estimator.mover.hardest,
+        pilot_gain=estimator.adjuster.own_gain,
+        hardest_comparator=estimator.adjuster.hardest,
         gain=gain,
         days=origins / 24,
         findings=odds.findings,

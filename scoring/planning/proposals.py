@@ -4,13 +4,13 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
+from ledger.entries.design import Phase
+from ledger.entries.outcomes import Closes
+from ledger.entries.plans import StudyPlan
+from ledger.entries.studies import describe
+from ledger.entries.terms import ProtocolTerms
 from ledger.errors import RefusedError
-from ledger.kinds.design import Phase
-from ledger.kinds.outcomes import Closes
-from ledger.kinds.plans import Plan
-from ledger.kinds.studies import describe
-from ledger.kinds.terms import Terms
-from ledger.studies.confirmation import hopeless_for
+from ledger.study.confirmation import hopeless_for
 from ledger.times import HOUR, hour_of, moment_at, show_hour, show_instant
 
 from .filling import USUAL_RARITY, filling
@@ -33,7 +33,7 @@ class Choices:
     exploratory: bool = False
 
 
-def propose(choices: Choices, terms: Terms, series: str, closes: Closes, now: int) -> Plan:
+def propose(choices: Choices, terms: ProtocolTerms, series: str, closes: Closes, now: int) -> StudyPlan:
     if not 0 <= choices.failure_rate_margin <= 1:
         raise RefusedError("--failure-rate-margin must be from 0 to 1")
     usual = replace(usual_plan(terms), champion=choices.champion, candidates=choices.candidates)
@@ -61,7 +61,7 @@ def propose(choices: Choices, terms: Terms, series: str, closes: Closes, now: in
     return plan
 
 
-def _origins(choices: Choices, usual: Plan, terms: Terms, closes: Closes, now: int) -> tuple[int, int]:
+def _origins(choices: Choices, usual: StudyPlan, terms: ProtocolTerms, closes: Closes, now: int) -> tuple[int, int]:
     first = None if choices.first_origin is None else hour_of(moment_at(choices.first_origin))
     if choices.phase == "shadow":
         first = (now // HOUR + 25) // 24 * 24 if first is None else first  # a midnight at least an hour away
@@ -82,7 +82,7 @@ def _origins(choices: Choices, usual: Plan, terms: Terms, closes: Closes, now: i
     return first, last
 
 
-def _days_needed(usual: Plan, terms: Terms, closes: Closes) -> int:
+def _days_needed(usual: StudyPlan, terms: ProtocolTerms, closes: Closes) -> int:
     """For 80% power, up to three years. With too few closes to estimate that, for the strata."""
     design = describe(usual, terms)
     try:

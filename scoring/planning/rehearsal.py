@@ -4,24 +4,24 @@ from dataclasses import replace
 
 from msgspec import structs
 
-from ledger.kinds.design import Design
-from ledger.kinds.outcomes import Closes
-from ledger.kinds.plans import Plan, Rules
-from ledger.kinds.studies import describe
-from ledger.kinds.terms import Terms
-from ledger.studies.confirmation import longest_grace
+from ledger.entries.design import Design
+from ledger.entries.outcomes import Closes
+from ledger.entries.plans import Rules, StudyPlan
+from ledger.entries.studies import describe
+from ledger.entries.terms import ProtocolTerms
+from ledger.study.confirmation import longest_grace
 from ledger.times import HOUR, moment_at
 
 LEAST_PILOT_DAYS = 14
 AMPLE_YEARS = 50
-USUAL_GRACE: int = next(field.default for field in structs.fields(Plan) if field.name == "grace_minutes")
+USUAL_GRACE: int = next(field.default for field in structs.fields(StudyPlan) if field.name == "grace_minutes")
 _MOST_HOURS = 3 * 8760
 
 
-def usual_plan(terms: Terms) -> Plan:
+def usual_plan(terms: ProtocolTerms) -> StudyPlan:
     """A witnessed shadow study of ample length, with every default that fits the protocol."""
     history_from, first_origin, last_origin = (moment_at(years * 8760 * HOUR) for years in (0, 2, 2 + AMPLE_YEARS))
-    plan = Plan(
+    plan = StudyPlan(
         name="usual",
         protocol_sha256=terms.sha256,
         phase="shadow",

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from ledger.kinds.design import Design
-from ledger.kinds.outcomes import Closes
+from ledger.entries.design import Design
+from ledger.entries.outcomes import Closes
 from ledger.prices.logged_closes import as_columns
-from ledger.rows.columns import Floats, Ints
+from ledger.study.rows import Floats, Ints
 
 from ..core.losses import Forecast, Loss, loss_of
 from ..core.observations import TRANSFORMS

@@ -1,1 +1,1 @@
-"""The report, and the tables behind it."""
+"""Telling: the report of a judged study as data, tables, sentences and pages, and the status of a running one."""

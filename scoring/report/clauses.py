@@ -3,11 +3,11 @@
 from collections.abc import Mapping
 from typing import Any
 
-from ledger.kinds.design import Design
-from ledger.kinds.family import STRATA, family_size
-from ledger.kinds.plans import Rules
-from ledger.kinds.verdicts import PATIENCE_HOURS
-from ledger.studies.protocol_texts import clause_texts
+from ledger.entries.design import Design
+from ledger.entries.family import STRATA, family_size
+from ledger.entries.plans import Rules
+from ledger.entries.verdicts import PATIENCE_HOURS
+from ledger.study.protocol_texts import clause_texts
 from ledger.times import show_instant
 from ledger.wording import listed
 

@@ -4,11 +4,11 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
-from ledger.kinds.plans import Plan
-from ledger.kinds.terms import Terms
-from ledger.kinds.verdicts import EvidenceLevel, Finding
-from ledger.studies.life import Life
-from ledger.studies.vintages import Vintage
+from ledger.entries.plans import StudyPlan
+from ledger.entries.terms import ProtocolTerms
+from ledger.entries.verdicts import EvidenceLevel, Finding
+from ledger.study.history import Vintage
+from ledger.study.life import Life
 from ledger.trust.beliefs import Identities
 
 from ..core.comparisons import Comparison
@@ -142,11 +142,11 @@ class Clause(Struct, frozen=True, kw_only=True):
 class Report(Struct, frozen=True, kw_only=True):
     """What `ledger score --json` prints."""
 
-    study: Plan
+    study: StudyPlan
     method: str
     protocol_version: str
     protocol_sha256: str
-    terms: Terms
+    terms: ProtocolTerms
     family_sha256: str
     family_size: int
     prices_sha256: str

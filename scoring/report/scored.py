@@ -8,13 +8,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ledger.kinds.verdicts import Verdict
+from ledger.entries.verdicts import Verdict
 from ledger.progress import Progress, unwatched
-from ledger.studies.history import History
-from ledger.studies.vintages import Vintage
+from ledger.study.history import History, Vintage
 from ledger.times import show_instant
-from ledger.trust.clocks import NEVER
-from ledger.trust.reader import Checked
+from ledger.trust.evidence import NEVER
+from ledger.trust.reader import TrustedLog
 
 from ..core.analysis import Analysis
 from ..core.gates import Judgement
@@ -22,9 +21,8 @@ from ..core.judging import Judging
 from ..core.replay import readable_history
 from .clauses import protocol_clauses
 from .report import Candidate, KeyChange, LogRead, Report
-from .revisions import price_revisions
 from .sentences import describe_candidate, describe_unopened
-from .summaries import model_totals, summaries, totals
+from .summaries import model_totals, price_revisions, summaries, totals
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -50,7 +48,7 @@ class Scored:
 
     def to_html(self, only: Sequence[str] = ()) -> str:
         """The report as one page. `only` keeps the detail to some candidates."""
-        from ..pages.document import report_page
+        from .document import report_page
 
         return report_page(self, only)
 
@@ -61,8 +59,8 @@ class Scored:
         return import_module("polars").from_arrow(self.table(name))
 
 
-def score_study(checked: Checked, study: str, vintage: Vintage = "first", progress: Progress = unwatched) -> Scored:
-    history = readable_history(checked, study)
+def score_study(trusted: TrustedLog, study: str, vintage: Vintage = "first", progress: Progress = unwatched) -> Scored:
+    history = readable_history(trusted, study)
     if history.life.verdict and vintage != "first":
         Judging(history, progress=progress).candidates()  # the report shows the verdict, so that has to be true
     return score_history(history, progress, vintage)

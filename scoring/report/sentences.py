@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 
-from ledger.kinds.design import Design
-from ledger.kinds.terms import CHAMPION, PERSISTENCE, SEASONAL_NAIVE, STRONGEST_SIMPLE
-from ledger.sealing import Opened
+from ledger.entries.design import Design
+from ledger.entries.sealing import Opened
+from ledger.entries.terms import CHAMPION, PERSISTENCE, SEASONAL_NAIVE, STRONGEST_SIMPLE
 from ledger.wording import counted, listed
 
 from ..core.comparisons import Comparison

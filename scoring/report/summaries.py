@@ -1,25 +1,27 @@
-"""Each model described on its own rows. Only the paired tests compare models."""
+"""Each model described on its own rows, and the revisions of the outcomes. Only the paired tests compare models."""
 
 import math
 from collections import Counter
 from collections.abc import Iterator
+from heapq import nlargest
 from typing import Literal
 
 import numpy as np
 from msgspec.structs import asdict
 from scipy.sparse import csr_array
 
-from ledger.kinds.family import pinball_endpoint
-from ledger.kinds.forecasts import ROW_FIELDS, VALUED
-from ledger.rows.columns import Column, Floats
-from ledger.rows.faults import Fault
-from ledger.studies.history import History
-from ledger.times import SECOND
+from ledger.entries.family import pinball_endpoint
+from ledger.entries.forecasts import ROW_FIELDS, VALUED
+from ledger.prices.auditing import basis_points
+from ledger.study.faults import Fault
+from ledger.study.history import History, Vintages
+from ledger.study.rows import Column, Floats
+from ledger.times import SECOND, show_hour
 
 from ..core.analysis import Analysis
 from ..core.attempts import STATUSES, Predictions, Standing
 from ..core.losses import absolute_error, nominal_coverage, rounded
-from .report import ModelTotals, Reason, Summary, Timing, Totals
+from .report import ModelTotals, PriceRevision, PriceRevisions, Reason, Summary, Timing, Totals
 
 
 def summaries(model: str, analysis: Analysis) -> Iterator[Summary]:
@@ -140,3 +142,23 @@ def _rows_with_defaults(standing: Standing) -> int:
 
 def _finite(value: float) -> float | None:
     return value if math.isfinite(value) else None
+
+
+_MOST_LISTED = 20
+
+
+def price_revisions(prices: Vintages) -> PriceRevisions:
+    newest = {each.hour: each for each in prices.revisions}
+    changed = [
+        PriceRevision(
+            closed_at=show_hour(hour),
+            entry=entry,
+            first=first,
+            latest=close,
+            basis_points=float(basis_points(np.array(close), np.array(first))),
+        )
+        for hour, entry, close in newest.values()
+        if (first := prices.first.get(hour))
+    ]
+    largest = nlargest(_MOST_LISTED, changed, key=lambda each: abs(each.basis_points))
+    return PriceRevisions(revised=len(changed), logged_too_late=len(newest) - len(changed), largest=largest)

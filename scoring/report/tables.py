@@ -7,10 +7,10 @@ import numpy as np
 import pyarrow as pa
 from msgspec import to_builtins
 
+from ledger.entries.family import endpoints
 from ledger.errors import RefusedError
-from ledger.kinds.family import endpoints
-from ledger.rows.columns import Column
-from ledger.rows.plain import quantile_column
+from ledger.study.records import quantile_column
+from ledger.study.rows import Column
 from ledger.wording import listed, quoted
 
 from ..core.attempts import STATUSES

@@ -6,7 +6,7 @@ import pytest
 
 import ledger
 from ledger import scoring
-from ledger.drafts.registrations import instrument_notes
+from ledger.client.registrations import instrument_notes
 from support.copies import said
 
 

@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from ledger.sealing import Seal
+from ledger.entries.sealing import Seal
 from ledger.times import MINUTE, show_hour
 from support import ROOT
 from support.desk import FIRST_ORIGIN, HORIZONS, forecast
@@ -126,7 +126,7 @@ def test_the_shipped_code_reads_one_clock_and_no_setting_that_could_move_it():
     files = [file for folder in ("ledger", "scoring", "cli") for file in (ROOT / folder).rglob("*.py")]
     sources = {file.relative_to(ROOT).as_posix(): file.read_text("utf-8") for file in files}
     clocks = {name for name, text in sources.items() if re.search(r"time\.time|datetime\.(now|today)", text)}
-    assert clocks == {"ledger/times.py", "ledger/service/gate.py"}  # the latter only for Retry-After
+    assert clocks == {"ledger/times.py", "ledger/server/access_control.py"}  # the latter only for Retry-After
     settings = {name for text in sources.values() for name in re.findall(r'environ(?:\.get\(|\[)"(\w+)"', text)}
     assert settings == {"LEDGER", "LEDGER_HOME", "LEDGER_KEY", "LEDGER_PASSPHRASE", "LEDGER_TOKEN"}
 

@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from ledger.kinds.studies import describe
-from ledger.kinds.terms import CHAMPION, Terms
+from ledger.entries.studies import describe
+from ledger.entries.terms import CHAMPION, ProtocolTerms
 from ledger.scoring.planning.rehearsal import usual_plan
 from ledger.scoring.report import clauses
 from support import ROOT
@@ -30,14 +30,14 @@ def fields_of(version):
 
 
 def clauses_of(document, plan=None):
-    design = describe(plan or usual_plan(Terms.of(document)), Terms.of(document))
+    design = describe(plan or usual_plan(ProtocolTerms.of(document)), ProtocolTerms.of(document))
     return {clause.path: clause for clause in clauses.protocol_clauses(document, design, is_planned=bool(plan))}
 
 
 @pytest.mark.parametrize("version", [1, 2])
 @pytest.mark.parametrize("plan", [None, plan_of(), shadow_plan(sealed=False)], ids=["none", "backtest", "unsealed"])
 def test_the_clause_tables_and_the_schema_have_the_same_paths(version, plan):
-    terms = Terms.of(PROTOCOL)
+    terms = ProtocolTerms.of(PROTOCOL)
     plan = plan and plan.completed(terms)
     given = describe(plan or usual_plan(terms), terms), bool(plan)
     assert {*clauses._enforced(*given), *clauses._attested(*given)} == fields_of(version) - MERE_WORDS
@@ -56,7 +56,7 @@ def test_the_clause_tables_and_the_schema_have_the_same_paths(version, plan):
     ids=["sealed", "unsealed", "backtest"],
 )
 def test_stopping_is_enforced_only_where_nobody_can_look_sooner(plan, cutoff, stopping):
-    found = clauses_of(PROTOCOL, plan.completed(Terms.of(PROTOCOL)))
+    found = clauses_of(PROTOCOL, plan.completed(ProtocolTerms.of(PROTOCOL)))
     assert (found["design.cutoff"].status, found["design.stopping"].status) == (cutoff, stopping)
 
 

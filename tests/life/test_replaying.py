@@ -10,8 +10,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from ledger.kinds.terms import CHAMPION
-from ledger.trust.clocks import NEVER
+from ledger.entries.terms import CHAMPION
+from ledger.trust.evidence import NEVER
 from support.agreement import report_differences
 from support.cheater import ELIGIBLE, MONTH, SKILLED, Cheater
 from support.copies import said, stranger

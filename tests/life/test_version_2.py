@@ -2,7 +2,7 @@
 
 import pytest
 
-from ledger.kinds.terms import CHAMPION, SEASONAL_NAIVE
+from ledger.entries.terms import CHAMPION, SEASONAL_NAIVE
 from ledger.times import show_hour
 from support import second_verifier
 from support.agreement import report_differences

@@ -9,9 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from msgspec import structs
 
+from ledger.entries.studies import describe
 from ledger.errors import RefusedError
-from ledger.kinds.studies import describe
-from ledger.studies.folds import folds
+from ledger.study.folds import folds
 from ledger.times import HOUR, hour_of, moment_at, show_hour
 from support.desk import FIRST_ORIGIN, START
 from support.histories import FIRST, TERMS, plan_of

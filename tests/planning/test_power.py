@@ -7,11 +7,11 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from ledger.entries.terms import PERSISTENCE
+from ledger.entries.verdicts import ELIGIBLE
 from ledger.errors import RefusedError
-from ledger.kinds.terms import PERSISTENCE
-from ledger.kinds.verdicts import ELIGIBLE
 from ledger.scoring import Pilot, estimate_power, explain
-from ledger.scoring.planning.moving import Mover
+from ledger.scoring.planning.gains import GainAdjuster
 from ledger.scoring.planning.power import Estimator
 from support import ROOT
 from support.desk import HORIZONS, forecast
@@ -58,7 +58,7 @@ def test_it_agrees_with_the_full_scorer(monkeypatch, gain, finding):
 @pytest.mark.parametrize("gain", [0, 0.02, 0.3, 0.9])
 def test_the_moved_forecasts_have_the_gain_asked_for(pilot_study, gain):
     pilot = pilot_of(pilot_study)
-    ours = np.abs(Mover(pilot).with_gain(gain) - pilot.outcomes).mean()
+    ours = np.abs(GainAdjuster(pilot).with_gain(gain) - pilot.outcomes).mean()
     hardest = min(np.abs(returns - pilot.outcomes).mean() for returns in pilot.comparators.values())
     assert 1 - ours / hardest == pytest.approx(gain, abs=0.002)
 
@@ -66,7 +66,7 @@ def test_the_moved_forecasts_have_the_gain_asked_for(pilot_study, gain):
 def test_the_pilots_own_gain_is_the_scorers(pilot_study):
     primary = [t for t in pilot_study.report()["tests"] if (t["endpoint"], t["stratum"]) == ("primary", "all")]
     least = min(-test["difference"] / test["comparator_mean"] for test in primary)
-    assert Mover(pilot_of(pilot_study)).own_gain == pytest.approx(least)
+    assert GainAdjuster(pilot_of(pilot_study)).own_gain == pytest.approx(least)
 
 
 def test_the_smallest_gain_and_the_fewest_days_are_where_power_reaches_80_percent(pilot_study):

@@ -2,7 +2,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from ledger.kinds.studies import design_of
+from ledger.entries.studies import design_of
 from ledger.reading.forecasts.attempts import read_forecasts
 from ledger.reading.options import ForecastOptions
 from support.desk import Desk

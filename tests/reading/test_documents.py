@@ -4,7 +4,7 @@ from contextlib import suppress
 import pytest
 from hypothesis import HealthCheck, given, settings
 
-from ledger.documents import parse_document
+from ledger.entries.documents import parse_document
 from ledger.errors import RefusedError
 from ledger.reading.documents import read_plan, read_protocol
 from support import ROOT
@@ -56,7 +56,7 @@ STUDY = """{
   "rules": {"max_unusable": 0.05,
             "purge_hours": 16}
 }""" % ("a" * 64)
-PROTOCOL = (ROOT / "ledger/studies/starting_protocol.json").read_text(encoding="utf-8")
+PROTOCOL = (ROOT / "ledger/study/starting_protocol.json").read_text(encoding="utf-8")
 
 
 @pytest.mark.parametrize(

@@ -9,8 +9,8 @@ import pandas as pd
 import polars as pl
 import pytest
 
+from ledger.entries.studies import describe
 from ledger.errors import RefusedError
-from ledger.kinds.studies import describe
 from ledger.times import HOUR, show_hour
 from support import SHARED, needs_shared
 from support.desk import FIRST_ORIGIN, HORIZONS, START, forecast, random_walk

@@ -13,7 +13,7 @@ from typing import get_args
 
 import pytest
 
-from ledger.kinds.verdicts import Finding
+from ledger.entries.verdicts import Finding
 
 HERE = Path(__file__).parent
 # Each one's size, root and published studies.
@@ -76,13 +76,13 @@ def test_a_changed_default_changes_no_published_verdict(desk):
     stricter = """
 from importlib.machinery import SourceFileLoader
 def get_code(loader, name, unchanged=SourceFileLoader.get_code):
-    if name != "ledger.kinds.plans":
+    if name != "ledger.entries.plans":
         return unchanged(loader, name)
     source = loader.get_source(name).replace("purge_hours: Whole = 16", "purge_hours: Whole = 48")
     return loader.source_to_code(source, loader.path)
 SourceFileLoader.get_code = get_code
 """
-    shown = "from ledger.kinds.plans import Rules\nprint(Rules().purge_hours)"
+    shown = "from ledger.entries.plans import Rules\nprint(Rules().purge_hours)"
     assert verify_after(opened(desk, "format-2-findings"), stricter, shown) == ["5", "48"]
 
 

@@ -7,7 +7,7 @@ from itertools import chain
 
 import pytest
 
-from ledger.kinds.terms import CHAMPION, PERSISTENCE, SEASONAL_NAIVE, STRONGEST_SIMPLE
+from ledger.entries.terms import CHAMPION, PERSISTENCE, SEASONAL_NAIVE, STRONGEST_SIMPLE
 from ledger.times import HOUR
 from support.agreement import report_differences
 from support.desk import START

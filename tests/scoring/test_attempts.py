@@ -2,7 +2,7 @@
 
 import pytest
 
-from ledger.kinds.terms import SEASONAL_NAIVE
+from ledger.entries.terms import SEASONAL_NAIVE
 from ledger.times import show_hour
 from support.desk import FIRST_ORIGIN, HORIZONS, START, forecast, random_walk
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from ledger.kinds.terms import BASELINES, PERSISTENCE, SEASONAL_NAIVE, STRONGEST_SIMPLE
+from ledger.entries.terms import BASELINES, PERSISTENCE, SEASONAL_NAIVE, STRONGEST_SIMPLE
 from ledger.scoring.core.baselines import ar1, baseline_forecasts, quantile_offsets
 from support.desk import START
 from support.histories import FIRST, Scenario, plan_of

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ledger.kinds.terms import METHOD
+from ledger.entries.terms import METHOD
 from ledger.scoring.core.bootstrap import Draws, block_starts
 
 

@@ -7,13 +7,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from ledger.sealing import Seal
+from ledger.entries.sealing import Seal
+from ledger.store.replay_state import ReplayState
 from ledger.times import MINUTE
 from ledger.tlog.cosignature import cosign
 from ledger.tlog.policy import Quorum
 from ledger.trust.beliefs import Trust
-from ledger.trust.clocks import NEVER, Timeline
-from ledger.verification.tally import Tally
+from ledger.trust.evidence import NEVER, Timeline
 from support.desk import FIRST_ORIGIN, HORIZONS, forecast
 from support.histories import add_anchor
 from support.live import policy, start_shadow
@@ -24,7 +24,7 @@ ANCHORS = st.lists(st.tuples(st.integers(1, 6), st.dictionaries(st.sampled_from(
 @given(ANCHORS, st.integers(0, 3), st.integers(0, 9))
 def test_an_entry_is_first_seen_when_a_quorum_has_cosigned_one_anchor_that_holds_it(anchors, threshold, counted):
     named = {name: SimpleNamespace(text=name) for name in "abcx"}
-    tally = Tally(
+    replay_state = ReplayState(
         positions={"anchor": range(10, 10 + len(anchors))},
         anchored=[size for size, _ in anchors],
         cosigned={
@@ -35,7 +35,7 @@ def test_an_entry_is_first_seen_when_a_quorum_has_cosigned_one_anchor_that_holds
             for name in named
         },
     )
-    timeline = Timeline.of(tally, Quorum(threshold, tuple(named[name] for name in "abc")))
+    timeline = Timeline.of(replay_state, Quorum(threshold, tuple(named[name] for name in "abc")))
     for position in range(7):
         proven = [
             now

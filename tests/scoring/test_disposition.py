@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import pytest
 
+from ledger.entries.terms import CHAMPION, PERSISTENCE
 from ledger.errors import VerificationError
-from ledger.kinds.terms import CHAMPION, PERSISTENCE
 from ledger.scoring.core import gates
-from ledger.trust.clocks import NEVER
+from ledger.trust.evidence import NEVER
 from support.histories import Scenario, shadow_plan
 
 ELIGIBLE = "eligible_for_human_review"

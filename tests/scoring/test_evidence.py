@@ -5,11 +5,11 @@ from math import inf, nextafter
 
 import pytest
 
-from ledger.kinds.plans import Rules
-from ledger.kinds.studies import describe
-from ledger.studies.confirmation import design_shortfalls, evidence_shortfalls, lookahead
+from ledger.entries.plans import Rules
+from ledger.entries.studies import describe
+from ledger.study.confirmation import design_shortfalls, evidence_shortfalls, lookahead
 from ledger.times import HOUR
-from ledger.trust.clocks import NEVER
+from ledger.trust.evidence import NEVER
 from support.histories import FIRST, TERMS, Scenario, shadow_plan
 
 # The loosest value that is allowed, the next one, and a stricter one.

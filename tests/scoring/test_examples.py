@@ -11,7 +11,7 @@ from ledger import scoring
 EXAMPLES = [
     found
     for name in [
-        "ledger.studies.confirmation",
+        "ledger.study.confirmation",
         *(each.name for each in walk_packages(scoring.__path__, "ledger.scoring.")),
     ]
     for found in doctest.DocTestFinder().find(import_module(name))
@@ -20,7 +20,7 @@ EXAMPLES = [
 
 
 def test_the_examples_are_found():
-    assert {"ledger.scoring.core.inference.holm", "ledger.studies.confirmation.lookahead"} <= {
+    assert {"ledger.scoring.core.inference.holm", "ledger.study.confirmation.lookahead"} <= {
         each.name for each in EXAMPLES
     }
 

@@ -7,9 +7,9 @@ from math import inf, nextafter
 import pytest
 from msgspec import structs
 
-from ledger.kinds.family import STRATA, family
-from ledger.kinds.studies import describe
-from ledger.kinds.terms import CHAMPION, PERSISTENCE, SEASONAL_NAIVE
+from ledger.entries.family import STRATA, family
+from ledger.entries.studies import describe
+from ledger.entries.terms import CHAMPION, PERSISTENCE, SEASONAL_NAIVE
 from ledger.scoring import Comparison
 from ledger.scoring.core import gates
 from ledger.scoring.core.moving_block import MOVING_BLOCK

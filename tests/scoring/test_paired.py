@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from ledger.kinds.terms import METHOD
+from ledger.entries.terms import METHOD
 from ledger.scoring.core.losses import rounded
 from ledger.scoring.core.paired import PairedTests
 from support.histories import Scenario, plan_of

@@ -7,12 +7,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from ledger.entries.terms import CHAMPION, PERSISTENCE
+from ledger.entries.verdicts import ELIGIBLE
 from ledger.errors import RefusedError
-from ledger.kinds.terms import CHAMPION, PERSISTENCE
-from ledger.kinds.verdicts import ELIGIBLE
 from ledger.scoring.core.losses import LOSSES
 from ledger.scoring.core.methods import METHODS
-from ledger.scoring.planning.moving import Mover
+from ledger.scoring.planning.gains import GainAdjuster
 from ledger.scoring.planning.pilots import Pilot
 from ledger.scoring.planning.power import estimate_power
 from ledger.scoring.report.scored import score_history
@@ -56,7 +56,7 @@ def test_a_new_loss_is_what_scoring_tests_and_what_power_estimates(add):
     assert power_of(history, 0.2).pilot_gain == pytest.approx(expected)
     assert power_of(STUDY.history, 0.2).pilot_gain < expected - 0.1
     for gain in (expected + 0.001, 0.1, 0.8):
-        assert squared_gain(Mover(pilot).with_gain(gain), pilot.outcomes) == pytest.approx(gain, abs=0.002)
+        assert squared_gain(GainAdjuster(pilot).with_gain(gain), pilot.outcomes) == pytest.approx(gain, abs=0.002)
     mean_absolute_error = np.abs(pilot.candidate - pilot.outcomes).mean()
     assert scored.report.models["new"].mean_absolute_log_return_error == pytest.approx(mean_absolute_error)
 

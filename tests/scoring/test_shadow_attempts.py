@@ -9,7 +9,7 @@ from ledger.scoring.core.analysis import Analysis
 from ledger.scoring.report.report import Timing
 from ledger.scoring.report.summaries import model_totals
 from ledger.times import SECOND
-from ledger.trust.clocks import NEVER
+from ledger.trust.evidence import NEVER
 from support.histories import FIRST, Row, Scenario, in_commits, plan_of, shadow_plan
 
 GRACE = 7  # not the default

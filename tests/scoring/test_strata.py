@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from ledger.kinds.family import STRATA
+from ledger.entries.family import STRATA
 from ledger.scoring.core.strata import price_strata
 from support.histories import Scenario, plan_of
 from support.reference_scorer import Prices

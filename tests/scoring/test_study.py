@@ -7,8 +7,8 @@ from dataclasses import replace
 import pytest
 from jsonschema import Draft202012Validator
 
-from ledger.kinds.family import family, family_digest
-from ledger.kinds.terms import CHAMPION, PERSISTENCE, SEASONAL_NAIVE
+from ledger.entries.family import family, family_digest
+from ledger.entries.terms import CHAMPION, PERSISTENCE, SEASONAL_NAIVE
 from support import ROOT
 from support.desk import FIRST_ORIGIN, HORIZONS, START, Desk, forecast, random_walk
 from support.histories import FIRST, TERMS, Scenario, plan_of

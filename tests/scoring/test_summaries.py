@@ -2,7 +2,7 @@
 
 import pytest
 
-from ledger.kinds.terms import BASELINES
+from ledger.entries.terms import BASELINES
 from support.histories import Scenario, plan_of
 
 STATUSES = ("scored", "failed", "abstained", "missing", "ineligible")

@@ -10,8 +10,8 @@ from pathlib import Path
 import numpy as np
 from click.testing import CliRunner
 
-from ledger.access.local import FileAccess
 from ledger.cli.group import main
+from ledger.client.local import FileAccess
 from ledger.keys import Keyring
 from ledger.times import show_hour
 

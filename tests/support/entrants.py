@@ -5,7 +5,7 @@ import math
 import random
 from itertools import product
 
-from ledger.kinds.terms import Terms
+from ledger.entries.terms import ProtocolTerms
 from ledger.reading.documents import read_plan
 from support.desk import FIRST_ORIGIN, HORIZONS, forecast
 from support.histories import Row
@@ -49,6 +49,6 @@ def start_under(desk, document, closes, origins, **fields):
 
 def reference_report(desk, document, closes, rows, witnesses=()):
     """Of the study file that the desk wrote last."""
-    terms = Terms.of(document | {"protocol_sha256": ""})
+    terms = ProtocolTerms.of(document | {"protocol_sha256": ""})
     plan = read_plan(desk.folder / "study.json").completed(terms, witnesses)
     return Reference(plan, terms, closes, rows).report()

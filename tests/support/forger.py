@@ -25,12 +25,12 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from cryptography.hazmat.primitives.ciphers.aead import ChaCha20Poly1305
 
 from ledger.cli.group import main
+from ledger.entries.admission import admit, parse_body
+from ledger.entries.members import Genesis
+from ledger.entries.state import State
 from ledger.errors import RefusedError
 from ledger.keys import Keyring
-from ledger.kinds.admission import admit, parse_body
-from ledger.kinds.members import Genesis
-from ledger.kinds.state import State
-from ledger.storage.writer import Submission, Writer, found
+from ledger.store.writer import Submission, Writer, found
 from ledger.times import HOUR, show_hour
 from ledger.tlog import canonical
 from ledger.tlog.leaf import Leaf
@@ -134,7 +134,7 @@ def document(version="2", **changes):
     changes = {"protocol_version": version, "replicates": 200} | changes
     return hashed(
         json.loads(
-            (files("ledger.studies") / "starting_protocol.json").read_bytes(),
+            (files("ledger.study") / "starting_protocol.json").read_bytes(),
             object_hook=lambda fields: {name: changes.get(name, value) for name, value in fields.items()},
         )
     )

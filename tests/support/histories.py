@@ -13,30 +13,29 @@ from typing import NamedTuple
 import numpy as np
 from msgspec import structs, to_builtins
 
+from ledger.entries.anchors import Anchor
+from ledger.entries.forecasts import ABSTAINED, FAILED, ROW_FIELDS, VALUED
+from ledger.entries.plans import Rules, StudyPlan
+from ledger.entries.sealing import Opened
+from ledger.entries.studies import Study, describe
+from ledger.entries.terms import CHAMPION, METHOD, PERSISTENCE, SEASONAL_NAIVE, STRONGEST_SIMPLE, ProtocolTerms
 from ledger.keys import Keyring
-from ledger.kinds.anchors import Anchor
-from ledger.kinds.forecasts import ABSTAINED, FAILED, ROW_FIELDS, VALUED
-from ledger.kinds.plans import Plan, Rules
-from ledger.kinds.studies import Study, describe
-from ledger.kinds.terms import CHAMPION, METHOD, PERSISTENCE, SEASONAL_NAIVE, STRONGEST_SIMPLE, Terms
-from ledger.rows.columns import Rows, column_of, pack
 from ledger.scoring.core.observations import Observations
 from ledger.scoring.report.scored import score_history
-from ledger.sealing import Opened
-from ledger.storage.writer import Submission, Writer
-from ledger.studies.history import Commit, History
-from ledger.studies.life import Event, Life, outline
-from ledger.studies.vintages import Vintages
+from ledger.store.writer import Submission, Writer
+from ledger.study.history import Commit, History, Vintages
+from ledger.study.life import Event, Life, outline
+from ledger.study.rows import Rows, column_of, pack
 from ledger.times import HOUR, MINUTE, moment_at
 from ledger.tlog.checkpoint import Checkpoint
 from ledger.tlog.note import VerifierKey
-from ledger.trust.clocks import NEVER
+from ledger.trust.evidence import NEVER
 from support.desk import HORIZONS, START
 
 FIRST = START + 760  # history enough for a horizon of 40 hours
 DIGEST = "0" * 64
 LOG = VerifierKey("log", bytes.fromhex("58" + "66" * 31))  # the curve's base point
-TERMS = Terms(
+TERMS = ProtocolTerms(
     sha256=DIGEST,
     version="1",
     instrument="BTC/USD",
@@ -84,7 +83,7 @@ class Row(NamedTuple):
 
 def plan_of(origins=60, champion="old", candidates=("new",), **rules):
     times = (moment_at(hour * HOUR) for hour in (START, FIRST, FIRST + origins - 1))
-    return Plan("trial", DIGEST, "backtest", "btcusd", *times, champion, candidates, rules=Rules(**rules))
+    return StudyPlan("trial", DIGEST, "backtest", "btcusd", *times, champion, candidates, rules=Rules(**rules))
 
 
 def shadow_plan(origins=720, champion="old", candidates=("new",), rules=None, **fields):
@@ -116,8 +115,8 @@ def moody_closes(last_hour, seed=0):
 
 @dataclass(frozen=True)
 class Scenario:
-    plan: Plan
-    terms: Terms
+    plan: StudyPlan
+    terms: ProtocolTerms
     closes: dict
     commits: dict  # each model's commits, oldest first; a commit is a list of rows in key order
     registration_witnessed: int = 0

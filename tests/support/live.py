@@ -6,14 +6,14 @@ import time
 from pathlib import Path
 from threading import Thread
 
-from ledger.drafts.draft import Draft
+from ledger.client.drafts import Draft
+from ledger.entries.protocols import PROTOCOLS
+from ledger.entries.studies import Study
 from ledger.keys import Keyring
-from ledger.kinds.protocols import PROTOCOLS
-from ledger.kinds.studies import Study
 from ledger.reading.documents import read_plan
+from ledger.serving import listen, server_for
 from ledger.times import HOUR, MINUTE
 from ledger.tlog.note import VerifierKey
-from ledger.web.serving import listen, server_for
 from ledger.witness.cosigner import Cosigner
 from ledger.witness.server import application
 from support.desk import FIRST_ORIGIN, HORIZONS, START, random_walk

@@ -70,8 +70,8 @@ class MockWitness:
 @pytest.fixture
 def new_mock(monkeypatch):
     # A busy machine must not make an honest peer look dead.
-    monkeypatch.setattr("ledger.anchoring.catch_up.WAIT_SECONDS", 60)
-    monkeypatch.setattr("ledger.anchoring.rounds._LINGER_SECONDS", 60)
+    monkeypatch.setattr("ledger.witness.anchoring.WAIT_SECONDS", 60)
+    monkeypatch.setattr("ledger.witness.anchoring._LINGER_SECONDS", 60)
     started = []
 
     def start(answer=hang_up):

@@ -16,10 +16,10 @@ import pytest
 
 import ledger
 from ledger import scoring
-from ledger.service.clerk import Clerk
-from ledger.service.gate import Door
-from ledger.service.server import Service
-from ledger.web.serving import listen, server_for, url_of
+from ledger.server.access_control import AccessConfig
+from ledger.server.application import Service
+from ledger.server.sequencer import Sequencer
+from ledger.serving import listen, server_for, url_of
 from support import forger
 from support.copies import stranger
 from support.desk import FIRST_ORIGIN, HORIZONS, Desk, forecast
@@ -94,17 +94,20 @@ def opened(desk, **options):
 class Server:
     """What `ledger serve` runs, in a thread, where a test's clock reaches it."""
 
-    def __init__(self, desk, **door):
+    def __init__(self, desk, **config):
         self.book = ledger.open(desk.path, home=desk.home)
-        self.clerk = Clerk(self.book.access, partial(scoring.check_verdict, self.book))
+        self.sequencer = Sequencer(self.book.access, partial(scoring.check_verdict, self.book))
         listener = listen("127.0.0.1", 0)
-        self.url, self._running = url_of(listener), server_for(Service(self.clerk, Door(**door)).application())
+        self.url, self._running = (
+            url_of(listener),
+            server_for(Service(self.sequencer, AccessConfig(**config)).application()),
+        )
         self.traffic = self._running.server_state
         Thread(target=self._running.run, args=[[listener]], daemon=True).start()
 
     def close(self):
         self._running.should_exit = self._running.force_exit = True
-        self.clerk.close()
+        self.sequencer.close()
         self.book.close()
 
 
@@ -203,7 +206,7 @@ def start(monkeypatch):
 @pytest.fixture
 def impatient(monkeypatch):
     """A client gives up at its first failure."""
-    monkeypatch.setattr("ledger.service.line.RETRY_SECONDS", 0)
+    monkeypatch.setattr("ledger.client.http.RETRY_SECONDS", 0)
 
 
 @pytest.fixture

@@ -7,9 +7,9 @@ from html import unescape
 
 from msgspec import structs
 
-from ledger.kinds.terms import CHAMPION
+from ledger.entries.terms import CHAMPION
 from ledger.scoring.report.scored import score_history
-from ledger.studies.protocol_texts import starting_protocol
+from ledger.study.protocol_texts import starting_protocol
 from support.histories import Scenario, plan_of, shadow_plan
 
 TERMS = {"minimum_pairs": 40, "minimum_blocks": 4, "block_length": 24, "replicates": 300}

@@ -149,14 +149,14 @@ def test_a_request_may_have_128_kib_and_no_more(witness):
 
 
 def test_a_body_that_never_arrives_is_given_up_on(witness, monkeypatch):
-    monkeypatch.setattr("ledger.web.serving.PATIENCE_SECONDS", 0.05)
+    monkeypatch.setattr("ledger.serving.PATIENCE_SECONDS", 0.05)
     with socket.create_connection(("127.0.0.1", witness.port), timeout=60) as connection:
         connection.sendall(b"POST /add-checkpoint HTTP/1.1\r\nHost: w\r\nContent-Length: 99\r\n\r\nold")
         assert connection.recv(4096).startswith(b"HTTP/1.1 408")
 
 
 def test_nothing_is_cosigned_that_cannot_be_stored(witness, monkeypatch):
-    monkeypatch.setattr("ledger.storage.database.LOCK_WAIT_SECONDS", 0)
+    monkeypatch.setattr("ledger.store.database.LOCK_WAIT_SECONDS", 0)
     with closing(sqlite3.connect(witness.cosigner._state)) as rival:
         rival.execute("BEGIN IMMEDIATE")
         assert post(witness.url, GOOD)[0] == 503

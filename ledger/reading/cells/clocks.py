@@ -4,7 +4,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ledger.reading.arrays import as_arrow, matches, replaced
-from ledger.rows.columns import Flags
+from ledger.study.rows import Flags
 
 YEAR_LAST = r"^(\d\d?)[-/.](\d\d?)[-/.](\d{4})\b,?"
 _PAST_TWELVE = r"(1[3-9]|[23]\d)"

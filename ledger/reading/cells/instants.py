@@ -13,7 +13,7 @@ from ledger.reading.cells import NOTHING
 from ledger.reading.cells.clocks import YEAR_LAST, as_iso
 from ledger.reading.options import OFFSET
 from ledger.reading.tables import Table
-from ledger.rows.columns import NO_TIME, Flags, Ints
+from ledger.study.rows import NO_TIME, Flags, Ints
 from ledger.times import END_OF_TIME, HOUR, MINUTE, show_instant
 
 _EPOCH = r"^(\d{9,10}|\d{12,13}|\d{15,16}|\d{18,19})(\.0+)?$"

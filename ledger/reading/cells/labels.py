@@ -6,7 +6,7 @@ import numpy as np
 
 from ledger.reading.arrays import as_numpy
 from ledger.reading.tables import Table
-from ledger.rows.columns import Column, Ints
+from ledger.study.rows import Column, Ints
 
 _NO_TEXT = ("NA", "<NA>", "NULL", "nan")  # an empty text cell, as R, pandas and SQL tools write it
 

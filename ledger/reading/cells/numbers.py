@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from ledger.reading.arrays import as_arrow, as_numpy, filled, matches, replaced, where
 from ledger.reading.cells import NOTHING
 from ledger.reading.tables import Table
-from ledger.rows.columns import Flags, Floats
+from ledger.study.rows import Flags, Floats
 
 _NUMBER = r"(?i)^[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity|nan)$"
 _SPACING = r"[ '\x{2019}\x{A0}\x{2009}\x{202F}]"  # between thousands, and never a decimal mark

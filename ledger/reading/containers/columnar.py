@@ -10,7 +10,7 @@ import pyarrow.parquet as parquet
 from ledger.reading.arrays import Cells
 from ledger.reading.containers.frames import arrow_grid, check_type, headings_of, typed_grid
 from ledger.reading.containers.grids import MAX_UNPACKED_BYTES, Grid, check_extent, check_unpacked, read_as
-from ledger.rows.columns import Ints
+from ledger.study.rows import Ints
 
 _LZ4_AND_ZSTD = (0x184D2204, 0xFD2FB528)
 _BATCH_ROWS = 1 << 18

@@ -15,7 +15,7 @@ from ledger.reading.containers.grids import MAX_CELLS, MAX_ROWS, Grid, Knows, ch
 from ledger.reading.containers.headers import check_titles, find_header
 from ledger.reading.names import looks_like_time
 from ledger.reading.tables import left_out, masked
-from ledger.rows.columns import Ints
+from ledger.study.rows import Ints
 from ledger.wording import counted, quoted
 
 _HEADER_SEARCH_BYTES, _HEADER_SEARCH_LINES = 1 << 16, 50

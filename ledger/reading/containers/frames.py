@@ -12,7 +12,7 @@ from ledger.errors import RefusedError
 from ledger.reading.arrays import Cells, chunks_of
 from ledger.reading.containers.grids import Grid, Heading, check_extent, check_unpacked, numbered, read_as
 from ledger.reading.names import INDEX, looks_like_time
-from ledger.rows.columns import Ints
+from ledger.study.rows import Ints
 
 _TEXTS = (pa.string(), pa.large_string(), pa.string_view(), pa.binary(), pa.large_binary(), pa.null(), pa.bool_())
 _NUMBERS = (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal)

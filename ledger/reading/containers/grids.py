@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from ledger.errors import RefusedError
 from ledger.reading.arrays import Cells
 from ledger.reading.tables import masked
-from ledger.rows.columns import Ints
+from ledger.study.rows import Ints
 
 MAX_TABLE_BYTES = 1 << 30
 MAX_UNPACKED_BYTES = 256 << 20

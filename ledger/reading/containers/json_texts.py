@@ -6,7 +6,7 @@ from dataclasses import replace
 from itertools import chain
 from typing import Any
 
-from ledger.documents import without_duplicates
+from ledger.entries.documents import without_duplicates
 from ledger.errors import RefusedError, located
 from ledger.reading.containers.grids import MAX_UNPACKED_BYTES, Grid, Knows, check_extent
 from ledger.reading.containers.records import MAX_LOOSE_CELLS, records_grid, rows_grid

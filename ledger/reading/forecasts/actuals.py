@@ -2,12 +2,12 @@
 
 import numpy as np
 
+from ledger.entries.outcomes import Series
 from ledger.errors import RefusedError
-from ledger.kinds.outcomes import Series
 from ledger.prices.logged_closes import LoggedCloses
 from ledger.prices.shifts import find_shift
 from ledger.reading.options import Units
-from ledger.rows.columns import Floats, Ints
+from ledger.study.rows import Floats, Ints
 
 _FEWEST_RETURNS = 3
 

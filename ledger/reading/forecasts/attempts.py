@@ -6,11 +6,11 @@ from functools import cached_property
 
 import numpy as np
 
+from ledger.entries.design import Design
+from ledger.entries.forecasts import VALUED
+from ledger.entries.outcomes import Series
+from ledger.entries.state import State
 from ledger.errors import RefusedError, located
-from ledger.kinds.design import Design
-from ledger.kinds.forecasts import VALUED
-from ledger.kinds.outcomes import Series
-from ledger.kinds.state import State
 from ledger.prices.shifts import FARTHEST_SHIFT
 from ledger.reading import names
 from ledger.reading.cells import numbers
@@ -27,7 +27,7 @@ from ledger.reading.selection import Selection
 from ledger.reading.sheets import open_sheet
 from ledger.reading.sources import Source, is_standard_input, name_of
 from ledger.reading.tables import left_out, some_of
-from ledger.rows.columns import Flags, Floats, Ints, Rows
+from ledger.study.rows import Flags, Floats, Ints, Rows
 from ledger.times import show_hour
 from ledger.wording import listed
 

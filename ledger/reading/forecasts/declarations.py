@@ -1,15 +1,15 @@
 """A failure or an abstention that is declared in place of a table."""
 
 from ledger import times
+from ledger.entries.base import parse_text
+from ledger.entries.design import Design
+from ledger.entries.forecasts import ABSTAINED, FAILED
 from ledger.errors import RefusedError
-from ledger.kinds.base import parse_text
-from ledger.kinds.design import Design
-from ledger.kinds.forecasts import ABSTAINED, FAILED
 from ledger.reading.forecasts.attempts import ForecastFile
 from ledger.reading.forecasts.inputs import observe_inputs
 from ledger.reading.options import ForecastOptions
 from ledger.reading.selection import Selection
-from ledger.rows.columns import declared
+from ledger.study.rows import declared
 from ledger.times import HOUR
 from ledger.wording import listed
 

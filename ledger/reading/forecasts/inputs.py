@@ -1,7 +1,7 @@
 """The provenance that `--inputs` shows."""
 
+from ledger.entries.outcomes import Series, prices_digest
 from ledger.errors import RefusedError
-from ledger.kinds.outcomes import Series, prices_digest
 from ledger.prices.logged_closes import as_columns
 from ledger.prices.shifts import find_shift
 from ledger.reading.options import ForecastOptions, PriceOptions

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ledger.entries.design import Design
 from ledger.errors import RefusedError
-from ledger.kinds.design import Design
 from ledger.reading.arrays import distinct
 from ledger.reading.cells import instants, numbers
 from ledger.reading.forecasts.layout import Layout
@@ -13,7 +13,7 @@ from ledger.reading.names import ENDS
 from ledger.reading.options import ForecastOptions
 from ledger.reading.stamps import check_agrees, settle_label, to_close
 from ledger.reading.tables import Table
-from ledger.rows.columns import Flags, Ints
+from ledger.study.rows import Flags, Ints
 from ledger.times import END_OF_TIME, HOUR, show_hour, show_instant
 
 

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ledger.kinds.design import Design
-from ledger.kinds.forecasts import ROW_FIELDS
+from ledger.entries.design import Design
+from ledger.entries.forecasts import ROW_FIELDS
 from ledger.reading import names
 from ledger.reading.forecasts.wide_form import ValueColumns, WideColumns
 from ledger.reading.selection import Selection

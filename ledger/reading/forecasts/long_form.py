@@ -11,7 +11,7 @@ from ledger.reading.forecasts.wide_form import LEVEL_NOISE, MEDIAN
 from ledger.reading.names import OUTPUT_ID, OUTPUT_TYPE
 from ledger.reading.selection import Selection
 from ledger.reading.tables import Table
-from ledger.rows.columns import Column, Flags, Floats, Ints
+from ledger.study.rows import Column, Flags, Floats, Ints
 from ledger.wording import listed
 
 _POINTS = ("mean", "median")

@@ -2,13 +2,13 @@
 
 import numpy as np
 
+from ledger.entries.design import Design
 from ledger.errors import RefusedError
-from ledger.kinds.design import Design
 from ledger.reading.cells import labels
 from ledger.reading.forecasts.layout import Layout
 from ledger.reading.selection import Selection, refuse_unnamed
 from ledger.reading.tables import Table
-from ledger.rows.columns import Flags
+from ledger.study.rows import Flags
 from ledger.wording import listed
 
 

@@ -4,13 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 
+from ledger.entries.design import Design
+from ledger.entries.forecasts import VALUED
+from ledger.entries.outcomes import Series
 from ledger.errors import RefusedError
-from ledger.kinds.design import Design
-from ledger.kinds.forecasts import VALUED
-from ledger.kinds.outcomes import Series
 from ledger.prices.logged_closes import LoggedCloses
 from ledger.reading.options import Units
-from ledger.rows.columns import Floats, Ints, Rows
+from ledger.study.rows import Floats, Ints, Rows
 from ledger.times import show_hour
 from ledger.wording import counted
 

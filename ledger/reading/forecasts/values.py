@@ -4,12 +4,12 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from ledger.kinds.base import parse_digest, parse_text
-from ledger.kinds.forecasts import ABSTAINED, FAILED, VALUED
+from ledger.entries.base import parse_digest, parse_text
+from ledger.entries.forecasts import ABSTAINED, FAILED, VALUED
 from ledger.reading.cells import instants, labels, numbers
 from ledger.reading.forecasts.wide_form import ValueColumns
 from ledger.reading.tables import Table
-from ledger.rows.columns import TIME_FIELDS, Column, Floats
+from ledger.study.rows import TIME_FIELDS, Column, Floats
 
 _MARKS: Mapping[str, int] = {"": VALUED, "ok": VALUED, "scored": VALUED, "failed": FAILED, "abstained": ABSTAINED}
 

@@ -10,7 +10,7 @@ from ledger.reading.names import plain
 from ledger.reading.selection import Selection
 from ledger.reading.sheets import Sheet
 from ledger.reading.tables import some_of
-from ledger.rows.plain import quantile_column
+from ledger.study.records import quantile_column
 from ledger.wording import counted, listed
 
 LEVEL_NOISE = 1e-6  # a level may have been through single precision

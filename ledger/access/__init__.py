@@ -1,1 +1,0 @@
-"""Reaching a ledger with one user's keys: in a file, or on a server."""

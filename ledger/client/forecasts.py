@@ -1,0 +1,124 @@
+"""The draft of a commit."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from hashlib import sha256
+
+import numpy as np
+
+from ledger.client.drafts import Draft, Signing, View
+from ledger.entries.base import ANYONE
+from ledger.entries.design import Design
+from ledger.entries.forecasts import FAILED, ROW_FIELDS, VALUED, Forecasts, attempts_array, check_entrant, check_seal
+from ledger.entries.models import MODELS
+from ledger.entries.rulings import WITHDRAWALS, is_published
+from ledger.entries.sealing import Seal
+from ledger.entries.state import State
+from ledger.errors import RefusedError
+from ledger.study.faults import LATE, first_faults, lateness
+from ledger.study.rows import Ints, Rows, column_of, pack, unpack
+from ledger.times import show_duration
+from ledger.wording import counted
+
+Provenance = Mapping[str, int | str | None]
+
+
+def with_provenance(state: State, design: Design, model: str, rows: Rows, options: Provenance) -> Rows:
+    """Where a row states nothing, take the commit's options, and then the registered model's."""
+    check_entrant(state, design, model, ANYONE)
+    registered = MODELS.require(state, model).body
+    stated = dict(rows.stated)
+    for field in ROW_FIELDS:
+        fallback = getattr(registered, field, None) if options.get(field) is None else options[field]
+        if fallback is not None:
+            stated[field] = np.where(rows.states(field), rows.column(field), column_of(field, [fallback]))
+    return replace(rows, stated=stated)
+
+
+def draft_forecasts(
+    design: Design, by_model: Mapping[str, Rows], secret: bytes | None, view: View, signing: Signing
+) -> Draft:
+    """`secret` is the sealing secret, which only values in a sealed study need."""
+    attempts, notes, attention, newest_holder = [], [], [], 0
+    for model, rows in sorted(by_model.items()):
+        check_entrant(view.state, design, model, signing.member)
+        seal = Seal(view.log, design, model) if design.sealed else None
+        key = seal.key(secret) if seal and secret else None
+        if key:
+            # Before any comparison, so that a guess at a sealed value is never confirmed.
+            check_seal(view.state, design, model, sha256(key).hexdigest())
+        holders = _holders(view, design, model, rows, key)
+        newest_holder = max(newest_holder, int(holders.max()))
+        new = rows.take(holders == 0) if holders.any() else rows
+        if 0 < len(new) < len(rows):
+            notes.append(f"{model}: left out {counted(len(rows) - len(new), 'row')} already committed.")
+        if new:
+            _check_can_count(view.state, design, new)
+            packed = pack(model, new, design)
+            attempts.append(seal.close(packed, key) if seal and key else packed)
+            notes += _fault_notes(model, new, design, signing.time)
+            attention += _late_notes(model, new, design, signing.time)
+    if not attempts:
+        return Draft(newest_holder)
+    return Draft(Forecasts(design.name, design.sha256, tuple(attempts)), tuple(notes), tuple(attention))
+
+
+def _check_can_count(state: State, design: Design, rows: Rows) -> None:
+    """The rule admits these rows, but no team can mean them."""
+    name, limit = design.name, design.selection_limit
+    if is_published(state, name):
+        raise RefusedError(f"{name} has its verdict, and nothing logged after that counts")
+    if withdrawal := WITHDRAWALS.get(state, name):
+        raise RefusedError(f"entry {withdrawal.entry} withdrew {name}, so it takes no more forecasts")
+    if limit is not None and (~rows.states("selection_data_through") & (rows.marks == VALUED)).any():
+        raise RefusedError(
+            "in a holdout, each forecast must state the end of the data on which its model was chosen. Pass "
+            f"--selection-data-through; a time after {design.calendar.show(limit)} makes the forecast ineligible"
+        )
+
+
+def _holders(view: View, design: Design, model: str, rows: Rows, key: bytes | None) -> Ints:
+    """For each row, the entry that already holds it, or 0."""
+    holders = np.zeros(len(rows), np.int64)
+    cells = attempts_array(view.state, design, model)
+    start, count = int(rows.keys[0]), int(rows.keys[-1] - rows.keys[0]) + 1
+    if not np.frombuffer(cells.read(start, count), np.uint8)[rows.keys - start].any():
+        return holders
+    seal = Seal(view.log, design, model)
+    bodies = {leaf.index: body for leaf, body in view.entries(cells.writers(start, count))}
+    packed = {
+        position: seal.open(attempts, key)[0]
+        for position, body in bodies.items()
+        if isinstance(body, Forecasts) and body.study_sha256 == design.sha256
+        for attempts in body.attempts
+        if attempts.model == model
+    }
+    earlier = unpack(list(packed.values()), design)
+    positions = np.repeat(np.array(list(packed), np.int64), [each.row_count for each in packed.values()])
+    places = np.searchsorted(rows.keys, earlier.keys).clip(max=len(rows) - 1)
+    ours = rows.take(places)
+    # A retry that fails again adds nothing, whatever its reason.
+    failed_again = (ours.keys == earlier.keys) & (ours.marks == FAILED) & (earlier.marks == FAILED)
+    same = ours.equals(earlier) | failed_again
+    holders[places[same]] = positions[same]
+    return holders
+
+
+def _fault_notes(model: str, rows: Rows, design: Design, time: int) -> list[str]:
+    faults, first = first_faults(rows, design, time)
+    counts = np.bincount(first[first >= 0], minlength=len(faults)).tolist()
+    return [
+        f"{model}: {counted(count, 'row')} will count as {fault.status}: {fault.reason}."
+        for fault, count in zip(faults, counts, strict=True)
+        if count and fault != LATE
+    ]
+
+
+def _late_notes(model: str, rows: Rows, design: Design, time: int) -> list[str]:
+    late = lateness(rows, design, time)[rows.marks == VALUED]
+    if not late.any():
+        return []
+    return [
+        f"{model}: {counted(int((late > 0).sum()), 'forecast')} missed the deadline, by up to "
+        f"{show_duration(late.max())}. A late forecast is kept as ineligible, and replaces no declared failure."
+    ]

@@ -1,0 +1,75 @@
+"""Finding what a user means by a name, a digest, a file, or nothing at all."""
+
+from pathlib import Path
+
+from ledger.client.access import Access
+from ledger.entries.outcomes import SERIES, Closes, Series, prices_digest
+from ledger.entries.plans import StudyPlan
+from ledger.entries.protocols import PROTOCOLS, Protocol
+from ledger.entries.state import State
+from ledger.entries.studies import STUDIES, design_of
+from ledger.errors import NotFoundError, RefusedError, located
+from ledger.reading.documents import read_plan, read_protocol
+from ledger.study.history import read_vintages
+from ledger.wording import listed, quoted
+
+_LEAST_DIGITS = 8
+
+
+def find_protocol(state: State, text: str | None) -> Protocol:
+    """A frozen one by its version or the start of its digest, or else a file. Without a text, the only one."""
+    frozen = [record.body for record in PROTOCOLS.all(state)]
+    found = frozen if text is None else [each for each in frozen if each.terms.version == text]
+    if text and not found:
+        found = [each for each in frozen if len(text) >= _LEAST_DIGITS and each.terms.sha256.startswith(text)]
+    if len(found) == 1:
+        return found[0]
+    if text and Path(text).is_file():
+        with located(text):
+            return read_protocol(Path(text))
+    if not (text or frozen):
+        raise RefusedError("freeze a protocol first, with `ledger protocol freeze`, or pass its file as --protocol")
+    problem = f"{quoted(text)} is neither a file nor one frozen protocol" if text else "pass --protocol"
+    raise RefusedError(f"{problem}. The frozen versions are: {listed(each.terms.version for each in frozen)}")
+
+
+def find_series(state: State, name: str | None) -> str | None:
+    """Without a name, the only one, if there is just one."""
+    if name is not None:
+        SERIES.require(state, name)
+        return name
+    names = state.names("series/")
+    return names[0] if len(names) == 1 else None
+
+
+def find_plan(state: State, text: str, protocol: str | None, witnesses: tuple[str, ...]) -> tuple[StudyPlan, Protocol]:
+    """A registered study by its name, or else a file, as it would be stored. Its protocol need not be frozen yet."""
+    if not STUDIES.get(state, text) and not Path(text).is_file():
+        raise NotFoundError(f"{quoted(text)} is neither a file nor a study; `ledger study list` shows the studies")
+    if STUDIES.get(state, text):
+        plan = STUDIES.require(state, text).body.plan
+        return plan, PROTOCOLS.require(state, plan.protocol_sha256).body
+    with located(text):
+        plan = read_plan(Path(text))
+        found = find_protocol(state, protocol) if protocol else PROTOCOLS.require(state, plan.protocol_sha256).body
+        if found.terms.sha256 != plan.protocol_sha256:
+            raise RefusedError(f"protocol_sha256 is not that of --protocol, which is {found.terms.sha256}")
+        plan = plan.completed(found.terms, witnesses)
+        plan.check(found.terms)
+    return plan, found
+
+
+def closes_for(access: Access, plan: StudyPlan) -> Closes:
+    """The series, without any close that came too late for the study, if that is registered."""
+    with access.view() as view:
+        closes, known = Series(view.state, plan.series).everything(), STUDIES.get(view.state, plan.name)
+        if not known or known.body.plan != plan:
+            return closes
+        design = design_of(view.state, plan.name)
+    hashed = range(design.history_start, design.hashed_through + 1)
+    if prices_digest(each for each in closes.items() if each[0] in hashed) == known.body.prices_sha256:
+        return closes
+    with access.trusted_log() as trusted:
+        verified = trusted.verified
+        first = read_vintages(verified, design, verified.checkpoint.size).first
+    return {hour: close for hour, close in closes.items() if hour in first or hour not in hashed}

@@ -1,0 +1,149 @@
+"""Drafts of members and their keys, protocols, models and studies."""
+
+import re
+from collections.abc import Iterable, Iterator
+
+from ledger.client.drafts import Draft, Signing, View
+from ledger.entries.base import ANYONE, Role
+from ledger.entries.design import Design
+from ledger.entries.members import MEMBERS, KeyChange, Member, retired_by
+from ledger.entries.models import MODELS, Model
+from ledger.entries.outcomes import Series
+from ledger.entries.plans import StudyPlan
+from ledger.entries.protocols import PROTOCOLS, Protocol
+from ledger.entries.state import State
+from ledger.entries.studies import STUDIES, Study, all_designs
+from ledger.errors import RefusedError
+from ledger.study.confirmation import hopeless_for
+from ledger.study.protocol_texts import changes
+from ledger.times import show_hour
+from ledger.wording import counted, listed, quoted
+
+# Enough symbols to tell when a series' name plainly means a market. A name without any, such as `binance`, means none.
+_QUOTES = ("usd", "usdt", "usdc", "eur", "gbp", "jpy", "chf", "cad", "aud", "krw", "btc", "eth")
+_ASSETS = ("btc", "xbt", "bitcoin", "eth", "ether", "ethereum", "sol", "xrp", "bnb", "ada", "doge", "ltc", "xau")
+_SAME_AS = {"xbt": "btc", "bitcoin": "btc", "ether": "eth", "ethereum": "eth", "usdt": "usd", "usdc": "usd"}
+_JOINED_PAIR = re.compile(f"({'|'.join(_ASSETS)}|[a-z]{{3,4}})({'|'.join(_QUOTES)})")
+
+
+def draft_member(name: str, key: bytes, roles: Iterable[Role], view: View, signing: Signing) -> Draft:
+    known = MEMBERS.get(view.state, name)
+    member = Member(name, key, tuple(sorted({*roles, *(known.body.roles if known else ())})))
+    return Draft(known.entry if known and known.body == member else member)
+
+
+def draft_protocol(protocol: Protocol, view: View, signing: Signing) -> Draft:
+    known = PROTOCOLS.get(view.state, protocol.terms.sha256)
+    if known or not (frozen := [record.body for record in PROTOCOLS.all(view.state)]):
+        return Draft(known.entry if known else protocol)
+    version = protocol.terms.version
+    before = next((each for each in frozen if each.terms.version == version), frozen[-1])
+    paths = [change.path for change in changes(before.parsed, protocol.parsed) if change.path != "protocol_version"]
+    changed = (
+        f"It differs from version {quoted(before.terms.version)} in: {listed(paths)}. `ledger protocol diff` shows how"
+    )
+    if before.terms.version == version:
+        raise RefusedError(
+            f"that version is already frozen; a changed protocol needs a new protocol_version. {changed}"
+        )
+    return Draft(protocol, (f"{changed}.",))
+
+
+def draft_model(model: Model, view: View, signing: Signing) -> Draft:
+    known = MODELS.get(view.state, model.name)
+    return Draft(known.entry if known and (known.owner, known.body) == (signing.member, model) else model)
+
+
+def draft_study(plan: StudyPlan, usual_witnesses: tuple[str, ...], view: View, signing: Signing) -> Draft:
+    state = view.state
+    terms, known = PROTOCOLS.require(state, plan.protocol_sha256).body.terms, STUDIES.get(state, plan.name)
+    # The witnesses in use may have changed since, and the request is still the same one.
+    if (
+        known
+        and signing.member in (known.owner, ANYONE)
+        and known.body.plan == plan.completed(terms, known.body.plan.witnesses or ())
+    ):
+        return Draft(known.entry)
+    if plan.is_live and plan.witnesses is None and not usual_witnesses and any(state.names("anchored/")):
+        raise RefusedError(
+            "this ledger has had witnesses, but this LEDGER_HOME names none. Add them with `ledger witness add`, or "
+            'list them in the study; "witnesses": [] means none'
+        )
+    study = Study.of(plan.completed(terms, usual_witnesses), state)
+    design = study.design(state)
+    reasons = hopeless_for(design)
+    # A taken name or a start in the past is the rule's to refuse, and matters more.
+    if reasons and not plan.exploratory and not known and signing.time < design.schedule.start:
+        raise RefusedError(
+            f"no candidate could ever be eligible in this study. {' '.join(reasons)} Change that, or add "
+            '"exploratory": true to run it anyway'
+        )
+    notes = instrument_notes(plan.series, terms.instrument)
+    if reasons:
+        notes.append("Its evidence can only be exploratory.")
+    return Draft(study, (*notes, *_gap_notes(design, state), *_overlap_notes(design, state)))
+
+
+def instrument_notes(series: str, instrument: str) -> list[str]:
+    """Return a warning if a series' name plainly means another market than a protocol's pair, such as BTC/USD.
+
+    >>> [len(instrument_notes(series, "BTC/USD")) for series in ("ethusd", "kraken-xbtusd", "binance")]
+    [1, 0, 0]
+    """
+    pair = re.fullmatch(r"([a-z]+)[/-]([a-z]+)", instrument.lower())
+    named = _symbols_in(series)
+    if not pair or {_SAME_AS.get(each, each) for each in named} <= {_SAME_AS.get(each, each) for each in pair.groups()}:
+        return []
+    if len(named) == 1:
+        named = [named[0], pair[2]] if named[0] in _ASSETS else [pair[1], named[0]]
+    return [
+        f"The protocol is written for {instrument}, but the name of the series {series} suggests another market. If "
+        f"so, base the study on a protocol from `ledger protocol new FILE --instrument {'/'.join(named[:2]).upper()} "
+        "--version NEW`. A study that is already registered keeps its protocol, so register another."
+    ]
+
+
+def _symbols_in(series: str) -> list[str]:
+    symbols: list[str] = []
+    for word in re.findall(r"[a-z]+", series.lower()):
+        if word in _ASSETS or word in _QUOTES:
+            symbols.append(word)
+        elif joined := _JOINED_PAIR.fullmatch(word):
+            symbols += joined.groups()
+    return symbols
+
+
+def _overlap_notes(holdout: Design, state: State) -> Iterator[str]:
+    if (limit := holdout.selection_limit) is None:
+        return
+    for earlier in sorted(all_designs(state), key=lambda each: each.name):
+        shares_models, last_target = not set(holdout.candidates).isdisjoint(earlier.models), earlier.keys.last_target
+        if shares_models and earlier.schedule.start < holdout.schedule.start and last_target > limit:
+            yield (
+                f"The study {earlier.name} reads closes up to {show_hour(last_target)}. A model that was chosen "
+                f"on its scores is ineligible here, where selection must end by {show_hour(limit)}."
+            )
+
+
+def _gap_notes(design: Design, state: State) -> Iterator[str]:
+    hours = range(design.schedule.origins.start, design.hashed_through + 1)
+    closes = Series(state, design.series).standing(hours.start, hours.stop - 1)
+    if gaps := [hour for hour in hours if hour not in closes]:
+        yield (
+            f"The series lacks {counted(len(gaps), 'close')} inside this study, first at {show_hour(gaps[0])}. The "
+            f"study will never read them, and is blocked if over {design.rules.max_missing_outcomes:.0%} of its "
+            "keys have no outcome. To use them, log them and register a study under another name."
+        )
+
+
+def draft_new_key(member: str | None, key: bytes, view: View, signing: Signing) -> Draft:
+    """Without a member, it is the signer's own key that is replaced."""
+    known = MEMBERS.require(view.state, member or signing.member)
+    if known.body.key == key and not retired_by(view.state, key):
+        return Draft(known.entry)
+    return Draft(KeyChange(known.body.name, known.body.key, key))
+
+
+def draft_revocation(member: str, view: View, signing: Signing) -> Draft:
+    key = MEMBERS.require(view.state, member).body.key
+    return Draft(retired_by(view.state, key) or KeyChange(member, key))

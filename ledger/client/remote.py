@@ -1,0 +1,199 @@
+"""A ledger on a server. Keys stay on this machine, and every checkpoint, entry and receipt is checked."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from hashlib import sha256
+from pathlib import Path
+
+from ledger import times
+from ledger.client.access import Access, Landed
+from ledger.client.drafts import Drafter, Signing, View
+from ledger.client.http import HttpClient
+from ledger.client.messages import MAX_ENTRY_BYTES, Acknowledgement, Question, ReceiptWanted, Signed
+from ledger.client.server_view import Pins, ServerView
+from ledger.entries.anchors import Anchor
+from ledger.entries.base import Body, Role
+from ledger.entries.forecasts import Forecasts
+from ledger.entries.members import authorise
+from ledger.entries.verdicts import Verdict
+from ledger.errors import RefusedError, UnavailableError, VerificationError
+from ledger.keys import DEFAULT_KEY, Keyring, public_key
+from ledger.progress import Progress, unwatched
+from ledger.store.database import journals_of
+from ledger.store.replay_state import CLOCK_TOLERANCE
+from ledger.store.writer import Submission
+from ledger.tlog import canonical, merkle
+from ledger.tlog.policy import Cosigned
+from ledger.trust.beliefs import Trust
+from ledger.trust.memory import REMEMBERED, check_held, first_sight, name_of_log, name_of_place
+from ledger.trust.receipts import check_receipt
+from ledger.urls import check_url, shown_url
+from ledger.witness.peers import need_of_study
+from ledger.wording import quoted
+
+
+class ServerAccess(Access):
+    def __init__(self, url: str, keyring: Keyring, key_name: str = DEFAULT_KEY, token: str | None = None) -> None:
+        super().__init__(keyring, key_name)
+        if re.search(r"[?#]|//[^/]*@", url):
+            raise RefusedError(
+                f"{quoted(shown_url(url))}: a ledger's URL has no user name, query or fragment. "
+                "Give a read token in LEDGER_TOKEN"
+            )
+        self.url = check_url(url).rstrip("/")
+        self._http, self._name = HttpClient(self.url, token), f"url {self.url}"
+        stem = sha256(self.url.encode()).hexdigest()[:32]
+        self._replica = keyring.home / "replicas" / f"{stem}.db"
+        self._pins = Pins(keyring, keyring.home / "studies" / stem)
+        self._notes: list[str] = []
+
+    def __str__(self) -> str:
+        return shown_url(self.url)
+
+    def close(self) -> None:
+        super().close()
+        self._http.close()
+
+    @property
+    def exists(self) -> bool:
+        return True
+
+    @property
+    def usual_witnesses(self) -> tuple[str, ...]:
+        with self.view() as view:
+            return view.witnesses
+
+    @contextmanager
+    def view(self, study: str | None = None, *, to_sign: bool = False) -> Iterator[ServerView]:
+        view = self._open(study, to_sign)
+        try:
+            yield view
+        finally:
+            if not to_sign:  # a write remembers a later one, with one wait for the disk
+                self._remember(view)
+
+    source = view
+
+    def file(self, progress: Progress = unwatched) -> Path:
+        from ledger.client.replicas import follow  # which a commit does not need
+
+        self.keyring.make_folder(self._replica.parent)
+        with self.view() as view:
+            follow(view, self._replica, self.keyring.home, progress, recheck=False)  # `checked` does that
+        return self._replica
+
+    def forget(self) -> bool:
+        log = ServerView(self._http, {}, self._pins, Question()).log
+        names = [self._name, name_of_place(self._replica), name_of_log(log)]
+        self._pins.forget()
+        for path in (*journals_of(self._replica), self._replica):
+            path.unlink(missing_ok=True)
+        return sum(map(self.seen.forget, names)) > 0
+
+    def write(self, role: Role | None, drafter: Drafter, view: View | None = None) -> Landed:
+        first = view if isinstance(view, ServerView) else self._open(None, to_sign=True)
+        try:
+            return self._write(role, drafter, first)
+        except _OvertakenError:
+            # Its twin may have landed since the view was taken, and then this is a repeat and no error.
+            try:
+                return self._write(role, drafter, self._open(None, to_sign=True))
+            except _OvertakenError as again:
+                raise again.refusal from None
+
+    def receipt(self, landed: Landed) -> bytes:
+        assert landed.receipt, "a server acknowledges every write with one"
+        return landed.receipt
+
+    def anchor(self) -> Landed:
+        view = self._open(None, to_sign=False)
+        wanted = ReceiptWanted(since=view.checkpoint.size)
+        landed = self._landed(view, self._http.ask("/v1/receipts", Acknowledgement, wanted), None)
+        newest = Landed.at(view, view.checkpoint.size - 1)
+        return newest.adding(landed.notes, landed.attention) if isinstance(newest.body, Anchor) else landed
+
+    def _open(self, study: str | None, to_sign: bool) -> ServerView:
+        """Open a view that must extend what was seen at this URL, and what was seen elsewhere of the same ledger."""
+        author = public_key(next(self.keyring.member_keys(self.key_name))) if to_sign else None
+        here = self.seen.recall(self._name)
+        anywhere = self.seen.recall(name_of_log(here.log)) if here else None
+        held = {name: known.note for name, known in {REMEMBERED: here, "the verified one": anywhere}.items() if known}
+        view = ServerView(self._http, held, self._pins, Question(study=study and study[:1200], author=author))
+        if not here:
+            if anywhere := self.seen.recall(name_of_log(view.log)):
+                view.hold_to(anywhere.note, REMEMBERED)
+            else:
+                self._notes = [first_sight(view.log)]
+        return view
+
+    def _remember(self, view: ServerView) -> None:
+        try:
+            self.seen.remember([self._name], view.log, view.checkpoint)
+        except UnavailableError as error:
+            self._notes = [f"Nothing was remembered for next time: {error}"]
+
+    def _write(self, role: Role | None, drafter: Drafter, view: ServerView) -> Landed:
+        key = self.key_in(view.state)
+        signing = Signing(authorise(view.state, public_key(key), role), times.now())
+        content, notes, attention = drafter(view, signing)
+        if isinstance(content, int):
+            wanted = ReceiptWanted(content, view.checkpoint.size)
+            return self._landed(view, self._http.ask("/v1/receipts", Acknowledgement, wanted), content)
+        sent = Submission.sign(content, view.log, key)
+        if len(sent.body) > MAX_ENTRY_BYTES:
+            raise RefusedError(f"a server takes {MAX_ENTRY_BYTES >> 20} MiB in one entry at most; split the file")
+        signed = Signed(sent.format, sent.kind, sent.author, sent.body_sha256, sent.signature, view.checkpoint.size)
+        if not _is_sealed(content):
+            self._remember(view)  # or a server could take this in a fork, fail to answer, and drop the fork unseen
+        try:
+            is_slow = isinstance(content, Verdict)  # it is replayed before it is acknowledged
+            acknowledgement = self._http.ask("/v1/entries", Acknowledgement, sent.body, signed, is_slow=is_slow)
+        except RefusedError as error:
+            raise _OvertakenError(error) from error
+        landed = self._landed(view, acknowledgement, sent)
+        if isinstance(content, Forecasts) and landed.time // times.MINUTE != signing.time // times.MINUTE:
+            _, notes, attention = drafter(view, signing._replace(time=landed.time))  # the log's clock judges lateness
+        if abs(apart := landed.time - times.now()) > CLOCK_TOLERANCE and not landed.repeated:
+            side = "ahead of" if apart > 0 else "behind"
+            notes += (f"The log's clock is {times.show_duration(abs(apart))} {side} this machine's.",)
+        return landed.adding(notes, attention)
+
+    def _landed(self, view: ServerView, answer: Acknowledgement, expected: Submission | int | None) -> Landed:
+        view.advance(answer.head)
+        receipt = check_receipt(answer.receipt.encode(), Trust())
+        check_held(view.head, receipt.checkpoint.note, "the receipt's checkpoint")
+        leaf = receipt.leaf
+        if isinstance(expected, Submission):
+            is_ours = (leaf.author, leaf.signature) == (expected.author, expected.signature)
+        else:
+            is_ours = expected in (leaf.index, None)
+        if not is_ours or receipt.log != view.log:
+            raise VerificationError("the server answered with a receipt for another entry")
+        self._remember(view)
+        body = (
+            expected.parsed(leaf) if isinstance(expected, Submission) else receipt.body or view.entry(leaf.index).body
+        )
+        notes, self._notes = (*self._notes, *answer.notes[:40]), []
+        digest, receipt_bytes = merkle.leaf_hash(canonical.encode(leaf)), answer.receipt.encode()
+        landed = Landed(leaf.index, leaf.time, digest, body, answer.repeated, notes, receipt=receipt_bytes)
+        return _judged(landed, view, receipt.cosigned, answer.attention[:40], is_new=isinstance(expected, Submission))
+
+
+class _OvertakenError(Exception):
+    def __init__(self, refusal: RefusedError) -> None:
+        self.refusal = refusal
+
+
+def _is_sealed(body: Body) -> bool:
+    return isinstance(body, Forecasts) and all(each.key_sha256 for each in body.attempts)
+
+
+def _judged(landed: Landed, view: View, cosigned: Cosigned, said: list[str], *, is_new: bool) -> Landed:
+    """Whether a study's quorum cosigned in time is read from the receipt, whatever the server says."""
+    need = need_of_study(view.state, landed.body, landed.time)
+    if (met_at := need.quorum.met_at(cosigned)) is None:
+        found = [need.lack(landed.index)]
+    else:
+        found = need.lateness(landed.index, met_at) if is_new else []
+    return landed.adding(attention=said + [each for each in found if not any(each in text for text in said)])

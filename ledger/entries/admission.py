@@ -1,0 +1,63 @@
+"""The one door into the log. Appending and verifying both come through it."""
+
+from ledger.entries.anchors import Anchor
+from ledger.entries.base import ANYONE, AdmissionContext, Body, Tree
+from ledger.entries.forecasts import Forecasts
+from ledger.entries.members import Genesis, KeyChange, Member, authorise
+from ledger.entries.models import Model
+from ledger.entries.outcomes import Outcomes
+from ledger.entries.protocols import Protocol
+from ledger.entries.rulings import Look, Withdrawal
+from ledger.entries.sealing import Reveal
+from ledger.entries.state import State
+from ledger.entries.studies import Study
+from ledger.entries.verdicts import Review, Verdict
+from ledger.errors import RefusedError
+from ledger.tlog import canonical
+from ledger.tlog.leaf import Leaf
+from ledger.wording import quoted
+
+MAX_BODY_BYTES = 256 << 20
+_SHAPES: tuple[type[Body], ...] = (
+    Genesis,
+    Member,
+    KeyChange,
+    Protocol,
+    Model,
+    Outcomes,
+    Study,
+    Forecasts,
+    Reveal,
+    Anchor,
+    Look,
+    Withdrawal,
+    Verdict,
+    Review,
+)
+KINDS = {shape.kind: shape for shape in _SHAPES}
+
+
+def parse_body(leaf: Leaf, unverified: bytes) -> Body:
+    if len(unverified) > MAX_BODY_BYTES:
+        raise RefusedError(f"an entry may hold {MAX_BODY_BYTES >> 20} MiB at most; split the file")
+    leaf.check_body(unverified)
+    if leaf.kind not in KINDS or KINDS[leaf.kind].since > leaf.format:
+        raise RefusedError(f"format {leaf.format} has no kind {quoted(leaf.kind)}")
+    return canonical.decode(unverified, KINDS[leaf.kind])
+
+
+def admit(state: State, leaf: Leaf, body: Body, stored: bytes, tree: Tree) -> None:
+    """Apply its kind's rule to what `parse_body` made of `stored`. The caller checks the chain and the signature."""
+    if isinstance(body, Genesis):
+        member = body.founder
+    else:
+        member = ANYONE if isinstance(body, Anchor) else authorise(state, leaf.author, body.role)
+    body.admit(state, AdmissionContext(leaf.index, leaf.time, leaf.author, member, stored, tree))
+    if leaf.format != body.format:
+        raise RefusedError(f"it claims format {leaf.format}, but its body is of format {body.format}")
+
+
+def rehearse(state: State, body: Body, position: int, time: int, tree: Tree) -> None:
+    """Apply a rule as if the right member had signed."""
+    encoded = canonical.encode(body)
+    canonical.decode(encoded, type(body)).admit(state, AdmissionContext(position, time, b"", ANYONE, encoded, tree))

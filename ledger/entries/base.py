@@ -1,0 +1,91 @@
+"""What every kind of entry has in common."""
+
+import re
+from typing import TYPE_CHECKING, Annotated, ClassVar, Literal, NamedTuple, Protocol, get_args
+
+from msgspec import Meta
+
+from ledger.errors import RefusedError
+from ledger.tlog.canonical import Canonical
+from ledger.tlog.leaf import Leaf
+from ledger.tlog.note import VerifierKey
+from ledger.wording import quoted
+
+if TYPE_CHECKING:
+    from ledger.entries.state import State
+
+Role = Literal["admin", "oracle", "referee", "team"]
+ROLES: tuple[Role, ...] = get_args(Role)
+
+ANYONE = ""  # is no member's name, and stands for the signer in a dry run
+_NAME = "[A-Za-z0-9][A-Za-z0-9._-]{0,63}"
+MAX_TEXT = 1000
+Name = Annotated[str, Meta(extra_json_schema={"pattern": f"^{_NAME}$"})]
+Text = Annotated[str, Meta(min_length=1, max_length=MAX_TEXT)]
+
+
+class Tree(Protocol):
+    """The log so far, as the few rules that speak of checkpoints or prefixes see it."""
+
+    @property
+    def log(self) -> VerifierKey: ...
+
+    def root_at(self, size: int) -> bytes: ...
+
+    def time_at(self, position: int) -> int: ...
+
+
+class AdmissionContext(NamedTuple):
+    """The circumstances of the entry that a rule is judging."""
+
+    position: int
+    time: int
+    author: bytes
+    member: str
+    stored_body: bytes
+    tree: Tree
+
+
+class Body(Canonical, frozen=True):
+    kind: ClassVar[str]
+    role: ClassVar[Role | None] = None  # that its author needs
+    since: ClassVar[int] = 1  # the format that brought the kind
+
+    @property
+    def format(self) -> int:
+        """The first that admits this body. So a ledger that uses nothing new stays open to older programs."""
+        return self.since
+
+    def admit(self, state: "State", context: AdmissionContext) -> None:
+        """Record this entry in `state`, or refuse it. After a refusal the state must be thrown away."""
+        raise NotImplementedError
+
+    def describe(self) -> str:
+        """One line that says what the entry holds."""
+        raise NotImplementedError
+
+
+class Entry(NamedTuple):
+    leaf: Leaf
+    body: Body
+
+
+def check_name(name: str, what: str) -> None:
+    if not re.fullmatch(_NAME, name):
+        raise RefusedError(
+            f"{quoted(name)} cannot name a {what}: use up to 64 letters, digits, dots, dashes and "
+            "underscores, and start with a letter or digit"
+        )
+
+
+def parse_text(text: str) -> str | None:
+    """A user's text as an entry holds it. Raises ValueError."""
+    if len(text) > MAX_TEXT:
+        raise ValueError(f"is longer than the limit of {MAX_TEXT:,} characters")
+    return text or None
+
+
+def parse_digest(text: str) -> str | None:
+    if not re.fullmatch("([0-9a-fA-F]{64})?", text):
+        raise ValueError("is not a SHA-256 digest of 64 hexadecimal digits")
+    return text.lower() or None

@@ -1,0 +1,139 @@
+"""The entry that commits forecasts."""
+
+from typing import Annotated
+
+from msgspec import Meta
+
+from ledger.entries.base import AdmissionContext, Body, Name, Text
+from ledger.entries.design import Design
+from ledger.entries.models import MODELS
+from ledger.entries.plans import Moment
+from ledger.entries.state import PagedArray, State
+from ledger.entries.studies import design_of
+from ledger.errors import ConflictError, RefusedError
+from ledger.times import hour_of
+from ledger.tlog.canonical import Canonical, Sha256
+from ledger.tlog.leaf import Instant
+from ledger.wording import counted, listed, quoted
+
+# One mark for each key: not in this entry, a forecast with values, a declared failure, an abstention.
+SKIPPED, VALUED, FAILED, ABSTAINED = b".vfa"
+SEAL_BYTES = 12 + 16  # a nonce and a tag
+ROW_FIELDS = ("reason", "input_available_at", "selection_data_through", "vintage_id", "vintage_sha256")
+
+# A key's cell has two bits, "tried" and "final". A failure needs the first clear, and anything else the
+# second. Whole runs of cells are then tested and set as single integers, however many rows they hold.
+_NEEDS_CLEAR = bytes.maketrans(b".fva", bytes([0, 1, 2, 2]))
+_SETS = bytes.maketrans(b".fva", bytes([0, 1, 3, 3]))
+
+
+class Attempts(Canonical, frozen=True, omit_defaults=True):
+    """One model's rows. An optional list has one item for all rows, or one for each. Null is the default."""
+
+    model: Name
+    first_origin: Moment
+    marks: Annotated[str, Meta(extra_json_schema={"pattern": "^[.vfa]+$"})]
+    values: bytes
+    reason: tuple[Text | None, ...] = ()
+    input_available_at: tuple[Instant | None, ...] = ()
+    selection_data_through: tuple[Instant | None, ...] = ()
+    vintage_id: tuple[Text | None, ...] = ()
+    vintage_sha256: tuple[Sha256 | None, ...] = ()
+    key_sha256: Sha256 | None = None  # of the key under which `values` is sealed
+
+    @property
+    def row_count(self) -> int:
+        return len(self.marks) - self.marks.count(".")
+
+    def admit(self, state: State, context: AdmissionContext, design: Design) -> None:
+        check_entrant(state, design, self.model, context.member)
+        marks, start = self.marks.encode(), self.check_shape(design)
+        if self.key_sha256:
+            check_seal(state, design, self.model, self.key_sha256)
+            if not sealed_under(state, design, self.model):
+                state.put(_seal(design, self.model), self.key_sha256.encode())
+        cells = attempts_array(state, design, self.model)
+        held = int.from_bytes(cells.read(start, len(marks)))
+        if clashes := held & int.from_bytes(marks.translate(_NEEDS_CLEAR)):
+            key = start + len(marks) - (clashes.bit_length() + 7) // 8
+            raise ConflictError(
+                f"{self.model} already has a different attempt for {design.keys.show(key)}. The first "
+                "stands, and only a declared failure may be retried; leave that row out"
+            )
+        held |= int.from_bytes(marks.translate(_SETS))
+        cells.write(start, held.to_bytes(len(marks)), context.position)
+
+    def check_shape(self, design: Design) -> int:
+        """Refuse rows that do not fit the study. Returns the key of the first mark."""
+        marks, rows = self.marks.encode(), self.row_count
+        start = design.keys.first_of(hour_of(self.first_origin))
+        if start < 0 or start + len(marks) > len(design.keys):
+            raise RefusedError(f"{self.model} has rows outside the study's origins")
+        if not rows or marks.translate(None, b".vfa"):
+            raise RefusedError("marks must be made of . v f and a, and hold at least one row")
+        sealed = bool(design.sealed) and VALUED in marks
+        if sealed != bool(self.key_sha256):
+            raise RefusedError("values must be sealed if the study is sealed, and otherwise plain")
+        if len(self.values) != marks.count(VALUED) * 8 * design.values_per_key + sealed * SEAL_BYTES:
+            raise RefusedError("values must hold a price and each quantile for every v in marks")
+        for field in ROW_FIELDS:
+            if len(getattr(self, field)) not in (0, 1, rows):
+                raise RefusedError(f"{field} must have one item, or one for each row")
+        return start
+
+
+class Forecasts(Body, frozen=True):
+    """One commit: the attempts of one or more of a team's models in one study."""
+
+    kind = "forecasts"
+    role = "team"
+
+    study: Name
+    study_sha256: Sha256
+    attempts: Annotated[tuple[Attempts, ...], Meta(min_length=1)]
+
+    def admit(self, state: State, context: AdmissionContext) -> None:
+        design = design_of(state, self.study)
+        design.check_digest(self.study_sha256)
+        if len({attempts.model for attempts in self.attempts}) < len(self.attempts):
+            raise RefusedError("it names a model twice")
+        for attempts in self.attempts:
+            attempts.admit(state, context, design)
+
+    def describe(self) -> str:
+        rows = sum(attempts.row_count for attempts in self.attempts)
+        return f"{self.study}: {counted(rows, 'row')} of {listed(each.model for each in self.attempts)}"
+
+
+def check_entrant(state: State, design: Design, model: str, member: str) -> None:
+    """Refuse a model that is not in the study, or that belongs to someone other than `member`."""
+    if model not in design.models:
+        raise RefusedError(f"the study {design.name} has no model {quoted(model)}; it has {listed(design.models)}")
+    MODELS.check_owner(state, model, member)
+
+
+def attempts_array(state: State, design: Design, model: str) -> PagedArray:
+    return PagedArray(state, f"attempts/{design.name}/{model}", b"\x00")
+
+
+def commit_positions(state: State, design: Design, model: str) -> list[int]:
+    """The entries that hold a model's attempts in a study, oldest first."""
+    return attempts_array(state, design, model).writers(0, len(design.keys))
+
+
+def sealed_under(state: State, design: Design, model: str) -> str | None:
+    """The digest of the one key under which all of a model's forecasts in a study are sealed."""
+    digest = state.get(_seal(design, model))
+    return digest.decode(errors="replace") if digest else None
+
+
+def check_seal(state: State, design: Design, model: str, key_sha256: str) -> None:
+    if sealed_under(state, design, model) not in (None, key_sha256):
+        raise RefusedError(
+            f"the forecasts of {model} were sealed with another secret; restore the file sealing.key to "
+            "LEDGER_HOME from the machine that committed them"
+        )
+
+
+def _seal(design: Design, model: str) -> str:
+    return f"seal/{design.name}/{model}"

@@ -1,0 +1,139 @@
+"""The entry that publishes a study's single analysis, and the entry that records a person's decision on it."""
+
+from collections.abc import Iterator
+from typing import ClassVar, Literal
+
+from ledger.entries.base import AdmissionContext, Body, Name, Text
+from ledger.entries.design import Design
+from ledger.entries.forecasts import commit_positions
+from ledger.entries.outcomes import SERIES, Series
+from ledger.entries.rulings import LOOKS, WITHDRAWALS, Ruling
+from ledger.entries.sealing import revealed, still_sealed
+from ledger.entries.state import Register, State
+from ledger.entries.studies import STUDIES, design_of
+from ledger.errors import RefusedError
+from ledger.times import HOUR, show_instant
+from ledger.tlog.canonical import Canonical, Count, Sha256
+from ledger.wording import counted, listed, quoted
+
+PATIENCE_HOURS = 72
+Finding = Literal["blocked", "negative", "inconclusive", "eligible_for_human_review"]
+EvidenceLevel = Literal["exploratory", "confirmatory"]
+ELIGIBLE: Finding = "eligible_for_human_review"
+
+
+class Result(Canonical, frozen=True):
+    candidate: Name
+    finding: Finding
+    disposition: Finding
+
+
+class Verdict(Ruling, frozen=True):
+    """What the method gives on the first `size` entries. No rule can tell if that is true; a replay does."""
+
+    kind = "verdict"
+
+    method: str
+    size: Count
+    evidence: EvidenceLevel
+    results: tuple[Result, ...]
+
+    def admit(self, state: State, context: AdmissionContext) -> None:
+        design = self.open_design(state, context)
+        if self.method != design.method:
+            raise RefusedError(f"the study's method is {design.method}")
+        if tuple(result.candidate for result in self.results) != design.candidates:
+            raise RefusedError("it must have one result for each candidate, in the study's order")
+        # Or a referee could choose the prefix that suits, such as the one before a rival's reveal.
+        if not (last := last_change(state, design)) < self.size <= context.position:
+            raise RefusedError(f"it must read entry {last}, which bears on the study, and no entry after its own")
+        check_ripe(state, design, context.time)
+        # Any anchor from before the cutoff may hold a cosignature that was made in time.
+        is_short = design.is_live and self.size < context.position
+        if is_short and context.tree.time_at(self.size) < design.cutoff:
+            raise RefusedError("it must read every entry that was logged before the cutoff")
+        VERDICTS.put(state, self.study, context)
+
+    def describe(self) -> str:
+        results = listed(f"{result.candidate} {result.disposition}" for result in self.results)
+        return f"on {self.study}, {self.evidence}: {results}"
+
+
+VERDICTS = Register("verdict", Verdict)
+
+
+def last_change(state: State, design: Design) -> int:
+    """The newest entry that a score of the study reads, anchors aside."""
+    records = [STUDIES.get(state, design.name), SERIES.get(state, design.series), WITHDRAWALS.get(state, design.name)]
+    positions = [record.entry for record in (*records, *LOOKS.run(state, design.name)) if record]
+    for model in design.models:
+        positions += commit_positions(state, design, model)[-1:]
+        positions += (revealed(state, design, model) or ())[:1]
+    return max(positions)
+
+
+def check_ripe(state: State, design: Design, instant: int) -> None:
+    """A shadow study waits for its cutoff, and then up to 72 hours for every reveal and outcome."""
+    if not design.is_live:
+        return
+    if instant < design.cutoff:
+        raise RefusedError(f"{design.name} is published only after its cutoff, {show_instant(design.cutoff)}")
+    latest = design.cutoff + PATIENCE_HOURS * HOUR
+    if instant < latest and (lacking := list(awaited(state, design))):
+        raise RefusedError(
+            f"{design.name} still awaits {' and '.join(lacking)}. From {show_instant(latest)} it can be "
+            "published without"
+        )
+
+
+def awaited(state: State, design: Design) -> Iterator[str]:
+    if unrevealed := still_sealed(state, design):
+        yield f"the reveal of {listed(unrevealed)}"
+    origins = design.schedule.origins
+    standing = Series(state, design.series).standing(origins.start, design.keys.last_target)
+    needed = set[int]()
+    for horizon in (0, *design.horizons):
+        needed.update(range(origins.start + horizon, origins.stop + horizon, origins.step))
+    if gaps := needed - standing.keys():
+        yield f"{counted(len(gaps), 'close')} of {design.series}, the first at {design.calendar.show(min(gaps))}"
+
+
+Decision = Literal["approve", "reject", "defer"]
+
+
+class Review(Body, frozen=True):
+    """Any referee may log one, and a later one stands beside the earlier."""
+
+    kind = "review"
+    role = "referee"
+    since: ClassVar[int] = 2
+
+    study: Name
+    study_sha256: Sha256
+    number: Count
+    candidate: Name
+    decision: Decision
+    reason: Text
+
+    def admit(self, state: State, context: AdmissionContext) -> None:
+        design = design_of(state, self.study)
+        design.check_digest(self.study_sha256)
+        dispositions = {result.candidate: result.disposition for result in to_review(state, design).results}
+        if self.candidate not in dispositions:
+            raise RefusedError(f"{self.study} has no candidate {quoted(self.candidate)}; it has {listed(dispositions)}")
+        if self.decision == "approve" and (disposition := dispositions[self.candidate]) != ELIGIBLE:
+            raise RefusedError(f"{self.candidate} is {disposition}, and only an eligible candidate can be approved")
+        REVIEWS.append(state, self.study, self.number, context)
+
+    def describe(self) -> str:
+        return f"of {self.study}: {self.decision} {self.candidate}"
+
+
+REVIEWS = Register("review", Review)
+
+
+def to_review(state: State, design: Design) -> Verdict:
+    study = design.name
+    if not (verdict := VERDICTS.get(state, study)):
+        raise RefusedError(f"{study} has no verdict to review; its referee logs it with `score --publish`")
+    return verdict.body

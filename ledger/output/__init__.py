@@ -1,1 +1,0 @@
-"""What the log holds, as people and other programs read it."""

@@ -1,0 +1,77 @@
+"""The server's answers to questions, from one snapshot. None costs more than a few megabytes of reading."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+
+from ledger import times
+from ledger.client.messages import PAGE_BYTES, Head, Proven, Question, Reading
+from ledger.client.proven_state import entry_behind
+from ledger.entries.forecasts import attempts_array, sealed_under
+from ledger.entries.members import authorise
+from ledger.entries.models import MODELS
+from ledger.entries.outcomes import SERIES, Series
+from ledger.entries.rulings import WITHDRAWALS, is_published
+from ledger.entries.state import State
+from ledger.entries.studies import design_of
+from ledger.errors import RefusedError
+from ledger.store.snapshot import Snapshot
+from ledger.times import HOUR
+from ledger.tlog import merkle
+
+MOST_ROWS = 20_000
+_RECENT_HOURS = 25  # a commit looks back a day for a close, if the oracle is behind
+
+
+def head_of(snapshot: Snapshot, sizes: Iterable[int]) -> Head:
+    note, size = snapshot.note(), snapshot.size()
+    proofs = {old: merkle.prove_consistency(snapshot.hash_at, old, size) for old in sizes if 0 < old <= size}
+    return Head(snapshot.log.text, note.decode(), proofs)
+
+
+def answer(snapshot: Snapshot, question: Question, witnesses: Iterable[str]) -> Reading:
+    rows: dict[str, bytes | None] = {}
+
+    def noted(key: str) -> bytes | None:
+        rows[key] = snapshot.state.get(key)
+        return rows[key]
+
+    under_prefix = snapshot.keys_under(question.prefix, MOST_ROWS + 1) if question.prefix else []
+    if len(under_prefix) > MOST_ROWS:
+        raise RefusedError(f"that prefix has over {MOST_ROWS:,} rows")
+    for key in (*question.keys, *under_prefix):
+        noted(key)
+    with suppress(RefusedError):  # the client finds the same refusal in the rows so far
+        _brief(snapshot.state, State(noted), question)
+    behind = [position for key, value in rows.items() if (position := entry_behind(key, value)) is not None]
+    return Reading(
+        head_of(snapshot, question.since), rows, _proven(snapshot, [*question.entries, *behind]), [*witnesses]
+    )
+
+
+def _brief(whole: State, noted: State, question: Question) -> None:
+    """Read what an hourly commit will, so that it takes one round trip."""
+    member = authorise(noted, question.author, "team") if question.author else None
+    if question.study is None:
+        return
+    design, hour = design_of(noted, question.study), times.now() // HOUR
+    is_published(noted, question.study)
+    WITHDRAWALS.get(noted, question.study)
+    SERIES.get(noted, design.series)
+    Series(noted, design.series).standing(hour - _RECENT_HOURS, hour)
+    for model in design.models:
+        if MODELS.require(whole, model).owner == member:
+            MODELS.get(noted, model)
+            sealed_under(noted, design, model)
+            if hour in design.schedule.origins:
+                attempts_array(noted, design, model).read(design.keys.first_of(hour), len(design.horizons))
+
+
+def _proven(snapshot: Snapshot, positions: list[int]) -> dict[int, Proven]:
+    size, budget, proven = snapshot.size(), PAGE_BYTES, {}
+    for position, leaf, body in snapshot.rows_at([each for each in dict.fromkeys(positions) if each < size]):
+        proven[position] = Proven(
+            leaf.decode(), body.decode(), merkle.prove_inclusion(snapshot.hash_at, position, size)
+        )
+        if (budget := budget - len(body) - 2000) < 0:
+            break
+    return proven

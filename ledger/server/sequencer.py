@@ -1,0 +1,209 @@
+"""The server's writes. All who wait share one trip to the disk, and then one round of the witnesses."""
+
+import asyncio
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future
+from contextlib import closing, nullcontext
+from queue import SimpleQueue
+from threading import Event, Thread
+from typing import Generic, NamedTuple, TypeVar
+
+from starlette.concurrency import run_in_threadpool
+
+from ledger import times
+from ledger.client.access import Landed
+from ledger.client.local import FileAccess, need_of, wanted_for
+from ledger.client.messages import Acknowledgement, ReceiptWanted
+from ledger.entries.admission import admit
+from ledger.entries.anchors import Anchor
+from ledger.entries.members import authorise, member_name
+from ledger.entries.verdicts import Verdict
+from ledger.errors import LedgerError, NotAllowedError, RefusedError, UnavailableError
+from ledger.server.answers import head_of
+from ledger.store.connections import explained, open_database
+from ledger.store.snapshot import Snapshot
+from ledger.store.writer import Submission
+from ledger.tlog.checkpoint import Checkpoint
+from ledger.tlog.leaf import Chain
+from ledger.tlog.policy import Quorum
+from ledger.tlog.proofs import InclusionProof
+from ledger.trust.receipts import make_receipt
+from ledger.witness.peers import Need
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+class Batcher(Generic[Item, Result]):
+    """`work` takes the items in the order of their arrival, and gives a result or an exception for each."""
+
+    def __init__(self, work: Callable[[list[Item]], Sequence[Result | Exception]]) -> None:
+        self._work = work
+        self._waiting: SimpleQueue[tuple[Item, Future[Result]] | None] = SimpleQueue()
+        self._thread = Thread(target=self._run, daemon=True)
+        self._thread.start()
+
+    def add(self, item: Item) -> Future[Result]:
+        future = Future[Result]()
+        future.set_running_or_notify_cancel()  # so that a client who leaves cannot cancel it
+        self._waiting.put((item, future))
+        return future
+
+    async def result_of(self, item: Item) -> Result:
+        return await asyncio.wrap_future(self.add(item))
+
+    def close(self) -> None:
+        """Finish what is waiting."""
+        self._waiting.put(None)
+        self._thread.join()
+
+    def _run(self) -> None:
+        taken: list[tuple[Item, Future[Result]] | None] = []
+        while None not in taken:
+            taken = [self._waiting.get()]
+            taken += [self._waiting.get() for _ in range(self._waiting.qsize())]
+            batch = [each for each in taken if each]
+            try:
+                results = self._work([item for item, _ in batch]) if batch else []
+            except Exception as error:
+                results = [error] * len(batch)
+            for (_, future), result in zip(batch, results, strict=True):
+                future.set_exception(result) if isinstance(result, Exception) else future.set_result(result)
+
+
+T = TypeVar("T")
+RETRY_SECONDS = 20.0
+VerdictCheck = Callable[[Verdict], None]  # raises unless the verdict is true
+
+
+class _Heard(NamedTuple):
+    notes: Sequence[str] = ()
+    attention: Sequence[str] = ()
+
+
+class Sequencer:
+    def __init__(self, access: FileAccess, check_verdict: VerdictCheck) -> None:
+        access.check_can_write()
+        with explained(access.path), closing(open_database(access.path)) as connection:
+            connection.prefer_wal()  # an exported file has none, and readers would block it
+        self.access, self.readers = access, access.readers
+        self._check_verdict, self._one_verdict = check_verdict, asyncio.Lock()
+        self._short: dict[Quorum, Landed] = {}  # the newest entry that has waited for each quorum
+        self._writes = Batcher[tuple[Submission, int], Landed](self._append)
+        self._rounds = Batcher[tuple[int, Need], _Heard](self._round)
+        self._stopping = Event()
+        self._retries = Thread(target=self._keep_anchored, daemon=True)
+        self._retries.start()
+
+    def close(self) -> None:
+        self._stopping.set()
+        self._retries.join()
+        for resource in (self._writes, self._rounds):
+            resource.close()
+
+    async def read(self, reader: Callable[[Snapshot], T]) -> T:
+        return await run_in_threadpool(self.readers.read, reader)
+
+    def signer(self, unverified: Submission) -> tuple[str, Landed | None]:
+        """Before the body is read: the member who signed, and the entry if a key since retired has logged it."""
+        try:
+            unverified.leaf(Chain(), 0).check_signature(self.access.log)
+        except RefusedError as error:
+            raise NotAllowedError(str(error)) from error
+        with self.readers.snapshot() as snapshot:
+            try:
+                return authorise(snapshot.state, unverified.author, None), None
+            except NotAllowedError:
+                if (member := member_name(snapshot.state, unverified.author)) and (
+                    earlier := _earlier(snapshot, unverified)
+                ):
+                    return member, earlier
+                raise
+
+    async def submit(self, submission: Submission) -> Landed:
+        """Its time is that of its arrival. The very same message lands once, and is then acknowledged again."""
+        try:
+            if submission.kind == Verdict.kind:
+                async with self._one_verdict:
+                    await run_in_threadpool(self._replay, submission)
+            return await self._writes.result_of((submission, times.now()))
+        except RefusedError:
+            if earlier := await run_in_threadpool(self._find, submission):
+                return earlier
+            raise
+
+    async def acknowledge(self, landed: Landed, since: int) -> Acknowledgement:
+        heard = _Heard()
+        if wanted := await run_in_threadpool(self._lacking, landed):
+            self._short[wanted.quorum] = max(landed, self._short.get(wanted.quorum, landed), key=lambda x: x.index)
+            heard = await self._rounds.result_of((landed.index, wanted))
+        return await run_in_threadpool(self._acknowledgement, landed, since, heard)
+
+    def landed(self, wanted: ReceiptWanted) -> Landed:
+        with self.readers.snapshot() as snapshot:
+            return Landed.at(snapshot, snapshot.last_other_than(Anchor.kind) if wanted.index is None else wanted.index)
+
+    def _append(self, submissions: list[tuple[Submission, int]]) -> list[Landed | LedgerError]:
+        try:
+            return self.access.append_all(submissions)
+        except (LedgerError, OSError) as error:  # the operator's to mend, and not the author's
+            raise UnavailableError(f"the server cannot write: {error}") from error
+
+    def _find(self, submission: Submission) -> Landed | None:
+        with self.readers.snapshot() as snapshot:
+            return _earlier(snapshot, submission)
+
+    def _replay(self, submission: Submission) -> None:
+        """A false verdict would fail every reader's `verify` for good, so it never gets in."""
+        with self.readers.snapshot() as snapshot:
+            leaf = submission.leaf(Chain(snapshot.size()), times.now())
+            verdict = submission.parsed(leaf)
+            admit(snapshot.state, leaf, verdict, submission.body, snapshot)
+        assert isinstance(verdict, Verdict)
+        self._check_verdict(verdict)
+
+    def _lacking(self, landed: Landed) -> Need | None:
+        peers = self.access.peers
+        with self.readers.snapshot() as snapshot:
+            need, catch_up = need_of(snapshot, landed, peers), self.access.catch_up(landed.index, peers)
+            catch_up.snapshot = lambda: nullcontext(snapshot)
+            wanted = wanted_for(landed, need, peers)
+            return wanted if need and not catch_up.has(wanted) else None
+
+    def _round(self, waiting: list[tuple[int, Need]]) -> list[_Heard]:
+        quorums = tuple({need.quorum: None for _, need in waiting})
+        catch_up = self.access.catch_up(max(position for position, _ in waiting), self.access.peers)
+        catch_up.run(Need(Quorum(len(quorums), quorums), max(need.tokens for _, need in waiting)))
+        return [_Heard(catch_up.notes, catch_up.attention)] * len(waiting)
+
+    def _acknowledgement(self, landed: Landed, since: int, heard: _Heard) -> Acknowledgement:
+        peers = self.access.peers
+        with self.readers.snapshot() as snapshot:
+            need, catch_up = need_of(snapshot, landed, peers), self.access.catch_up(landed.index, peers)
+            catch_up.snapshot, catch_up.attention = lambda: nullcontext(snapshot), [*heard.attention]
+            if need:
+                catch_up.has(need)
+                catch_up.report(need, is_new=not landed.repeated)
+            receipt = make_receipt(snapshot, landed.index, need.quorum, self.access.log_key)
+            proven = Checkpoint.size_in(InclusionProof.parse(receipt).note)
+            head = head_of(snapshot, [since, proven])
+        return Acknowledgement(
+            head, receipt.decode(), landed.repeated, [*heard.notes, *catch_up.notes], catch_up.attention
+        )
+
+    def _keep_anchored(self) -> None:
+        """So that a witness who comes back before a deadline is asked again, though nobody writes."""
+        while not self._stopping.wait(RETRY_SECONDS):
+            try:
+                # The newest entry may need fewer witnesses than a forecast before it does.
+                entries = [self.landed(ReceiptWanted()), *self._short.copy().values()]
+                lacking = [(each.index, wanted) for each in entries if (wanted := self._lacking(each))]
+                for asked in [*map(self._rounds.add, lacking)]:
+                    asked.result()
+            except (LedgerError, OSError):
+                continue  # the next write meets the same trouble, and reports it
+
+
+def _earlier(snapshot: Snapshot, submission: Submission) -> Landed | None:
+    position = snapshot.recently_signed(submission.signature)
+    return None if position is None else Landed.at(snapshot, position)

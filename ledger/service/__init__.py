@@ -1,1 +1,0 @@
-"""A ledger on HTTP: the messages, the server that answers them, and the client that checks their proofs."""

@@ -1,0 +1,1 @@
+"""One study beyond its entries: its rows, its history, its life, and what its design needs."""

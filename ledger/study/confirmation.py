@@ -1,0 +1,118 @@
+"""What a study needs for its evidence to be confirmatory, and for a candidate to be eligible."""
+
+import math
+from bisect import bisect_right
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import TYPE_CHECKING
+
+from ledger.entries.design import Design
+from ledger.entries.family import can_run
+from ledger.entries.terms import STRONGEST_SIMPLE
+from ledger.times import DAY, MINUTE
+
+if TYPE_CHECKING:
+    from ledger.study.history import History, Vintage
+
+# A reason why evidence is exploratory. Calling it gives its sentence, so a replay only counts them and writes none.
+Shortfall = Callable[[], str]
+_EXCLUSIVE_STRATA = 3
+
+
+def design_shortfalls(design: Design) -> Iterator[Shortfall]:
+    """Yield the reasons, known at registration, why the evidence can only be exploratory."""
+    limits, schedule = design.evidence_limits, design.schedule
+    if design.exploratory:
+        yield lambda: "The study was declared exploratory."
+    if not design.is_live:
+        yield lambda: f"A {design.phase} cannot show that its forecasts came before their outcomes."
+        return
+    if design.calendar.instant(schedule.origin(len(schedule))) - schedule.start < limits.least_days * DAY:
+        yield lambda: f"It runs for less than {limits.least_days} days."
+    if not design.quorum.threshold:
+        yield lambda: "It has no witnesses, so nothing rules out a second history."
+    if design.champion not in map(design.model_behind, design.comparators):
+        yield lambda: "Its protocol never compares a candidate with the champion."
+    if limits.blocks_outlast_horizons and design.inference.block_length < max(design.horizons):
+        yield lambda: "Its blocks are shorter than its longest horizon, so its tests reject far too often."
+    for name in design.rules.__struct_fields__:
+        value = getattr(design.rules, name)
+        least, most = limits.rules_at_least.get(name, value), limits.rules_at_most.get(name, value)
+        if not least <= value <= most:
+            loosest = least if value < least else most
+            yield partial("Its rule {} is {:g}, which is looser than {:g}.".format, name, value, loosest)
+    if (gain := grace_lookahead(design)) > most_lookahead(design):
+        yield (
+            lambda: (
+                f"Its grace of {schedule.grace // MINUTE} minutes alone would gain {gain:.2%} on a random walk, which "
+                f"is over a quarter of the effect floor. The most that fits is {longest_grace(design)}."
+            )
+        )
+
+
+def evidence_shortfalls(history: "History", *, vintage: "Vintage" = "first", has_begun: bool = True) -> list[Shortfall]:
+    """Return every reason why a study's evidence is exploratory. Until it has begun, it can still be cosigned."""
+    design, withdrawal, looks = history.design, history.life.withdrawal, history.life.looks
+    found: list[Shortfall] = []
+    if vintage != "first":
+        found.append(
+            lambda: "This is a sensitivity run on the latest revision of each close, and not the study's analysis."
+        )
+    found += design_shortfalls(design)
+    if has_begun and design.quorum.threshold and history.registration_witnessed_at >= design.schedule.start:
+        found.append(lambda: "Its quorum of witnesses did not cosign its registration before the first origin.")
+    if withdrawal:
+        found.append(lambda: f"It was withdrawn, in entry {withdrawal.entry}.")
+    if looks:
+        found.append(lambda: f"Its referee took an interim look, in entry {looks[0].entry}.")
+    return found
+
+
+def unpassable_gates(design: Design) -> Iterator[str]:
+    """Yield the reasons why no prices and no forecasts could give an eligible finding."""
+    rounds, needs = len(design.schedule), design.inference
+    if rounds < (least := _EXCLUSIVE_STRATA * needs.minimum_pairs):
+        yield f"Three regimes of {needs.minimum_pairs:,} pairs each take {least:,} origins, and it has {rounds:,}."
+    if rounds // needs.block_length < needs.minimum_blocks or rounds <= needs.block_length:
+        yield (
+            f"Each test needs 2 batches and {needs.minimum_blocks:,} blocks of {needs.block_length:,} origins, and it "
+            f"has {rounds:,} origins."
+        )
+    flat = [h for h in design.horizons if not any(can_run("direction", member, h) for member in design.pool)]
+    if flat and STRONGEST_SIMPLE in map(design.model_behind, design.comparators):
+        yield f"No member of its pool predicts a move at {flat[0]} h, so some direction tests can never run."
+    if design.effect_floor > 1:
+        yield f"Its effect floor is {design.effect_floor:g}, and no gain can exceed 1. Write 3% as 0.03."
+
+
+def hopeless_for(design: Design) -> list[str]:
+    """Return the reasons why no candidate of a live study could ever be eligible."""
+    if not design.is_live:
+        return []
+    return [*(shortfall() for shortfall in design_shortfalls(design)), *unpassable_gates(design)]
+
+
+def grace_lookahead(design: Design) -> float:
+    return lookahead(design.schedule.grace / design.calendar.step, design.horizons)
+
+
+def most_lookahead(design: Design) -> float:
+    return design.evidence_limits.lookahead_share * design.effect_floor
+
+
+def longest_grace(design: Design) -> int:
+    """Return the most whole minutes, up to the study's own grace, that leave the evidence confirmatory."""
+    return bisect_right(
+        range(1, design.schedule.grace // MINUTE + 1),
+        most_lookahead(design),
+        key=lambda minutes: lookahead(minutes * MINUTE / design.calendar.step, design.horizons),
+    )
+
+
+def lookahead(grace: float, horizons: tuple[int, ...]) -> float:
+    """1 − Σ√(h − g) / Σ√h: the share of a random walk's error that watching it for a grace of g ticks removes.
+
+    >>> round(lookahead(20 / 60, (2, 4, 8, 16)), 4)
+    0.0302
+    """
+    return 1 - sum(math.sqrt(max(h - grace, 0)) for h in horizons) / sum(map(math.sqrt, horizons))

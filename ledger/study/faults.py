@@ -1,0 +1,66 @@
+"""What keeps a committed row from being scored."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ledger.entries.design import Design
+from ledger.entries.forecasts import ABSTAINED, FAILED
+from ledger.entries.sealing import Opened
+from ledger.study.rows import Flags, Ints, Rows
+
+
+class Fault(NamedTuple):
+    status: str
+    reason: str
+
+
+LATE = Fault("ineligible", "logged after the deadline")
+SEALED = Fault("missing", "sealed and not revealed")
+
+
+def lateness(rows: Rows, design: Design, logged_at: Ints | int) -> Ints:
+    """Microseconds past the deadline, or 0. Only a shadow study has deadlines."""
+    if not design.is_live:
+        return np.zeros(len(rows), np.int64)
+    return np.maximum(logged_at - design.keys.deadline_of(rows.keys), 0)
+
+
+def first_faults(
+    rows: Rows, design: Design, logged_at: Ints | int, opened: Ints | Opened = Opened.YES
+) -> tuple[list[Fault], Ints]:
+    """The faults in order of precedence, and for each row the place of its first, or -1."""
+    origins = design.calendar.instant(design.keys.origin_of(rows.keys))
+    target = design.target
+    point, *quantiles = rows.values.T
+    other_vintage = rows.states("vintage_id")
+    if other_vintage.any():
+        other_vintage &= rows.column("vintage_id") != design.series
+    bad_quantile, descending, highest = (np.zeros(len(rows), bool), np.zeros(len(rows), bool), np.zeros(len(rows)))
+    for quantile in quantiles:  # NaN means that it was not given
+        bad_quantile |= ~(target.admits(quantile) | np.isnan(quantile))
+        descending |= quantile < highest
+        highest = np.fmax(highest, quantile)
+    found = {
+        Fault("failed", "declared by the team"): rows.marks == FAILED,
+        Fault("abstained", "declared by the team"): rows.marks == ABSTAINED,
+        LATE: lateness(rows, design, logged_at) > 0,
+        Fault("ineligible", "input_available_at is after the origin"): rows.column("input_available_at") > origins,
+        **_selected_too_late(rows, design, origins),
+        Fault("ineligible", "vintage_id is not the study's series"): other_vintage,
+        SEALED: np.full(len(rows), opened == Opened.SEALED),
+        Fault("failed", "revealed, but does not open"): np.full(len(rows), opened == Opened.BROKEN),
+        Fault("failed", f"the {target.noun} is not {target.domain}"): ~target.admits(point),
+        Fault("failed", f"a quantile is not {target.domain}"): bad_quantile,
+        Fault("failed", "the quantiles descend"): descending,
+    }
+    flags = np.array(list(found.values()))
+    return list(found), np.where(flags.any(axis=0), flags.argmax(axis=0), -1)
+
+
+def _selected_too_late(rows: Rows, design: Design, origins: Ints) -> dict[Fault, Flags]:
+    through = np.where(rows.states("selection_data_through"), rows.column("selection_data_through"), origins)
+    if (limit := design.selection_limit) is None:
+        return {Fault("ineligible", "selection_data_through is after the origin"): through > origins}
+    fault = Fault("ineligible", f"selection_data_through is after {design.calendar.show(limit)}")
+    return {fault: through > design.calendar.instant(limit)}

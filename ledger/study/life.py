@@ -1,0 +1,112 @@
+"""What has happened to each study, from its registration to its reviews."""
+
+from typing import Any, Literal
+from weakref import WeakKeyDictionary
+
+from msgspec import Struct, convert
+from msgspec.structs import asdict, replace
+
+from ledger.entries.design import Design
+from ledger.entries.rulings import LOOKS, WITHDRAWALS
+from ledger.entries.state import Record
+from ledger.entries.studies import STUDIES, all_designs, design_of
+from ledger.entries.verdicts import REVIEWS, VERDICTS, Decision, EvidenceLevel, Result, Verdict
+from ledger.store.replay import VerifiedLog
+from ledger.times import show_instant
+from ledger.wording import counted, listed
+
+
+class Event(Struct, frozen=True, kw_only=True):
+    """`time` is by the log's own clock."""
+
+    entry: int
+    time: str
+    by: str
+
+
+class Departure(Event, frozen=True, kw_only=True):
+    reason: str
+
+
+class Publication(Event, frozen=True, kw_only=True):
+    """A verdict as its referee logged it, on the first `size` entries."""
+
+    size: int
+    evidence: EvidenceLevel
+    results: tuple[Result, ...]
+
+
+class Reviewed(Event, frozen=True, kw_only=True):
+    candidate: str
+    decision: Decision
+    reason: str
+
+
+class Life(Struct, frozen=True, kw_only=True):
+    name: str
+    phase: str
+    state: Literal["open", "withdrawn", "published"]
+    protocol_version: str
+    series: str
+    first_origin: str
+    last_origin: str
+    champion: str
+    candidates: tuple[str, ...]
+    registration: Event
+    looks: tuple[Departure, ...] = ()
+    withdrawal: Departure | None = None
+    verdict: Publication | None = None
+    reviews: tuple[Reviewed, ...] = ()
+
+    def published_in(self, entry: int, instant: int, verdict: Verdict) -> "Life":
+        """As it is once its referee has logged a verdict. An earlier one stands."""
+        event = {"entry": entry, "time": show_instant(instant), "by": self.registration.by}
+        publication = convert(event | asdict(verdict), Publication)
+        return replace(self, state="withdrawn" if self.withdrawal else "published", verdict=self.verdict or publication)
+
+    def summary(self) -> str:
+        parts = [self.phase, *[counted(len(self.looks), "interim look")] * bool(self.looks)]
+        parts += ["withdrawn"] * bool(self.withdrawal)
+        if self.verdict:
+            results = listed(f"{each.candidate} {each.disposition}" for each in self.verdict.results)
+            parts.append(f"published as {self.verdict.evidence}: {results}")
+        return listed(parts + ["no verdict"] * (self.state == "open"))
+
+
+_LIVES: WeakKeyDictionary[VerifiedLog, dict[str, Life]] = WeakKeyDictionary()
+
+
+def lives_of(verified: VerifiedLog) -> dict[str, Life]:
+    """Return every study's life by name, in the order of registration."""
+    if verified not in _LIVES:
+        _LIVES[verified] = {design.name: life_of(verified, design.name) for design in all_designs(verified.state)}
+    return _LIVES[verified]
+
+
+def life_of(verified: VerifiedLog, name: str) -> Life:
+    def facts(record: Record[Any], *fields: str) -> dict[str, Any]:
+        event = {
+            "entry": record.entry,
+            "time": show_instant(verified.replay_state.times[record.entry]),
+            "by": record.owner,
+        }
+        return event | {field: getattr(record.body, field) for field in fields}
+
+    state = verified.state
+    design, withdrawal, verdict = design_of(state, name), WITHDRAWALS.get(state, name), VERDICTS.get(state, name)
+    return Life(
+        **outline(design),
+        state="withdrawn" if withdrawal else "published" if verdict else "open",
+        protocol_version=design.protocol_version,
+        registration=Event(**facts(STUDIES.require(state, name))),
+        looks=tuple(Departure(**facts(look, "reason")) for look in LOOKS.run(state, name)),
+        withdrawal=Departure(**facts(withdrawal, "reason")) if withdrawal else None,
+        verdict=Publication(**facts(verdict, "size", "evidence", "results")) if verdict else None,
+        reviews=tuple(Reviewed(**facts(each, "candidate", "decision", "reason")) for each in REVIEWS.run(state, name)),
+    )
+
+
+def outline(design: Design) -> dict[str, Any]:
+    origins = design.schedule.origins
+    dates = {"first_origin": design.calendar.show(origins[0]), "last_origin": design.calendar.show(origins[-1])}
+    return dates | {field: getattr(design, field) for field in ("name", "phase", "series", "champion", "candidates")}

@@ -1,0 +1,51 @@
+"""Protocol documents as people work with them: one to start from, their clauses, and what changed between two."""
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from importlib.resources import files
+from typing import Any, NamedTuple
+
+from ledger.entries.protocols import DIGEST_FIELD, Protocol
+
+
+class Change(NamedTuple):
+    path: str
+    old: str | None
+    new: str | None
+
+
+def starting_protocol(
+    instrument: str | None = None, horizons: Sequence[int] = (), *, intervals: bool = True, version: str = "1.0"
+) -> str:
+    """Version 1 as it is, or version 2 where something is chosen."""
+    text = (files(__package__) / "starting_protocol.json").read_text(encoding="utf-8")
+    text = text.replace('"protocol_version": "1.0"', f'"protocol_version": {json.dumps(version)}')
+    if instrument is None and not horizons and intervals:
+        Protocol.of(json.loads(text))
+        return text
+    document = json.loads(text)
+    usual = document["market"]["instrument"]
+    document["market"]["instrument"] = instrument = usual if instrument is None else instrument
+    document |= {"schema_version": 2, "purpose": document["purpose"].replace(usual, instrument)}
+    document["horizons_hours"] = horizons = list(horizons) or document["horizons_hours"]
+    document["uncertainty"]["block_length_origins"] = (max(horizons) // 24 + 1) * 24  # whole days that outlast it
+    del document["issue"]
+    if not intervals:
+        del document["estimands"]["interval"]
+    Protocol.of(document)
+    return json.dumps(document, indent=2, ensure_ascii=False) + "\n"
+
+
+def clause_texts(document: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
+    """The path and the text of each field that is not an object."""
+    for name, value in document.items():
+        if isinstance(value, Mapping):
+            yield from clause_texts(value, f"{prefix}{name}.")
+        else:
+            yield prefix + name, value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def changes(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[Change]:
+    before, after = dict(clause_texts(old)), dict(clause_texts(new))
+    paths = sorted((before.keys() | after.keys()) - {DIGEST_FIELD})
+    return [Change(path, before.get(path), after.get(path)) for path in paths if before.get(path) != after.get(path)]

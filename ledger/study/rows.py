@@ -1,0 +1,116 @@
+"""One model's attempts as columns, and their packing into an entry."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import chain
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ledger.entries.design import Design
+from ledger.entries.forecasts import ROW_FIELDS, SKIPPED, VALUED, Attempts
+from ledger.errors import RefusedError
+from ledger.times import hour_of, moment_at
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.int64]
+Flags = NDArray[np.bool_]
+Column = NDArray[Any]
+
+TIME_FIELDS = ("input_available_at", "selection_data_through")
+NO_TIME = -1
+
+
+@dataclass(frozen=True)
+class Rows:
+    keys: Ints
+    marks: NDArray[np.uint8]
+    values: Floats  # the price and then each quantile; NaN where none was given
+    stated: dict[str, Column]  # those of ROW_FIELDS that any row may state
+
+    def __len__(self) -> int:
+        return len(self.keys)
+
+    def column(self, field: str) -> Column:
+        return self.stated[field] if field in self.stated else column_of(field, [None]).repeat(len(self))
+
+    def states(self, field: str) -> Flags:
+        return _is_stated(self.stated[field]) if field in self.stated else np.zeros(len(self), bool)
+
+    def take(self, which: Ints | Flags) -> "Rows":
+        stated = {field: column[which] for field, column in self.stated.items()}
+        return Rows(self.keys[which], self.marks[which], self.values[which], stated)
+
+    def equals(self, other: "Rows") -> Flags:
+        """Whether each row says what the row in the same place of `other` says."""
+        same_values = (self.values == other.values) | (np.isnan(self.values) & np.isnan(other.values))
+        same: Flags = (self.keys == other.keys) & (self.marks == other.marks) & same_values.all(axis=1)
+        for field in self.stated.keys() | other.stated.keys():
+            same &= self.column(field) == other.column(field)
+        return same
+
+
+def column_of(field: str, items: Sequence[int | str | None]) -> Column:
+    if field in TIME_FIELDS:
+        return np.array([NO_TIME if item is None else item for item in items], np.int64)
+    return np.array(items, object)
+
+
+def _is_stated(column: Column) -> Flags:
+    stated: Flags = column.astype(bool) if column.dtype == object else column != NO_TIME
+    return stated
+
+
+def declared(mark: int, reason: str | None, origin: int, design: Design) -> Rows:
+    """A failure or an abstention at every horizon of one origin."""
+    if origin not in design.schedule.origins:
+        raise RefusedError(f"{design.calendar.show(origin)} is not an origin of the study {design.name}")
+    count = design.keys.per_round
+    values = np.full((count, design.values_per_key), np.nan)
+    reasons = {"reason": column_of("reason", [reason] * count)}
+    return Rows(design.keys.first_of(origin) + np.arange(count), np.full(count, mark, np.uint8), values, reasons)
+
+
+def pack(model: str, rows: Rows, design: Design) -> Attempts:
+    """Pack rows whose keys ascend."""
+    origin = design.keys.origin_of(int(rows.keys[0]))
+    places = rows.keys - design.keys.first_of(origin)
+    marks = np.full(places[-1] + 1, SKIPPED, np.uint8)
+    marks[places] = rows.marks
+    values = rows.values.compress(rows.marks == VALUED, axis=0).astype("<f8", copy=False)
+    lists: dict[str, Any] = {field: _shortest_list(column) for field, column in rows.stated.items()}
+    return Attempts(
+        model, moment_at(design.calendar.instant(origin)), marks.tobytes().decode(), values.tobytes(), **lists
+    )
+
+
+def unpack(packed: Sequence[Attempts], design: Design) -> Rows:
+    """All rows in the order given. A key comes twice where a declared failure was retried."""
+    lengths = np.array([len(each.marks) for each in packed], np.int64)
+    starts = np.array([design.keys.first_of(hour_of(each.first_origin)) for each in packed], np.int64)
+    marks = np.frombuffer("".join([each.marks for each in packed]).encode(), np.uint8)
+    keys = np.arange(len(marks)) + np.repeat(starts - (np.cumsum(lengths) - lengths), lengths)
+    keys, marks = keys[marks != SKIPPED], marks[marks != SKIPPED]
+    values = np.full((len(keys), design.values_per_key), np.nan)
+    stored = np.frombuffer(b"".join([each.values for each in packed]), "<f8")
+    values[marks == VALUED] = stored.reshape(-1, values.shape[1])
+    counts = np.array([each.row_count for each in packed], np.int64)
+    fields = [field for field in ROW_FIELDS if any(getattr(each, field) for each in packed)]
+    return Rows(keys, marks, values, {field: _expand(field, packed, counts) for field in fields})
+
+
+def _shortest_list(column: Column) -> tuple[Any, ...]:
+    stated = _is_stated(column)
+    if not stated.any():
+        return ()
+    if (column == column[0]).all():
+        return tuple(column[:1].tolist())
+    return tuple((column if stated.all() else np.where(stated, column.astype(object), np.array(None))).tolist())
+
+
+def _expand(field: str, packed: Sequence[Attempts], counts: Ints) -> Column:
+    lists = [getattr(each, field) or (None,) for each in packed]
+    lengths = np.array([len(items) for items in lists], np.int64)
+    repeats = np.repeat(np.where(lengths == 1, counts, 1), lengths)
+    return np.repeat(column_of(field, list(chain.from_iterable(lists))), repeats)

@@ -1,1 +1,0 @@
-"""The HTTP plumbing that the ledger's service and the witness share."""

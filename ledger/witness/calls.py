@@ -1,0 +1,116 @@
+"""One call to a witness or a timestamp authority."""
+
+import re
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+from urllib.parse import urlsplit
+
+from ledger.entries.anchors import MAX_TOKEN_BYTES
+from ledger.errors import ForkError, UnavailableError, VerificationError
+from ledger.fetching import fetch, new_pool
+from ledger.tlog.checkpoint import Checkpoint
+from ledger.tlog.cosignature import cosigned_at
+from ledger.tlog.note import Note, VerifierKey
+from ledger.tlog.proofs import CosignRequest
+from ledger.urls import without_secrets
+
+_TRIES = 3
+_SPARE_LINES, _SPARE_LINE_BYTES = 2, 8000
+_UNKNOWN_LOG = (
+    "it does not know this ledger. Send its owner the key that `ledger key show --log` prints, "
+    "for `ledger witness init --log KEY` or, with litewitness, `witnessctl add-log` and `add-key`"
+)
+
+
+class Cosignature(NamedTuple):
+    lines: bytes
+    instant: int
+
+
+def cosignature(
+    url: str,
+    witness: VerifierKey,
+    checkpoint: Checkpoint,
+    old_size: int,
+    prove: Callable[[int], Sequence[bytes]],
+    wait: float,
+) -> Cosignature:
+    """Ask from the size that the witness is thought to know, and then from the one that it says it knows."""
+    for _ in range(_TRIES):
+        request = CosignRequest(old_size, prove(old_size) if old_size else [], checkpoint.note)
+        status, answer = _post(_endpoint(url), request.encode(), "text/plain", wait)
+        if status == 200:
+            return _read_cosignature(answer, witness, checkpoint)
+        known = int(answer) if status == 409 and re.fullmatch(rb"[0-9]{1,18}\n", answer) else None
+        if known is not None and known > checkpoint.size:
+            raise ForkError(f"it has cosigned {known:,} entries, so this file may be a restored backup")
+        # Earlier editions of the protocol answer 409, and not 422, to another root of the same size. Some witnesses
+        # then repeat the size, and some send nothing.
+        is_other_root = status == 409 and not answer and old_size == checkpoint.size
+        if status == 422 or known == old_size or is_other_root:
+            raise ForkError("it has cosigned another history of this ledger")
+        if known is None:
+            raise UnavailableError(_refusal(status, answer))
+        old_size = known
+    raise UnavailableError("it keeps naming another size")
+
+
+def token(url: str, roots_pem: str, checkpoint: Checkpoint, wait: float) -> bytes:
+    from ledger.trust import timestamps  # slow to import
+
+    request, nonce = timestamps.request_for(checkpoint.text)
+    status, answer = _post(url, request, "application/timestamp-query", wait)
+    if status != 200:
+        raise UnavailableError(f"it answered with HTTP status {status}")
+    if rejection := timestamps.rejection_in(answer):
+        sort = UnavailableError if rejection.is_temporary else VerificationError
+        raise sort(f"it rejected the request: {without_secrets(rejection.reason, url)[:300]}")
+    timestamps.stamped_at(answer, checkpoint.text, timestamps.parse_roots(roots_pem.encode()), nonce)
+    return answer
+
+
+def _endpoint(url: str) -> str:
+    """Return the address of `add-checkpoint`, given either that or the witness's prefix."""
+    parts = urlsplit(url)
+    prefix = parts.path.rstrip("/").removesuffix("/add-checkpoint")
+    return parts._replace(path=f"{prefix}/add-checkpoint", fragment="").geturl()
+
+
+def _refusal(status: int, answer: bytes) -> str:
+    # The protocol keeps 403 for a wrong key, but litewitness also gives it for an unknown log.
+    if status == 404 or (status == 403 and answer.strip() == b"unknown log"):
+        return _UNKNOWN_LOG
+    if status == 403:
+        return (
+            "it refused this ledger with HTTP status 403. It does not know the ledger, knows its name under another "
+            "key, or takes no requests at this URL. Send its owner the key that `ledger key show --log` prints"
+        )
+    return f"it answered with HTTP status {status}"
+
+
+def _read_cosignature(answer: bytes, witness: VerifierKey, checkpoint: Checkpoint) -> Cosignature:
+    """Keep the known key's line, and a few more under its name, which may be of key types that we cannot check."""
+    note = Note.parse(f"{checkpoint.text}\n".encode() + answer)
+    instant = cosigned_at(note, witness) if note.text == checkpoint.text else None
+    if instant is None:
+        raise VerificationError("its answer has no cosignature by its key")
+    known: list[bytes] = []
+    spare: list[bytes] = []
+    # A witness may have the log's name, and a false line by the log's key would void the whole anchor.
+    by_the_log = {(name, signature[:4]) for name, signature in Note.parse(checkpoint.note).signatures}
+    for line, (name, signature) in zip(answer.splitlines(keepends=True), note.signatures, strict=True):
+        if name != witness.name or (name, signature[:4]) in by_the_log:
+            continue
+        if signature.startswith(witness.key_id):
+            known.append(line)
+        elif len(line) <= _SPARE_LINE_BYTES:
+            spare.append(line)
+    if not known:
+        raise VerificationError("its key has the log's own name and id")
+    return Cosignature(b"".join(known[:1] + spare[:_SPARE_LINES]), instant)
+
+
+def _post(url: str, body: bytes, content_type: str, wait: float) -> tuple[int, bytes]:
+    with new_pool(wait) as pool:
+        status, _, answer = fetch(pool, "POST", url, body, {"Content-Type": content_type}, MAX_TOKEN_BYTES)
+    return status, answer

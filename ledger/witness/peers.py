@@ -1,0 +1,112 @@
+"""The witnesses and timestamp authorities that this user has chosen, and what an entry needs from them by when.
+
+They are kept beside the log key and never in an entry, so that no other member can make this machine call a host.
+"""
+
+from collections.abc import Sized
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+
+from ledger.entries.anchors import MAX_TOKENS
+from ledger.entries.base import Body
+from ledger.entries.design import Design
+from ledger.entries.forecasts import Forecasts
+from ledger.entries.plans import MAX_WITNESSES
+from ledger.entries.state import State
+from ledger.entries.studies import Study, design_of
+from ledger.errors import RefusedError
+from ledger.files import created
+from ledger.times import hour_of, show_duration
+from ledger.tlog.note import COSIGNER, VerifierKey
+from ledger.tlog.policy import Cosigned, Quorum, majority_of
+from ledger.urls import shown_url
+
+
+@dataclass(frozen=True)
+class Need:
+    quorum: Quorum
+    tokens: int = 0
+    by: int | None = None  # the last instant at which it still proves what the entry is for
+
+    def __bool__(self) -> bool:
+        return bool(self.quorum.threshold or self.tokens)
+
+    def is_met(self, cosigned: Cosigned, tokens: Sized) -> bool:
+        return self.quorum.met_at(cosigned) is not None and len(tokens) >= self.tokens
+
+    def lack(self, position: int) -> str:
+        witnesses = f"its quorum of {self.quorum.threshold} of {len(self.quorum.members)} witnesses"
+        return f"Entry {position} is logged, but lacks {'a timestamp' if self.tokens else witnesses}."
+
+    def lateness(self, position: int, met_at: int) -> list[str]:
+        if self.by is None or met_at <= self.by:
+            return []
+        return [
+            f"Entry {position} was cosigned {show_duration(met_at - self.by)} too late to count as proven. If the "
+            "delay was not real, check the log's clock and the witnesses'."
+        ]
+
+
+def need_of_study(state: State, body: Body, logged_at: int) -> Need:
+    """What a shadow study asks of its own registration, or of those forecasts in an entry that were on time."""
+    if isinstance(body, Study) and body.plan.quorum:
+        design = body.design(state)  # a client's view of the state may be from before this entry
+        return Need(design.quorum, by=design.schedule.start - 1)
+    if isinstance(body, Forecasts) and (design := design_of(state, body.study)).quorum.threshold:
+        return Need(design.quorum, by=_next_deadline(body, design, logged_at))
+    return Need(Quorum())
+
+
+def _next_deadline(forecasts: Forecasts, design: Design, logged_at: int) -> int | None:
+    keys, schedule, on_time = design.keys, design.schedule, []
+    first_open = keys.first_of(schedule.origin(schedule.rounds_due(logged_at)))
+    for attempts in forecasts.attempts:
+        first = keys.first_of(hour_of(attempts.first_origin))
+        if (place := attempts.marks.find("v", max(first_open - first, 0))) >= 0:
+            on_time.append(first + place)
+    return keys.deadline_of(min(on_time)) if on_time else None
+
+
+class Peers(msgspec.Struct, forbid_unknown_fields=True):
+    witnesses: dict[str, str] = {}  # each one's URL, by its verifier key
+    authorities: dict[str, str] = {}  # each one's root certificates in PEM, by its URL
+
+    def __repr__(self) -> str:
+        return f"Peers({[shown_url(url) for url in (*self.witnesses.values(), *self.authorities)]})"
+
+    @classmethod
+    def load(cls, path: Path) -> "Peers":
+        try:
+            return msgspec.json.decode(path.read_bytes(), type=cls) if path.exists() else cls()
+        except (msgspec.DecodeError, UnicodeError) as error:
+            raise RefusedError(f"{path} is damaged: {error}") from error
+
+    def joined_by(self, newcomer: "Peers") -> "Peers":
+        """Return these peers and the newcomer. One that is already known takes its new URL or roots."""
+        joined = Peers(self.witnesses | newcomer.witnesses, self.authorities | newcomer.authorities)
+        keys = joined.witness_keys
+        if len({each.name for each in keys}) < len(keys) or len({each.key for each in keys}) < len(keys):
+            raise RefusedError("another witness here has that name or key; see `ledger witness list`")
+        if len(joined.witnesses) > MAX_WITNESSES or len(joined.authorities) > MAX_TOKENS:
+            raise RefusedError(f"a ledger may use {MAX_WITNESSES} witnesses and {MAX_TOKENS} authorities at most")
+        return joined
+
+    def save(self, path: Path) -> None:
+        with created(path, 0o600, replace=True) as draft:
+            draft.write_bytes(msgspec.json.format(msgspec.json.encode(self)) + b"\n")
+
+    @property
+    def witness_keys(self) -> tuple[VerifierKey, ...]:
+        return tuple(VerifierKey.parse(key, COSIGNER) for key in self.witnesses)
+
+    @property
+    def everyone(self) -> Need:
+        return Need(Quorum(len(self.witnesses), self.witness_keys), len(self.authorities))
+
+    @property
+    def usual_need(self) -> Need:
+        """What an entry needs unless a study says otherwise: most of the witnesses, or without any, a timestamp."""
+        quorum = Quorum(majority_of(len(self.witnesses)), self.witness_keys)
+        return Need(quorum, tokens=int(bool(self.authorities) and not self.witnesses))

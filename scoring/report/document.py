@@ -1,0 +1,129 @@
+"""A report as one HTML file."""
+
+import gzip
+from base64 import b64encode
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import msgspec
+
+from ledger.errors import RefusedError
+from ledger.wording import listed
+
+from ..core.comparisons import Comparison
+from .figures import Figures, figures_of
+from .grids import calendar, least_gain, strata_map
+from .rendering import render
+from .report import Report
+from .svg import SvgRenderer
+
+if TYPE_CHECKING:
+    from .scored import Scored
+
+MOST_BYTES = 2_950_000
+_MOST_TABLE_BYTES = 1_500_000
+# What a reader wants without scrolling, and what is printed.
+_TESTS_FIRST = "candidate comparator endpoint horizon_hours stratum difference adjusted_low adjusted_high p_holm status"
+_METRICS_FIRST = "model horizon_hours stratum scored mean_absolute_log_return_error direction_accuracy coverage width"
+_BEST_FIRST = ("eligible_for_human_review", "inconclusive", "blocked", "negative")
+
+
+class _Tables(NamedTuple):
+    tests: str = ""
+    summaries: str = ""
+    kept: Mapping[str, str] = {}  # what the rows were narrowed to
+
+    @property
+    def size(self) -> int:
+        return len(self.tests) + len(self.summaries)
+
+
+def report_page(scored: "Scored", only: Sequence[str] = (), *, is_served: bool = False) -> str:
+    """Under 3 MB: in a very large study the least promising candidates lose their detail, and the page says so."""
+    report = scored.report
+    for name in only:
+        if name not in report.candidates:
+            raise RefusedError(f"--candidate: the study's candidates are {listed(report.candidates)}")
+    tests: dict[str, list[Comparison]] = {name: [] for name in report.candidates}
+    for test in report.tests:
+        tests[test.candidate].append(test)
+    ranked = sorted(report.candidates, key=lambda name: _rank(report, name, tests[name]))
+    detailed = [name for name in ranked if name in only or not only]
+    context = {"report": report, "ranked": ranked, "only": only, "is_served": is_served}
+    context["gains"] = {name: _headline_gain(each) for name, each in tests.items()}
+    context["champion_calendar"] = _calendar(scored, report.study.champion)
+    room = MOST_BYTES - len(render("report.html", **context, sections=[], tables=_Tables()).encode())
+    tables = _tables(report, only, min(room, _MOST_TABLE_BYTES))
+    room -= tables.size
+    sections: list[tuple[str, str]] = []
+    renderer = SvgRenderer()
+    for name in detailed:
+        section = _section(scored, name, tests[name], figures_of(scored, name, tests[name], renderer), not sections)
+        if (room := room - len(section.encode())) < 0:
+            break
+        sections.append((name, section))
+    return render("report.html", **context, sections=sections, tables=tables)
+
+
+def _section(scored: "Scored", name: str, tests: list[Comparison], figures: Figures, is_first: bool) -> str:
+    report, horizons = scored.report, sorted(scored.analysis.design.horizons)
+    return render(
+        "candidate.html",
+        report=report,
+        name=name,
+        is_first=is_first,
+        primary=_primary(tests),
+        figures=figures,
+        horizons=horizons,
+        strata=strata_map(tests, scored.analysis.design, horizons),
+        months=_calendar(scored, name),
+    )
+
+
+def _calendar(scored: "Scored", model: str) -> list[Any]:
+    return list(calendar(scored.analysis.predictions[model].status, scored.analysis.design.schedule))
+
+
+def _headline_gain(tests: Iterable[Comparison]) -> float | None:
+    """None where a primary test is blocked, or a few lucky forecasts would make a headline."""
+    primary = _primary(tests)
+    return least_gain(primary) if all(test.status == "tested" for test in primary) else None
+
+
+def _primary(tests: Iterable[Comparison]) -> list[Comparison]:
+    return [test for test in tests if (test.endpoint, test.stratum) == ("primary", "all")]
+
+
+def _rank(report: Report, name: str, tests: list[Comparison]) -> tuple[int, int, float]:
+    candidate, gain = report.candidates[name], _headline_gain(tests)
+    return (
+        _BEST_FIRST.index(candidate.finding),
+        _BEST_FIRST.index(candidate.disposition),
+        1e300 if gain is None else -gain,
+    )
+
+
+def _tables(report: Report, only: Sequence[str], room: int) -> _Tables:
+    """Every row if they fit, or else those of the stratum `all`, or else the primary tests alone."""
+    tests: list[dict[str, Any]] = [
+        msgspec.structs.asdict(test) for test in report.tests if test.candidate in only or not only
+    ]
+    summaries = [
+        row for row in report.summaries if row["model"] in only or row["model"] not in report.candidates or not only
+    ]
+    for kept in ({}, {"stratum": "all"}, {"stratum": "all", "endpoint": "primary"}):
+        tests, summaries = (
+            [row for row in rows if all(row.get(name, value) == value for name, value in kept.items())]
+            for rows in (tests, summaries)
+        )
+        tables = _Tables(_packed(tests, _TESTS_FIRST), _packed(summaries, _METRICS_FIRST), kept)
+        if tables.size < room:
+            break
+    return tables
+
+
+def _packed(rows: Sequence[Mapping[str, Any]], first: str) -> str:
+    """By column, to four digits, gzipped and in base64."""
+    names = [name for name in dict.fromkeys([*first.split(), *rows[0]]) if name in rows[0]] if rows else []
+    columns = {name: [float(f"{x:.4g}") if isinstance(x := row[name], float) else x for row in rows] for name in names}
+    return b64encode(gzip.compress(msgspec.json.encode(columns), 6, mtime=0)).decode()

@@ -1,0 +1,115 @@
+"""What each figure shows. Every series has its own marker or dash, so that none rests on colour."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import FuncFormatter, MaxNLocator, MultipleLocator
+
+from ledger.study.rows import Floats, Ints
+from ledger.times import HOUR, moment_at
+
+from ..core.comparisons import Comparison
+from .svg import BLUE, GREY, INK, ORANGE
+
+_MOST_LABELS, _MOST_POINTS = 6, 240
+_FARTHEST = 1e9  # a wild forecast must not overflow the axes' arithmetic
+_LINES: list[dict[str, Any]] = [
+    {"color": BLUE, "marker": "o"},
+    {"color": ORANGE, "marker": "s", "linestyle": "--", "fillstyle": "none", "markersize": 7},  # so that both show
+]
+
+
+def gains(axes: Axes, tests: Sequence[Comparison], floor: float) -> None:
+    """The point tests by horizon, and last the primary test."""
+    for places, chosen, marker, colour in (
+        (range(len(tests) - 1), tests[:-1], "o", BLUE),
+        ([len(tests) - 1], tests[-1:], "D", INK),
+    ):
+        x, (gain, low, high) = np.array(places), _percent([(t.gain, *t.gain_bounds) for t in chosen]).T
+        ran = ~np.isnan(low)
+        axes.vlines(x[ran], low[ran], high[ran], colour, linewidth=1.6 if len(tests) < 30 else 0.4)
+        axes.plot(x[ran], gain[ran], marker, color=colour, markersize=4.5 if len(tests) < 30 else 2)
+        axes.plot(x[~ran], gain[~ran], "x", color=GREY)
+    axes.axhline(0, color=GREY, linewidth=0.8)
+    axes.axhline(float(_percent(floor)), color=ORANGE, linestyle="--", linewidth=1)
+    _label_places(axes, [f"{test.horizon_hours} h" if test.horizon_hours else "All" for test in tests])
+    _label_percent(axes)
+
+
+def cumulative(axes: Axes, hours: Ints, ours: Floats, theirs: Floats, floor: float) -> None:
+    """Loss saved so far, as a share of the comparator's whole primary loss, so that it ends at the gain."""
+    paired = ~np.isnan(ours + theirs)
+    weights = paired / paired.sum(axis=0).clip(1)
+    saved, spent = ((np.nan_to_num(each) * weights).sum(axis=1).cumsum() for each in (theirs - ours, theirs))
+    shown = np.unique(np.linspace(0, len(hours) - 1, _MOST_POINTS).astype(int))
+    times, whole = _times(hours[shown]), spent[-1]
+    axes.axhline(0, color=GREY, linewidth=0.8)
+    axes.plot(times, _percent(floor * spent[shown] / whole), color=ORANGE, linestyle="--", linewidth=1)
+    axes.plot(times, _percent(saved[shown] / whole), color=BLUE, marker="D", markevery=[-1], markersize=3.5)
+    _label_times(axes, times)
+    _label_percent(axes)
+
+
+def by_horizon(
+    axes: Axes, horizons: Sequence[int], shares: Mapping[str, Sequence[float | None]], nominal: float | None = None
+) -> None:
+    for (name, values), line in zip(shares.items(), _LINES, strict=True):
+        axes.plot(_percent(values), label=name, markevery=-(-len(horizons) // 24), **line)
+    if nominal:
+        axes.axhline(100 * nominal, color=INK, linestyle=":", linewidth=1.1, label="nominal")
+        low, high = axes.get_ylim()
+        axes.set_ylim(max(min(low, 100 * nominal - 10), -2), min(max(high, 100 * nominal + 10), 102))
+    else:
+        axes.set_ylim(bottom=0)
+    _label_places(axes, [f"{horizon} h" for horizon in horizons])
+    _label_percent(axes)
+
+
+def against_price(axes: Axes, targets: Ints, closes: Floats, prices: Floats, band: Floats) -> None:
+    """`band` has a last axis of quantiles, which may be empty."""
+    times, top = _times(targets), 3 * np.nanmax(closes, initial=1e-300).clip(max=1e300)
+    ceiling = 2 * top  # out of sight, so that a wild forecast leaves the plot and is not drawn at a false price
+    dot = "." if np.isnan(prices[1:] + prices[:-1]).all() else ""  # no line joins forecasts that stand alone
+    if band.size and not np.isnan(band).all():
+        low, high = band[:, 0].clip(max=ceiling), band[:, -1].clip(max=ceiling)
+        axes.fill_between(times, low, high, color=BLUE, alpha=0.16, linewidth=0, label="80% band")
+    axes.plot(times, prices.clip(max=ceiling), color=BLUE, linestyle="--", linewidth=1, marker=dot, label="forecast")
+    axes.plot(times, closes.clip(max=ceiling), color=INK, linewidth=1.1, marker=dot and "_", label="price")
+    if axes.get_ylim()[1] > top:
+        axes.set_ylim(0, top)
+    axes.yaxis.set_major_locator(MaxNLocator(4))
+    axes.yaxis.set_major_formatter(FuncFormatter(lambda price, _: f"{price:z,.7g}"))
+    _label_times(axes, times)
+
+
+def _percent(shares: object) -> Floats:
+    return np.asarray(100 * np.array(shares, float).clip(-_FARTHEST, _FARTHEST))
+
+
+def _times(hours: Ints) -> Floats:
+    """In days, so that ticks fall on midnights."""
+    return hours / 24
+
+
+def _label_places(axes: Axes, labels: Sequence[str]) -> None:
+    step = 1 if len(labels) <= _MOST_LABELS else -(-len(labels) // 4)
+    places = range(len(labels) - 1, -1, -step)
+    axes.set_xticks(places, [labels[place] for place in places])
+    axes.set_xlim(-0.5 * step, len(labels) - 1 + 0.5 * step)
+
+
+def _label_percent(axes: Axes) -> None:
+    axes.yaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
+    axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:z.4g}%".replace("-", "−")))
+
+
+def _label_times(axes: Axes, times: Floats) -> None:
+    days = np.ptp(times)
+    margin = days / 100 or 1 / 24
+    axes.set_xlim(times[0] - margin, times[-1] + margin)
+    pattern = "%H:%M" if days < 2 else "%b %d" if days < 300 else "%b %Y"
+    hours_apart = next(step for step in (1, 2, 3, 6, 12, 24) if step >= min(6 * days, 24))
+    axes.xaxis.set_major_locator(MaxNLocator(4, integer=True) if days >= 2 else MultipleLocator(hours_apart / 24))
+    axes.xaxis.set_major_formatter(FuncFormatter(lambda day, _: f"{moment_at(round(day * 24 * HOUR)):{pattern}}"))

@@ -1,0 +1,61 @@
+"""The template engine, which escapes every value, and the policy that lets only our own script run."""
+
+import re
+from base64 import b64encode
+from functools import cache
+from hashlib import sha256
+from importlib.resources import files
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup, escape
+
+from ledger.times import SECOND, show_duration
+from ledger.wording import IDENTITIES, counted
+
+from .rounding import percent, show_value
+from .sentences import rival_label, short_name
+
+
+def render(template: str, **context: Any) -> str:
+    return _environment().get_template(template).render(context)
+
+
+@cache
+def _environment() -> Environment:
+    environment = Environment(
+        loader=PackageLoader(__package__),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    style, script = (
+        (files(__package__) / "templates" / name).read_text("utf-8") for name in ("style.css", "tables.js")
+    )
+    allowed = b64encode(sha256(script.encode()).digest()).decode()
+    policy = (
+        f"default-src 'none'; style-src 'unsafe-inline'; img-src data:; script-src 'sha256-{allowed}'; "
+        "base-uri 'none'; form-action 'none'"
+    )
+    environment.globals |= {
+        "style": Markup(style),
+        "script": Markup(script),
+        "policy": policy,
+        "IDENTITIES": IDENTITIES,
+    }
+    environment.filters |= {
+        "number": "{:,}".format,
+        "percent": percent,
+        "when": lambda time: f"{time[:10]} {time[11:16]} UTC",
+        "age": lambda seconds: show_duration(max(seconds, 0) * SECOND),
+        "words": lambda name: name.replace("_", " "),
+        "cut": lambda text, most: text if len(text) <= most else text[:most] + "…",
+        "coded": lambda text: Markup(re.sub("`([^`]*)`", r"<code>\1</code>", str(escape(text)))),
+        "counted": counted,
+        "zip": zip,
+        "label": rival_label,
+        "short": short_name,
+        "shown": lambda value, unit, limit=0: re.sub("^-", "−", show_value(value, unit, limit)),
+    }
+    return environment

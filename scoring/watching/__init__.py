@@ -1,1 +1,0 @@
-"""Where a ledger and its studies stand while they run. Nothing here gives a score."""

@@ -1,0 +1,141 @@
+"""What a server's pages give away, and what they cost it. The server is in this process, to share its clock."""
+
+import re
+import shutil
+import time
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing
+from threading import Thread
+
+import pytest
+import urllib3
+
+from ledger import scoring
+from ledger.client.book import Ledger
+from ledger.scoring.report import scored, site
+from ledger.server.access_control import AccessConfig
+from ledger.server.application import Service
+from ledger.server.pages import Pages
+from ledger.server.sequencer import Sequencer
+from ledger.serving import listen, server_for, url_of
+from support import forger
+from support.showcase import text_of
+
+
+@pytest.fixture
+def serve():
+    """Starts a server on a desk's ledger, and gives a function that asks it for a path."""
+
+    def start(desk):
+        access = desk.ledger()
+        sequencer = stack.enter_context(closing(Sequencer(access, lambda verdict: None)))
+        listener = stack.enter_context(listen("127.0.0.1", 0))
+        server = server_for(
+            Service(sequencer, AccessConfig()).application(Pages(sequencer, scoring.Site(Ledger(access))).handlers)
+        )
+        (thread := Thread(target=server.run, args=[[listener]], daemon=True)).start()
+        stack.callback(thread.join)
+        stack.callback(setattr, server, "should_exit", True)
+        while not server.started:
+            time.sleep(0.002)
+        return lambda path: urllib3.request("GET", url_of(listener) + path, timeout=120, retries=False)
+
+    with ExitStack() as stack:
+        yield start
+
+
+@pytest.fixture
+def copy(marked, desk, clock):
+    shutil.copytree(marked.folder, desk.folder, dirs_exist_ok=True)
+    clock.set(61)
+    return desk
+
+
+@pytest.fixture
+def work(monkeypatch):
+    """Counts the server's verifications, and its scorings."""
+    counts = Counter()
+
+    def count(holder, name):
+        real = getattr(holder, name)
+        monkeypatch.setattr(holder, name, lambda *args, **named: counts.update([name]) or real(*args, **named))
+
+    count(Ledger, "checked")
+    count(scored, "score_study")
+    return counts
+
+
+def crowd(get, *paths):
+    with ThreadPoolExecutor(8) as visitors:
+        return {answer.status for answer in visitors.map(get, paths * 8)}
+
+
+def test_a_running_study_shows_its_progress_but_no_score_and_no_sealed_value(serve, copy, marked):
+    get = serve(copy)
+    progress = text_of(get("/studies/live").data.decode())
+    assert "Running" in progress and "61 of 720" in progress and "1 committed M 121 missing 1,318 not due" in progress
+    assert not re.findall(r"(?i)\b(?:gain|error|loss|negative|inconclusive)\b", progress)
+    assert get("/studies/live/report").status == 404
+    entries = [text_of(get(f"/entries/{index}").data.decode()) for index in range(marked.report["log"]["size"])]
+    [sealed] = [text for text in entries if text.startswith("Entry") and "Forecasts ·" in text and "newer" in text]
+    assert "sealed" in sealed
+    assert not any(f"{marked.sealed_price:.2f}"[:-1] in text for text in [progress, *entries])
+
+
+def test_many_visitors_cause_one_verification_and_one_scoring(serve, copy, work, clock):
+    get = serve(copy)
+    assert crowd(get, "/", "/studies/live", "/entries", "/entries/3") == {200}
+    assert work == {"checked": 1}
+    assert crowd(get, "/studies/trial/report", "/studies/trial/report?again") == {200}
+    assert work == {"checked": 2, "score_study": 1}  # the report reads the ledger for itself
+    clock.set(70)
+    assert crowd(get, "/studies/trial/report") == {200} and work["score_study"] == 1
+
+
+def test_a_new_review_reaches_the_served_report(serve, copy, monkeypatch):
+    monkeypatch.setattr("ledger.server.pages._REST", 0)
+    monkeypatch.setattr("ledger.scoring.report.document.report_page", lambda scored, **_: str(scored.report.life))
+    get = serve(copy)
+    assert b"second thoughts" not in get("/studies/trial/report").data
+    copy.run("review", "trial", "--decision=defer", "--reason=second thoughts")
+    assert b"second thoughts" in get("/studies/trial/report").data
+
+
+@pytest.mark.parametrize("error", [OSError, ZeroDivisionError])
+def test_a_failed_report_is_tried_again_later_and_not_for_each_visitor(serve, copy, clock, monkeypatch, error):
+    tries = []
+
+    def report(self, study):
+        tries.append(study)
+        if len(tries) == 1:
+            raise error
+        return "made"
+
+    monkeypatch.setattr(site.Site, "report", report)
+    get = serve(copy)
+    assert crowd(get, "/studies/trial/report") == {503} and len(tries) == 1
+    clock.set(62)
+    assert crowd(get, "/studies/trial/report") == {200} and len(tries) == 2
+
+
+def test_a_false_verdict_is_shown_only_as_a_claim(serve, desk, work):
+    lie = forger.results("new", "theirs", finding="negative", disposition="negative")
+    forger.append(forger.stocked(desk), forger.verdict(len(forger.SAMPLE), results=lie))
+    get = serve(desk)
+    assert crowd(get, "/studies/trial/report") == {503} and work["score_study"] == 1
+    for path in ("/", "/studies/trial", "/studies/trial/report"):
+        assert not {"negative", "exploratory"} & {*text_of(get(path).data.decode()).lower().split()}
+    assert "<code>ledger verify</code> says why" in get("/studies/trial/report").data.decode()
+    assert "claim, and was not replayed" in get(f"/entries/{len(forger.SAMPLE)}").data.decode()
+
+
+def test_a_downloaded_receipt_verifies_and_other_paths_are_absent(serve, copy):
+    get = serve(copy)
+    assert (
+        "Entry 3 is in the log"
+        in copy.run("verify", "--receipt", copy.file("r", get("/entries/3/receipt").data)).stdout
+    )
+    paths = ("/studies/nobody", "/studies/nobody/report", "/entries/999", "/entries/-1", "/entries/" + "9" * 5000)
+    assert {get(path).status for path in paths} == {404}
+    assert {get(f"/entries?before={text}").status for text in ("0", "1", "x", "-1", "9" * 30)} == {200}
