@@ -63,7 +63,7 @@ def test_a_command_takes_the_token_from_its_environment(desk, serve):
     assert team.run("checkpoint").stdout == desk.run("checkpoint").stdout
 
 
-@pytest.mark.parametrize(("door", "foreign"), [({}, 403), ({"public": True}, 200), ({"token": TOKEN}, 200)])
+@pytest.mark.parametrize(("config", "foreign"), [({}, 403), ({"public": True}, 200), ({"token": TOKEN}, 200)])
 def test_a_foreign_host_name_needs_a_token_or_public(serve, config, foreign):
     url = serve(**config)
     names = ["localhost:1", "[::1]:1", "127.0.0.1", "ledger.example", "localhost.example", "127.0.0.1.example"]
