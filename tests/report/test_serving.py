@@ -61,7 +61,7 @@ def work(monkeypatch):
         real = getattr(holder, name)
         monkeypatch.setattr(holder, name, lambda *args, **named: counts.update([name]) or real(*args, **named))
 
-    count(Ledger, "checked")
+    count(Ledger, "trusted_log")
     count(scored, "score_study")
     return counts
 
@@ -86,9 +86,9 @@ def test_a_running_study_shows_its_progress_but_no_score_and_no_sealed_value(ser
 def test_many_visitors_cause_one_verification_and_one_scoring(serve, copy, work, clock):
     get = serve(copy)
     assert crowd(get, "/", "/studies/live", "/entries", "/entries/3") == {200}
-    assert work == {"checked": 1}
+    assert work == {"trusted_log": 1}
     assert crowd(get, "/studies/trial/report", "/studies/trial/report?again") == {200}
-    assert work == {"checked": 2, "score_study": 1}  # the report reads the ledger for itself
+    assert work == {"trusted_log": 2, "score_study": 1}  # the report reads the ledger for itself
     clock.set(70)
     assert crowd(get, "/studies/trial/report") == {200} and work["score_study"] == 1
 

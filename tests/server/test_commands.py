@@ -129,7 +129,7 @@ def test_a_whole_study_reads_the_same_by_url_as_by_path(desk, clock, start, monk
     keys["FOUNDER"] = desk.run("key", "show").stdout.strip()
     by_path, by_url = twin(desk), visitor(desk, start(Server, desk).url)
     # So that both logs have the same bytes.
-    monkeypatch.setattr("ledger.entries.sealing.os", SimpleNamespace(urandom=bytes))
+    monkeypatch.setattr("ledger.entries.sealing.secrets", SimpleNamespace(token_bytes=bytes))
 
     def outcome(side, code, words):
         monkeypatch.chdir(side.folder)

@@ -13,7 +13,7 @@ from support.served import Relay, Server, size_of, twin
 @pytest.fixture
 def mirror(sample, start, monkeypatch):
     """A desk whose ledger is a replica, which `sync` fills in pages of three entries."""
-    monkeypatch.setattr("ledger.server.answers.PAGE_ENTRIES", 3)
+    monkeypatch.setattr("ledger.client.replicas.PAGE_ENTRIES", 3)
     desk = stranger(sample)
     desk.relay = start(Relay, sample.url)
     desk.sync = lambda code=0: desk.run("sync", desk.relay.url, desk.path, "--json", code=code)
