@@ -1,4 +1,4 @@
-"""A signed log of forecasts and outcomes. `ledger.open` is the way in, and `ledger.scoring` replays what it holds."""
+"""A signed log of forecasts and outcomes. Start with `ledger.open`; `ledger.scoring` scores what the log holds."""
 
 import lazy_loader
 

@@ -33,11 +33,11 @@ class NotFoundError(RefusedError):
 
 
 class NotAllowedError(RefusedError):
-    """The key or the token does not allow it."""
+    """The signing key or the read token does not allow the request."""
 
 
 class ConflictError(RefusedError):
-    """The ledger already holds something else in that place, and that stands."""
+    """The ledger already holds a different value for the same thing, and the first value stands."""
 
 
 class UnavailableError(LedgerError):
@@ -45,12 +45,12 @@ class UnavailableError(LedgerError):
 
 
 class AttentionWarning(UserWarning):
-    """It was logged or checked, but someone should act. The command line exits 4."""
+    """The operation succeeded, but someone should act on what it found. The command line exits 4."""
 
 
 @contextmanager
 def located(place: object) -> Iterator[None]:
-    """Start the message of any refusal with the place that it concerns."""
+    """Prefix the message of any RefusedError in the block with `place`, such as a file or a line."""
     try:
         yield
     except RefusedError as error:

@@ -26,6 +26,10 @@ def new_pool(wait: float) -> urllib3.PoolManager:
 def fetch(
     pool: urllib3.PoolManager, method: str, url: str, body: bytes | None, headers: Mapping[str, str], limit: int
 ) -> Answer:
+    """Send one request and return the answer, whatever its status.
+
+    Raises UnavailableError if the host cannot be reached, answers too slowly, or sends more than `limit` bytes.
+    """
     answer = bytearray()
     try:
         response = pool.request(method, url, body=body, headers=headers, redirect=False, preload_content=False)

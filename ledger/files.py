@@ -15,7 +15,10 @@ _AT_FDCWD, _RENAME_NOREPLACE = -100, 1  # as Linux numbers them
 
 @contextmanager
 def created(path: Path, mode: int = 0o666, *, replace: bool = False) -> Iterator[Path]:
-    """Yield an empty file to fill, then put it at `path` durably. Raises FileExistsError if that is taken."""
+    """Yield an empty file to fill, then put it at `path` durably.
+
+    Raises FileExistsError if the path is taken, unless `replace` is set.
+    """
     draft = path.with_name(f".{path.name}.{secrets.token_hex(4)}.tmp")
     draft.touch(mode, exist_ok=False)
     try:
@@ -34,7 +37,7 @@ def created(path: Path, mode: int = 0o666, *, replace: bool = False) -> Iterator
 
 @contextmanager
 def new_file(path: Path) -> Iterator[Path]:
-    """Like `created`, for a path that the user chose."""
+    """Do as `created` does, for a path that the user chose. Raises RefusedError if it is taken or has no folder."""
     check_new(path)
     with created(path) as draft:
         yield draft
@@ -52,7 +55,10 @@ def check_new(path: Path) -> None:
 
 
 def check_replaceable(path: Path, start: bytes, what: str) -> None:
-    """Refuse a path that holds anything but an earlier file of the same sort."""
+    """Raise RefusedError if the path exists, unless it is an empty file or one that begins with `start`.
+
+    `what` names that sort of file in the message.
+    """
     check_parent(path)
     if path.is_file():
         with path.open("rb") as file:
@@ -63,7 +69,10 @@ def check_replaceable(path: Path, start: bytes, what: str) -> None:
 
 
 def make_private(*folders: Path) -> None:
-    """Make folders that only their owner can enter. Give the outermost first: a parent made on the way is open."""
+    """Make folders that only their owner can enter.
+
+    Give the outermost first, because a parent that is made on the way gets the default permissions.
+    """
     for folder in folders:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
 
@@ -95,7 +104,7 @@ def _renamed_if_free(draft: Path, path: Path) -> bool:
 
 
 def _rename_in_turn(draft: Path, path: Path) -> None:
-    """Look and then rename, under a lock on the folder that keeps our other processes out in between."""
+    """Rename if the path is free. A lock on the folder keeps our other processes out between the check and that."""
     if sys.platform == "win32":  # where a rename never replaces
         draft.rename(path)
         return

@@ -25,13 +25,18 @@ def public_key(key: PrivateKey) -> bytes:
 
 
 def usual_home(given: str | os.PathLike[str] | None = None) -> Path:
+    """Return the folder of private keys: the one given, or else LEDGER_HOME, or else the system's usual place."""
     if home := given or os.environ.get("LEDGER_HOME"):
         return Path(home).expanduser()
     return Path(get_app_dir("prospective-ledger"))
 
 
 class Keyring:
-    """A folder of keys. `unlock` gives the passphrase of a file, and `lock_with` is that of new files."""
+    """A folder of private keys.
+
+    `unlock` returns the passphrase of a file, and `lock_with` is the passphrase for new files. Methods raise
+    RefusedError if a key that they need is absent or cannot be loaded.
+    """
 
     def __init__(self, home: Path, unlock: Callable[[Path], str] = lambda path: "", lock_with: str = "") -> None:
         self.home, self._unlock, self._lock_with = home, unlock, lock_with
@@ -49,7 +54,10 @@ class Keyring:
         return self.home / "sealing.key"
 
     def new_member_key(self, name: str) -> PrivateKey:
-        """Make a key. The sealing secret comes with it, so that one backup made now holds both."""
+        """Make and return a signing key. Raises RefusedError if the name already has one.
+
+        The sealing secret is made too if it is absent, so that one backup made now holds both.
+        """
         path = self.member_path(name)
         if path.exists():
             raise RefusedError(f"{path} already holds a key, and is never replaced; choose another name")
@@ -57,7 +65,7 @@ class Keyring:
         return self.load(self.provide(path))
 
     def member_keys(self, name: str) -> Iterator[PrivateKey]:
-        """A name's keys, newest first. Rotation keeps the old ones, which other ledgers may still know."""
+        """Return a name's signing keys, newest first. Rotation keeps the old ones, which other ledgers may know."""
         paths = self._generations(name)
         if not paths:
             raise RefusedError(
@@ -66,9 +74,11 @@ class Keyring:
         return map(self.load, reversed(paths))
 
     def next_member_key(self, name: str) -> PrivateKey:
+        """Make and return the signing key that succeeds a name's newest."""
         return self.load(self.provide(self.member_path(name, len(self._generations(name)) + 1)))
 
     def log_key(self, log: VerifierKey) -> PrivateKey:
+        """Return the private key that signs a log's checkpoints."""
         path = self.log_path(log.key)
         if not path.is_file():
             raise RefusedError(f"writing to {log.name} needs its log key, which is not at {path}; check LEDGER_HOME")
@@ -77,13 +87,16 @@ class Keyring:
         return key
 
     def sealing_secret(self) -> bytes:
-        """It belongs to the folder and to no signing key, so it outlives every rotation and recovery."""
+        """Return the secret from which sealing keys are derived.
+
+        It belongs to the folder and to no signing key, so it outlives every rotation and recovery.
+        """
         if not self.sealing_path.is_file():
             raise RefusedError(f"the sealing secret is not at {self.sealing_path}; restore it from your backup")
         return self.load(self.sealing_path).private_bytes_raw()
 
     def provide(self, path: Path) -> Path:
-        """Make a key at `path`, unless there is one."""
+        """Make a private key at `path` unless there is one, and return the path."""
         if not path.exists():
             with suppress(FileExistsError):  # another process was quicker
                 self.save(PrivateKey.generate(), path)
@@ -102,6 +115,7 @@ class Keyring:
         self._loaded[path] = key
 
     def load(self, path: Path) -> PrivateKey:
+        """Return the private key in a file. Raises RefusedError if other users have access, or if it does not open."""
         if path not in self._loaded:
             if os.name == "posix" and path.stat().st_mode & 0o077:
                 raise RefusedError(f"other users have access to the private key; run `chmod 600 {path}`")
@@ -121,7 +135,7 @@ class Keyring:
         return key
 
     def _decrypt(self, data: bytes, path: Path) -> PrivateKey:
-        """The last passphrase is tried before another is asked for. New keys get it too, so rotation keeps it."""
+        """Try the last passphrase, and then ask for another. New files get the same one, so rotation keeps it."""
         for ask in (lambda path: self._lock_with, self._unlock):
             with suppress(ValueError, TypeError, UnsupportedAlgorithm):
                 key = serialization.load_ssh_private_key(data, os.fsencode(passphrase := ask(path)))

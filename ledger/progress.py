@@ -1,4 +1,4 @@
-"""How long work tells its caller how far it has come."""
+"""The callback through which slow work reports its progress."""
 
 from collections.abc import Callable
 
@@ -6,4 +6,4 @@ Progress = Callable[[str, int, int], None]  # the task, the steps done, the step
 
 
 def unwatched(task: str, done: int, total: int) -> None:
-    """The progress of work that nobody is watching."""
+    """Ignore a report of progress."""

@@ -75,6 +75,7 @@ async def read_body(request: Request, limit: int) -> bytes:
 
 
 def listen(host: str, port: int) -> socket.socket:
+    """Return a listening socket. Raises UnavailableError if the address cannot be used."""
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
         listener = socket.create_server((host, port), family=family, backlog=MAX_CONNECTIONS)
@@ -91,6 +92,7 @@ def url_of(listener: socket.socket) -> str:
 
 
 def server_for(application: ASGIApp) -> uvicorn.Server:
+    """Return a uvicorn server with this module's limits. It is not yet running."""
     config = uvicorn.Config(
         application,
         http=_Impatient,

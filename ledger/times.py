@@ -18,6 +18,7 @@ def now() -> int:
 
 
 def instant_of(moment: datetime) -> int:
+    """Return an aware datetime as an instant. Raises RefusedError outside the years 1970 to 2199."""
     instant = (moment - EPOCH) // timedelta.resolution
     if not 0 <= instant < END_OF_TIME:
         raise RefusedError(f"{moment.isoformat()} is outside the years 1970 to 2199")
@@ -25,6 +26,7 @@ def instant_of(moment: datetime) -> int:
 
 
 def hour_of(moment: datetime) -> int:
+    """Return an aware datetime as hours since 1970. Raises RefusedError unless it is a whole hour in UTC."""
     hour, rest = divmod(instant_of(moment), HOUR)
     if rest or (moment.tzinfo is not UTC and moment.utcoffset()):
         raise RefusedError(f"{moment.isoformat()} is not a whole hour in UTC")
@@ -44,5 +46,5 @@ def show_hour(hour: int) -> str:
 
 
 def show_duration(microseconds: int) -> str:
-    """Rounded up to the second, such as 0:01:30."""
+    """Format a duration like 0:01:30, rounded up to the second."""
     return str(timedelta(seconds=-(-int(microseconds) // SECOND)))

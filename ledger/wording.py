@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-FORMULA_START = r"\s*[-=+@]|[\t\r]"  # how text starts that a spreadsheet would run
+FORMULA_START = r"\s*[-=+@]|[\t\r]"  # matches the start of text that a spreadsheet would run as a formula
 IDENTITIES = {
     "unchecked": "Identities were not checked: the log and its witnesses could all be one person. See --trust.",
     "log": "The log's key is one that your policy trusts. Witnesses' identities were not checked: it names no quorum.",
@@ -11,10 +11,12 @@ IDENTITIES = {
 
 
 def counted(number: int, noun: str, plural: str = "") -> str:
+    """Return a number with its noun, such as "1 row" or "1,200 rows"."""
     return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
 
 
 def listed(names: Iterable[object]) -> str:
+    """Join names with commas, or return "none" if there are none."""
     return ", ".join(map(str, names)) or "none"
 
 

@@ -1,4 +1,4 @@
-"""The one door into the log. Appending and verifying both come through it."""
+"""Admitting an entry to the log. Appending and verifying apply the same rules, through this module."""
 
 from ledger.entries.anchors import Anchor
 from ledger.entries.base import ANYONE, AdmissionContext, Body, Tree
@@ -38,6 +38,7 @@ KINDS = {shape.kind: shape for shape in _SHAPES}
 
 
 def parse_body(leaf: Leaf, unverified: bytes) -> Body:
+    """Return an entry's body. Raises RefusedError if it is too large or malformed, or does not match its leaf."""
     if len(unverified) > MAX_BODY_BYTES:
         raise RefusedError(f"an entry may hold {MAX_BODY_BYTES >> 20} MiB at most; split the file")
     leaf.check_body(unverified)
@@ -47,7 +48,11 @@ def parse_body(leaf: Leaf, unverified: bytes) -> Body:
 
 
 def admit(state: State, leaf: Leaf, body: Body, stored: bytes, tree: Tree) -> None:
-    """Apply its kind's rule to what `parse_body` made of `stored`. The caller checks the chain and the signature."""
+    """Check the author's role, apply the rule of the entry's kind, and record the entry in `state`.
+
+    `body` is what `parse_body` made of `stored`. Raises RefusedError if the entry breaks a rule. The caller checks the
+    chain and the signature.
+    """
     if isinstance(body, Genesis):
         member = body.founder
     else:
@@ -58,6 +63,6 @@ def admit(state: State, leaf: Leaf, body: Body, stored: bytes, tree: Tree) -> No
 
 
 def rehearse(state: State, body: Body, position: int, time: int, tree: Tree) -> None:
-    """Apply a rule as if the right member had signed."""
+    """Apply a body's rule to `state` as if the right member had signed, for a dry run. Raises RefusedError."""
     encoded = canonical.encode(body)
     canonical.decode(encoded, type(body)).admit(state, AdmissionContext(position, time, b"", ANYONE, encoded, tree))

@@ -25,16 +25,16 @@ class Anchor(Body, frozen=True, dict=True, omit_defaults=True):
 
     kind = "anchor"
 
-    position: Count  # its own, so that it lands once
+    position: Count  # the anchor's own position, so that it cannot be logged twice
     size: Count
     note: str
     witnesses: Witnesses = ()
     tokens: Tokens = ()
 
-    # Results are kept by hand, because before Python 3.12 `cached_property` lets only one thread work at a time.
+    # Results are cached by hand, because before Python 3.12 `cached_property` lets only one thread work at a time.
     @property
     def cosigned(self) -> Cosigned:
-        """When each of `witnesses` cosigned, checked. Lines by other keys are kept, and count for nothing."""
+        """When each of `witnesses` cosigned. Raises VerificationError if one did not. Other lines are ignored."""
         kept: Cosigned = vars(self).get("cosigned") or vars(self).setdefault("cosigned", self._check_cosignatures())
         return kept
 
@@ -48,7 +48,10 @@ class Anchor(Body, frozen=True, dict=True, omit_defaults=True):
         return cosigned
 
     def signed_checkpoint(self, log: VerifierKey) -> Checkpoint:
-        """With every signature checked. The result is kept, so that a verifier can do this ahead on another core."""
+        """Return the anchor's checkpoint. Raises RefusedError if its signature or a cosignature is false.
+
+        The result is cached, so that a verifier can compute it ahead of time on another core.
+        """
         if log.text not in vars(self):
             try:
                 vars(self)[log.text], _ = Checkpoint.open(self.note.encode(), log), self.cosigned
@@ -72,10 +75,11 @@ class Anchor(Body, frozen=True, dict=True, omit_defaults=True):
 
     def describe(self) -> str:
         evidence = [text.partition("+")[0] for text in self.witnesses]
-        evidence += [counted(len(self.tokens), "timestamp")] * bool(self.tokens)
+        if self.tokens:
+            evidence.append(counted(len(self.tokens), "timestamp"))
         return f"of {counted(self.size, 'entry', 'entries')}: {listed(evidence)}"
 
 
 def anchored_size(state: State, witness: str = "") -> int:
-    """The largest tree that any anchor covers, or that one witness cosigned."""
+    """Return the size of the largest tree that an anchor covers or, given its public key, that one witness cosigned."""
     return state.number(f"anchored/{witness}")

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 Role = Literal["admin", "oracle", "referee", "team"]
 ROLES: tuple[Role, ...] = get_args(Role)
 
-ANYONE = ""  # is no member's name, and stands for the signer in a dry run
+ANYONE = ""  # stands for the signer in a dry run, and is no member's name
 _NAME = "[A-Za-z0-9][A-Za-z0-9._-]{0,63}"
 MAX_TEXT = 1000
 Name = Annotated[str, Meta(extra_json_schema={"pattern": f"^{_NAME}$"})]
@@ -25,7 +25,7 @@ Text = Annotated[str, Meta(min_length=1, max_length=MAX_TEXT)]
 
 
 class Tree(Protocol):
-    """The log so far, as the few rules that speak of checkpoints or prefixes see it."""
+    """The part of the log that a rule may read, if it needs an earlier root or time."""
 
     @property
     def log(self) -> VerifierKey: ...
@@ -36,7 +36,7 @@ class Tree(Protocol):
 
 
 class AdmissionContext(NamedTuple):
-    """The circumstances of the entry that a rule is judging."""
+    """What a rule knows about an entry apart from its body."""
 
     position: int
     time: int
@@ -48,20 +48,20 @@ class AdmissionContext(NamedTuple):
 
 class Body(Canonical, frozen=True):
     kind: ClassVar[str]
-    role: ClassVar[Role | None] = None  # that its author needs
-    since: ClassVar[int] = 1  # the format that brought the kind
+    role: ClassVar[Role | None] = None  # the role that its author needs
+    since: ClassVar[int] = 1  # the format that introduced the kind
 
     @property
     def format(self) -> int:
-        """The first that admits this body. So a ledger that uses nothing new stays open to older programs."""
+        """The oldest format that admits this body, so that older programs can read a ledger that uses nothing new."""
         return self.since
 
     def admit(self, state: "State", context: AdmissionContext) -> None:
-        """Record this entry in `state`, or refuse it. After a refusal the state must be thrown away."""
+        """Record this entry in `state`, or raise RefusedError. After a refusal the state must be thrown away."""
         raise NotImplementedError
 
     def describe(self) -> str:
-        """One line that says what the entry holds."""
+        """Return one line that says what the entry holds."""
         raise NotImplementedError
 
 
@@ -71,6 +71,7 @@ class Entry(NamedTuple):
 
 
 def check_name(name: str, what: str) -> None:
+    """Raise RefusedError unless `name` is a valid name. `what` is the thing named, such as "model"."""
     if not re.fullmatch(_NAME, name):
         raise RefusedError(
             f"{quoted(name)} cannot name a {what}: use up to 64 letters, digits, dots, dashes and "
@@ -79,13 +80,14 @@ def check_name(name: str, what: str) -> None:
 
 
 def parse_text(text: str) -> str | None:
-    """A user's text as an entry holds it. Raises ValueError."""
+    """Return a user's text as an entry holds it, or None if it is empty. Raises ValueError if it is too long."""
     if len(text) > MAX_TEXT:
         raise ValueError(f"is longer than the limit of {MAX_TEXT:,} characters")
     return text or None
 
 
 def parse_digest(text: str) -> str | None:
+    """Return a SHA-256 digest in lower case, or None if the text is empty. Raises ValueError on any other text."""
     if not re.fullmatch("([0-9a-fA-F]{64})?", text):
         raise ValueError("is not a SHA-256 digest of 64 hexadecimal digits")
     return text.lower() or None

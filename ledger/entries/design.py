@@ -99,7 +99,7 @@ class Keys:
 
     @property
     def shape(self) -> tuple[int, int]:
-        """That of an array with a row for each round and a cell for each key."""
+        """The shape of an array with a row for each round and a column for each horizon."""
         return len(self.schedule), self.per_round
 
     def first_of(self, origin: Whole) -> Whole:
@@ -156,12 +156,12 @@ class Inference(NamedTuple):
 
 
 class EvidenceLimits(NamedTuple):
-    """The weakest design whose evidence a method calls confirmatory."""
+    """The limits that a design must keep within for its evidence to be confirmatory."""
 
     least_days: int
     rules_at_most: Mapping[str, float]
     rules_at_least: Mapping[str, float]
-    lookahead_share: float  # of the effect floor, that the grace alone may gain
+    lookahead_share: float  # the most that the grace alone may gain, as a share of the effect floor
     blocks_outlast_horizons: bool
 
 
@@ -231,18 +231,23 @@ class Design:
 
     @property
     def models(self) -> tuple[str, ...]:
-        """Those whose forecasts are committed. A baseline's are derived, even if it is the champion."""
+        """The models whose forecasts are committed. A baseline's are derived, even if it is the champion."""
         return self.candidates if self.champion in BASELINES else (self.champion, *self.candidates)
 
     @property
     def selection_limit(self) -> int | None:
-        """The last tick of data on which a holdout's models may be chosen. In other phases it is each origin."""
+        """The last tick of data on which a holdout's models may be chosen.
+
+        It is None in other phases, where the limit of each forecast is its own origin.
+        """
         return self.schedule.origins.start - self.training_gap if self.phase == "holdout" else None
 
     def model_behind(self, comparator: str) -> str:
+        """Return the model that a comparator stands for: the study's champion, or the baseline of that name."""
         return self.champion if comparator == CHAMPION else comparator
 
     def check_digest(self, signed_for: str) -> None:
+        """Raise RefusedError unless an entry was signed for this very study, and not another of the same name."""
         if signed_for != self.sha256:
             raise RefusedError(f"it was signed for another study of the name {self.name}")
 

@@ -13,7 +13,7 @@ MAX_NESTING = 32
 
 
 def parse_document(data: bytes) -> dict[str, Any]:
-    """Parse a JSON object that no two parsers could read differently."""
+    """Parse a JSON object. Raises RefusedError if it is too large, or if two parsers could read it differently."""
     if len(data) > MAX_DOCUMENT_BYTES:
         raise RefusedError("the document is larger than the limit of 1 MiB")
     try:
@@ -31,6 +31,7 @@ def parse_document(data: bytes) -> dict[str, Any]:
 
 
 def without_duplicates(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """Return the fields of a JSON object as a dict. Raises RefusedError if a name appears twice."""
     fields = dict(pairs)
     if len(fields) < len(pairs):
         [(name, _)] = Counter(name for name, _ in pairs).most_common(1)

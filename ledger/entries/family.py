@@ -40,9 +40,12 @@ def endpoints(levels: Sequence[float]) -> tuple[str, ...]:
     return ("point", "direction", *intervals)
 
 
-def can_run(endpoint: str, rival: str, horizon: int | None) -> bool:
-    """Persistence has no direction, and at a whole number of days the seasonal baseline is persistence."""
-    is_flat = rival == PERSISTENCE or (rival == SEASONAL_NAIVE and horizon is not None and horizon % 24 == 0)
+def can_run(endpoint: str, model: str, horizon: int | None) -> bool:
+    """Return whether an endpoint can ever be tested against a model at a horizon.
+
+    Persistence predicts no direction, and at a whole number of days the seasonal baseline is persistence.
+    """
+    is_flat = model == PERSISTENCE or (model == SEASONAL_NAIVE and horizon is not None and horizon % 24 == 0)
     return not (endpoint == "direction" and is_flat)
 
 

@@ -21,14 +21,14 @@ SKIPPED, VALUED, FAILED, ABSTAINED = b".vfa"
 SEAL_BYTES = 12 + 16  # a nonce and a tag
 ROW_FIELDS = ("reason", "input_available_at", "selection_data_through", "vintage_id", "vintage_sha256")
 
-# A key's cell has two bits, "tried" and "final". A failure needs the first clear, and anything else the
-# second. Whole runs of cells are then tested and set as single integers, however many rows they hold.
+# The state has one cell for each key, with two bits: "tried" and "final". A failure needs the first clear, and
+# any other attempt the second. A whole run of cells is then tested and set as one integer, however long it is.
 _NEEDS_CLEAR = bytes.maketrans(b".fva", bytes([0, 1, 2, 2]))
 _SETS = bytes.maketrans(b".fva", bytes([0, 1, 3, 3]))
 
 
 class Attempts(Canonical, frozen=True, omit_defaults=True):
-    """One model's rows. An optional list has one item for all rows, or one for each. Null is the default."""
+    """One model's attempts. An optional list has one item for all rows, or one for each. Null is the default."""
 
     model: Name
     first_origin: Moment
@@ -39,7 +39,7 @@ class Attempts(Canonical, frozen=True, omit_defaults=True):
     selection_data_through: tuple[Instant | None, ...] = ()
     vintage_id: tuple[Text | None, ...] = ()
     vintage_sha256: tuple[Sha256 | None, ...] = ()
-    key_sha256: Sha256 | None = None  # of the key under which `values` is sealed
+    key_sha256: Sha256 | None = None  # the digest of the sealing key of `values`
 
     @property
     def row_count(self) -> int:
@@ -51,7 +51,7 @@ class Attempts(Canonical, frozen=True, omit_defaults=True):
         if self.key_sha256:
             check_seal(state, design, self.model, self.key_sha256)
             if not sealed_under(state, design, self.model):
-                state.put(_seal(design, self.model), self.key_sha256.encode())
+                state.put(_seal_row(design, self.model), self.key_sha256.encode())
         cells = attempts_array(state, design, self.model)
         held = int.from_bytes(cells.read(start, len(marks)))
         if clashes := held & int.from_bytes(marks.translate(_NEEDS_CLEAR)):
@@ -64,7 +64,7 @@ class Attempts(Canonical, frozen=True, omit_defaults=True):
         cells.write(start, held.to_bytes(len(marks)), context.position)
 
     def check_shape(self, design: Design) -> int:
-        """Refuse rows that do not fit the study. Returns the key of the first mark."""
+        """Return the key of the first mark. Raises RefusedError if the rows do not fit the study."""
         marks, rows = self.marks.encode(), self.row_count
         start = design.keys.first_of(hour_of(self.first_origin))
         if start < 0 or start + len(marks) > len(design.keys):
@@ -74,7 +74,8 @@ class Attempts(Canonical, frozen=True, omit_defaults=True):
         sealed = bool(design.sealed) and VALUED in marks
         if sealed != bool(self.key_sha256):
             raise RefusedError("values must be sealed if the study is sealed, and otherwise plain")
-        if len(self.values) != marks.count(VALUED) * 8 * design.values_per_key + sealed * SEAL_BYTES:
+        overhead = SEAL_BYTES if sealed else 0
+        if len(self.values) != marks.count(VALUED) * 8 * design.values_per_key + overhead:
             raise RefusedError("values must hold a price and each quantile for every v in marks")
         for field in ROW_FIELDS:
             if len(getattr(self, field)) not in (0, 1, rows):
@@ -106,28 +107,30 @@ class Forecasts(Body, frozen=True):
 
 
 def check_entrant(state: State, design: Design, model: str, member: str) -> None:
-    """Refuse a model that is not in the study, or that belongs to someone other than `member`."""
+    """Raise RefusedError if a model is not in the study, or belongs to someone other than `member`."""
     if model not in design.models:
         raise RefusedError(f"the study {design.name} has no model {quoted(model)}; it has {listed(design.models)}")
     MODELS.check_owner(state, model, member)
 
 
 def attempts_array(state: State, design: Design, model: str) -> PagedArray:
+    """Return a model's cells in the state. Each says whether one key has been tried, and whether that is final."""
     return PagedArray(state, f"attempts/{design.name}/{model}", b"\x00")
 
 
 def commit_positions(state: State, design: Design, model: str) -> list[int]:
-    """The entries that hold a model's attempts in a study, oldest first."""
+    """Return the positions of the entries that hold a model's attempts in a study, oldest first."""
     return attempts_array(state, design, model).writers(0, len(design.keys))
 
 
 def sealed_under(state: State, design: Design, model: str) -> str | None:
-    """The digest of the one key under which all of a model's forecasts in a study are sealed."""
-    digest = state.get(_seal(design, model))
+    """Return the digest of a model's one sealing key in a study, or None if it has sealed nothing."""
+    digest = state.get(_seal_row(design, model))
     return digest.decode(errors="replace") if digest else None
 
 
 def check_seal(state: State, design: Design, model: str, key_sha256: str) -> None:
+    """Raise RefusedError if the model has already used another sealing key in the study."""
     if sealed_under(state, design, model) not in (None, key_sha256):
         raise RefusedError(
             f"the forecasts of {model} were sealed with another secret; restore the file sealing.key to "
@@ -135,5 +138,5 @@ def check_seal(state: State, design: Design, model: str, key_sha256: str) -> Non
         )
 
 
-def _seal(design: Design, model: str) -> str:
+def _seal_row(design: Design, model: str) -> str:
     return f"seal/{design.name}/{model}"

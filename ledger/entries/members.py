@@ -1,4 +1,4 @@
-"""The entries that found a ledger, enrol its members, and rotate, revoke or recover their keys."""
+"""The entries that found a ledger, enrol its members, and rotate, revoke or recover their signing keys."""
 
 from functools import cached_property
 from typing import Annotated
@@ -14,7 +14,7 @@ from ledger.tlog.leaf import PublicKey
 from ledger.tlog.note import VerifierKey
 from ledger.wording import listed
 
-# Holds the log key's place among the keys. No member can have this name.
+# The holder that the state records for the log key, so that no member can claim it. It is not a valid member's name.
 _THE_LOG = b"the log itself"
 
 
@@ -64,7 +64,7 @@ class Genesis(Body, frozen=True, dict=True):
     def admit(self, state: State, context: AdmissionContext) -> None:
         if context.position:
             raise RefusedError("only the first entry founds a ledger")
-        state.put(_holder(self.log.key), _THE_LOG)
+        state.put(_holder_row(self.log.key), _THE_LOG)
         founder = Member(self.founder, context.author, ROLES)
         founder.admit(state, context._replace(stored_body=canonical.encode(founder)))
 
@@ -72,53 +72,8 @@ class Genesis(Body, frozen=True, dict=True):
         return f"{self.origin}, founded by {self.founder}"
 
 
-def member_name(state: State, key: bytes) -> str | None:
-    holder = state.get(_holder(key))
-    return None if holder is None or holder == _THE_LOG else holder.decode(errors="replace")
-
-
-def authorise(state: State, key: bytes, role: Role | None) -> str:
-    """The name of the member who holds `key`, which must be in force and carry any `role` that is given."""
-    name = member_name(state, key)
-    if name is None:
-        raise NotAllowedError("the signing key is not a member's; an admin can enrol it with `ledger member add`")
-    if retired := retired_by(state, key):
-        raise NotAllowedError(
-            f"entry {retired} retired this key of {name}; use the key that replaced "
-            "it, or ask an admin for `ledger member recover`"
-        )
-    if role and role not in MEMBERS.require(state, name).body.roles:
-        raise NotAllowedError(f"{name} lacks the {role} role; an admin can give it with `ledger member add`")
-    return name
-
-
-def is_in_force(state: State, key: bytes) -> bool:
-    return member_name(state, key) is not None and not retired_by(state, key)
-
-
-def claim_key(state: State, key: bytes, name: str) -> None:
-    """A key has one holder for ever, so a retired one can never come back."""
-    ed25519.check_public_key(key)
-    if holder := state.get(_holder(key)):
-        raise RefusedError(f"that key already belongs to {holder.decode(errors='replace')}")
-    state.put(_holder(key), name.encode())
-
-
-def retired_by(state: State, key: bytes) -> int:
-    """The entry that retired a key, or 0."""
-    return state.number(retirement(key))
-
-
-def retirement(key: bytes) -> str:
-    return f"retired/{key.hex()}"
-
-
-def _holder(key: bytes) -> str:
-    return f"key/{key.hex()}"
-
-
 class KeyChange(Body, frozen=True, omit_defaults=True):
-    """Retires a key from the next entry on, and may name its successor. What it signed before stands."""
+    """Retires a signing key from the next entry on, and may name its successor. What it signed before stands."""
 
     kind = "key"
 
@@ -140,8 +95,58 @@ class KeyChange(Body, frozen=True, omit_defaults=True):
             claim_key(state, self.new_key, self.member)
             MEMBERS.put(state, self.member, context, canonical.encode(replace(member, key=self.new_key)))
         elif context.member == self.member and "admin" in member.roles:
-            # Someone is then always left to recover keys.
+            # This leaves at least one admin who can recover the others' signing keys.
             raise RefusedError("an admin's key can be rotated, but only another admin can revoke it")
 
     def describe(self) -> str:
         return f"of {self.member} {'replaced' if self.new_key else 'revoked'}"
+
+
+def member_name(state: State, key: bytes) -> str | None:
+    """Return the member whose public key this is or was, or None."""
+    holder = state.get(_holder_row(key))
+    return None if holder is None or holder == _THE_LOG else holder.decode(errors="replace")
+
+
+def authorise(state: State, key: bytes, role: Role | None) -> str:
+    """Return the member who holds a public key. Raises NotAllowedError if it is unknown or retired, or lacks `role`."""
+    name = member_name(state, key)
+    if name is None:
+        raise NotAllowedError("the signing key is not a member's; an admin can enrol it with `ledger member add`")
+    if retired := retired_by(state, key):
+        raise NotAllowedError(
+            f"entry {retired} retired this key of {name}; use the key that replaced "
+            "it, or ask an admin for `ledger member recover`"
+        )
+    if role and role not in MEMBERS.require(state, name).body.roles:
+        raise NotAllowedError(f"{name} lacks the {role} role; an admin can give it with `ledger member add`")
+    return name
+
+
+def is_in_force(state: State, key: bytes) -> bool:
+    return member_name(state, key) is not None and not retired_by(state, key)
+
+
+def claim_key(state: State, key: bytes, name: str) -> None:
+    """Record the holder of a public key. Raises RefusedError if it is unsafe or has ever had a holder.
+
+    So a retired key can never come back.
+    """
+    ed25519.check_public_key(key)
+    if holder := state.get(_holder_row(key)):
+        raise RefusedError(f"that key already belongs to {holder.decode(errors='replace')}")
+    state.put(_holder_row(key), name.encode())
+
+
+def retired_by(state: State, key: bytes) -> int:
+    """Return the position of the entry that retired a public key, or 0 if none has."""
+    return state.number(retirement(key))
+
+
+def retirement(key: bytes) -> str:
+    """Return the name of the state's row that records a public key's retirement."""
+    return f"retired/{key.hex()}"
+
+
+def _holder_row(key: bytes) -> str:
+    return f"key/{key.hex()}"

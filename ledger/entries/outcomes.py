@@ -23,7 +23,7 @@ _GAP = bytes(_CLOSE.size)
 
 
 class Outcomes(Body, frozen=True):
-    """Closes of consecutive hours, as little-endian doubles. Zero marks an hour that it does not speak of."""
+    """Closes of consecutive hours, as little-endian doubles. Zero marks an hour for which it gives no close."""
 
     kind = "outcomes"
     role = "oracle"
@@ -38,6 +38,7 @@ class Outcomes(Body, frozen=True):
         return cls(series, moment_at(first * HOUR), _pack(closes, first, max(closes)))
 
     def by_hour(self) -> Closes:
+        """Return the closes without the gaps. Raises RefusedError if they are badly packed."""
         if len(self.closes) % _CLOSE.size or _GAP in (self.closes[: _CLOSE.size], self.closes[-_CLOSE.size :]):
             raise RefusedError("closes must be whole doubles, and must neither start nor end with a gap")
         return _unpack(self.closes, hour_of(self.first_close))
@@ -85,14 +86,16 @@ class Series:
         self.cells = PagedArray(state, f"closes/{name}", _GAP)
 
     def standing(self, first: int, last: int) -> Closes:
-        """The first close that was logged for each hour from `first` to `last`."""
+        """Return the first close that was logged for each hour from `first` to `last`, both included."""
         return _unpack(self.cells.read(first, last - first + 1), first)
 
     def everything(self) -> Closes:
+        """Return the first close of every hour that has one."""
         span = self.cells.span()
         return self.standing(span.start, span.stop - 1)
 
     def revision_key(self, hour: int, close: float) -> str:
+        """Return the name of the state's row that records a revision to this close."""
         return f"revision/{self._name}/{hour}/{_CLOSE.pack(close).hex()}"
 
     def was_revised_to(self, hour: int, close: float) -> bool:
@@ -100,7 +103,7 @@ class Series:
 
 
 def prices_digest(closes: Iterable[tuple[int, float]]) -> str:
-    """SHA-256 over each close in time order, as Unix seconds in an int64 and then a double."""
+    """Return the SHA-256 of (hour, close) pairs in time order, each packed as Unix seconds in an int64 and a double."""
     return sha256(b"".join(struct.pack("<qd", hour * 3600, close) for hour, close in sorted(closes))).hexdigest()
 
 

@@ -86,17 +86,22 @@ class StudyPlan(Canonical, frozen=True, dict=True):
         return self.rules.purge_hours + self.rules.embargo_hours
 
     def history_needed(self, terms: ProtocolTerms) -> int:
-        """The hours that the baselines read before the first origin."""
+        """Return how many hours the baselines read before the first origin."""
         return max(QUANTILE_WINDOW + max(terms.horizons), WARM_UP_HOURS + self.training_gap)
 
     def keys(self, terms: ProtocolTerms) -> Keys:
         return Keys(self.series, Schedule(HOURS, self.origins, self.grace_minutes * MINUTE), terms.horizons)
 
     def completed(self, terms: ProtocolTerms, usual_witnesses: tuple[str, ...] = ()) -> "StudyPlan":
-        """The plan as it is stored: in UTC, and with every default."""
+        """Return the plan as it is stored: in UTC, and with every default filled in.
+
+        A live study that names no witnesses takes `usual_witnesses`.
+        """
         given = {name: getattr(self, name) for name in ("history_from", "first_origin", "last_origin", "cutoff")}
         plan = replace(self, **{name: moment_at(instant_of(time)) for name, time in given.items() if time})
-        witnesses = usual_witnesses * self.is_live if self.witnesses is None else self.witnesses
+        witnesses = self.witnesses
+        if witnesses is None:
+            witnesses = usual_witnesses if self.is_live else ()
         return replace(
             plan,
             cutoff=plan.cutoff or moment_at(plan.keys(terms).last_target * HOUR),
@@ -106,6 +111,7 @@ class StudyPlan(Canonical, frozen=True, dict=True):
         )
 
     def check(self, terms: ProtocolTerms) -> None:
+        """Raise RefusedError unless this completed plan can be registered under the protocol."""
         check_name(self.name, "study")
         self._check_proof()
         if len({self.champion, *self.candidates}) <= len(self.candidates):

@@ -20,7 +20,7 @@ DIGEST_FIELD = "protocol_sha256"
 
 
 class Protocol(Body, frozen=True, dict=True):
-    """A protocol document, as text: its digest tells 1.0 from 1, and canonical JSON does not."""
+    """A protocol document. It is kept as text, because its digest tells 1.0 from 1 and canonical JSON does not."""
 
     kind = "protocol"
     role = "referee"
@@ -29,7 +29,10 @@ class Protocol(Body, frozen=True, dict=True):
 
     @classmethod
     def of(cls, document: dict[str, Any]) -> "Protocol":
-        """Check a document, and fill in its digest if that is absent."""
+        """Return the entry for a document, with its digest filled in if absent.
+
+        Raises RefusedError if it is invalid.
+        """
         digest = protocol_digest(document)
         complete = {DIGEST_FIELD: digest} | document
         check_schema(complete)
@@ -78,11 +81,13 @@ PROTOCOLS = Register("protocol", Protocol, "`ledger protocol freeze` logs one an
 
 
 def protocol_digest(document: dict[str, Any]) -> str:
+    """Return the SHA-256 of a document without its digest field, written with sorted fields and no spacing."""
     rest = {name: value for name, value in document.items() if name != DIGEST_FIELD}
     return sha256(_compact(rest).encode()).hexdigest()
 
 
 def check_schema(document: dict[str, Any]) -> None:
+    """Raise RefusedError, naming the first field at fault, unless a protocol fits its JSON Schema."""
     version = 2 if document.get("schema_version") == 2 else 1
     if error := next(_validator(version).iter_errors(document), None):
         raise RefusedError(f"{error.json_path}: {error.message[-300:]}") from error

@@ -12,7 +12,7 @@ from ledger.tlog.canonical import Count, Sha256
 
 
 class Ruling(Body, frozen=True):
-    """What only the referee who registered a study may log, and only until it has its verdict."""
+    """An entry that only the referee who registered a study may log, and only until the study has its verdict."""
 
     role = "referee"
     since: ClassVar[int] = 2
@@ -21,6 +21,7 @@ class Ruling(Body, frozen=True):
     study_sha256: Sha256
 
     def open_design(self, state: State, context: AdmissionContext) -> Design:
+        """Return the study's design. Raises RefusedError unless the signer registered it and it has no verdict yet."""
         design = design_of(state, self.study)
         design.check_digest(self.study_sha256)
         STUDIES.check_owner(state, self.study, context.member)
@@ -75,7 +76,7 @@ def is_published(state: State, study: str) -> bool:
 
 
 def check_readable(state: State, design: Design, instant: int) -> None:
-    """A shadow study is neither revealed nor scored before its cutoff, unless a look is on record."""
+    """Raise RefusedError if a shadow study may not yet be revealed or scored: it needs its cutoff, or a logged look."""
     if design.is_live and instant < design.cutoff and not LOOKS.get(state, f"{design.name}/0"):
         raise RefusedError(
             f"{design.name} is revealed and scored only after its cutoff, {show_instant(design.cutoff)}. Its "

@@ -1,4 +1,4 @@
-"""Hiding forecast values under one key for each model in each study, and the entry that opens them."""
+"""Hiding forecast values under one sealing key for each model in each study, and the entry that reveals it."""
 
 import secrets
 from contextlib import suppress
@@ -36,26 +36,28 @@ class Opened(IntEnum):
 
 
 class Seal:
-    """A model's place in a study in a ledger. Values sealed for one place open in no other."""
+    """Seals and opens the values of one model in one study of one ledger. They open in no other place."""
 
     def __init__(self, log: VerifierKey, design: Design, model: str) -> None:
         self._place = f"prospective-ledger seal v1\n{log.text}\n{design.sha256}\n{model}\n"
-        self._ciphers = cache(lambda key: {sha256(key).hexdigest(): ChaCha20Poly1305(key)})  # by the key's digest
+        # By the sealing key's digest.
+        self._ciphers = cache(lambda key: {sha256(key).hexdigest(): ChaCha20Poly1305(key)})
 
     def key(self, secret: bytes) -> bytes:
-        """Derived, so that there is one secret to keep. Revealing it tells nothing of the others."""
+        """Derive the sealing key, so that there is only one secret to keep. Revealing it tells nothing of others."""
         return HKDF(SHA256(), 32, salt=None, info=self._place.encode()).derive(secret)
 
     def close(self, attempts: Attempts, key: bytes) -> Attempts:
+        """Return the attempts with their values encrypted under a sealing key."""
         if not attempts.values:
             return attempts
         nonce = secrets.token_bytes(_NONCE_BYTES)
         sealed = nonce + ChaCha20Poly1305(key).encrypt(nonce, attempts.values, self._context(attempts))
-        # A ciphertext alone can be made to open under two keys, so the entry commits to its key.
+        # A ciphertext alone can be made to open under two sealing keys, so the entry commits to the one that it used.
         return replace(attempts, values=sealed, key_sha256=sha256(key).hexdigest())
 
     def open(self, attempts: Attempts, key: bytes | None) -> tuple[Attempts, Opened]:
-        """The attempts with plain values, which are all NaN unless they opened."""
+        """Return the attempts with plain values, and whether they opened. If they did not, every value is NaN."""
         if not attempts.key_sha256:
             return attempts, Opened.YES
         nonce, ciphertext = attempts.values[:_NONCE_BYTES], attempts.values[_NONCE_BYTES:]
@@ -75,7 +77,7 @@ class Opening(Canonical, frozen=True):
 
 
 class Reveal(Body, frozen=True):
-    """For each model, the one key that opens all of its forecasts in a study."""
+    """Publishes, for each model, the sealing key that opens all of its forecasts in a study."""
 
     kind = "reveal"
     role = "team"
@@ -94,21 +96,22 @@ class Reveal(Body, frozen=True):
             if not sealed_under(state, design, model) or revealed(state, design, model):
                 raise RefusedError(f"{model} has nothing sealed in {self.study}")
             check_seal(state, design, model, sha256(opening.key).hexdigest())
-            state.put(_key(design, model), b"%d " % context.position + opening.key)
+            state.put(_reveal_row(design, model), b"%d " % context.position + opening.key)
 
     def describe(self) -> str:
         return f"{self.study}: {listed(opening.model for opening in self.openings)}"
 
 
 def revealed(state: State, design: Design, model: str) -> tuple[int, bytes] | None:
-    """The entry that revealed a model's key, and the key."""
-    position, _, key = (state.get(_key(design, model)) or b"").partition(b" ")
+    """Return the position of the entry that revealed a model's sealing key, and that key, or None if none has."""
+    position, _, key = (state.get(_reveal_row(design, model)) or b"").partition(b" ")
     return (int(position), key) if position.isdigit() and len(key) == 32 else None
 
 
 def still_sealed(state: State, design: Design) -> list[str]:
+    """Return the models that have sealed forecasts in a study and have not revealed them."""
     return [m for m in design.models if sealed_under(state, design, m) and not revealed(state, design, m)]
 
 
-def _key(design: Design, model: str) -> str:
+def _reveal_row(design: Design, model: str) -> str:
     return f"reveal/{design.name}/{model}"

@@ -22,7 +22,10 @@ _INDEX = struct.Struct("<Q")
 
 
 class State:
-    """Changes, laid over stored values that they leave untouched."""
+    """A view of the state that keeps its changes in memory, and leaves the stored rows untouched.
+
+    `stored` reads one row, and `stored_rows` lists the names of the rows that start with a prefix.
+    """
 
     def __init__(
         self,
@@ -32,7 +35,7 @@ class State:
     ) -> None:
         self.changes: dict[str, bytes] = {}
         self._stored, self._stored_rows = stored, stored_rows
-        self.known = known or {}  # the stored values that it has met
+        self.known = known or {}  # the stored values that have been read or settled so far
 
     def get(self, row: str) -> bytes | None:
         value = self.changes.get(row) or self.known.get(row)
@@ -41,19 +44,19 @@ class State:
         return value
 
     def names(self, prefix: str) -> list[str]:
-        """Return the rest of each row's name that starts with a prefix."""
+        """Return the names of the rows that start with a prefix, sorted and without that prefix."""
         rows = {*self._stored_rows(prefix), *(row for row in (*self.known, *self.changes) if row.startswith(prefix))}
         return sorted(row.removeprefix(prefix) for row in rows)
 
     def number(self, row: str) -> int:
-        """A value in decimal, or 0 where there is none."""
+        """Return a row's decimal value, or 0 if there is no such row. Raises VerificationError if it is damaged."""
         value = self.get(row) or b"0"
         if not value.isdigit() or len(value) > 18:
             raise VerificationError(f"table state: row {quoted(row)} is damaged")
         return int(value)
 
     def settle(self) -> dict[str, bytes]:
-        """Hand over the changes, which the caller now has to store."""
+        """Return the changes and treat them as stored from now on. The caller must store them."""
         changes, self.changes = self.changes, {}
         self.known |= changes
         return changes
@@ -73,7 +76,10 @@ class Record(NamedTuple, Generic[C]):
 
 
 class Register(Generic[C]):
-    """Named things of one sort, each with the entry and the member that put it there."""
+    """The state's records of one sort, such as models, by name. Each has the entry and the member that logged it.
+
+    `noun` starts the name of each row, and `remedy` ends the message about a record that is absent.
+    """
 
     def __init__(self, noun: str, shape: type[C], remedy: str = "") -> None:
         self._noun, self._shape, self._remedy = noun, shape, remedy
@@ -84,38 +90,44 @@ class Register(Generic[C]):
         return None if value is None else self._parsed(value)
 
     def require(self, state: State, name: str) -> Record[C]:
+        """Return a record. Raises NotFoundError if there is none of that name."""
         record = self.get(state, name)
         if record is None:
             raise NotFoundError(f"the ledger has no {self._noun} {quoted(name)}; {self._remedy}")
         return record
 
     def all(self, state: State) -> list[Record[C]]:
-        """Every record, in the order of their entries."""
+        """Return every record, in the order of their entries."""
         return sorted((self.require(state, name) for name in state.names(f"{self._noun}/")), key=lambda x: x.entry)
 
     def run(self, state: State, name: str) -> list[Record[C]]:
-        """The records that `append` has numbered under one name."""
+        """Return the records that `append` has numbered under one name, in order."""
         return list(filter(None, takewhile(bool, (self.get(state, f"{name}/{number}") for number in count()))))
 
     def append(self, state: State, name: str, number: int, context: AdmissionContext) -> None:
-        """The signed number makes an entry land once, even where the same words may be logged again."""
+        """Add a numbered record under a name. Raises RefusedError unless `number` is the next one.
+
+        The number is signed, so an entry cannot be logged twice, even where the same words may be logged again.
+        """
         if self.get(state, f"{name}/{number}") or (number and not self.get(state, f"{name}/{number - 1}")):
             raise RefusedError(f"its number is not that of the next {self._noun} of {name}")
         self.put(state, f"{name}/{number}", context)
 
     def check_owner(self, state: State, name: str, member: str) -> None:
-        """Refuse a name that another member has taken."""
+        """Raise NotAllowedError if the name belongs to another member."""
         record = self.get(state, name)
         if record and member not in (record.owner, ANYONE):
             raise NotAllowedError(f"the {self._noun} {name} belongs to {record.owner}, and this key is {member}'s")
 
     def check_unused(self, state: State, name: str) -> None:
+        """Raise ConflictError if the name is taken."""
         if record := self.get(state, name):
             raise ConflictError(
                 f"entry {record.entry} already holds the {self._noun} {name}, which cannot change; choose another name"
             )
 
     def put(self, state: State, name: str, context: AdmissionContext, body: bytes | None = None) -> None:
+        """Record the entry in `context` under a name. If `body` is given, it is kept in place of the entry's own."""
         heading = f"{context.position} {context.member} ".encode()
         state.put(f"{self._noun}/{name}", heading + (body or context.stored_body))
 
@@ -129,7 +141,10 @@ class Register(Generic[C]):
 
 
 class PagedArray:
-    """An endless run of equal cells, kept in pages. Each page ends with the entries that wrote to it."""
+    """An unbounded array of equal cells, kept in the state with one page to a row.
+
+    A cell that was never written reads as `blank`. Each page ends with the positions of the entries that wrote to it.
+    """
 
     def __init__(self, state: State, name: str, blank: bytes) -> None:
         self._state, self._name, self._blank, self._width = state, name, blank, len(blank)
@@ -145,13 +160,13 @@ class PagedArray:
             done += high - low
 
     def span(self) -> range:
-        """The cells of the first page that was written, through those of the last."""
+        """Return the range of cells from the first page that was written through the last."""
         pages = [int(name) for name in self._state.names(f"{self._name}/") if name.isdigit()]
         cells = PAGE_BYTES // self._width
         return range(min(pages) * cells, (max(pages) + 1) * cells) if pages else range(0)
 
     def writers(self, start: int, count: int) -> list[int]:
-        """Every entry that may have written one of these cells, oldest first."""
+        """Return the position of every entry that may have written one of these cells, oldest first."""
         tails = (page[PAGE_BYTES:] for _, page, _, _ in self._pages(start, count))
         return sorted({entry for tail in tails for (entry,) in _INDEX.iter_unpack(tail)})
 

@@ -20,7 +20,7 @@ from ledger.tlog.canonical import Sha256
 from ledger.tlog.policy import Quorum
 from ledger.wording import counted, listed
 
-# What formats 1 and 2 leave unsaid. Published verdicts rest on these literals, so none may ever change.
+# Formats 1 and 2 do not state these settings. Published verdicts rest on them, so none may ever change.
 _PRICE = Target(noun="price", domain="finite and positive", above=0.0, transform="log_return")
 _LOSS = "absolute_error"
 _RULES_AT_MOST = {
@@ -57,7 +57,10 @@ class Study(Body, frozen=True):
 
     @classmethod
     def of(cls, plan: StudyPlan, state: State) -> "Study":
-        """Bind a complete plan to the ledger as it now stands."""
+        """Return the entry that registers a completed plan on the ledger as it now stands.
+
+        Raises RefusedError if the plan is invalid, or if the ledger lacks its protocol, a model or its first close.
+        """
         terms = PROTOCOLS.require(state, plan.protocol_sha256).body.terms
         plan.check(terms)
         design = describe(plan, terms)
@@ -162,7 +165,10 @@ def _described(study: Record[Study], protocol: Record[Protocol]) -> Design:
 
 
 def _check_untouched(holdout: Design, state: State) -> None:
-    """A withdrawn study counts too, because its scores may have been seen."""
+    """Refuse a holdout that overlaps an earlier study of a candidate.
+
+    A withdrawn study counts too, because its scores may have been seen.
+    """
     for earlier in all_designs(state):
         ours, theirs = holdout.schedule.origins, earlier.schedule.origins
         shared = [name for name in holdout.candidates if name in earlier.models]

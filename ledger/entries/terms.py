@@ -40,7 +40,10 @@ class ProtocolTerms:
 
     @classmethod
     def of(cls, document: dict[str, Any]) -> "ProtocolTerms":
-        """Read a document that fits the schema, which lets 24.0 stand for 24."""
+        """Return the terms of a document that fits the schema, which lets 24.0 stand for 24.
+
+        Raises RefusedError if a comparator cannot be computed.
+        """
         comparisons = document["estimands"]["comparisons"]
         minimum = document["sampling"]["minimum_effective_sample"]
         uncertainty = document["uncertainty"]

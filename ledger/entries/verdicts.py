@@ -19,6 +19,7 @@ from ledger.wording import counted, listed, quoted
 PATIENCE_HOURS = 72
 Finding = Literal["blocked", "negative", "inconclusive", "eligible_for_human_review"]
 EvidenceLevel = Literal["exploratory", "confirmatory"]
+Decision = Literal["approve", "reject", "defer"]
 ELIGIBLE: Finding = "eligible_for_human_review"
 
 
@@ -29,7 +30,7 @@ class Result(Canonical, frozen=True):
 
 
 class Verdict(Ruling, frozen=True):
-    """What the method gives on the first `size` entries. No rule can tell if that is true; a replay does."""
+    """The result of the study's method on the first `size` entries. Only a replay can tell whether it is true."""
 
     kind = "verdict"
 
@@ -44,7 +45,7 @@ class Verdict(Ruling, frozen=True):
             raise RefusedError(f"the study's method is {design.method}")
         if tuple(result.candidate for result in self.results) != design.candidates:
             raise RefusedError("it must have one result for each candidate, in the study's order")
-        # Or a referee could choose the prefix that suits, such as the one before a rival's reveal.
+        # Otherwise a referee could choose a prefix that suits, such as the one before another team's reveal.
         if not (last := last_change(state, design)) < self.size <= context.position:
             raise RefusedError(f"it must read entry {last}, which bears on the study, and no entry after its own")
         check_ripe(state, design, context.time)
@@ -63,7 +64,7 @@ VERDICTS = Register("verdict", Verdict)
 
 
 def last_change(state: State, design: Design) -> int:
-    """The newest entry that a score of the study reads, anchors aside."""
+    """Return the position of the newest entry, other than an anchor, that a score of the study reads."""
     records = [STUDIES.get(state, design.name), SERIES.get(state, design.series), WITHDRAWALS.get(state, design.name)]
     positions = [record.entry for record in (*records, *LOOKS.run(state, design.name)) if record]
     for model in design.models:
@@ -73,7 +74,10 @@ def last_change(state: State, design: Design) -> int:
 
 
 def check_ripe(state: State, design: Design, instant: int) -> None:
-    """A shadow study waits for its cutoff, and then up to 72 hours for every reveal and outcome."""
+    """Raise RefusedError if it is too early to publish a study's verdict.
+
+    A shadow study waits for its cutoff, and then up to 72 hours for every reveal and outcome.
+    """
     if not design.is_live:
         return
     if instant < design.cutoff:
@@ -87,6 +91,7 @@ def check_ripe(state: State, design: Design, instant: int) -> None:
 
 
 def awaited(state: State, design: Design) -> Iterator[str]:
+    """Yield a phrase for the reveals, and one for the closes, that a study still lacks."""
     if unrevealed := still_sealed(state, design):
         yield f"the reveal of {listed(unrevealed)}"
     origins = design.schedule.origins
@@ -98,11 +103,8 @@ def awaited(state: State, design: Design) -> Iterator[str]:
         yield f"{counted(len(gaps), 'close')} of {design.series}, the first at {design.calendar.show(min(gaps))}"
 
 
-Decision = Literal["approve", "reject", "defer"]
-
-
 class Review(Body, frozen=True):
-    """Any referee may log one, and a later one stands beside the earlier."""
+    """A person's decision on a candidate. Any referee may log one, and a later one does not replace the earlier."""
 
     kind = "review"
     role = "referee"
@@ -133,6 +135,7 @@ REVIEWS = Register("review", Review)
 
 
 def to_review(state: State, design: Design) -> Verdict:
+    """Return the verdict that a review of this study is about. Raises RefusedError if there is none yet."""
     study = design.name
     if not (verdict := VERDICTS.get(state, study)):
         raise RefusedError(f"{study} has no verdict to review; its referee logs it with `score --publish`")

@@ -28,6 +28,7 @@ class AccessConfig:
     rate: int = USUAL_RATE  # requests a second from one address. A member may log a quarter as many entries
 
     def check_for(self, host: str) -> None:
+        """Raise RefusedError if these settings conflict, or would expose the ledger by accident on this host."""
         if self.token and self.public:
             raise RefusedError("choose a read token or --public, not both")
         if self.token is not None and not (len(self.token) >= LEAST_TOKEN_LENGTH and _is_plain(self.token)):
@@ -43,7 +44,7 @@ class AccessConfig:
 
 
 class AccessControl:
-    """Each check raises HTTPException."""
+    """Enforces an `AccessConfig`. Each check raises HTTPException to refuse a request."""
 
     def __init__(self, config: AccessConfig) -> None:
         self._config, self._limiter = config, FixedWindowRateLimiter(MemoryStorage())
@@ -61,15 +62,16 @@ class AccessControl:
                 challenge = {"WWW-Authenticate": 'Basic realm="ledger: give the read token as the password"'}
                 raise HTTPException(HTTPStatus.UNAUTHORIZED, "it needs its read token, in LEDGER_TOKEN", challenge)
         elif not self._config.public and not is_loopback(_host_of(request)):
-            # Or a web page could point its own name at this address, and read the ledger through a visitor.
+            # Otherwise a web page could point its own name at this address, and read the ledger through a visitor.
             raise HTTPException(HTTPStatus.FORBIDDEN, "to answer under that name, it needs a read token or --public")
 
     def check_member(self, member: str) -> None:
+        """Refuse a member who has logged too many entries lately."""
         if not self._limiter.test(self._entries, member):
             raise self._too_many(self._entries, member)
 
     def count_entry(self, member: str) -> None:
-        """Only what landed, because anyone can send a member's old message again."""
+        """Count an entry against a member's limit. Count only new ones, because anyone can resend an old message."""
         self._limiter.hit(self._entries, member)
 
     def _too_many(self, limit: RateLimitItemPerSecond, who: str) -> HTTPException:
@@ -94,7 +96,7 @@ def _host_of(request: Request) -> str:
 
 
 def _presented(request: Request) -> bytes:
-    """A program sends the token as a bearer, and a browser as the password of any user."""
+    """Return the token in a request. A program sends it as a bearer, and a browser as the password of any user."""
     scheme, _, credentials = request.headers.get("authorization", "").partition(" ")
     if scheme.lower() == "basic":
         with suppress(ValueError):

@@ -23,33 +23,35 @@ _RECENT_HOURS = 25  # a commit looks back a day for a close, if the oracle is be
 
 
 def head_of(snapshot: Snapshot, sizes: Iterable[int]) -> Head:
+    """Return the newest checkpoint, with a consistency proof from each of `sizes` that the log has reached."""
     note, size = snapshot.note(), snapshot.size()
     proofs = {old: merkle.prove_consistency(snapshot.hash_at, old, size) for old in sizes if 0 < old <= size}
     return Head(snapshot.log.text, note.decode(), proofs)
 
 
 def answer(snapshot: Snapshot, question: Question, witnesses: Iterable[str]) -> Reading:
+    """Return the rows and entries that a question asks for, with proofs. Raises RefusedError if there are too many."""
     rows: dict[str, bytes | None] = {}
 
-    def noted(key: str) -> bytes | None:
-        rows[key] = snapshot.state.get(key)
-        return rows[key]
+    def noted(row: str) -> bytes | None:
+        rows[row] = snapshot.state.get(row)
+        return rows[row]
 
     under_prefix = snapshot.keys_under(question.prefix, MOST_ROWS + 1) if question.prefix else []
     if len(under_prefix) > MOST_ROWS:
         raise RefusedError(f"that prefix has over {MOST_ROWS:,} rows")
-    for key in (*question.keys, *under_prefix):
-        noted(key)
+    for row in (*question.keys, *under_prefix):
+        noted(row)
     with suppress(RefusedError):  # the client finds the same refusal in the rows so far
-        _brief(snapshot.state, State(noted), question)
-    behind = [position for key, value in rows.items() if (position := entry_behind(key, value)) is not None]
+        _read_ahead(snapshot.state, State(noted), question)
+    behind = [position for row, value in rows.items() if (position := entry_behind(row, value)) is not None]
     return Reading(
         head_of(snapshot, question.since), rows, _proven(snapshot, [*question.entries, *behind]), [*witnesses]
     )
 
 
-def _brief(whole: State, noted: State, question: Question) -> None:
-    """Read what an hourly commit will, so that it takes one round trip."""
+def _read_ahead(whole: State, noted: State, question: Question) -> None:
+    """Read through `noted` the rows that an hourly commit will need, so that the commit takes one round trip."""
     member = authorise(noted, question.author, "team") if question.author else None
     if question.study is None:
         return

@@ -47,11 +47,12 @@ _HEADERS = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
 class Service:
     def __init__(self, sequencer: Sequencer, config: AccessConfig) -> None:
         self._sequencer, self._control = sequencer, AccessControl(config)
-        # Apart, because any reader can copy a member's signature from the log, and then send its body slowly.
+        # Uploads have their own limit, because any reader can copy a member's signature from the log and then send its
+        # body slowly. That must not hold up replicas.
         self._uploads, self._log_pages = asyncio.Semaphore(_LARGE_AT_ONCE), asyncio.Semaphore(_LARGE_AT_ONCE)
 
     def application(self, pages: Mapping[str, Handler] | None = None) -> Starlette:
-        """`pages` are further handlers of GET, by path."""
+        """Return the application. `pages` are further handlers of GET, by path."""
         routes = [
             self._route("GET", "/health", self._health, is_open=True),
             self._route("GET", "/openapi.json", self._openapi, is_open=True),
@@ -144,7 +145,7 @@ def _json(value: object, status: int = HTTPStatus.OK, headers: Mapping[str, str]
 
 async def _refusal(request: Request, error: Exception) -> Response:
     assert isinstance(error, HTTPException)
-    # What is left of an unread body must not be waited for.
+    # The connection is closed, so that the server does not wait for the rest of an unread body.
     return _json(Problem(error.detail), error.status_code, {"Connection": "close", **(error.headers or {})})
 
 

@@ -5,7 +5,7 @@ from typing import Any
 import msgspec
 
 from ledger.client import messages
-from ledger.client.messages import Acknowledgement, Page, Problem, Question, ReceiptWanted, Signed, Span, Reading
+from ledger.client.messages import Acknowledgement, Page, Problem, Question, Reading, ReceiptWanted, Signed, Span
 from ledger.entries.admission import KINDS
 
 _REFUSALS = {

@@ -1,4 +1,4 @@
-"""Read-only pages. Whatever is heavy is made once for each state of the log, however many visitors ask."""
+"""Read-only pages. Costly ones are made once for each state of the log, however many visitors ask."""
 
 import asyncio
 import gzip
@@ -52,11 +52,13 @@ class _Made:
     at: int
 
     def serves(self, lives: bytes) -> bool:
-        """A failure may have been a passing one, such as a full disk."""
+        """Return whether this report is still current. A failure expires, because it may pass, as a full disk does."""
         return self.lives == lives and bool(self.packed or times.now() < self.at + HOUR)
 
 
 class Site(Protocol):
+    """Renders the pages as HTML. `scoring` supplies it, so that this package does not import the scorer."""
+
     def overview(self, now: int) -> Overview: ...
 
     def report(self, study: str) -> str: ...
@@ -71,7 +73,8 @@ class Site(Protocol):
 class Pages:
     def __init__(self, sequencer: Sequencer, site: Site) -> None:
         self._sequencer, self._site = sequencer, site
-        self._overview: tuple[object, Overview | None] = None, None  # what it was made for, and it
+        # The log size and time step that it was made for, and the overview.
+        self._overview: tuple[object, Overview | None] = None, None
         self._reports: dict[str, _Made] = {}
         self._rest_until = 0.0
         self._one_overview, self._one_report = asyncio.Lock(), asyncio.Lock()
@@ -162,7 +165,10 @@ class Pages:
 
 
 async def _attempt(work: Callable[[], T]) -> T | None:
-    """A failure is remembered like a result, or each visitor would repeat it."""
+    """Return the result of `work`, or log its error and return None.
+
+    Callers cache a failure like a result, or each visitor would repeat it.
+    """
     try:
         return await run_in_threadpool(work)
     except Exception as error:

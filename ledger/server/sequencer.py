@@ -1,4 +1,4 @@
-"""The server's writes. All who wait share one trip to the disk, and then one round of the witnesses."""
+"""The server's writes. Those that are waiting share one transaction, and then one request to each witness."""
 
 import asyncio
 from collections.abc import Callable, Sequence
@@ -30,12 +30,18 @@ from ledger.tlog.proofs import InclusionProof
 from ledger.trust.receipts import make_receipt
 from ledger.witness.peers import Need
 
+T = TypeVar("T")
+RETRY_SECONDS = 20.0
+VerdictCheck = Callable[[Verdict], None]  # raises unless the verdict is true
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
 class Batcher(Generic[Item, Result]):
-    """`work` takes the items in the order of their arrival, and gives a result or an exception for each."""
+    """Runs `work` in one thread on all the items that are waiting.
+
+    `work` takes the items in the order of their arrival, and returns a result or an exception for each.
+    """
 
     def __init__(self, work: Callable[[list[Item]], Sequence[Result | Exception]]) -> None:
         self._work = work
@@ -53,7 +59,7 @@ class Batcher(Generic[Item, Result]):
         return await asyncio.wrap_future(self.add(item))
 
     def close(self) -> None:
-        """Finish what is waiting."""
+        """Finish the items that are waiting, and stop the thread."""
         self._waiting.put(None)
         self._thread.join()
 
@@ -68,29 +74,29 @@ class Batcher(Generic[Item, Result]):
             except Exception as error:
                 results = [error] * len(batch)
             for (_, future), result in zip(batch, results, strict=True):
-                future.set_exception(result) if isinstance(result, Exception) else future.set_result(result)
+                if isinstance(result, Exception):
+                    future.set_exception(result)
+                else:
+                    future.set_result(result)
 
 
-T = TypeVar("T")
-RETRY_SECONDS = 20.0
-VerdictCheck = Callable[[Verdict], None]  # raises unless the verdict is true
-
-
-class _Heard(NamedTuple):
+class _Messages(NamedTuple):
     notes: Sequence[str] = ()
     attention: Sequence[str] = ()
 
 
 class Sequencer:
+    """Gives submissions their places in the log, gets them cosigned, and acknowledges them with receipts."""
+
     def __init__(self, access: FileAccess, check_verdict: VerdictCheck) -> None:
         access.check_can_write()
         with explained(access.path), closing(open_database(access.path)) as connection:
             connection.prefer_wal()  # an exported file has none, and readers would block it
         self.access, self.readers = access, access.readers
         self._check_verdict, self._one_verdict = check_verdict, asyncio.Lock()
-        self._short: dict[Quorum, Landed] = {}  # the newest entry that has waited for each quorum
+        self._newest_waiting: dict[Quorum, Landed] = {}  # the newest entry that has waited for each quorum
         self._writes = Batcher[tuple[Submission, int], Landed](self._append)
-        self._rounds = Batcher[tuple[int, Need], _Heard](self._round)
+        self._anchorings = Batcher[tuple[int, Need], _Messages](self._anchor_all)
         self._stopping = Event()
         self._retries = Thread(target=self._keep_anchored, daemon=True)
         self._retries.start()
@@ -98,14 +104,18 @@ class Sequencer:
     def close(self) -> None:
         self._stopping.set()
         self._retries.join()
-        for resource in (self._writes, self._rounds):
+        for resource in (self._writes, self._anchorings):
             resource.close()
 
     async def read(self, reader: Callable[[Snapshot], T]) -> T:
         return await run_in_threadpool(self.readers.read, reader)
 
     def signer(self, unverified: Submission) -> tuple[str, Landed | None]:
-        """Before the body is read: the member who signed, and the entry if a key since retired has logged it."""
+        """Check a submission's signature before its body is read, and return the member who signed.
+
+        The second result is None, unless the signing key is retired and had already logged this very entry. Raises
+        NotAllowedError if the signature is false, or if its signing key is not in force for a new entry.
+        """
         try:
             unverified.leaf(Chain(), 0).check_signature(self.access.log)
         except RefusedError as error:
@@ -121,7 +131,10 @@ class Sequencer:
                 raise
 
     async def submit(self, submission: Submission) -> Landed:
-        """Its time is that of its arrival. The very same message lands once, and is then acknowledged again."""
+        """Log a submission at the time of its arrival, and return its entry. Repeating it returns the same entry.
+
+        Raises RefusedError if it breaks a rule, and UnavailableError if the server cannot write.
+        """
         try:
             if submission.kind == Verdict.kind:
                 async with self._one_verdict:
@@ -133,13 +146,17 @@ class Sequencer:
             raise
 
     async def acknowledge(self, landed: Landed, since: int) -> Acknowledgement:
-        heard = _Heard()
+        """Get an entry cosigned if it needs that, and return its receipt with a proof from the size `since`."""
+        messages = _Messages()
         if wanted := await run_in_threadpool(self._lacking, landed):
-            self._short[wanted.quorum] = max(landed, self._short.get(wanted.quorum, landed), key=lambda x: x.index)
-            heard = await self._rounds.result_of((landed.index, wanted))
-        return await run_in_threadpool(self._acknowledgement, landed, since, heard)
+            self._newest_waiting[wanted.quorum] = max(
+                landed, self._newest_waiting.get(wanted.quorum, landed), key=lambda x: x.index
+            )
+            messages = await self._anchorings.result_of((landed.index, wanted))
+        return await run_in_threadpool(self._acknowledgement, landed, since, messages)
 
     def landed(self, wanted: ReceiptWanted) -> Landed:
+        """Return the entry that a receipt is wanted for. By default it is the newest that is not an anchor."""
         with self.readers.snapshot() as snapshot:
             return Landed.at(snapshot, snapshot.last_other_than(Anchor.kind) if wanted.index is None else wanted.index)
 
@@ -154,7 +171,7 @@ class Sequencer:
             return _earlier(snapshot, submission)
 
     def _replay(self, submission: Submission) -> None:
-        """A false verdict would fail every reader's `verify` for good, so it never gets in."""
+        """Check a verdict before it is logged, because a false one would fail every reader's `verify` for good."""
         with self.readers.snapshot() as snapshot:
             leaf = submission.leaf(Chain(snapshot.size()), times.now())
             verdict = submission.parsed(leaf)
@@ -165,40 +182,40 @@ class Sequencer:
     def _lacking(self, landed: Landed) -> Need | None:
         peers = self.access.peers
         with self.readers.snapshot() as snapshot:
-            need, catch_up = need_of(snapshot, landed, peers), self.access.catch_up(landed.index, peers)
-            catch_up.snapshot = lambda: nullcontext(snapshot)
+            need, anchoring = need_of(snapshot, landed, peers), self.access.catch_up(landed.index, peers)
+            anchoring.snapshot = lambda: nullcontext(snapshot)
             wanted = wanted_for(landed, need, peers)
-            return wanted if need and not catch_up.has(wanted) else None
+            return wanted if need and not anchoring.has(wanted) else None
 
-    def _round(self, waiting: list[tuple[int, Need]]) -> list[_Heard]:
+    def _anchor_all(self, waiting: list[tuple[int, Need]]) -> list[_Messages]:
         quorums = tuple({need.quorum: None for _, need in waiting})
-        catch_up = self.access.catch_up(max(position for position, _ in waiting), self.access.peers)
-        catch_up.run(Need(Quorum(len(quorums), quorums), max(need.tokens for _, need in waiting)))
-        return [_Heard(catch_up.notes, catch_up.attention)] * len(waiting)
+        anchoring = self.access.catch_up(max(position for position, _ in waiting), self.access.peers)
+        anchoring.run(Need(Quorum(len(quorums), quorums), max(need.tokens for _, need in waiting)))
+        return [_Messages(anchoring.notes, anchoring.attention)] * len(waiting)
 
-    def _acknowledgement(self, landed: Landed, since: int, heard: _Heard) -> Acknowledgement:
+    def _acknowledgement(self, landed: Landed, since: int, messages: _Messages) -> Acknowledgement:
         peers = self.access.peers
         with self.readers.snapshot() as snapshot:
-            need, catch_up = need_of(snapshot, landed, peers), self.access.catch_up(landed.index, peers)
-            catch_up.snapshot, catch_up.attention = lambda: nullcontext(snapshot), [*heard.attention]
+            need, anchoring = need_of(snapshot, landed, peers), self.access.catch_up(landed.index, peers)
+            anchoring.snapshot, anchoring.attention = lambda: nullcontext(snapshot), [*messages.attention]
             if need:
-                catch_up.has(need)
-                catch_up.report(need, is_new=not landed.repeated)
+                anchoring.has(need)
+                anchoring.report(need, is_new=not landed.repeated)
             receipt = make_receipt(snapshot, landed.index, need.quorum, self.access.log_key)
             proven = Checkpoint.size_in(InclusionProof.parse(receipt).note)
             head = head_of(snapshot, [since, proven])
         return Acknowledgement(
-            head, receipt.decode(), landed.repeated, [*heard.notes, *catch_up.notes], catch_up.attention
+            head, receipt.decode(), landed.repeated, [*messages.notes, *anchoring.notes], anchoring.attention
         )
 
     def _keep_anchored(self) -> None:
-        """So that a witness who comes back before a deadline is asked again, though nobody writes."""
+        """Retry missing cosignatures, so that a witness who returns in time is asked even if nobody writes."""
         while not self._stopping.wait(RETRY_SECONDS):
             try:
                 # The newest entry may need fewer witnesses than a forecast before it does.
-                entries = [self.landed(ReceiptWanted()), *self._short.copy().values()]
+                entries = [self.landed(ReceiptWanted()), *self._newest_waiting.copy().values()]
                 lacking = [(each.index, wanted) for each in entries if (wanted := self._lacking(each))]
-                for asked in [*map(self._rounds.add, lacking)]:
+                for asked in [*map(self._anchorings.add, lacking)]:
                     asked.result()
             except (LedgerError, OSError):
                 continue  # the next write meets the same trouble, and reports it

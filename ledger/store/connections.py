@@ -25,6 +25,7 @@ _OBSTACLES = {
 
 
 def explain(error: sqlite3.Error, path: Path) -> LedgerError:
+    """Return the error to show for one of SQLite's: UnavailableError if a retry may help, or else VerificationError."""
     if obstacle := _OBSTACLES.get(getattr(error, "sqlite_errorcode", 0) & 0xFF):
         return UnavailableError(f"cannot use {path}: {obstacle} ({error}). It is safe to retry")
     return VerificationError(f"{path} is damaged, or is not a ledger: {error}")
@@ -32,6 +33,7 @@ def explain(error: sqlite3.Error, path: Path) -> LedgerError:
 
 @contextmanager
 def explained(path: Path) -> Iterator[None]:
+    """Raise any SQLite error in the block as `explain` translates it."""
     try:
         yield
     except sqlite3.Error as error:
@@ -41,13 +43,18 @@ def explained(path: Path) -> Iterator[None]:
 
 
 def check_no_leftovers(path: Path) -> None:
-    """Refuse a path that has an old journal beside it, which SQLite would apply to a new file."""
+    """Raise RefusedError if a free path has an old journal beside it, which SQLite would apply to a new file."""
     for journal in journals_of(path):
         if not path.exists() and journal.exists():
             raise RefusedError(f"{journal} is left from another ledger; move it away first")
 
 
 def open_database(path: Path, options: str = "mode=rw", *, shared: bool = False) -> Database:
+    """Open a ledger file and check its header and tables. `options` and `shared` are those of `connect`.
+
+    Raises NotFoundError if there is no file, RefusedError if its format is too new, and VerificationError if it is not
+    a ledger.
+    """
     if not path.is_file():
         raise NotFoundError(f"there is no ledger at {path}; make one with `ledger init`, or pass --ledger")
     connection = connect(path, options, shared=shared)
@@ -70,7 +77,7 @@ def reading(path: Path) -> Iterator[sqlite3.Connection]:
 
 
 def may_write(path: Path) -> bool:
-    """Whether we may write the file and its folder. If not, any lock files that we made would shut the owner out."""
+    """Return whether we may write the file and its folder. If not, lock files that we made would shut the owner out."""
     return os.access(path, os.W_OK) and os.access(path.resolve().parent, os.W_OK)
 
 
@@ -81,7 +88,8 @@ def _connected_to_read(path: Path) -> Iterator[sqlite3.Connection]:
         try:
             locked = open_database(path, "mode=rw" if may_write(path) else "mode=ro")
         except sqlite3.OperationalError as error:
-            # A full disk has no room for the locks, and can be read without. A file that is being written cannot.
+            # On a full disk there is no room for lock files, so we read without them. A busy file is being written, and
+            # must not be read that way.
             if getattr(error, "sqlite_errorcode", 0) & 0xFF == sqlite3.SQLITE_BUSY:
                 raise
     before = None if locked else [*map(_fingerprint, files)]

@@ -51,7 +51,8 @@ class Database(sqlite3.Connection):
             yield
 
     def _copy_wal(self) -> None:
-        # One connection cannot both hold the lock and copy. The modes that take the lock go on if they fail to get it.
+        # It takes two connections, because one cannot both hold the lock and copy. SQLite's checkpoint modes that take
+        # the lock themselves go on even if they fail to get it.
         with self:
             self.execute("BEGIN IMMEDIATE")
             # If the copy fails, as on a full disk, the write may still fit in the write-ahead log.
@@ -99,8 +100,11 @@ def check_locks(path: Path, mount: Mount | None = None) -> None:
 
 
 def uses_wal(path: Path) -> bool:
-    """Tell without joining the write-ahead log, which SQLite refuses to open when it may take no locks."""
-    # Not by reading the header, because closing the file would drop every lock that this process holds on it.
+    """Return whether a file is in WAL mode, without joining its write-ahead log.
+
+    The probe takes no locks, and SQLite refuses to open a file in WAL mode that way.
+    """
+    # We do not read the header ourselves, because closing the file would drop every lock that this process has on it.
     try:
         with closing(sqlite3.connect(f"{path.resolve().as_uri()}?mode=ro&nolock=1", uri=True)) as probe:
             probe.execute("PRAGMA schema_version")
@@ -116,7 +120,10 @@ def journals_of(path: Path) -> tuple[Path, Path]:
 
 
 def _leave_wal(path: Path, mount: Mount) -> None:
-    """In exclusive mode SQLite locks the whole file, and then reads the write-ahead log with no shared memory."""
+    """Switch a file from WAL mode to a rollback journal.
+
+    In exclusive mode SQLite locks the whole file, and then reads the write-ahead log with no shared memory.
+    """
     check_locks(path, mount)
     deadline = time.monotonic() + LOCK_WAIT_SECONDS
     while uses_wal(path):

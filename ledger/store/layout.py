@@ -7,14 +7,14 @@ from ledger.tlog.leaf import NEWEST_FORMAT
 from ledger.wording import quoted
 
 APPLICATION_ID = int.from_bytes(b"LDGR")
-# `hashes` stands before `body`, so that a proof never reads past a large body. First columns are keys.
+# `hashes` comes before `body`, so that a proof never reads past a large body. Each first column is the primary key.
 TABLES: dict[str, dict[str, str]] = {
     "entries": {"position": "INTEGER", "hashes": "BLOB", "leaf": "TEXT", "body": "TEXT"},
     "checkpoint": {"id": "INTEGER", "note": "TEXT"},
     "state": {"key": "TEXT", "value": "BLOB"},
 }
 _STATISTICS = ("sqlite_stat1", "sqlite_stat4")  # what ANALYZE leaves
-# These stop accidents, not cheats. INSERT OR REPLACE would slip past the first two.
+# These triggers stop accidents, not cheats. The third is needed because INSERT OR REPLACE slips past the first two.
 _GUARDED = {
     "no_update": "BEFORE UPDATE ON entries",
     "no_delete": "BEFORE DELETE ON entries",
@@ -43,12 +43,16 @@ def version_of(connection: sqlite3.Connection) -> int:
 
 
 def raise_version(connection: sqlite3.Connection, version: int) -> None:
-    """The header names the highest format in the file, so that an older program says so and does not cry damage."""
+    """Increase the format version in the file's header to `version`, unless it is already that high.
+
+    An older program then says that the format is too new, and not that the file is damaged.
+    """
     if version > version_of(connection):
         connection.execute(f"PRAGMA user_version = {version:d}")
 
 
 def check_version(connection: sqlite3.Connection) -> None:
+    """Raise VerificationError unless the header is a ledger's, and RefusedError if its format is too new."""
     if connection.execute("PRAGMA application_id").fetchone() != (APPLICATION_ID,):
         raise VerificationError("the file is not a ledger, or its header is damaged")
     if (version := version_of(connection)) > NEWEST_FORMAT:
@@ -61,7 +65,7 @@ def check_version(connection: sqlite3.Connection) -> None:
 
 
 def check_tables(connection: sqlite3.Connection) -> None:
-    """Require the format's own tables. A view in the place of one could run without end."""
+    """Raise VerificationError unless the file has the format's tables. A view in place of one could run for ever."""
     for table, columns in TABLES.items():
         found = connection.execute(
             "SELECT c.name, upper(c.type), c.pk, c.hidden FROM sqlite_master t, pragma_table_xinfo(t.name) c "
@@ -74,7 +78,7 @@ def check_tables(connection: sqlite3.Connection) -> None:
 
 
 def check_nothing_added(connection: sqlite3.Connection) -> None:
-    """Refuse tables that no entry vouches for, and triggers that could swallow a write."""
+    """Raise VerificationError on an added table, which no entry vouches for, or trigger, which could hide a write."""
     for row in connection.execute("SELECT type, name, sql FROM sqlite_master WHERE type != 'index'"):
         sort, name, sql = (text.decode(errors="replace") if isinstance(text, bytes) else "" for text in row)
         if not (name in (*TABLES, *_STATISTICS) if sort == "table" else TRIGGERS.get(name) == sql):

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 MOUNT_TABLE = Path("/proc/self/mounts")
-# An unknown type counts as a network's, because that mistake costs only speed.
+# An unknown type counts as a network file system, because that mistake costs only speed.
 _LOCAL_TYPES = re.compile(
     r"ext[234]|xfs|btrfs|zfs|f2fs|bcachefs|jfs|nilfs2|reiserfs|ubifs|ecryptfs|tmpfs|ramfs|rootfs|overlay|aufs"
     r"|vfat|exfat|ntfs3?|hfsplus|fuseblk|fuse\.fuse-overlayfs|local"
@@ -47,7 +47,7 @@ def mount_of(path: Path) -> Mount:
 
 @lru_cache(maxsize=64)
 def _find_mount(path: Path, device: int | None) -> Mount:
-    """`device` is only part of the cache's key, so that a new mount is noticed."""
+    """Look a path up in the mount table. `device` serves only the cache, so that a new mount is noticed."""
     if sys.platform == "win32":  # where a mapped drive resolves to the name of its share
         return Mount("smb") if path.drive.startswith("\\\\") else Mount()
     mounts: dict[str, Mount] = {}

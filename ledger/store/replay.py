@@ -31,12 +31,15 @@ from ledger.wording import quoted
 
 _ROWS_AT_ONCE, _BYTES_AT_ONCE, _ROWS_A_THREAD = 2048, 16 << 20, 16
 _pack = msgspec.msgpack.Encoder().encode
+_read_leaf = msgspec.json.Decoder(Leaf).decode
+_READ_BODY = {kind: msgspec.json.Decoder(shape).decode for kind, shape in KINDS.items()}
 Row = tuple[int, bytes | None, bytes, bytes]  # position, stored hashes if it has any yet, leaf, body
-_Inspected = tuple[Leaf | None, Body | None, LedgerError | None]  # as far as it got, and what stopped it
+# The leaf and body as far as they parsed, and any error.
+_Inspected = tuple[Leaf | None, Body | None, LedgerError | None]
 
 
 class Replay:
-    """After an error it must be thrown away."""
+    """Checks entries in order, and rebuilds the state and the tree from them. After an error, throw it away."""
 
     def __init__(self) -> None:
         self.replay_state, self.state = ReplayState(), State()
@@ -46,7 +49,7 @@ class Replay:
 
     @classmethod
     def resume(cls, replay_state: ReplayState, log: VerifierKey, rows: Iterable[Row]) -> "Replay | None":
-        """Go on from an earlier replay, if the first rows are byte for byte those that it checked."""
+        """Return a replay that goes on from an earlier one, or None if the rows that it checked have changed."""
         replay = cls()
         update, hashes, most = replay._digest.update, replay._hashes, _offset(replay_state.size)
         for row in islice(rows, replay_state.size):
@@ -72,7 +75,7 @@ class Replay:
         return self._log
 
     def hashes_at(self, position: int) -> bytes:
-        """What the file stores beside an entry."""
+        """Return the tree hashes that the file stores beside an entry."""
         return bytes(self._hashes[_offset(position) : _offset(position + 1)])
 
     def hash_at(self, level: int, position: int) -> bytes:
@@ -86,19 +89,20 @@ class Replay:
         return self.replay_state.times[position]
 
     def extend(self, rows: Iterable[Row]) -> Iterator[int]:
-        """Yields the size now and then. Raises VerificationError at the first fault."""
+        """Check more rows, and yield the log's size after each batch. Raises VerificationError at the first fault."""
         rows, threads = iter(rows), min(os.cpu_count() or 1, 8)
         with ThreadPoolExecutor(threads) as pool:
             while batch := _batch(rows, _ROWS_AT_ONCE if self.size else 1):
                 share = max(-(-len(batch) // threads), _ROWS_A_THREAD)
                 shares = [batch[start : start + share] for start in range(0, len(batch), share)]
                 inspected = (pool.map if shares[1:] else map)(self._inspect_all, shares)
-                # Whole first: a thread that runs only Python would starve those that wait for their turn.
+                # Collect all results first. Admitting runs only Python, and would starve the threads that inspect.
                 for row, found in zip(batch, list(chain.from_iterable(inspected)), strict=True):
                     self._take(row, *found)
                 yield self.size
 
     def check_checkpoint(self, checkpoint: Checkpoint) -> None:
+        """Raise VerificationError unless a checkpoint signs exactly the entries that were replayed."""
         if checkpoint.size > self.size:
             raise VerificationError(f"entry {self.size}: it is missing; the checkpoint counts {checkpoint.size}")
         if checkpoint.size < self.size:
@@ -107,7 +111,7 @@ class Replay:
             raise VerificationError("table checkpoint: it signs other entries than the file holds")
 
     def settle(self) -> dict[str, bytes]:
-        """Bring the tally up to date. Returns the rows of the state that changed since the last time."""
+        """Bring `replay_state` up to date, and return the rows of the state that changed since the last call."""
         changes = self.state.settle()
         self.replay_state.state, self.replay_state.digest = self.state.known, self._digest.digest()
         return changes
@@ -116,7 +120,7 @@ class Replay:
         return [self._inspect(stored_leaf, stored_body) for _, _, stored_leaf, stored_body in rows]
 
     def _inspect(self, stored_leaf: bytes, stored_body: bytes) -> _Inspected:
-        """All that needs no other entry, and so can run on every core. Most of it is signatures."""
+        """Run the checks that need no other entry, and so can run on every core. Most of the work is signatures."""
         leaf = body = None
         try:
             if not (stored_leaf and stored_body):
@@ -132,7 +136,7 @@ class Replay:
         return leaf, body, None
 
     def _take(self, row: Row, leaf: Leaf | None, body: Body | None, fault: LedgerError | None) -> None:
-        """A fault that was found ahead is raised in its turn, after the checks that come before it."""
+        """Admit one inspected row. A fault that `_inspect` found is raised after the checks that come before it."""
         position, stored_hashes, stored_leaf, stored_body = row
         expected = self._chain.size
         try:
@@ -156,7 +160,7 @@ class Replay:
             self._log = body.log
 
     def entry(self, position: int, stored_leaf: bytes, stored_body: bytes) -> Entry:
-        """An entry that is read again. Its hashes show it to be the one that was checked."""
+        """Parse an entry that is read again. Raises VerificationError unless it is the one that was checked."""
         if merkle.leaf_hash(stored_leaf) == self.hash_at(0, position):
             leaf = _read_leaf(stored_leaf)
             if sha256(stored_body).hexdigest() == leaf.body_sha256:
@@ -164,12 +168,8 @@ class Replay:
         raise VerificationError(f"entry {position}: it changed while it was being read")
 
 
-_read_leaf = msgspec.json.Decoder(Leaf).decode
-_READ_BODY = {kind: msgspec.json.Decoder(shape).decode for kind, shape in KINDS.items()}
-
-
 def _offset(position: int) -> int:
-    """Each earlier leaf has its own hash, and one for each subtree that it completed."""
+    """Return where a leaf's hashes start. Each earlier leaf has its own, and one for each subtree that it completed."""
     return HASH_SIZE * (2 * position - position.bit_count())
 
 
@@ -184,23 +184,27 @@ def _batch(rows: Iterator[Row], most: int) -> list[Row]:
 
 @dataclass(frozen=True, eq=False)
 class VerifiedLog:
-    """A log that is true to its own signatures and rules. Whose keys those are is not yet asked."""
+    """A log whose signatures, hashes and rules all hold. Whether a reader trusts its signers is not yet checked."""
 
     log: VerifierKey
     checkpoint: Checkpoint
     state: State
     replay_state: ReplayState
-    resumed_at: int  # so many entries were byte for byte those of an earlier run, and were not replayed again
+    # The number of entries that were not replayed again, because an earlier run had checked the same bytes.
+    resumed_at: int
     snapshot: Snapshot
     replay: Replay
 
     def entries(self, positions: Sequence[int]) -> Iterator[Entry]:
-        """The very bytes that were checked. The snapshot must still be open."""
+        """Return the entries at these positions, exactly as they were checked. The snapshot must still be open."""
         return starmap(self.replay.entry, self.snapshot.rows_at(positions))
 
 
 def verify(snapshot: Snapshot, earlier: ReplayState | None = None, progress: Progress = unwatched) -> VerifiedLog:
-    """Raise VerificationError at the first fault. If an old row has changed, all is replayed to find it."""
+    """Check a whole ledger and return it as verified. Raises VerificationError at the first fault.
+
+    Entries that `earlier` covers are not replayed again. If one of them has changed, all are replayed to find it.
+    """
     total, rows = snapshot.size(), snapshot.rows()
     if not (replay := earlier and Replay.resume(earlier, snapshot.log, rows)):
         replay, rows = Replay(), snapshot.rows()
@@ -220,8 +224,8 @@ def verify(snapshot: Snapshot, earlier: ReplayState | None = None, progress: Pro
 
 def _check_state(snapshot: Snapshot, state: dict[str, bytes]) -> None:
     expected = dict(state)
-    for key, value in snapshot.state_rows():
-        name = key.decode(errors="replace") if isinstance(key, bytes) else ""
+    for stored_name, value in snapshot.state_rows():
+        name = stored_name.decode(errors="replace") if isinstance(stored_name, bytes) else ""
         if expected.pop(name, None) != value:
             raise VerificationError(f"table state: row {quoted(name)} does not follow from the entries")
     if expected:

@@ -21,6 +21,8 @@ from ledger.times import MINUTE, show_duration
 from ledger.tlog.note import VerifierKey
 
 CLOCK_TOLERANCE = MINUTE
+# Increase this when a check is added or mended, so that no cache from before then is believed.
+_EDITION = b"1"
 if TYPE_CHECKING:
     Numbers = array[int]
 else:
@@ -29,16 +31,18 @@ _numbers = partial(array, "q")
 
 
 class ReplayState(Struct):
+    """What a replay has learned from the first `size` entries of a log."""
+
     size: int = 0
     digest: bytes = b""  # of those entries' rows, byte for byte
     format: int = 1
     state: dict[str, bytes] = {}
     times: Numbers = field(default_factory=_numbers)
-    positions: dict[str, Numbers] = {}  # of the entries of each kind
+    positions: dict[str, Numbers] = {}  # the positions of the entries of each kind
     anchored: Numbers = field(default_factory=_numbers)  # the size that each anchor covers
     cosigned: dict[str, tuple[Numbers, Numbers]] = {}  # by witness: the places in `anchored` that it cosigned, and when
     cosigned_size: int = 0
-    with_tokens: Numbers = field(default_factory=_numbers)
+    with_tokens: Numbers = field(default_factory=_numbers)  # the positions of the anchors that hold timestamps
     tokens: int = 0
     contradictions: int = 0  # log times that are more than a minute from what a cosignature allows
     first_contradiction: str = ""
@@ -80,10 +84,9 @@ class ReplayState(Struct):
                 )
 
 
-_EDITION = b"1"  # raise it when a check is added or mended, so that nothing rests on the old one
-
-
 class ReplayCache:
+    """One saved `ReplayState` for each log. An absent or damaged file loads as None, and a failed save is ignored."""
+
     def __init__(self, home: Path) -> None:
         self._folder = home / "verified"
 

@@ -25,13 +25,17 @@ _HASHES, _LEAF, _BODY, _NOTE, _VALUE = (
     f"CASE typeof({column}) WHEN '{sort}' THEN {column} ELSE x'' END"
     for column, sort in {"hashes": "blob", "leaf": "text", "body": "text", "note": "text", "value": "blob"}.items()
 )
+T = TypeVar("T")
 RECENT_ENTRIES = 5000
 StoredRow = tuple[int, bytes, bytes, bytes]  # position, hashes, leaf, body
 
 
 @contextmanager
 def blaming(place: str) -> Iterator[None]:
-    """What would be refused as input is damage when it is found in the file."""
+    """Raise any refusal or fault in the block as a VerificationError about `place`.
+
+    What would be refused as input is damage when it is found in the file.
+    """
     try:
         yield
     except (RefusedError, VerificationError) as error:
@@ -43,14 +47,17 @@ def _marker(kind: str) -> str:
 
 
 class Snapshot:
-    """The file's contents. Only what a method says that it checks has been checked."""
+    """A ledger's contents within one transaction. Nothing is verified unless a method says so.
+
+    Methods raise VerificationError where a row that they read is absent or malformed.
+    """
 
     def __init__(self, connection: sqlite3.Connection) -> None:
         self.connection = connection
         self._streams: list[sqlite3.Cursor] = []
 
     def close(self) -> None:
-        """A half-read cursor, kept alive by an exception, would hold the file's lock past its connection's end."""
+        """Close the open cursors. One that an exception keeps alive would hold the file's lock past its connection."""
         while self._streams:
             self._streams.pop().close()
 
@@ -75,6 +82,7 @@ class Snapshot:
             return Checkpoint.open(note, log).bare()
 
     def note(self) -> bytes:
+        """Return the stored checkpoint's bytes, unchecked."""
         rows = self.connection.execute(f"SELECT id, {_NOTE} FROM checkpoint LIMIT 2").fetchall()
         if len(rows) != 1 or rows[0][0] != 0:
             raise VerificationError("table checkpoint: it must have one row, whose id is 0")
@@ -85,11 +93,11 @@ class Snapshot:
         return last + 1 if isinstance(last, int) else 0
 
     def rows(self) -> Iterator[StoredRow]:
-        """Every one, whatever a forged table has put in the place of its position."""
+        """Return every row of the entries in order, even one whose position is forged or is not a number."""
         return self._stream(f"SELECT position, {_HASHES}, {_LEAF}, {_BODY} FROM entries ORDER BY position")
 
     def rows_at(self, positions: Sequence[int]) -> Iterator[tuple[int, bytes, bytes]]:
-        """Each position with its leaf and body, which are empty where there is no such row."""
+        """Return each position with its leaf and body, which are empty where there is no such row."""
         query = f"SELECT value, {_LEAF}, {_BODY} FROM json_each(?) LEFT JOIN entries ON position = value"
         return self._stream(query, str(list(positions)))
 
@@ -97,7 +105,7 @@ class Snapshot:
         return self._stream(f"SELECT CASE typeof(key) WHEN 'text' THEN key END, {_VALUE} FROM state NOT INDEXED")
 
     def positions(self, kind: str | None = None, last: int | None = None) -> list[int]:
-        """Where the entries of a kind stand, oldest first; only the `last` few if that is given."""
+        """Return the positions of the entries of a kind, or of all, oldest first. `last` keeps only the newest few."""
         pattern = _marker(kind) if kind else ""
         query = "SELECT position FROM entries WHERE instr(leaf, ?) ORDER BY position DESC LIMIT ?"
         found = [position for (position,) in self.connection.execute(query, [pattern, last or -1])][::-1]
@@ -115,42 +123,43 @@ class Snapshot:
         return self.leaf(position).time
 
     def check_extends(self, size: int, root: bytes) -> None:
-        """Raise unless the tree that the checkpoint signs starts with this one."""
+        """Raise VerificationError unless the tree with this size and root is a prefix of the checkpoint's."""
         current = self.checkpoint
         proof = merkle.prove_consistency(self.hash_at, size, current.size)
         merkle.check_consistency(proof, size, root, current.size, current.root)
 
     def following(self, position: int, kind: str) -> Iterator[Entry]:
-        """The entries of a kind after a position, read only as they are asked for."""
+        """Yield the entries of a kind after a position, reading each only when it is asked for."""
         query = "SELECT position FROM entries WHERE position > ? AND instr(leaf, ?) ORDER BY position LIMIT 1"
         while row := self.connection.execute(query, [position, _marker(kind)]).fetchone():
             position = row[0]
             yield self.entry(position)
 
     def last_other_than(self, kind: str) -> int:
+        """Return the position of the newest entry that is not of this kind."""
         query = "SELECT position FROM entries WHERE NOT instr(leaf, ?) ORDER BY position DESC LIMIT 1"
         return int((self.connection.execute(query, [_marker(kind)]).fetchone() or [0])[0])
 
     def keys_under(self, prefix: str, most: int = -1) -> list[str]:
-        """The keys of the state that start with a prefix, which ends in a slash."""
+        """Return the names of up to `most` rows of the state that start with a prefix, which must end in a slash."""
         query = "SELECT key FROM state WHERE key >= ? AND key < ? LIMIT ?"
         rows = self.connection.execute(query, [prefix, prefix[:-1] + chr(ord("/") + 1), most])
-        return [key.decode(errors="replace") for (key,) in rows]
+        return [name.decode(errors="replace") for (name,) in rows]
 
     def recently_signed(self, signature: bytes) -> int | None:
-        """The entry that has a signature, if it is among the newest."""
+        """Return the position of the entry with this signature if it is among the newest, or else None."""
         query = "SELECT position FROM entries WHERE position >= ? AND instr(leaf, ?) ORDER BY position DESC LIMIT 1"
         field = f'"signature":"{b64encode(signature).decode()}"'
         row = self.connection.execute(query, [self.size() - RECENT_ENTRIES, field]).fetchone()
         return int(row[0]) if row else None
 
     def body_size(self, position: int) -> int:
-        """Without reading it."""
+        """Return the length of an entry's body without reading it."""
         with self.connection.blobopen("entries", "body", position, readonly=True) as body:
             return len(body)
 
     def stored(self, position: int, limit: int) -> tuple[bytes, bytes | None]:
-        """The bytes of a leaf, and of its body unless that has more than `limit`."""
+        """Return the bytes of a leaf and of its body. The body is None if it has more than `limit` bytes."""
         return self._cell(_LEAF, position), self._cell(_BODY, position) if self.body_size(position) <= limit else None
 
     def leaf(self, position: int) -> Leaf:
@@ -159,7 +168,7 @@ class Snapshot:
             return canonical.decode(stored, Leaf)
 
     def entry(self, position: int) -> Entry:
-        """An entry whose body matches its leaf."""
+        """Return an entry, with its body checked against its leaf."""
         leaf, body = self.leaf(position), self._cell(_BODY, position)
         with blaming(f"entry {position}"):
             return Entry(leaf, parse_body(leaf, body))
@@ -168,7 +177,7 @@ class Snapshot:
         return map(self.entry, positions)
 
     def proven_leaf_hash(self, position: int) -> bytes:
-        """The hash of a leaf, checked to be in the tree that the checkpoint signs."""
+        """Return a leaf's hash, checked to be in the checkpoint's tree. Raises NotFoundError past the last entry."""
         if position >= max(self.checkpoint.size, self.size()):
             raise NotFoundError(f"there is no entry {position}; the last is {self.checkpoint.size - 1}")
         checkpoint, digest = self.checkpoint, merkle.leaf_hash(self._cell(_LEAF, position))
@@ -188,23 +197,22 @@ class Snapshot:
             raise VerificationError(f"entry {position}: it is missing")
         return bytes(row[0])
 
-    def _stored_value(self, key: str) -> bytes | None:
+    def _stored_value(self, name: str) -> bytes | None:
         query = f"SELECT {_VALUE} FROM state WHERE key = CAST(? AS TEXT)"
-        row = self.connection.execute(query, [key.encode(errors="replace")]).fetchone()
+        row = self.connection.execute(query, [name.encode(errors="replace")]).fetchone()
         return bytes(row[0]) if row else None
 
 
 @contextmanager
 def snapshot_of(path: Path) -> Iterator[Snapshot]:
-    """Read a ledger as it now stands. This needs no key and no write access."""
+    """Yield a snapshot of a ledger as it now stands. This needs no signing key and no write access."""
     with reading(path) as connection, closing(Snapshot(connection)) as snapshot:
         yield snapshot
 
 
-T = TypeVar("T")
-
-
 class Readers:
+    """A pool of read-only connections to one ledger, from which any thread can take a snapshot."""
+
     def __init__(self, path: Path, log: VerifierKey) -> None:
         self._path, self._log = path, log
         self._idle: list[sqlite3.Connection] = []
@@ -240,7 +248,10 @@ class Readers:
 
 
 def write_copy(snapshot: Snapshot, path: Path) -> None:
-    """Write the snapshot as one file, which needs no write-ahead log and so opens on any file system."""
+    """Write the snapshot as one file, which needs no write-ahead log and so opens on any file system.
+
+    Raises RefusedError if the path is taken.
+    """
     check_no_leftovers(path)
     with explained(path), new_file(path) as draft, closing(sqlite3.connect(draft)) as copy:
         copy.execute("PRAGMA locking_mode = EXCLUSIVE")  # the copy starts in WAL mode, and must need no shared memory

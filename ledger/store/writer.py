@@ -29,7 +29,7 @@ from ledger.tlog.note import VerifierKey
 
 @dataclass(frozen=True)
 class Submission:
-    """A body with its author's signature, not yet given a place."""
+    """A body with its author's signature, which has no position in the log yet."""
 
     kind: str
     body: bytes
@@ -56,7 +56,7 @@ class Submission:
 
 @dataclass
 class Tip:
-    """The end of the log, and the key that extends it."""
+    """The end of the log, and the private key that signs its next checkpoint."""
 
     log: VerifierKey
     log_key: PrivateKey
@@ -66,7 +66,7 @@ class Tip:
 
     @classmethod
     def read(cls, snapshot: Snapshot, log_key: PrivateKey) -> "Tip":
-        """Read the tip and check it against the last checkpoint, so that the next one never signs an edit."""
+        """Return the tip. Raises VerificationError unless it matches the checkpoint, so that no edit gets signed."""
         checkpoint = snapshot.checkpoint
         frontier = Frontier.read(snapshot.hash_at, 0, checkpoint.size)
         if snapshot.size() != checkpoint.size or frontier.root() != checkpoint.root:
@@ -77,7 +77,10 @@ class Tip:
         return cls(snapshot.log, log_key, chain, frontier, checkpoint)
 
     def append(self, snapshot: Snapshot, submission: Submission, time: int) -> Entry:
-        """Admit a submission and write it in the snapshot's transaction. A refusal changes nothing."""
+        """Admit a submission, write it in the snapshot's transaction, and return its entry.
+
+        Raises RefusedError if it breaks a rule, and then changes nothing.
+        """
         stored_leaf = canonical.encode(submission.leaf(self.chain, time))
         leaf, chain = canonical.decode(stored_leaf, Leaf), copy(self.chain)
         chain.extend(leaf, stored_leaf)
@@ -102,7 +105,7 @@ def store(
     checkpoint: Checkpoint,
     highest_format: int,
 ) -> None:
-    """Write entries that were admitted, with all that follows from them."""
+    """Write admitted entries, the rows of the state that they changed, and the new checkpoint."""
     connection.executemany("INSERT INTO entries VALUES (?, ?, CAST(? AS TEXT), CAST(? AS TEXT))", rows)
     connection.executemany(
         "INSERT INTO state VALUES (?, ?) ON CONFLICT (key) DO UPDATE SET value = excluded.value", state.items()
@@ -125,7 +128,7 @@ class Writer:
         self._file = path.stat()
 
     def check_in_place(self) -> None:
-        """Raise if the file was removed or replaced. The connection would go on writing to the old one, unseen."""
+        """Raise UnavailableError if the file was removed or replaced, or writes would go to the old one unseen."""
         with suppress(OSError):
             if samestat(self._file, self._path.stat()):
                 return
@@ -136,7 +139,7 @@ class Writer:
 
     @contextmanager
     def transaction(self) -> Iterator[tuple[Snapshot, Tip]]:
-        """Hold the write lock. What was appended is durable once this ends without an error."""
+        """Take the write lock, and yield a snapshot and the tip. Appends are durable once the block ends normally."""
         self.check_in_place()
         known, self._known = self._known, None
         with explained(self._path), self._connection.transaction():

@@ -1,1 +1,1 @@
-"""One study beyond its entries: its rows, its history, its life, and what its design needs."""
+"""Reading one study from the log: its rows, its history, its events, and what makes its evidence confirmatory."""

@@ -14,7 +14,7 @@ from ledger.times import DAY, MINUTE
 if TYPE_CHECKING:
     from ledger.study.history import History, Vintage
 
-# A reason why evidence is exploratory. Calling it gives its sentence, so a replay only counts them and writes none.
+# A reason why evidence is exploratory. Calling it returns its sentence, so a replay can count reasons and write none.
 Shortfall = Callable[[], str]
 _EXCLUSIVE_STRATA = 3
 
@@ -51,7 +51,10 @@ def design_shortfalls(design: Design) -> Iterator[Shortfall]:
 
 
 def evidence_shortfalls(history: "History", *, vintage: "Vintage" = "first", has_begun: bool = True) -> list[Shortfall]:
-    """Return every reason why a study's evidence is exploratory. Until it has begun, it can still be cosigned."""
+    """Return every reason why a study's evidence is exploratory.
+
+    Unless the study `has_begun`, a registration without cosignatures is not one, because they can still come.
+    """
     design, withdrawal, looks = history.design, history.life.withdrawal, history.life.looks
     found: list[Shortfall] = []
     if vintage != "first":
@@ -93,10 +96,12 @@ def hopeless_for(design: Design) -> list[str]:
 
 
 def grace_lookahead(design: Design) -> float:
+    """Return the gain that a study's grace alone would give on a random walk."""
     return lookahead(design.schedule.grace / design.calendar.step, design.horizons)
 
 
 def most_lookahead(design: Design) -> float:
+    """Return the largest such gain that still leaves the evidence confirmatory."""
     return design.evidence_limits.lookahead_share * design.effect_floor
 
 
@@ -110,7 +115,9 @@ def longest_grace(design: Design) -> int:
 
 
 def lookahead(grace: float, horizons: tuple[int, ...]) -> float:
-    """1 − Σ√(h − g) / Σ√h: the share of a random walk's error that watching it for a grace of g ticks removes.
+    """Return the share of a random walk's error that is removed by watching it for a grace of g ticks.
+
+    It is 1 − Σ√(h − g) / Σ√h over the horizons h, because the error h ticks ahead grows as √h.
 
     >>> round(lookahead(20 / 60, (2, 4, 8, 16)), 4)
     0.0302

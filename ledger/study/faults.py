@@ -20,7 +20,7 @@ SEALED = Fault("missing", "sealed and not revealed")
 
 
 def lateness(rows: Rows, design: Design, logged_at: Ints | int) -> Ints:
-    """Microseconds past the deadline, or 0. Only a shadow study has deadlines."""
+    """Return how many microseconds each row came after its deadline, or 0. Only a shadow study has deadlines."""
     if not design.is_live:
         return np.zeros(len(rows), np.int64)
     return np.maximum(logged_at - design.keys.deadline_of(rows.keys), 0)
@@ -29,7 +29,7 @@ def lateness(rows: Rows, design: Design, logged_at: Ints | int) -> Ints:
 def first_faults(
     rows: Rows, design: Design, logged_at: Ints | int, opened: Ints | Opened = Opened.YES
 ) -> tuple[list[Fault], Ints]:
-    """The faults in order of precedence, and for each row the place of its first, or -1."""
+    """Return the possible faults in order of precedence, and the place in that list of each row's first, or -1."""
     origins = design.calendar.instant(design.keys.origin_of(rows.keys))
     target = design.target
     point, *quantiles = rows.values.T

@@ -10,7 +10,10 @@ from ledger.errors import RefusedError
 
 
 class Fold(Struct, frozen=True):
-    """Origins, both ends included. An outer fold has no `inner`; its inner folds lie within its training origins."""
+    """One fold's origins, with both ends included. Inner folds lie within their outer fold's training origins.
+
+    `inner` is None for an outer fold.
+    """
 
     outer: int
     inner: int | None
@@ -37,13 +40,15 @@ def folds(design: Design, inner_folds: int) -> Iterator[Fold]:
             )
         yield fold(outer, None, last_trained, test)
         length = min(design.rules.fold_origins, (last_trained - start + 1 - gap) // (inner_folds + 1))
-        for inner in range(inner_folds * (length > 0)):
+        if length <= 0:
+            continue
+        for inner in range(inner_folds):
             first = last_trained + 1 - (inner_folds - inner) * length
             yield fold(outer, inner + 1, first - gap, range(first, first + length))
 
 
 def _outer_folds(design: Design, gap: int, longest: int) -> Iterator[tuple[int, range]]:
-    """Each fold's last training origin, and its own origins."""
+    """Yield each outer fold's last training origin and its test origins."""
     if (limit := design.selection_limit) is not None:
         # A holdout's models are chosen once, and even their training targets must end by its limit.
         yield limit - longest, design.schedule.origins

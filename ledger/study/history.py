@@ -33,11 +33,16 @@ class Vintages(NamedTuple):
     revisions: list[Revision]  # every other close, oldest entry first
 
     def closes(self, vintage: Vintage) -> Closes:
+        """Return the first close of each hour, or its latest."""
         return self.first if vintage == "first" else self.first | {each.hour: each.close for each in self.revisions}
 
 
 def read_vintages(verified: VerifiedLog, design: Design, size: int) -> Vintages:
-    """The first close of an hour stands, unless it joins the span that registration hashed, or is past `size`."""
+    """Return a study's closes, split into those that stand and the revisions.
+
+    The first close of an hour stands. It counts as a revision instead if it is not among the first `size` entries, or
+    if it fills a gap in the span that registration hashed.
+    """
     state = verified.state
     hours = range(design.history_start, design.keys.last_target + 1)
     registered, hashed_through = STUDIES.require(state, design.name).entry, design.hashed_through
@@ -94,7 +99,10 @@ class History:
 
 
 def read_history(trusted: TrustedLog, study: str, size: int | None = None) -> History:
-    """From the first `size` entries. By default those are all, or those that the study's verdict read."""
+    """Return a study's history from the first `size` entries. Raises NotFoundError if there is no such study.
+
+    By default those are the entries that the study's verdict read, or all if it has none.
+    """
     verified, evidence = trusted.verified, trusted.evidence
     state, design = verified.state, design_of(verified.state, study)
     life = lives_of(trusted.verified)[study]
@@ -127,16 +135,17 @@ def _commits(trusted: TrustedLog, design: Design, size: int) -> dict[str, list[C
     positions = sorted({each for held in by_model for each in held if each < size})
     timelines = evidence.by(design.quorum), evidence.trusted, evidence.stamped
     by_study, by_reader, stamped = (timeline.first_seen(positions, size) for timeline in timelines)
-    by_reader *= trusted.identities == "log and witnesses"
+    if trusted.identities != "log and witnesses":
+        by_reader[:] = 0
     seen = zip(by_study.tolist(), by_reader.tolist(), stamped.tolist(), strict=True)
     seals = {model: Seal(verified.log, design, model) for model in models}
     reveals = {model: revealed(verified.state, design, model) for model in models}
-    keys = {model: reveal[1] for model, reveal in reveals.items() if reveal and reveal[0] < size}
+    sealing_keys = {model: reveal[1] for model, reveal in reveals.items() if reveal and reveal[0] < size}
     found: dict[str, list[Commit]] = {model: [] for model in models}
     for (leaf, body), instants in zip(verified.entries(positions), seen, strict=True):
         assert isinstance(body, Forecasts)
         for attempts in body.attempts:
-            plain, opened = seals[attempts.model].open(attempts, keys.get(attempts.model))
+            plain, opened = seals[attempts.model].open(attempts, sealing_keys.get(attempts.model))
             found[attempts.model].append(Commit(plain, leaf.time, opened, *instants))
     return found
 

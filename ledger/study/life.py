@@ -17,7 +17,7 @@ from ledger.wording import counted, listed
 
 
 class Event(Struct, frozen=True, kw_only=True):
-    """`time` is by the log's own clock."""
+    """Something that a member logged about a study. `time` is by the log's own clock."""
 
     entry: int
     time: str
@@ -59,18 +59,23 @@ class Life(Struct, frozen=True, kw_only=True):
     reviews: tuple[Reviewed, ...] = ()
 
     def published_in(self, entry: int, instant: int, verdict: Verdict) -> "Life":
-        """As it is once its referee has logged a verdict. An earlier one stands."""
+        """Return this life with a verdict added. If it already has one, the earlier stands."""
         event = {"entry": entry, "time": show_instant(instant), "by": self.registration.by}
         publication = convert(event | asdict(verdict), Publication)
         return replace(self, state="withdrawn" if self.withdrawal else "published", verdict=self.verdict or publication)
 
     def summary(self) -> str:
-        parts = [self.phase, *[counted(len(self.looks), "interim look")] * bool(self.looks)]
-        parts += ["withdrawn"] * bool(self.withdrawal)
+        parts = [self.phase]
+        if self.looks:
+            parts.append(counted(len(self.looks), "interim look"))
+        if self.withdrawal:
+            parts.append("withdrawn")
         if self.verdict:
             results = listed(f"{each.candidate} {each.disposition}" for each in self.verdict.results)
             parts.append(f"published as {self.verdict.evidence}: {results}")
-        return listed(parts + ["no verdict"] * (self.state == "open"))
+        if self.state == "open":
+            parts.append("no verdict")
+        return listed(parts)
 
 
 _LIVES: WeakKeyDictionary[VerifiedLog, dict[str, Life]] = WeakKeyDictionary()
@@ -84,6 +89,8 @@ def lives_of(verified: VerifiedLog) -> dict[str, Life]:
 
 
 def life_of(verified: VerifiedLog, name: str) -> Life:
+    """Return what has happened to one study. Raises NotFoundError if there is no such study."""
+
     def facts(record: Record[Any], *fields: str) -> dict[str, Any]:
         event = {
             "entry": record.entry,
@@ -107,6 +114,7 @@ def life_of(verified: VerifiedLog, name: str) -> Life:
 
 
 def outline(design: Design) -> dict[str, Any]:
+    """Return a study's name, phase, series, models, and first and last origins, by the field names of `Life`."""
     origins = design.schedule.origins
     dates = {"first_origin": design.calendar.show(origins[0]), "last_origin": design.calendar.show(origins[-1])}
     return dates | {field: getattr(design, field) for field in ("name", "phase", "series", "champion", "candidates")}

@@ -17,7 +17,10 @@ class Change(NamedTuple):
 def starting_protocol(
     instrument: str | None = None, horizons: Sequence[int] = (), *, intervals: bool = True, version: str = "1.0"
 ) -> str:
-    """Version 1 as it is, or version 2 where something is chosen."""
+    """Return the JSON text of a protocol to start from. Raises RefusedError if the choices make it invalid.
+
+    It has schema version 1, or 2 if an instrument, horizons or no intervals are chosen.
+    """
     text = (files(__package__) / "starting_protocol.json").read_text(encoding="utf-8")
     text = text.replace('"protocol_version": "1.0"', f'"protocol_version": {json.dumps(version)}')
     if instrument is None and not horizons and intervals:
@@ -37,7 +40,7 @@ def starting_protocol(
 
 
 def clause_texts(document: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
-    """The path and the text of each field that is not an object."""
+    """Yield the dotted path and the text of each field that is not an object."""
     for name, value in document.items():
         if isinstance(value, Mapping):
             yield from clause_texts(value, f"{prefix}{name}.")
@@ -46,6 +49,7 @@ def clause_texts(document: Mapping[str, Any], prefix: str = "") -> Iterator[tupl
 
 
 def changes(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[Change]:
+    """Return the clauses that differ between two protocols, in the order of their paths."""
     before, after = dict(clause_texts(old)), dict(clause_texts(new))
     paths = sorted((before.keys() | after.keys()) - {DIGEST_FIELD})
     return [Change(path, before.get(path), after.get(path)) for path in paths if before.get(path) != after.get(path)]

@@ -18,7 +18,7 @@ def quantile_column(level: float) -> str:
 
 
 def records(model: str, rows: Rows, design: Design, logged_at: int, opened: Opened = Opened.YES) -> Iterator[Record]:
-    """A row that can never be scored shows its status and the reason."""
+    """Yield a record for each row. One that can never be scored shows its status and the reason."""
     faults, first = first_faults(rows, design, logged_at, opened)
     late = lateness(rows, design, logged_at).tolist()
     value_columns = ["predicted_price", *map(quantile_column, design.levels)]

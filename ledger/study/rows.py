@@ -24,6 +24,8 @@ NO_TIME = -1
 
 @dataclass(frozen=True)
 class Rows:
+    """One model's attempts, with one item of each array for each attempt."""
+
     keys: Ints
     marks: NDArray[np.uint8]
     values: Floats  # the price and then each quantile; NaN where none was given
@@ -33,9 +35,11 @@ class Rows:
         return len(self.keys)
 
     def column(self, field: str) -> Column:
+        """Return one of ROW_FIELDS for every row, with None or NO_TIME where a row does not state it."""
         return self.stated[field] if field in self.stated else column_of(field, [None]).repeat(len(self))
 
     def states(self, field: str) -> Flags:
+        """Return whether each row states a value for one of ROW_FIELDS."""
         return _is_stated(self.stated[field]) if field in self.stated else np.zeros(len(self), bool)
 
     def take(self, which: Ints | Flags) -> "Rows":
@@ -43,7 +47,7 @@ class Rows:
         return Rows(self.keys[which], self.marks[which], self.values[which], stated)
 
     def equals(self, other: "Rows") -> Flags:
-        """Whether each row says what the row in the same place of `other` says."""
+        """Return whether each row says the same as the row in the same place of `other`."""
         same_values = (self.values == other.values) | (np.isnan(self.values) & np.isnan(other.values))
         same: Flags = (self.keys == other.keys) & (self.marks == other.marks) & same_values.all(axis=1)
         for field in self.stated.keys() | other.stated.keys():
@@ -63,7 +67,10 @@ def _is_stated(column: Column) -> Flags:
 
 
 def declared(mark: int, reason: str | None, origin: int, design: Design) -> Rows:
-    """A failure or an abstention at every horizon of one origin."""
+    """Return rows that declare a failure or an abstention, as `mark` says, at every horizon of one origin.
+
+    Raises RefusedError if the study has no such origin.
+    """
     if origin not in design.schedule.origins:
         raise RefusedError(f"{design.calendar.show(origin)} is not an origin of the study {design.name}")
     count = design.keys.per_round
@@ -73,7 +80,7 @@ def declared(mark: int, reason: str | None, origin: int, design: Design) -> Rows
 
 
 def pack(model: str, rows: Rows, design: Design) -> Attempts:
-    """Pack rows whose keys ascend."""
+    """Return rows as an entry holds them. There must be at least one, and their keys must ascend."""
     origin = design.keys.origin_of(int(rows.keys[0]))
     places = rows.keys - design.keys.first_of(origin)
     marks = np.full(places[-1] + 1, SKIPPED, np.uint8)
@@ -86,7 +93,7 @@ def pack(model: str, rows: Rows, design: Design) -> Attempts:
 
 
 def unpack(packed: Sequence[Attempts], design: Design) -> Rows:
-    """All rows in the order given. A key comes twice where a declared failure was retried."""
+    """Return the rows of several commits, in the order given. A key comes twice where a failure was retried."""
     lengths = np.array([len(each.marks) for each in packed], np.int64)
     starts = np.array([design.keys.first_of(hour_of(each.first_origin)) for each in packed], np.int64)
     marks = np.frombuffer("".join([each.marks for each in packed]).encode(), np.uint8)

@@ -23,6 +23,7 @@ _encoder = msgspec.json.Encoder(order="sorted")
 
 
 def encode(value: Canonical) -> bytes:
+    """Return a value's canonical JSON. Raises RefusedError if it has none, as with half of a surrogate pair."""
     try:
         return rfc8785.dumps(msgspec.to_builtins(value)) if value.has_fractions else _encoder.encode(value)
     except ValueError as error:
@@ -30,7 +31,7 @@ def encode(value: Canonical) -> bytes:
 
 
 def decode(data: bytes, shape: type[C]) -> C:
-    """Parse `data`, refusing duplicate keys, NaN and any spelling but the canonical one."""
+    """Parse `data` as `shape`. Raises RefusedError on a repeated field, NaN, or any spelling but the canonical one."""
     try:
         value = msgspec.json.decode(data, type=shape)
     except (msgspec.DecodeError, UnicodeError, RecursionError) as error:

@@ -18,18 +18,21 @@ class Checkpoint:
 
     @property
     def text(self) -> str:
-        """What was signed."""
+        """The signed text, without the signature lines."""
         return self.note.decode().rpartition("\n\n")[0] + "\n"
 
     def bare(self) -> "Checkpoint":
-        """Raise unless it has one signature and no other line, as the one in a ledger's file must."""
+        """Return this checkpoint. Raises VerificationError if it has any line beyond its text and one signature.
+
+        The checkpoint in a ledger's file must be bare in this sense.
+        """
         if self.note.count(b"\n") != 5:
             raise VerificationError("lines were added to it")
         return self
 
     @staticmethod
     def size_in(note: bytes) -> int:
-        """The size that a note states, unchecked, or 0."""
+        """Return the size that a note states, or 0 if it states none. Nothing is verified."""
         match = re.match(rb".+\n([0-9]{1,15})\n", note)
         return int(match[1]) if match else 0
 
@@ -40,7 +43,7 @@ class Checkpoint:
 
     @classmethod
     def open(cls, unverified: bytes, log: VerifierKey) -> "Checkpoint":
-        """Parse a checkpoint of the log whose origin is the key's name, and check its signature."""
+        """Parse a checkpoint. Raises VerificationError unless it has the log's name and the log's signature."""
         match = _TEXT.fullmatch(open_note(unverified, log))
         if not match or match[1] != log.name:
             raise VerificationError(f"it is not a checkpoint of {log.name}")

@@ -10,7 +10,7 @@ from ledger.tlog.note import ForeignKey, Note, Signer, VerifierKey, signature_li
 
 
 def cosign(text: str, witness: VerifierKey, signer: Signer, instant: int) -> bytes:
-    """Return the signature line for a checkpoint's text."""
+    """Return the line in which a witness cosigns a checkpoint's text at `instant`."""
     seconds = instant // SECOND
     return signature_line(witness, seconds.to_bytes(8) + signer.sign(_message(text, seconds)))
 
@@ -31,7 +31,7 @@ def cosigned_at(note: Note, witness: VerifierKey) -> int | None:
 
 
 def foreign_cosignatures(note: str, witnesses: Iterable[VerifierKey]) -> dict[VerifierKey, int]:
-    """Return when each witness with a foreign key cosigned a checkpoint. The rule of anchors skips their lines."""
+    """Return when each witness with a `ForeignKey` cosigned a checkpoint. Admitting an anchor skips their lines."""
     foreign = [witness for witness in witnesses if isinstance(witness, ForeignKey)]
     if not foreign:
         return {}
@@ -40,9 +40,13 @@ def foreign_cosignatures(note: str, witnesses: Iterable[VerifierKey]) -> dict[Ve
 
 
 def _foreign_cosigned_at(note: Note, witness: ForeignKey) -> int | None:
-    """A false line is no error, because it was logged unchecked and for ever. Like one of time 0, it does not count."""
-    origin, size, root, *_ = note.text.split("\n")
-    names = [witness.name.encode(), origin.encode()]
+    """Return when an ML-DSA witness cosigned, or None.
+
+    A false line is not an error, because it was logged unchecked and cannot be removed. It just does not count, and nor
+    does a line with the time 0.
+    """
+    log_name, size, root, *_ = note.text.split("\n")
+    names = [witness.name.encode(), log_name.encode()]
     if not witness.can_be_checked or max(map(len, names)) > 255:
         return None
     cosigner, log = (bytes([len(name)]) + name for name in names)

@@ -7,7 +7,10 @@ from ledger.errors import RefusedError
 
 
 def check_public_key(key: bytes) -> None:
-    """Refuse all but canonical points of prime order. Under a low-order key, anyone can sign anything."""
+    """Raise RefusedError unless a public key is a canonical point of prime order.
+
+    Under a key of low order, anyone can sign anything.
+    """
     if len(key) != 32 or not crypto_core_ed25519_is_valid_point(key):
         raise RefusedError("the key is not a safe Ed25519 public key: it is malformed or has a low-order part")
 

@@ -30,28 +30,30 @@ class Leaf(Canonical, frozen=True):
     signature: Annotated[bytes, Meta(min_length=64, max_length=64)]
 
     def check_body(self, body: bytes) -> None:
+        """Raise RefusedError unless `body` has the digest that this leaf states."""
         if sha256(body).hexdigest() != self.body_sha256:
             raise RefusedError("its body is not the one that its author signed")
 
     def check_signature(self, log: VerifierKey) -> None:
+        """Raise RefusedError unless the author signed this entry for this log."""
         message = statement(log, self.kind, self.body_sha256, self.format)
         if not ed25519.is_signed(self.author, message, self.signature):
             raise RefusedError("its author's signature is false, or was made for another ledger")
 
 
 def statement(log: VerifierKey, kind: str, body_sha256: str, version: int) -> bytes:
-    """What an author signs. It omits the index, so that authors need not wait for each other."""
+    """Return the bytes that an author signs. They omit the index, so that authors need not wait for each other."""
     return f"prospective-ledger entry v{version}\n{log.text}\n{kind}\n{body_sha256}\n".encode()
 
 
 class Chain:
-    """The end of a chain of leaves: what the next one has to continue."""
+    """The end of a chain of leaves: the size, hash and time that the next leaf must follow."""
 
     def __init__(self, size: int = 0, last_hash: bytes = bytes(HASH_SIZE), time: int = 0) -> None:
         self.size, self.last_hash, self.time = size, last_hash, time
 
     def extend(self, leaf: Leaf, stored: bytes) -> None:
-        """Refuse a leaf unless it continues the chain. `stored` is what it was parsed from."""
+        """Add a leaf, which was parsed from `stored`. Raises RefusedError unless it continues the chain."""
         if not 1 <= leaf.format <= NEWEST_FORMAT:
             raise RefusedError(f"it claims format {leaf.format}, which this program does not know")
         if leaf.index != self.size:

@@ -7,7 +7,7 @@ from ledger.errors import VerificationError
 
 HASH_SIZE = 32
 Span = tuple[int, int]
-# Given a level and a leaf's index, the hash of the 2**level leaves that end with that leaf.
+# Given a level and a leaf's index, it returns the hash of the 2**level leaves that end with that leaf.
 HashReader = Callable[[int, int], bytes]
 
 
@@ -20,7 +20,7 @@ def node_hash(left: bytes, right: bytes) -> bytes:
 
 
 class Frontier:
-    """The right edge of a tree, which is all that it takes to grow it."""
+    """The hashes on the right edge of a tree. They are enough to append a leaf and to compute the root."""
 
     def __init__(self, size: int = 0, peaks: Sequence[bytes] = ()) -> None:
         self.size = size
@@ -28,7 +28,7 @@ class Frontier:
 
     @classmethod
     def read(cls, reader: HashReader, start: int, stop: int) -> "Frontier":
-        """The edge of the subtree over the leaves from `start` up to `stop`."""
+        """Return the frontier of the subtree over the leaves from `start` up to, but not including, `stop`."""
         size, peaks = stop - start, []
         while start < stop:
             level = (stop - start).bit_length() - 1
@@ -57,11 +57,12 @@ class Frontier:
 
 
 def prove_inclusion(reader: HashReader, index: int, size: int) -> list[bytes]:
+    """Return the hashes that prove leaf `index` to be in the tree of the first `size` leaves."""
     return [Frontier.read(reader, *span).root() for span in _inclusion_spans(index, size)]
 
 
 def check_inclusion(proof: Sequence[bytes], digest: bytes, index: int, size: int, root: bytes) -> None:
-    """Raise unless the leaf with hash `digest` stands at `index` in the tree of that size and root."""
+    """Raise VerificationError unless the leaf with hash `digest` is at `index` in the tree of that size and root."""
     if len(digest) != HASH_SIZE:
         raise VerificationError("a leaf hash has 32 bytes")
     for (start, _), sibling in _paired(_inclusion_spans(index, size), proof):
@@ -71,11 +72,12 @@ def check_inclusion(proof: Sequence[bytes], digest: bytes, index: int, size: int
 
 
 def prove_consistency(reader: HashReader, old_size: int, size: int) -> list[bytes]:
+    """Return the hashes that prove the tree of `old_size` leaves to be a prefix of the tree of `size`."""
     return [Frontier.read(reader, *span).root() for span in _consistency_spans(old_size, size)]
 
 
 def check_consistency(proof: Sequence[bytes], old_size: int, old_root: bytes, size: int, root: bytes) -> None:
-    """Raise unless the old tree is a prefix of the new one."""
+    """Raise VerificationError unless the old tree is a prefix of the new one."""
     # A proof leaves out its first subtree when that is the whole old tree.
     old = new = old_root
     for (start, stop), digest in _paired(_consistency_spans(old_size, size), proof):
@@ -90,7 +92,7 @@ def check_consistency(proof: Sequence[bytes], old_size: int, old_root: bytes, si
 
 
 def _descend(index: int, size: int) -> list[tuple[Span, Span]]:
-    """Each subtree on the way from the root down to a leaf, with its sibling."""
+    """Return each subtree on the way from the root down to a leaf, with its sibling."""
     start, stop, steps = 0, size, []
     while stop - start > 1:
         middle = start + (1 << ((stop - start - 1).bit_length() - 1))

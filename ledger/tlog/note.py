@@ -46,6 +46,7 @@ class VerifierKey:
     @staticmethod
     @lru_cache(maxsize=256)
     def parse(text: str, purpose: bytes = SIGNER) -> "VerifierKey":
+        """Parse `name+id+key`. Raises RefusedError if it is malformed or unsafe, or is for another purpose."""
         match = re.fullmatch(r"([^+]+)\+[0-9a-f]{8}\+([A-Za-z0-9+/]{44})", text)
         if not match:
             raise RefusedError("a public key is an Ed25519 key written like name+1a2b3c4d+AQ...")
@@ -68,9 +69,9 @@ class VerifierKey:
 
 @dataclass(frozen=True)
 class ForeignKey(VerifierKey):
-    """A key that is not an Ed25519 one. A reader's policy may name it, but no entry may."""
+    """A public key of another type than Ed25519. A reader's policy may name it, but no entry may."""
 
-    stated_id: bytes = b""  # each type has its own way to compute it
+    stated_id: bytes = b""  # stored, because each type of key computes its id in its own way
 
     def __post_init__(self) -> None:
         check_key_name(self.name)
@@ -93,7 +94,7 @@ class ForeignKey(VerifierKey):
 
 
 def parse_any_key(text: str, purpose: bytes = SIGNER) -> VerifierKey:
-    """Like `VerifierKey.parse`, but return a `ForeignKey` for a key of any other type than the two Ed25519 ones."""
+    """Parse a key as `VerifierKey.parse` does, but return a `ForeignKey` if it is not an Ed25519 one."""
     match = re.fullmatch(rf"([^+]+)\+([0-9a-f]{{8}})\+({_BASE64})", text)
     if match and len(material := b64decode(match[3])) > 1 and material[:1] not in _PURPOSES:
         return ForeignKey(match[1], material[1:], material[:1], bytes.fromhex(match[2]))
@@ -115,6 +116,7 @@ class Note:
 
     @classmethod
     def parse(cls, unverified: bytes) -> "Note":
+        """Split a note into its text and signatures. Raises VerificationError if it is malformed."""
         if len(unverified) > MAX_NOTE_BYTES:
             raise VerificationError("it is larger than the 1 MiB that a signed note may be")
         try:
@@ -129,6 +131,7 @@ class Note:
         return cls(text + "\n", tuple(map(_signature, lines)))
 
     def signatures_by(self, key: VerifierKey) -> list[bytes]:
+        """Return the signatures under a public key's name and id, unchecked and without that id."""
         return [each[4:] for name, each in self.signatures if (name, each[:4]) == (key.name, key.key_id)]
 
 
@@ -141,7 +144,7 @@ def sign_note(text: str, key: VerifierKey, signer: Signer) -> bytes:
 
 
 def open_note(unverified: bytes, key: VerifierKey) -> str:
-    """Return the text of a note that `key` signed. Other keys' signatures are ignored."""
+    """Return a note's text. Raises VerificationError unless `key` signed it. Other signatures are ignored."""
     note = Note.parse(unverified)
     signatures = note.signatures_by(key)
     if not signatures:

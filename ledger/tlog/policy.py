@@ -18,18 +18,18 @@ def majority_of(witnesses: int) -> int:
 
 @dataclass(frozen=True)
 class Quorum:
-    """At least `threshold` of the members, each a witness or a smaller quorum."""
+    """A requirement that `threshold` of the members cosign. Each member is a witness or a smaller quorum."""
 
     threshold: int = 0
     members: "tuple[VerifierKey | Quorum, ...]" = ()
 
     @property
     def witnesses(self) -> list[VerifierKey]:
-        """Those among its members, at any depth."""
+        """The witnesses among its members, at any depth."""
         return [key for each in self.members for key in (each.witnesses if isinstance(each, Quorum) else [each])]
 
     def met_at(self, cosigned: Cosigned) -> int | None:
-        """Return when the last cosignature that it needed was made, or None. A quorum of nobody is met at 0."""
+        """Return the instant at which the quorum was met, or None if it was not. A quorum of nobody is met at 0."""
         instants = (each.met_at(cosigned) if isinstance(each, Quorum) else cosigned.get(each) for each in self.members)
         met = [0, *sorted(instant for instant in instants if instant is not None)]
         return met[self.threshold] if self.threshold < len(met) else None
@@ -43,6 +43,7 @@ class Policy:
 
     @classmethod
     def parse(cls, text: str) -> "Policy":
+        """Parse a policy file. Raises RefusedError, with the line's number where one line is at fault."""
         parser = _Parser()
         for number, line in enumerate(text.split("\n"), 1):
             with located(f"line {number}"):

@@ -15,7 +15,7 @@ _EXTRA = rb"(?:extra ([A-Za-z0-9+/]*={0,2})\n)?"
 
 @dataclass(frozen=True)
 class InclusionProof:
-    """A `tlog-proof`. Nothing vouches for `extra` until it is hashed to the leaf that the proof is for."""
+    """A `tlog-proof`. Do not trust `extra` until the leaf in it has been hashed and checked against the proof."""
 
     extra: bytes
     index: int
@@ -28,6 +28,7 @@ class InclusionProof:
 
     @classmethod
     def parse(cls, unverified: bytes) -> "InclusionProof":
+        """Parse a proof without checking it. Raises VerificationError if it is malformed."""
         pattern = re.escape(PROOF_HEADER) + _EXTRA + b"index " + _NUMBER + _PROOF_AND_NOTE
         match = re.fullmatch(pattern, unverified, re.DOTALL)
         if not match or len(match[1] or b"") % 4:
@@ -48,6 +49,7 @@ class CosignRequest:
 
     @classmethod
     def parse(cls, unverified: bytes) -> "CosignRequest":
+        """Parse a request without checking it. Raises VerificationError if it is malformed."""
         match = re.fullmatch(b"old " + _NUMBER + _PROOF_AND_NOTE, unverified, re.DOTALL)
         if not match:
             raise VerificationError("expected an old size, up to 63 proof lines, a blank line and a checkpoint")

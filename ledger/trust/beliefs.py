@@ -18,9 +18,11 @@ Identities = Literal["unchecked", "log", "log and witnesses"]
 
 @dataclass(frozen=True)
 class Trust:
+    """A reader's policy, the root certificates of timestamp authorities, and checkpoints that the reader kept."""
+
     policy: Policy | None = None
     roots: Sequence["Certificate"] = ()
-    held: dict[str, bytes] = field(default_factory=dict)  # checkpoints, by what to call them
+    held: dict[str, bytes] = field(default_factory=dict)  # checkpoints, by the name that messages give them
 
     @property
     def quorum(self) -> Quorum:
@@ -31,7 +33,7 @@ class Trust:
         return "log and witnesses" if self.quorum.threshold else "log" if self.policy else "unchecked"
 
     def explain_shortfall(self, problem: str) -> str:
-        """Add to the message of an unmet quorum those of its witnesses whose cosignatures cannot be checked."""
+        """Return `problem`, the message of an unmet quorum, and name any witness whose key cannot be checked here."""
         witnesses = self.quorum.witnesses
         unchecked = [key for key in witnesses if isinstance(key, ForeignKey) and not key.can_be_checked]
         if not unchecked:
@@ -43,6 +45,7 @@ class Trust:
         return problem
 
     def check_log(self, log: VerifierKey) -> None:
+        """Raise VerificationError if there is a policy and it does not name this log's public key."""
         if self.policy and log not in self.policy.logs:
             raise VerificationError(f"your policy does not trust the log key {log.text}")
 

@@ -15,7 +15,10 @@ class ClockAlerts(NamedTuple):
 
 
 def clock_alerts(replay_state: ReplayState, now: int) -> ClockAlerts:
-    """A contradiction needs attention while a clock may still be wrong. After that it is a note for good."""
+    """Return the messages about clocks that disagree, and about verdicts dated in the future.
+
+    A disagreement needs attention while a clock may still be wrong. After that it stays as a note.
+    """
     attention, notes = [], []
     if replay_state.contradictions:
         count = counted(replay_state.contradictions, "cosignature")
@@ -33,7 +36,7 @@ def clock_alerts(replay_state: ReplayState, now: int) -> ClockAlerts:
 
 
 def _still_disagrees(replay_state: ReplayState, witness: str, now: int) -> bool:
-    """Whether a witness's newest cosignature contradicts the log's clock, and was made within an hour of now."""
+    """Return whether a witness's newest cosignature contradicts the log's clock and is within an hour of now."""
     place, cosigned_at = (each[-1] for each in replay_state.cosigned[witness])
     entry_at, anchor_at = (
         replay_state.times[replay_state.anchored[place] - 1],

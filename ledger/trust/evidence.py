@@ -25,7 +25,7 @@ Ints = NDArray[np.int64]
 
 @dataclass(frozen=True)
 class Timeline:
-    """For each of some anchors: its position, the size of its tree, and when that was seen, or NEVER."""
+    """When outsiders saw the log. For each anchor it has the position, the size covered, and an instant or NEVER."""
 
     anchors: Ints
     sizes: Ints
@@ -33,7 +33,7 @@ class Timeline:
 
     @classmethod
     def of(cls, replay_state: ReplayState, quorum: Quorum) -> "Timeline":
-        """A quorum of nobody sees nothing."""
+        """Return when a quorum cosigned each anchor. The timeline of a quorum of nobody is empty."""
         if not quorum.threshold:
             return cls(*np.zeros((3, 0), np.int64))
         anchors, sizes = (
@@ -43,18 +43,19 @@ class Timeline:
         return cls(anchors, sizes, _met_at(quorum, replay_state))
 
     def first_seen(self, positions: Sequence[int] | Ints, within: int = NEVER) -> Ints:
-        """The earliest instant of any tree that holds each entry, by the anchors among the first `within` entries."""
+        """Return when each entry was first seen, or NEVER. Only anchors among the first `within` entries count."""
         order = np.argsort(self.sizes[: np.searchsorted(self.anchors, within)], kind="stable")
         earliest = np.minimum.accumulate(np.append(self.instants[order], NEVER)[::-1])[::-1]
         return np.asarray(earliest[np.searchsorted(self.sizes[order], positions, side="right")])
 
     @property
     def seen_size(self) -> int:
+        """The size of the largest tree that was seen."""
         return int(self.sizes[self.instants < NEVER].max(initial=0))
 
 
 def _met_at(member: Quorum | VerifierKey, replay_state: ReplayState) -> Ints:
-    """`Quorum.met_at`, for every anchor at once."""
+    """Compute `Quorum.met_at` for every anchor at once, with NEVER in place of None."""
     if isinstance(member, Quorum):
         return np.asarray(
             np.sort([_met_at(each, replay_state) for each in member.members], axis=0)[member.threshold - 1]
@@ -66,6 +67,8 @@ def _met_at(member: Quorum | VerifierKey, replay_state: ReplayState) -> Ints:
 
 
 class Evidence:
+    """A log's timelines: `trusted` for the reader's quorum, `stamped` for timestamps, and `by` for any quorum."""
+
     def __init__(self, verified: VerifiedLog, trust: Trust) -> None:
         replay_state = verified.replay_state
         self._verified, self._trust = verified, trust
@@ -83,10 +86,15 @@ class Evidence:
 
     @property
     def cosigned_size(self) -> int:
-        """How many entries the reader's quorum cosigned, or without one, any witness that the log names."""
+        """The number of entries cosigned by the reader's quorum or, if there is none, by any witness."""
         return self.trusted.seen_size if self._trust.quorum.threshold else self._verified.replay_state.cosigned_size
 
     def check_against_policy(self) -> None:
+        """Raise VerificationError unless the reader's quorum, if there is one, bears the log out.
+
+        It must have cosigned every entry other than anchors. If a study's own witnesses cosigned its registration
+        before its first origin, the reader's must have too.
+        """
         if not self._trust.quorum.threshold:
             return
         if (seen := self.trusted.seen_size) <= self.last_claim:
@@ -106,7 +114,7 @@ class Evidence:
 
 
 def _with_foreign_cosignatures(verified: VerifiedLog, quorum: Quorum) -> ReplayState:
-    """Return a copy of the tally that also has the cosignatures that only this reader's keys can check."""
+    """Return a copy of the replay state that also has the cosignatures that only this reader's policy can check."""
     replay_state = verified.replay_state
     keys = [key for key in quorum.witnesses if isinstance(key, ForeignKey) and key.can_be_checked]
     found = {key.text: (array("q"), array("q")) for key in keys}

@@ -1,4 +1,4 @@
-"""The newest checkpoint that this user has seen of each ledger, as ssh remembers hosts, and holding a ledger to it."""
+"""Remembering the newest checkpoint seen of each ledger, as ssh remembers hosts, and checking that it only grows."""
 
 import sqlite3
 from collections.abc import Iterator, Sequence
@@ -15,6 +15,8 @@ from ledger.store.snapshot import blaming
 from ledger.tlog.checkpoint import Checkpoint
 from ledger.tlog.note import Note, VerifierKey
 
+REMEMBERED = "the remembered checkpoint"
+FORGET = "If you expected this, run `ledger forget`"
 _SCHEMA = "CREATE TABLE IF NOT EXISTS known (name BLOB PRIMARY KEY, log TEXT, size INTEGER, note BLOB);"
 
 
@@ -23,8 +25,23 @@ class Known(NamedTuple):
     note: bytes
 
 
+class Head(Protocol):
+    """A ledger's newest checkpoint, from a file or a server, with the means to show how it grew."""
+
+    @property
+    def log(self) -> VerifierKey: ...
+
+    @property
+    def checkpoint(self) -> Checkpoint: ...
+
+    def check_extends(self, size: int, root: bytes) -> None: ...
+
+
 class Memory:
-    """Checkpoints by name. A `hasty` memory does not wait for a local disk, so a power cut may set it back."""
+    """A file of checkpoints by name. Its methods raise UnavailableError if the file cannot be used.
+
+    A `hasty` memory does not wait for a local disk to sync, so a power cut may lose its newest checkpoints.
+    """
 
     def __init__(self, path: Path, *, hasty: bool = False) -> None:
         self.path, self._hasty = path, hasty
@@ -47,7 +64,7 @@ class Memory:
             return Known(VerifierKey.parse(row[0]), row[1]) if row else None
 
     def remember(self, names: Sequence[str], log: VerifierKey, checkpoint: Checkpoint) -> None:
-        """Keep a checkpoint unless a later one is known, as it may be when two processes finish out of order."""
+        """Keep a checkpoint under each name, unless a later one is known, as when processes finish out of order."""
         with self._opened() as connection, connection.transaction():
             connection.execute(
                 f"INSERT INTO known VALUES {', '.join(['(?, ?, ?, ?)'] * len(names))} ON CONFLICT (name) DO UPDATE "
@@ -56,6 +73,7 @@ class Memory:
             )
 
     def forget(self, name: str) -> bool:
+        """Remove a name's checkpoint, and return whether there was one."""
         if not self.path.exists():
             return False
         with self._opened() as connection, connection.transaction():
@@ -79,7 +97,7 @@ class Memory:
 
     def _create(self) -> None:
         check_locks(self.path)
-        # Made whole first, because two processes cannot both switch one file to WAL.
+        # The file is set up before it appears, because two processes cannot both switch one file to WAL.
         with suppress(FileExistsError), created(self.path, 0o600) as draft, closing(connect(draft)) as new:
             self._set_up(new)
 
@@ -90,32 +108,22 @@ class Memory:
 
 
 def name_of_log(log: VerifierKey) -> str:
+    """Return the name under which a log is remembered wherever its file is."""
     return f"origin {log.name}"
 
 
 def name_of_place(path: Path) -> str:
-    # Not resolved, or swapping a link would make it another place.
+    """Return the name under which the ledger at a path is remembered, whichever log it holds."""
+    # The path is not resolved, because pointing a link at another ledger must not give it another name.
     return f"path {abspath(path)}"  # noqa: PTH100
 
 
-REMEMBERED = "the remembered checkpoint"
-FORGET = "If you expected this, run `ledger forget`"
-
-
-class Head(Protocol):
-    """A ledger's newest checkpoint, from a file or a server, with the means to show how it grew."""
-
-    @property
-    def log(self) -> VerifierKey: ...
-
-    @property
-    def checkpoint(self) -> Checkpoint: ...
-
-    def check_extends(self, size: int, root: bytes) -> None: ...
-
-
 def check_held(head: Head, note: bytes, whose: str, remedy: str = "") -> Checkpoint:
-    """Raise, with both signed checkpoints as evidence, unless the ledger has only grown since `note`."""
+    """Return the checkpoint in `note` if the ledger has only grown since then.
+
+    Otherwise it raises ForkError, with both checkpoints as evidence, or VerificationError if the note is malformed. In
+    the message, `whose` names the note and `remedy` says what to do.
+    """
     current = head.checkpoint
 
     def conflict(problem: str) -> ForkError:
@@ -142,4 +150,5 @@ def check_held(head: Head, note: bytes, whose: str, remedy: str = "") -> Checkpo
 
 
 def first_sight(log: VerifierKey) -> str:
+    """Return the message for a ledger that was not remembered before."""
     return f"Seeing this ledger for the first time. Remembering its key, {log.text}"

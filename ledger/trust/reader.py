@@ -19,12 +19,12 @@ from ledger.trust.memory import FORGET, REMEMBERED, Memory, check_held, first_si
 
 @dataclass(frozen=True)
 class TrustedLog:
-    """A verified log that has also been held to one reader's policy and remembered checkpoints."""
+    """A verified log that has also been checked against one reader's policy and remembered checkpoints."""
 
     verified: VerifiedLog
     evidence: Evidence
     identities: Identities
-    extends: dict[str, int]  # the size of each checkpoint from before
+    extends: dict[str, int]  # the size of each earlier checkpoint that the log extends, by its name
     first_sight: bool
     notes: tuple[str, ...]
 
@@ -37,10 +37,15 @@ class TrustedLog:
 def trusted_log(
     path: Path, trust: Trust, home: Path, progress: Progress = unwatched, *, full: bool = False
 ) -> Iterator[TrustedLog]:
-    """Verify everything, hold the ledger to the reader's trust and memory, remember it, and keep it open."""
+    """Verify a ledger, check it against the reader's trust and memory, remember it, and yield it while it is open.
+
+    `home` holds the remembered checkpoints and the replay cache, and `full` ignores that cache. Raises
+    VerificationError if a check fails, and UnavailableError if a file cannot be read now.
+    """
     with closing(Memory.of_reader(home)) as memory:
         cache, names, earlier = ReplayCache(home), [name_of_place(path)], None
-        # Before the snapshot begins, or what another process sees meanwhile would look like a rollback.
+        # Read the memory before the snapshot begins. If another process remembered a newer checkpoint in between, the
+        # snapshot would look like a rollback.
         with suppress(VerificationError), snapshot_of(path) as glance:  # the full check names damage better
             names.append(name_of_log(glance.log))
             earlier = None if full else cache.load(glance.log)

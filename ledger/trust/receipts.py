@@ -28,7 +28,7 @@ _MOST_ANCHORS = 250
 
 
 class Enclosure(Canonical, frozen=True, omit_defaults=True):
-    """A receipt's `extra`. A large body is left out, and is then bound only by its digest in the leaf."""
+    """The `extra` field of a receipt. A large body is left out, and is then bound only by its digest in the leaf."""
 
     log: str
     leaf: str
@@ -52,7 +52,7 @@ class Receipt:
 
 
 def anchors_holding(snapshot: Snapshot, position: int) -> Iterator[Anchor]:
-    """Yield anchors that hold an entry. Only the next and the newest few hundred are read, to bound the work."""
+    """Yield anchors that cover an entry. Only the next and the newest few hundred are read, to bound the work."""
     if anchored_size(snapshot.state) > position:
         following = snapshot.following(position, Anchor.kind)
         newest = (
@@ -64,7 +64,7 @@ def anchors_holding(snapshot: Snapshot, position: int) -> Iterator[Anchor]:
 
 
 def best_anchor(snapshot: Snapshot, position: int, quorum: Quorum) -> Anchor | None:
-    """Return the first anchor that holds an entry and meets the quorum, or else the first that holds it."""
+    """Return the first anchor that covers an entry and meets the quorum, or else the first that covers it, or None."""
     first = None
     for anchor in anchors_holding(snapshot, position):
         with blaming(f"entry {anchor.position}"):
@@ -75,7 +75,10 @@ def best_anchor(snapshot: Snapshot, position: int, quorum: Quorum) -> Anchor | N
 
 
 def make_receipt(snapshot: Snapshot, position: int, quorum: Quorum, log_key: PrivateKey | None = None) -> bytes:
-    """Return the receipt of an entry. With an anchor or the log key, its bytes do not change as the log grows."""
+    """Return the receipt of an entry. With an anchor or the log key, its bytes do not change as the log grows.
+
+    Raises NotFoundError if there is no such entry, and VerificationError if the file is damaged.
+    """
     snapshot.proven_leaf_hash(position)
     leaf, body = snapshot.stored(position, _MAX_BODY_BYTES)
     anchor, checkpoint = best_anchor(snapshot, position, quorum), snapshot.checkpoint
@@ -100,7 +103,10 @@ def make_receipt(snapshot: Snapshot, position: int, quorum: Quorum, log_key: Pri
 
 
 def check_receipt(unverified: bytes, trust: Trust, memory: Memory | None = None) -> Receipt:
-    """Verify a receipt. Without a policy its own keys are believed, unless another is remembered for its log."""
+    """Return what a receipt proves. Raises VerificationError if it is false or does not meet the reader's policy.
+
+    Without a policy, the public keys in the receipt are believed, unless `memory` has another for its log.
+    """
     with blaming("the receipt"):
         proof = InclusionProof.parse(unverified)
         enclosure = canonical.decode(proof.extra, Enclosure)

@@ -33,6 +33,7 @@ class Rejection(NamedTuple):
 
 
 def parse_roots(pem: bytes) -> list[x509.Certificate]:
+    """Return the distinct certificates in a PEM file. Raises RefusedError if it has none."""
     try:
         return list(dict.fromkeys(x509.load_pem_x509_certificates(pem)))
     except ValueError as error:
@@ -65,7 +66,10 @@ def rejection_in(response: bytes) -> Rejection | None:
 
 
 def stamped_at(response: bytes, text: str, roots: Sequence[x509.Certificate], nonce: int | None = None) -> int:
-    """Return when an authority under one of `roots` saw the text. Certificates need only have been valid then."""
+    """Return when an authority under one of `roots` saw the text. Raises VerificationError if the token is unsound.
+
+    Its certificates need only have been valid at that time.
+    """
     verifier = rfc3161_client.VerifierBuilder(roots=list(roots), nonce=nonce).build()
     try:
         parsed = rfc3161_client.decode_timestamp_response(_with_sorted_certificates(response))
@@ -82,7 +86,10 @@ def _cause(error: Exception) -> str:
 
 
 def _with_sorted_certificates(response: bytes) -> bytes:
-    """OpenSSL and some authorities leave this unsigned set out of DER's order, which the verifier refuses."""
+    """Return a response with its certificates in DER's order.
+
+    The verifier refuses any other order, which OpenSSL and some authorities send. The set is not signed.
+    """
     parsed = tsp.TimeStampResp.load(response, strict=True)
     signed = parsed["time_stamp_token"]["content"]
     signed["certificates"] = cms.CertificateSet(sorted(signed["certificates"], key=lambda each: each.dump()))

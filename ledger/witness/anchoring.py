@@ -23,13 +23,18 @@ from ledger.urls import shown_url
 from ledger.witness import calls
 from ledger.witness.peers import Need, Peers
 
-# If enough have answered, a round ends after this long: time for a distant witness, and then for a second round.
+WAIT_SECONDS = 5
+_LEAST_WAIT_SECONDS = 1  # the wait left to a writer who spent all of its own in waiting for its turn
+# Once enough peers have answered, asking ends this long after it began. That is time for a distant witness, and it
+# leaves time to ask again.
 _LINGER_SECONDS = 2
 Peer = VerifierKey | str  # a witness, or an authority's URL
 
 
 @dataclass
 class Answers:
+    """What the peers answered about one checkpoint."""
+
     checkpoint: Checkpoint
     cosignatures: dict[VerifierKey, calls.Cosignature] = field(default_factory=dict)
     tokens: list[bytes] = field(default_factory=list)
@@ -49,6 +54,7 @@ class Answers:
         return {witness: each.instant for witness, each in self.cosignatures.items()}
 
     def anchor(self, position: int) -> Anchor:
+        """Return the anchor that would log these answers at `position`."""
         witnesses = sorted(self.cosignatures, key=lambda witness: witness.text)
         note = self.checkpoint.note + b"".join(self.cosignatures[witness].lines for witness in witnesses)
         keys, tokens = tuple(witness.text for witness in witnesses), tuple(self.tokens)
@@ -58,7 +64,10 @@ class Answers:
 def ask_everyone(
     snapshot: Callable[[], AbstractContextManager[Snapshot]], peers: Peers, wanted: Need, wait: float
 ) -> Answers:
-    """Returns within `wait` seconds, with a failure for each peer that has not answered."""
+    """Ask all peers at once about the newest checkpoint, and return their answers within `wait` seconds.
+
+    It returns sooner once `wanted` is met. A peer that has not answered by then is recorded as a failure.
+    """
 
     def prove(old_size: int) -> list[bytes]:
         with snapshot() as again:  # a connection belongs to one thread
@@ -95,25 +104,25 @@ def ask_everyone(
     return answers
 
 
-WAIT_SECONDS = 5
-_LEAST_WAIT_SECONDS = 1  # for one who spent the rest waiting for a turn
-
-
 @dataclass
 class Anchoring:
-    """Rounds take turns, outside the write lock, so that one round serves every writer who is waiting."""
+    """Gets an anchor for the entry at `position`, and collects the messages about it.
+
+    Writers take turns to ask, outside the write lock, so that one set of answers serves every writer who is waiting.
+    `append` logs the anchor that its argument builds for the next position.
+    """
 
     snapshot: Callable[[], AbstractContextManager[Snapshot]]
     append: Callable[[Callable[[int], Anchor]], Anchor]
     peers: Peers
     path: Path  # of the ledger
     position: int
-    anchors: list[Anchor] = field(default_factory=list)  # those that hold the entry
+    anchors: list[Anchor] = field(default_factory=list)  # the anchors that cover the entry
     notes: list[str] = field(default_factory=list)
     attention: list[str] = field(default_factory=list)
 
     def run(self, wanted: Need) -> None:
-        """Ask, unless an anchor already has what is wanted."""
+        """Ask the peers and log their answers, unless an anchor already meets `wanted`. Failures become messages."""
         started = time.monotonic()
         try:
             with self._turn():
@@ -121,11 +130,14 @@ class Anchoring:
                     wait = max(WAIT_SECONDS - (time.monotonic() - started), _LEAST_WAIT_SECONDS)
                     self._keep(ask_everyone(self.snapshot, self.peers, wanted, wait))
         except (UnavailableError, OSError) as error:
-            if not self.has(wanted):  # another process's round may have served
+            if not self.has(wanted):  # another process may have got the anchor meanwhile
                 self.notes.append(f"No anchor could be logged: {error}.")
 
     def try_out(self, newcomer: Peers) -> None:
-        """Run a round whatever the entry has, and raise unless the newcomer among the peers answers well."""
+        """Ask all peers, even if the entry is anchored, to test one that is being added.
+
+        Raises RefusedError if the newcomer's answer is false, and UnavailableError if it gives none.
+        """
         with self._turn():
             self.has(self.peers.everyone)
             answers = ask_everyone(self.snapshot, self.peers, self.peers.everyone, WAIT_SECONDS)
@@ -136,6 +148,7 @@ class Anchoring:
             self._keep(answers)
 
     def report(self, needed: Need, *, is_new: bool) -> None:
+        """Add a message if the anchors do not meet `needed`, or met it too late. Call `run` or `has` first."""
         quorum = needed.quorum
         if not self._has(needed):
             for witness in quorum.members:
@@ -149,7 +162,7 @@ class Anchoring:
 
     @contextmanager
     def _turn(self) -> Iterator[None]:
-        # Beside the ledger, and as open as it is, because its writers may have different homes.
+        # The lock file is beside the ledger and has its permissions, because its writers may have different homes.
         try:
             with FileLock(f"{self.path.resolve()}-turn", timeout=WAIT_SECONDS, mode=self.path.stat().st_mode & 0o666):
                 yield
@@ -157,7 +170,7 @@ class Anchoring:
             raise UnavailableError("another process is still waiting for the witnesses") from error
 
     def has(self, wanted: Need) -> bool:
-        """Read the anchors that hold the entry, as far as the first that has what is wanted."""
+        """Return whether an anchor of the entry meets `wanted`. Those read up to that one are kept in `anchors`."""
         self.anchors = []
         with self.snapshot() as snapshot, blaming("an anchor"):
             for anchor in anchors_holding(snapshot, self.position):
@@ -172,7 +185,7 @@ class Anchoring:
     def _keep(self, answers: Answers) -> None:
         for peer, error in answers.failures.items():
             (self.attention if isinstance(error, ForkError) else self.notes).append(f"{_name(peer)}: {error}.")
-        # What proves nothing new is not logged, or a dead witness would grow the log at every try.
+        # Answers that prove nothing new are not logged. Otherwise a dead witness would grow the log at every try.
         gained = Need(Quorum(len(answers.cosigned), tuple(answers.cosigned)), len(answers.tokens))
         if not self._has(gained):
             self.anchors.append(self.append(answers.anchor))

@@ -35,7 +35,12 @@ def cosignature(
     prove: Callable[[int], Sequence[bytes]],
     wait: float,
 ) -> Cosignature:
-    """Ask from the size that the witness is thought to know, and then from the one that it says it knows."""
+    """Ask a witness to cosign a checkpoint, and return its checked cosignature.
+
+    It asks from `old_size`, and then from any size that the witness says it knows. `prove` returns the consistency
+    proof from a size. Raises ForkError if the witness knows another or a longer history, VerificationError if its
+    answer is false, and UnavailableError if it gives no cosignature.
+    """
     for _ in range(_TRIES):
         request = CosignRequest(old_size, prove(old_size) if old_size else [], checkpoint.note)
         status, answer = _post(_endpoint(url), request.encode(), "text/plain", wait)
@@ -56,6 +61,10 @@ def cosignature(
 
 
 def token(url: str, roots_pem: str, checkpoint: Checkpoint, wait: float) -> bytes:
+    """Ask an authority to timestamp a checkpoint, and return its checked RFC 3161 response.
+
+    Raises VerificationError if the response is false or a lasting refusal, and UnavailableError on other failures.
+    """
     from ledger.trust import timestamps  # slow to import
 
     request, nonce = timestamps.request_for(checkpoint.text)

@@ -33,6 +33,8 @@ class Reply(NamedTuple):
 
 
 class Cosigner:
+    """A witness that cosigns a log's checkpoint only if it extends the last one that it cosigned."""
+
     def __init__(self, keyring: Keyring) -> None:
         self._state, key_path = _paths(keyring)
         if not (key_path.exists() and self._state.exists()):
@@ -46,7 +48,10 @@ class Cosigner:
 
     @classmethod
     def set_up(cls, keyring: Keyring, name: str | None) -> "Cosigner":
-        """Make the witness, unless it exists."""
+        """Return the keyring's witness, making it if there is none.
+
+        Raises RefusedError if it already has another name, or if its state is lost.
+        """
         state_path, key_path = _paths(keyring)
         if not state_path.exists():
             if key_path.exists():
@@ -72,6 +77,7 @@ class Cosigner:
                 self._connection = None
 
     def follow(self, log: VerifierKey) -> None:
+        """Start to accept a log's checkpoints. Raises RefusedError if its name is known under another public key."""
         with self._transaction() as state:
             state.execute(
                 "INSERT OR IGNORE INTO logs VALUES (?, ?, 0, ?)", [log.name, log.text, merkle.Frontier().root()]
@@ -80,17 +86,21 @@ class Cosigner:
                 raise RefusedError(f"this witness already follows {log.name} under another key")
 
     def followed(self) -> dict[str, int]:
+        """Return the newest cosigned size of each log, by the log's name."""
         with self._transaction() as state:
             return dict(state.execute("SELECT origin, size FROM logs ORDER BY origin"))
 
     def add_checkpoint(self, unverified: bytes) -> Reply:
-        """Checking the old size and storing the new is one transaction, and is durable before the reply."""
-        status = HTTPStatus.BAD_REQUEST  # that of the step under way
+        """Return the reply to an `add-checkpoint` request, which is a cosignature or a refusal.
+
+        One transaction checks the old size and stores the new, and it is durable before the reply.
+        """
+        status = HTTPStatus.BAD_REQUEST  # the status to send if the next step fails
         try:
             request = CosignRequest.parse(unverified)
-            origin = Note.parse(request.note).text.partition("\n")[0]
+            log_name = Note.parse(request.note).text.partition("\n")[0]
             with self._transaction() as state:
-                row = state.execute("SELECT key, size, root FROM logs WHERE origin = ?", [origin]).fetchone()
+                row = state.execute("SELECT key, size, root FROM logs WHERE origin = ?", [log_name]).fetchone()
                 if row is None:
                     return Reply(HTTPStatus.NOT_FOUND, b"this witness does not follow that log\n")
                 log, size, root = VerifierKey.parse(row[0]), row[1], row[2]
@@ -105,7 +115,7 @@ class Cosigner:
                 status = HTTPStatus.UNPROCESSABLE_ENTITY
                 _check_growth(request, root, checkpoint)
                 state.execute(
-                    "UPDATE logs SET size = ?, root = ? WHERE origin = ?", [checkpoint.size, checkpoint.root, origin]
+                    "UPDATE logs SET size = ?, root = ? WHERE origin = ?", [checkpoint.size, checkpoint.root, log_name]
                 )
                 # Read under the lock, so that no larger tree was known at the time that it states.
                 now = times.now()

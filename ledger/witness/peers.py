@@ -26,9 +26,11 @@ from ledger.urls import shown_url
 
 @dataclass(frozen=True)
 class Need:
+    """What one anchor must have to prove an entry: a quorum of witnesses, and a number of timestamps."""
+
     quorum: Quorum
     tokens: int = 0
-    by: int | None = None  # the last instant at which it still proves what the entry is for
+    by: int | None = None  # the last instant at which meeting it still proves that the entry was on time
 
     def __bool__(self) -> bool:
         return bool(self.quorum.threshold or self.tokens)
@@ -37,10 +39,12 @@ class Need:
         return self.quorum.met_at(cosigned) is not None and len(tokens) >= self.tokens
 
     def lack(self, position: int) -> str:
+        """Return the message for an entry whose need is not met."""
         witnesses = f"its quorum of {self.quorum.threshold} of {len(self.quorum.members)} witnesses"
         return f"Entry {position} is logged, but lacks {'a timestamp' if self.tokens else witnesses}."
 
     def lateness(self, position: int, met_at: int) -> list[str]:
+        """Return a list with one message if the need was met too late, or else an empty one."""
         if self.by is None or met_at <= self.by:
             return []
         return [
@@ -50,7 +54,10 @@ class Need:
 
 
 def need_of_study(state: State, body: Body, logged_at: int) -> Need:
-    """What a shadow study asks of its own registration, or of those forecasts in an entry that were on time."""
+    """Return what a shadow study needs for its registration, or for the forecasts in an entry that were on time.
+
+    For any other entry the need is empty.
+    """
     if isinstance(body, Study) and body.plan.quorum:
         design = body.design(state)  # a client's view of the state may be from before this entry
         return Need(design.quorum, by=design.schedule.start - 1)
@@ -78,13 +85,17 @@ class Peers(msgspec.Struct, forbid_unknown_fields=True):
 
     @classmethod
     def load(cls, path: Path) -> "Peers":
+        """Read the peers from a file, or return none if it is absent. Raises RefusedError if it is damaged."""
         try:
             return msgspec.json.decode(path.read_bytes(), type=cls) if path.exists() else cls()
         except (msgspec.DecodeError, UnicodeError) as error:
             raise RefusedError(f"{path} is damaged: {error}") from error
 
     def joined_by(self, newcomer: "Peers") -> "Peers":
-        """Return these peers and the newcomer. One that is already known takes its new URL or roots."""
+        """Return these peers and the newcomer. One that is already known takes its new URL or roots.
+
+        Raises RefusedError if two witnesses would share a name or a public key, or if there would be too many.
+        """
         joined = Peers(self.witnesses | newcomer.witnesses, self.authorities | newcomer.authorities)
         keys = joined.witness_keys
         if len({each.name for each in keys}) < len(keys) or len({each.key for each in keys}) < len(keys):
@@ -103,10 +114,11 @@ class Peers(msgspec.Struct, forbid_unknown_fields=True):
 
     @property
     def everyone(self) -> Need:
+        """The need that is met only when every peer has answered."""
         return Need(Quorum(len(self.witnesses), self.witness_keys), len(self.authorities))
 
     @property
     def usual_need(self) -> Need:
-        """What an entry needs unless a study says otherwise: most of the witnesses, or without any, a timestamp."""
+        """The need of an entry outside a study: a majority of the witnesses or, if there are none, one timestamp."""
         quorum = Quorum(majority_of(len(self.witnesses)), self.witness_keys)
         return Need(quorum, tokens=int(bool(self.authorities) and not self.witnesses))

@@ -23,18 +23,19 @@ _NO_BAR = Fault("missing", "the bar that it repeats is absent")
 
 @dataclass(frozen=True)
 class Standing:
-    """The row that counts at each key that has one, and what is known of it without any outcome."""
+    """A model's standing attempts, the one that counts at each key, and what is known of each without its outcome."""
 
     rows: Rows
     faults: list[Fault]
     first_fault: Ints  # a place in `faults`, or -1
     late_by: Ints
-    unproven: Flags  # by the study's own witnesses
-    untrusted: Flags  # by the reader's
+    unproven: Flags  # not cosigned by its deadline by the study's own quorum
+    untrusted: Flags  # likewise, by the reader's quorum
     stamped: Flags
 
     @classmethod
     def of(cls, commits: Sequence[Commit], design: Design) -> "Standing":
+        """Pick the standing attempts from one model's commits, which must be oldest first."""
         rows = unpack([commit.attempts for commit in commits], design)
         facts = np.array([commit[1:] for commit in commits], np.int64).reshape(-1, len(Commit._fields) - 1)
         facts = facts.repeat([commit.attempts.row_count for commit in commits], axis=0)
@@ -54,8 +55,8 @@ class Predictions:
     faults: Sequence[Fault]
     first_fault: NDArray[np.int32]  # a place in `faults`, or -1
     forecast: Forecast
-    unproven: Flags  # by the study's own witnesses
-    untrusted: Flags  # by the reader's
+    unproven: Flags  # not cosigned by its deadline by the study's own quorum
+    untrusted: Flags  # likewise, by the reader's quorum
 
     @property
     def scored(self) -> Flags:
@@ -63,7 +64,7 @@ class Predictions:
 
 
 def committed_predictions(standing: Standing, design: Design, observed: Observations, outcomes: Floats) -> Predictions:
-    """Lay a model's standing rows over all of a study's keys, on the scale of the target's transform."""
+    """Return a model's predictions at every key of a study, on the scale of the target's transform."""
     rows, faults = standing.rows, [*standing.faults, _NOT_COMMITTED]
     places = np.full(outcomes.shape, len(faults) - 1)
     places.flat[rows.keys] = standing.first_fault
@@ -82,7 +83,7 @@ def derived_predictions(forecast: Forecast, outcomes: Floats) -> Predictions:
 
 
 def _standing(rows: Rows, late: Flags) -> Ints:
-    """Find each key's row that counts. The log admits a second only after a failure, and it must be on time."""
+    """Return the place of each key's standing row. A retry of a failure replaces it only if it came on time."""
     _, first = np.unique(rows.keys, return_index=True)
     _, from_the_end = np.unique(rows.keys[::-1], return_index=True)
     last = len(rows) - 1 - from_the_end
@@ -90,7 +91,7 @@ def _standing(rows: Rows, late: Flags) -> Ints:
 
 
 def _settle(faults: list[Fault], places: Ints, forecast: Forecast, outcomes: Floats) -> Predictions:
-    """`places` gives each key's first fault, or -1. An absent outcome comes before them all."""
+    """Give each key its status. `places` has its first fault, or -1, but an absent outcome comes before them all."""
     faults = [*faults, _NO_OUTCOME]
     places = np.where(np.isnan(outcomes), len(faults) - 1, places)
     status = np.array([*(STATUSES.index(fault.status) for fault in faults), 0], np.int8)[places]

@@ -22,18 +22,18 @@ _MAX_AR1_SLOPE = 0.95
 
 
 def persistence(observed: Observations, hours: Ints) -> Floats:
-    """0: the price does not change."""
+    """Predict a log return of 0, so that the price does not change."""
     return np.zeros((len(hours), len(observed.horizons)))
 
 
 def seasonal_naive(observed: Observations, hours: Ints) -> Floats:
-    """ln(P(t + h − 24⌈h/24⌉) / P(t)); NaN where that bar is absent."""
+    """Predict ln(P(t + h − 24⌈h/24⌉) / P(t)), from the last close at the target's hour of day. It is NaN without it."""
     hours_back = -observed.horizons % DAY
     return log_return(observed.values[hours[:, None] - hours_back], observed.values[hours, None])
 
 
 def drift(weights: Floats) -> Callable[[Observations, Ints], Floats]:
-    """h × a weighted mean of the last ρ. Weights run from the oldest to the newest."""
+    """Return a baseline that predicts h × a weighted mean of the last ρ. Weights run from oldest to newest."""
 
     def predict(observed: Observations, hours: Ints) -> Floats:
         mean = (observed.last_steps(len(weights), hours) * weights).sum(axis=1) / weights.sum()
@@ -94,7 +94,11 @@ def _strongest(members: Floats, outcomes: Floats) -> Ints:
 
 
 def quantile_offsets(observed: Observations, levels: tuple[float, ...]) -> Floats:
-    """By origin, horizon and level τ: the ⌈720τ⌉th smallest of the last 720 values of ln(F(s) / F(s − h))."""
+    """Return what to add to a baseline's point to get its quantiles, by origin, horizon and level.
+
+    At the level τ it is the ⌈720τ⌉th smallest of the last 720 values of ln(F(s) / F(s − h)). F is the close, with each
+    gap filled by the close before it.
+    """
     from scipy.ndimage import rank_filter  # slow to import
 
     hours = np.arange(observed.origins[0] - QUANTILE_WINDOW + 1, observed.origins[-1] + 1)

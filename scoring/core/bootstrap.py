@@ -47,6 +47,6 @@ class Draws:
             self._matrices.append(csc_array((ones[: starts.size], by_block.indices, by_block.indptr), shape=shape))
 
     def totals(self, running: Floats) -> Floats:
-        """Each replicate's total of each column, given the columns' running totals from zero."""
+        """Return each replicate's total of each column, given the columns' running totals from zero."""
         block_sums = running[self._length :] - running[: -self._length]
         return np.concatenate([matrix @ block_sums for matrix in self._matrices])

@@ -53,6 +53,7 @@ class Comparison(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
 
     @property
     def gain_bounds(self) -> tuple[float | None, float | None]:
+        """The adjusted lower and upper bounds of `gain`."""
         return self._saved(self.adjusted_high), self._saved(self.adjusted_low)
 
     def _saved(self, difference: float | None) -> float | None:
@@ -81,10 +82,10 @@ class HolmFamily:
     def _run(self, candidates: Sequence[str], chosen: Sequence[str], unproven: Mapping[str, Flags]) -> _Tables:
         def compare(task: tuple[str, str, str]) -> Table:
             candidate, comparator, endpoint = task
-            rival = self._design.model_behind(comparator)
-            ours, theirs = self._losses[candidate][endpoint], self._losses[rival][endpoint]
+            model = self._design.model_behind(comparator)
+            ours, theirs = self._losses[candidate][endpoint], self._losses[model][endpoint]
             if unproven:
-                ours = np.where(unproven[candidate] | unproven[rival], np.maximum(ours, theirs), ours)
+                ours = np.where(unproven[candidate] | unproven[model], np.maximum(ours, theirs), ours)
             return self._paired.compare(ours, theirs, with_primary=endpoint == "point")
 
         tasks, tables = list(product(candidates, self._design.comparators, chosen)), {}

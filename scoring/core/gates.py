@@ -1,6 +1,6 @@
 """Gates, the conditions of eligibility, and how they give a finding and a disposition.
 
-A gate's numbers may be single values or arrays. So scoring, power and a study's status all ask the same gates.
+A gate's numbers may be single values or arrays, so that scoring, power and a study's status all use the same gates.
 """
 
 from collections.abc import Callable, Sequence
@@ -20,11 +20,11 @@ class Counts(NamedTuple):
     """What the gates count about one candidate."""
 
     keys: int
-    without_outcome: Any = 0  # keys
-    unscored_beyond_champion: Any = 0  # keys
+    without_outcome: Any = 0  # keys that have no outcome
+    unscored_beyond_champion: Any = 0  # how many more keys it leaves unscored than the champion does
     unusable: Any = 0  # keys that it or the champion did not score, or where either is unproven
     unproven: Any = 0  # keys where it or the champion is unproven
-    unopened: Any = 0  # of it and the champion, those with a forecast that is still sealed or does not open
+    unopened: Any = 0  # how many of it and the champion have a forecast that is still sealed or does not open
     blocked_main_tests: Any = 0
     blocked_tests: Any = 0
     shortfalls: Any = 0  # reasons why the evidence is exploratory
@@ -32,7 +32,7 @@ class Counts(NamedTuple):
 
     @classmethod
     def of_keys(cls, keys: int, lost: Flags, lost_by_champion: Flags, unproven: Flags) -> "Counts":
-        """Count from where the candidate and the champion are not scored, and where either is unproven."""
+        """Return the counts from flags by key: where each model is not scored, and where either is unproven."""
         return cls(
             keys=keys,
             unscored_beyond_champion=int(lost.sum() - lost_by_champion.sum()),
@@ -51,12 +51,13 @@ class Statistics(NamedTuple):
     p_adjusted: Any
 
     def share(self, amount: float) -> float | None:
+        """Return an amount as a share of the comparator's mean, or None if that is 0."""
         return amount / self.mean if self.mean else None
 
 
 @dataclass(frozen=True)
 class CountGate:
-    """It holds while a count, or a share of the keys, is at most its threshold."""
+    """A gate that passes while a count, or a share of the keys, is at most its threshold."""
 
     name: str
     on_failure: Finding
@@ -71,7 +72,7 @@ class CountGate:
 
 @dataclass(frozen=True)
 class StatisticGate:
-    """It holds if each of an endpoint's tests over all rounds `passes`. `value` is only the number to show."""
+    """A gate that each of an endpoint's tests in the stratum "all" must pass. `value` is only the number to show."""
 
     name: str
     on_failure: Finding
@@ -87,7 +88,7 @@ Gate = CountGate | StatisticGate
 
 
 class GateResult(NamedTuple):
-    """`passed` is None where blocked tests leave the gate open. `worst` is the test that `value` comes from."""
+    """How one gate came out. `passed` is None if blocked tests leave it open. `value` comes from the test `worst`."""
 
     gate: Gate
     passed: bool | None

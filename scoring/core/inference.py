@@ -9,10 +9,14 @@ _LARGEST_T = 1e100  # keeps the bounds finite under an absurdly small alpha
 
 
 def infer(difference: Floats, errors: Floats, batches: Floats, replicates: Floats, tail: float) -> dict[str, Floats]:
-    """Statistics of several tests, each the more cautious of the bootstrap's and a batch t-test's.
+    """Return the standard error, intervals and p-values of several tests, by the field names of `Comparison`.
 
-    `errors` and `replicates` have a column for each test, and NaN marks a discarded replicate.
-    `tail` is the probability outside each adjusted bound.
+    `difference` and `batches` have an item for each test, and `errors` and `replicates` a column. NaN marks a discarded
+    replicate. `tail` is the probability outside each adjusted bound.
+
+    The percentile p-value is 2 × min(share of replicates ≤ 0, share ≥ 0), and at most 1. The interval `ci` runs from
+    their 2.5% to their 97.5% quantile. `p_value` and the adjusted bounds are each the more cautious of the bootstrap's
+    and `batch_test`'s.
     """
     ordered = np.sort(replicates.T, axis=1)
     kept = (~np.isnan(ordered)).sum(axis=1)

@@ -76,7 +76,7 @@ class Judging:
     def unopened(self, candidate: str) -> dict[str, Opened]:
         """Return which of a candidate and the champion has a forecast that is still sealed, or that does not open.
 
-        Only what was logged by the last deadline counts, or a team could still block a verdict once it was known.
+        Only what was logged by the last deadline counts. Otherwise a team could block a verdict once it was known.
         """
         last_deadline, found = self.design.schedule.last_deadline, {}
         for model in (candidate, self.design.champion):

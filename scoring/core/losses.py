@@ -58,7 +58,9 @@ def loss_of(design: Design) -> Loss:
 
 @register_loss("absolute_error", "point")
 def absolute_error(forecast: Forecast, outcome: Floats) -> Floats:
-    """|f − y|, which the median minimises. Source: Gneiting (2011), "Making and evaluating point forecasts".
+    """Return |f − y|, for the point forecast f and the outcome y. The median minimises its expected value.
+
+    Source: Gneiting (2011), "Making and evaluating point forecasts", table 1.
 
     >>> absolute_error(Forecast(np.array([101.0, 96.0])), np.array([100.0, 100.0]))
     array([1., 4.])
@@ -68,10 +70,11 @@ def absolute_error(forecast: Forecast, outcome: Floats) -> Floats:
 
 @register_loss("interval_score", "quantiles")
 def interval_score(forecast: Forecast, outcome: Floats) -> Floats:
-    """(u − l) + (2 / α) × the distance by which y falls outside [l, u], the interval between the outer quantiles.
+    """Return (u − l) + (2 / α) × the distance by which the outcome falls outside [l, u].
 
-    1 − α is that interval's nominal coverage. It is also called the Winkler score. Source: Gneiting and Raftery
-    (2007), "Strictly proper scoring rules, prediction, and estimation".
+    l and u are the outer quantiles, and 1 − α is their nominal coverage. It is also called the Winkler score.
+
+    Source: Gneiting and Raftery (2007), "Strictly proper scoring rules, prediction, and estimation", equation 43.
 
     >>> band = Forecast(np.full(2, 2.0), np.array([[1.0, 3.0], [1.0, 3.0]]), (0.1, 0.9))
     >>> interval_score(band, np.array([2.0, 4.0]))
@@ -83,9 +86,11 @@ def interval_score(forecast: Forecast, outcome: Floats) -> Floats:
 
 
 def pinball_loss(quantile: Floats, outcome: Floats, level: float) -> Floats:
-    """max(τ(y − q), (τ − 1)(y − q)), which the quantile at the level τ minimises.
+    """Return max(τ(y − q), (τ − 1)(y − q)), for the forecast q of the quantile at the level τ and the outcome y.
 
-    Source: Koenker and Bassett (1978), "Regression quantiles".
+    The true quantile minimises its expected value.
+
+    Source: Gneiting (2011), "Making and evaluating point forecasts", equation 24.
 
     >>> pinball_loss(np.array([3.0, 3.0]), np.array([5.0, 1.0]), 0.25)
     array([0.5, 1.5])
@@ -95,7 +100,7 @@ def pinball_loss(quantile: Floats, outcome: Floats, level: float) -> Floats:
 
 
 def direction_loss(point: Floats, outcome: Floats, deadband: float) -> Floats:
-    """1 where the signs of f and y differ, and 0 where they agree. It is NaN where either is within the deadband.
+    """Return 1 where forecast and outcome differ in sign, 0 where they agree, and NaN if either is in the deadband.
 
     >>> direction_loss(np.array([0.2, 0.2, 0.1]), np.array([0.3, -0.3, 0.3]), deadband=0.1)
     array([ 0.,  1., nan])
@@ -105,7 +110,7 @@ def direction_loss(point: Floats, outcome: Floats, deadband: float) -> Floats:
 
 
 def coverage(forecast: Forecast, outcome: Floats) -> Floats:
-    """1 where l ≤ y ≤ u, for the interval between the outer quantiles, and otherwise 0."""
+    """Return 1 where the outcome is between the outer quantiles, both included, and otherwise 0."""
     low, high = forecast.quantiles[..., 0], forecast.quantiles[..., -1]
     return np.where(np.isnan(low + high + outcome), np.nan, (low <= outcome) & (outcome <= high))
 

@@ -40,14 +40,14 @@ class Method:
     tests: Callable[[Design, Mapping[str, Flags], Mapping[str, Losses], Progress], Tests]
     # Whether an endpoint can ever be tested against a model at a horizon. A test that cannot gates nothing.
     can_run: Callable[[str, str, int | None], bool]
-    # Where the batches of so many rounds start and end, for a block length.
+    # Where the batches start and end, given the number of rounds and the block length.
     batch_edges: Callable[[int, int], list[int]]
-    # Each in the order in which they decide.
+    # Both lists of gates are in the order in which they decide.
     finding_gates: Callable[[Design], Sequence[Gate]]
     evidence_gates: Callable[[Design], Sequence[Gate]]
 
     def failed_counts(self, design: Design, counts: Counts) -> dict[str, CountGate]:
-        """Return the gates that these counts fail, by name. It serves those who look before any test has run."""
+        """Return the count gates that these counts fail, by name. It needs no test, so status and planning use it."""
         gates = (*self.finding_gates(design), *self.evidence_gates(design))
         return {gate.name: gate for gate in gates if isinstance(gate, CountGate) and not gate.passes(counts)}
 

@@ -15,6 +15,7 @@ from .strata import price_strata
 
 
 def endpoint_losses(forecast: Forecast, outcomes: Floats, design: Design) -> dict[str, Floats]:
+    """Return one model's losses by endpoint. Each is an array by round and horizon."""
     losses = {
         "point": rounded(loss_of(design).function(forecast, outcomes)),
         "direction": direction_loss(forecast.point, outcomes, design.rules.direction_deadband),
@@ -28,6 +29,7 @@ def endpoint_losses(forecast: Forecast, outcomes: Floats, design: Design) -> dic
 
 
 def finding_gates(design: Design) -> list[Gate]:
+    """Return the gates that decide a finding, in order. The first that fails gives it."""
     rules, floor, alpha = design.rules, design.effect_floor, design.inference.alpha
     regression, direction = rules.horizon_regression_limit, rules.direction_limit
     seals = [CountGate("forecasts_opened", "blocked", lambda counts: counts.unopened)] if design.sealed else []
@@ -117,6 +119,7 @@ def finding_gates(design: Design) -> list[Gate]:
 
 
 def evidence_gates(design: Design) -> list[Gate]:
+    """Return the further gates that an eligible finding must pass for its disposition to be eligible too."""
     gates: list[Gate] = [CountGate("confirmatory_evidence", "blocked", lambda counts: counts.shortfalls)]
     if design.is_live:
         gates += [

@@ -31,9 +31,9 @@ TRANSFORMS: dict[str, Transform] = {"log_return": log_return}
 
 @dataclass(frozen=True)
 class Observations:
-    """Ticks count from the start of the study's history here, so that nothing earlier can be read."""
+    """A study's values by tick. Ticks count from the start of its history, so that nothing earlier can be read."""
 
-    values: Floats  # P, through the last target; NaN where absent
+    values: Floats  # P, the value at each tick through the last target; NaN where absent
     horizons: Ints
     origins: Ints
     transform: Transform
@@ -50,13 +50,13 @@ class Observations:
 
     @cached_property
     def filled(self) -> Floats:
-        """F: the last known value at each tick. It serves baselines and strata, and never stands in for an outcome."""
+        """F, the last known value at each tick. Baselines and strata read it, but it never stands in for an outcome."""
         known_at = np.where(np.isnan(self.values), 0, np.arange(len(self.values)))
         return self.values[np.maximum.accumulate(known_at)]
 
     @cached_property
     def steps(self) -> Floats:
-        """ρ(t): F(t) transformed against F(t − 1). The first tick has none."""
+        """ρ(t), which is F(t) transformed against F(t − 1). It is NaN at the first tick."""
         return np.concatenate([[np.nan], self.transform(self.filled[1:], self.filled[:-1])])
 
     def last_steps(self, count: int, ticks: Ints) -> Floats:

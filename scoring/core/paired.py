@@ -21,7 +21,7 @@ _MEANS = ("candidate_mean", "comparator_mean", "difference")
 
 @dataclass(frozen=True)
 class _Pairs:
-    """What depends only on where the pairs are. Many endpoints and models share it."""
+    """The counts that depend only on which keys are paired. Many endpoints and models share them."""
 
     counts: Table
     blocked: Flags
@@ -30,7 +30,7 @@ class _Pairs:
 
 
 def batch_edges(origins: int, block_length: int) -> list[int]:
-    """Batches have L⌈√⌊n/L⌋ / 2⌉ origins, and the last may be short.
+    """Return where the batches of n origins start and end. Each has L⌈√⌊n/L⌋ / 2⌉, but the last may be short.
 
     >>> batch_edges(150, 24)
     [0, 48, 96, 144, 150]
@@ -53,7 +53,10 @@ class PairedTests:
         self._pairs = lru_cache(maxsize=16)(self._count_pairs)
 
     def compare(self, candidate: Floats, comparator: Floats, *, with_primary: bool) -> Table:
-        """Test two models' losses, given by origin and horizon. `primary` is a row after the horizons."""
+        """Test two models' losses, given by round and horizon, and return each statistic by horizon and stratum.
+
+        `with_primary` adds a last row for the primary test, which is that of the mean over the horizons.
+        """
         paired = ~np.isnan(candidate) & ~np.isnan(comparator)
         pairs = self._pairs(paired.tobytes())
         count = pairs.counts["pairs"]
@@ -92,13 +95,13 @@ class PairedTests:
         return _Pairs(counts, blocked, by_batch, None if blocked.all() else self._resample(running))
 
     def _running(self, values: Floats) -> Floats:
-        """Running totals from zero over the origins, by horizon and stratum."""
+        """Return running totals from zero over the rounds, by horizon and stratum."""
         running = np.zeros((len(values) + 1, values.shape[1], self._strata.shape[1]))
         np.multiply(values[:, :, None], self._strata[:, None, :], out=running[1:])
         return np.cumsum(running, axis=0, out=running)
 
     def _resample(self, running: Floats, *, is_exact: bool = True) -> Floats:
-        """Where sums may round, one stratum cannot be had from the others."""
+        """Return each replicate's totals. Only if sums are exact can some strata be derived from the others."""
         assert self._draws, "without a whole block, every test is blocked"
         chosen = running.take(self._basis, axis=2) if is_exact else running
         totals = self._draws.totals(chosen.reshape(len(chosen), -1)).reshape(-1, *chosen.shape[1:])
@@ -106,7 +109,9 @@ class PairedTests:
 
 
 def _basis_of(strata: Flags) -> tuple[list[int], Floats]:
-    """The strata that need resampling, and how all follow from them: the third regime is `all` less the other two.
+    """Return the strata that need resampling, and the weights that give every stratum from those.
+
+    For example, the third regime is `all` less the other two.
 
     >>> _basis_of(np.array([[1, 1, 0], [1, 0, 1]], bool))
     ([0, 1], array([[ 1.,  0.,  1.],

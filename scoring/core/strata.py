@@ -44,7 +44,7 @@ def _deviation(observed: Observations, count: int, hours: Ints) -> Floats:
 
 
 def _cutpoints(daily: Floats, origins: Ints, design: Design) -> tuple[Floats, Floats]:
-    """For each origin, the terciles of σ24 at the training origins of its fold's first origin."""
+    """Return, for each origin, the terciles of σ24 over the training origins of its fold."""
     by_fold = []
     for first in origins[:: design.rules.fold_origins]:
         training = daily[WARM_UP_HOURS : first - design.training_gap + 1]

@@ -1,4 +1,4 @@
-"""What a design means, said before it is frozen."""
+"""Explaining what a design implies, before it is frozen."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -30,12 +30,12 @@ _QUIET_DAYS = 30
 
 
 class Fill(Struct, frozen=True, kw_only=True):
-    """From the series' past: the days after which half of all starts, and nine in ten, had filled every stratum."""
+    """How many days a study started in the series' past took to fill every stratum: half of them, and nine in ten."""
 
     days_of_history: int
     median_days: int | None
     likely_days: int | None
-    chance: float | None  # in the study's own length
+    chance: float | None  # that every stratum fills within the study's own length
     rarest_stratum: str
     rarest_share: float
 
@@ -58,7 +58,10 @@ class DesignCheck(Struct, frozen=True, kw_only=True):
 def explain(
     document: Mapping[str, Any], terms: ProtocolTerms, given: StudyPlan | None, series: str | None, closes: Closes
 ) -> DesignCheck:
-    """Without a plan, that of a long, witnessed shadow study of one candidate with every default that fits."""
+    """Check a protocol, with the plan `given` and the series' past closes.
+
+    Without a plan, it checks a long, witnessed shadow study of one candidate, with every default that fits.
+    """
     design = describe(given or usual_plan(terms), terms)
     can_run, of_one = method_of(design).can_run, family(replace(design, candidates=("",)))
     never = [t for t in of_one if not can_run(t.endpoint, design.model_behind(t.comparator), t.horizon_hours)]
@@ -100,7 +103,7 @@ def explain(
 
 
 def design_cautions(design: Design, closes: Closes) -> list[str]:
-    """What whoever registers a study should hear even without asking."""
+    """Return the warnings that whoever registers a study should see without asking."""
     fill = _fill(design, closes, is_planned=True)
     found = [*unpassable_gates(design), *_design_warnings(design), *_price_warnings(design, closes, fill)]
     return [*found, _failure_fact(design, True)] if design.is_live else found

@@ -12,7 +12,7 @@ from ..core.methods import method_of
 from ..core.observations import Observations
 from .rehearsal import on_past_prices
 
-USUAL_RARITY = 11  # a cautious guess at the origins for each one in the rarest stratum, where no past can be counted
+USUAL_RARITY = 11  # Without past closes, guess cautiously that the rarest stratum holds one origin in this many.
 
 
 @dataclass(frozen=True)
@@ -26,16 +26,20 @@ class StrataFill:
         return min(self.shares, key=self.shares.__getitem__)
 
     def days(self, share: float) -> int | None:
-        """The length at which that share of starts has filled every stratum."""
+        """Return the days in which that share of starts has filled every stratum, or None if they never do."""
         origins = float(np.quantile(self.origins_needed, share, method="higher"))
         return -(-int(origins) // 24) if np.isfinite(origins) else None
 
     def chance(self, origins: int) -> float:
+        """Return the share of starts that fill every stratum within this many origins."""
         return float((self.origins_needed <= origins).mean())
 
 
 def filling(design: Design, closes: Closes) -> StrataFill | None:
-    """The past is read as a loop, so that every start counts alike and an answer may be longer than the history."""
+    """Return how long the strata took to fill from each start in the past, or None if there are too few closes.
+
+    The past is read as a loop, so that every start counts alike and an answer may be longer than the history.
+    """
     past, settings = on_past_prices(design, closes), design.inference
     if not past or len(past.schedule) < settings.block_length:
         return None
@@ -48,7 +52,10 @@ def filling(design: Design, closes: Closes) -> StrataFill | None:
 
 
 def scorable_strata(design: Design, closes: Closes) -> tuple[list[str], Ints]:
-    """Return the strata, and a 1 for each round that is in one and has an outcome at the horizon with the fewest."""
+    """Return the strata's names, and an array by round and stratum with 1 where the round is in it and scorable.
+
+    A round is scorable if it has an outcome at the horizon that has the fewest outcomes.
+    """
     observed = Observations.of(closes, design)
     known, origins = ~np.isnan(observed.values), observed.origins
     has_outcome = min((known[origins] & known[origins + h] for h in observed.horizons), key=np.sum)
@@ -57,13 +64,13 @@ def scorable_strata(design: Design, closes: Closes) -> tuple[list[str], Ints]:
 
 
 def by_block(strata: Ints, length: int) -> tuple[Ints, Ints]:
-    """By whole block and stratum: its pairs, and 1 if it has any."""
+    """Return two arrays by whole block and stratum: the number of pairs, and 1 if there are any."""
     pairs = np.diff(np.insert(strata.cumsum(axis=0), 0, 0, axis=0)[::length], axis=0)
     return pairs, np.minimum(pairs, 1)
 
 
 def _blocks_until(counts: Ints, least: int) -> Floats:
-    """From each start, the blocks that it takes for the counts to add up to `least`."""
+    """Return, for each start, how many blocks it takes for the counts to add up to `least`."""
     running = np.concatenate([[0], counts.cumsum()])
     if not running[-1]:
         return np.full(len(counts), np.inf)

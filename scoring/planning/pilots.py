@@ -16,27 +16,31 @@ from ..core.analysis import Analysis
 from ..core.losses import Forecast, Loss, loss_of
 from .rehearsal import LEAST_PILOT_DAYS, hours_needed, on_past_prices
 
-_MOST_HORIZONS = 8  # neighbours err alike, so a few stand for many
-_HORIZONS_IN_PILOT = 8  # with fewer outcomes that do not overlap, their variance is anyone's guess
+_MOST_HORIZONS = 8  # neighbouring horizons have like errors, so a few stand for many
+_HORIZONS_IN_PILOT = 8  # a pilot must span this many of its longest horizon, or its variance cannot be estimated
 
 
 @dataclass(frozen=True)
 class Pilot:
-    """Returns by origin and by one of `horizons`, NaN where a key is not scored."""
+    """Outcomes and forecasts as returns, by origin and by one of `horizons`. They are NaN where a key is not scored."""
 
     primary_loss: Loss
     horizons: tuple[int, ...]
     outcomes: Floats
     candidate: Floats
     comparators: dict[str, Floats]
-    no_outcome: Floats  # by origin, the share of keys at all of the protocol's horizons
-    unscored_beyond_champion: Floats  # likewise
+    no_outcome: Floats  # by origin, the share of keys with no outcome, over all of the protocol's horizons
+    unscored_beyond_champion: Floats  # by origin, the candidate's unscored share of keys less the champion's
     interval_share: float  # of the keys with an outcome, where the candidate and the champion give every quantile
     source: str
     caveats: tuple[str, ...] = ()
 
     @classmethod
     def of_study(cls, design: Design, history: History, candidate: str | None) -> "Pilot":
+        """Return the pilot that one candidate of an earlier study gives for `design`.
+
+        Raises RefusedError if the horizons differ, the candidate is unknown or ambiguous, or there are too few pairs.
+        """
         past = history.design
         if past.horizons != design.horizons:
             raise RefusedError(f"the pilot {past.name} has other horizons: {listed(past.horizons)}")
@@ -60,7 +64,10 @@ class Pilot:
 
     @classmethod
     def of_baselines(cls, design: Design, closes: Closes) -> "Pilot":
-        """The candidate starts as persistence, so all of its skill and noise are those that it is given later."""
+        """Return a pilot made from past closes alone. Raises RefusedError if there are too few.
+
+        The candidate starts as persistence, so all of its skill and noise are those that `GainAdjuster` gives it.
+        """
         if not (past := on_past_prices(design, closes)):
             days = -(-hours_needed(design) // 24)
             raise RefusedError(f"without a --pilot, power needs {days:,} days of closes in {design.series}")
@@ -122,7 +129,10 @@ class Pilot:
         return self.primary_loss.function(Forecast(predicted), self.outcomes)
 
     def gain(self, predicted: Floats, against: str) -> float:
-        """The share of a comparator's primary loss that is saved. `predicted` may have a first axis of copies."""
+        """Return the share of a comparator's primary loss that is saved.
+
+        `predicted` may have a first axis of copies.
+        """
         ours, theirs = self.loss(predicted), self.loss(self.comparators[against])
         paired = ~np.isnan(self.candidate + theirs)
         ours, theirs = (np.where(paired, losses, 0) / paired.sum(axis=0) for losses in (ours, theirs))
@@ -130,6 +140,6 @@ class Pilot:
 
 
 def _spread_out(horizons: tuple[int, ...]) -> tuple[int, ...]:
-    """At most a few, from the shortest to the longest."""
+    """Return a few of the horizons, evenly spread from the shortest to the longest."""
     places = np.linspace(0, len(horizons) - 1, min(len(horizons), _MOST_HORIZONS)).round().astype(int)
     return tuple(np.sort(horizons)[places].tolist())

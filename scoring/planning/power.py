@@ -29,7 +29,10 @@ T = TypeVar("T")
 
 
 class Power(Struct, frozen=True, kw_only=True):
-    """Gains are shares of the primary loss of `hardest_comparator`. Null means over 50%, or over three years."""
+    """A power estimate. Gains are shares of the primary loss of `hardest_comparator`.
+
+    A null gain means over 50%, and a null number of days over three years.
+    """
 
     source: str
     pilot_days: int
@@ -46,12 +49,15 @@ class Power(Struct, frozen=True, kw_only=True):
 
 
 def usual_gain(design: Design) -> float:
-    """At the floor itself, the observed gain falls short half of the time, however long the study."""
+    """Return the true gain to assume by default: twice the effect floor, kept between 2% and 50%.
+
+    At the floor itself, the observed gain falls short half of the time, however long the study.
+    """
     return min(max(2 * design.effect_floor, 0.02), _GAINS[-1])
 
 
 class Estimator:
-    """What one pilot says of a design, at any true gain and length."""
+    """Estimates a design's power from one pilot, at any true gain and length."""
 
     def __init__(self, design: Design, pilot: Pilot, closes: Closes) -> None:
         self.adjuster, strata = GainAdjuster(pilot), filling(design, closes)
@@ -64,13 +70,17 @@ class Estimator:
         return self._simulation(gain).odds(origins)
 
     def days_needed(self, gain: float) -> int | None:
-        """Power can fall again with length, as a rare failure becomes certain, so the search starts from below."""
+        """Return the fewest days that give 80% power at this gain, or None if three years do not.
+
+        Power can fall again with length, as a rare failure becomes certain, so the search starts from below.
+        """
         for short, long in pairwise(_DAYS):
             if self._is_likely(gain, 24 * long):
                 return _least(range(short + 1, long + 1), lambda days: self._is_likely(gain, 24 * days))
         return None
 
     def smallest_gain(self, origins: int) -> float | None:
+        """Return the smallest true gain that gives 80% power at this length, or None if 50% does not."""
         return _least(_GAINS, lambda gain: self._is_likely(gain, origins))
 
     def _is_likely(self, gain: float, origins: int) -> bool:
@@ -78,6 +88,10 @@ class Estimator:
 
 
 def estimate_power(design: Design, pilot: Pilot, closes: Closes, gain: float | None, origins: int) -> Power:
+    """Estimate the power of a study of so many origins, at the true `gain` or else at `usual_gain`.
+
+    Raises RefusedError if the pilot is far too short for such a study.
+    """
     if origins > _MOST_PILOTS_IN_STUDY * len(pilot.outcomes):
         raise RefusedError(
             f"{len(pilot.outcomes) // 24:,} days of data cannot speak for a study that is over "

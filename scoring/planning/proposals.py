@@ -34,6 +34,10 @@ class Choices:
 
 
 def propose(choices: Choices, terms: ProtocolTerms, series: str, closes: Closes, now: int) -> StudyPlan:
+    """Return a plan that could be registered at the instant `now`, with dates and history that suit the closes.
+
+    Raises RefusedError if the choices are invalid, or if no candidate could be eligible and it is not exploratory.
+    """
     if not 0 <= choices.failure_rate_margin <= 1:
         raise RefusedError("--failure-rate-margin must be from 0 to 1")
     usual = replace(usual_plan(terms), champion=choices.champion, candidates=choices.candidates)
@@ -83,7 +87,7 @@ def _origins(choices: Choices, usual: StudyPlan, terms: ProtocolTerms, closes: C
 
 
 def _days_needed(usual: StudyPlan, terms: ProtocolTerms, closes: Closes) -> int:
-    """For 80% power, up to three years. With too few closes to estimate that, for the strata."""
+    """Return the days that give 80% power, up to three years. With too few closes, those that fill the strata."""
     design = describe(usual, terms)
     try:
         pilot = Pilot.of_baselines(design, closes)

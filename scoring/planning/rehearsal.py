@@ -19,7 +19,7 @@ _MOST_HOURS = 3 * 8760
 
 
 def usual_plan(terms: ProtocolTerms) -> StudyPlan:
-    """A witnessed shadow study of ample length, with every default that fits the protocol."""
+    """Return the plan of a witnessed shadow study of ample length, with every default that fits the protocol."""
     history_from, first_origin, last_origin = (moment_at(years * 8760 * HOUR) for years in (0, 2, 2 + AMPLE_YEARS))
     plan = StudyPlan(
         name="usual",
@@ -38,11 +38,12 @@ def usual_plan(terms: ProtocolTerms) -> StudyPlan:
 
 
 def hours_needed(design: Design) -> int:
+    """Return how many hours of closes `on_past_prices` needs."""
     return design.history_needed + LEAST_PILOT_DAYS * 24 + max(design.horizons)
 
 
 def on_past_prices(design: Design, closes: Closes) -> Design | None:
-    """The same rules over the last three years of closes, or None if there are too few."""
+    """Return the same design over the last three years of closes, or None if there are too few."""
     last = max(closes, default=0)
     first = min((hour for hour in closes if hour > last - _MOST_HOURS), default=0)
     if last - first < hours_needed(design):

@@ -1,4 +1,4 @@
-"""A thousand imagined studies, each made of stretches of a pilot and put through the method's own gates."""
+"""Simulating a thousand studies, each made of stretches of a pilot and put through the method's own gates."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -36,31 +36,35 @@ class Odds:
 
 
 class PowerSimulation:
-    """They take the batch t-test for the whole of each test, and only estimate a test's rank in Holm's order."""
+    """Simulates studies in which the candidate forecasts as `predicted` does.
+
+    It makes two approximations: the batch t-test stands for the whole of each test, and a test's rank in Holm's order
+    is only estimated.
+    """
 
     def __init__(
         self, design: Design, pilot: Pilot, predicted: Floats, filling: StrataFill | None, past: Floats
     ) -> None:
         self._design, self._method = design, method_of(design)
         self._family_size = family_size(design, filling.shares) if filling else family_size(design)
-        rivals = np.stack(list(pilot.comparators.values()), axis=1)  # by origin, comparator and horizon
+        comparators = np.stack(list(pilot.comparators.values()), axis=1)  # by origin, comparator and horizon
         outcomes, ours, deadband = pilot.outcomes[:, None], predicted[:, :, None], design.rules.direction_deadband
         theirs = np.stack([pilot.loss(each) for each in pilot.comparators.values()], axis=1)
         point = pilot.loss(predicted)[:, :, None] - theirs
-        direction = direction_loss(ours, outcomes, deadband) - direction_loss(rivals, outcomes, deadband)
+        direction = direction_loss(ours, outcomes, deadband) - direction_loss(comparators, outcomes, deadband)
         columns = [point, ~np.isnan(point), np.where(np.isnan(point), 0, theirs), direction, ~np.isnan(direction)]
         columns += [pilot.no_outcome[:, None, None], pilot.unscored_beyond_champion[:, None, None]]
         # Running totals by copy and origin, and then by column, comparator and horizon.
-        self._running = np.zeros((len(predicted), len(outcomes) + 1, len(columns), *rivals.shape[1:]))
+        self._running = np.zeros((len(predicted), len(outcomes) + 1, len(columns), *comparators.shape[1:]))
         for place, column in enumerate(columns):
             self._running[:, 1:, place] = np.nan_to_num(column)
         self._running.cumsum(axis=1, out=self._running)
         self._stretches = Stretches(self._running, [0, 2], moves_of(pilot.outcomes, pilot.primary_loss), past)
         self._true_shares = _evened_out(self._running.sum(axis=0))
         self._like_point = len(design.levels) + 2 if design.levels else 1  # tests that are as strong as the point's
-        rival_models = map(design.model_behind, pilot.comparators)
+        comparator_models = map(design.model_behind, pilot.comparators)
         self._has_direction = np.array(
-            [[self._method.can_run("direction", model, h) for h in pilot.horizons] for model in rival_models]
+            [[self._method.can_run("direction", model, h) for h in pilot.horizons] for model in comparator_models]
         )
         # Strata fill more slowly for a test that pairs only some of the keys that have an outcome.
         on_point, on_direction = (
@@ -75,6 +79,7 @@ class PowerSimulation:
         self._origins_needed = filling.origins_needed if filling else guess
 
     def odds(self, origins: int) -> Odds:
+        """Return the chance of each finding, and that each gate fails, in a study of so many origins."""
         random, findings, failing = np.random.default_rng(_SEED), Counter[Finding](), Counter[str]()
         edges = self._method.batch_edges(origins, self._design.inference.block_length)
         stretch = (self._running.shape[1] - 1) // _STRETCHES_IN_PILOT
@@ -97,14 +102,14 @@ class PowerSimulation:
         )
 
     def _restore_gains(self, batches: Floats) -> None:
-        """Another market weighs the pilot's stretches anew, which must not change the true gain."""
+        """Shift the differences back to the true gain, which drawing stretches with new weights would change."""
         drawn = batches[:, :, 0].sum(axis=(0, 1)) / batches[:, :, 2].sum(axis=(0, 1)).clip(1e-300)
         batches[:, :, 0] += (self._true_shares - drawn) * batches[:, :, 2]
 
     def _gates(
         self, batches: Floats, origins: int, random: np.random.Generator
     ) -> Iterator[tuple[str, Finding, Flags]]:
-        """In the scorer's order, each gate with the trials that fail it."""
+        """Yield each gate in the scorer's order, with its finding and the trials that fail it."""
         needs, count = self._design.inference, batches.shape[1]
         point, point_pairs, theirs, direction, direction_pairs, no_outcome, unscored = np.moveaxis(batches, 2, 0)
         pairs = point_pairs.sum(axis=0)
@@ -136,13 +141,13 @@ class PowerSimulation:
                 yield gate.name, gate.on_failure, ~gate.passes(tests[gate.endpoint]).reshape(count, -1).all(axis=1)
 
     def _run(self, difference: Floats, errors: Floats, mean: Floats | None = None) -> Statistics:
-        """Its p-value is not yet adjusted."""
+        """Run the batch t-test. The result's `p_adjusted` is not yet adjusted."""
         tail = bound_tail(self._design.inference.alpha, self._family_size)
         _, p_value, margin = batch_test(difference, errors, np.array(float(len(errors))), tail)
         return Statistics(mean, difference, difference - margin, difference + margin, p_value)
 
     def _with_holm(self, tests: dict[str, Statistics]) -> Statistics:
-        """The primary tests, each p-value times the number of tests that are not stronger.
+        """Return the primary tests, with each p-value multiplied by the number of tests that are not stronger.
 
         A test in a stratum is taken to be weaker than in all origins by the root of the stratum's share. Winkler and
         pinball tests are taken to be as strong as their point test, and those of other candidates to be weak.
@@ -157,8 +162,11 @@ class PowerSimulation:
 
 
 def _evened_out(running: Floats) -> Floats:
-    """Each horizon's difference as a share of the comparator's loss, drawn towards that of all horizons as far as
-    their spread may be the pilot's luck. One unlucky horizon would otherwise seem to fail its gate every time."""
+    """Return each horizon's difference as a share of the comparator's loss, shrunk towards that of all horizons.
+
+    It shrinks as far as their spread may be the pilot's luck. One unlucky horizon would otherwise seem to fail its gate
+    every time.
+    """
     parts = np.diff(running[np.linspace(0, len(running) - 1, _PARTS + 1).astype(int)], axis=0)
     differences, theirs = parts[:, 0], parts[:, 2]
     whole = theirs.sum(axis=0).clip(1e-300)
@@ -174,7 +182,7 @@ def _evened_out(running: Floats) -> Floats:
 
 
 def _strength(test: Statistics) -> Floats:
-    """In proportion to the test's t statistic."""
+    """Return a number that is proportional to the test's t statistic."""
     return np.asarray(np.abs(test.difference) / (test.high - test.low).clip(1e-100))
 
 

@@ -1,4 +1,4 @@
-"""The raw material of imagined studies: a pilot's losses, laid along the calms and storms of the series' past."""
+"""Drawing simulated studies from stretches of a pilot's losses, matched to the volatility of the series' past."""
 
 import numpy as np
 
@@ -10,11 +10,11 @@ from ledger.study.rows import Floats, Ints
 from ..core.losses import Forecast, Loss, loss_of
 from ..core.observations import TRANSFORMS
 
-_KIN = 0.25  # how far apart two stretches may rank in volatility, for one to stand in for the other
+_RANK_SPREAD = 0.25  # how far apart two stretches may rank in volatility, for one to stand in for the other
 
 
 class Stretches:
-    """Both the pilot and the past are read as loops, so that each of their origins is as likely."""
+    """Draws stretches of a pilot. It and the past are read as loops, so that all their origins are equally likely."""
 
     def __init__(self, running: Floats, scaled: list[int], pilot_moves: Floats, past_moves: Floats) -> None:
         """`running` has totals from zero, by copy, origin and column. The `scaled` columns grow with volatility."""
@@ -23,15 +23,20 @@ class Stretches:
         self._past = _running_total(past_moves) if len(past_moves) > len(pilot_moves) else self._pilot
 
     def totals(self, cuts: Ints, count: int, random: np.random.Generator) -> Floats:
-        """Between cuts, by trial. A trial follows the past from one start, and each of its pieces is a stretch of
-        the pilot that was about as volatile, scaled to match. So its storms cluster, and its luck is fresh."""
+        """Return the totals between each pair of `cuts`, for each of `count` trials.
+
+        A trial follows the past from a random start. Each of its pieces is a stretch of the pilot that was about as
+        volatile, scaled to match. So volatility clusters as it did in the past, but each trial has its own luck.
+        """
         lengths, origins = np.diff(cuts), len(self._pilot) - 1
         path = random.integers(len(self._past) - 1, size=count) + cuts[:-1, None]
         totals = np.empty((len(lengths), count, *self._running.shape[2:]))
         for length in np.unique(lengths):
             in_pilot, in_past = (_over(each, np.arange(len(each) - 1), length) for each in (self._pilot, self._past))
             wanted = in_past[path[lengths == length] % len(in_past)]
-            rank = np.searchsorted(np.sort(in_past), wanted) / len(in_past) + random.uniform(-_KIN, _KIN, wanted.shape)
+            rank = np.searchsorted(np.sort(in_past), wanted) / len(in_past) + random.uniform(
+                -_RANK_SPREAD, _RANK_SPREAD, wanted.shape
+            )
             rank = 1 - np.abs(1 - np.abs(rank))  # folded back at both ends
             start = np.argsort(in_pilot)[(rank * origins).astype(int).clip(max=origins - 1)]
             loops, stop = np.divmod(start + length, origins)
@@ -54,6 +59,7 @@ def moves_of(outcomes: Floats, loss: Loss) -> Floats:
 
 
 def past_moves(design: Design, closes: Closes, horizons: tuple[int, ...]) -> Floats:
+    """Return `moves_of` for each hour that has a close."""
     hours, prices = as_columns(closes)
     series = np.full(np.ptp(hours) + 1 + max(horizons), np.nan)
     series[(origins := np.sort(hours) - hours.min())] = prices[np.argsort(hours)]

@@ -1,1 +1,1 @@
-"""Telling: the report of a judged study as data, tables, sentences and pages, and the status of a running one."""
+"""Presenting results: a judged study's report as data, tables, sentences and pages, and a running study's status."""

@@ -14,12 +14,16 @@ from ledger.wording import listed
 from .report import Clause
 from .sentences import short_name
 
-_LABELS = ("schema_version", "protocol_sha256", "protocol_version", "issue")  # they name it, and promise nothing
+# These name a protocol, and promise nothing.
+_LABELS = ("schema_version", "protocol_sha256", "protocol_version", "issue")
 _UNCHECKED = "The referee signed these words, and nothing checks them."
 
 
 def protocol_clauses(document: Mapping[str, Any], design: Design, *, is_planned: bool = True) -> list[Clause]:
-    """Return what becomes of each clause in a study. Unless it `is_planned`, in any live study with every default."""
+    """Return how each clause of a protocol is enforced or attested in a study.
+
+    If `is_planned` is false there is no study yet, and the answers are for any live study with every default.
+    """
     enforced, attested = _enforced(design, is_planned), _attested(design, is_planned)
     return [
         Clause(
@@ -34,7 +38,7 @@ def protocol_clauses(document: Mapping[str, Any], design: Design, *, is_planned:
 
 
 def _attested(design: Design, is_planned: bool) -> dict[str, str]:
-    """Where the ledger does a part, but the clause holds only if a signer tells the truth."""
+    """Return a sentence, by path, for each clause that holds only if a signer tells the truth."""
     rules, needs = design.rules if is_planned else Rules(), design.inference
     attested = {
         "status": "It is logged before its studies are. Whether anyone had evaluated before is the referee's word.",
@@ -74,6 +78,7 @@ def _attested(design: Design, is_planned: bool) -> dict[str, str]:
 
 
 def _enforced(design: Design, is_planned: bool) -> dict[str, str]:
+    """Return a sentence, by path, on how the ledger enforces each clause that it can."""
     rules, needs = design.rules if is_planned else Rules(), design.inference
     cutoff = show_instant(design.cutoff) if is_planned else "the last target"
     first, last = (design.calendar.show(design.schedule.origins[end]) for end in (0, -1))

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 MOST_BYTES = 2_950_000
 _MOST_TABLE_BYTES = 1_500_000
-# What a reader wants without scrolling, and what is printed.
+# These columns come first, so that they show without scrolling and in print.
 _TESTS_FIRST = "candidate comparator endpoint horizon_hours stratum difference adjusted_low adjusted_high p_holm status"
 _METRICS_FIRST = "model horizon_hours stratum scored mean_absolute_log_return_error direction_accuracy coverage width"
 _BEST_FIRST = ("eligible_for_human_review", "inconclusive", "blocked", "negative")
@@ -31,7 +31,7 @@ _BEST_FIRST = ("eligible_for_human_review", "inconclusive", "blocked", "negative
 class _Tables(NamedTuple):
     tests: str = ""
     summaries: str = ""
-    kept: Mapping[str, str] = {}  # what the rows were narrowed to
+    kept: Mapping[str, str] = {}  # the column values to which the rows were narrowed
 
     @property
     def size(self) -> int:
@@ -39,7 +39,11 @@ class _Tables(NamedTuple):
 
 
 def report_page(scored: "Scored", only: Sequence[str] = (), *, is_served: bool = False) -> str:
-    """Under 3 MB: in a very large study the least promising candidates lose their detail, and the page says so."""
+    """Return a report as an HTML page of under 3 MB. Raises RefusedError if `only` names an unknown candidate.
+
+    `only` limits the detail to some candidates. In a very large study the least promising candidates lose their detail,
+    and the page says so.
+    """
     report = scored.report
     for name in only:
         if name not in report.candidates:
@@ -85,7 +89,7 @@ def _calendar(scored: "Scored", model: str) -> list[Any]:
 
 
 def _headline_gain(tests: Iterable[Comparison]) -> float | None:
-    """None where a primary test is blocked, or a few lucky forecasts would make a headline."""
+    """Return the least primary gain, or None if a test is blocked, so that a few lucky forecasts make no headline."""
     primary = _primary(tests)
     return least_gain(primary) if all(test.status == "tested" for test in primary) else None
 
@@ -104,7 +108,7 @@ def _rank(report: Report, name: str, tests: list[Comparison]) -> tuple[int, int,
 
 
 def _tables(report: Report, only: Sequence[str], room: int) -> _Tables:
-    """Every row if they fit, or else those of the stratum `all`, or else the primary tests alone."""
+    """Pack every row if they fit in `room` bytes, or else those of the stratum `all`, or else the primary tests."""
     tests: list[dict[str, Any]] = [
         msgspec.structs.asdict(test) for test in report.tests if test.candidate in only or not only
     ]
@@ -123,7 +127,7 @@ def _tables(report: Report, only: Sequence[str], room: int) -> _Tables:
 
 
 def _packed(rows: Sequence[Mapping[str, Any]], first: str) -> str:
-    """By column, to four digits, gzipped and in base64."""
+    """Return rows as JSON columns, rounded to four digits, gzipped and in base64. `first` names the first columns."""
     names = [name for name in dict.fromkeys([*first.split(), *rows[0]]) if name in rows[0]] if rows else []
     columns = {name: [float(f"{x:.4g}") if isinstance(x := row[name], float) else x for row in rows] for name in names}
     return b64encode(gzip.compress(msgspec.json.encode(columns), 6, mtime=0)).decode()

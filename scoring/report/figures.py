@@ -30,10 +30,11 @@ class Figures:
 
 
 def figures_of(scored: "Scored", candidate: str, tests: list[Comparison], renderer: SvgRenderer) -> Figures:
+    """Draw a candidate's figures. `tests` are that candidate's own."""
     design, losses = scored.analysis.design, scored.analysis.losses
     figures, hours = Figures([], [], _intervals(scored, candidate, renderer), []), np.array(design.schedule.origins)
     for comparator in design.comparators:
-        title, rival = rival_label(comparator), losses[design.model_behind(comparator)]
+        title, theirs = rival_label(comparator), losses[design.model_behind(comparator)]
         main = [
             t for t in tests if (t.comparator, t.stratum) == (comparator, "all") and t.endpoint in ("point", "primary")
         ]
@@ -47,7 +48,7 @@ def figures_of(scored: "Scored", candidate: str, tests: list[Comparison], render
             plots.cumulative,
             hours=hours,
             ours=losses[candidate]["point"],
-            theirs=rival["point"],
+            theirs=theirs["point"],
             floor=design.effect_floor,
         )
         figures.cumulative.append((title, renderer.draw(saved, f"Error saved over time, against: {title}")))
@@ -81,7 +82,7 @@ def _intervals(scored: "Scored", candidate: str, renderer: SvgRenderer) -> Title
 
 
 def _forecasts(scored: "Scored", candidate: str, horizon: int, renderer: SvgRenderer) -> tuple[str, Markup]:
-    """The last week that it has forecasts for, each drawn at its target."""
+    """Draw the last week of a candidate's forecasts at one horizon, each at its target."""
     observed, predictions = scored.analysis.observed, scored.analysis.predictions[candidate]
     column = scored.analysis.design.horizons.index(horizon)
     stop = int(np.flatnonzero(predictions.scored.any(axis=1))[-1]) + 1

@@ -19,7 +19,7 @@ from ..core.methods import method_of
 class Cell(NamedTuple):
     gain: float | None  # the least, over the comparators
     pairs: int
-    blocked: int  # tests, of any endpoint
+    blocked: int  # the number of blocked tests, of any endpoint
 
 
 class Day(NamedTuple):
@@ -28,6 +28,7 @@ class Day(NamedTuple):
 
 
 def strata_map(tests: Sequence[Comparison], design: Design, horizons: Sequence[int]) -> dict[str, list[Cell]]:
+    """Return one candidate's cells by stratum, with one for each of `horizons`."""
     can_run = method_of(design).can_run
     cells: dict[tuple[str, int | None], list[Comparison]] = {}
     for test in tests:
@@ -43,13 +44,13 @@ def _cell(tests: Sequence[Comparison]) -> Cell:
 
 
 def least_gain(tests: Sequence[Comparison]) -> float | None:
-    """Undefined if any is: nothing is gained on a comparator that makes no error."""
+    """Return the least gain of these tests, or None if any has none, as against a comparator that makes no error."""
     gains = [test.gain for test in tests if test.gain is not None]
     return min(gains) if len(gains) == len(tests) else None
 
 
 def calendar(status: Column, schedule: Schedule) -> Iterator[tuple[str, list[Day]]]:
-    """Each month with its days, from the first."""
+    """Yield each month with its days, given a model's status by round and horizon. Empty days pad the first month."""
     first_day = schedule.start // DAY
     days = schedule.calendar.instant(np.array(schedule.origins))[:, None] // DAY - first_day
     counts = np.bincount((days * len(STATUSES) + status).ravel(), minlength=(days.max() + 1) * len(STATUSES))

@@ -1,4 +1,4 @@
-"""What each figure shows. Every series has its own marker or dash, so that none rests on colour."""
+"""What each figure shows. Every line has its own marker or dash, so that none depends on colour."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -22,7 +22,7 @@ _LINES: list[dict[str, Any]] = [
 
 
 def gains(axes: Axes, tests: Sequence[Comparison], floor: float) -> None:
-    """The point tests by horizon, and last the primary test."""
+    """Plot the gain and bounds of each test. `tests` are the point tests by horizon, and then the primary test."""
     for places, chosen, marker, colour in (
         (range(len(tests) - 1), tests[:-1], "o", BLUE),
         ([len(tests) - 1], tests[-1:], "D", INK),
@@ -39,7 +39,7 @@ def gains(axes: Axes, tests: Sequence[Comparison], floor: float) -> None:
 
 
 def cumulative(axes: Axes, hours: Ints, ours: Floats, theirs: Floats, floor: float) -> None:
-    """Loss saved so far, as a share of the comparator's whole primary loss, so that it ends at the gain."""
+    """Plot the loss saved so far as a share of the comparator's whole primary loss, so that it ends at the gain."""
     paired = ~np.isnan(ours + theirs)
     weights = paired / paired.sum(axis=0).clip(1)
     saved, spent = ((np.nan_to_num(each) * weights).sum(axis=1).cumsum() for each in (theirs - ours, theirs))
@@ -55,6 +55,7 @@ def cumulative(axes: Axes, hours: Ints, ours: Floats, theirs: Floats, floor: flo
 def by_horizon(
     axes: Axes, horizons: Sequence[int], shares: Mapping[str, Sequence[float | None]], nominal: float | None = None
 ) -> None:
+    """Plot two named lines of shares by horizon, and a level line at `nominal` if that is given."""
     for (name, values), line in zip(shares.items(), _LINES, strict=True):
         axes.plot(_percent(values), label=name, markevery=-(-len(horizons) // 24), **line)
     if nominal:
@@ -68,7 +69,7 @@ def by_horizon(
 
 
 def against_price(axes: Axes, targets: Ints, closes: Floats, prices: Floats, band: Floats) -> None:
-    """`band` has a last axis of quantiles, which may be empty."""
+    """Plot forecasts and closes at their targets. `band` has a last axis of quantiles, which may be empty."""
     times, top = _times(targets), 3 * np.nanmax(closes, initial=1e-300).clip(max=1e300)
     ceiling = 2 * top  # out of sight, so that a wild forecast leaves the plot and is not drawn at a false price
     dot = "." if np.isnan(prices[1:] + prices[:-1]).all() else ""  # no line joins forecasts that stand alone
@@ -76,7 +77,7 @@ def against_price(axes: Axes, targets: Ints, closes: Floats, prices: Floats, ban
         low, high = band[:, 0].clip(max=ceiling), band[:, -1].clip(max=ceiling)
         axes.fill_between(times, low, high, color=BLUE, alpha=0.16, linewidth=0, label="80% band")
     axes.plot(times, prices.clip(max=ceiling), color=BLUE, linestyle="--", linewidth=1, marker=dot, label="forecast")
-    axes.plot(times, closes.clip(max=ceiling), color=INK, linewidth=1.1, marker=dot and "_", label="price")
+    axes.plot(times, closes.clip(max=ceiling), color=INK, linewidth=1.1, marker="_" if dot else "", label="price")
     if axes.get_ylim()[1] > top:
         axes.set_ylim(0, top)
     axes.yaxis.set_major_locator(MaxNLocator(4))
@@ -89,7 +90,7 @@ def _percent(shares: object) -> Floats:
 
 
 def _times(hours: Ints) -> Floats:
-    """In days, so that ticks fall on midnights."""
+    """Return hours as days, so that the axis has its marks at midnights."""
     return hours / 24
 
 

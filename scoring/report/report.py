@@ -46,7 +46,7 @@ class Gate(Struct, frozen=True, kw_only=True):
 
 
 class Candidate(Struct, frozen=True, kw_only=True):
-    """Eligibility is not approval: nothing is promoted automatically."""
+    """How one candidate ended, and why. Eligibility is not approval: nothing is promoted automatically."""
 
     finding: Finding
     disposition: Finding
@@ -105,7 +105,7 @@ class LogRead(Struct, frozen=True, kw_only=True):
 
 
 class KeyChange(Struct, frozen=True, kw_only=True):
-    """`forced` means that an admin, and not the member, signed the change."""
+    """A change of a member's signing key. `forced` means that an admin, and not the member, signed it."""
 
     entry: int
     member: str

@@ -4,12 +4,12 @@ _MOST_DIGITS, _LONGEST_SHARE = 8, 1e4
 
 
 def percent(share: float | None, limit: float = 0, digits: int = 1) -> str:
-    """For prose and pages, with a true minus sign."""
+    """Format a share as a percentage for prose, with a true minus sign. `limit` is a threshold to stay clear of."""
     return "undefined" if share is None else _share(share, limit, digits).replace("-", "−")
 
 
 def show_value(value: float | None, unit: str, limit: float = 0) -> str:
-    """A gate's number.
+    """Format a gate's value in its unit, with enough digits to show on which side of `limit` it is.
 
     >>> show_value(0.029996, "share", 0.03), show_value(0.050004, "probability", 0.05), show_value(0.25, "share")
     ('2.9996%', '0.050004', '25.00%')

@@ -34,12 +34,12 @@ class Scored:
 
     report: Report = field(repr=False)
     analysis: Analysis = field(repr=False)
-    verdict: Verdict | None  # that would publish it; a sensitivity run has none
+    verdict: Verdict | None  # the entry that would publish the study; a sensitivity run has none
     notes: tuple[str, ...] = ()
     attention: tuple[str, ...] = ()
 
     def table(self, name: str) -> "pa.Table":
-        """One of `scoring.TABLES`, as Arrow."""
+        """Return one of `scoring.TABLES` as an Arrow table. Raises RefusedError on any other name."""
         import pyarrow as pa
 
         from .tables import table_batches
@@ -47,7 +47,7 @@ class Scored:
         return pa.concat_tables(table_batches(self, name))
 
     def to_html(self, only: Sequence[str] = ()) -> str:
-        """The report as one page. `only` keeps the detail to some candidates."""
+        """Return the report as one HTML page. `only` limits the detail to some candidates."""
         from .document import report_page
 
         return report_page(self, only)
@@ -60,6 +60,10 @@ class Scored:
 
 
 def score_study(trusted: TrustedLog, study: str, vintage: Vintage = "first", progress: Progress = unwatched) -> Scored:
+    """Score a study of a checked ledger. With the vintage "latest" it is a sensitivity run, and has no verdict.
+
+    Raises RefusedError for a live study before its cutoff, and VerificationError as `score_history` does.
+    """
     history = readable_history(trusted, study)
     if history.life.verdict and vintage != "first":
         Judging(history, progress=progress).candidates()  # the report shows the verdict, so that has to be true
@@ -67,7 +71,11 @@ def score_study(trusted: TrustedLog, study: str, vintage: Vintage = "first", pro
 
 
 def score_history(history: History, progress: Progress = unwatched, vintage: Vintage = "first") -> Scored:
-    """Raises VerificationError on a false published verdict, or where the reader's policy does not bear one out."""
+    """Judge a study's history and write its report.
+
+    Raises VerificationError if its published verdict is false, or if a candidate is eligible only on witnesses that the
+    reader does not trust.
+    """
     design = history.design
     judging = Judging(history, vintage, progress)
     analysis, shortfalls = judging.analysis, [shortfall() for shortfall in judging.shortfalls]
@@ -135,7 +143,7 @@ def score_history(history: History, progress: Progress = unwatched, vintage: Vin
 
 
 def _earlier_holdouts(history: History) -> dict[str, list[str]]:
-    """Those of each candidate that were registered before this study, on origins before its own, and kept."""
+    """Return each candidate's holdouts that were registered and ended before this study, and are not withdrawn."""
     life = history.life
     earlier = [
         other

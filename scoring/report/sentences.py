@@ -22,25 +22,25 @@ _QUANTITIES = {
     "horizon_regression": "The most extra error that the data allow",
     "direction": "The most extra share of wrong directions that the data allow",
 }
-_RIVALS = {
+_COMPARATORS = {
     CHAMPION: "the champion",
     PERSISTENCE: "persistence",
     SEASONAL_NAIVE: "the seasonal baseline",
     STRONGEST_SIMPLE: "the strongest simple baseline",
 }
-# Each must be true whenever its gate is the first to fail, even where the champion or the prices are at fault.
+# Each sentence must be true whenever its gate is the first to fail, even if the champion or the prices are at fault.
 _BY_GATE = {
     "forecasts_opened": "It cannot be judged, because some sealed forecasts, its own or the champion's, are unopened.",
     "outcomes_present": "Too many prices are missing to judge it: {value} of the planned forecasts have no outcome.",
     "main_tests_ran": "The main tests had too little data in which both it and the comparator were scored.",
-    "gain_still_possible": "The data rule out the required {limit} cut in error against {rival}.",
-    "no_proven_regression": "At {hours} its error is more than {limit} above that of {rival}.",
-    "no_proven_direction_loss": "At {hours} it calls the direction wrongly more often than {rival} does.",
+    "gain_still_possible": "The data rule out the required {limit} cut in error against {comparator}.",
+    "no_proven_regression": "At {hours} its error is more than {limit} above that of {comparator}.",
+    "no_proven_direction_loss": "At {hours} it calls the direction wrongly more often than {comparator} does.",
     "failure_rate": "Its share of unscored forecasts is {value} above the champion's, and the rules allow {limit}.",
-    "significance": "Its difference from {rival} could still be chance.",
-    "effect_floor": "It cut the error of {rival} by {value}, which is short of the required {limit}.",
-    "horizon_regression": "At {hours} its error could still be more than {limit} above that of {rival}.",
-    "direction": "At {hours} it could still call the direction wrongly more often than {rival}.",
+    "significance": "Its difference from {comparator} could still be chance.",
+    "effect_floor": "It cut the error of {comparator} by {value}, which is short of the required {limit}.",
+    "horizon_regression": "At {hours} its error could still be more than {limit} above that of {comparator}.",
+    "direction": "At {hours} it could still call the direction wrongly more often than {comparator}.",
     "all_tests_ran": "Some required tests had too little data to run, so the result is incomplete.",
     "confirmatory_evidence": "It passed every statistical gate, but the evidence is only exploratory.",
     "usable_keys": (
@@ -50,15 +50,15 @@ _BY_GATE = {
     "unproven_as_ties": "It passes only with the help of forecasts that are not proven to have been made on time.",
 }
 _AT_A_LIMIT_OF_ZERO = {
-    "gain_still_possible": "The data rule out any cut in error against {rival}.",
-    "no_proven_regression": "At {hours} its error is above that of {rival}.",
+    "gain_still_possible": "The data rule out any cut in error against {comparator}.",
+    "no_proven_regression": "At {hours} its error is above that of {comparator}.",
     "failure_rate": "It has more unscored forecasts than the champion, and the rules do not allow that.",
-    "horizon_regression": "At {hours} its error could still be above that of {rival}.",
+    "horizon_regression": "At {hours} its error could still be above that of {comparator}.",
 }
 _OTHER_GATE = "It did not pass the gate {name}."
 _PASSES = "It passes every gate. That is not approval: a person decides."
 _ABSENT = "It did not take part: nothing was committed for it."
-_NO_CUT = "It did not cut the error of {rival}."
+_NO_CUT = "It did not cut the error of {comparator}."
 _ELIGIBLE = "It cut the error of every comparator by at least the required amount, and passed every gate."
 
 
@@ -67,7 +67,8 @@ def short_name(comparator: str) -> str:
 
 
 def rival_label(comparator: str) -> str:
-    return _RIVALS[comparator].removeprefix("the ").capitalize() if comparator in _RIVALS else comparator
+    """Return a comparator's name as the title of a figure or a column."""
+    return _COMPARATORS[comparator].removeprefix("the ").capitalize() if comparator in _COMPARATORS else comparator
 
 
 def why(failed: Gate | None, *, took_part: bool = True) -> str:
@@ -83,7 +84,7 @@ def why(failed: Gate | None, *, took_part: bool = True) -> str:
         name=failed.name,
         value=percent(failed.value, failed.threshold),
         limit=percent(failed.threshold, failed.threshold, digits=0),
-        rival=_RIVALS.get(failed.comparator or "", failed.comparator),
+        comparator=_COMPARATORS.get(failed.comparator or "", failed.comparator),
         hours=f"{failed.horizon_hours} h",
     )
 

@@ -23,7 +23,7 @@ from ledger.wording import counted
 from .study_status import StudyStatus, study_status
 
 QUIET_HOURS = 2
-_ROUND_TAKES = MINUTE
+_COSIGNING_TAKES = MINUTE
 _BEFORE_LAST_DEADLINE = ("registered", "running")
 _BEFORE_CUTOFF = (*_BEFORE_LAST_DEADLINE, "closing")
 
@@ -32,7 +32,7 @@ class Feed(Struct, frozen=True, kw_only=True):
     series: str
     newest_close: str
     age_seconds: int
-    is_quiet: bool  # and a live study still needs a later close
+    is_quiet: bool  # the newest close is old, and a live study still needs a later one
 
 
 class WitnessHealth(Struct, frozen=True, kw_only=True):
@@ -43,7 +43,7 @@ class WitnessHealth(Struct, frozen=True, kw_only=True):
     cosigned_size: int
     last_cosigned: str | None
     entries_waiting: int
-    is_behind: bool  # by over a minute
+    is_behind: bool  # an entry has waited for it for over a minute
     is_needed: bool = True  # it is in use, or a study's quorum is short without it
 
 
@@ -60,7 +60,11 @@ class Status(Struct, frozen=True, kw_only=True):
 def ledger_status(
     trusted: TrustedLog, now: int, study: str | None = None, models: Collection[str] = (), in_use: Sequence[str] = ()
 ) -> Status:
-    """Return the status of one study or of all. `in_use` are the keys of the witnesses that the operator calls."""
+    """Return the status of one study or of all, at the instant `now`.
+
+    `models` limits the alerts to those models, and `in_use` has the public keys of the witnesses that the operator
+    calls. Raises RefusedError if the study or a model is unknown, or if a model is not in the study.
+    """
     verified, state = trusted.verified, trusted.verified.state
     for model in models:
         MODELS.require(state, model)
@@ -71,8 +75,8 @@ def ledger_status(
     live = [design_of(state, each.name) for each in studies if each.stage in _BEFORE_CUTOFF]
     series = [each.series for each in studies] if study else state.names("series/")
     feeds = [_feed(trusted, name, now, live) for name in series]
-    keys = [*in_use, *(key for each in live for key in _witness_keys(each))]
-    witnesses = [_witness(trusted, key, now) for key in dict.fromkeys(keys)]
+    public_keys = [*in_use, *(key for each in live for key in _witness_keys(each))]
+    witnesses = [_witness(trusted, key, now) for key in dict.fromkeys(public_keys)]
     running = [design_of(state, each.name) for each in studies if each.stage in _BEFORE_LAST_DEADLINE]
     needed = {*in_use, *_short_of_quorum(running, witnesses)}
     witnesses = [replace(each, is_needed=each.key in needed) for each in witnesses]
@@ -109,7 +113,7 @@ def _witness(trusted: TrustedLog, key: str, now: int) -> WitnessHealth:
         cosigned_size=size,
         last_cosigned=show_instant(replay_state.cosigned[key][1][-1]) if key in replay_state.cosigned else None,
         entries_waiting=sum(map(len, waiting)),
-        is_behind=oldest is not None and now - replay_state.times[oldest] > _ROUND_TAKES,
+        is_behind=oldest is not None and now - replay_state.times[oldest] > _COSIGNING_TAKES,
     )
 
 

@@ -76,7 +76,7 @@ class StudyStatus(Struct, frozen=True, kw_only=True):
 
 
 def study_status(trusted: TrustedLog, life: Life, now: int, only: Collection[str], *, in_full: bool) -> StudyStatus:
-    """Return a study's status. With `only`, just those models' troubles need attention.
+    """Return a study's status at the instant `now`. If `only` names models, just their troubles need attention.
 
     The forecasts of a published or withdrawn study are counted only if `in_full` is set.
     """
@@ -120,7 +120,7 @@ def _stage(state: State, design: Design, life: Life, now: int) -> Stage:
 
 
 class _Keys:
-    """Each model's keys by origin and horizon, as far as their deadlines have settled them."""
+    """The status of each model's keys by round and horizon, when `due` rounds are past their deadline."""
 
     def __init__(self, history: History, due: int, now: int) -> None:
         self.history, self.design, self.due, self.now = history, history.design, due, now
@@ -177,7 +177,7 @@ class _Keys:
 
 
 def _model_alerts(found: StudyStatus, keys: _Keys, models: list[str], state: State) -> Iterator[str]:
-    """Yield what each model's team should act on. A lost key counts for an hour, in which its job can be repaired."""
+    """Yield what each model's team should act on. A lost key is reported for an hour, so that its job gets mended."""
     schedule, newest = keys.design.schedule, keys.due - 1
     is_recent = keys.due and keys.now <= schedule.deadline(newest) + HOUR
     for model in models if is_recent else ():
@@ -193,7 +193,8 @@ def _model_alerts(found: StudyStatus, keys: _Keys, models: list[str], state: Sta
 def _referee_alerts(found: StudyStatus, keys: _Keys, state: State) -> Iterator[str]:
     if found.stage == "registered" and keys.design.quorum.threshold and keys.history.registration_witnessed_at == NEVER:
         yield "its registration lacks its quorum. Run `ledger anchor` before the first origin."
-    # Nothing restores a candidate. Once all are ruled out, the referee can still start again, unless that was chosen.
+    # A candidate that is ruled out stays so. Once all are, suggest a new study, unless the referee chose exploratory
+    # evidence.
     is_meant = keys.design.exploratory or keys.history.life.looks
     is_hopeless = not any(each.can_be_eligible for each in found.prospects)
     if found.stage in ("registered", "running") and is_hopeless and not is_meant:

@@ -23,14 +23,15 @@ from ..core.attempts import STATUSES, Predictions, Standing
 from ..core.losses import absolute_error, nominal_coverage, rounded
 from .report import ModelTotals, PriceRevision, PriceRevisions, Reason, Summary, Timing, Totals
 
+_MOST_LISTED = 20
+
 
 def summaries(model: str, analysis: Analysis) -> Iterator[Summary]:
-    """Yield one for each stratum and horizon."""
+    """Yield a model's counts and mean errors for each horizon and stratum."""
     design, outcomes, predictions = analysis.design, analysis.outcomes, analysis.predictions[model]
     losses, forecast = analysis.losses[model], predictions.forecast
-    members = csr_array(
-        np.array([*analysis.strata.values()], float)
-    )  # sparse, so that no BLAS chooses the order of a sum
+    # The matrix is sparse, so that no BLAS library chooses the order of a sum.
+    members = csr_array(np.array([*analysis.strata.values()], float))
 
     def count(which: Column) -> Column:
         return np.asarray(members @ which.astype(float), int)
@@ -75,6 +76,7 @@ def summaries(model: str, analysis: Analysis) -> Iterator[Summary]:
 
 
 def totals(status: Column) -> Totals:
+    """Count the attempts of each status, given an array of places in STATUSES."""
     counts = dict(zip(STATUSES, np.bincount(status.ravel(), minlength=len(STATUSES)).tolist(), strict=True))
     return Totals(
         attempted=status.size,
@@ -144,10 +146,8 @@ def _finite(value: float) -> float | None:
     return value if math.isfinite(value) else None
 
 
-_MOST_LISTED = 20
-
-
 def price_revisions(prices: Vintages) -> PriceRevisions:
+    """Count the closes that were revised or came too late, and list the largest revisions."""
     newest = {each.hour: each for each in prices.revisions}
     changed = [
         PriceRevision(

@@ -45,6 +45,7 @@ class SvgRenderer:
         self._numbers = count()
 
     def draw(self, plot: Callable[[Axes], None], label: str, size: tuple[int, int] = (216, 140)) -> Markup:
+        """Run `plot` on new axes and return the SVG. `label` is for screen readers, and `size` is in points."""
         (width, height), (left, right, bottom, top) = size, _MARGINS
         with matplotlib.rc_context():
             matplotlib.rcdefaults()  # so that a user's own settings do not change the page
@@ -65,7 +66,7 @@ class SvgRenderer:
 
 
 def _shrunk(svg: str) -> str:
-    """Only the drawing, to a tenth of a point, in the page's own font."""
+    """Strip an SVG to its drawing, rounded to a tenth of a point and in the page's own font."""
     svg = svg.partition("</metadata>")[2]
     svg = re.sub(
         r"<style.*?</style>|<!--.*?-->|(?<=<g) id=\"[^\"]*\"| transform=\"rotate\(-0 [^\"]*\"", "", svg, flags=re.S

@@ -24,14 +24,17 @@ _DRAWS_AT_ONCE = 1 << 20
 
 
 def table_batches(scored: "Scored", name: str) -> Iterator[pa.Table]:
-    """At least one batch, and all with one schema. Null stands where a number is undefined."""
+    """Return a table in one or more batches of one schema. Null stands where a number is undefined.
+
+    Raises RefusedError if there is no table of that name.
+    """
     if name not in TABLES:
         raise RefusedError(f"there is no table {quoted(name)}; there are: {listed(TABLES)}")
     return iter(TABLES[name](scored))
 
 
 def _study(scored: "Scored") -> Iterable[pa.Table]:
-    """Every constant that the other tables need, and where they came from."""
+    """Return one row with every constant that the other tables need, and the log that they came from."""
     report = scored.report
     facts = {"study": report.study.name, "origins": len(scored.analysis.design.schedule)}
     facts |= {name: getattr(report, name) for name in ("method", "family_size", "family_sha256", "vintage", "evidence")}
@@ -70,7 +73,7 @@ def _attempts(scored: "Scored") -> Iterator[pa.Table]:
 
 
 def _paired_losses(scored: "Scored") -> Iterator[pa.Table]:
-    """A loss is given only where both models have it, so each row's losses are pairs."""
+    """Yield the losses of each candidate and comparator. A loss is null unless both models have it."""
     design, losses, keys = scored.analysis.design, scored.analysis.losses, _keys(scored)
     for candidate in design.candidates:
         for comparator in design.comparators:
@@ -84,7 +87,7 @@ def _paired_losses(scored: "Scored") -> Iterator[pa.Table]:
 
 
 def _strata(scored: "Scored") -> Iterable[pa.Table]:
-    """A column for each kind of stratum, such as the regime, names the one that a round is in."""
+    """Return a row for each round, with a column for each kind of stratum that names the one that it is in."""
     strata, columns = scored.analysis.strata, _origins(scored)
     for kind in dict.fromkeys(name.partition(":")[0] for name in strata if ":" in name):
         names = [name for name in strata if name.startswith(f"{kind}:")]
@@ -93,7 +96,7 @@ def _strata(scored: "Scored") -> Iterable[pa.Table]:
 
 
 def _block_draws(scored: "Scored") -> Iterator[pa.Table]:
-    """Each block runs for the protocol's block length, from the origin with its `first_origin_index`."""
+    """Yield the bootstrap's draws. A block starts at `first_origin_index` and has the protocol's block length."""
     design = scored.analysis.design
     settings, rounds = design.inference, len(design.schedule)
     blocks = rounds // settings.block_length
@@ -123,7 +126,7 @@ def _numbers(arrays: Mapping[str, Column]) -> dict[str, pa.Array]:
 
 
 def _of_records(records: list[dict[str, Any]]) -> pa.Table:
-    """A column with no value at all would have no type, and those are always numbers."""
+    """Return records as a table. A column of only nulls is typed as floats, because only numbers are ever all null."""
     columns = {name: [record[name] for record in records] for name in records[0]}
     # A protocol's integers have no limit, and Arrow's do.
     columns = {
