@@ -10,6 +10,8 @@ MINUTE = 60 * SECOND
 HOUR = 60 * MINUTE
 DAY = 24 * HOUR
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+FIRST_YEAR, LAST_YEAR = 1700, 2199  # of a tick in format 3; the log's own times start in 1970
+FIRST_INSTANT = (datetime(FIRST_YEAR, 1, 1, tzinfo=UTC) - EPOCH) // timedelta(microseconds=1)
 END_OF_TIME = (datetime(2200, 1, 1, tzinfo=UTC) - EPOCH) // timedelta(microseconds=1)
 
 
@@ -17,11 +19,11 @@ def now() -> int:
     return time.time_ns() // 1000
 
 
-def instant_of(moment: datetime) -> int:
-    """Return an aware datetime as an instant. Raises RefusedError outside the years 1970 to 2199."""
+def instant_of(moment: datetime, since: int = 1970) -> int:
+    """Return a time as an instant. Raises RefusedError unless it is in the years from `since` to 2199."""
     instant = (moment - EPOCH) // timedelta.resolution
-    if not 0 <= instant < END_OF_TIME:
-        raise RefusedError(f"{moment.isoformat()} is outside the years 1970 to 2199")
+    if not (0 if since == 1970 else FIRST_INSTANT) <= instant < END_OF_TIME:
+        raise RefusedError(f"{moment.isoformat()} is outside the years {since} to {LAST_YEAR}")
     return instant
 
 

@@ -8,17 +8,18 @@ from ledger.entries.models import Model
 from ledger.entries.outcomes import Outcomes
 from ledger.entries.protocols import Protocol
 from ledger.entries.rulings import Look, Withdrawal
-from ledger.entries.sealing import Reveal
+from ledger.entries.sealing import ForecastsV3, Reveal, RevealV3
 from ledger.entries.state import State
-from ledger.entries.studies import Study
+from ledger.entries.studies import Study, StudyV3
+from ledger.entries.datasets import Observations
 from ledger.entries.verdicts import Review, Verdict
 from ledger.errors import RefusedError
 from ledger.tlog import canonical
-from ledger.tlog.leaf import Leaf
+from ledger.tlog.leaf import NEWEST_FORMAT, Leaf
 from ledger.wording import quoted
 
 MAX_BODY_BYTES = 256 << 20
-_SHAPES: tuple[type[Body], ...] = (
+SHAPES: tuple[type[Body], ...] = (
     Genesis,
     Member,
     KeyChange,
@@ -33,8 +34,14 @@ _SHAPES: tuple[type[Body], ...] = (
     Withdrawal,
     Verdict,
     Review,
+    Observations,
+    StudyV3,
+    ForecastsV3,
+    RevealV3,
 )
-KINDS = {shape.kind: shape for shape in _SHAPES}
+KINDS = tuple(dict.fromkeys(shape.kind for shape in SHAPES))
+# By kind and format. Where a kind has two shapes, the newer takes the formats from its own on.
+SHAPE_OF = {(shape.kind, number): shape for shape in SHAPES for number in range(shape.since, NEWEST_FORMAT + 1)}
 
 
 def parse_body(leaf: Leaf, unverified: bytes) -> Body:
@@ -42,9 +49,9 @@ def parse_body(leaf: Leaf, unverified: bytes) -> Body:
     if len(unverified) > MAX_BODY_BYTES:
         raise RefusedError(f"an entry may hold {MAX_BODY_BYTES >> 20} MiB at most; split the file")
     leaf.check_body(unverified)
-    if leaf.kind not in KINDS or KINDS[leaf.kind].since > leaf.format:
+    if (leaf.kind, leaf.format) not in SHAPE_OF:
         raise RefusedError(f"format {leaf.format} has no kind {quoted(leaf.kind)}")
-    return canonical.decode(unverified, KINDS[leaf.kind])
+    return canonical.decode(unverified, SHAPE_OF[leaf.kind, leaf.format])
 
 
 def admit(state: State, leaf: Leaf, body: Body, stored: bytes, tree: Tree) -> None:

@@ -1,6 +1,7 @@
 """What every kind of entry has in common."""
 
 import re
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Annotated, ClassVar, Literal, NamedTuple, Protocol, get_args
 
 from msgspec import Meta
@@ -19,6 +20,7 @@ ROLES: tuple[Role, ...] = get_args(Role)
 
 ANYONE = ""  # stands for the signer in a dry run, and is no member's name
 _NAME = "[A-Za-z0-9][A-Za-z0-9._-]{0,63}"
+_SERIES_NAME = re.compile("[^\x00-\x1f\x7f-\x9f]{1,200}")
 MAX_TEXT = 1000
 Name = Annotated[str, Meta(extra_json_schema={"pattern": f"^{_NAME}$"})]
 Text = Annotated[str, Meta(min_length=1, max_length=MAX_TEXT)]
@@ -70,13 +72,26 @@ class Entry(NamedTuple):
     body: Body
 
 
+def is_name(text: str) -> bool:
+    return bool(re.fullmatch(_NAME, text))
+
+
 def check_name(name: str, what: str) -> None:
     """Raise RefusedError unless `name` is a valid name. `what` is the thing named, such as "model"."""
-    if not re.fullmatch(_NAME, name):
+    if not is_name(name):
         raise RefusedError(
             f"{quoted(name)} cannot name a {what}: use up to 64 letters, digits, dots, dashes and "
             "underscores, and start with a letter or digit"
         )
+
+
+def check_series_names(names: Sequence[str]) -> None:
+    """Raise RefusedError unless each name is given once, and is 1 to 200 characters with no control character."""
+    if len(set(names)) < len(names):
+        raise RefusedError("a series is named twice")
+    for name in names:
+        if not _SERIES_NAME.fullmatch(name):
+            raise RefusedError(f"{quoted(name)} cannot name a series: use 1 to 200 characters, and no line break")
 
 
 def parse_text(text: str) -> str | None:

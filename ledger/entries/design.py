@@ -1,117 +1,79 @@
-"""The one description of a study. All arithmetic on its ticks, rounds, deadlines and keys is here.
-
-A tick is a place in a series' calendar, and an instant is a time in microseconds. A round is one occasion to
-forecast: it has an origin, which is a tick, and a deadline, which is an instant. A key is one thing to forecast.
-Methods that take `Whole` work alike on one integer and on a NumPy array of them.
-"""
+"""The one description of a study, and the arithmetic of its keys. A key is one thing to forecast."""
 
 import math
-from bisect import bisect_left
+from bisect import bisect_right
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from datetime import datetime
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeVar
 
-from ledger.entries.terms import BASELINES, CHAMPION
+from ledger.entries.schedules import Calendar, Listed, Schedule, Whole
+from ledger.entries.terms import CHAMPION
 from ledger.errors import RefusedError
-from ledger.times import HOUR, show_instant
+from ledger.times import FIRST_YEAR, instant_of
 from ledger.tlog.policy import Quorum
+from ledger.wording import quoted
 
 if TYPE_CHECKING:
-    from numpy import int64
+    from numpy import bool_
     from numpy.typing import NDArray
 
     from ledger.entries.plans import Rules, StudyPlan
+    from ledger.entries.plans_v3 import StudyPlanV3
     from ledger.entries.terms import ProtocolTerms
+    from ledger.entries.terms_v3 import ProtocolTermsV3
 
-Whole = TypeVar("Whole", int, "NDArray[int64]")
 Phase = Literal["backtest", "holdout", "shadow"]
-
-
-@dataclass(frozen=True)
-class Calendar:
-    """Ticks that are `step` microseconds apart, counted from 1970."""
-
-    step: int
-
-    def instant(self, tick: Whole) -> Whole:
-        return tick * self.step
-
-    def tick_at(self, instant: Whole) -> Whole:
-        """Return the last tick at or before an instant."""
-        return instant // self.step
-
-    def show(self, tick: int) -> str:
-        return show_instant(self.instant(tick))
-
-
-HOURS = Calendar(HOUR)
-
-
-@dataclass(frozen=True)
-class Schedule:
-    """A study's rounds, numbered from 0. Each deadline comes `grace` microseconds after its origin."""
-
-    calendar: Calendar
-    origins: range
-    grace: int
-
-    def __len__(self) -> int:
-        return len(self.origins)
-
-    def origin(self, round_: Whole) -> Whole:
-        return self.origins.start + round_ * self.origins.step
-
-    def round_at(self, origin: Whole) -> Whole:
-        return (origin - self.origins.start) // self.origins.step
-
-    def deadline(self, round_: Whole) -> Whole:
-        """Return the last instant at which a round's forecast is on time."""
-        return self.calendar.instant(self.origin(round_)) + self.grace
-
-    def rounds_due(self, instant: int) -> int:
-        """Count the rounds whose deadline has passed. That is also the number of the first round still open."""
-        return bisect_left(range(len(self)), instant, key=self.deadline)
-
-    @property
-    def start(self) -> int:
-        """The instant of the first origin."""
-        return self.calendar.instant(self.origins.start)
-
-    @property
-    def last_deadline(self) -> int:
-        return self.deadline(len(self) - 1)
+Domain = Literal["positive", "non_negative", "real", "binary"]
 
 
 @dataclass(frozen=True)
 class Keys:
-    """All that a model must forecast, numbered from 0 by round and then by horizon."""
+    """All that a model could forecast, numbered from 0 by round, then by series, and then by horizon.
 
-    series: str
+    A key is planned unless its target is past its round's `reach`, or its round is outside its series' span.
+    """
+
+    series: tuple[str, ...]
     schedule: Schedule
     horizons: tuple[int, ...]  # in ticks
+    reach: Listed | None = None  # the last target of each round
+    spans: tuple[range, ...] | None = None  # the rounds of each series
 
     def __len__(self) -> int:
         return len(self.schedule) * self.per_round
 
     @property
     def per_round(self) -> int:
-        return len(self.horizons)
+        return len(self.series) * len(self.horizons)
 
     @property
     def shape(self) -> tuple[int, int]:
-        """The shape of an array with a row for each round and a column for each horizon."""
+        """The shape of an array with a row for each round, and a column for each series and horizon."""
         return len(self.schedule), self.per_round
 
+    @property
+    def cube(self) -> tuple[int, int, int]:
+        """The shape of the same array by round, series and horizon."""
+        return len(self.schedule), len(self.series), len(self.horizons)
+
+    def number(self, round_: Any, series_place: Any, horizon_place: Any) -> Any:
+        return (round_ * len(self.series) + series_place) * len(self.horizons) + horizon_place
+
     def first_of(self, origin: Whole) -> Whole:
-        """Return the first key of the round that has this origin. Its other horizons follow in order."""
+        """Return the first key of the round that has this origin."""
         return self.schedule.round_at(origin) * self.per_round
 
     def round_of(self, key: Whole) -> Whole:
         return key // self.per_round
 
+    def series_place(self, key: Whole) -> Whole:
+        """Return the place of a key's series in `series`."""
+        return key // len(self.horizons) % len(self.series)
+
     def horizon_place(self, key: Whole) -> Whole:
         """Return the place of a key's horizon in `horizons`."""
-        return key % self.per_round
+        return key % len(self.horizons)
 
     def origin_of(self, key: Whole) -> Whole:
         return self.schedule.origin(self.round_of(key))
@@ -119,29 +81,102 @@ class Keys:
     def deadline_of(self, key: Whole) -> Whole:
         return self.schedule.deadline(self.round_of(key))
 
-    @property
-    def last_target(self) -> int:
-        return self.schedule.origin(len(self.schedule) - 1) + max(self.horizons)
-
     def origin_and_horizon(self, key: int) -> tuple[int, int]:
         return self.origin_of(key), self.horizons[self.horizon_place(key)]
 
+    def planned(self, rounds: range | None = None) -> "NDArray[bool_]":
+        """Return whether each key is planned, with a row for each of some rounds, or of all."""
+        import numpy as np  # no rule needs it
+
+        numbers = np.array(range(len(self.schedule)) if rounds is None else rounds, np.int64)
+        planned = np.ones((len(numbers), *self.cube[1:]), bool)
+        if self.reach:
+            planned &= (self.reach.at(numbers) - self.schedule.origin(numbers))[:, None, None] >= np.array(self.horizons)
+        if self.spans:
+            starts, stops = np.array([(span.start, span.stop) for span in self.spans]).T
+            planned &= ((starts <= numbers[:, None]) & (numbers[:, None] < stops))[..., None]
+        return planned.reshape(len(numbers), self.per_round)
+
+    def last_known(self, round_: Whole) -> Whole:
+        """Return the last tick that a baseline may read: it ended by the origin and the deadline, and is no target."""
+        schedule = self.schedule
+        by_origin = schedule.origin(round_) + min(0, min(self.horizons) - 1)
+        by_deadline = schedule.calendar.ended_by(schedule.deadline(round_))
+        return (by_origin + by_deadline - abs(by_origin - by_deadline)) // 2  # the lesser, for arrays too
+
+    def last_target_of(self, round_: int) -> int:
+        farthest = self.schedule.origin(round_) + max(self.horizons)
+        return min(farthest, self.reach.at(round_)) if self.reach else farthest
+
+    @property
+    def last_target(self) -> int:
+        return self.last_target_of(len(self.schedule) - 1)
+
+    def rounds_ended(self, instant: int) -> int:
+        """Count the rounds whose deadline has passed, and whose targets have all ended, by an instant."""
+        end, due = self.schedule.calendar.end, range(self.schedule.rounds_due(instant))
+        return bisect_right(due, instant, key=lambda round_: end(self.last_target_of(round_)))
+
     def show(self, key: int) -> str:
         origin, horizon = self.origin_and_horizon(key)
-        return f"origin {self.schedule.calendar.show(origin)}, horizon {horizon}"
+        series = f"series {quoted(self.series[self.series_place(key)])}, " if self.series[1:] else ""
+        return f"{series}origin {self.schedule.calendar.show(origin)}, horizon {horizon}"
+
+
+class Interval(NamedTuple):
+    """Finite values between two bounds, which are themselves inside only if it `is_closed`."""
+
+    words: str
+    low: float = -math.inf
+    high: float = math.inf
+    is_closed: bool = False
+
+    def admits(self, values: Any) -> Any:
+        """Return whether each value is inside. NaN is not."""
+        if self.is_closed:
+            return (values >= self.low) & (values <= self.high) & (values < math.inf)
+        return (values > self.low) & (values < self.high)
+
+
+class Values(NamedTuple):
+    """The values that a series can take."""
+
+    values: Interval
+    includes: tuple[Domain, ...]
+    is_whole: bool = False
+
+    def admits(self, values: Any) -> Any:
+        inside = self.values.admits(values)
+        return inside & ((values == 0) | (values == 1)) if self.is_whole else inside
+
+    def holds(self, domain: Domain) -> bool:
+        """Return whether every value of another domain is in this one."""
+        return domain in self.includes
+
+
+DOMAINS: dict[Domain, Values] = {
+    "positive": Values(Interval("finite and positive", low=0.0), ("positive",)),
+    "non_negative": Values(
+        Interval("finite and not negative", low=0.0, is_closed=True), ("positive", "non_negative", "binary")
+    ),
+    "real": Values(Interval("finite"), ("positive", "non_negative", "real", "binary")),
+    "binary": Values(Interval("0 or 1", low=0.0, high=1.0, is_closed=True), ("binary",), is_whole=True),
+}
 
 
 class Target(NamedTuple):
-    """What is forecast: the values that it can take, and the name of the scale on which it is scored."""
+    """What is forecast, and the name of the scale on which it is scored."""
 
-    noun: str
-    domain: str  # in words
-    above: float  # every value is finite and greater than this
+    noun: str  # for a forecast's point
+    domain: Domain  # of the series
+    forecasts: Interval  # the values that can be scored
     transform: str
+    season: int = 1  # in ticks
+    is_scaled: bool = False  # each series' losses are divided by its mean absolute change at the season's lag
 
-    def admits(self, values: Any) -> Any:
-        """Return whether each value is in the domain. NaN is not."""
-        return (values > self.above) & (values < math.inf)
+    @property
+    def is_event(self) -> bool:
+        return self.domain == "binary" or self.transform == "rise"
 
 
 class Inference(NamedTuple):
@@ -176,38 +211,43 @@ class Design:
     phase: Phase
     exploratory: bool
 
+    dataset: str  # the name under which its outcomes are logged
     keys: Keys
+    weights: tuple[float, ...] = ()  # of each series; without any, they count alike
     target: Target
     levels: tuple[float, ...]  # a forecast is a point, and then a quantile at each of these
+    needs_point: bool = True  # otherwise the point may be left out, and every quantile is needed
     loss: str  # the name of the primary loss
     method: str
 
     champion: str
     candidates: tuple[str, ...]
     comparators: tuple[str, ...]
+    baselines: tuple[str, ...]  # those that the method derives
     pool: tuple[str, ...]  # the baselines from which the strongest is chosen
 
     history_start: int  # the first tick that a baseline may read
     history_needed: int  # ticks before the first origin
-    hashed_through: int  # the last tick that registration hashed
+    baseline_window: int  # the most ticks that a baseline reads
+    hashed_through: int | None  # the last tick that registration hashed
     training_gap: int  # ticks between the last origin that is trained on and the one that is forecast
 
     cutoff: int
+    settling: int | None = 0  # for how long an outcome may be revised; None means until the cutoff
+    looks: tuple[int, ...] = ()  # the numbers of rounds after which it may be decided; the last is all of them
     sealed: bool
+    by_round: bool = False  # each round is sealed and opened by itself, and anyone may see running scores
     quorum: Quorum
 
     effect_floor: float
+    gates_direction: bool = True
     rules: "Rules"
     inference: Inference
     evidence_limits: EvidenceLimits
 
     # The two documents as they were logged. They are for showing, and nothing is computed from them.
-    plan: "StudyPlan"
-    terms: "ProtocolTerms"
-
-    @property
-    def series(self) -> str:
-        return self.keys.series
+    plan: "StudyPlan | StudyPlanV3"
+    terms: "ProtocolTerms | ProtocolTermsV3"
 
     @property
     def schedule(self) -> Schedule:
@@ -232,7 +272,7 @@ class Design:
     @property
     def models(self) -> tuple[str, ...]:
         """The models whose forecasts are committed. A baseline's are derived, even if it is the champion."""
-        return self.candidates if self.champion in BASELINES else (self.champion, *self.candidates)
+        return self.candidates if self.champion in self.baselines else (self.champion, *self.candidates)
 
     @property
     def selection_limit(self) -> int | None:
@@ -240,11 +280,26 @@ class Design:
 
         It is None in other phases, where the limit of each forecast is its own origin.
         """
-        return self.schedule.origins.start - self.training_gap if self.phase == "holdout" else None
+        return self.schedule.origins[0] - self.training_gap if self.phase == "holdout" else None
 
     def model_behind(self, comparator: str) -> str:
         """Return the model that a comparator stands for: the study's champion, or the baseline of that name."""
-        return self.champion if comparator == CHAMPION else comparator
+        return self.champion if comparator in (CHAMPION, "champion") else comparator
+
+    def look_time(self, rounds: int) -> int:
+        """Return the instant from which a look at so many rounds can decide, which is once its outcomes settle."""
+        if rounds == len(self.schedule) or self.settling is None:
+            return self.cutoff
+        ended = max(self.calendar.end(self.keys.last_target_of(rounds - 1)), self.schedule.deadline(rounds - 1))
+        return min(ended + self.settling, self.cutoff)
+
+    def origin_named(self, moment: datetime) -> int:
+        """Return the origin that a time names. Raises RefusedError if the study has no such round."""
+        instant = instant_of(moment, FIRST_YEAR)
+        tick = self.calendar.tick_at(instant)
+        if moment.utcoffset() or not (self.calendar.has(instant) and self.schedule.has_origin(tick)):
+            raise RefusedError(f"{moment.isoformat()} is not one of the study's origins, in UTC")
+        return tick
 
     def check_digest(self, signed_for: str) -> None:
         """Raise RefusedError unless an entry was signed for this very study, and not another of the same name."""

@@ -45,6 +45,8 @@ class Outcomes(Body, frozen=True):
 
     def admit(self, state: State, context: AdmissionContext) -> None:
         check_name(self.series, "series")
+        if state.get(f"dataset/{self.series}"):
+            raise RefusedError(f"{self.series} is a dataset, which takes no entry of hourly closes")
         SERIES.check_owner(state, self.series, context.member)
         first = hour_of(self.first_close)
         last = first + len(self.closes) // _CLOSE.size - 1

@@ -2,13 +2,15 @@
 
 from datetime import datetime
 from functools import cached_property
-from typing import Annotated
+from collections.abc import Collection
+from typing import TYPE_CHECKING, Annotated
 
 from msgspec import Meta
 from msgspec.structs import replace
 
 from ledger.entries.base import Name, Text, check_name
-from ledger.entries.design import HOURS, Keys, Phase, Schedule
+from ledger.entries.design import Keys, Phase
+from ledger.entries.schedules import HOURS, Schedule
 from ledger.entries.terms import BASELINES, QUANTILE_WINDOW, STRONGEST_SIMPLE, WARM_UP_HOURS, ProtocolTerms
 from ledger.errors import RefusedError, located
 from ledger.times import HOUR, MINUTE, hour_of, instant_of, moment_at, show_hour
@@ -44,7 +46,51 @@ class Rules(Canonical, frozen=True):
     max_unusable: Share = 0.05
 
 
-class StudyPlan(Canonical, frozen=True, dict=True):
+class Witnessed:
+    """What a plan of any version says of its models and its proof."""
+
+    __slots__ = ()
+
+    if TYPE_CHECKING:
+        phase: Phase
+        champion: str
+        candidates: tuple[str, ...]
+        sealed: bool | None
+        witnesses: tuple[str, ...] | None
+        quorum: int | None
+
+    @cached_property
+    def witness_keys(self) -> tuple[VerifierKey, ...]:
+        with located("witnesses"):
+            return tuple(VerifierKey.parse(key, COSIGNER) for key in self.witnesses or ())
+
+    @property
+    def is_live(self) -> bool:
+        return self.phase == "shadow"
+
+    def check_models(self, baselines: Collection[str]) -> None:
+        if len({self.champion, *self.candidates}) <= len(self.candidates):
+            raise RefusedError("a model is named twice among the champion and the candidates")
+        for name in self.candidates:
+            if name in baselines:
+                raise RefusedError(f"candidates: {name} is a baseline, which can only be the champion")
+
+    def check_proof(self) -> None:
+        if self.sealed is None or self.witnesses is None or self.quorum is None:
+            raise RefusedError("sealed, witnesses and quorum must be stated")
+        if not self.is_live and (self.sealed or self.witnesses or self.quorum):
+            raise RefusedError(f"a {self.phase} cannot be sealed, and has no witnesses or quorum")
+        count = len(self.witnesses)
+        if len({witness.key for witness in self.witness_keys}) < count:
+            raise RefusedError("witnesses: two of them have the same public key")
+        if not majority_of(count) <= self.quorum <= count:
+            raise RefusedError(
+                f"quorum: with {counted(count, 'witness', 'witnesses')} it must be from {majority_of(count)} to "
+                f"{count}. With half or fewer, two histories could each find a quorum"
+            )
+
+
+class StudyPlan(Witnessed, Canonical, frozen=True, dict=True):
     """Binds a protocol to models, a price series and dates."""
 
     name: Name
@@ -72,15 +118,6 @@ class StudyPlan(Canonical, frozen=True, dict=True):
     def origins(self) -> range:
         return range(self._hour("first_origin"), self._hour("last_origin") + 1)
 
-    @cached_property
-    def witness_keys(self) -> tuple[VerifierKey, ...]:
-        with located("witnesses"):
-            return tuple(VerifierKey.parse(key, COSIGNER) for key in self.witnesses or ())
-
-    @property
-    def is_live(self) -> bool:
-        return self.phase == "shadow"
-
     @property
     def training_gap(self) -> int:
         return self.rules.purge_hours + self.rules.embargo_hours
@@ -90,7 +127,7 @@ class StudyPlan(Canonical, frozen=True, dict=True):
         return max(QUANTILE_WINDOW + max(terms.horizons), WARM_UP_HOURS + self.training_gap)
 
     def keys(self, terms: ProtocolTerms) -> Keys:
-        return Keys(self.series, Schedule(HOURS, self.origins, self.grace_minutes * MINUTE), terms.horizons)
+        return Keys((self.series,), Schedule(HOURS, self.origins, self.grace_minutes * MINUTE), terms.horizons)
 
     def completed(self, terms: ProtocolTerms, usual_witnesses: tuple[str, ...] = ()) -> "StudyPlan":
         """Return the plan as it is stored: in UTC, and with every default filled in.
@@ -113,12 +150,8 @@ class StudyPlan(Canonical, frozen=True, dict=True):
     def check(self, terms: ProtocolTerms) -> None:
         """Raise RefusedError unless this completed plan can be registered under the protocol."""
         check_name(self.name, "study")
-        self._check_proof()
-        if len({self.champion, *self.candidates}) <= len(self.candidates):
-            raise RefusedError("a model is named twice among the champion and the candidates")
-        for name in self.candidates:
-            if name in BASELINES:
-                raise RefusedError(f"candidates: {name} is a baseline, which can only be the champion")
+        self.check_proof()
+        self.check_models(BASELINES)
         if self.champion == STRONGEST_SIMPLE and not terms.pool:
             raise RefusedError("champion: the protocol has no simple_baseline_pool to choose the strongest from")
         if terms.schema_version > 1 and self.training_gap < (longest := max(terms.horizons)):
@@ -128,20 +161,6 @@ class StudyPlan(Canonical, frozen=True, dict=True):
             )
         self._check_dates(terms)
         self._check_size(terms)
-
-    def _check_proof(self) -> None:
-        if self.sealed is None or self.witnesses is None or self.quorum is None:
-            raise RefusedError("sealed, witnesses and quorum must be stated")
-        if not self.is_live and (self.sealed or self.witnesses or self.quorum):
-            raise RefusedError(f"a {self.phase} cannot be sealed, and has no witnesses or quorum")
-        count = len(self.witnesses)
-        if len({witness.key for witness in self.witness_keys}) < count:
-            raise RefusedError("witnesses: two of them have the same public key")
-        if not majority_of(count) <= self.quorum <= count:
-            raise RefusedError(
-                f"quorum: with {counted(count, 'witness', 'witnesses')} it must be from {majority_of(count)} to "
-                f"{count}. With half or fewer, two histories could each find a quorum"
-            )
 
     def _check_dates(self, terms: ProtocolTerms) -> None:
         if not self.origins:

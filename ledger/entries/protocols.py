@@ -10,6 +10,7 @@ from ledger.entries.base import AdmissionContext, Body
 from ledger.entries.documents import parse_document
 from ledger.entries.state import Register, State
 from ledger.entries.terms import ProtocolTerms
+from ledger.entries.terms_v3 import ProtocolTermsV3
 from ledger.errors import RefusedError, VerificationError
 from ledger.wording import quoted
 
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     from jsonschema import Draft202012Validator
 
 DIGEST_FIELD = "protocol_sha256"
+Terms = ProtocolTerms | ProtocolTermsV3
 
 
 class Protocol(Body, frozen=True, dict=True):
@@ -35,13 +37,14 @@ class Protocol(Body, frozen=True, dict=True):
         """
         digest = protocol_digest(document)
         complete = {DIGEST_FIELD: digest} | document
-        check_schema(complete)
+        if not is_version_3(complete):
+            check_schema(complete)
         if complete[DIGEST_FIELD] != digest:
             raise RefusedError(
                 f"{DIGEST_FIELD} is {complete[DIGEST_FIELD]}, but the document's digest is {digest}. "
                 "If it was changed on purpose, remove that field and give it a new protocol_version"
             )
-        ProtocolTerms.of(complete)  # refuses comparators that cannot be computed
+        _terms_of(complete)  # refuses comparators that cannot be computed
         return cls(_compact(complete))
 
     @property
@@ -49,8 +52,8 @@ class Protocol(Body, frozen=True, dict=True):
         return self.terms.schema_version
 
     @cached_property
-    def terms(self) -> ProtocolTerms:
-        return ProtocolTerms.of(self.parsed)
+    def terms(self) -> Terms:
+        return _terms_of(self.parsed)
 
     @cached_property
     def parsed(self) -> dict[str, Any]:
@@ -78,6 +81,14 @@ class Protocol(Body, frozen=True, dict=True):
 
 
 PROTOCOLS = Register("protocol", Protocol, "`ledger protocol freeze` logs one and prints its digest")
+
+
+def is_version_3(document: dict[str, Any]) -> bool:
+    return document.get("schema_version") == 3
+
+
+def _terms_of(document: dict[str, Any]) -> Terms:
+    return ProtocolTermsV3.of(document) if is_version_3(document) else ProtocolTerms.of(document)
 
 
 def protocol_digest(document: dict[str, Any]) -> str:

@@ -81,7 +81,8 @@ class Register(Generic[C]):
     `noun` starts the name of each row, and `remedy` ends the message about a record that is absent.
     """
 
-    def __init__(self, noun: str, shape: type[C], remedy: str = "") -> None:
+    def __init__(self, noun: str, shape: type[C] | Callable[[bytes], type[C]], remedy: str = "") -> None:
+        """`shape` may be a function that tells a stored body's shape, where formats differ in it."""
         self._noun, self._shape, self._remedy = noun, shape, remedy
         self._parsed = lru_cache(maxsize=1024)(self._parse)
 
@@ -134,7 +135,8 @@ class Register(Generic[C]):
     def _parse(self, value: bytes) -> Record[C]:
         try:
             entry, owner, body = value.split(b" ", 2)
-            parsed = msgspec.json.decode(body, type=self._shape)
+            shape = self._shape if isinstance(self._shape, type) else self._shape(body)
+            parsed: C = msgspec.json.decode(body, type=shape)
             return Record(int(entry), owner.decode(), parsed, sha256(body).hexdigest())
         except (ValueError, msgspec.DecodeError) as error:
             raise VerificationError(f"table state: the record of a {self._noun} is damaged") from error

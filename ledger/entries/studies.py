@@ -3,25 +3,32 @@
 from functools import lru_cache
 from types import MappingProxyType
 
+import msgspec
 from msgspec import to_builtins
+from typing import ClassVar
+from ledger.entries import plans_v3, terms_v3
+from ledger.entries.datasets import DATASETS, series_of
+from ledger.entries.plans_v3 import StudyPlanV3
+from ledger.entries.terms_v3 import ProtocolTermsV3
 
 from ledger.entries.base import AdmissionContext, Body
-from ledger.entries.design import Design, EvidenceLimits, Inference, Target
+from ledger.entries.design import DOMAINS, Design, EvidenceLimits, Inference, Target
 from ledger.entries.family import family, family_digest
 from ledger.entries.models import MODELS
 from ledger.entries.outcomes import SERIES, Series, prices_digest
 from ledger.entries.plans import Moment, StudyPlan
-from ledger.entries.protocols import PROTOCOLS, Protocol
+from ledger.entries.protocols import PROTOCOLS, Protocol, Terms
 from ledger.entries.state import Record, Register, State
-from ledger.entries.terms import METHOD, ProtocolTerms
+from ledger.entries.terms import BASELINES, METHOD, QUANTILE_WINDOW, ProtocolTerms
 from ledger.errors import RefusedError
 from ledger.times import HOUR, hour_of, instant_of, moment_at, show_hour, show_instant
 from ledger.tlog.canonical import Sha256
 from ledger.tlog.policy import Quorum
-from ledger.wording import counted, listed
+from ledger.wording import counted, listed, quoted
 
 # Formats 1 and 2 do not state these settings. Published verdicts rest on them, so none may ever change.
-_PRICE = Target(noun="price", domain="finite and positive", above=0.0, transform="log_return")
+_PRICE = Target(noun="price", domain="positive", forecasts=DOMAINS["positive"].values, transform="log_return")
+_OTHER_VERSION = "the study is not written for its protocol's schema_version"
 _LOSS = "absolute_error"
 _RULES_AT_MOST = {
     "horizon_regression_limit": 0.05,
@@ -62,6 +69,8 @@ class Study(Body, frozen=True):
         Raises RefusedError if the plan is invalid, or if the ledger lacks its protocol, a model or its first close.
         """
         terms = PROTOCOLS.require(state, plan.protocol_sha256).body.terms
+        if not isinstance(terms, ProtocolTerms):
+            raise RefusedError(_OTHER_VERSION)
         plan.check(terms)
         design = describe(plan, terms)
         through = min(SERIES.require(state, plan.series).body.last_hour, design.keys.last_target)
@@ -89,32 +98,100 @@ class Study(Body, frozen=True):
         return describe(self.plan, PROTOCOLS.require(state, self.plan.protocol_sha256).body.terms, self)
 
     def admit(self, state: State, context: AdmissionContext) -> None:
-        STUDIES.check_unused(state, self.plan.name)
-        stated, expected = to_builtins(self), to_builtins(Study.of(self.plan, state))
-        for field in stated:
-            if stated[field] != expected[field]:
-                raise RefusedError(f"its {field} does not follow from its plan and the entries before it")
-        design = self.design(state)
-        if design.is_live and context.time >= design.schedule.start:
-            raise RefusedError(
-                f"a shadow study must be registered before its first origin, and it is now {show_instant(context.time)}"
-            )
-        if self.plan.phase == "holdout":
-            _check_untouched(design, state)
-        STUDIES.put(state, self.plan.name, context)
+        _admit_study(self, state, context)
 
     def describe(self) -> str:
         return f"{self.plan.name}: {self.plan.phase} of {counted(len(self.plan.origins), 'origin')}"
 
 
-STUDIES = Register("study", Study, "`ledger study list` shows those that it has")
+class StudyV3(Body, frozen=True):
+    """A plan under protocol version 3 with every default filled in, and the digests of its models."""
+
+    kind = "study"
+    role = "referee"
+    since: ClassVar[int] = 3
+    has_fractions = True
+
+    plan: StudyPlanV3
+    method: str
+    models_sha256: tuple[Sha256, ...]
+
+    @classmethod
+    def of(cls, plan: StudyPlanV3, state: State) -> "StudyV3":
+        """Return the entry that registers a completed plan on the ledger as it now stands.
+
+        Raises RefusedError if the plan is invalid, or if the ledger lacks its protocol, a model or a series.
+        """
+        terms = PROTOCOLS.require(state, plan.protocol_sha256).body.terms
+        if not isinstance(terms, ProtocolTermsV3):
+            raise RefusedError(_OTHER_VERSION)
+        design = plans_v3.check_plan(plan, terms)
+        if SERIES.get(state, design.dataset):
+            domain, names = _PRICE.domain, {design.dataset}
+        else:
+            domain, names = DATASETS.require(state, design.dataset).body.domain, {*series_of(state, design.dataset)}
+        if absent := [name for name in design.keys.series if name not in names]:
+            raise RefusedError(f"series: {design.dataset} has no series {quoted(absent[0])}")
+        if not DOMAINS[design.target.domain].holds(domain):
+            raise RefusedError(f"the protocol takes {design.target.domain} values, and {design.dataset} has {domain} ones")
+        return cls(plan, terms_v3.METHOD, tuple(MODELS.require(state, name).body_sha256 for name in design.models))
+
+    def design(self, state: State) -> Design:
+        """Return the study's description, whether or not the state holds this entry yet."""
+        return describe(self.plan, PROTOCOLS.require(state, self.plan.protocol_sha256).body.terms, self)
+
+    def admit(self, state: State, context: AdmissionContext) -> None:
+        _admit_study(self, state, context)
+
+    def describe(self) -> str:
+        return f"{self.plan.name}: {self.plan.phase} of {counted(len(self.plan.series_names), 'series', 'series')}"
 
 
-def describe(plan: StudyPlan, terms: ProtocolTerms, entry: Study | None = None, sha256: str = "") -> Design:
-    """Return the one description of a study.
+AnyStudy = Study | StudyV3
+AnyPlan = StudyPlan | StudyPlanV3
+
+
+class _Method(msgspec.Struct):
+    method: str
+
+
+def _shape_of(stored: bytes) -> type[AnyStudy]:
+    return Study if msgspec.json.decode(stored, type=_Method).method == METHOD else StudyV3
+
+
+STUDIES = Register[AnyStudy]("study", _shape_of, "`ledger study list` shows those that it has")
+
+
+def study_of(plan: AnyPlan, state: State) -> AnyStudy:
+    """Return the entry that registers a completed plan of any version. Raises RefusedError if it could not."""
+    return Study.of(plan, state) if isinstance(plan, StudyPlan) else StudyV3.of(plan, state)
+
+
+def _admit_study(study: AnyStudy, state: State, context: AdmissionContext) -> None:
+    STUDIES.check_unused(state, study.plan.name)
+    stated, expected = to_builtins(study), to_builtins(study_of(study.plan, state))
+    for field in stated:
+        if stated[field] != expected[field]:
+            raise RefusedError(f"its {field} does not follow from its plan and the entries before it")
+    design = study.design(state)
+    if design.is_live and context.time >= design.schedule.start:
+        raise RefusedError(
+            f"a shadow study must be registered before its first origin, and it is now {show_instant(context.time)}"
+        )
+    if design.phase == "holdout":
+        _check_untouched(design, state)
+    STUDIES.put(state, design.name, context)
+
+
+def describe(plan: AnyPlan, terms: Terms, entry: AnyStudy | None = None, sha256: str = "") -> Design:
+    """Return the one description of a study. Raises RefusedError if the two documents are of different versions.
 
     `entry` is its registration and `sha256` the digest of that. A study that is only planned has neither.
     """
+    if isinstance(plan, StudyPlanV3) and isinstance(terms, ProtocolTermsV3):
+        return plans_v3.describe(plan, terms, sha256)
+    if not (isinstance(plan, StudyPlan) and isinstance(terms, ProtocolTerms)) or isinstance(entry, StudyV3):
+        raise RefusedError(_OTHER_VERSION)
     keys = plan.keys(terms)
     return Design(
         name=plan.name,
@@ -123,6 +200,7 @@ def describe(plan: StudyPlan, terms: ProtocolTerms, entry: Study | None = None, 
         protocol_version=terms.version,
         phase=plan.phase,
         exploratory=plan.exploratory,
+        dataset=plan.series,
         keys=keys,
         target=_PRICE,
         levels=terms.quantiles,
@@ -131,9 +209,11 @@ def describe(plan: StudyPlan, terms: ProtocolTerms, entry: Study | None = None, 
         champion=plan.champion,
         candidates=plan.candidates,
         comparators=terms.comparators,
+        baselines=BASELINES,
         pool=terms.pool,
         history_start=plan.history_hour,
         history_needed=plan.history_needed(terms),
+        baseline_window=QUANTILE_WINDOW,
         hashed_through=hour_of(entry.prices_through) if entry else plan.history_hour,
         training_gap=plan.training_gap,
         cutoff=instant_of(plan.cutoff) if plan.cutoff else keys.schedule.calendar.instant(keys.last_target),
@@ -160,7 +240,7 @@ def all_designs(state: State) -> list[Design]:
 
 
 @lru_cache(maxsize=1024)  # every commit's rule asks for one
-def _described(study: Record[Study], protocol: Record[Protocol]) -> Design:
+def _described(study: Record[AnyStudy], protocol: Record[Protocol]) -> Design:
     return describe(study.body.plan, protocol.body.terms, study.body, study.body_sha256)
 
 
@@ -170,10 +250,10 @@ def _check_untouched(holdout: Design, state: State) -> None:
     A withdrawn study counts too, because its scores may have been seen.
     """
     for earlier in all_designs(state):
-        ours, theirs = holdout.schedule.origins, earlier.schedule.origins
+        ours, theirs = ([each.calendar.instant(each.schedule.origins[end]) for end in (0, -1)] for each in (holdout, earlier))
         shared = [name for name in holdout.candidates if name in earlier.models]
-        if shared and theirs.start < ours.stop and ours.start < theirs.stop:
+        if shared and theirs[0] <= ours[1] and ours[0] <= theirs[1]:
             raise RefusedError(
                 f"a holdout must be untouched, but the study {earlier.name} has {listed(shared)} from "
-                f"{show_hour(theirs[0])} to {show_hour(theirs[-1])}; choose origins outside those"
+                f"{show_instant(theirs[0])} to {show_instant(theirs[1])}; choose origins outside those"
             )

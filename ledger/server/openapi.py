@@ -6,7 +6,7 @@ import msgspec
 
 from ledger.client import messages
 from ledger.client.messages import Acknowledgement, Page, Problem, Question, Reading, ReceiptWanted, Signed, Span
-from ledger.entries.admission import KINDS
+from ledger.entries.admission import SHAPES
 
 _REFUSALS = {
     "400": "The request is malformed.",
@@ -23,10 +23,10 @@ _REFUSALS = {
 
 
 def description() -> dict[str, Any]:
-    shapes = [Question, Reading, Signed, ReceiptWanted, Acknowledgement, Span, Page, Problem, *KINDS.values()]
+    shapes = [Question, Reading, Signed, ReceiptWanted, Acknowledgement, Span, Page, Problem, *SHAPES]
     references, schemas = msgspec.json.schema_components(shapes, ref_template="#/components/schemas/{name}")
     schema_of: dict[object, dict[str, Any]] = dict(zip(shapes, references, strict=True))
-    schema_of |= {"body": {"anyOf": [schema_of[shape] for shape in KINDS.values()]}, dict: {"type": "object"}}
+    schema_of |= {"body": {"anyOf": [schema_of[shape] for shape in SHAPES]}, dict: {"type": "object"}}
 
     def content(shape: object) -> dict[str, Any]:
         text = {"text/plain": {"schema": {"type": "string"}}}

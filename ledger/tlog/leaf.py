@@ -12,7 +12,7 @@ from ledger.tlog.canonical import Canonical, Count, Sha256
 from ledger.tlog.merkle import HASH_SIZE, leaf_hash
 from ledger.tlog.note import VerifierKey
 
-NEWEST_FORMAT = 2
+NEWEST_FORMAT = 3
 PublicKey = Annotated[bytes, Meta(min_length=32, max_length=32)]
 Instant = Annotated[int, Meta(ge=0, lt=END_OF_TIME, description="Microseconds since 1970, UTC.")]
 
