@@ -10,7 +10,7 @@ from simulation import CANDIDATE, Loop, World, options, print_head, print_row, r
 
 from ledger.entries.outcomes import Closes
 from ledger.entries.verdicts import ELIGIBLE, Finding
-from ledger.scoring import Pilot
+from ledger.scoring.planning.pilots import Pilot
 from ledger.scoring.planning.power import Estimator
 
 CELLS = ["0.003:400", "0.06:365", "0.12:240", "0.2:120", "0.2:300"]

@@ -16,7 +16,6 @@ import pyarrow as pa
 import pyarrow.csv
 
 import ledger
-from ledger.client.local import found_ledger
 from ledger.study.protocol_texts import starting_protocol
 from ledger.times import HOUR, show_hour
 
@@ -62,7 +61,7 @@ class Workload:
     def _found(self, hours: np.ndarray, witnesses: list[str] | None) -> None:
         (self.folder / "protocol.json").write_text(starting_protocol())
         with self.open() as book:
-            found_ledger(book.access)
+            book.init()
             self._protocol = book.freeze_protocol(self.folder / "protocol.json").body.terms.sha256
             book.add_prices(pa.table({"closed_at": stamps(hours), "close": self.closes[: len(hours)]}), "s")
             for model in self.models:

@@ -1,28 +1,28 @@
-"""Commands that read entries."""
+"""Commands that read entries, or prove one."""
 
+from contextlib import closing
 from itertools import islice
+from pathlib import Path
 
 import click
 from msgspec.structs import asdict
 
-from ledger.client.listing import describe_entry, list_entries
-from ledger.entries.admission import KINDS
+from ledger import KINDS
 
-from .options import json_option, ledger_option, open_ledger
+from .options import json_option, ledger_option, open_ledger, trust_option
 from .printing.terminal import WIDTH, field, note, print_csv, print_json, printable
 
 _PREVIEW_ROWS = 20
 
 
 @click.command()
-@click.option("--kind", type=click.Choice(list(KINDS)), help="Only entries of this kind.")
+@click.option("--kind", type=click.Choice(KINDS), help="Only entries of this kind.")
 @click.option("--last", "-n", type=click.IntRange(1, 2**53), metavar="N", help="Only the newest N.")
 @ledger_option
 @json_option
 def log(kind: str | None, last: int | None, as_json: bool) -> None:
     """List the entries, oldest first. This does not verify them."""
-    with open_ledger().access.snapshot() as snapshot:
-        headings = list_entries(snapshot, kind, last)
+    with closing(open_ledger().log.entries(kind=kind, last=last)) as headings:
         if as_json:
             print_json(list(headings))
             return
@@ -38,8 +38,7 @@ def log(kind: str | None, last: int | None, as_json: bool) -> None:
 @json_option
 def show(index: int, as_csv: bool, as_json: bool) -> None:
     """Print one entry, after checking its signature and its place in the tree."""
-    with open_ledger().access.snapshot() as snapshot:
-        shown = describe_entry(snapshot, index)
+    shown = open_ledger().log.show(index)
     if as_csv:
         if shown.rows is None:
             raise click.UsageError(f"Entry {index} is a {shown.heading.kind} entry, which has no rows.")
@@ -61,3 +60,15 @@ def show(index: int, as_csv: bool, as_json: bool) -> None:
     print_csv(islice(shown.rows, _PREVIEW_ROWS))
     if next(shown.rows, None):
         note(f"These are the first {_PREVIEW_ROWS} rows; --csv prints them all.")
+
+
+@click.command()
+@click.argument("index", type=click.IntRange(0))
+@trust_option
+@ledger_option
+def prove(index: int, policy: Path | None) -> None:
+    """Print a receipt for an entry, as a C2SP tlog-proof.
+
+    It uses the first checkpoint that the entry's quorum cosigned, or the quorum of the policy that you give.
+    """
+    click.echo(open_ledger().log.prove(index, trust=policy), nl=False)

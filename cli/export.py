@@ -4,12 +4,7 @@ from pathlib import Path
 
 import click
 
-from ledger import scoring
-from ledger.client.exporting import check_folder, write_csv, write_sqlite
-from ledger.errors import RefusedError
-from ledger.files import check_new
-from ledger.reading.trust import read_trust
-from ledger.store.snapshot import write_copy
+from ledger import read_trust, scoring
 from ledger.wording import counted
 
 from .options import NEW_FILE, json_option, ledger_option, open_ledger, roots_option, trust_option
@@ -39,29 +34,14 @@ def export(
     FILE is the whole ledger, with no private key, for `ledger replay --ledger FILE`. The tables hold a study's
     attempts, paired losses, strata, block draws and tests. Nothing is overwritten.
     """
-    if bool(study) != bool(folder or database) or not (file or study):
-        raise RefusedError("give FILE for the whole ledger, or --study NAME with --csv DIR or --sqlite FILE")
-    targets = [path.resolve() for path in (file, folder, database) if path]
-    if len(set(targets)) < len(targets):
-        raise RefusedError("two of its outputs have one path; choose another name")
-    for path in filter(None, (file, database)):
-        check_new(path)
-    if folder:
-        check_folder(folder)
-    with progress_line() as progress, open_ledger().trusted_log(read_trust(policy, roots), progress) as trusted:
-        scored = scoring.score_study(trusted, study, progress=progress) if study else None
-        if file:
-            scoring.replay_verdicts(trusted, progress=progress)
-            write_copy(trusted.verified.snapshot, file)
-    for write, target in ((write_csv, folder), (write_sqlite, database)):
-        if scored and target:
-            write(target, {name: scoring.table_batches(scored, name) for name in scoring.TABLES})
-    print_notes(trusted.notes)
-    size = trusted.verified.checkpoint.size
-    written = {name: str(path) for name, path in {"ledger": file, "csv": folder, "sqlite": database}.items() if path}
+    book, trust = open_ledger(), read_trust(policy, roots)
+    with progress_line() as progress:
+        done = scoring.export(book, file, study=study, csv=folder, sqlite=database, trust=trust, progress=progress)
+    print_notes(done.notes)
     if as_json:
-        print_json(written | {"size": size, "root": trusted.verified.checkpoint.root})
-    for name, path_text in () if as_json else written.items():
-        what = counted(size, "entry", "entries") if name == "ledger" else f"the tables of {study}"
-        field("Wrote", f"{path_text}: {what}")
-    call_attention(trusted.attention)
+        print_json({name: str(path) for name, path in done.written.items()} | {"size": done.size, "root": done.root})
+    else:
+        for name, path in done.written.items():
+            what = counted(done.size, "entry", "entries") if name == "ledger" else f"the tables of {study}"
+            field("Wrote", f"{path}: {what}")
+    call_attention(done.attention)

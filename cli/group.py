@@ -4,6 +4,7 @@ import os
 import sys
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from copy import copy
 from importlib import import_module
 from io import TextIOWrapper
@@ -11,10 +12,10 @@ from typing import Any, NoReturn
 
 import click
 
-from ledger.errors import RefusedError, UnavailableError, VerificationError
+from ledger import LedgerError, RefusedError, UnavailableError, VerificationError
 
 from .options import key_option, ledger_option
-from .printing.terminal import note
+from .printing.terminal import note, print_notes
 
 _EVIDENCE_BYTES = 1 << 14
 _ARGUMENTS = "ledger.arguments"
@@ -38,7 +39,7 @@ _MODULES = {
     "review": "score",
     "export": "export",
     "checkpoint": "verify",
-    "prove": "receipts",
+    "prove": "browse",
     "forget": "verify",
     "serve": "serve",
     "sync": "serve",
@@ -69,7 +70,8 @@ class Commands(click.Group):
             sys.stdout.reconfigure(errors="backslashreplace")  # users' text may not fit the terminal's encoding
         try:
             _refuse_conflicting_options(self, ctx.meta[_ARGUMENTS])
-            return super().invoke(ctx)
+            with _printing_notes_of_errors():
+                return super().invoke(ctx)
         except VerificationError as error:
             _fail(1, f"Verification FAILED: {error}", error.evidence)
         except RefusedError as error:
@@ -85,6 +87,16 @@ class Commands(click.Group):
             _fail(3, "Could not run: out of memory")
         except (KeyboardInterrupt, click.Abort):
             _fail(130, "Interrupted. A write either landed whole or not at all, and is safe to repeat")
+
+
+@contextmanager
+def _printing_notes_of_errors() -> Iterator[None]:
+    """Print what a call had to say before it failed."""
+    try:
+        yield
+    except LedgerError as error:
+        print_notes(getattr(error, "__notes__", ()))
+        raise
 
 
 def _refuse_conflicting_options(command: click.Command, args: list[str]) -> None:

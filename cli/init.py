@@ -2,9 +2,7 @@
 
 import click
 
-from ledger.client.local import found_ledger
-
-from .options import json_option, key_option, ledger_option, open_file, passphrase_option
+from .options import json_option, key_option, ledger_option, open_ledger, passphrase_option
 from .printing.terminal import finish_write, note
 
 
@@ -17,8 +15,8 @@ from .printing.terminal import finish_write, note
 @json_option
 def init(name: str | None, founder: str | None, passphrase: bool, as_json: bool) -> None:
     """Make a ledger, and any keys that it needs."""
-    ledger = open_file(new_passphrase=passphrase)
-    landed = found_ledger(ledger, name, founder)
+    book = open_ledger(lock_new_keys=passphrase)
+    landed = book.init(name=name, founder=founder)
     if not landed.repeated:
-        note(f"Made {ledger.path}. Its private keys are in {ledger.keyring.home}; back that folder up.")
+        note(f"Made {book.place}. Its private keys are in {book.home}; back that folder up.")
     finish_write(landed, as_json)

@@ -2,11 +2,17 @@
 
 import click
 
-from ledger.entries.members import KeyChange
-from ledger.keys import public_key
-from ledger.tlog.note import VerifierKey
+import ledger
 
-from .options import json_option, key_name, key_option, keyring, ledger_option, open_ledger, passphrase_option
+from .options import (
+    given_option,
+    json_option,
+    key_option,
+    ledger_option,
+    new_passphrase,
+    open_ledger,
+    passphrase_option,
+)
 from .printing.terminal import finish_write, note, print_key
 
 
@@ -22,9 +28,9 @@ def key() -> None:
 @json_option
 def new_key(name: str | None, passphrase: bool, as_json: bool) -> None:
     """Make a key, and print its public half for an admin to enrol."""
-    name, keys = name or key_name(), keyring(new_passphrase=passphrase)
-    print_key(VerifierKey(name, public_key(keys.new_member_key(name))), as_json)
-    note(f"The private key and the sealing secret are in {keys.home}; back that folder up.")
+    made = ledger.new_key(name or given_option("key"), new_passphrase=new_passphrase(passphrase))
+    print_key(made.public_key, as_json)
+    note(f"The private key and the sealing secret are in {made.home}; back that folder up.")
 
 
 @key.command("show")
@@ -35,13 +41,8 @@ def new_key(name: str | None, passphrase: bool, as_json: bool) -> None:
 @json_option
 def show_key(name: str | None, of_log: bool, as_json: bool) -> None:
     """Print a public key. Of a rotated one it is the generation that the ledger accepts, or else the newest."""
-    ledger = open_ledger().access
-    if of_log:
-        print_key(ledger.log, as_json)
-        return
-    ledger.key_name = name or ledger.key_name
-    private = ledger.key if ledger.exists else next(ledger.keyring.member_keys(ledger.key_name))
-    print_key(VerifierKey(ledger.key_name, public_key(private)), as_json)
+    book = open_ledger(key=name)
+    print_key(book.log.key() if of_log else book.public_key(), as_json)
 
 
 @key.command("rotate")
@@ -54,13 +55,12 @@ def rotate_key(passphrase: bool, as_json: bool) -> None:
 
     The old key stays on disk for other ledgers that know it. Sealed forecasts are not affected.
     """
-    book = open_ledger(new_passphrase=passphrase)
+    book = open_ledger(lock_new_keys=passphrase)
     landed = book.rotate_key()
-    assert isinstance(landed.body, KeyChange) and landed.body.new_key
-    note(f"The new key is in {book.access.keyring.home}; back that folder up again.")
+    note(f"The new key is in {book.home}; back that folder up again.")
     if passphrase:
         note("LEDGER_PASSPHRASE must open every locked key there. Give the others this one with `ssh-keygen -p -f`.")
-    finish_write(landed, as_json, key=VerifierKey(key_name(), landed.body.new_key).text)
+    finish_write(landed, as_json, key=landed.public_key)
 
 
 @key.command("revoke")

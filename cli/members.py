@@ -2,9 +2,7 @@
 
 import click
 
-from ledger.entries.base import ROLES, Role
-from ledger.entries.members import MEMBERS, is_in_force
-from ledger.tlog.note import VerifierKey
+from ledger import ROLES, Role
 
 from .options import json_option, key_option, ledger_option, open_ledger
 from .printing.terminal import finish_write, print_json, progress_line
@@ -47,11 +45,9 @@ def recover_member(name: str, public: str, as_json: bool) -> None:
 @json_option
 def list_members(as_json: bool) -> None:
     """Verify the ledger, and list its members."""
-    with progress_line() as progress, open_ledger().trusted_log(progress=progress) as trusted:
-        state = trusted.verified.state
-    members = [record.body for record in MEMBERS.all(state)]
-    keys = {each.name: VerifierKey(each.name, each.key).text for each in members if is_in_force(state, each.key)}
+    with progress_line() as progress:
+        members = open_ledger().members(progress)
     if as_json:
-        print_json([{"name": each.name, "roles": each.roles, "key": keys.get(each.name)} for each in members])
+        print_json([{"name": each.name, "roles": each.roles, "key": each.key} for each in members])
     else:
-        click.echo("\n".join(f"{each.describe()}\n  {keys.get(each.name, 'key revoked')}" for each in members))
+        click.echo("\n".join(f"{each.summary}\n  {each.key or 'key revoked'}" for each in members))

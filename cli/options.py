@@ -6,11 +6,7 @@ from pathlib import Path
 
 import click
 
-from ledger.client.book import Ledger
-from ledger.client.local import FileAccess
-from ledger.client.opening import access_to, file_access, usual_key, usual_place
-from ledger.errors import RefusedError
-from ledger.keys import Keyring, usual_home
+import ledger
 
 FILE = click.Path(path_type=Path, dir_okay=False, exists=True)
 NEW_FILE = click.Path(path_type=Path, dir_okay=False)
@@ -22,7 +18,8 @@ def _remember(context: click.Context, option: click.Parameter, value: str | None
         context.meta[f"ledger.{option.name}"] = value
 
 
-def _given(name: str) -> str | None:
+def given_option(name: str) -> str | None:
+    """Return the value of --ledger or --key, if it was on the command line."""
     given: str | None = click.get_current_context().meta.get(f"ledger.{name}")
     return given
 
@@ -72,11 +69,17 @@ passphrase_option = click.option(
 reason_option = click.option("--reason", required=True, metavar="TEXT", help="Why, for the record.")
 
 
-def keyring(*, new_passphrase: bool = False) -> Keyring:
-    lock_with = _passphrase("A passphrase for the new keys", confirm=True) if new_passphrase else ""
-    if new_passphrase and not lock_with:
-        raise RefusedError("--passphrase needs one: type it on a terminal, or set LEDGER_PASSPHRASE")
-    return Keyring(usual_home(), lambda path: _passphrase(f"Passphrase of {path}"), lock_with)
+def new_passphrase(wanted: bool) -> str | None:
+    """Return the passphrase for new keys, if --passphrase asks for one."""
+    if not wanted:
+        return None
+    if not (given := _passphrase("A passphrase for the new keys", confirm=True)):
+        raise ledger.RefusedError("--passphrase needs one: type it on a terminal, or set LEDGER_PASSPHRASE")
+    return given
+
+
+def passphrase_of(key_file: Path) -> str:
+    return _passphrase(f"Passphrase of {key_file}")
 
 
 def _passphrase(prompt: str, *, confirm: bool = False) -> str:
@@ -86,27 +89,16 @@ def _passphrase(prompt: str, *, confirm: bool = False) -> str:
     return str(click.prompt(prompt, hide_input=True, confirmation_prompt=confirm, err=True))
 
 
-def ledger_option_given() -> bool:
-    return _given("ledger") is not None
-
-
-def ledger_setting() -> str:
-    return usual_place(_given("ledger"))
-
-
-def key_name() -> str:
-    return usual_key(_given("key"))
-
-
-def open_ledger(where: str | None = None, *, new_passphrase: bool = False) -> Ledger:
-    """The selected ledger, closed when the command ends."""
-    access = access_to(where or ledger_setting(), keyring(new_passphrase=new_passphrase), key_name())
-    return click.get_current_context().with_resource(Ledger(access, warns=False))
-
-
-def open_file(*, new_passphrase: bool = False) -> FileAccess:
-    """For what only the operator can do."""
-    return file_access(open_ledger(new_passphrase=new_passphrase).access)
+def open_ledger(where: str | None = None, *, key: str | None = None, lock_new_keys: bool = False) -> "ledger.Ledger":
+    """Return the selected ledger, which is closed when the command ends."""
+    book = ledger.open(
+        where or given_option("ledger"),
+        key=key or given_option("key"),
+        passphrase=passphrase_of,
+        new_passphrase=new_passphrase(lock_new_keys),
+        warn=False,
+    )
+    return click.get_current_context().with_resource(book)
 
 
 selection_option = click.option(

@@ -1,26 +1,13 @@
 """The `study` commands that plan. None of them writes to the ledger."""
 
-import json
-import math
-from functools import partial
 from pathlib import Path
 from typing import Any, get_args
 
 import click
 import msgspec
 
-from ledger import scoring, times
-from ledger.client.lookup import closes_for, find_plan, find_protocol, find_series
-from ledger.client.registrations import draft_protocol, draft_study, instrument_notes
-from ledger.entries.design import Phase
-from ledger.entries.outcomes import Series
-from ledger.entries.studies import describe
-from ledger.errors import RefusedError, located
-from ledger.files import write_new
-from ledger.reading.options import instant
-from ledger.study.folds import folds
+from ledger import Phase, RefusedError, parse_time, scoring
 from ledger.times import show_hour
-from ledger.wording import listed
 
 from .options import NEW_FILE, clauses_option, json_option, ledger_option, open_ledger
 from .printing.planning import print_design_check, print_power
@@ -39,7 +26,9 @@ protocol_option = click.option("--protocol", metavar="FILE", help="The study's p
 @click.option("--name", metavar="NAME", help="The study's name. [the file's, without its ending]")
 @click.option("--protocol", metavar="VERSION|FILE", help="The protocol. [the only one that is frozen]")
 @click.option("--series", metavar="NAME", help="The price series. [the only one]")
-@click.option("--first-origin", type=instant, metavar="TIME", help="[the next midnight, or as early as prices allow]")
+@click.option(
+    "--first-origin", type=parse_time, metavar="TIME", help="[the next midnight, or as early as prices allow]"
+)
 @click.option("--days", type=_DAYS, metavar="N", help="[a guess at 80% power, or as long as prices allow]")
 @click.option(
     "--failure-rate-margin",
@@ -50,29 +39,15 @@ protocol_option = click.option("--protocol", metavar="FILE", help="The study's p
 )
 @click.option("--exploratory", is_flag=True, help="Renounce confirmatory evidence.")
 @ledger_option
-def new_study(file: Path, name: str | None, protocol: str | None, series: str | None, **choices: Any) -> None:
+def new_study(file: Path, **choices: Any) -> None:
     """Write a study file that fits the protocol and the ledger's prices."""
-    ledger = open_ledger().access
-    with ledger.view() as view:
-        found = find_protocol(view.state, protocol)
-        if not (series := find_series(view.state, series)):
-            names = view.state.names("series/")
-            raise RefusedError(f"pass --series with one of {listed(names)}" if names else "log prices first")
-        closes = Series(view.state, series).everything()
-    plan = scoring.propose(scoring.Choices(name or file.stem, **choices), found.terms, series, closes, times.now())
-    stated = {key: value for key, value in msgspec.to_builtins(plan).items() if value is not None}
-    write_new(file, json.dumps(stated, indent=2).encode() + b"\n")
+    written = scoring.new_study(open_ledger(), file, **choices)
+    plan = written.plan
     note(
         f"Wrote {file}: the {plan.phase} study {plan.name}, from {show_hour(plan.origins[0])} to "
         f"{show_hour(plan.origins[-1])}. Run `ledger study check` and `ledger study power` on it before you register."
     )
-    print_notes(instrument_notes(series, found.terms.instrument))
-    if plan.is_live and not choices["days"]:
-        note("Its length is a guess that knows nothing of your model. Set --days from `ledger study power --pilot`.")
-    try:
-        ledger.rehearse(partial(draft_protocol, found), partial(draft_study, plan, ledger.usual_witnesses))
-    except RefusedError as error:
-        note(f"As the ledger now stands, registering it would be refused: {error}")
+    print_notes(written.notes)
 
 
 @click.command("check")
@@ -86,24 +61,18 @@ def check_study(text: str, protocol: str | None, with_clauses: bool, as_json: bo
 
     It exits 4 if something in it deserves a second look, and 2 if registering it would be refused.
     """
-    ledger = open_ledger().access
-    witnesses = ledger.usual_witnesses
-    with ledger.view() as view:
-        plan, found = find_plan(view.state, text, protocol, witnesses)
-    outlook = scoring.explain(found.parsed, found.terms, plan, plan.series, closes_for(ledger, plan))
+    checked = scoring.check_study(open_ledger(), text, protocol=protocol)
+    plan, outlook = checked.plan, checked.outlook
     if as_json:
         print_json({"study": plan, "outlook": outlook})
     else:
         field("Study", f"{plan.name}, a {plan.phase} study of {len(plan.origins) / 24:,.4g} days on {plan.series}")
         print_design_check(outlook, with_clauses)
-    attention = [*outlook.obstacles, *outlook.warnings]
-    try:
-        with located(text):
-            print_notes(ledger.rehearse(partial(draft_protocol, found), partial(draft_study, plan, witnesses)).notes)
-    except RefusedError:
+    if checked.refusal:
         print_notes(outlook.warnings)  # so that one pass over the file mends everything
-        raise
-    call_attention(attention)
+        raise RefusedError(checked.refusal)
+    print_notes(checked.notes)
+    call_attention(checked.attention)
 
 
 @click.command("power")
@@ -115,35 +84,14 @@ def check_study(text: str, protocol: str | None, with_clauses: bool, as_json: bo
 @protocol_option
 @ledger_option
 @json_option
-def study_power(
-    text: str,
-    gain: float | None,
-    days: int | None,
-    pilot: str | None,
-    candidate: str | None,
-    protocol: str | None,
-    as_json: bool,
-) -> None:
+def study_power(text: str, as_json: bool, **supposing: Any) -> None:
     """Estimate the chance of each finding, for a true gain and a length.
 
     A gain of 0.05 cuts the primary loss of the hardest comparator by 5%. It also gives the smallest gain and the
     fewest days that make an eligible finding 80% likely, and the gate that fails most often.
     """
-    if gain is not None and math.isnan(gain):
-        raise RefusedError("--gain must be a number")
-    if candidate and not pilot:
-        raise RefusedError("--candidate names a model of the --pilot")
-    ledger = open_ledger().access
-    with ledger.view() as view:
-        plan, found = find_plan(view.state, text, protocol, ledger.usual_witnesses)
-        closes = Series(view.state, plan.series).everything()
-    design = describe(plan, found.terms)
-    if pilot:
-        with progress_line() as progress, ledger.trusted_log(progress=progress) as trusted:
-            basis = scoring.Pilot.of_study(design, scoring.readable_history(trusted, pilot), candidate)
-    else:
-        basis = scoring.Pilot.of_baselines(design, closes)
-    power = scoring.estimate_power(design, basis, closes, gain, 24 * days if days else len(plan.origins))
+    with progress_line() as progress:
+        power = scoring.study_power(open_ledger(), text, progress=progress, **supposing)
     (print_json if as_json else print_power)(power)
 
 
@@ -159,7 +107,5 @@ def study_folds(text: str, inner: int, protocol: str | None, as_json: bool) -> N
     Each trains on all origins up to its purge and embargo. Choose settings on an outer fold's inner folds, refit
     on its training origins, and forecast its test origins. Both ends of every span are included.
     """
-    with open_ledger().access.view() as view:
-        plan, found = find_plan(view.state, text, protocol, ())
-    rows = map(msgspec.structs.asdict, folds(describe(plan, found.terms), inner))
-    print_json(list(rows)) if as_json else print_csv(rows)
+    folds = scoring.study_folds(open_ledger(), text, inner=inner, protocol=protocol)
+    (print_json if as_json else print_csv)([msgspec.structs.asdict(fold) for fold in folds])

@@ -1,18 +1,10 @@
 """Commands that write, explain, compare and freeze protocols."""
 
-from functools import partial
 from pathlib import Path
 
 import click
 
-from ledger import scoring
-from ledger.client.lookup import find_protocol, find_series
-from ledger.client.registrations import draft_protocol
-from ledger.entries.outcomes import Series
-from ledger.entries.protocols import PROTOCOLS, Protocol
-from ledger.errors import located
-from ledger.files import write_new
-from ledger.study.protocol_texts import changes, starting_protocol
+from ledger import RefusedError, scoring
 
 from .options import FILE, NEW_FILE, clauses_option, json_option, key_option, ledger_option, open_ledger
 from .printing.planning import print_changes, print_design_check
@@ -41,7 +33,9 @@ def new_protocol(
     file: Path, version: str, instrument: str | None, horizons: list[int] | None, no_intervals: bool
 ) -> None:
     """Write a protocol to start from. With an instrument, horizons or no intervals, it has schema_version 2."""
-    write_new(file, starting_protocol(instrument, horizons or (), intervals=not no_intervals, version=version).encode())
+    scoring.new_protocol(
+        file, version=version, instrument=instrument, horizons=horizons or (), intervals=not no_intervals
+    )
     note(f"Wrote {file}. Freezing signs its statements as yours, so read it and run `ledger protocol check` first.")
 
 
@@ -56,27 +50,19 @@ def check_protocol(text: str, series: str | None, with_clauses: bool, as_json: b
 
     It exits 4 if something in it deserves a second look, and 2 if freezing it would be refused.
     """
-    ledger = open_ledger().access
-    with ledger.state_if_any() as state:
-        found, series = find_protocol(state, text), find_series(state, series)
-        closes = Series(state, series).everything() if series else {}
-        frozen = [record.body for record in PROTOCOLS.all(state)]
-    outlook = scoring.explain(found.parsed, found.terms, None, series, closes)
-    changed = changes(frozen[-1].parsed, found.parsed) if frozen and found not in frozen else []
+    checked = scoring.check_protocol(open_ledger(), text, series=series)
     if as_json:
-        print_json(
-            {"protocol_sha256": found.terms.sha256, "outlook": outlook, "changes": [c._asdict() for c in changed]}
-        )
+        changes = [change._asdict() for change in checked.changes]
+        print_json({"protocol_sha256": checked.sha256, "outlook": checked.outlook, "changes": changes})
     else:
-        field("Protocol", f"{found.terms.version} on {found.terms.instrument}, {found.terms.sha256}")
-        print_design_check(outlook, with_clauses)
-        if changed:
-            field("Changes", f"Since the frozen version {frozen[-1].terms.version}:")
-            print_changes(changed)
-    if frozen:
-        with located(text):
-            ledger.rehearse(partial(draft_protocol, found))
-    call_attention([*outlook.obstacles, *outlook.shortfalls, *outlook.warnings])
+        field("Protocol", f"{checked.version} on {checked.instrument}, {checked.sha256}")
+        print_design_check(checked.outlook, with_clauses)
+        if checked.changes:
+            field("Changes", f"Since the frozen version {checked.changed_since}:")
+            print_changes(checked.changes)
+    if checked.refusal:
+        raise RefusedError(checked.refusal)
+    call_attention(checked.attention)
 
 
 @protocol.command("diff")
@@ -86,8 +72,7 @@ def check_protocol(text: str, series: str | None, with_clauses: bool, as_json: b
 @json_option
 def diff_protocols(old: str, new: str, as_json: bool) -> None:
     """Show what changed between two protocols. Each is a file, or a frozen version or digest."""
-    with open_ledger().access.state_if_any() as state:
-        changed = changes(find_protocol(state, old).parsed, find_protocol(state, new).parsed)
+    changed = scoring.diff_protocols(open_ledger(), old, new)
     if as_json:
         print_json([change._asdict() for change in changed])
     elif changed:
@@ -107,5 +92,4 @@ def freeze_protocol(file: Path, as_json: bool) -> None:
     An absent protocol_sha256 is filled in, in the logged copy. A wrong one is refused.
     """
     landed = open_ledger().freeze_protocol(file)
-    assert isinstance(landed.body, Protocol)
-    finish_write(landed, as_json, protocol_sha256=landed.body.terms.sha256)
+    finish_write(landed, as_json, protocol_sha256=landed.protocol_sha256)

@@ -2,7 +2,7 @@
 
 import click
 
-from ledger.errors import RefusedError
+from ledger import RefusedError
 
 from .options import json_option, key_option, ledger_option, open_ledger
 from .printing.terminal import call_attention, facts_of, finish_write, print_entry, print_json, print_notes
@@ -22,17 +22,11 @@ def reveal(study: str | None, due: bool, as_json: bool) -> None:
     if study:
         finish_write(book.reveal(study), as_json)
         return
-    results, attention = [], []
-    for name in book.reveals_due():
-        try:
-            results.append(book.reveal(name))
-        except RefusedError as error:  # one study's trouble must not keep the others sealed
-            attention.append(f"{name} is still sealed: {error}.")
-    for landed in results:
+    reveals = book.reveal_all_due()
+    for landed in reveals.landed:
         print_notes(landed.notes)
-        attention += landed.attention
         if not as_json:
-            print_entry(landed.index, landed.body)
+            print_entry(landed)
     if as_json:
-        print_json([facts_of(landed) for landed in results])
-    call_attention(attention)
+        print_json([facts_of(landed) for landed in reveals.landed])
+    call_attention(reveals.attention)

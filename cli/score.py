@@ -4,13 +4,8 @@ from pathlib import Path
 from typing import get_args
 
 import click
-from msgspec.structs import replace
 
-from ledger import scoring
-from ledger.entries.studies import design_of
-from ledger.entries.verdicts import Decision, Verdict, to_review
-from ledger.reading.trust import read_trust
-from ledger.study.history import Vintage
+from ledger import Decision, Vintage, read_trust, scoring
 from ledger.wording import IDENTITIES
 
 from .options import (
@@ -50,10 +45,9 @@ def score(study: str, publish: bool, vintage: Vintage, policy: Path | None, root
     print_notes(scored.notes)
     if publish:
         landed = book.publish(scored.verdict)
-        assert isinstance(landed.body, Verdict)
         print_notes([f"{'Already published' if landed.repeated else 'Published'} as entry {landed.index}."])
         print_notes(landed.notes)
-        report = replace(report, life=report.life.published_in(landed.index, landed.time, landed.body))
+        report = scoring.published_report(scored, landed)
         attention += landed.attention
     if as_json:
         print_json(report)
@@ -99,8 +93,6 @@ def review(study: str, decision: Decision, candidate: str | None, reason: str, a
     It replays the verdict first. Only an eligible candidate can be approved, and the ledger promotes nothing.
     """
     book = open_ledger()
-    with book.access.view() as view:
-        to_review(view.state, design_of(view.state, study))  # or the scorer would advise an interim look
     with progress_line() as progress:
-        verdict = scoring.score(book, study, progress=progress).verdict
+        verdict = scoring.published_verdict(book, study, progress=progress)
     finish_write(book.review(verdict, decision, reason, candidate=candidate), as_json)

@@ -1,20 +1,13 @@
 """Commands that put a ledger on HTTP, and follow one."""
 
-import os
-from contextlib import closing
-from functools import partial
-from pathlib import Path
+from typing import Any
 
 import click
 
-from ledger import scoring
-from ledger.client.messages import USUAL_RATE
-from ledger.client.opening import file_access, is_url
-from ledger.errors import RefusedError, located
-from ledger.reading.sources import read_bytes
+from ledger import USUAL_RATE, RefusedError, is_url, scoring, usual_place
 from ledger.wording import counted
 
-from .options import FILE, json_option, ledger_option, ledger_setting, open_ledger
+from .options import FILE, given_option, json_option, ledger_option, open_ledger
 from .printing.terminal import field, note, print_json, print_notes, printable, progress_line
 
 
@@ -32,37 +25,20 @@ from .printing.terminal import field, note, print_json, print_notes, printable, 
     help="Requests a second from one address, over 10 seconds. A member may log a quarter as many entries.",
 )
 @ledger_option
-def serve(host: str, port: int, token_file: Path | None, public: bool, rate: int) -> None:
+def serve(**settings: Any) -> None:
     """Put the ledger on HTTP, until stopped.
 
     Teams then pass its URL as --ledger, and sign on their own machines. A browser gets read-only pages.
     Any address but loopback needs a read token or --public. It speaks plain HTTP, so put a TLS proxy in
     front of it.
     """
-    from ledger.server.access_control import AccessConfig
-    from ledger.server.application import Service
-    from ledger.server.pages import Pages
-    from ledger.server.sequencer import Sequencer  # a web server is slow to import
-    from ledger.serving import listen, serve_until_stopped, url_of
-
-    token = None if public else os.environ.get("LEDGER_TOKEN", "").strip() or None
-    if token_file:
-        with located(token_file):
-            token = read_bytes(token_file, 1 << 20).decode("utf-8-sig", "replace").strip()
-    config, book = AccessConfig(token, public, rate), open_ledger()
-    config.check_for(host)
-    access = file_access(book.access)
-    with (
-        progress_line() as progress,
-        book.trusted_log(progress=progress) as trusted,
-    ):  # a writer trusts the file's index
-        print_notes(trusted.attention)
-    with closing(Sequencer(access, partial(scoring.check_verdict, book))) as sequencer, listen(host, port) as listener:
-        click.echo(printable(f"Listening at {url_of(listener)}"))
-        note(f"Its log key is {access.log.text}", wrap=False)
-        serve_until_stopped(
-            Service(sequencer, config).application(Pages(sequencer, scoring.Site(book)).handlers), listener
-        )
+    with progress_line() as progress:
+        server = scoring.server(open_ledger(), progress=progress, **settings)
+    print_notes(server.attention)
+    with server:
+        click.echo(printable(f"Listening at {server.listen()}"))
+        note(f"Its log key is {server.key}", wrap=False)
+        server.run()
 
 
 @click.command()
@@ -77,8 +53,9 @@ def sync(places: tuple[str, ...], as_json: bool) -> None:
     ledger, and with the log's key it can take the place of a lost one.
     """
     if len(places) == 1:
-        places = (places[0], ledger_setting()) if is_url(places[0]) else (ledger_setting(), places[0])
-    if len(places) != 2 or is_url(places[1]):
+        selected = usual_place(given_option("ledger"))
+        places = (places[0], selected) if is_url(places[0]) else (selected, places[0])
+    if len(places) != 2:
         raise RefusedError("give the source, and then the path of the replica")
     with progress_line() as progress:
         before, reached = open_ledger(places[0]).sync(places[1], progress)

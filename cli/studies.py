@@ -5,11 +5,6 @@ from pathlib import Path
 import click
 
 from ledger import scoring
-from ledger.client.registrations import instrument_notes
-from ledger.entries.protocols import PROTOCOLS
-from ledger.entries.studies import Study, design_of
-from ledger.study.life import lives_of
-from ledger.times import show_instant
 from ledger.wording import listed
 
 from .options import FILE, clauses_option, json_option, key_option, ledger_option, open_ledger, reason_option
@@ -40,8 +35,8 @@ def register_study(file: Path, as_json: bool) -> None:
     """
     book = open_ledger()
     landed = book.register_study(file)
-    assert isinstance(landed.body, Study)
-    finish_write(landed.adding(scoring.cautions(book, landed.body.plan.name)), as_json)
+    assert landed.registered_study
+    finish_write(landed.adding(scoring.cautions(book, landed.registered_study)), as_json)
 
 
 @study.command("look")
@@ -93,23 +88,22 @@ def list_studies(as_json: bool) -> None:
 @json_option
 def show_study(name: str, with_clauses: bool, as_json: bool) -> None:
     """Verify the ledger, and show a study's plan and all that has happened to it."""
-    with progress_line() as progress, open_ledger().trusted_log(progress=progress) as trusted:
-        design, life = design_of(trusted.verified.state, name), lives_of(trusted.verified)[name]
-        document = PROTOCOLS.require(trusted.verified.state, design.terms.sha256).body.parsed
-    plan, clauses = design.plan, scoring.protocol_clauses(document, design)
+    with progress_line() as progress:
+        shown = scoring.show_study(open_ledger(), name, progress=progress)
+    plan, life, clauses = shown.plan, shown.life, shown.clauses
     if life.verdict:
         note(_AS_LOGGED)
-    print_notes(instrument_notes(plan.series, design.terms.instrument))
+    print_notes(shown.notes)
     if as_json:
-        print_json({"study": plan, "terms": design.terms, "life": life, "clauses": clauses})
+        print_json({"study": plan, "terms": shown.terms, "life": life, "clauses": clauses})
         return
     field("Study", f"{name}: {life.summary()}")
     field("Registered", f"Entry {life.registration.entry}, by {life.registration.by} at {life.registration.time[:16]}Z")
-    field("Protocol", f"{life.protocol_version}, {design.terms.sha256}")
+    field("Protocol", f"{life.protocol_version}, {shown.terms.sha256}")
     field("Origins", f"{len(plan.origins):,} on {plan.series}, from {life.first_origin} to {life.last_origin}")
     field("Models", f"{listed(plan.candidates)}, against the champion {plan.champion}")
     if plan.is_live:
-        field("Cutoff", f"{show_instant(design.cutoff)}, {'sealed' if plan.sealed else 'NOT sealed'} until then")
+        field("Cutoff", f"{shown.cutoff}, {'sealed' if plan.sealed else 'NOT sealed'} until then")
         field("Witnesses", f"{plan.quorum} of {listed(witness.name for witness in plan.witness_keys)}")
     print_events(life)
     print_clauses(clauses, with_clauses)

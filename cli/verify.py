@@ -1,28 +1,15 @@
 """Commands for those who check a ledger."""
 
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import click
 from click.core import ParameterSource
 
-from ledger import scoring
-from ledger.entries.forecasts import Forecasts
-from ledger.errors import RefusedError
-from ledger.reading.trust import read_trust
+from ledger import RefusedError, read_trust, scoring
 from ledger.wording import IDENTITIES
 
-from .options import (
-    FILE,
-    json_option,
-    ledger_option,
-    ledger_option_given,
-    open_file,
-    open_ledger,
-    roots_option,
-    trust_option,
-)
+from .options import FILE, given_option, json_option, ledger_option, open_ledger, roots_option, trust_option
 from .printing.checked import ledger_facts, print_forecasts, print_ledger, print_receipt, receipt_facts
 from .printing.terminal import call_attention, field, note, print_json, print_notes, progress_line
 from .reading_options import TABLE, forecast_options
@@ -59,17 +46,15 @@ def verify(
     """
     _check_options(proof, table, how)
     book, trust = open_ledger(), read_trust(policy, roots, held)
-    receipt = found = proven = None
-    if proof:
-        receipt = book.check_receipt(proof, trust=trust)
-        trust = replace(trust, held=trust.held | {"your receipt's checkpoint": receipt.checkpoint.note})
-    if held or not receipt or book.access.exists or ledger_option_given():
-        with progress_line() as progress:
+    with progress_line() as progress:
+        if proof:
+            settings = {"needs_ledger": given_option("ledger") is not None, **(how if table is not None else {})}
+            checked = scoring.verify_receipt(book, proof, table, trust=trust, full=full, progress=progress, **settings)
+            receipt, proven, found, notes = checked.receipt, checked.forecasts, checked.ledger, checked.notes
+        else:
             found = scoring.verify(book, trust=trust, full=full, progress=progress)
-        print_notes(found.notes)
-    if receipt and (table is not None or (receipt.leaf.kind == Forecasts.kind and (receipt.body or found))):
-        proven = book.check_forecasts(receipt, table, **how)
-        print_notes(proven.notes)
+            receipt, proven, notes = None, None, found.notes
+    print_notes(notes)
     attention = found.attention if found else ()
     if as_json:
         receipt_json = receipt and receipt_facts(receipt, proven)
@@ -83,7 +68,7 @@ def verify(
         if found:
             print_ledger(found)
         else:
-            field("Ledger", f"None was checked, because there is none at {book.access}.")
+            field("Ledger", f"None was checked, because there is none at {book.place}.")
         field("Trust", IDENTITIES[trust.identities])
     call_attention(attention)
 
@@ -102,9 +87,7 @@ def _check_options(proof: Path | None, table: str | None, how: dict[str, Any]) -
 @json_option
 def checkpoint(as_json: bool) -> None:
     """Print the log's signed size and root. Keep it for `verify --checkpoint`."""
-    with open_ledger().access.view() as view:
-        view.proven_leaf_hash(view.checkpoint.size - 1)
-        signed = view.checkpoint
+    signed = open_ledger().log.checkpoint()
     if as_json:
         print_json({"size": signed.size, "root": signed.root, "note": signed.note.decode()})
     else:
@@ -120,5 +103,5 @@ def checkpoint(as_json: bool) -> None:
 @ledger_option
 def forget(signed: bool) -> None:
     """Forget the key and checkpoint that `verify` remembered for this ledger."""
-    found = (access := open_file()).signed.forget(access.log.text) if signed else open_ledger().access.forget()
+    found = open_ledger().log.forget(signed=signed)
     note("Forgotten." if found else "Nothing was remembered of this ledger.")

@@ -1,4 +1,4 @@
-"""Pure functions from a verified history to a report. Nothing here writes to the log."""
+"""Verifying, scoring, planning and reporting on a ledger. Nothing here signs an entry."""
 
 import lazy_loader
 

@@ -1,26 +1,44 @@
-"""What a reader does with an open ledger. All but `cautions` verify the log first, and none writes to it."""
+"""What a reader does with an open ledger. The calls verify the log first, and none writes to it.
+
+Each raises VerificationError at the first fault in the log, and NotFoundError if there is no such ledger or study.
+`trust` is the path of a policy or the result of `read_trust`, and `progress` is told how far long work has come.
+"""
 
 from collections.abc import Collection
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, get_args
+from typing import TYPE_CHECKING, Unpack, get_args
+
+from msgspec import structs
 
 from ledger import times
+from ledger.client.keywords import Committing
+from ledger.client.log import as_trust
+from ledger.client.registrations import instrument_notes
+from ledger.entries.forecasts import Forecasts
 from ledger.entries.outcomes import Series
+from ledger.entries.plans import StudyPlan
+from ledger.entries.protocols import PROTOCOLS
 from ledger.entries.studies import design_of
-from ledger.entries.verdicts import Verdict
-from ledger.errors import RefusedError
+from ledger.entries.terms import ProtocolTerms
+from ledger.entries.verdicts import Verdict, to_review
+from ledger.errors import LedgerError, RefusedError
 from ledger.progress import Progress, unwatched
 from ledger.study.history import Vintage, read_history
-from ledger.study.life import Life
+from ledger.study.life import Life, lives_of
 from ledger.trust.beliefs import Identities, Trust
 from ledger.trust.reader import TrustedLog
+from ledger.trust.receipts import Receipt
 
 from .core.replay import replay_verdicts
 
 if TYPE_CHECKING:
+    from ledger.client.access import Landed
     from ledger.client.book import Ledger
+    from ledger.client.receipt_contents import ProvenForecasts
+    from ledger.reading.sources import Source
     from ledger.reading.trust import File
 
+    from .report.report import Clause, Report
     from .report.scored import Scored
     from .report.status import Status
 
@@ -45,11 +63,72 @@ class Verification:
     attention: tuple[str, ...]
 
 
+@dataclass(frozen=True)
+class ReceiptVerification:
+    """A true receipt, the `forecasts` that it proves if it has any, and the `ledger` that holds it if one was read."""
+
+    receipt: Receipt
+    forecasts: "ProvenForecasts | None"
+    ledger: Verification | None
+    notes: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class StudyDetails:
+    """A registered study's two documents as they were logged, and all that has happened to it."""
+
+    plan: StudyPlan
+    terms: ProtocolTerms
+    cutoff: str
+    life: Life
+    clauses: "list[Clause]"
+    notes: tuple[str, ...]
+
+
 def verify(
     book: "Ledger", *, trust: "Trust | File | None" = None, full: bool = False, progress: Progress = unwatched
 ) -> Verification:
-    """Check every entry, and replay every published verdict. Raises VerificationError at the first fault."""
+    """Check every entry, replay every published verdict, and return what was checked.
+
+    With `full`, entries that passed on this machine before are checked again. Raises ForkError if the log does not
+    extend a checkpoint that is remembered or in `trust`, and FalseVerdictError if a verdict does not replay.
+    """
     return replay(book, trust=trust, full=full, progress=progress)
+
+
+def verify_receipt(
+    book: "Ledger",
+    receipt: "bytes | File",
+    forecasts: "Source | None" = None,
+    *,
+    needs_ledger: bool = False,
+    trust: "Trust | File | None" = None,
+    full: bool = False,
+    progress: Progress = unwatched,
+    **how: Unpack[Committing],
+) -> ReceiptVerification:
+    """Check a receipt, the ledger against it, and a table of `forecasts` against it, and return what they prove.
+
+    A ledger that does not exist is passed over, unless `needs_ledger` is set or `trust` has a checkpoint. The table
+    is read with the keywords of `commit`. Raises VerificationError if the receipt is false or either differs from it.
+    """
+    if how and forecasts is None:
+        raise RefusedError(f"{next(iter(how))} says how to read a table; give that table as forecasts")
+    trust = as_trust(trust)
+    checked, found, proven = book.check_receipt(receipt, trust=trust), None, None
+    if needs_ledger or trust.held or book.access.exists:
+        held = trust.held | {"your receipt's checkpoint": checked.checkpoint.note}
+        found = verify(book, trust=replace(trust, held=held), full=full, progress=progress)
+    notes = found.notes if found else ()
+    if forecasts is not None or (checked.leaf.kind == Forecasts.kind and (checked.body or found)):
+        try:
+            proven = book.check_forecasts(checked, forecasts, **how)
+        except LedgerError as error:
+            for text in notes:  # that of a first sight is never given again
+                error.add_note(text)
+            raise
+        notes = (*notes, *proven.notes)
+    return ReceiptVerification(checked, proven, found, notes)
 
 
 def replay(
@@ -60,7 +139,7 @@ def replay(
     full: bool = False,
     progress: Progress = unwatched,
 ) -> Verification:
-    """As `verify`, but with a study it replays only that one's verdict, and refuses if there is none."""
+    """Do as `verify`, but with a study replay only its verdict. Raises RefusedError if it has none."""
     with book.trusted_log(trust, progress, full=full) as trusted:
         verified, evidence = trusted.verified, trusted.evidence
         return Verification(
@@ -77,7 +156,7 @@ def replay(
             tokens=evidence.tokens,
             verified_tokens=evidence.good_tokens,
             notes=trusted.notes,
-            attention=_warned(book, trusted),
+            attention=warned(book, trusted),
         )
 
 
@@ -89,20 +168,56 @@ def score(
     trust: "Trust | File | None" = None,
     progress: Progress = unwatched,
 ) -> "Scored":
-    """Replay a study to its report and tables. A shadow study is refused before its cutoff."""
+    """Replay a study, and return its report and tables.
+
+    The `vintage` "latest" is a sensitivity run on the newest revision of each close. Raises RefusedError for a shadow
+    study before its cutoff, unless its referee has logged a look.
+    """
     from .report.scored import score_study
 
     if vintage not in get_args(Vintage):
         raise RefusedError("the vintage is first or latest")
     with book.trusted_log(trust, progress) as trusted:
         scored = score_study(trusted, study, vintage, progress)
-    return replace(scored, notes=trusted.notes, attention=_warned(book, trusted))
+    return replace(scored, notes=trusted.notes, attention=warned(book, trusted))
+
+
+def published_verdict(book: "Ledger", study: str, *, progress: Progress = unwatched) -> Verdict:
+    """Replay a study's published verdict, and return it for `Ledger.review`. Raises RefusedError if it has none."""
+    with book.access.view() as view:
+        to_review(view.state, design_of(view.state, study))  # or the scorer would advise an interim look
+    verdict = score(book, study, progress=progress).verdict
+    assert verdict, "only a sensitivity run has none"
+    return verdict
+
+
+def published_report(scored: "Scored", landed: "Landed") -> "Report":
+    """Return a study's report with the entry that `Ledger.publish` returned for it, without scoring it again.
+
+    Raises RefusedError if the entry is not that study's verdict.
+    """
+    report = scored.report
+    if not (isinstance(landed.body, Verdict) and landed.body.study == report.life.name):
+        raise RefusedError(f"entry {landed.index} is not the verdict of {report.life.name}")
+    return structs.replace(report, life=report.life.published_in(landed.index, landed.time, landed.body))
+
+
+def show_study(book: "Ledger", study: str, *, progress: Progress = unwatched) -> StudyDetails:
+    """Return a study's plan, its life and its protocol's clauses. A verdict is as logged, and is not replayed."""
+    from .report.clauses import protocol_clauses
+
+    with book.trusted_log(progress=progress) as trusted:
+        design, life = design_of(trusted.verified.state, study), lives_of(trusted.verified)[study]
+        protocol = PROTOCOLS.require(trusted.verified.state, design.protocol_sha256).body
+    notes = tuple(instrument_notes(design.series, protocol.terms.instrument))
+    clauses = protocol_clauses(protocol.parsed, design)
+    return StudyDetails(design.plan, design.terms, times.show_instant(design.cutoff), life, clauses, notes)
 
 
 def status(
     book: "Ledger", study: str | None = None, *, models: Collection[str] = (), progress: Progress = unwatched
 ) -> "Status":
-    """Where each study stands, with no score. With `models`, other teams' troubles need no attention."""
+    """Return where each study stands, or one, with no score. With `models`, only their troubles need attention."""
     from .report.status import ledger_status
 
     now, in_use = times.now(), book.access.usual_witnesses  # first, so that no deadline passes during the reading
@@ -111,7 +226,7 @@ def status(
 
 
 def cautions(book: "Ledger", study: str) -> list[str]:
-    """What `ledger study register` warns of in a registered study's design."""
+    """Return the warnings that `ledger study register` gives about a registered study. It verifies nothing."""
     from .planning.checks import design_cautions
 
     with book.access.view() as view:
@@ -128,6 +243,7 @@ def check_verdict(book: "Ledger", verdict: Verdict) -> None:
     Judging(history).check(verdict, "the verdict")
 
 
-def _warned(book: "Ledger", trusted: TrustedLog) -> tuple[str, ...]:
+def warned(book: "Ledger", trusted: TrustedLog) -> tuple[str, ...]:
+    """Return what needs attention in a log, and warn the caller of the public call about it."""
     book.warn(trusted.attention, depth=4)
     return trusted.attention

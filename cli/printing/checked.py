@@ -3,15 +3,15 @@
 from base64 import b64encode
 from typing import TYPE_CHECKING
 
+from ledger import Receipt
 from ledger.times import show_instant
-from ledger.trust.receipts import Receipt
 from ledger.wording import counted, listed
 
 from .lives import print_replayed
 from .terminal import field, fields
 
 if TYPE_CHECKING:
-    from ledger.client.receipt_contents import ProvenForecasts, ProvenKeys
+    from ledger import ProvenForecasts, ProvenKeys
     from ledger.scoring import Verification
 
 _MOST_RUNS = 20

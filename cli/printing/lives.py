@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from ledger.study.life import Event, Life
+from ledger import Event, Life
 
 from .terminal import field, fields
 

@@ -6,8 +6,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from ledger import scoring
-from ledger.study.protocol_texts import Change
+from ledger import Change, scoring
 
 from .terminal import field, fields, wrapped
 
@@ -26,8 +25,11 @@ def print_design_check(outlook: "DesignCheck", with_clauses: bool) -> None:
 def print_clauses(clauses: "list[Clause]", in_full: bool) -> None:
     counts = Counter(clause.status for clause in clauses)
     summary = f"The ledger enforces {counts['enforced']}, and signers merely attest {counts['attested']}."
-    field("Clauses", summary + " --clauses shows each." * (not in_full))
-    for clause in clauses * in_full:
+    if not in_full:
+        field("Clauses", f"{summary} --clauses shows each.")
+        return
+    field("Clauses", summary)
+    for clause in clauses:
         click.echo(f"\n{clause.path}")
         click.echo(wrapped(clause.says, "  says      "))
         click.echo(wrapped(clause.how, f"  {clause.status.upper()}  "))
@@ -43,7 +45,7 @@ def print_changes(changes: Iterable[Change]) -> None:
 
 def print_power(power: "Power") -> None:
     rival = scoring.short_name(power.hardest_comparator)
-    seen = f" There it gains {power.pilot_gain:z.1%}." * bool(power.pilot_gain)
+    seen = f" There it gains {power.pilot_gain:z.1%}." if power.pilot_gain else ""
     field("Based on", f"{power.pilot_days:,} days of {power.source}.{seen}")
     field(
         "Supposing",

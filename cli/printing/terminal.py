@@ -13,14 +13,11 @@ from typing import TYPE_CHECKING, TextIO
 import click
 import msgspec
 
-from ledger.client.access import Landed
-from ledger.entries.base import Body
-from ledger.progress import Progress, unwatched
-from ledger.tlog.note import VerifierKey
+from ledger import Landed, Progress
 from ledger.wording import FORMULA_START
 
 if TYPE_CHECKING:
-    from ledger.client.committing import Preview
+    from ledger import Preview
 
 WIDTH = 80
 _QUIET_SECONDS = 0.3
@@ -74,7 +71,7 @@ def print_csv(records: Iterable[Mapping[str, object]], file: TextIO | None = Non
 
 
 def _inert(text: str) -> str:
-    return "'" * bool(re.match(FORMULA_START, text)) + printable(text)
+    return f"'{printable(text)}" if re.match(FORMULA_START, text) else printable(text)
 
 
 def print_notes(notes: Iterable[str]) -> None:
@@ -88,11 +85,11 @@ def print_preview(preview: "Preview") -> None:
     call_attention(preview.attention)
 
 
-def print_key(public: VerifierKey, as_json: bool) -> None:
+def print_key(public_key: str, as_json: bool) -> None:
     if as_json:
-        print_json({"key": public.text})
+        print_json({"key": public_key})
     else:
-        click.echo(public.text)
+        click.echo(public_key)
 
 
 def call_attention(attention: Sequence[str]) -> None:
@@ -105,24 +102,26 @@ def call_attention(attention: Sequence[str]) -> None:
 def facts_of(landed: Landed) -> dict[str, object]:
     return {
         "index": landed.index,
-        "kind": landed.body.kind,
-        "summary": landed.body.describe(),
+        "kind": landed.kind,
+        "summary": landed.summary,
         "leaf_hash": landed.leaf_hash.hex(),
         "attention": landed.attention,
     }
 
 
-def print_entry(index: int, body: Body) -> None:
-    click.echo(wrapped(f"{body.kind} {body.describe()}", f"Entry {index}: ", indent=2))
+def print_entry(landed: Landed) -> None:
+    click.echo(wrapped(f"{landed.kind} {landed.summary}", f"Entry {landed.index}: ", indent=2))
 
 
-def finish_write(landed: Landed, as_json: bool, **facts: str) -> None:
-    """A repeated write prints the same result, and says on stderr that it was repeated."""
-    print_notes(["Already in the ledger; nothing was written again."] * landed.repeated + [*landed.notes])
+def finish_write(landed: Landed, as_json: bool, **facts: str | None) -> None:
+    """Print a write's entry and any further facts. A repeated write prints the same, and says so on stderr."""
+    if landed.repeated:
+        note("Already in the ledger; nothing was written again.")
+    print_notes(landed.notes)
     if as_json:
         print_json(facts_of(landed) | facts)
     else:
-        print_entry(landed.index, landed.body)
+        print_entry(landed)
         for name, value in facts.items():
             click.echo(printable(f"{name} {value}"))
     call_attention(landed.attention)
@@ -132,7 +131,7 @@ def finish_write(landed: Landed, as_json: bool, **facts: str) -> None:
 def progress_line() -> Iterator[Progress]:
     """Show long work on a terminal, and wipe the line afterwards."""
     if not sys.stderr.isatty():
-        yield unwatched
+        yield lambda task, done, total: None
         return
     started = time.monotonic()
 

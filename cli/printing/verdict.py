@@ -68,12 +68,13 @@ def _print_models(report: Report) -> None:
     for place, name in enumerate(report.entrants):
         model = report.models[name]
         counts = listed(f"{number:,} {status}" for status, number in model.counts.items() if number)
-        field("" if place else "Attempts", f"{name}: {counts}" + "; did not take part" * (not model.took_part))
+        absent = "" if model.took_part else "; did not take part"
+        field("" if place else "Attempts", f"{name}: {counts}{absent}")
         for each in model.reasons[:_MOST_REASONS]:
             click.echo(wrapped(f"{each.count:,} {each.status}: {each.reason}", " " * 14, indent=16))
     for place, name in enumerate(report.entrants):
         if timing := report.models[name].timing:
-            late = f"; {timing.late:,} late, by up to {timing.most_seconds_late:,.0f} s" * bool(timing.late)
+            late = f"; {timing.late:,} late, by up to {timing.most_seconds_late:,.0f} s" if timing.late else ""
             proof = f"{timing.witnessed:,} witnessed, {timing.only_timestamped:,} only timestamped"
             field("" if place else "Timing", f"{name}: {proof}, {timing.on_the_logs_clock:,} on the log's clock{late}")
 

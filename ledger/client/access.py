@@ -13,7 +13,9 @@ from ledger.client.drafts import Draft, Drafter, Signing, View
 from ledger.entries.admission import rehearse
 from ledger.entries.base import ANYONE, Body, Role
 from ledger.entries.members import is_in_force
+from ledger.entries.protocols import Protocol
 from ledger.entries.state import State
+from ledger.entries.studies import Study
 from ledger.keys import DEFAULT_KEY, Keyring, PrivateKey, public_key
 from ledger.progress import Progress, unwatched
 from ledger.store.snapshot import Snapshot, snapshot_of
@@ -35,6 +37,25 @@ class Landed:
     attention: tuple[str, ...] = ()
     receipt: bytes | None = None
     receipt_path: Path | None = None
+    public_key: str | None = None  # the new one, after `rotate_key`
+
+    @property
+    def kind(self) -> str:
+        return self.body.kind
+
+    @property
+    def summary(self) -> str:
+        return self.body.describe()
+
+    @property
+    def protocol_sha256(self) -> str | None:
+        """The digest of the protocol, if the entry freezes one."""
+        return self.body.terms.sha256 if isinstance(self.body, Protocol) else None
+
+    @property
+    def registered_study(self) -> str | None:
+        """The name of the study, if the entry registers one."""
+        return self.body.plan.name if isinstance(self.body, Study) else None
 
     @classmethod
     def at(cls, view: View, index: int, *, repeated: bool = True) -> "Landed":
@@ -72,7 +93,7 @@ class Access(ABC):
     @property
     @abstractmethod
     def usual_witnesses(self) -> tuple[str, ...]:
-        """The keys of those that the operator now uses."""
+        """The public keys of the witnesses that the operator now uses."""
 
     @abstractmethod
     def view(self, study: str | None = None, *, to_sign: bool = False) -> AbstractContextManager[View]:
@@ -125,7 +146,7 @@ class Access(ABC):
 
     @contextmanager
     def state_if_any(self) -> Iterator[State]:
-        """For work that can do without a ledger."""
+        """Yield the ledger's state, or an empty one if there is no ledger."""
         if not self.exists:
             yield State()
             return

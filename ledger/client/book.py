@@ -3,16 +3,18 @@
 import warnings
 from collections.abc import Iterable
 from contextlib import AbstractContextManager
+from dataclasses import dataclass, replace
 from functools import partial
 from hashlib import file_digest
+from os import fspath
 from pathlib import Path
-from typing import TYPE_CHECKING, Self, Unpack
+from typing import TYPE_CHECKING, Self, Unpack, get_args
 
 from ledger import times
 from ledger.client import registrations, rulings
-from ledger.client import registrations as key_changes
-from ledger.client import rulings as reveals
 from ledger.client.access import Access, Landed
+from ledger.client.arguments import check_choice, is_url
+from ledger.client.attesters import Authorities, Witnesses
 from ledger.client.drafts import Drafter, Signing
 from ledger.client.keywords import (
     Committing,
@@ -24,9 +26,10 @@ from ledger.client.keywords import (
     parsed,
     parsed_reason,
 )
-from ledger.client.local import FileAccess
+from ledger.client.local import FileAccess, file_access, found_ledger
+from ledger.client.log import Log, as_trust
 from ledger.entries.base import Role
-from ledger.entries.members import authorise
+from ledger.entries.members import MEMBERS, authorise, is_in_force
 from ledger.entries.models import Model
 from ledger.entries.verdicts import Decision, Verdict
 from ledger.errors import AttentionWarning, RefusedError, VerificationError, located
@@ -34,7 +37,7 @@ from ledger.keys import public_key
 from ledger.progress import Progress, unwatched
 from ledger.reading.documents import read_plan, read_protocol
 from ledger.reading.sources import Source, name_of
-from ledger.reading.trust import File, read_signed, read_trust
+from ledger.reading.trust import File, read_signed
 from ledger.study.life import lives_of
 from ledger.tlog.note import VerifierKey
 from ledger.trust.beliefs import Trust
@@ -48,17 +51,41 @@ if TYPE_CHECKING:
     from ledger.trust.reader import TrustedLog
 
 
+@dataclass(frozen=True)
+class Enrolled:
+    """A member. `key` is the public key in force, or None if it is revoked."""
+
+    name: str
+    roles: tuple[Role, ...]
+    key: str | None
+    summary: str
+
+
+@dataclass(frozen=True)
+class Reveals:
+    """The reveals that `landed`. `attention` has theirs, and names each study that is still sealed."""
+
+    landed: list[Landed]
+    attention: tuple[str, ...]
+
+
 class Ledger:
     """A ledger at a path or a URL, with one user's keys. Use it from one thread at a time.
 
-    A write lands whole or not at all, and is safe to repeat. If it needs attention, it gives an AttentionWarning.
+    A write returns the `Landed` entry. It lands whole or not at all, and is safe to repeat. It raises RefusedError if
+    the request is wrong or the key lacks the role, and UnavailableError if a disk, a lock or the network is in the
+    way. If it needs attention, it gives an AttentionWarning.
+
+    `log` reads single entries, and `witnesses` and `authorities` manage those who attest them.
     """
 
     def __init__(self, access: Access, *, warns: bool = True) -> None:
         self.access, self._warns = access, warns
+        self.log = Log(access)
+        self.witnesses, self.authorities = Witnesses(access, self._warned), Authorities(access, self._warned)
 
     def __repr__(self) -> str:
-        return f"<Ledger at {self.access}>"
+        return f"<Ledger at {self.place}>"
 
     def __enter__(self) -> Self:
         return self
@@ -69,31 +96,71 @@ class Ledger:
     def close(self) -> None:
         self.access.close()
 
+    @property
+    def place(self) -> str:
+        """Its path or URL."""
+        return str(self.access)
+
+    @property
+    def home(self) -> Path:
+        """The folder of this user's private keys."""
+        return self.access.keyring.home
+
+    def init(self, *, name: str | None = None, founder: str | None = None) -> Landed:
+        """Make the ledger and any keys that it needs, and return its first entry.
+
+        `name` is the log's, by default a random one, and `founder` yours as a member. Raises RefusedError for a URL,
+        and if the path holds anything but the ledger that the same request made.
+        """
+        return found_ledger(file_access(self.access), name, founder)
+
+    def public_key(self) -> str:
+        """Return this user's public key: the generation that the ledger accepts, or else the newest.
+
+        The ledger need not exist. Raises RefusedError if the home has no key of that name.
+        """
+        access = self.access
+        private = access.key if access.exists else next(access.keyring.member_keys(access.key_name))
+        return VerifierKey(access.key_name, public_key(private)).text
+
+    def members(self, progress: Progress = unwatched) -> list[Enrolled]:
+        """Verify the log, and return its members. Raises VerificationError at the first fault."""
+        with self.trusted_log(progress=progress) as trusted:
+            state = trusted.verified.state
+        members = [record.body for record in MEMBERS.all(state)]
+        keys = {each.name: VerifierKey(each.name, each.key).text for each in members if is_in_force(state, each.key)}
+        return [Enrolled(each.name, each.roles, keys.get(each.name), each.describe()) for each in members]
+
     def add_member(self, name: str, public_key: str, *roles: Role) -> Landed:
-        """As an admin, enrol the key that `ledger key new` printed for someone."""
+        """As an admin, enrol someone's public key under a name with these roles, or add roles to a member."""
         check_text(name=name, public_key=public_key)
         key = VerifierKey.parse(public_key.strip()).key
         return self._write("admin", partial(registrations.draft_member, name, key, roles))
 
     def recover_member(self, name: str, public_key: str) -> Landed:
-        """As an admin, replace a member's lost or revoked key."""
+        """As an admin, replace a member's lost or revoked key with this public key."""
         check_text(name=name, public_key=public_key)
-        return self._write("admin", partial(key_changes.draft_new_key, name, VerifierKey.parse(public_key.strip()).key))
+        return self._write(
+            "admin", partial(registrations.draft_new_key, name, VerifierKey.parse(public_key.strip()).key)
+        )
 
     def revoke_key(self, member: str) -> Landed:
-        return self._write(None, partial(key_changes.draft_revocation, member))
+        """Stop a member's key from signing: your own, or as an admin anyone's. What it signed before stands."""
+        return self._write(None, partial(registrations.draft_revocation, member))
 
     def rotate_key(self) -> Landed:
-        """Replace this member's key with a new one of the same name. The old one stays on disk."""
+        """Replace this member's key with a new one, whose `public_key` the result has. The old one stays on disk."""
         access = self.access
         with access.view() as view:
             authorise(view.state, public_key(access.key_in(view.state)), None)
         if isinstance(access, FileAccess):
             access.check_can_write()  # or the new key would be left unused
         successor = public_key(access.keyring.next_member_key(access.key_name))
-        return self._write(None, partial(key_changes.draft_new_key, None, successor))
+        landed = self._write(None, partial(registrations.draft_new_key, None, successor))
+        return replace(landed, public_key=VerifierKey(access.key_name, successor).text)
 
     def freeze_protocol(self, file: File) -> Landed:
+        """As a referee, log a protocol file for good. The result has its `protocol_sha256`."""
         with located(file):
             protocol = read_protocol(Path(file))
         return self._write("referee", partial(registrations.draft_protocol, protocol))
@@ -101,7 +168,7 @@ class Ledger:
     def register_model(
         self, name: str, *, description: str | None = None, artifact: File | None = None, **stated: Unpack[Stated]
     ) -> Landed:
-        """Register a model under a name. Only the SHA-256 of its artifact is logged."""
+        """As a team, register a model under a name. Of the file `artifact`, only the SHA-256 is logged."""
         details = parsed({"description": description, **stated})
         if artifact:
             try:
@@ -112,17 +179,19 @@ class Ledger:
         return self._write("team", partial(registrations.draft_model, Model(name, **details)))
 
     def register_study(self, file: File) -> Landed:
+        """As a referee, log a study file for good. The result has its name as `registered_study`."""
         witnesses = self.access.usual_witnesses
         with located(file):
             return self._write("referee", partial(registrations.draft_study, read_plan(Path(file)), witnesses))
 
     def add_prices(self, table: Source, series: str, **reading: Unpack[Reading]) -> Landed:
-        """Log the hourly closes of a file, a frame or a list of dicts. Those already logged are left out."""
+        """As an oracle, log the hourly closes of a file, a frame or a list of dicts, less those already logged."""
         preview, drafter = self._prices(table, series, reading)
         with located(name_of(table)):
             return self._warned(self.access.write("oracle", drafter).adding(preview.notes))
 
     def preview_prices(self, table: Source, series: str, **reading: Unpack[Reading]) -> "Preview":
+        """Return the rows as `add_prices` would understand them, or raise its refusal. Nothing is written."""
         preview, drafter = self._prices(table, series, reading)
         with located(name_of(table)):
             return preview.adding(self.access.rehearse(drafter).notes)
@@ -130,57 +199,93 @@ class Ledger:
     def commit(
         self, forecasts: Source | Declaration, study: str, *, receipt: File | None = None, **how: Unpack[Committing]
     ) -> Landed:
-        """Log a file, a frame, a list of dicts or a Declaration, and save the receipt. The first for a key stands."""
+        """As a team, log a file, a frame, a list of dicts or a Declaration, and save the receipt.
+
+        `receipt` is where to save it, by default in the home. The first forecast of a key stands, so another raises
+        ConflictError.
+        """
         return self._warned(self._commitment(forecasts, study, how).land(Path(receipt) if receipt else None))
 
     def preview(self, forecasts: Source | Declaration, study: str, **how: Unpack[Committing]) -> "Preview":
-        """The rows as `commit` would understand them. Nothing is written."""
+        """Return the rows as `commit` would understand them, or raise its refusal. Nothing is written."""
         return self._commitment(forecasts, study, how).preview()
 
     def reveal(self, study: str) -> Landed:
-        return self._write("team", partial(reveals.draft_reveal, study, self.access.keyring.sealing_secret()))
+        """As a team, open all of your sealed forecasts in a study that is past its cutoff or has had a look."""
+        return self._warned(self._reveal(study))
 
     def reveals_due(self) -> list[str]:
-        """The studies past their cutoff in which this member still has something sealed."""
+        """Return the names of the studies past their cutoff in which this member still has something sealed."""
         with self.access.view() as view:
             member = authorise(view.state, public_key(self.access.key_in(view.state)), "team")
-            return reveals.studies_due(view, Signing(member, times.now()))
+            return rulings.studies_due(view, Signing(member, times.now()))
+
+    def reveal_all_due(self) -> Reveals:
+        """Reveal each study of `reveals_due`, and return what landed. One that is refused only needs attention."""
+        landed, attention = [], []
+        for study in self.reveals_due():
+            try:
+                landed.append(self._reveal(study))
+            except RefusedError as error:  # one study's trouble must not keep the others sealed
+                attention.append(f"{study} is still sealed: {error}.")
+        attention += [text for each in landed for text in each.attention]
+        self.warn(attention, depth=3)
+        return Reveals(landed, tuple(attention))
 
     def look(self, study: str, reason: str) -> Landed:
+        """As its referee, log an interim look at a running study. Its evidence is then exploratory for good."""
         return self._write("referee", partial(rulings.draft_look, study, parsed_reason(reason)))
 
     def withdraw(self, study: str, reason: str) -> Landed:
+        """As its referee, give a study up for good."""
         return self._write("referee", partial(rulings.draft_withdrawal, study, parsed_reason(reason)))
 
     def publish(self, verdict: Verdict | None) -> Landed:
-        """Log the `verdict` of what `scoring.score` returned, for good."""
+        """As its referee, log the `verdict` of what `scoring.score` returned, for good."""
         return self._write("referee", partial(rulings.draft_verdict, _scored(verdict)))
 
     def review(
         self, verdict: Verdict | None, decision: Decision, reason: str, *, candidate: str | None = None
     ) -> Landed:
-        """Decide on a published study. It takes the `verdict` of `scoring.score`, so that one has been replayed."""
+        """As a referee, log a decision on a candidate of a published study, by default its only one.
+
+        `verdict` is what `scoring.published_verdict` returns, or that of `scoring.score`, so it has been replayed.
+        """
+        check_choice("decision", decision, get_args(Decision))
         drafter = partial(rulings.draft_review, _scored(verdict), candidate, decision, parsed_reason(reason))
         return self._write("referee", drafter)
 
+    def anchor(self) -> Landed:
+        """Have whatever is waiting cosigned and timestamped, as every write does.
+
+        Returns the best anchor, or the newest entry if none holds it. Raises RefusedError if there is nobody to ask.
+        """
+        return self._warned(self.access.anchor())
+
     def studies(self, progress: Progress = unwatched) -> "list[Life]":
-        """Verify the log, and give every study's state. Verdicts are as they were logged."""
+        """Verify the log, and return every study's life. Verdicts are as they were logged, and are not replayed."""
         with self.trusted_log(progress=progress) as trusted:
             return list(lives_of(trusted.verified).values())
 
     def sync(self, replica: File, progress: Progress = unwatched) -> "Followed":
-        """Bring a verified copy up to date, or start one. Raises ForkError if this ledger does not extend it."""
+        """Bring the verified copy at a path up to date, or start one.
+
+        Returns its size `before`, and the `checkpoint` that it reached. Raises ForkError if this ledger does not extend
+        it.
+        """
         from ledger.client.replicas import follow
 
+        if is_url(fspath(replica)):
+            raise RefusedError("give the source, and then the path of the replica")
         with self.access.source() as source:
             return follow(source, Path(replica).expanduser(), self.access.keyring.home, progress)
 
     def check_receipt(self, receipt: bytes | File, *, trust: Trust | File | None = None) -> Receipt:
-        """Check a receipt by itself. Raises VerificationError if it is false, or belongs to another ledger."""
+        """Return what a receipt proves by itself. Raises VerificationError if it is false or of another ledger."""
         if not isinstance(receipt, bytes):
             with located(receipt):
                 receipt = read_signed(Path(receipt), MAX_RECEIPT_BYTES)
-        found = check_receipt(receipt, _beliefs(trust), self.access.seen)
+        found = check_receipt(receipt, as_trust(trust), self.access.seen)
         if self.access.exists and found.log != self.access.log:
             raise VerificationError(f"the receipt is of another ledger, {found.log.text}")
         return found
@@ -203,11 +308,15 @@ class Ledger:
         self, trust: Trust | File | None = None, progress: Progress = unwatched, *, full: bool = False
     ) -> AbstractContextManager["TrustedLog"]:
         """Verify the log and hold it open. Verdicts are not replayed here: `ledger.scoring` does that."""
-        return self.access.trusted_log(_beliefs(trust), progress, full=full)
+        return self.access.trusted_log(as_trust(trust), progress, full=full)
 
     def warn(self, attention: Iterable[str], depth: int) -> None:
+        """Give an AttentionWarning for each text, attributed to the frame `depth` calls up."""
         for text in attention if self._warns else ():
             warnings.warn(text, AttentionWarning, stacklevel=depth)
+
+    def _reveal(self, study: str) -> Landed:
+        return self.access.write("team", partial(rulings.draft_reveal, study, self.access.keyring.sealing_secret()))
 
     def _commitment(self, forecasts: Source | Declaration, study: str, how: Committing) -> "Commitment":
         from ledger.client.committing import Commitment  # NumPy and Arrow are slow to import
@@ -234,7 +343,3 @@ def _scored(verdict: Verdict | None) -> Verdict:
     if not isinstance(verdict, Verdict):
         raise TypeError("it takes the `verdict` of what `scoring.score` returned")
     return verdict
-
-
-def _beliefs(trust: Trust | File | None) -> Trust:
-    return trust if isinstance(trust, Trust) else read_trust(trust)

@@ -38,7 +38,7 @@ def with_provenance(state: State, design: Design, model: str, rows: Rows, option
 def draft_forecasts(
     design: Design, by_model: Mapping[str, Rows], secret: bytes | None, view: View, signing: Signing
 ) -> Draft:
-    """`secret` is the sealing secret, which only values in a sealed study need."""
+    """Draft the rows that are not logged yet. `secret` is the sealing secret, which only sealed values need."""
     attempts, notes, attention, newest_holder = [], [], [], 0
     for model, rows in sorted(by_model.items()):
         check_entrant(view.state, design, model, signing.member)
@@ -64,7 +64,7 @@ def draft_forecasts(
 
 
 def _check_can_count(state: State, design: Design, rows: Rows) -> None:
-    """The rule admits these rows, but no team can mean them."""
+    """Refuse rows that the rule would admit, but that could never count in a score."""
     name, limit = design.name, design.selection_limit
     if is_published(state, name):
         raise RefusedError(f"{name} has its verdict, and nothing logged after that counts")

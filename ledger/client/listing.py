@@ -20,6 +20,8 @@ from ledger.tlog.leaf import Leaf
 
 
 class Heading(Struct, frozen=True):
+    """One line about an entry. `time` is by the log's own clock, and `author` is a member's name."""
+
     index: int
     time: str
     author: str
@@ -29,6 +31,8 @@ class Heading(Struct, frozen=True):
 
 @dataclass(frozen=True)
 class Description:
+    """A whole entry. `rows` are its closes or forecasts, if it has any, and can be read once."""
+
     heading: Heading
     leaf: Leaf
     leaf_hash: bytes
@@ -36,16 +40,12 @@ class Description:
     rows: Iterator[Mapping[str, object]] | None
 
 
-def list_entries(snapshot: Snapshot, kind: str | None = None, last: int | None = None) -> Iterator[Heading]:
-    return (heading_at(snapshot, position) for position in snapshot.positions(kind, last))
-
-
 def heading_at(snapshot: Snapshot, position: int, most_bytes: int = MAX_BODY_BYTES) -> Heading:
     return _heading(snapshot, position, *_read(snapshot, position, most_bytes))
 
 
 def describe_entry(snapshot: Snapshot, position: int, most_bytes: int = MAX_BODY_BYTES) -> Description:
-    """A body of over `most_bytes` is left unread."""
+    """Return an entry whose signature and place in the tree are checked. A body over `most_bytes` is left unread."""
     leaf_hash, (leaf, body) = snapshot.proven_leaf_hash(position), _read(snapshot, position, most_bytes)
     heading = _heading(snapshot, position, leaf, body)
     with blaming(f"entry {position}"):

@@ -198,12 +198,19 @@ class FileAccess(Access):
             self.signed.remember([tip.log.text], tip.log, tip.checkpoint)
 
 
+def file_access(access: Access) -> FileAccess:
+    """Return the access if it is to a file, and otherwise raise RefusedError."""
+    if not isinstance(access, FileAccess):
+        raise RefusedError("this is for the ledger's operator, and needs the path of its file in place of a URL")
+    return access
+
+
 def need_of(view: View, landed: Landed, peers: Peers) -> Need:
     return need_of_study(view.state, landed.body, landed.time) or peers.usual_need
 
 
 def wanted_for(landed: Landed, need: Need, peers: Peers) -> Need:
-    """A reader may trust just one of the witnesses, and that one has to see a registration in time."""
+    """Return whom to wait for. A registration waits for every witness, because a reader may trust only one."""
     return peers.everyone if isinstance(landed.body, Study) else need
 
 
@@ -215,17 +222,17 @@ def _append(snapshot: Snapshot, tip: Tip, submission: Submission, time: int) -> 
 DEFAULT_FOUNDER = "founder"
 
 
-def found_ledger(access: FileAccess, origin: str | None = None, founder: str | None = None) -> Landed:
+def found_ledger(access: FileAccess, name: str | None = None, founder: str | None = None) -> Landed:
     """Found the ledger, making its log key and, if need be, the founder's key and the sealing secret."""
     path, keyring = access.path, access.keyring
     if path.exists():
-        return _already_founded(access, origin, founder)
+        return _already_founded(access, name, founder)
     check_no_leftovers(path)
     check_parent(path)
     check_locks(path)
     check_locks(access.signed.path)
     log_key = PrivateKey.generate()
-    log = VerifierKey(origin or f"prospective-ledger/{secrets.token_hex(8)}", public_key(log_key))
+    log = VerifierKey(name or f"prospective-ledger/{secrets.token_hex(8)}", public_key(log_key))
     genesis = Genesis(log.name, log.key, founder or DEFAULT_FOUNDER)
     check_name(genesis.founder, "member")
     keyring.provide(keyring.member_path(access.key_name))
@@ -237,19 +244,19 @@ def found_ledger(access: FileAccess, origin: str | None = None, founder: str | N
         found(path, genesis, founder_key, log_key, times.now())
     except FileExistsError:  # another process was quicker
         keyring.log_path(log.key).unlink()
-        return _already_founded(access, origin, founder)
+        return _already_founded(access, name, founder)
     with access.snapshot() as snapshot:
         return Landed.at(snapshot, 0, repeated=False)
 
 
-def _already_founded(access: FileAccess, origin: str | None, founder: str | None) -> Landed:
+def _already_founded(access: FileAccess, name: str | None, founder: str | None) -> Landed:
     """Return the first entry if this request repeats the one that founded the ledger, and otherwise refuse it."""
     with suppress(LedgerError), access.snapshot() as snapshot:
         landed, author = Landed.at(snapshot, 0), snapshot.leaf(0).author
         genesis = landed.body
         if (
             isinstance(genesis, Genesis)
-            and origin in (None, genesis.origin)
+            and name in (None, genesis.origin)
             and founder in (None, genesis.founder)
             and author in map(public_key, access.keyring.member_keys(access.key_name))
         ):

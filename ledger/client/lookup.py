@@ -17,7 +17,10 @@ _LEAST_DIGITS = 8
 
 
 def find_protocol(state: State, text: str | None) -> Protocol:
-    """A frozen one by its version or the start of its digest, or else a file. Without a text, the only one."""
+    """Return the protocol that a frozen version, the start of a digest, or a path names.
+
+    Without a text it is the only frozen one. Raises RefusedError unless exactly one is found.
+    """
     frozen = [record.body for record in PROTOCOLS.all(state)]
     found = frozen if text is None else [each for each in frozen if each.terms.version == text]
     if text and not found:
@@ -34,7 +37,7 @@ def find_protocol(state: State, text: str | None) -> Protocol:
 
 
 def find_series(state: State, name: str | None) -> str | None:
-    """Without a name, the only one, if there is just one."""
+    """Return the name if the series exists. Without a name, return the only series, or None if unclear."""
     if name is not None:
         SERIES.require(state, name)
         return name
@@ -43,7 +46,10 @@ def find_series(state: State, name: str | None) -> str | None:
 
 
 def find_plan(state: State, text: str, protocol: str | None, witnesses: tuple[str, ...]) -> tuple[StudyPlan, Protocol]:
-    """A registered study by its name, or else a file, as it would be stored. Its protocol need not be frozen yet."""
+    """Return the plan, as it would be stored, and the protocol of a registered study or a study file.
+
+    `protocol` names the file of a protocol that is not frozen yet. Raises RefusedError if either is not found.
+    """
     if not STUDIES.get(state, text) and not Path(text).is_file():
         raise NotFoundError(f"{quoted(text)} is neither a file nor a study; `ledger study list` shows the studies")
     if STUDIES.get(state, text):
@@ -60,7 +66,7 @@ def find_plan(state: State, text: str, protocol: str | None, witnesses: tuple[st
 
 
 def closes_for(access: Access, plan: StudyPlan) -> Closes:
-    """The series, without any close that came too late for the study, if that is registered."""
+    """Return the closes of a plan's series. For a registered study, leave out those logged too late for it."""
     with access.view() as view:
         closes, known = Series(view.state, plan.series).everything(), STUDIES.get(view.state, plan.name)
         if not known or known.body.plan != plan:

@@ -2,19 +2,32 @@
 
 import os
 import re
+from collections.abc import Callable
+from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
 
 from ledger.client.access import Access
+from ledger.client.arguments import is_url
 from ledger.client.book import Ledger
-from ledger.client.local import FileAccess, found_ledger
+from ledger.client.local import FileAccess
 from ledger.errors import RefusedError
-from ledger.keys import DEFAULT_KEY, Keyring, usual_home
+from ledger.keys import DEFAULT_KEY, Keyring, public_key, usual_home
+from ledger.tlog.note import VerifierKey
 from ledger.urls import shown_url
 from ledger.wording import quoted
 
 Where = str | PathLike[str]
+Passphrase = str | Callable[[Path], str]  # or a function that is asked for that of a key file
 _MISTYPED_URL = re.compile(r"^\s*https?:/|\?\w+=|^[^/\\]+:[^/\\]+@", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class NewKey:
+    """The `public_key` for an admin to enrol, and the `home` that holds its private half."""
+
+    public_key: str
+    home: Path
 
 
 def open(
@@ -23,15 +36,17 @@ def open(
     key: str | None = None,
     home: Where | None = None,
     token: str | None = None,
-    passphrase: str | None = None,
+    passphrase: Passphrase | None = None,
+    new_passphrase: str | None = None,
+    warn: bool = True,
 ) -> Ledger:
-    """Open the ledger at a path or URL. Nothing is read until it is used.
+    """Return the ledger at a path or URL. Nothing is read until it is used. Raises RefusedError for a malformed URL.
 
-    The defaults are LEDGER or ledger.db, LEDGER_KEY, LEDGER_HOME, LEDGER_TOKEN and LEDGER_PASSPHRASE.
+    The defaults are LEDGER or ledger.db, LEDGER_KEY, LEDGER_HOME, LEDGER_TOKEN and LEDGER_PASSPHRASE. `passphrase`
+    opens locked keys, and `new_passphrase` locks any that are made. Without `warn`, no AttentionWarning is given.
     """
-    secret = passphrase or os.environ.get("LEDGER_PASSPHRASE", "")
-    keyring = Keyring(usual_home(home), lambda path: secret)
-    return Ledger(access_to(usual_place(where), keyring, usual_key(key), token))
+    keyring = keyring_at(home, passphrase, new_passphrase)
+    return Ledger(access_to(usual_place(where), keyring, usual_key(key), token), warns=warn)
 
 
 def create(
@@ -41,14 +56,31 @@ def create(
     founder: str | None = None,
     key: str | None = None,
     home: Where | None = None,
+    passphrase: Passphrase | None = None,
+    new_passphrase: str | None = None,
 ) -> Ledger:
-    """Make a ledger and any keys that it needs, as `ledger init` does, and open it."""
-    book = open(path, key=key, home=home)
-    found_ledger(file_access(book.access), name, founder)
+    """Make a ledger and any keys that it needs, and return it open. This is `open`, and then `Ledger.init`."""
+    book = open(path, key=key, home=home, passphrase=passphrase, new_passphrase=new_passphrase)
+    book.init(name=name, founder=founder)
     return book
 
 
-def usual_place(given: Where | None) -> str:
+def new_key(name: str | None = None, *, home: Where | None = None, new_passphrase: str | None = None) -> NewKey:
+    """Make a signing key, and the sealing secret if there is none, and return the key's public half.
+
+    The defaults are those of `open`. Raises RefusedError if the name is malformed, or already has a key.
+    """
+    name, keyring = usual_key(name), keyring_at(home, new_passphrase=new_passphrase)
+    return NewKey(VerifierKey(name, public_key(keyring.new_member_key(name))).text, keyring.home)
+
+
+def keyring_at(home: Where | None, passphrase: Passphrase | None = None, new_passphrase: str | None = None) -> Keyring:
+    given = passphrase or os.environ.get("LEDGER_PASSPHRASE", "")
+    return Keyring(usual_home(home), given if callable(given) else lambda path: given, new_passphrase or "")
+
+
+def usual_place(given: Where | None = None) -> str:
+    """Return the path or URL that `open` would use: the one given, or LEDGER, or ledger.db."""
     return (os.environ.get("LEDGER") or "ledger.db") if given is None else os.fspath(given)
 
 
@@ -65,13 +97,3 @@ def access_to(where: str, keyring: Keyring, key: str, token: str | None = None) 
     from ledger.client.remote import ServerAccess  # an HTTP client is slow to import
 
     return ServerAccess(where, keyring, key, token or os.environ.get("LEDGER_TOKEN", "").strip())
-
-
-def is_url(text: str) -> bool:
-    return bool(re.match(r"[A-Za-z][A-Za-z0-9+.-]+://", text))
-
-
-def file_access(access: Access) -> FileAccess:
-    if not isinstance(access, FileAccess):
-        raise RefusedError("this is for the ledger's operator, and needs the path of its file in place of a URL")
-    return access

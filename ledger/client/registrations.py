@@ -137,7 +137,7 @@ def _gap_notes(design: Design, state: State) -> Iterator[str]:
 
 
 def draft_new_key(member: str | None, key: bytes, view: View, signing: Signing) -> Draft:
-    """Without a member, it is the signer's own key that is replaced."""
+    """Draft the replacement of a member's key, or without a member, of the signer's own."""
     known = MEMBERS.require(view.state, member or signing.member)
     if known.body.key == key and not retired_by(view.state, key):
         return Draft(known.entry)

@@ -32,7 +32,7 @@ def draft_reveal(study: str, secret: bytes, view: View, signing: Signing) -> Dra
 
 
 def studies_due(view: View, signing: Signing) -> list[str]:
-    """Those past their cutoff in which the member still has something sealed."""
+    """Return the studies past their cutoff in which the member still has something sealed."""
     state = view.state
     designs = (design_of(state, name) for name in state.names("study/"))
     return [
@@ -53,7 +53,8 @@ def draft_look(study: str, reason: str, view: View, signing: Signing) -> Draft:
     if looks and looks[-1].body.reason == reason:
         return Draft(looks[-1].entry)
     notes = ["The study can now be scored early, and its evidence is exploratory for good."]
-    notes += ["Its forecasts stay sealed until each team runs `ledger reveal --study`."] * bool(design.sealed)
+    if design.sealed:
+        notes.append("Its forecasts stay sealed until each team runs `ledger reveal --study`.")
     return Draft(Look(study, design.sha256, len(looks), reason), tuple(notes))
 
 
@@ -94,7 +95,7 @@ def draft_review(
 
 
 def _check_under_way(state: State, design: Design) -> None:
-    """The rule admits this verdict, but it could only be `blocked`, and it would end the study for good."""
+    """Refuse a verdict on an unfinished backtest. It could only be `blocked`, and would end the study for good."""
     absent = [model for model in design.models if not commit_positions(state, design, model)]
     newest = SERIES.require(state, design.series).body.last_hour
     if design.champion in absent or {*design.candidates} <= {*absent}:

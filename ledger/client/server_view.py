@@ -11,7 +11,7 @@ from shutil import rmtree
 from msgspec.structs import replace
 
 from ledger.client.http import HttpClient
-from ledger.client.messages import MAX_ITEMS, Head, Page, Proven, Question, Span, Reading
+from ledger.client.messages import MAX_ITEMS, Head, Page, Proven, Question, Reading, Span
 from ledger.client.proven_state import check_record, entry_behind
 from ledger.entries.admission import parse_body
 from ledger.entries.base import Entry

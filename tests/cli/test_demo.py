@@ -5,7 +5,7 @@ from contextlib import chdir
 
 import pytest
 
-from ledger.cli.demo import models
+from ledger.client.demo import models
 from support import SHARED, needs_shared
 from support.desk import HORIZONS, START, random_walk
 

@@ -10,9 +10,10 @@ import pytest
 from ledger.entries.terms import PERSISTENCE
 from ledger.entries.verdicts import ELIGIBLE
 from ledger.errors import RefusedError
-from ledger.scoring import Pilot, estimate_power, explain
+from ledger.scoring.planning.checks import explain
 from ledger.scoring.planning.gains import GainAdjuster
-from ledger.scoring.planning.power import Estimator
+from ledger.scoring.planning.pilots import Pilot
+from ledger.scoring.planning.power import Estimator, estimate_power
 from support import ROOT
 from support.desk import HORIZONS, forecast
 from support.histories import FIRST, Scenario, plan_of

@@ -11,9 +11,9 @@ from threading import Thread
 import pytest
 import urllib3
 
-from ledger import scoring
 from ledger.client.book import Ledger
 from ledger.scoring.report import scored, site
+from ledger.scoring.report.site import Site
 from ledger.server.access_control import AccessConfig
 from ledger.server.application import Service
 from ledger.server.pages import Pages
@@ -32,7 +32,7 @@ def serve():
         sequencer = stack.enter_context(closing(Sequencer(access, lambda verdict: None)))
         listener = stack.enter_context(listen("127.0.0.1", 0))
         server = server_for(
-            Service(sequencer, AccessConfig()).application(Pages(sequencer, scoring.Site(Ledger(access))).handlers)
+            Service(sequencer, AccessConfig()).application(Pages(sequencer, Site(Ledger(access))).handlers)
         )
         (thread := Thread(target=server.run, args=[[listener]], daemon=True)).start()
         stack.callback(thread.join)

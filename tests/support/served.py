@@ -15,7 +15,7 @@ from urllib.parse import urlencode, urlsplit
 import pytest
 
 import ledger
-from ledger import scoring
+from ledger.scoring.api import check_verdict
 from ledger.server.access_control import AccessConfig
 from ledger.server.application import Service
 from ledger.server.sequencer import Sequencer
@@ -96,7 +96,7 @@ class Server:
 
     def __init__(self, desk, **config):
         self.book = ledger.open(desk.path, home=desk.home)
-        self.sequencer = Sequencer(self.book.access, partial(scoring.check_verdict, self.book))
+        self.sequencer = Sequencer(self.book.access, partial(check_verdict, self.book))
         listener = listen("127.0.0.1", 0)
         self.url, self._running = (
             url_of(listener),

@@ -7,41 +7,42 @@ import sqlite3
 from contextlib import closing
 from pathlib import Path
 
-import click
-
 from ledger.entries.outcomes import Closes, close_records
 from ledger.entries.terms import ProtocolTerms
 from ledger.errors import RefusedError, located
 from ledger.reading.documents import read_protocol
 from ledger.reading.options import Label, PriceOptions
 from ledger.reading.prices import read_prices
+from ledger.reading.trust import File
 from ledger.times import show_hour
 from ledger.wording import listed
 
-from ..options import FILE, label_option, timezone_option
-from ..printing.terminal import printable
 from .market import simulated_closes
 from .models import CANDIDATES, CHAMPION, forecasts
-from .stage import Stage
+from .stage import Narrator, Stage, print_plainly
 
 _HISTORY_HOURS = 32 * 24
 _FEWEST_ORIGINS, _MOST_ORIGINS = 2 * 24, 365 * 24
 _MODELS = (CHAMPION, *CANDIDATES)
 
 
-@click.command()
-@click.argument("folder", metavar="[DIR]", required=False, type=click.Path(path_type=Path, file_okay=False))
-@click.option("--prices", type=FILE, help="Real hourly closes, in place of the simulated market.")
-@label_option
-@timezone_option
-def demo(folder: Path | None, prices: Path | None, label: Label | None, timezone: str | None) -> None:
-    """Run a whole study, from an empty ledger to a verdict.
+def run_demo(
+    folder: File | None = None,
+    *,
+    prices: File | None = None,
+    label: Label | None = None,
+    timezone: str | None = None,
+    narrate: Narrator = print_plainly,
+) -> Path:
+    """Run a whole study in a new folder, ledger-demo by default, and return the path of its report.
 
-    It works in a new folder, ledger-demo by default, and prints each command for you to repeat.
+    `prices` is a file of real hourly closes, in place of a simulated market. `narrate(kind, text)` is given each
+    "comment", "command" and "output" in turn. Raises RefusedError if the folder is not empty or the prices are too
+    few, and UnavailableError if a command fails.
     """
-    closes = _real_closes(prices, label, timezone) if prices else simulated_closes()
+    closes = _real_closes(Path(prices), label, timezone) if prices else simulated_closes()
     study = "real" if prices else "simulated"
-    stage = Stage(folder)
+    stage = Stage(None if folder is None else Path(folder), narrate)
     if prices:
         stage.say(f"The closes are from {prices}. Three small models forecast them, each from past prices alone.")
     else:
@@ -81,7 +82,7 @@ def demo(folder: Path | None, prices: Path | None, label: Label | None, timezone
         f"The edit was caught, and the untouched ledger is in {stage.folder}. Its verdict on the {study} market, "
         f"from a backtest, is {verdict}"
     )
-    click.echo(printable(f"# Open the report in a browser: {(stage.folder / 'report.html').resolve()}"))
+    return (stage.folder / "report.html").resolve()
 
 
 def _in_short(printed: str) -> str:

@@ -1,56 +1,63 @@
 """The demo's folder, and the commands that are shown and run in it."""
 
+import csv
 import os
 import shlex
 import subprocess
 import sys
-import textwrap
-from collections.abc import Iterable, Mapping
-from itertools import count
+from collections.abc import Callable, Iterable, Mapping
+from itertools import chain, count
 from pathlib import Path
-
-import click
+from typing import Literal
 
 from ledger.errors import RefusedError, UnavailableError
 
-from ..printing.terminal import WIDTH, print_csv, printable
-
+Narrator = Callable[[Literal["comment", "command", "output"], str], None]
 _HOME = "private"
 
 
+def print_plainly(kind: str, text: str) -> None:
+    print({"comment": f"\n# {text}\n", "command": f"$ {text}\n"}.get(kind, text), end="", flush=True)
+
+
 class Stage:
-    def __init__(self, folder: Path | None) -> None:
+    def __init__(self, folder: Path | None, narrate: Narrator) -> None:
         if folder is None:
-            names = (Path("ledger-demo" + f"-{number}" * (number > 1)) for number in count(1))
+            names = (Path(f"ledger-demo-{number}" if number > 1 else "ledger-demo") for number in count(1))
             folder = next(name for name in names if not name.exists())
         elif folder.exists() and any(folder.iterdir()):
             raise RefusedError(f"{folder} is not empty; name a new folder for the demo")
         folder.mkdir(parents=True, exist_ok=True)
-        self.folder = folder
+        self.folder, self._narrate = folder, narrate
         # The user's own ledger and keys are never touched.
         self._environment = {name: value for name, value in os.environ.items() if name != "LEDGER_KEY"}
         self._environment |= {"LEDGER": "ledger.db", "LEDGER_HOME": _HOME}
 
     def enter(self) -> None:
         self.show(f"cd {shlex.quote(str(self.folder))}")
-        self.show(f"export LEDGER=ledger.db LEDGER_HOME={_HOME}" + " LEDGER_KEY=" * ("LEDGER_KEY" in os.environ))
+        no_key = " LEDGER_KEY=" if "LEDGER_KEY" in os.environ else ""
+        self.show(f"export LEDGER=ledger.db LEDGER_HOME={_HOME}{no_key}")
 
     def say(self, text: str) -> None:
-        click.secho("\n" + "\n".join(f"# {line}" for line in textwrap.wrap(printable(text), WIDTH - 2)), bold=True)
+        self._narrate("comment", text)
 
     def show(self, command: str) -> None:
-        click.secho(f"$ {printable(command)}", fg="cyan")
+        self._narrate("command", command)
 
     def run(self, *arguments: str, expect: int = 0) -> str:
         self.show(shlex.join(["ledger", *arguments]))
         # -P keeps the working folder off the import path.
         command = [sys.executable, "-P", "-m", "ledger.cli", *arguments]
         done = subprocess.run(command, cwd=self.folder, env=self._environment, stdout=subprocess.PIPE, text=True)
-        click.echo(done.stdout, nl=False)
+        self._narrate("output", done.stdout)
         if (code := done.returncode) != expect:
             raise UnavailableError(f"the demo stopped, because that command exited {code} and not {expect}")
         return done.stdout
 
     def write_csv(self, name: str, records: Iterable[Mapping[str, object]]) -> None:
         with (self.folder / name).open("w", newline="", encoding="utf-8") as file:
-            print_csv(records, file)
+            rows = iter(records)
+            first = next(rows)
+            writer = csv.DictWriter(file, list(first), lineterminator="\n")
+            writer.writeheader()
+            writer.writerows(chain([first], rows))

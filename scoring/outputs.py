@@ -1,0 +1,108 @@
+"""Files for other people: a study's report, its tables, and a copy of the whole ledger."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from ledger.client.arguments import texts
+from ledger.client.book import Ledger
+from ledger.errors import RefusedError
+from ledger.files import check_new, check_replaceable, created
+from ledger.progress import Progress, unwatched
+from ledger.reading.trust import File
+from ledger.store.snapshot import write_copy
+from ledger.study.history import Vintage
+from ledger.trust.beliefs import Trust
+
+from .api import score, warned
+from .core.replay import replay_verdicts
+
+if TYPE_CHECKING:
+    from .report.scored import Scored
+
+_REPORT_START = b"<!doctype html>\n<!-- A ledger report -->"
+
+
+@dataclass(frozen=True)
+class WrittenReport:
+    path: Path
+    scored: "Scored"
+
+
+@dataclass(frozen=True)
+class Exported:
+    """The paths that were `written`, under "ledger", "csv" and "sqlite", and the log that they were made from."""
+
+    written: dict[str, Path]
+    size: int
+    root: bytes
+    notes: tuple[str, ...]
+    attention: tuple[str, ...]
+
+
+def write_report(
+    book: Ledger,
+    study: str,
+    output: File | None = None,
+    *,
+    candidates: str | Iterable[str] = (),
+    vintage: Vintage = "first",
+    trust: Trust | File | None = None,
+    progress: Progress = unwatched,
+) -> WrittenReport:
+    """Score a study, write its report as one HTML file, and return the file's path with the score.
+
+    `output` is STUDY.html by default, and `candidates` keeps the detail to some. Raises what `score` does, and
+    RefusedError if the path holds anything but an earlier report.
+    """
+    only = texts("candidates", candidates)
+    if output:
+        check_replaceable(Path(output), _REPORT_START, "report")  # before the long work too
+    scored = score(book, study, vintage=vintage, trust=trust, progress=progress)
+    check_replaceable(path := Path(output or f"{study}.html"), _REPORT_START, "report")
+    page = scored.to_html(only)
+    with created(path, replace=True) as draft:
+        draft.write_bytes(page.encode())
+    return WrittenReport(path, scored)
+
+
+def export(
+    book: Ledger,
+    file: File | None = None,
+    *,
+    study: str | None = None,
+    csv: File | None = None,
+    sqlite: File | None = None,
+    trust: Trust | File | None = None,
+    progress: Progress = unwatched,
+) -> Exported:
+    """Verify the ledger, write it as one `file` or a study as tables or both, and return what was written.
+
+    The tables of `study` go to the folder `csv`, the database `sqlite`, or both. Raises RefusedError if a path is
+    taken, since nothing is overwritten, and VerificationError if the log or a published verdict is false.
+    """
+    from ledger.client.exporting import check_folder, write_csv, write_sqlite  # Arrow is slow to import
+
+    if bool(study) != bool(csv or sqlite) or not (file or study):
+        raise RefusedError("give FILE for the whole ledger, or --study NAME with --csv DIR or --sqlite FILE")
+    paths = {name: Path(path) for name, path in {"ledger": file, "csv": csv, "sqlite": sqlite}.items() if path}
+    if len({path.resolve() for path in paths.values()}) < len(paths):
+        raise RefusedError("two of its outputs have one path; choose another name")
+    for name, check in (("ledger", check_new), ("sqlite", check_new), ("csv", check_folder)):
+        if name in paths:
+            check(paths[name])
+    with book.trusted_log(trust, progress) as trusted:
+        if study:
+            from .report.scored import score_study
+            from .report.tables import TABLES, table_batches
+
+            scored = score_study(trusted, study, progress=progress)
+        if file:
+            replay_verdicts(trusted, progress=progress)
+            write_copy(trusted.verified.snapshot, paths["ledger"])
+    for name, write in (("csv", write_csv), ("sqlite", write_sqlite)):
+        if name in paths:
+            write(paths[name], {table: table_batches(scored, table) for table in TABLES})
+    checkpoint = trusted.verified.checkpoint
+    return Exported(paths, checkpoint.size, checkpoint.root, trusted.notes, warned(book, trusted))
