@@ -19,6 +19,8 @@ from .api import score, warned
 from .core.replay import replay_verdicts
 
 if TYPE_CHECKING:
+    from ledger.client.exporting import TableKeys
+
     from .report.scored import Scored
 
 _REPORT_START = b"<!doctype html>\n<!-- A ledger report -->"
@@ -101,8 +103,26 @@ def export(
         if file:
             replay_verdicts(trusted, progress=progress)
             write_copy(trusted.verified.snapshot, paths["ledger"])
-    for name, write in (("csv", write_csv), ("sqlite", write_sqlite)):
-        if name in paths:
-            write(paths[name], {table: table_batches(scored, table) for table in TABLES})
+    if csv:
+        write_csv(paths["csv"], {name: table_batches(scored, name) for name in TABLES})
+    if sqlite:
+        write_sqlite(paths["sqlite"], {name: table_batches(scored, name) for name in TABLES}, _table_keys())
     checkpoint = trusted.verified.checkpoint
     return Exported(paths, checkpoint.size, checkpoint.root, trusted.notes, warned(book, trusted))
+
+
+def _table_keys() -> "dict[str, TableKeys]":
+    """`tests` and `summaries` have no primary key, because a row for all horizons has a null one."""
+    from ledger.client.exporting import TableKeys
+
+    candidate, origin = ("candidate", "candidates", "candidate"), ("origin_index", "strata", "origin_index")
+    key = ("origin_index", "horizon_hours")
+    return {
+        "candidates": TableKeys(("candidate",)),
+        "strata": TableKeys(("origin_index",)),
+        "gates": TableKeys(("candidate", "name"), (candidate,)),
+        "tests": TableKeys((), (candidate,), ("candidate",)),
+        "attempts": TableKeys(("model", *key), (origin,), ("origin_index",)),
+        "paired_losses": TableKeys(("candidate", "comparator", *key), (candidate, origin), ("origin_index",)),
+        "block_draws": TableKeys((), (("first_origin_index", "strata", "origin_index"),), ("replicate",)),
+    }

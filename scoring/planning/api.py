@@ -8,6 +8,7 @@ import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import partial
+from operator import index
 from os import fspath
 from pathlib import Path
 from typing import TYPE_CHECKING, get_args
@@ -87,7 +88,8 @@ def new_protocol(
     Raises RefusedError if the file exists, or if the choices do not make a valid protocol.
     """
     check_text(version=version)
-    text = starting_protocol(instrument, list(horizons), intervals=intervals, version=version)
+    hours = [index(each) for each in horizons]  # the protocol's schema checks their range
+    text = starting_protocol(instrument, hours, intervals=intervals, version=version)
     write_new(Path(file), text.encode())
 
 

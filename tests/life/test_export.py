@@ -152,3 +152,22 @@ def test_datasette_serves_every_table(exported):
         return {table["name"]: table["count"] for table in (await client.get("/tables.json")).json()["tables"]}
 
     assert asyncio.run(counts()) == {table: len(csv_rows(exported, table)) for table in TABLES}
+
+
+def test_the_database_links_its_tables_and_datasette_finds_rows_by_their_keys(exported):
+    from datasette.app import Datasette
+
+    assert query(exported.database, "PRAGMA foreign_key_check") == []
+    links = query(exported.database, "PRAGMA foreign_key_list(paired_losses)")
+    assert {(link["from"], link["table"]) for link in links} == {
+        ("candidate", "candidates"),
+        ("origin_index", "strata"),
+    }
+    for lookup in ("attempts WHERE origin_index = 3", "block_draws WHERE replicate = 3"):
+        assert "USING INDEX" in query(exported.database, f"EXPLAIN QUERY PLAN SELECT * FROM {lookup}")[0]["detail"]
+
+    async def page(path):
+        return (await Datasette(immutables=[str(exported.database)]).client.get(path)).text
+
+    listing = asyncio.run(page("/tables/attempts?model=new&origin_index=3"))
+    assert 'href="/tables/strata/3"' in listing and 'href="/tables/attempts/new,3,2"' in listing
