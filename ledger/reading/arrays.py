@@ -49,7 +49,11 @@ def as_scalar(text: str) -> pa.Scalar:
 
 
 def as_text(cells: Cells) -> pa.Array:
-    """Trimmed text, empty where nothing was given."""
+    """Return trimmed text, which is empty where nothing was given."""
+    if pa.types.is_timestamp(cells.type) and cells.type.tz:
+        # Arrow would need its zone database to spell the zone, even UTC.
+        in_utc = cells.cast(pa.timestamp(cells.type.unit)).cast(pa.string())
+        cells = pc.binary_join_element_wise(in_utc, as_scalar("Z"), as_scalar(""))
     if cells.type != pa.string() or cells.null_count:
         cells = pc.coalesce(cells.cast(pa.string()), as_scalar(""))
     return whole(pc.utf8_trim_whitespace(cells))

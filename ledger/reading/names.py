@@ -93,5 +93,14 @@ def is_of_forecasts(name: str) -> bool:
     return name in _FORECAST_NAMES or (not name[:1].isdigit() and quantile_in(name) is not None)
 
 
+MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+_TIME_STARTS = (
+    r"\d{1,4}[-/.]\d\d?[-/.]\d\d",
+    r"\d{9,19}(\.0*)?\s*$",
+    r"\d[.,]\d+e\+(09|1\d)\s*$",
+    rf"([a-z]+day,? |[a-z]{{3}},? )?(\d\d?[- ])?({'|'.join(MONTHS)})[a-z]*\.?[- ](\d\d?,? )?\d{{4}}\b",
+)
+
+
 def looks_like_time(text: str) -> bool:
-    return bool(re.match(r"\s*(\d{1,4}[-/.]\d\d?[-/.]\d\d|\d{9,19}(\.0*)?\s*$|\d[.,]\d+[eE]\+(09|1\d)\s*$)", text))
+    return bool(re.match(rf"(?i)\s*({'|'.join(_TIME_STARTS)})", text))

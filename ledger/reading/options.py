@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import UTC, datetime, tzinfo
 from typing import Literal, get_args
 
 from ledger.errors import RefusedError, located
@@ -12,7 +12,7 @@ from ledger.times import hour_of, instant_of, moment_at
 
 Label = Literal["open", "close"]
 Units = Literal["price", "log-return"]
-OFFSET = re.compile(r"([+-])([01]\d):([0-5]\d)")
+_OFFSET = re.compile(r"[+-][01]\d:[0-5]\d")
 # People say these of the local time all year, and would be an hour off in summer.
 _WINTER_ONLY = {"EST": "America/New_York or -05:00", "MST": "America/Denver or -07:00"}
 
@@ -29,7 +29,7 @@ class TableOptions:
         if self.label is not None:
             _check_choice("--label", self.label, get_args(Label))
         if self.timezone is not None:
-            _check_timezone(self.timezone)
+            zone_of(self.timezone)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -72,18 +72,22 @@ def instant(text: str) -> int:
     raise ValueError(f"{text!r} is not a time with a zone, like 2024-03-01T00:00:00Z")
 
 
-def _check_timezone(name: object) -> None:
+def zone_of(name: object) -> tzinfo:
+    """Return the zone that --timezone names. Raises RefusedError if it is unknown or misleading."""
     if not isinstance(name, str):
         raise RefusedError("give the timezone as text, like UTC, Europe/Berlin or +05:30")
     if name in _WINTER_ONLY:
         raise RefusedError(f"--timezone {name} has no summer time; say which is meant: {_WINTER_ONLY[name]}")
-    if not OFFSET.fullmatch(name):
-        from zoneinfo import ZoneInfo  # slow to import, and every command imports this module
+    if name == "UTC":
+        return UTC
+    if _OFFSET.fullmatch(name):
+        return datetime.strptime(name, "%z").tzinfo or UTC
+    from zoneinfo import ZoneInfo  # slow to import, and every command imports this module
 
-        try:
-            ZoneInfo(name)
-        except (KeyError, ValueError, OSError) as error:
-            raise RefusedError(f"--timezone {name} is unknown; use one like UTC, Europe/Berlin or +05:30") from error
+    try:
+        return ZoneInfo(name)
+    except (KeyError, ValueError, OSError) as error:
+        raise RefusedError(f"--timezone {name} is unknown; use one like UTC, Europe/Berlin or +05:30") from error
 
 
 def _check_choice(option: str, given: str, choices: Sequence[str]) -> None:

@@ -3,19 +3,24 @@
 from bisect import bisect_left
 from collections.abc import Callable
 from contextlib import suppress
+from datetime import timedelta, tzinfo
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ledger.reading.arrays import Cells, as_arrow, as_integers, filled, matches, replaced, where
+from ledger.reading.arrays import Cells, as_arrow, as_integers, distinct, filled, matches, replaced, where
 from ledger.reading.cells import NOTHING
-from ledger.reading.cells.clocks import YEAR_LAST, as_iso
-from ledger.reading.options import OFFSET
+from ledger.reading.names import MONTHS
+from ledger.reading.options import zone_of
 from ledger.reading.tables import Table
 from ledger.rows.columns import NO_TIME, Flags, Ints
-from ledger.times import END_OF_TIME, HOUR, MINUTE, show_instant
+from ledger.times import END_OF_TIME, HOUR, moment_at, show_instant
 
+DAY = 24 * HOUR
+_YEAR_LAST = r"^(\d\d?)[-/.](\d\d?)[-/.](\d{4})\b,?"
+_PAST_TWELVE = r"(1[3-9]|[23]\d)"
+_TWELVE_HOUR = r"(?i)([ T])(0[1-9]|1[0-2])((?::\d\d){0,2})[- \x{202F}]?([AP])M\b"
 _EPOCH = r"^(\d{9,10}|\d{12,13}|\d{15,16}|\d{18,19})(\.0+)?$"
 _ZONED = r"[T ]\d.*(Z|[+-]\d\d(:?\d\d)?)$"
 _NOT_A_TIME = "is not a time like 2024-03-01T00:00:00Z, or a Unix time, in the years 1970 to 2199"
@@ -26,7 +31,7 @@ _HALF_CONVERTED = (
 )
 _FAULTS = {
     r"^\d\d?[-/.]\d\d?[-/.]\d\d\b": "is not a time with a year of four digits; write it like 2024-03-01 00:00",
-    YEAR_LAST: "is not a time whose column shows if the day or the month is first; write it like 2024-03-01 00:00",
+    _YEAR_LAST: "is not a time whose column shows if the day or the month is first; write it like 2024-03-01 00:00",
     r"(?i)^\d([.,]\d+)?e\+\d+$": (
         "is a Unix time that a spreadsheet has rounded; use the file as it was downloaded, or read another column "
         "of times with --column"
@@ -36,7 +41,11 @@ _FAULTS = {
 
 
 def read(table: Table, column: str, timezone: str | None, *, optional: bool = False) -> Ints:
-    """Microseconds, rounded up so that a time just past the hour stays past it."""
+    """Return a column's times in microseconds, rounded up so that a time just past the hour stays past it.
+
+    `timezone` applies to the cells that name none. An empty cell is NO_TIME if `optional`. Raises RefusedError for
+    the first cell that is not a time, or could be more than one.
+    """
     nanoseconds, given = _nanoseconds(table, column, timezone)
     microseconds = -(-nanoseconds // 1000)
     table.refuse_any(~given & (not optional), column, _NO_DATA)
@@ -54,9 +63,9 @@ def _nanoseconds(table: Table, column: str, timezone: str | None) -> tuple[Ints,
             if cells.type == pa.string():
                 return _localised(table, column, _unzoned(cells), given, timezone), given
     texts = _spelled(table, column)
-    if (year_last := matches(texts, YEAR_LAST)).any() and matches(texts, r"^\d{4}[-/.]").any():
+    if (year_last := matches(texts, _YEAR_LAST)).any() and matches(texts, r"^\d{4}[-/.]").any():
         table.refuse_any(year_last, column, _HALF_CONVERTED)
-    texts, afternoon = as_iso(texts)
+    texts, afternoon = _as_iso(texts)
     for pattern, problem in _FAULTS.items():
         table.refuse_any(matches(texts, pattern), column, problem)
     given = ~matches(texts, NOTHING) & ~matches(texts, "(?i)^nan$")
@@ -66,7 +75,7 @@ def _nanoseconds(table: Table, column: str, timezone: str | None) -> tuple[Ints,
         table.refuse_any(local & ~matches(texts, r"\d"), column, _NO_DATA)
     nanoseconds = afternoon * np.int64(12 * HOUR * 1000)
     for which, convert in ((epoch, _epochs), (zoned, _zoned), (local, _unzoned)):
-        nanoseconds[which] += _convert(table, column, where(texts, which), which, convert, _NOT_A_TIME)
+        nanoseconds[which] += _convert(table, column, where(texts, which), which, convert)
     if local.any():
         nanoseconds[local] = _localised(table, column, nanoseconds[local], local, timezone)
     return nanoseconds, given
@@ -93,20 +102,36 @@ def _localised(table: Table, column: str, wall_clock: Ints, which: Flags, timezo
             f"names no time zone; say which with --timezone. With --timezone UTC it is {show_instant(first)}; "
             f"with a zone an hour ahead, such as Europe/Berlin in winter, it is {show_instant(first - HOUR)}",
         )
-    if offset := OFFSET.fullmatch(timezone):
-        sign, hours, minutes = offset.groups()
-        return wall_clock - int(f"{sign}1") * (int(hours) * HOUR + int(minutes) * MINUTE) * 1000
-
-    def in_zone(cells: Cells) -> Ints:
-        return as_integers(pc.assume_timezone(cells.cast(pa.timestamp("ns")), timezone))
-
-    problem = f"came twice or never in {timezone}, as the clocks changed; write the times with their offsets"
-    return _convert(table, column, as_arrow(wall_clock), which, in_zone, problem)
+    offsets, unclear = _offsets(wall_clock // 1000, zone_of(timezone))
+    if unclear.any():
+        problem = f"came twice or never in {timezone}, as the clocks changed; write the times with their offsets"
+        table.refuse(int(np.flatnonzero(which)[unclear.argmax()]), column, problem)
+    return wall_clock - offsets * 1000
 
 
-def _convert(
-    table: Table, column: str, chosen: Cells, which: Flags, convert: Callable[[Cells], Ints], problem: str
-) -> Ints:
+def _offsets(wall_clock: Ints, zone: tzinfo) -> tuple[Ints, Flags]:
+    """Return each local time's offset from UTC, and whether a change of the clocks repeats or skips that time.
+
+    Python's zones are used, because Arrow looks for a database of its own, which many machines lack.
+    """
+
+    def at(local_times: Ints, fold: int) -> Ints:
+        moments = (moment_at(local).replace(tzinfo=zone, fold=fold) for local in local_times.tolist())
+        return np.array([(each.utcoffset() or timedelta()) // timedelta.resolution for each in moments], np.int64)
+
+    days = distinct(wall_clock // DAY)
+    places = np.searchsorted(days, wall_clock // DAY)
+    at_start = at(days * DAY, 0)
+    offsets, unclear = at_start[places], np.zeros(len(wall_clock), bool)
+    # Only on a day when the clocks change does each time need a look-up of its own.
+    changing = (at_start != at((days + 1) * DAY, 1))[places]
+    local_times, places = np.unique(wall_clock[changing], return_inverse=True)
+    earlier, later = at(local_times, 0), at(local_times, 1)
+    offsets[changing], unclear[changing] = earlier[places], (earlier != later)[places]
+    return offsets, unclear
+
+
+def _convert(table: Table, column: str, chosen: Cells, which: Flags, convert: Callable[[Cells], Ints]) -> Ints:
     """Convert the chosen cells at once. Arrow does not say which one failed, so halve until it is found."""
 
     def fails_through(last: int) -> bool:
@@ -120,7 +145,7 @@ def _convert(
         return convert(chosen)
     except pa.ArrowInvalid:
         first = 0 if fails_through(0) else bisect_left(range(len(chosen)), True, key=fails_through)
-        table.refuse(int(np.flatnonzero(which)[first]), column, problem)
+        table.refuse(int(np.flatnonzero(which)[first]), column, _NOT_A_TIME)
 
 
 def _zoned(cells: Cells) -> Ints:
@@ -141,3 +166,33 @@ def _epochs(texts: Cells) -> Ints:
     digits = replaced(texts, r"\.0+$", "")
     scale = 1000 ** ((19 - as_integers(pc.binary_length(digits))) // 3)
     return as_integers(pc.multiply_checked(digits.cast(pa.int64()), as_arrow(scale)))
+
+
+def _as_iso(texts: pa.Array) -> tuple[pa.Array, Flags]:
+    """Respell what can be respelled as ISO 8601. Also return which times are PM, and so need 12 hours added."""
+    texts = replaced(texts, r"(?i) ?(utc|gmt|z)$", "Z")
+    texts = replaced(texts, r"(?i) ?(?:utc|gmt| )([+-]\d\d:?\d\d)$", r"\1")
+    texts = _with_month_numbers(texts)
+    day_first = matches(texts, rf"^{_PAST_TWELVE}[-/.]\d\d?[-/.]\d{{4}}").any()
+    month_first = matches(texts, rf"^\d\d?[-/.]{_PAST_TWELVE}[-/.]\d{{4}}").any()
+    if day_first != month_first:
+        texts = replaced(texts, _YEAR_LAST, r"\3-\2-\1" if day_first else r"\3-\1-\2")
+    texts = replaced(texts, r"^(\d{4})[/.](\d\d?)[/.](\d\d?)\b", r"\1-\2-\3")
+    for lone_digit in (r"^(\d{4}-)(\d-)", r"^(\d{4}-\d\d-)(\d(?:$|[ T]))", r"(?i)^(.{10} )(\d(?::|[- ]?[AP]M))"):
+        texts = replaced(texts, lone_digit, r"\10\2")
+    twelve_hour = matches(texts, _TWELVE_HOUR)
+    if not twelve_hour.any():
+        return texts, twelve_hour
+    morning = replaced(replaced(texts, _TWELVE_HOUR, r"\1\2\3"), r"^(.{10}[ T])12", r"\100")
+    return pc.if_else(as_arrow(twelve_hour), morning, texts), twelve_hour & matches(texts, r"(?i)PM\b")
+
+
+def _with_month_numbers(texts: pa.Array) -> pa.Array:
+    """Respell 19 Mar 2024 and March 19, 2024, with or without a weekday, as 2024-03-19."""
+    if not matches(texts, "[A-Za-z]{3}").any():
+        return texts
+    texts = replaced(texts, r"(?i)^(mon|tue|wed|thu|fri|sat|sun)[a-z]*,? ", "")
+    for number, month in enumerate(MONTHS, 1):
+        for date in (rf"(\d\d?)[- ]{month}[a-z]*\.?[- ]", rf"{month}[a-z]*\.? (\d\d?),? "):
+            texts = replaced(texts, rf"(?i)^{date}(\d{{4}})\b,?", rf"\2-{number:02}-\1")
+    return texts
