@@ -20,13 +20,14 @@ from .options import (
     vintage_sha256_option,
 )
 from .printing.terminal import finish_write, print_preview
-from .reading_options import TABLE, forecast_options
+from .reading_options import TABLE, confirm_option, forecast_options
 
 
 @click.command()
 @click.argument("file", type=TABLE, required=False)
 @click.option("--study", required=True, metavar="NAME", help="The study that the forecasts belong to.")
 @forecast_options
+@confirm_option("the forecast of this origin")
 @click.option("--failed", metavar="REASON", help="In place of a file: declare that the model failed.")
 @click.option("--abstain", metavar="REASON", help="In place of a file: declare that it makes no forecast.")
 @click.option("--input-available-at", metavar="TIME", help="When the model's newest input became known.")
@@ -50,12 +51,12 @@ def commit(
 ) -> None:
     """Log a table of forecasts, whole or not at all, and save a receipt. A FILE of - is standard input.
 
-    It may have the columns origin_at, horizon_hours and predicted_price, or be as Nixtla's libraries, TimesFM,
-    Chronos, AutoGluon or a hubverse hub write it. The first forecast for an origin and horizon stands, so look
-    with --dry-run first.
+    It may have the columns origin_at, horizon_hours and predicted_price, or be as Nixtla's libraries, Chronos,
+    AutoGluon, Darts, sktime, skforecast, Prophet or a hubverse hub write it. The first forecast for an origin and
+    horizon stands, so look with --dry-run first.
 
-    It exits 4 if a forecast is late, if a log return had no price to start from, or if the witnesses' quorum has
-    not cosigned within 5 seconds. The commit is logged all the same.
+    It exits 4 if a forecast is late, if part of a live study's table was held back, if a log return had no price to
+    start from, or if the witnesses' quorum has not cosigned within 5 seconds. The commit is logged all the same.
     """
     if [file, failed, abstain].count(None) != 2:
         raise RefusedError("give one of FILE, --failed REASON and --abstain REASON")

@@ -23,7 +23,7 @@ from .printing.terminal import (
     print_preview,
     progress_line,
 )
-from .reading_options import TABLE, price_options
+from .reading_options import TABLE, confirm_option, price_options
 
 series_option = click.option("--series", required=True, metavar="NAME", help="The price series, such as btcusd.")
 
@@ -37,6 +37,7 @@ def outcomes() -> None:
 @click.argument("file", type=TABLE)
 @series_option
 @price_options
+@confirm_option("the close of the bar that ends at this time")
 @dry_run_option
 @ledger_option
 @key_option
@@ -72,8 +73,9 @@ def audit_outcomes(
 ) -> None:
     """Verify the ledger, and compare a series with prices of your own. Needs no key, and logs nothing.
 
-    It exits 4 if a close differs by more than the tolerance, if the ledger lacks a bar inside its own span, or if
-    the two match better under other hours.
+    It exits 4 if a close differs by more than the tolerance, if the median difference is over a fifth of the
+    tolerance in a long comparison or over three tenths of it in any fortnight, if the ledger lacks a bar inside its
+    own span, or if the two match better under other hours.
     """
     prices = read_prices(file, PriceOptions(**reading))
     with progress_line() as progress, open_ledger().checked(policy, progress) as checked:
@@ -105,7 +107,5 @@ def _print_audit(audit: Audit) -> None:
 
 
 def _lacks(absent: Absent, other: str) -> str:
-    first = f" The first inside: {listed(absent.first_inside)}." * bool(absent.inside)
-    return (
-        f"Lacks {absent.inside:,} of the {other}'s bars inside its own span, and {absent.outside:,} outside it.{first}"
-    )
+    text = f"Lacks {absent.inside:,} of the {other}'s bars inside its own span, and {absent.outside:,} outside it."
+    return f"{text} The first inside: {listed(absent.first_inside)}." if absent.inside else text

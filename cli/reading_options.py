@@ -53,6 +53,11 @@ _FORECAST_OPTIONS: list[Decorator] = [
 ]
 
 
+def confirm_option(what: str) -> Decorator:
+    text = f"Log {what} although it looks implausible. Repeat it, or give a span as FIRST/LAST."
+    return click.option("--confirm", multiple=True, metavar="TIME", help=text)
+
+
 def _all_of(options: list[Decorator]) -> Decorator:
     return lambda command: reduce(lambda decorated, option: option(decorated), reversed(options), command)
 

@@ -104,7 +104,7 @@ def test_closes_under_the_wrong_label_are_not_logged_as_revisions(logged):
 def test_an_honest_series_passes_without_a_key_or_a_write(logged):
     logged.home.rename(logged.folder / "elsewhere")
     before = logged.path.read_bytes()
-    found = logged.json(*audit(logged, other_exchange(random_walk(610)), "--tolerance", 120))
+    found = logged.json(*audit(logged, other_exchange(random_walk(610)), "--tolerance", 400))
     assert (found["compared"], found["beyond_tolerance"], found["shift"], found["attention"]) == (600, 0, None, [])
     assert found["median_basis_points"] == pytest.approx(100, abs=1)
     assert found["p99_basis_points"] == pytest.approx(107, abs=2)
@@ -142,3 +142,34 @@ def test_an_audit_that_can_compare_nothing_is_refused(logged):
 def test_a_damaged_ledger_is_not_audited(logged):
     logged.path.write_bytes(logged.path.read_bytes().replace(b'"btcusd"', b'"btcusx"'))
     assert "Verification FAILED" in logged.run(*audit(logged, CLOSES), code=1).stderr
+
+
+NUDGES = {
+    "up": lambda hour: 1,
+    "up and down": lambda hour: (-1) ** hour,
+    "for a fortnight": lambda hour: START + 100 <= hour < START + 436,
+}
+
+
+@pytest.mark.parametrize("name", NUDGES)
+def test_closes_that_were_all_nudged_need_attention(logged, name):
+    nudged = {hour: close * math.exp(0.002 * NUDGES[name](hour)) for hour, close in CLOSES.items()}
+    result = logged.run(*audit(logged, nudged), code=4)
+    assert "typically differ by 20.0 basis points" in result.stderr and result.stderr.count("ATTENTION") == 1
+
+
+def test_a_smaller_nudge_shows_in_a_long_comparison(desk):
+    desk.run("init")
+    desk.add_prices(closes := random_walk(2000))
+    desk.run(*audit(desk, {hour: close * 1.0008 for hour, close in closes.items()}))
+    desk.run(*audit(desk, {hour: close * 1.0012 for hour, close in closes.items()}), code=4)
+
+
+@needs_shared
+def test_real_second_sources_typically_differ_little(desk):
+    desk.run("init")
+    reading = ["--series=btcusd", "--label=open"]
+    desk.run("outcomes", "add", SHARED / "data/cryptocompare_btcusd_1h_2019-2025.csv", *reading)
+    for name, code in (("coinbase_btcusd_1h_2024.csv", 0), ("freqtrade_BTC_USDT-1h.json", 4)):  # for single bars
+        result = desk.run("outcomes", "audit", SHARED / "data" / name, *reading, code=code)
+        assert "typically" not in result.stderr

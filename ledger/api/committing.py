@@ -18,8 +18,7 @@ from ledger.keys import Keyring
 from ledger.kinds.forecasts import VALUED
 from ledger.kinds.outcomes import Outcomes, Series, close_records
 from ledger.kinds.studies import Design
-from ledger.reading.forecasts.attempts import ForecastFile, read_forecasts
-from ledger.reading.forecasts.declarations import declare
+from ledger.reading.forecasts.attempts import ForecastFile, declare, read_forecasts
 from ledger.reading.options import ForecastOptions, PriceOptions
 from ledger.reading.prices import read_prices
 from ledger.reading.sources import Source, name_of
@@ -42,9 +41,11 @@ class Preview:
 
 
 def prepare_prices(table: Source, series: str, reading: Reading) -> tuple[Preview, Drafter]:
-    prices = read_prices(table, PriceOptions(**reading))
+    """Read a table of bars, and return its preview and the drafter of its entry. Raises RefusedError."""
+    options = PriceOptions(**reading)
+    prices = read_prices(table, options)
     rows = (row for closes in [prices.closes] for row in close_records(closes))
-    return Preview(rows, tuple(prices.notes), ()), partial(draft_outcomes, series, prices.closes)
+    return Preview(rows, tuple(prices.notes), ()), partial(draft_outcomes, series, prices, options.confirmed_spans())
 
 
 @dataclass(frozen=True)
@@ -98,7 +99,7 @@ class Commitment:
 
 
 def _check_origin_closes(view: View, design: Design, rows: Rows) -> None:
-    """Returns became prices by the index's closes. A false one would bend a forecast, so find each in an entry."""
+    """Find in a signed entry each close that turned a return into a price, since a false one would alter it."""
     origins, series = rows.origins(design), Series(view.state, design.plan.series)
     first, last = int(origins[0]), int(origins[-1])
     unproven = set(series.standing(first, last).items())

@@ -35,6 +35,7 @@ class Reading(TypedDict, total=False):
     select: str | Sequence[str]
     column: Mapping[str, str | int]
     sheet: str | None
+    confirm: Time | Sequence[Time]
 
 
 class Stated(TypedDict, total=False):

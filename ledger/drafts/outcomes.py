@@ -1,18 +1,23 @@
 """The draft of the closes that a series does not have yet."""
 
+from collections.abc import Sequence
+
 from ledger.drafts.draft import Draft, Signing, View
 from ledger.errors import RefusedError, VerificationError
 from ledger.kinds.base import check_name
 from ledger.kinds.outcomes import SERIES, Closes, Outcomes, Series
-from ledger.prices.logged_closes import as_columns
-from ledger.prices.shifts import find_shift
+from ledger.reading.prices import Prices
+from ledger.reading.targets import checks_for, how_to_confirm
 from ledger.times import show_hour
 from ledger.wording import counted
 
-_FAR, _FEWEST_FAR = 5, 3  # times the series' close, and bars
 
+def draft_outcomes(name: str, prices: Prices, confirmed: Sequence[range], view: View, signing: Signing) -> Draft:
+    """Draft the closes that are new to the series `name`, or that revise it.
 
-def draft_outcomes(name: str, closes: Closes, view: View, signing: Signing) -> Draft:
+    Raises RefusedError if they do not fit the series, or if one is in doubt and its hour is not in `confirmed`.
+    """
+    closes = prices.closes
     check_name(name, "series")
     SERIES.check_owner(view.state, name, signing.member)
     series, first, last = Series(view.state, name), min(closes), max(closes)
@@ -24,10 +29,11 @@ def draft_outcomes(name: str, closes: Closes, view: View, signing: Signing) -> D
     }
     if not new:
         return Draft(_newest_holder(view, series.strip.writers(first, last - first + 1), closes))
-    # With the wrong label, known bars would pass as revisions, and each new one would stand under the wrong hour.
-    if standing and (shift := find_shift(series, *as_columns(closes))):
-        raise RefusedError(f"{shift.describe('its closes')}. If it is the series {name} that is off, start a new one")
-    _check_same_market(name, closes, standing)
+    checks = checks_for(view.state, name)
+    checks.check_outcomes(closes)
+    unlikely = {hour: doubt for hour, doubt in checks.doubt_outcomes(closes).items() if hour in new}
+    doubts = {hour: f"row {prices.row_numbers[hour]}: {doubt}" for hour, doubt in unlikely.items()} | prices.doubts
+    _check_doubts({hour: doubts[hour] for hour in doubts.keys() & new if not any(hour in span for span in confirmed)})
     notes = []
     if len(new) < len(closes):
         notes.append(f"Left out {counted(len(closes) - len(new), 'close')} that the ledger already holds.")
@@ -39,14 +45,14 @@ def draft_outcomes(name: str, closes: Closes, view: View, signing: Signing) -> D
     return Draft(Outcomes.of(name, new), tuple(notes))
 
 
-def _check_same_market(name: str, closes: Closes, standing: Closes) -> None:
-    """Another market's new hours would stand for good. Revisions alone may put a wrong scale on record."""
-    shared = closes.keys() & standing.keys()
-    if _FEWEST_FAR <= len(shared) < len(closes) and not any(1 / _FAR < closes[h] / standing[h] < _FAR for h in shared):
-        raise RefusedError(
-            f"its closes are over {_FAR} times larger or smaller than those of {name} in all {len(shared):,} bars that "
-            "both have. Check --series, --select and the close column, or send the new bars alone"
-        )
+def _check_doubts(doubts: dict[int, str]) -> None:
+    if not doubts:
+        return
+    others = f" In all, {len(doubts):,} closes are in doubt." if len(doubts) > 1 else ""
+    raise RefusedError(
+        f"{doubts[min(doubts)]}.{others} The first close of an hour stands for good. If the table is right, pass "
+        f"{how_to_confirm(doubts)}"
+    )
 
 
 def _newest_holder(view: View, positions: list[int], closes: Closes) -> int:

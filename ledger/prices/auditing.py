@@ -15,6 +15,10 @@ from ledger.times import show_hour
 from ledger.wording import counted
 
 DEFAULT_TOLERANCE = 50.0  # basis points
+# Shares of the tolerance that the median difference may reach, in a long comparison and in any fortnight of one.
+# At the default they are 10 and 15 bp. Between a USD and a USDT market the medians were 6.6 and at most 14.
+_TYPICAL_SHARE, _FORTNIGHT_SHARE = 0.2, 0.3
+_FORTNIGHT, _LONG = 336, 2000  # bars
 _MOST_SHOWN = 5
 
 
@@ -50,12 +54,15 @@ class Audit(msgspec.Struct, frozen=True):
 
 
 def basis_points(prices: Floats, against: Floats) -> Floats:
-    """In log returns, so that a difference is as large either way round."""
+    """Return the differences as log returns in basis points, so that each is as large either way round."""
     return np.asarray(10_000 * (np.log(prices) - np.log(against)))
 
 
 def audit_series(state: State, name: str, closes: Closes, tolerance: float = DEFAULT_TOLERANCE) -> Audit:
-    """`state` should be a verified one. `tolerance` is in basis points."""
+    """Compare the series `name` in a verified state with `closes`. `tolerance` is in basis points.
+
+    Raises RefusedError if the series is unknown, or if the two share no hour.
+    """
     if not 0 <= tolerance < math.inf:
         raise RefusedError("--tolerance must be a number of basis points, from 0 up")
     series = Series(state, name)
@@ -86,8 +93,26 @@ def audit_series(state: State, name: str, closes: Closes, tolerance: float = DEF
         ledger_lacks=ledger_lacks,
         file_lacks=_absent(own_hours, logged_hours),
         shift=shift,
-        attention=_attention(shift, beyond, tolerance, ledger_lacks),
+        attention=_attention(shift, beyond, tolerance, ledger_lacks) + _typical_difference(hours, sizes, tolerance),
     )
+
+
+def _typical_difference(hours: Ints, sizes: Floats, tolerance: float) -> tuple[str, ...]:
+    """Report a median difference that is too large, overall or in a fortnight, though each bar may be tolerable."""
+    width = min(len(sizes), _FORTNIGHT)
+    starts = np.append(np.arange(0, len(sizes) - width, 24), len(sizes) - width)
+    medians = np.median(sizes[starts[:, None] + np.arange(width)], axis=1)
+    worst = int(starts[medians.argmax()])
+    stretches = [(slice(worst, worst + width), _FORTNIGHT_SHARE * tolerance)]
+    if len(sizes) >= _LONG:
+        stretches.insert(0, (slice(None), _TYPICAL_SHARE * tolerance))
+    for bars, limit in stretches:
+        if (median := np.median(sizes[bars])) > limit:
+            return (
+                f"The closes typically differ by {median:,.1f} basis points {_span(hours[bars])}. That median should "
+                f"be at most {limit:g}, because small changes to many closes can decide a verdict.",
+            )
+    return ()
 
 
 def _span(hours: Ints) -> str:

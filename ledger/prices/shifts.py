@@ -20,7 +20,7 @@ FARTHEST_SHIFT = 24  # hours
 _SHIFTS = np.array(sorted(range(-FARTHEST_SHIFT, FARTHEST_SHIFT + 1), key=abs))  # in place first, then the likeliest
 _STRETCH = 168  # bars that are judged together, so that summer time alone can show a slip
 _DAY = 24
-_SAME = 1.5e-7  # two prices are one, if either may have been through single precision
+SAME = 1.5e-7  # two prices are one, if either may have been through single precision
 # The proof that is asked for one hour, and for the many longer shifts, of which one may fit by luck.
 _CHANCE = np.where(abs(_SHIFTS) == 1, 2e-4, 1e-8)
 _DEVIATIONS = np.where(abs(_SHIFTS) == 1, 3.0, 4.0)
@@ -45,7 +45,10 @@ class Shift(msgspec.Struct, frozen=True):
 
 
 def find_shift(series: Series, hours: Ints, prices: Floats, since: Ints | None = None) -> Shift | None:
-    """With `since`, each price is a multiple of the close at that other hour."""
+    """Return the shift under which most of these prices match the series, or None if none is proven.
+
+    With `since`, each price is a multiple of the close at that other hour.
+    """
     usable = np.flatnonzero(np.isfinite(prices) & (prices > 0))
     rows = usable[np.unique(hours[usable], return_index=True)[1]]
     if not len(rows):
@@ -63,7 +66,7 @@ def find_shift(series: Series, hours: Ints, prices: Floats, since: Ints | None =
 
     found: dict[int, list[Ints]] = {}
     for stretch in np.array_split(rows, max(len(rows) // _STRETCH, 1)):
-        if (abs(errors(stretch, _SHIFTS[:1])) > _SAME).any():
+        if (abs(errors(stretch, _SHIFTS[:1])) > SAME).any():
             for shift, bars in _shifted_parts(errors(stretch, _SHIFTS), prices[stretch]):
                 found.setdefault(shift, []).append(stretch[bars])
     if not found:
@@ -75,7 +78,7 @@ def find_shift(series: Series, hours: Ints, prices: Floats, since: Ints | None =
 def _shifted_parts(errors: Floats, prices: Floats) -> Iterator[tuple[int, slice]]:
     """A stretch is judged whole, and then by the day, where many of its prices equal another hour's."""
     parts = [(slice(0, len(prices)), _equal_elsewhere(errors, prices) | _moves_elsewhere(errors))]
-    if not parts[0][1].any() and ((abs(errors) <= _SAME) & (abs(errors[0]) > _SAME)).sum(axis=1).max() >= _DAY:
+    if not parts[0][1].any() and ((abs(errors) <= SAME) & (abs(errors[0]) > SAME)).sum(axis=1).max() >= _DAY:
         days = (slice(start, start + _DAY) for start in range(0, len(prices) - _DAY + 1, _DAY))
         parts = [(day, _equal_elsewhere(errors[:, day], prices[day])) for day in days]
     return ((int(shift), bars) for bars, fits in parts for shift in _SHIFTS[fits][:1])
@@ -84,23 +87,23 @@ def _shifted_parts(errors: Floats, prices: Floats) -> Iterator[tuple[int, slice]
 def _equal_elsewhere(errors: Floats, prices: Floats) -> Flags:
     """A price that misses its own hour by n steps of its last digit meets a neighbour's by luck about once in n."""
     miss = abs(errors[0])
-    telling = (miss > _SAME) & ~np.isnan(errors)
-    equal = telling & (abs(errors) <= _SAME)
-    luck = np.log(np.minimum(_last_digit(prices) / np.fmax(miss, _SAME), 1))
+    telling = (miss > SAME) & ~np.isnan(errors)
+    equal = telling & (abs(errors) <= SAME)
+    luck = np.log(np.minimum(_last_digit(prices) / np.fmax(miss, SAME), 1))
     unlikely = np.where(equal, luck, 0).sum(axis=1) < np.log(_CHANCE)
     # Bars that agree in place count against it, unless the price stood still and they agree with both.
-    compared = telling | ((miss <= _SAME) & (abs(errors) > _SAME))
+    compared = telling | ((miss <= SAME) & (abs(errors) > SAME))
     return np.asarray(unlikely & (equal.sum(axis=1) >= 0.75 * compared.sum(axis=1)))
 
 
 def _last_digit(prices: Floats) -> Floats:
     """One step of each price's last digit that is not zero, as a share of the price."""
     mantissas = 10 ** (np.log10(prices) % 1)
-    steps = np.full(len(prices), _SAME)
+    steps = np.full(len(prices), SAME)
     for decimals in range(5, -1, -1):
         is_round = abs(mantissas.round(decimals) - mantissas) < 1e-11
         steps[is_round] = 10.0**-decimals / mantissas[is_round]
-    return np.asarray(np.maximum(steps, _SAME))
+    return np.asarray(np.maximum(steps, SAME))
 
 
 def _moves_elsewhere(errors: Floats) -> Flags:

@@ -8,7 +8,7 @@ from typing import Literal, get_args
 
 from ledger.errors import RefusedError, located
 from ledger.reading.sources import Source
-from ledger.times import hour_of, instant_of, moment_at
+from ledger.times import HOUR, hour_of, instant_of, moment_at, now
 
 Label = Literal["open", "close"]
 Units = Literal["price", "log-return"]
@@ -24,12 +24,26 @@ class TableOptions:
     select: str | Sequence[str] = ()  # what to take, where the table holds several series or models
     column: Mapping[str, str | int] = field(default_factory=dict)  # from a name of ours to the table's, or a number
     sheet: str | None = None
+    confirm: datetime | str | Sequence[datetime | str] = ()  # bars' ends, or origins, whose unlikely values are meant
 
     def __post_init__(self) -> None:
         if self.label is not None:
             _check_choice("--label", self.label, get_args(Label))
         if self.timezone is not None:
             zone_of(self.timezone)
+        self.confirmed_spans()
+
+    def confirmed_spans(self) -> list[range]:
+        """Return the hours that `confirm` names. Each item is a time, or two with a slash between them."""
+        spans = []
+        for given in [self.confirm] if isinstance(self.confirm, datetime | str) else self.confirm:
+            first, _, last = str(given).partition("/")
+            span = range(_hour("--confirm", first), _hour("--confirm", last or first) + 1)
+            # A span that reaches into the future would go on confirming values that nobody has seen.
+            if last and (not span or span[-1] * HOUR > now()):
+                raise RefusedError(f"--confirm {given}: a span must run forwards, and must have ended")
+            spans.append(span)
+        return spans
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,17 +66,19 @@ class ForecastOptions(TableOptions):
 
     @property
     def origin_hour(self) -> int | None:
-        if self.origin is None:
-            return None
-        with located("--origin"):
-            try:
-                return hour_of(moment_at(instant(str(self.origin))))
-            except ValueError as error:
-                raise RefusedError(str(error)) from error
+        return None if self.origin is None else _hour("--origin", str(self.origin))
+
+
+def _hour(option: str, text: str) -> int:
+    with located(option):
+        try:
+            return hour_of(moment_at(instant(text)))
+        except ValueError as error:
+            raise RefusedError(str(error)) from error
 
 
 def instant(text: str) -> int:
-    """The time that an option gives. Raises ValueError."""
+    """Return the time that an option gives, in microseconds. Raises ValueError unless it is ISO 8601 with a zone."""
     try:
         moment = datetime.fromisoformat(text)
         if moment.tzinfo:

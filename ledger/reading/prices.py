@@ -1,111 +1,162 @@
 """A table of hourly bars, as closes by the hour at which each bar ends."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
-import pyarrow.compute as pc
 
 from ledger import times
 from ledger.errors import RefusedError, located
 from ledger.kinds.outcomes import Closes
-from ledger.reading import headerless, names
-from ledger.reading.arrays import as_scalar, distinct, matches, replaced
+from ledger.reading import bar_layouts as bars
+from ledger.reading.arrays import distinct, matches
 from ledger.reading.cells import instants, numbers
+from ledger.reading.names import ENDS, LAST_INSTANT, SERIES, plain
 from ledger.reading.options import Label, PriceOptions
 from ledger.reading.selection import Selection
-from ledger.reading.sheets import open_sheet
+from ledger.reading.sheets import Sheet, open_sheet
 from ledger.reading.sources import Source, name_of, saved_at
-from ledger.reading.stamps import check_agrees, settle_label, to_close
+from ledger.reading.stamps import (
+    are_dates,
+    check_agrees,
+    check_same_times,
+    rounded_up,
+    settle_label,
+    to_close,
+    with_whole_stamps,
+)
 from ledger.reading.tables import Table, left_out
 from ledger.rows.columns import Flags, Floats, Ints
 from ledger.times import HOUR, MINUTE, SECOND, show_hour
 
 _HOURLY = "the ledger takes hourly bars"
 _LONGER_BARS = (4, 6, 8, 12, 24, 168)  # hours; two may just be one missing bar
+_ROUNDING = 1e-6  # a price may have been through single precision
 
 
 @dataclass(frozen=True)
 class Prices:
     closes: Closes
     notes: list[str]
+    doubts: dict[int, str]  # by hour, what the table itself shows to be wrong with a close
+    row_numbers: dict[int, int]  # by hour
 
 
 def read_prices(
     source: Source, options: PriceOptions, now: int | None = None, *, shared: Selection | None = None
 ) -> Prices:
-    """With `shared`, the selection of another table, the options are for both and need not apply to this one."""
+    """Read the closes of a table's finished bars. Raises RefusedError if any bar's hour or close is unclear.
+
+    `now` is in microseconds. `shared` is the selection of another table that has the same options, and so an option
+    that does not apply to this table is no fault. Doubts refuse nothing here: whoever logs the closes weighs them.
+    """
     with located(name_of(source)):
-        table, time, close, notes = _bars(source, options, shared)
-        stamps = _stamps(table, time, options.timezone)
-        label = settle_label(time, options.label, int(stamps[0]), "the first row closes at")
-        tick = _live_tick(table, time, stamps)
-        ends = stamps + to_close(label)
-        if label == "open" or time not in names.ENDS:
-            _check_spacing(stamps[~tick], time)
-        for column in table.columns.keys() & {*names.BAR_END} - {time}:
-            _check_ends(table, column, ends, label, options.timezone)
-        known_until = min(times.now() if now is None else now, _saved_during(source, int(ends.max())))
-        unfinished = tick | (ends > stamps[tick].min(initial=known_until))
+        selection = shared or Selection(options.select)
+        sheet = open_sheet(source, options, bars.is_known, bars.LAYOUTS, selection)
+        if not sheet.grid.has_header:
+            sheet = bars.name_columns(sheet)
+        close, time = sheet.require(bars.CLOSE, "a close column", "close"), _time_column(sheet, options.label)
+        series = sheet.present(SERIES)
+        table, notes = selection.one_series(sheet.read([time, close, *series]), series)
+        if not shared:
+            check_agrees(time, options.label)
+            selection.check_used()
+        table = sheet.with_evidence(table, sheet.present((*bars.TIME, *bars.HIGH, *bars.LOW, *bars.FINISHED)))
+        ends, unfinished = _bar_ends(sheet, table, time, options)
+        unfinished |= ends > min(times.now() if now is None else now, _saved_during(source, int(ends.max())))
         values, _ = numbers.read(table, close)
         table.refuse_any(
             np.isinf(values) | (values <= 0), close, "is not a finite, positive price; leave it empty if it is unknown"
         )
         gaps = np.isnan(values) & ~unfinished
-        rows = np.flatnonzero(~gaps & ~unfinished)
-        closes = _by_hour(table, close, rows, ends // HOUR, values)
+        rows, hours = np.flatnonzero(~gaps & ~unfinished), ends // HOUR
+        closes = _by_hour(table, close, rows, hours, values)
+        doubts = {int(hours[row]): text for row, text in _doubts(sheet, table, close, rows, values).items()}
     counts = {"whose bar had not finished": int(unfinished.sum()), "with no close": int(gaps.sum())}
-    return Prices(closes, notes + left_out(counts | {"given twice": len(rows) - len(closes)}))
+    notes = sheet.notes + notes + left_out(counts | {"given twice": len(rows) - len(closes)})
+    return Prices(closes, notes, doubts, dict(zip(hours[rows].tolist(), table.row_numbers[rows].tolist(), strict=True)))
 
 
-def _bars(source: Source, options: PriceOptions, shared: Selection | None) -> tuple[Table, str, str, list[str]]:
-    """The rows of one series, the columns of their times and closes, and notes."""
-    selection = shared or Selection(options.select)
-    sheet = open_sheet(source, options, names.is_of_prices, selection)
-    if not sheet.grid.has_header and not options.column:
-        sheet = headerless.named(sheet)
-    close = sheet.require(names.CLOSE, "a close column", "close")
-    time = sheet.require(names.BAR_TIME, "a time column", "time")
-    series = [name for name in names.SERIES if name in sheet.names]
-    date = sheet.find(("date",)) if time == "time" else None
-    table, notes = selection.one_series(sheet.read([time, close, date, sheet.find(names.BAR_END), *series]), series)
-    if not shared:
-        check_agrees(time, options.label)
-        selection.check_used()
-    if date and matches(table.text(time), r"^\d\d?:\d\d").all():
-        days = replaced(table.text(date), r"[ T]00:00:00(\.0+)?$", "")  # a workbook's dates have a time of day
-        joined = pc.binary_join_element_wise(days, table.text(time), as_scalar(" "))
-        table = replace(table, columns=table.columns | {time: joined})
-    return table, time, close, sheet.notes + notes
+def _time_column(sheet: Sheet, label: Label | None) -> str:
+    """Return the preferred column of times or, if that holds the other end of a bar, one that holds the label's."""
+    time = sheet.require(bars.TIME, "a time column", "time")
+    if label and ENDS.get(time, label) != label and time not in sheet.assigned:
+        return next((name for name in sheet.present(bars.TIME) if ENDS.get(name) == label), time)
+    # Of a mapped date and a mapped time, the time is either the whole stamp or completed from the date.
+    return "time" if time == "date" and "time" in sheet.assigned else time
 
 
-def _stamps(table: Table, column: str, timezone: str | None) -> Ints:
-    stamps = instants.read(table, column, timezone)
-    if column not in names.BAR_END:
-        return stamps
-    short_by = -stamps % MINUTE
-    return np.where(short_by <= SECOND, stamps + short_by, stamps)
+def _bar_ends(sheet: Sheet, table: Table, time: str, options: PriceOptions) -> tuple[Ints, Flags]:
+    """Return the instant at which each row's bar ends, and whether the table shows that the bar was still running."""
+    table, parts = with_whole_stamps(sheet, table, time)
+    stamps = instants.read(table, time, options.timezone)
+    label = settle_label(time, options.label, int(stamps[0]), "the first row closes at")
+    if time in LAST_INSTANT or (label == "close" and (rounded_up(stamps) != stamps).all()):
+        stamps = rounded_up(stamps)
+    if are_dates(table, time) and len(distinct(stamps)) <= len(stamps) / 2:
+        table.refuse(0, time, "has no time of day, and several rows share a date; export the bars with their hours")
+    tick = _live_tick(table, time, stamps)
+    ends = stamps + to_close(label)
+    if label == "open" or time not in ENDS:
+        _check_spacing(stamps[~tick], table, time)
+    for other in sheet.present(bars.TIME):
+        if other in parts or other not in table.columns:
+            continue
+        if other in LAST_INSTANT:
+            _check_ends(table, other, ends, label, options.timezone)
+        # --column says which time to believe. Sparse closes under closed_at may be those of longer bars.
+        elif (time not in sheet.assigned or other in sheet.assigned) and not (time == "closed_at" and other in ENDS):
+            check_same_times(table.only(~tick), time, other, ends[~tick], label, options.timezone)
+    return ends, tick | (ends > stamps[tick].min(initial=times.END_OF_TIME)) | _marked_running(sheet, table, stamps)
+
+
+def _marked_running(sheet: Sheet, table: Table, stamps: Ints) -> Flags:
+    """Return the bars that a column of flags, or a field beside the table, marks as not finished."""
+    running = np.zeros(len(table), bool)
+    for column in table.columns.keys() & {*bars.FINISHED}:
+        running |= matches(table.text(column), bars.NO)
+    for layout in bars.LAYOUTS:
+        if last := sheet.grid.envelope.get(layout.last_finished):
+            running |= (stamps == stamps.max()) & (last != str(stamps.max() // SECOND))
+    return running
+
+
+def _doubts(sheet: Sheet, table: Table, column: str, rows: Ints, closes: Floats) -> dict[int, str]:
+    """Return, by row, what is wrong with each close that is cut short or lies outside its bar's own range."""
+    doubts = {}
+    # The range does not bound a close that --column took in place of the bar's own, such as an adjusted one.
+    if plain(sheet.heading(column)) == "close" or "close" not in map(plain, sheet.headings):
+        highs, lows = (numbers.read_loosely(table, sheet.find(role) or "") for role in (bars.HIGH, bars.LOW))
+        outside = ((highs > 0) & (closes / (1 + _ROUNDING) > highs)) | (closes < lows * (1 - _ROUNDING))
+        for row in rows[outside[rows]].tolist():
+            doubts[row] = (
+                f"row {table.row_numbers[row]}: the close {closes[row]} is outside its own bar, whose low is "
+                f"{lows[row]} and whose high is {highs[row]}. Check that the headings are in the order of the columns"
+            )
+    if rows[-1] == len(table) - 1 and numbers.ends_early(table, column):
+        doubts[len(table) - 1] = table.describe(len(table) - 1, column, numbers.CUT_SHORT)
+    return doubts
 
 
 def _live_tick(table: Table, column: str, stamps: Ints) -> Flags:
-    """Only the newest row may be off the hour. It shows when the file was downloaded."""
+    """Flag the newest row if it is off the hour, as a live tick is. Any other such row is refused."""
     off_the_hour: Flags = stamps % HOUR != 0
     misplaced = off_the_hour & ((stamps < stamps.max()) | off_the_hour.all())
     if misplaced.any():
         steps = np.diff(distinct(stamps))
         step = np.median(steps) if len(steps) else HOUR
-        spacing = f", and the rows are {step / MINUTE:g} minutes apart" * bool(step < HOUR)
+        spacing = f", and the rows are {step / MINUTE:g} minutes apart" if step < HOUR else ""
         table.refuse_any(misplaced, column, f"is not a whole hour in UTC{spacing}; {_HOURLY}")
     return off_the_hour
 
 
 def _saved_during(source: Source, newest_end: int) -> int:
-    """When the file was saved, if its newest bar was running then. Exchanges send that bar with the finished ones."""
+    """Return when the file was saved, if its newest bar was running then, and otherwise the end of time."""
     saved = saved_at(source)
     return saved if saved is not None and newest_end - HOUR <= saved < newest_end else times.END_OF_TIME
 
 
-def _check_spacing(stamps: Ints, column: str) -> None:
-    """A longer bar does not close an hour after its open."""
+def _check_spacing(stamps: Ints, table: Table, column: str) -> None:
+    """Refuse bars that are longer than an hour, since they do not close an hour after their open."""
     steps = np.diff(distinct(stamps)) // HOUR
     if not len(steps) or (len(steps) == 1 and steps[0] not in _LONGER_BARS):
         return
@@ -117,14 +168,14 @@ def _check_spacing(stamps: Ints, column: str) -> None:
     if length > 1:
         raise RefusedError(
             f"its bars are {length} hours apart, and {_HOURLY}. Only if each time is the very instant of its close, "
-            f"pass --column closed_at={column}"
+            f"pass --column closed_at={table.references[column]} and no --label"
         )
 
 
 def _check_ends(table: Table, column: str, ends: Ints, label: Label, timezone: str | None) -> None:
-    """Hold the reading against the table's own end times. A few bars end early, where an exchange stopped."""
+    """Refuse a reading that most of the table's own end times contradict. A few end early, where trading stopped."""
     try:
-        stated = _stamps(table, column, timezone)
+        stated = rounded_up(instants.read(table, column, timezone))
     except RefusedError:
         return  # the column is only a cross-check
     differs = (stated != ends) & (stated != ends - MINUTE)  # a spreadsheet drops the seconds of 59:59

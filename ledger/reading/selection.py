@@ -35,7 +35,7 @@ class Selection:
         return [name for name in names if name in self.chosen]
 
     def settle(self, offered: Sequence[str], what: str) -> list[str]:
-        """Those that were chosen. A choice is needed if there are several."""
+        """Return the names that were chosen, or the only one. Raises RefusedError if several need a choice."""
         taken = self.among(offered)
         if not taken and len(offered) > 1:
             raise RefusedError(f"it has {what}: {self.show(offered)}; choose one with --select")
@@ -47,7 +47,7 @@ class Selection:
                 raise RefusedError(f"--select {name} matches nothing in it; it has {self.show(self._offered)}")
 
     def one_series(self, table: Table, columns: Iterable[str]) -> tuple[Table, list[str]]:
-        """The rows of the chosen series, and a note of the others."""
+        """Return the rows of the chosen series, and a note that counts the others."""
         before = len(table)
         for column in columns:
             names, codes = labels.coded(table, column)

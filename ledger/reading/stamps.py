@@ -1,13 +1,33 @@
-"""Which end of a bar a stamp names."""
+"""A table's stamps: which end of a bar they name, which columns make them up, and whether other columns agree."""
+
+from dataclasses import replace
+
+import numpy as np
+import pyarrow.compute as pc
 
 from ledger.errors import RefusedError
-from ledger.reading.names import ENDS
+from ledger.reading.arrays import as_scalar, matches, replaced
+from ledger.reading.cells import instants
+from ledger.reading.cells.instants import DAY
+from ledger.reading.names import ANY_TIME, ENDS, TIME_OF_DAY
 from ledger.reading.options import Label
-from ledger.times import HOUR, show_instant
+from ledger.reading.sheets import Sheet
+from ledger.reading.tables import Table
+from ledger.rows.columns import Ints
+from ledger.times import HOUR, MINUTE, SECOND, show_instant
+
+_CLOCK, _HOUR_NUMBER = r"(?i)^\d\d?(:\d\d| ?[AP]M$)", r"^\d\d?$"
+_MIDNIGHT = r"[ T]00:00:00(\.0+)?$"  # a workbook's dates have a time of day
+_DATE = r"^(\d{1,4}[-/.]\d\d?[-/.]\d{1,4}|[^:]*[A-Za-z]{3}[^:]*\d{4})$"
+_WIDEST_OFFSET = 14 * HOUR
 
 
 def settle_label(column: str, label: Label | None, first: int, meaning: str) -> Label:
-    """`first` is the first row's stamp, and `meaning` says what happens at the end of its bar."""
+    """Return the end of a bar that a column holds, from its name or else from --label.
+
+    Raises RefusedError if neither says. The message shows both readings of `first`, the first row's stamp, after the
+    words `meaning`.
+    """
     if settled := ENDS.get(column) or label:
         return settled
     raise RefusedError(
@@ -17,10 +37,94 @@ def settle_label(column: str, label: Label | None, first: int, meaning: str) -> 
 
 
 def check_agrees(column: str, label: Label | None) -> None:
+    """Refuse a --label that the column's own name contradicts."""
     if label and ENDS.get(column, label) != label:
         raise RefusedError(f"the column {column} holds each bar's {ENDS[column]}, which contradicts --label {label}")
 
 
 def to_close(label: Label) -> int:
-    """What to add to a stamp to reach the end of its bar."""
-    return HOUR * (label == "open")
+    """Return what to add to a stamp to reach the end of its bar."""
+    return HOUR if label == "open" else 0
+
+
+def rounded_up(stamps: Ints) -> Ints:
+    """Move a bar's last instant, such as 59:59.999, to its end."""
+    short_by = -stamps % MINUTE
+    return np.where(short_by <= SECOND, stamps + short_by, stamps)
+
+
+def are_dates(table: Table, column: str) -> bool:
+    """Tell whether no cell of a column has a time of day."""
+    return _all_match(table, column, _DATE)
+
+
+def with_whole_stamps(sheet: Sheet, table: Table, column: str) -> tuple[Table, list[str]]:
+    """Complete a column that holds only dates, or only times of day, from the column that holds the other part.
+
+    Returns the table, and the columns that now make up the stamps. Raises RefusedError if the times of day are in a
+    column that is not read, as every row would be dated to midnight.
+    """
+    if _all_match(table, column, _CLOCK):
+        table = sheet.with_evidence(table, others := sheet.present(ANY_TIME))
+        for date in others:
+            if date in table.columns and _all_match(table, date, f"{_DATE}|{_MIDNIGHT}"):
+                return with_time_of_day(table, date, column, into=column), [column, date]
+    elif _all_match(table, column, f"{_DATE}|{_MIDNIGHT}"):
+        wide = sheet.with_evidence(table, filter(None, sheet.names))
+        clocks = [name for name in wide.columns if _all_match(wide, name, _CLOCK)]
+        for clock in sheet.present((*TIME_OF_DAY, *sheet.assigned)):
+            is_hour = clock in TIME_OF_DAY and clock in wide.columns and _all_match(wide, clock, _HOUR_NUMBER)
+            if clock in clocks or is_hour:
+                return with_time_of_day(sheet.with_evidence(table, [clock]), column, clock), [column, clock]
+        if clocks and are_dates(table, column):
+            advice = f"pass --column time={sheet.reference(clocks[0])}"
+            table.refuse(0, column, f"has no time of day. If {sheet.heading(clocks[0])} holds it, {advice}")
+    return table, [column]
+
+
+def with_time_of_day(table: Table, date: str, clock: str, into: str | None = None) -> Table:
+    """Join a column of dates to one of times of day, in place of the column `into`, or else of the dates."""
+    days, clocks = replaced(table.text(date), _MIDNIGHT, ""), replaced(table.text(clock), _HOUR_NUMBER, r"\0:00")
+    joined = pc.binary_join_element_wise(days, clocks, as_scalar(" "))
+    return replace(table, columns=table.columns | {into or date: joined})
+
+
+def check_same_times(table: Table, column: str, other: str, ends: Ints, label: Label, timezone: str | None) -> None:
+    """Refuse a table whose column `other` dates its bars otherwise than `column`, by which they end at `ends`.
+
+    A column that holds something else, such as when each row was fetched, is passed over.
+    """
+    try:
+        stated = rounded_up(instants.read(table, other, "UTC"))
+    except RefusedError:
+        return
+    if (stated % (15 * MINUTE) != 0).mean() > 0.5:
+        return
+    expected = ends - to_close(ENDS.get(other, label))
+    # Beside a column that names its own end of the bar, one that does not may hold either.
+    slack = HOUR if column in ENDS and other not in ENDS else 0
+    if not (stated % DAY).any():
+        differs = abs(expected - stated - DAY // 2) > DAY // 2 + _WIDEST_OFFSET
+    elif len(stated) > 1 and (stated == stated[0]).all():
+        return
+    else:
+        try:
+            offsets = rounded_up(instants.read(table, other, timezone)) - expected
+            differs = (abs(offsets) > slack) | (offsets != offsets[0])
+        except RefusedError:
+            # In an unknown zone, only the other column may jump, and by no more than summer time does.
+            offsets = stated - expected
+            differs = (abs(offsets) > _WIDEST_OFFSET + slack) | (abs(offsets - offsets[0]) > HOUR)
+            differs[1:] |= (np.diff(offsets) != 0) & (abs(np.diff(stated)) == HOUR)
+    if differs.any():
+        row = int(differs.argmax())
+        choices = (f"--column {name if name in ENDS else 'time'}={table.references[name]}" for name in (column, other))
+        reading = show_instant(int(ends[row]) - to_close(label))
+        problem = f"disagrees with {column}, which gives {reading}. Say which to believe, with {' or '.join(choices)}"
+        table.refuse(row, other, problem)
+
+
+def _all_match(table: Table, column: str, pattern: str) -> bool:
+    # The first row nearly always settles it, and spares a pass over a long column.
+    first = replace(table, columns={column: table.columns[column][:1]})
+    return bool(matches(first.text(column), pattern).all() and matches(table.text(column), pattern).all())

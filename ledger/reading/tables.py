@@ -1,10 +1,11 @@
 """Named columns that remember where each row came from, so that a refusal can point at it."""
 
 import re
-from collections.abc import Container, Iterable
+from collections.abc import Container, Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import NoReturn
 
+import numpy as np
 import pyarrow as pa
 
 from ledger.errors import RefusedError
@@ -22,6 +23,8 @@ class Table:
     columns: dict[str, Cells]  # text as it was written, doubles, or timestamps with a zone
     row_numbers: Ints  # as a spreadsheet shows them
     delimiter: str
+    references: Mapping[str, str]  # for each column, what to type after `--column OURS=` to name it
+    last_cell: tuple[str, int] | None = None  # the column and row number where a text ends without a line break
     sealed: Container[str] = ()  # columns whose digits no message may quote
 
     def __len__(self) -> int:
@@ -34,12 +37,22 @@ class Table:
         columns = {name: where(cells, which) for name, cells in self.columns.items()}
         return replace(self, columns=columns, row_numbers=self.row_numbers[which])
 
-    def refuse(self, row: int, column: str, problem: str) -> NoReturn:
+    def beside(self, other: "Table") -> "Table":
+        """Add the columns of another reading of the same sheet, which has at least these rows."""
+        added = other.only(np.isin(other.row_numbers, self.row_numbers))
+        references = {**other.references, **self.references}
+        return replace(self, columns=added.columns | self.columns, references=references)
+
+    def describe(self, row: int, column: str, problem: str) -> str:
+        """Return a message that names a cell, quotes it unless it may be sealed, and ends with the problem."""
         text = as_text(self.columns[column][row : row + 1])[0].as_py()
         # A sealed value may also have slipped into a neighbour's column.
         if column in self.sealed or (self.sealed and (not looks_like_time(text) or re.search(_MORE_CELLS, text))):
             text = masked(text)
-        raise RefusedError(f"row {self.row_numbers[row]}, {column}: {quoted(text)} {problem}")
+        return f"row {self.row_numbers[row]}, {column}: {quoted(text)} {problem}"
+
+    def refuse(self, row: int, column: str, problem: str) -> NoReturn:
+        raise RefusedError(self.describe(row, column, problem))
 
     def refuse_any(self, faulty: Flags, column: str, problem: str) -> None:
         if faulty.any():
@@ -47,16 +60,18 @@ class Table:
 
 
 def masked(text: str) -> str:
-    """Without its digits, because messages end up in logs and forecasts may be sealed."""
+    """Hide the digits of a text, because messages end up in logs and forecasts may be sealed."""
     return re.sub(r"\d", "#", text)
 
 
 def some_of(names: Iterable[str], *, may_be_sealed: bool = False) -> str:
-    """A user's names, few and short enough for a message. One that starts like a number may be a misplaced value."""
+    """List a user's names briefly. With `may_be_sealed`, hide the digits of any that could be a misplaced value."""
     shown = [masked(name[:70]) if may_be_sealed and not name[:1].isalpha() else name[:70] for name in names]
-    return listed(shown[:_MOST_NAMED]) + f" and {len(shown) - _MOST_NAMED:,} more" * (len(shown) > _MOST_NAMED)
+    if len(shown) > _MOST_NAMED:
+        return f"{listed(shown[:_MOST_NAMED])} and {len(shown) - _MOST_NAMED:,} more"
+    return listed(shown)
 
 
 def left_out(counts: dict[str, int]) -> list[str]:
-    """A note for each reason that applies to any row."""
+    """Return a note for each reason that left out at least one row."""
     return [f"Left out {counted(count, 'row')} {why}." for why, count in counts.items() if count]

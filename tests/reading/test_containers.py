@@ -229,7 +229,7 @@ FAULTS = {
     "utf-16": (lambda: json.dumps(LISTS).encode("utf-16"), "UTF-16"),
     "a field twice": (lambda: '{"time": 1}\n{"close": 1, "close": 2}', "line 2: the field 'close' appears twice"),
     "cut json lines": (lambda: '{"time": 1}\n\n{"close": 1', "line 3.*ends too early"),
-    "two tables": (lambda: json.dumps({"a": LISTS, "b": LISTS}), r"several tables, at \$.a, \$.b"),
+    "two tables": (lambda: json.dumps({"a": LISTS, "b": LISTS}), "several tables: a, b; choose"),
     "lists in cells": (lambda: pa.table({"time": [[1]], "close": [1]}), "column time is of the type list"),
     "no rows": (lambda: FLAT[:0], "no rows"),
     "no rows in parquet": (lambda: saved(FLAT[:0].to_parquet), "no rows"),
@@ -267,6 +267,7 @@ def test_a_mangled_container_gives_sound_closes_or_a_refusal(read, content):
 
 def test_reading_a_file_imports_neither_pandas_nor_polars(desk):
     write_price_files(desk.folder, CLOSES)
+    (desk.folder / "coingecko.json").unlink()  # it needs options of its own
     BARS.assign(symbol="BTC").to_parquet(desk.folder / "bars.parquet")
     desk.file("book.xlsx", saved(NAIVE.to_excel))
     desk.file("gaps.csv", 'Date;Time;Close\n31.03.2024;1:00 PM;"1 000,5"\n\n31.03.2024;2:00 PM;\n')

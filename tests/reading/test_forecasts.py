@@ -29,7 +29,7 @@ def test_a_dry_run_prints_rows_in_key_order_with_every_digit(trial):
 
 
 def test_a_target_can_stand_for_the_horizon(trial):
-    row = {"origin_at": ORIGIN, "target_at": show_hour(FIRST_ORIGIN + 8), "predicted_price": 1}
+    row = {"origin_at": ORIGIN, "target_at": show_hour(FIRST_ORIGIN + 8), "predicted_price": 40_000}
     assert understood(trial, [row])[0][0]["horizon_hours"] == "8"
 
 

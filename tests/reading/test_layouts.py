@@ -1,8 +1,9 @@
 """Libraries' tables of forecasts, and the permanent mistakes that are made with them."""
 
+import re
 import subprocess
 from dataclasses import replace
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 import msgspec
 import numpy as np
@@ -360,7 +361,7 @@ def test_statsforecasts_cross_validation_of_real_closes_commits_and_scores(desk)
 
 def test_a_missing_median_is_named_with_a_remedy_that_works(study, cv):
     table = cv.rename(columns={"new": "ETS"}).assign(**{"ETS-lo-80": 30_000, "ETS-hi-80": 50_000})
-    assert "--column q50=NAME" in " ".join(study.read(table, **OPENS).notes)
+    assert "--column q50=ETS" in " ".join(study.read(table, **OPENS).notes)
     point = cv.new[HORIZONS[0] - 1]
     assert values(study.read(table, column={"q50": "ETS"}, **OPENS))[0] == [point, 30_000, point, 50_000]
 
@@ -374,3 +375,133 @@ def test_merged_cells_lose_no_rows(study, tmp_path, column, options):
         study.read(file, **options)
     table.to_excel(file, merge_cells=False)
     assert len(study.read(file, **options).rows["new"]) == len(HORIZONS)
+
+
+def with_band(table, point):
+    return table.assign(q10=point - 900, q50=point + 1, q90=point + 900)
+
+
+def hinted(refusal):
+    return dict(re.findall(r"--column (\w+)=(\w+)", str(refusal.value)))
+
+
+@pytest.mark.parametrize("name", ["close", "target", "price", "value", "Schluss"])
+@pytest.mark.parametrize("premium", [1, 1.0002])
+def test_actuals_under_an_unknown_name_are_no_forecast(study, cv, name, premium):
+    table = cv.drop(columns=["y", "new"]).assign(**{name: cv.y * premium})
+    assert values(study.read(table.assign(ETS=cv.new), **OPENS)) == values(study.read(cv, **OPENS))
+    assert values(study.read(with_band(table, cv.new), **OPENS))[0][0] == cv.new[1] + 1
+    with pytest.raises(RefusedError, match="needs a predicted_price"):
+        study.read(table, **OPENS)
+
+
+@pytest.mark.parametrize("point", ["new", "ETS", "predicted_price"])
+@pytest.mark.parametrize("name", ["close", "target", "observed", "Schluss"])
+def test_actuals_under_any_name_show_a_slip(study, cv, name, point):
+    table = cv.rename(columns={"y": name, "new": point})
+    with pytest.raises(RefusedError, match="one hour later"):
+        study.read(table, label="close", timezone="UTC")
+    with pytest.raises(RefusedError, match="one hour earlier"):
+        study.read(table.assign(ds=cv.ds + timedelta(hours=1), cutoff=cv.cutoff + timedelta(hours=1)), **OPENS)
+
+
+def test_real_returns_under_an_unknown_name_are_no_forecast(study, cv):
+    table = cv.drop(columns=["y", "new"]).assign(ret=np.log(cv.y / study.closes[ORIGIN]))
+    with pytest.raises(RefusedError, match="needs a predicted_price"):
+        study.read(table, units="log-return", **OPENS)
+
+
+@pytest.mark.parametrize("steps", [[0], [1], [0, 1], [*range(16)]])
+def test_naive_forecasts_and_lagged_closes_are_not_taken_for_a_slip(study, steps):
+    table = pd.concat(steps_of(study.closes, FIRST_ORIGIN + offset).iloc[steps] for offset in range(40))
+    origins = [int(origin.timestamp()) // 3600 for origin in table.origin_at]
+    table = table[["unique_id", "ds", "cutoff"]].assign(
+        Naive=[study.closes[origin] for origin in origins],
+        Seasonal=[study.closes[origin + step - 24] for origin, step in zip(origins, table.horizon_hours, strict=True)],
+        new=table.predicted_price,
+    )
+    design = with_terms(study.design, horizons=tuple(step + 1 for step in steps))
+    assert values(study.read(table, design, **OPENS)) == values(
+        study.read(table.iloc[:, [0, 1, 2, 5]], design, **OPENS)
+    )
+    assert len(study.read(table.iloc[:, :4], design, **OPENS).rows["new"]) == len(table)
+
+
+@pytest.mark.parametrize(
+    ("name", "is_point"), [("pred", True), ("LSTM", True), ("new", True), ("last_price", False), ("volume", False)]
+)
+def test_known_quantiles_are_read_whatever_column_stands_beside_them(study, cv, name, is_point):
+    table = with_band(cv[["unique_id", "ds", "cutoff"]].assign(**{name: cv.new}), cv.new)
+    point = cv.new[1]
+    assert values(study.read(table, **OPENS))[0] == [point + (not is_point), point - 900, point + 1, point + 900]
+
+
+@pytest.mark.parametrize("other", [7, "text", None])
+def test_a_column_that_cannot_be_the_point_leaves_it_to_the_median(study, cv, other):
+    table = with_band(cv[["unique_id", "ds", "cutoff"]].assign(extra=other), cv.new)
+    assert values(study.read(table, **OPENS))[0][0] == cv.new[1] + 1
+
+
+@pytest.mark.parametrize("variable", ["close", "y"])
+def test_sktimes_quantiles_are_read_from_a_frame_or_a_file(study, desk, cv, variable):
+    band = with_band(cv[[]], cv.new).set_axis(cv.ds.rename(None))
+    frame = band.set_axis(pd.MultiIndex.from_product([[variable], [0.1, 0.5, 0.9]]), axis=1)
+    for source in (frame, desk.file("sktime.csv", frame.to_csv())):
+        assert values(study.read(source, **AT_ORIGIN, **OPENS))[0][1:] == band.iloc[1].tolist()
+
+
+@pytest.mark.parametrize("names", [("yhat", "yhat_lower", "yhat_upper"), ("pred", "lower_bound", "upper_bound")])
+def test_an_interval_is_read_only_once_its_width_is_given(study, steps, names):
+    table = steps[["ds", "predicted_price", "q10", "q90"]].set_axis(["ds", *names], axis=1)
+    options = AT_ORIGIN | OPENS
+    with pytest.raises(RefusedError, match="If it is 80%") as refusal:
+        study.read(table, **options)
+    point, low, high = table.iloc[1, 1:]
+    assert values(study.read(table, column=hinted(refusal), **options))[0] == [point, low, 0, high]
+    assert values(study.read(table, column={"q2.5": names[1], "q97.5": names[2]}, **options))[0] == [point, 0, 0, 0]
+    assert values(study.read(table, with_terms(study.design, quantiles=()), **options))[0] == [point]
+
+
+def test_prophets_fitted_history_is_refused_for_what_it_is(study, cv):
+    table = pd.DataFrame({"ds": cv.ds - timedelta(hours=5), "yhat": cv.new})
+    with pytest.raises(RefusedError, match="include_history=False"):
+        study.read(table, **AT_ORIGIN, **OPENS)
+
+
+def hub(**columns):
+    rows = {"horizon": [1, 2, 4], "output_type": "median", "output_type_id": None, "value": 40_000.5}
+    return pd.DataFrame(rows | columns)
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        hub(reference_date="2024-02-01"),
+        hub(origin="2024-02-01"),
+        hub(origin_at=show_hour(ORIGIN), target="wk ahead price"),
+        hub(origin_at=show_hour(ORIGIN), horizon_unit="day"),
+        hub(origin_date=["2024-01-25T00:00Z", "2024-02-01T00:00Z", "2024-02-01T00:00Z"]),
+        hub(origin="2024-02-01T00:00Z", date=["2024-02-02", "2024-02-03", "2024-02-05"]),
+        pd.DataFrame({"forecast_date": "2024-02-01", "horizon": [1, 2], "forecast": 40_000}),
+    ],
+)
+def test_horizons_that_may_be_days_or_weeks_are_not_read_as_hours(study, table):
+    options = {"label": None if "origin_at" in table else "close", "timezone": "UTC"}
+    with pytest.raises(RefusedError, match="may count days or weeks") as refusal:
+        study.read(table, **options)
+    assert study.read(table, column=hinted(refusal), **options).rows["new"]
+
+
+@pytest.mark.parametrize(("unit", "hours"), [("days", 24), ("weeks", 168)])
+def test_targets_show_what_the_horizons_count(study, unit, hours):
+    table = hub(reference_date="2024-02-01", target_end_date=stamps(FIRST_ORIGIN + hours * np.array([1, 2, 4])).date)
+    options, design = {"label": "close", "timezone": "UTC"}, with_terms(study.design, horizons=(2, 2 * hours))
+    with pytest.raises(RefusedError, match=f"horizons count {unit}") as refusal:
+        study.read(table, design, **options)
+    assert study.read(table, design, column=hinted(refusal), **options).rows["new"].keys.tolist() == [1]
+
+
+def test_a_targets_date_is_completed_by_its_time_of_day(study, cv):
+    table = pd.DataFrame({"Tag": cv.ds.dt.date, "Zeit": cv.ds.dt.time, "new": cv.new})
+    read = study.read(table, column={"date": "Tag", "time": "Zeit"}, **AT_ORIGIN, **OPENS)
+    assert values(read) == values(study.read(cv, **OPENS))

@@ -3,15 +3,19 @@
 import csv
 import re
 import shlex
+from types import SimpleNamespace
 
+import numpy as np
+import pandas as pd
 import pytest
 from click.testing import CliRunner
 
 from ledger.cli.group import main
-from ledger.reading import names
+from ledger.reading import bar_layouts, names
+from ledger.reading.forecasts import layouts
 from ledger.times import show_hour
 from support import ROOT
-from support.desk import HORIZONS, START, Desk, random_walk
+from support.desk import FIRST_ORIGIN, HORIZONS, START, Desk, random_walk
 from support.exports import steps_of, write_forecast_files, write_price_files
 
 PAGE = (ROOT / "docs/inputs.md").read_text(encoding="utf-8")
@@ -69,5 +73,23 @@ def test_the_audit_runs(run):
 
 
 def test_the_page_lists_every_name_that_is_read():
-    roles = [role for name, role in vars(names).items() if isinstance(role, tuple) and name != "ROW_COUNTERS"]
+    unlisted = ("LAYOUTS", "MONTHS", "ROW_COUNTERS")
+    found = vars(names) | vars(bar_layouts) | vars(layouts)
+    roles = [
+        role for name, role in found.items() if isinstance(role, tuple) and name[0] != "_" and name not in unlisted
+    ]
     assert {name for role in roles for name in role if f"`{name}`" not in PAGE} == {names.INDEX}
+
+
+def test_the_page_names_every_producer():
+    producers = {re.split("[ ,']", layout.producer)[0] for layout in (*bar_layouts.LAYOUTS, *layouts.LAYOUTS)}
+    assert {producer for producer in producers if producer not in PAGE} <= {"this", "people"}
+
+
+def test_the_table_built_from_timesfms_arrays_is_read(study):
+    [code] = re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL)
+    deciles = 40_000 + np.arange(16 * 9.0).reshape(16, 9)
+    output = SimpleNamespace(forecast=deciles[:, 4], quantiles=deciles)
+    exec(code, scope := {"pd": pd, "context": None, "forecaster": SimpleNamespace(predict=lambda *_, **__: output)})
+    rows = study.read(scope["table"], origin=show_hour(FIRST_ORIGIN)).rows["new"]
+    assert rows.values.tolist() == deciles[np.array(HORIZONS) - 1][:, [4, 0, 4, 8]].tolist()

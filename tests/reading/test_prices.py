@@ -118,7 +118,8 @@ def test_another_markets_closes_do_not_extend_a_series(desk):
     desk.add_prices({START + hour: 40_000 + hour for hour in range(3)})
     other = {START + hour: 2000 + hour for hour in range(4)}
     assert "5 times larger or smaller" in desk.refused("outcomes", "add", desk.prices_file(other), "--series=btcusd")
-    assert "another close for 2 bars" in desk.add_prices(other | {START: 40_000}).stderr
+    del other[START + 3]
+    assert "another close for 3 bars" in desk.add_prices(other).stderr
 
 
 def test_a_bar_that_was_running_when_the_file_was_saved_is_left_out(desk, monkeypatch):
@@ -178,7 +179,7 @@ def test_a_live_tick_shows_that_the_bar_around_it_was_unfinished(read):
         ('"closed_at,close"\n"1704070800,1"\n', {}, "a cell of its own"),
         (stamped("2024-01-01T00:00Z", "2024-01-02T00:00Z"), OPEN, "24 hours apart"),
         (opens(0, 24, 48, 72, 73), {}, "24 hours apart"),
-        (",0,1,2,3,4\n0,1704067200,10,12,9,11\n", OPEN, "--column time=1"),
+        (",0,1,2,3,4\n0,1704067200,10,9,11,12\n", OPEN, "--column time=2 --column close=NUMBER"),
         (CLEAN.replace("5\n", '5,"a\n').replace("close\n", "close,note\n"), {}, "line 2 takes in the rows"),
         (CLEAN.encode("utf-16"), {}, "UTF-16"),
         (stamped("1.70407E+12"), {}, "row 2.*spreadsheet has rounded"),
@@ -189,7 +190,7 @@ def test_a_live_tick_shows_that_the_bar_around_it_was_unfinished(read):
         ("date,close\n" + "".join(f"2024-03-{d},1\n" for d in range(8, 13)), NEW_YORK, "24 hours apart"),
         (KLINE.format(1704070799999), {"label": "close"}, "row 1, close_time.*--label close"),
         (KLINE.format(1704081599999), OPEN, "row 1, close_time.*hourly"),
-        ("1704067200,10,11,12,9,5\n", OPEN, "--column time=1"),  # open, close, high, low
+        ("1704067200,9,12,12,9,5\n", OPEN, "close=NUMBER"),  # a bar that rose, or in another order one that fell
         ("NaN,10,12,9,11\n1704067200,10,12,9,11\n", OPEN, "row 1 holds numbers but no time"),
         ("1704067200,10\n", OPEN, "--column time=1"),
         ("2024-01-01T00:00Z,1\n" + CLEAN, {}, "row 1 holds data above the header"),

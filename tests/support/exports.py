@@ -43,6 +43,13 @@ def write_price_files(folder, closes):
         "coinbase.json": json.dumps([[t, low, high, first, *rest] for t, first, high, low, *rest in rows[::-1]]),
         "yfinance.csv": tickers_of(bars, "BTC-USD", "ETH-USD").to_csv(),
         "tradingview.csv": bars.set_axis(seconds).assign(Plot=np.nan).to_csv(index_label="time", na_rep="NaN"),
+        "bitfinex.json": json.dumps([[t * 1000, first, last, high, low, v] for t, first, high, low, last, v in rows]),
+        "mt5.csv": bars.rename(columns=lambda name: f"<{name.upper()}>")
+        .set_index([bars.index.strftime("%Y.%m.%d"), bars.index.strftime("%H:%M:%S")])
+        .to_csv(sep="\t", index_label=["<DATE>", "<TIME>"]),
+        "coingecko.json": json.dumps(
+            {"prices": [[hour * 3_600_000, close] for hour, close in closes.items()], "market_caps": [[0, 1e12]]}
+        ),
         "ccxt.json": json.dumps([[t * 1000, *bar] for t, *bar in rows]),
     }
     for name, text in texts.items():
@@ -93,6 +100,8 @@ def write_forecast_files(folder, closes, origin, model):
         "forecasts.csv": table(own, *values),
         "predict.csv": table(nixtla, *family("AutoETS")).assign(Naive=closes[origin]),
         "timesfm.csv": table(nixtla, "timesfm", "timesfm-q-0.1", "timesfm-q-0.9"),
+        "prophet.csv": table(["ds"], "yhat", "yhat_lower", "yhat_upper"),
+        "darts.csv": table(["ds"], "close_q0.500", "close_q0.100", "close_q0.900").rename(columns={"ds": "time"}),
         "chronos.csv": table(nixtla, "predictions", "0.1", "0.9").rename(columns=amazon).assign(target_name="close"),
         "autogluon.csv": table(nixtla, "mean", "0.1", "0.9").rename(columns=amazon),
         "hub.csv": long.set_axis(["origin_date", "horizon", *long.columns[2:]], axis=1).assign(target="price"),

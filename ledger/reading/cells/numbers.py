@@ -1,11 +1,13 @@
 """Numbers, with the decimal and thousands marks of any country."""
 
+import re
 from contextlib import suppress
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ledger.errors import RefusedError
 from ledger.reading.arrays import as_arrow, as_numpy, filled, matches, replaced, where
 from ledger.reading.cells import NOTHING
 from ledger.reading.tables import Table
@@ -19,11 +21,19 @@ _POINT_LOST = (
     "may have lost its decimal point, which a spreadsheet with decimal commas takes for a thousands mark; use the "
     "file as it was downloaded, or write it like 61224.16"
 )
+CUT_SHORT = (
+    "may have been cut short: it has fewer decimals than the rows above, and no line break follows it. If it is "
+    "whole, end the file with a line break"
+)
+_PLAIN, _CELLS_COMPARED = r"-?\d+([.,]\d*)?", 50
 _UNCLEAR = "can be read in more than one way, or not at all; write it like 61224.16"
 
 
 def read(table: Table, column: str) -> tuple[Floats, Flags]:
-    """The numbers, and which were given. NaN stands for an empty cell, and for a word such as `#DIV/0!`."""
+    """Return a column's numbers, and which were given. NaN stands for an empty cell or a word such as `#DIV/0!`.
+
+    Raises RefusedError for the first cell that has digits but is not clearly one number.
+    """
     cells = table.columns[column]
     if table.delimiter == ";" and not _decimal_marks(texts := table.text(column)):
         # Semicolons come from places where a dot may separate thousands.
@@ -75,3 +85,35 @@ def _without_separators(texts: pa.Array) -> pa.Array:
     fits = matches(texts, rf"^[+-]?([1-9]\d{{0,2}}([{thousands}]\d{{3}})+|\d+)([{decimal}]\d+)?([eE][+-]?\d+)?$")
     plain = pc.replace_substring(pc.replace_substring(texts, thousands, ""), decimal, ".")
     return pc.if_else(as_arrow(fits), plain, texts)
+
+
+def read_loosely(table: Table, column: str) -> Floats:
+    """Return the numbers of a column that is only evidence. All are NaN if it is absent or cannot be read."""
+    with suppress(RefusedError):
+        if column in table.columns:
+            return read(table, column)[0]
+    return np.full(len(table), np.nan)
+
+
+def ends_early(table: Table, column: str) -> bool:
+    """Tell whether the file stops in this column's last cell, at fewer decimals than the cells above it have.
+
+    Most writers drop trailing zeros, so one decimal fewer counts only if the others keep theirs or it has none.
+    """
+    if len(table) < 2 or table.last_cell != (column, table.row_numbers[-1]):
+        return False
+    *others, last = table.text(column)[-_CELLS_COMPARED:].to_pylist()
+    others = [text for text in others if re.fullmatch(_PLAIN, text)]
+    if not others or not re.fullmatch(f"{_PLAIN}|-?", last):
+        return False
+    if not last[-1:].isdigit():  # it is empty, or ends with its decimal mark
+        return bool(last) or len(others) == min(len(table), _CELLS_COMPARED) - 1
+    shortfall = min(map(_decimals, others)) - _decimals(last)
+    is_padded = any(_decimals(text) > 1 and text.endswith("0") for text in others)
+    if is_padded or not _decimals(last):
+        return shortfall > 0
+    return shortfall > 3  # doubles that are written in full vary in length
+
+
+def _decimals(text: str) -> int:
+    return len(re.split("[.,]", text)[-1]) if re.search("[.,]", text) else 0

@@ -11,7 +11,7 @@ import pyarrow.csv as arrow_csv
 
 from ledger.errors import RefusedError
 from ledger.reading.arrays import Cells
-from ledger.reading.containers.grids import MAX_CELLS, MAX_ROWS, Grid, Knows, check_extent, read_as
+from ledger.reading.containers.grids import MAX_CELLS, MAX_ROWS, Grid, Query, check_extent, read_as
 from ledger.reading.containers.headers import check_titles, find_header
 from ledger.reading.names import looks_like_time
 from ledger.reading.tables import left_out, masked
@@ -24,15 +24,15 @@ _WORTH_THREADS = 4 << 20  # bytes
 _OnOddRow = Callable[[arrow_csv.InvalidRow], str]
 
 
-def delimited_grid(data: bytes, knows: Knows, delimiters: str = ",;\t|", first_number: int = 1) -> Grid:
-    """`first_number` is what messages call the first line."""
+def delimited_grid(data: bytes, query: Query, delimiters: str = ",;\t|", first_number: int = 1) -> Grid:
+    """Find the delimiter and the header of a text. Messages number its lines from `first_number`."""
     if not data.isascii():
         # A stray byte is harmless in a column that nobody reads. In any other, its U+FFFD is refused.
         data = data.decode("utf-8-sig", "replace").encode()
     lines = data[:_HEADER_SEARCH_BYTES].splitlines(keepends=True)[:_HEADER_SEARCH_LINES]
     texts = [line.decode(errors="replace") for line in lines]
     splits = {mark: [_cells(text, mark) for text in texts] for mark in delimiters}
-    headers = {mark: header for mark, split in splits.items() if (header := find_header(split, knows))}
+    headers = {mark: header for mark, split in splits.items() if (header := find_header(split, query))}
     if not headers:
         raise RefusedError(
             "found no header row with a known column, and no row with a time. Each value needs a cell of its own, "
@@ -46,7 +46,8 @@ def delimited_grid(data: bytes, knows: Knows, delimiters: str = ",;\t|", first_n
     offset = sum(map(len, lines[: header.stop]))
     read = partial(_read, data, offset, first_number + header.stop, delimiter, len(header.headings))
     titles = sum(map(any, splits[delimiter][: header.start]))
-    return Grid(header.headings, read, header.stop > header.start, delimiter, left_out({"above the table": titles}))
+    notes, unterminated = left_out({"above the table": titles}), not data.endswith((b"\n", b"\r"))
+    return Grid(header.headings, read, header.stop > header.start, delimiter, notes, unterminated=unterminated)
 
 
 def _cells(line: str, delimiter: str) -> list[str]:

@@ -1,6 +1,6 @@
 """What every container gives, and the limits that all share."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
@@ -14,7 +14,16 @@ MAX_UNPACKED_BYTES = 256 << 20
 MAX_ROWS, MAX_COLUMNS, MAX_CELLS = 20_000_000, 4096, 100_000_000
 
 Heading = tuple[str, ...]  # one text for each row of the header
-Knows = Callable[[str], bool]
+
+
+@dataclass(frozen=True)
+class Query:
+    """What a reader is looking for in a container."""
+
+    knows: Callable[[str], bool]  # whether it has a use for a column's name, which is how the header is found
+    level_names: Collection[set[str]]  # pairs of first cells that mark a header of two rows
+    choose: Callable[[list[str]], list[str]]  # among several tables, by their names
+    sheet: str | None
 
 
 @dataclass(frozen=True)
@@ -24,6 +33,8 @@ class Grid:
     has_header: bool = True
     delimiter: str = ""
     notes: list[str] = field(default_factory=list)
+    envelope: Mapping[str, str] = field(default_factory=dict)  # the texts around a JSON table, by their paths
+    unterminated: bool = False  # its text ends without a line break, as it would if it were cut short
 
 
 def numbered(width: int) -> list[Heading]:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 
 from ledger.errors import RefusedError
 from ledger.reading.containers.delimited import delimited_grid
-from ledger.reading.containers.grids import MAX_TABLE_BYTES, Grid, Knows
+from ledger.reading.containers.grids import MAX_TABLE_BYTES, Grid, Query
 from ledger.reading.sources import Source, is_standard_input, path_of, read_bytes, read_standard_input
 
 _GZIP, _ZIP, _PARQUET, _FEATHER = b"\x1f\x8b", b"PK\x03\x04", b"PAR1", b"ARROW1"
@@ -18,17 +18,17 @@ _UNREADABLE = {
 }
 
 
-def open_grid(source: Source, knows: Knows, sheet: str | None) -> Grid:
+def open_grid(source: Source, query: Query) -> Grid:
     if path := path_of(source):
-        return _of_bytes(read_bytes(path, MAX_TABLE_BYTES), knows, sheet)
+        return _of_bytes(read_bytes(path, MAX_TABLE_BYTES), query)
     if is_standard_input(source):
-        return _of_bytes(read_standard_input(MAX_TABLE_BYTES), knows, sheet)
-    _check_no_sheet(sheet)
-    return _of_object(source, knows)
+        return _of_bytes(read_standard_input(MAX_TABLE_BYTES), query)
+    _check_no_sheet(query.sheet)
+    return _of_object(source, query)
 
 
 # Each reader is imported only where it is needed, to keep an hourly commit quick.
-def _of_bytes(data: bytes, knows: Knows, sheet: str | None) -> Grid:
+def _of_bytes(data: bytes, query: Query) -> Grid:
     if data.startswith((_GZIP, _ZIP)):
         from ledger.reading.containers import archives
 
@@ -36,8 +36,8 @@ def _of_bytes(data: bytes, knows: Knows, sheet: str | None) -> Grid:
     if data.startswith(_ZIP):
         from ledger.reading.containers.workbooks import workbook_grid
 
-        return workbook_grid(data, knows, sheet)
-    _check_no_sheet(sheet)
+        return workbook_grid(data, query)
+    _check_no_sheet(query.sheet)
     for starts, what in _UNREADABLE.items():
         if data.startswith(starts):
             raise RefusedError(f"it is {what}")
@@ -48,11 +48,11 @@ def _of_bytes(data: bytes, knows: Knows, sheet: str | None) -> Grid:
     if _JSON.match(data):
         from ledger.reading.containers.json_texts import json_grid
 
-        return json_grid(data, knows)
-    return delimited_grid(data, knows)
+        return json_grid(data, query)
+    return delimited_grid(data, query)
 
 
-def _of_object(source: object, knows: Knows) -> Grid:
+def _of_object(source: object, query: Query) -> Grid:
     from ledger.reading.containers import frames, records
 
     if hasattr(source, "iloc") and hasattr(source, "columns"):
@@ -60,7 +60,7 @@ def _of_object(source: object, knows: Knows) -> Grid:
     if hasattr(source, "__arrow_c_stream__"):
         return frames.stream_grid(source)
     if isinstance(source, Iterable) and not isinstance(source, Mapping):
-        return records.records_grid([*source], knows)
+        return records.records_grid([*source], query)
     raise RefusedError("give a path, a DataFrame, an Arrow table or a list of dicts")
 
 

@@ -10,7 +10,7 @@ from openpyxl import load_workbook
 
 from ledger.errors import RefusedError
 from ledger.reading.containers.archives import check_members
-from ledger.reading.containers.grids import Grid, Knows, check_extent, read_as
+from ledger.reading.containers.grids import Grid, Query, check_extent, read_as
 from ledger.reading.containers.records import MAX_LOOSE_CELLS, rows_grid
 from ledger.reading.tables import some_of
 
@@ -18,14 +18,14 @@ MAX_WORKBOOK_BYTES = 64 << 20  # of XML, which is slow to parse
 _Row = tuple[object, ...]
 
 
-def workbook_grid(data: bytes, knows: Knows, sheet: str | None) -> Grid:
+def workbook_grid(data: bytes, query: Query) -> Grid:
     with read_as("an .xlsx workbook"), warnings.catch_warnings(action="ignore"):  # they are about styles
         with ZipFile(BytesIO(data)) as archive:
             check_members(archive, MAX_WORKBOOK_BYTES)
         with closing(load_workbook(BytesIO(data), read_only=True, data_only=True, keep_links=False)) as book:
-            rows = _rows(_chosen(book.worksheets, sheet))
+            rows = _rows(_chosen(book.worksheets, query.sheet))
     width = max(map(len, rows), default=0)
-    return rows_grid((row + (None,) * (width - len(row)) for row in rows), knows)
+    return rows_grid((row + (None,) * (width - len(row)) for row in rows), query)
 
 
 def _chosen(sheets: list[Any], name: str | None) -> Any:

@@ -1,20 +1,55 @@
 """Each row's origin and horizon. A label moves a table's own stamps to the ends of their bars, and never --origin."""
 
+import re
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
 
 from ledger.errors import RefusedError
 from ledger.kinds.studies import Design
-from ledger.reading.arrays import distinct
+from ledger.reading.arrays import distinct, matches
 from ledger.reading.cells import instants, numbers
-from ledger.reading.forecasts.layout import Layout
-from ledger.reading.names import ENDS
+from ledger.reading.forecasts import layouts
+from ledger.reading.forecasts.columns import is_long_form
+from ledger.reading.names import ENDS, SERIES
 from ledger.reading.options import ForecastOptions
-from ledger.reading.stamps import check_agrees, settle_label, to_close
+from ledger.reading.sheets import Sheet
+from ledger.reading.stamps import are_dates, check_agrees, settle_label, to_close, with_whole_stamps
 from ledger.reading.tables import Table
-from ledger.rows.columns import Flags, Ints
+from ledger.rows.columns import Flags, Floats, Ints
 from ledger.times import END_OF_TIME, HOUR, show_hour, show_instant
+
+_LONG_STEPS = {"days": 24, "weeks": 168}  # in hours
+_LONG_STEP_WORD = r"(?i)(^|[^a-z])(wks?|weeks?|weekly|days?|daily|months?|monthly)([^a-z]|$)"
+
+
+@dataclass(frozen=True)
+class KeyColumns:
+    """The columns that place a row."""
+
+    origin: str | None
+    target: str | None
+    horizon: str | None
+    series: list[str]
+    has_nowcasts: bool  # whether a horizon may be 0 or less
+
+    @classmethod
+    def of(cls, sheet: Sheet) -> "KeyColumns":
+        """Raises RefusedError if the sheet has neither horizons nor targets."""
+        origin, target, horizon = map(sheet.find, (layouts.ORIGIN, layouts.TARGET, layouts.HORIZON))
+        if origin and horizon and target not in (*layouts.NAMED_TARGET, *sheet.assigned):
+            target = None  # the row is already placed, and so this may be when it was made
+        if not target and not horizon:
+            sheet.refuse_without("a horizon_hours or a target_at column", "horizon_hours")
+        # Hubs ask for nowcasts too. In any other table, a step of 0 shows that all are counted or stamped one short.
+        is_long = is_long_form(sheet)
+        series = (*SERIES, layouts.OUTPUT_SERIES) if is_long else SERIES
+        return cls(origin, target, horizon, sheet.present(series), is_long and horizon is not None)
+
+    @property
+    def names(self) -> list[str | None]:
+        return [self.origin, self.target, self.horizon, *self.series]
 
 
 @dataclass(frozen=True)
@@ -26,14 +61,19 @@ class Keys:
     on_horizon: Flags
 
 
-def read_keys(table: Table, layout: Layout, options: ForecastOptions, design: Design) -> Keys:
-    stamped = [column for column in (layout.origin, layout.target) if column]
+def read_keys(sheet: Sheet, table: Table, columns: KeyColumns, options: ForecastOptions, design: Design) -> Keys:
+    """Place each row of a sheet's table in the study. Raises RefusedError if its times are unclear or not hourly."""
+    stamped = [column for column in (columns.origin, columns.target) if column]
     if stamped and options.inputs is None and all(column in ENDS for column in stamped):
         check_agrees(stamped[0], options.label)
-    origins = _origins(table, layout, options)
-    horizons = _horizons(table, layout, options, origins)
-    if layout.target and layout.target not in ENDS:
-        _check_steps(layout, distinct(origins), distinct(horizons), design.terms.horizons)
+    if len(stamped) == 1:  # with two, a time of day could be either's
+        table, _ = with_whole_stamps(sheet, table, stamped[0])
+    if columns.horizon and columns.horizon != "horizon_hours" and not columns.target:
+        _check_counts_hours(sheet, table, columns, columns.horizon)
+    origins = _origins(table, columns, options)
+    horizons = _horizons(table, columns, options, origins)
+    if columns.target and columns.target not in ENDS:
+        _check_steps(table, columns, distinct(origins), distinct(horizons), design.terms.horizons)
     places = np.full(len(table), -1)
     for place, horizon in enumerate(design.terms.horizons):
         places[horizons == horizon] = place
@@ -48,64 +88,127 @@ def _bar_ends(table: Table, column: str, options: ForecastOptions, meaning: str)
     return stamps
 
 
-def _origins(table: Table, layout: Layout, options: ForecastOptions) -> Ints:
+def _origins(table: Table, columns: KeyColumns, options: ForecastOptions) -> Ints:
     given = options.origin_hour
-    if layout.origin is None:
+    if columns.origin is None:
         if given is None:
             raise RefusedError(
-                f"it has no column of origins, such as origin_at; {_origin_advice(table, layout, options)}"
+                f"it has no column of origins, such as origin_at; {_origin_advice(table, columns, options)}"
             )
         return np.full(len(table), given)
-    origins, rest = np.divmod(_bar_ends(table, layout.origin, options, "the first row's origin is"), HOUR)
-    table.refuse_any(rest != 0, layout.origin, "is not a whole hour in UTC, so no hourly bar closes then")
+    origins, rest = np.divmod(_bar_ends(table, columns.origin, options, "the first row's origin is"), HOUR)
+    table.refuse_any(rest != 0, columns.origin, "is not a whole hour in UTC, so no hourly bar closes then")
     if given is not None:
         problem = f"is not the --origin, {show_hour(given)}; leave that option out, as the table gives its origins"
-        table.refuse_any(origins != given, layout.origin, problem)
+        table.refuse_any(origins != given, columns.origin, problem)
     return origins
 
 
-def _origin_advice(table: Table, layout: Layout, options: ForecastOptions) -> str:
+def _origin_advice(table: Table, columns: KeyColumns, options: ForecastOptions) -> str:
     advice = "pass --origin, the instant at which the model's last bar closed"
-    if layout.target is None:
+    if columns.target is None:
         return advice
-    first = int(instants.read(table, layout.target, options.timezone or "UTC").min())
-    labels = [settled] if (settled := ENDS.get(layout.target) or options.label) else ["open", "close"]
+    first = int(instants.read(table, columns.target, options.timezone or "UTC").min())
+    labels = [settled] if (settled := ENDS.get(columns.target) or options.label) else ["open", "close"]
     readings = [f"{show_instant(first - HOUR * (label == 'close'))} with --label {label}" for label in labels]
     return f"{advice}. If its earliest row is one hour ahead, that is {', or '.join(readings)}"
 
 
-def _horizons(table: Table, layout: Layout, options: ForecastOptions, origins: Ints) -> Ints:
-    # Hubs ask for nowcasts too. In any other table, a step of 0 shows that all are counted or stamped one short.
-    least = -END_OF_TIME // HOUR if layout.long_form and layout.horizon else 1
-    if layout.horizon:
-        hours, _ = numbers.read(table, layout.horizon)
+def _horizons(table: Table, columns: KeyColumns, options: ForecastOptions, origins: Ints) -> Ints:
+    least = -END_OF_TIME // HOUR if columns.has_nowcasts else 1
+    if columns.horizon:
+        hours, _ = numbers.read(table, columns.horizon)
         whole = (hours >= least) & (hours == np.floor(hours)) & (hours < END_OF_TIME // HOUR)
-        table.refuse_any(~whole, layout.horizon, "is not a whole, positive number of hours")
-    if not layout.target:
+        table.refuse_any(~whole, columns.horizon, "is not a whole, positive number of hours")
+    if not columns.target:
         return hours.astype(np.int64)
-    targets, rest = np.divmod(_bar_ends(table, layout.target, options, "the first row's target is"), HOUR)
-    table.refuse_any(rest != 0, layout.target, "is a target that is not whole hours after the origin; bars are hourly")
+    targets, rest = np.divmod(_bar_ends(table, columns.target, options, "the first row's target is"), HOUR)
+    table.refuse_any(rest != 0, columns.target, "is a target that is not whole hours after the origin; bars are hourly")
     spans: Ints = targets - origins
-    advice = "" if layout.origin and layout.target in ENDS else "; check --label and --timezone, and any --origin"
-    table.refuse_any(spans < least, layout.target, f"is a target that is not after the origin{advice}")
-    if layout.horizon:
-        problem = f"is a target that is not exactly {layout.origin or '--origin'} plus {layout.horizon}, in hours"
-        table.refuse_any(spans != hours, layout.target, problem + advice)
+    advice = "" if columns.origin and columns.target in ENDS else "; check --label and --timezone, and any --origin"
+    if (spans < 0).any() and (spans > 0).any():
+        advice = _history_advice(table) + advice.replace("; check", ". Otherwise check")
+    table.refuse_any(spans < least, columns.target, f"is a target that is not after the origin{advice}")
+    if columns.horizon and not _has_long_steps(table, columns, spans, hours):
+        problem = f"is a target that is not exactly {columns.origin or '--origin'} plus {columns.horizon}, in hours"
+        table.refuse_any(spans != hours, columns.target, problem + advice)
     return spans
 
 
-def _check_steps(layout: Layout, origins: Ints, steps: Ints, horizons: tuple[int, ...]) -> None:
-    """A library writes every step of its bars, from the first. That shows their length, and where they start."""
+def _history_advice(table: Table) -> str:
+    advice = ". If the table starts with values that were fitted to the model's history, remove those rows"
+    for layout in layouts.LAYOUTS:
+        if layout.without_history and table.columns.keys() & {*layout.point}:
+            return f"{advice}, as {layout.producer} does with {layout.without_history}"
+    return advice
+
+
+def _has_long_steps(table: Table, columns: KeyColumns, spans: Ints, steps: Floats) -> bool:
+    """Tell whether the targets show that horizons count days or weeks. Such targets must name their very instant."""
+    for unit, length in _LONG_STEPS.items():
+        # A change of the clocks moves a local date by an hour.
+        if columns.horizon != "horizon_hours" and steps.any() and (abs(spans - steps * length) <= 1).all():
+            if columns.target not in ENDS:
+                raise RefusedError(
+                    f"its horizons count {unit}, and the ledger takes hourly bars. {_only_if_instants(table, columns)}"
+                )
+            return True
+    return False
+
+
+def _check_counts_hours(sheet: Sheet, table: Table, columns: KeyColumns, horizon: str) -> None:
+    """Refuse horizons that name no unit and have no targets to show it, if anything suggests days or weeks."""
+    units = sheet.present((*layouts.HORIZON_UNIT, layouts.OUTPUT_SERIES))
+    table = sheet.with_evidence(table, [*units, *sheet.present(layouts.TARGET)])
+    signs = [
+        f"its column {sheet.heading(name)} speaks of longer steps"
+        for name in (horizon, *units)
+        if name in table.columns
+        and (
+            re.search(_LONG_STEP_WORD, sheet.heading(name)) or matches(table.text(name).unique(), _LONG_STEP_WORD).any()
+        )
+    ]
+    if columns.origin and columns.origin not in ENDS:
+        origins = instants.read(table, columns.origin, "UTC") // HOUR
+        gaps = np.diff(distinct(origins))
+        is_of_hub = any(each.has_long_steps and columns.origin in each.origin for each in layouts.LAYOUTS)
+        # A single origin at midnight is written as a date by pandas, however short its steps are.
+        if are_dates(table, columns.origin) and (len(gaps) or is_of_hub or columns.has_nowcasts):
+            signs.append("its origins are dates, with no time of day")
+        if is_of_hub and len(gaps) and not (gaps % _LONG_STEPS["weeks"]).any():
+            signs.append("its origins are whole weeks apart")
+        steps = numbers.read_loosely(table, horizon)
+        for name in table.columns.keys() & {*layouts.TARGET}:
+            with suppress(RefusedError):
+                spans = instants.read(table, name, "UTC") // HOUR - origins
+                if any((spans == steps * length).all() for length in _LONG_STEPS.values()):
+                    signs.append(f"its column {sheet.heading(name)} is that many days or weeks after the origin")
+    if signs:
+        raise RefusedError(
+            f"its horizons may count days or weeks, as {signs[0]}, and the ledger takes hourly bars. Only if they "
+            f"count hours, pass --column horizon_hours={table.references[horizon]}"
+        )
+
+
+def _only_if_instants(table: Table, columns: KeyColumns) -> str:
+    advice = f"--column target_at={table.references[str(columns.target)]}"
+    if columns.origin is None or columns.origin in ENDS:
+        advice += " and no --label"
+    return f"Only if each time is the very instant of its target, pass {advice}"
+
+
+def _check_steps(table: Table, columns: KeyColumns, origins: Ints, steps: Ints, horizons: tuple[int, ...]) -> None:
+    """Refuse steps that are not hourly, or do not start at the first. A library writes every step of its bars."""
     if set(steps.tolist()) == set(horizons) and (len(origins) == 1 or np.diff(origins).min() == 1):
         return
     gaps = distinct(np.diff(steps)) if len(steps) > 1 else steps[: len(origins) - 1]
     if len(gaps) != 1:
         return
-    unless = f"Only if each time is the very instant of its target, pass --column target_at={layout.target}"
+    unless = _only_if_instants(table, columns)
     if gaps[0] > 1 and not (np.diff(origins) % gaps[0]).any():
         raise RefusedError(f"its steps are {gaps[0]} hours apart, and the ledger takes hourly bars. {unless}")
     # Where the origin is stamped as the targets are, a wrong label moves both, and the steps cannot show it.
-    if gaps[0] == 1 and steps[0] > 1 and not layout.horizon and (layout.origin is None or layout.origin in ENDS):
+    if gaps[0] == 1 and steps[0] > 1 and not columns.horizon and (columns.origin is None or columns.origin in ENDS):
         raise RefusedError(
             f"its hourly steps start {steps[0]} hours after the origin, and not one hour after it; check --label, "
             f"--timezone and the origin. {unless}"

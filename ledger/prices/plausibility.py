@@ -1,0 +1,113 @@
+"""Which closes and forecasts a series' own history makes implausible.
+
+A wrong close may already stand, so no single close decides: a value is plausible if it is near any level that the
+series has lately held.
+"""
+
+import math
+from itertools import pairwise
+
+import numpy as np
+
+from ledger.kinds.outcomes import Series
+from ledger.kinds.studies import Design
+from ledger.prices.logged_closes import LoggedCloses
+from ledger.rows.columns import Flags, Floats, Ints
+from ledger.times import hour_of
+
+FAR = 5  # times a price, or that much less; a number that lost a digit before its point is at least 10 times off
+LOOK_BACK = 168  # hours
+_ORDINARY_MOVE = 0.25  # a log return in one hour that never needs confirming; BTC's largest in March 2020 was 0.18
+_TYPICAL_MOVES = 40  # a jump is also this many times the median move around it
+_NEIGHBOURS = 24  # moves on either side, of which that median is taken
+_FEWEST_NEIGHBOURS = 5
+_FEWEST_TO_OUTWEIGH = 3  # logged closes; fewer may be the wrong ones, so a longer stretch of new closes is believed
+_HALF_A_YEAR = 4380  # hours, beyond which a price may really have moved FAR times
+_LEVELS_REMEMBERED = 3
+_LAGS = np.array([0, 1, 24, LOOK_BACK])  # hours before an origin, whose closes a forecast is held against
+_WIDE = 1.4  # times the price, which a wide interval passes on both sides
+
+
+def find_jumps(hours: Ints, closes: Floats, is_logged: Flags) -> dict[int, int]:
+    """Return the closes that jump to an implausible level, as the hour of each and the hour that it jumps from.
+
+    `hours` ascend. The closes are split at each implausible move. A stretch is believed if it holds a logged close,
+    or if it joins one that is believed across the stretches between them. With hardly any logged closes, the longest
+    stretch is believed. Each other stretch is reported once, by its close that faces the believed ones.
+    """
+    levels = np.log(closes)
+    limits = _limits_at_jumps(hours, levels)
+    if not limits:
+        return {}
+    stretches = [range(start, stop) for start, stop in pairwise([0, *limits, len(hours)])]
+    believed = {each for each in stretches if is_logged[each.start : each.stop].any()}
+    longest = max(stretches, key=lambda each: (len(each), each in believed))
+    if is_logged.sum() < _FEWEST_TO_OUTWEIGH:
+        believed.add(longest)
+    for walk in (stretches, [each[::-1] for each in reversed(stretches)]):
+        held: list[range] = []
+        for stretch in walk:
+            whole = stretch if stretch.step > 0 else stretch[::-1]
+            limit = limits.get(stretch[0] + (stretch.step < 0), 0)
+            recent = held[-_LEVELS_REMEMBERED:]
+            if whole in believed or any(abs(levels[stretch[0]] - levels[each[-1]]) <= limit for each in recent):
+                believed.add(whole)
+                if len(held) > 1 and len(held[-1]) < len(stretch):
+                    held.pop()  # it was a spike, and vouches for no later close
+                held.append(stretch)
+    start = min(each.start for each in believed)
+    edges = [
+        (each[0], each[0] - 1) if each.start > start else (each[-1], each.stop) for each in {*stretches} - believed
+    ]
+    return {int(hours[inside]): int(hours[outside]) for inside, outside in edges}
+
+
+def _limits_at_jumps(hours: Ints, levels: Floats) -> dict[int, float]:
+    """Return the place of each close that moves too far from the one before, and how far it could have moved."""
+    gaps, moves = np.diff(hours), abs(np.diff(levels))
+    hourly = moves / np.sqrt(gaps)
+    ceilings = math.log(FAR) * np.sqrt(np.maximum(gaps / _HALF_A_YEAR, 1))
+    limits = {}
+    for place in np.flatnonzero((hourly > _ORDINARY_MOVE) | (moves > ceilings)).tolist():
+        around = hourly[max(place - _NEIGHBOURS, 0) : place + _NEIGHBOURS + 1]
+        around = around[(around > 0) & (around <= _ORDINARY_MOVE)]  # an hour without a trade says nothing
+        typical = float(np.median(around)) if len(around) >= _FEWEST_NEIGHBOURS else 0
+        limit = min(max(_ORDINARY_MOVE, _TYPICAL_MOVES * typical) * math.sqrt(gaps[place]), ceilings[place])
+        if moves[place] > limit:
+            limits[place + 1] = limit
+    return limits
+
+
+def price_range(series: Series, origins: Ints, design: Design) -> tuple[Floats, Floats]:
+    """Return, for each origin, the lowest and highest of a few closes from the week up to it. NaN means none is known.
+
+    Where the series has none that recent, the newest before them serve, and the range widens with their age.
+    """
+    through, start = hour_of(design.study.prices_through), design.plan.history_hour
+    distinct, places = np.unique(origins, return_inverse=True)
+    logged = LoggedCloses.around(series, np.append(distinct, through), LOOK_BACK)
+    if np.isnan(logged.closes).all():
+        logged = LoggedCloses.around(series, np.array([start]))
+    known = np.flatnonzero(~np.isnan(logged.closes))
+    if not len(known):
+        return np.full(len(origins), np.nan), np.full(len(origins), np.nan)
+    newest = known[(np.searchsorted(known, distinct - logged.first - _LAGS[:, None], side="right") - 1).clip(0)]
+    age = abs(distinct - logged.first - newest[0])
+    widening = FAR ** (np.sqrt(np.maximum(age / _HALF_A_YEAR, 1)) - 1)
+    closes = logged.closes[newest]
+    with np.errstate(over="ignore"):
+        return (closes.min(axis=0) / widening)[places], (closes.max(axis=0) * widening)[places]
+
+
+def far_values(values: Floats, lowest: Floats, highest: Floats) -> Flags:
+    """Flag the prices that are FAR outside their row's range. A row holds a point and then its quantiles.
+
+    A value that is not finite and positive is not flagged, because it makes a failed attempt in any case.
+    """
+    lowest, highest = lowest[:, None], highest[:, None]
+    far: Flags = ((values < lowest / FAR) & (values > 0)) | ((values / FAR > highest) & (values < np.inf))
+    rows = np.flatnonzero(far.any(axis=1))
+    quantiles = values[rows, 1:]
+    is_wide = (quantiles < lowest[rows] / _WIDE).any(axis=1) & (quantiles / _WIDE > highest[rows]).any(axis=1)
+    far[rows[is_wide], 1:] = False
+    return far

@@ -1,0 +1,66 @@
+"""The checks that depend on the kind of target, and confirming the values that they doubt."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Protocol
+
+import numpy as np
+
+from ledger.kinds.outcomes import Closes
+from ledger.kinds.state import State
+from ledger.kinds.studies import Design
+from ledger.prices.checks import PriceChecks
+from ledger.reading.options import Units
+from ledger.rows.columns import Flags, Floats, Ints, Rows
+from ledger.times import HOUR, now, show_hour
+
+_MOST_LISTED = 5
+
+
+class TargetChecks(Protocol):
+    """What one series' history says about new values. Times are in hours, and NaN stands for a value not given.
+
+    A `check` raises RefusedError for a table that was read wrongly as a whole. A `doubt` returns single values that
+    are too unlikely to log unless someone confirms them.
+    """
+
+    doubted_forecast: str  # what a message says of a value that `doubt_forecasts` flags
+
+    def check_outcomes(self, outcomes: Closes) -> None:
+        """Refuse outcomes that are shifted against the series, or that are another series'."""
+
+    def doubt_outcomes(self, outcomes: Closes) -> dict[int, str]:
+        """Return, by hour, what is unlikely about each outcome that needs confirming."""
+
+    def check_actuals(self, origins: Ints, targets: Ints, at_targets: Floats, at_origins: Floats) -> None:
+        """Refuse a table of forecasts whose own real values show that its times or units were read wrongly."""
+
+    def find_actuals(self, origins: Ints, targets: Ints, columns: Mapping[str, Floats], *, strict: bool) -> list[str]:
+        """Return the columns that hold the real values at the targets. If `strict`, refuse any that is shifted."""
+
+    def to_log(
+        self, rows: Rows, at_origins: Floats, design: Design, confirmed: Flags
+    ) -> tuple[Rows, list[str], list[str]]:
+        """Return forecasts in the units that are logged, with notes and what needs attention. Refuse wrong units."""
+
+    def doubt_forecasts(self, rows: Rows, design: Design) -> Flags:
+        """Flag each of `rows.values` that needs confirming."""
+
+
+def checks_for(state: State, series: str, units: Units = "price") -> TargetChecks:
+    """Return the checks of a series, for forecasts that come in these units."""
+    return PriceChecks(state, series, are_returns=units == "log-return")
+
+
+def how_to_confirm(hours: Iterable[int]) -> str:
+    """Return the options that confirm these hours, of which there is at least one."""
+    ordered = sorted({*hours})
+    if len(ordered) > _MOST_LISTED and ordered[-1] * HOUR <= now():
+        return f"--confirm {show_hour(ordered[0])}/{show_hour(ordered[-1])}"
+    return " ".join(f"--confirm {show_hour(hour)}" for hour in ordered)
+
+
+def are_confirmed(hours: Ints, spans: Sequence[range]) -> Flags:
+    confirmed = np.zeros(len(hours), bool)
+    for span in spans:
+        confirmed |= (hours >= span.start) & (hours < span.stop)
+    return confirmed
