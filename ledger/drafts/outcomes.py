@@ -31,7 +31,7 @@ def draft_outcomes(name: str, prices: Prices, confirmed: Sequence[range], view: 
         return Draft(_newest_holder(view, series.strip.writers(first, last - first + 1), closes))
     checks = checks_for(view.state, name)
     checks.check_outcomes(closes)
-    unlikely = {hour: doubt for hour, doubt in checks.doubt_outcomes(closes).items() if hour in new}
+    unlikely = checks.doubt_outcomes(closes)
     doubts = {hour: f"row {prices.row_numbers[hour]}: {doubt}" for hour, doubt in unlikely.items()} | prices.doubts
     _check_doubts({hour: doubts[hour] for hour in doubts.keys() & new if not any(hour in span for span in confirmed)})
     notes = []

@@ -11,7 +11,7 @@ from ledger.kinds.outcomes import SERIES, Closes, Series
 from ledger.kinds.state import State
 from ledger.kinds.studies import Design
 from ledger.prices.logged_closes import LoggedCloses, as_columns
-from ledger.prices.plausibility import FAR, LOOK_BACK, far_values, find_jumps, price_range
+from ledger.prices.plausibility import FAR, FAR_FORECAST, LOOK_BACK, far_values, find_jumps, price_range
 from ledger.prices.shifts import SAME, find_shift
 from ledger.rows.columns import Flags, Floats, Ints, Rows
 from ledger.times import show_hour
@@ -31,7 +31,7 @@ class PriceChecks:
     def __init__(self, state: State, name: str, *, are_returns: bool) -> None:
         """With `are_returns`, forecasts come as log returns from the origin."""
         self._state, self._name, self._series, self._are_returns = state, name, Series(state, name), are_returns
-        self.doubted_forecast = f"makes a price over {FAR} times larger or smaller than the recent closes of {name}"
+        self.doubted_forecast = f"makes a price over {FAR_FORECAST} times off the recent closes of {name}"
 
     def check_outcomes(self, outcomes: Closes) -> None:
         standing = self._series.standing(min(outcomes), max(outcomes))
@@ -62,12 +62,13 @@ class PriceChecks:
             standing = self._series.standing(max(known.body.last_hour - LOOK_BACK, 0), known.body.last_hour)
         merged = dict(sorted((standing | outcomes).items()))
         is_logged = np.array([standing.get(hour) == close for hour, close in merged.items()])
+        is_new = np.array([hour not in standing for hour in merged])
         return {
             hour: (
                 f"the close {merged[hour]} at {show_hour(hour)} is {merged[hour] / merged[beside]:,.3g} times the "
                 f"{merged[beside]} at {show_hour(beside)}, a move that the series' history makes implausible"
             )
-            for hour, beside in find_jumps(*as_columns(merged), is_logged).items()
+            for hour, beside in find_jumps(*as_columns(merged), is_logged, is_new).items()
         }
 
     def check_actuals(self, origins: Ints, targets: Ints, at_targets: Floats, at_origins: Floats) -> None:

@@ -15,7 +15,9 @@ from ledger.prices.logged_closes import LoggedCloses
 from ledger.rows.columns import Flags, Floats, Ints
 from ledger.times import hour_of
 
-FAR = 5  # times a price, or that much less; a number that lost a digit before its point is at least 10 times off
+FAR = 5  # times a close, or that much less
+# A number that lost or gained a digit before its point is 10 times off. A forecast that is merely bad must pass.
+FAR_FORECAST = 7
 LOOK_BACK = 168  # hours
 _ORDINARY_MOVE = 0.25  # a log return in one hour that never needs confirming; BTC's largest in March 2020 was 0.18
 _TYPICAL_MOVES = 40  # a jump is also this many times the median move around it
@@ -28,12 +30,13 @@ _LAGS = np.array([0, 1, 24, LOOK_BACK])  # hours before an origin, whose closes 
 _WIDE = 1.4  # times the price, which a wide interval passes on both sides
 
 
-def find_jumps(hours: Ints, closes: Floats, is_logged: Flags) -> dict[int, int]:
-    """Return the closes that jump to an implausible level, as the hour of each and the hour that it jumps from.
+def find_jumps(hours: Ints, closes: Floats, is_logged: Flags, is_new: Flags) -> dict[int, int]:
+    """Return the new closes that jump to an implausible level, as the hour of each and the hour that it jumps from.
 
     `hours` ascend. The closes are split at each implausible move. A stretch is believed if it holds a logged close,
     or if it joins one that is believed across the stretches between them. With hardly any logged closes, the longest
-    stretch is believed. Each other stretch is reported once, by its close that faces the believed ones.
+    stretch is believed. Each other stretch is reported once, by its new close that is nearest the believed ones. A
+    close that is neither logged nor new is a revision, which is evidence but is never reported: it changes no score.
     """
     levels = np.log(closes)
     limits = _limits_at_jumps(hours, levels)
@@ -44,22 +47,23 @@ def find_jumps(hours: Ints, closes: Floats, is_logged: Flags) -> dict[int, int]:
     longest = max(stretches, key=lambda each: (len(each), each in believed))
     if is_logged.sum() < _FEWEST_TO_OUTWEIGH:
         believed.add(longest)
-    for walk in (stretches, [each[::-1] for each in reversed(stretches)]):
+    for step in (1, -1):  # forwards in time, and then backwards
         held: list[range] = []
-        for stretch in walk:
-            whole = stretch if stretch.step > 0 else stretch[::-1]
-            limit = limits.get(stretch[0] + (stretch.step < 0), 0)
-            recent = held[-_LEVELS_REMEMBERED:]
-            if whole in believed or any(abs(levels[stretch[0]] - levels[each[-1]]) <= limit for each in recent):
-                believed.add(whole)
+        for stretch in stretches[::step]:
+            limit = limits.get(stretch.start if step == 1 else stretch.stop, 0)
+            entry, exits = levels[stretch[::step][0]], [levels[each[::step][-1]] for each in held[-_LEVELS_REMEMBERED:]]
+            if stretch in believed or any(abs(entry - level) <= limit for level in exits):
+                believed.add(stretch)
                 if len(held) > 1 and len(held[-1]) < len(stretch):
                     held.pop()  # it was a spike, and vouches for no later close
                 held.append(stretch)
-    start = min(each.start for each in believed)
-    edges = [
-        (each[0], each[0] - 1) if each.start > start else (each[-1], each.stop) for each in {*stretches} - believed
-    ]
-    return {int(hours[inside]): int(hours[outside]) for inside, outside in edges}
+    start, jumps = min(each.start for each in believed), {}
+    for stretch in {*stretches} - believed:
+        new = hours[stretch.start : stretch.stop][is_new[stretch.start : stretch.stop]]
+        if len(new):
+            inside, outside = (new[0], stretch.start - 1) if stretch.start > start else (new[-1], stretch.stop)
+            jumps[int(inside)] = int(hours[outside])
+    return jumps
 
 
 def _limits_at_jumps(hours: Ints, levels: Floats) -> dict[int, float]:
@@ -100,12 +104,14 @@ def price_range(series: Series, origins: Ints, design: Design) -> tuple[Floats, 
 
 
 def far_values(values: Floats, lowest: Floats, highest: Floats) -> Flags:
-    """Flag the prices that are FAR outside their row's range. A row holds a point and then its quantiles.
+    """Flag the prices that are far outside their row's range. A row holds a point and then its quantiles.
 
     A value that is not finite and positive is not flagged, because it makes a failed attempt in any case.
     """
     lowest, highest = lowest[:, None], highest[:, None]
-    far: Flags = ((values < lowest / FAR) & (values > 0)) | ((values / FAR > highest) & (values < np.inf))
+    far: Flags = ((values < lowest / FAR_FORECAST) & (values > 0)) | (
+        (values / FAR_FORECAST > highest) & (values < np.inf)
+    )
     rows = np.flatnonzero(far.any(axis=1))
     quantiles = values[rows, 1:]
     is_wide = (quantiles < lowest[rows] / _WIDE).any(axis=1) & (quantiles / _WIDE > highest[rows]).any(axis=1)

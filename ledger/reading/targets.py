@@ -29,7 +29,7 @@ class TargetChecks(Protocol):
         """Refuse outcomes that are shifted against the series, or that are another series'."""
 
     def doubt_outcomes(self, outcomes: Closes) -> dict[int, str]:
-        """Return, by hour, what is unlikely about each outcome that needs confirming."""
+        """Return, by hour, what is unlikely about each new outcome that needs confirming."""
 
     def check_actuals(self, origins: Ints, targets: Ints, at_targets: Floats, at_origins: Floats) -> None:
         """Refuse a table of forecasts whose own real values show that its times or units were read wrongly."""

@@ -68,6 +68,12 @@ def test_wrong_closes_that_stand_block_neither_later_closes_nor_their_correction
         empty.add_prices(part(hour, hour + 1))
 
 
+def test_wrong_revisions_are_kept_but_bring_no_new_close_with_them(empty):
+    empty.add_prices(part(0, 40))
+    empty.add_prices(part(38, 40, 10))
+    assert hint(empty.refused(*add(empty, part(38, 42, 10)))) == [f"--confirm={show_hour(START + 40)}"]
+
+
 def test_a_past_spike_does_not_excuse_the_next(empty):
     empty.add_prices(part(0, 40) | part(20, 21, 10), f"--confirm={show_hour(START + 20)}")
     empty.refused(*add(empty, part(40, 41, 10)))
@@ -116,7 +122,7 @@ def test_a_volatile_coin_is_allowed_larger_moves():
     for size, jumps in ((0.003, {50: 49}), (0.03, {})):
         moves = np.random.default_rng(0).normal(0, size, 100)
         moves[50] = 0.45
-        assert find_jumps(hours, np.exp(moves.cumsum()), unlogged) == jumps
+        assert find_jumps(hours, np.exp(moves.cumsum()), unlogged, ~unlogged) == jumps
 
 
 @needs_shared
@@ -126,7 +132,8 @@ def test_no_real_close_is_doubted():
     for file in files:
         prices = read_prices(file, PriceOptions(label="open", timezone="UTC"))
         hours, closes = as_columns(prices.closes)
-        assert not prices.doubts and not find_jumps(hours, closes, np.zeros(len(hours), bool))
+        is_new = np.ones(len(hours), bool)
+        assert not prices.doubts and not find_jumps(hours, closes, ~is_new, is_new)
 
 
 def hour_of_forecasts(**last):
@@ -135,7 +142,7 @@ def hour_of_forecasts(**last):
 
 
 @pytest.mark.parametrize(
-    "last", [{"predicted_price": 4001}, {"predicted_price": 400_102.5}, {"q10": 390}, {"q90": 4100}, {"q90": 4e6}]
+    "last", [{"predicted_price": 3601}, {"predicted_price": 360_102.5}, {"q10": 390}, {"q90": 3700}, {"q90": 4e6}]
 )
 def test_a_forecast_that_lost_or_gained_a_digit_is_refused_until_it_is_confirmed(trial, last):
     rows = hour_of_forecasts(**last)
@@ -176,17 +183,17 @@ def live(desk, monkeypatch):
     return desk
 
 
-@pytest.mark.parametrize("last", [{"predicted_price": 12_000}, {"predicted_price": 130_000}, {"q10": 90, "q90": 8e4}])
+@pytest.mark.parametrize("last", [{"predicted_price": 6000}, {"predicted_price": 200_000}, {"q10": 90, "q90": 8e4}])
 def test_a_bad_forecast_keeps_its_hour(live, last):
     assert "failed" not in live.commit(hour_of_forecasts(**last)).stderr
 
 
 def test_in_a_live_study_only_the_doubted_row_is_held_back_and_it_can_be_retried(live):
-    rows = hour_of_forecasts(predicted_price=4123.5)
+    rows = hour_of_forecasts(predicted_price=3612.5)
     shown = csv.DictReader(live.commit(rows, "--dry-run", code=4).stdout.splitlines())
     assert [row["status"] for row in shown] == ["", "", "", "failed"]
     message = live.commit(rows, code=4).stderr
-    assert "####.#" in message and "4123" not in message
+    assert "####.#" in message and "3612" not in message
     assert "1 row of new" in live.commit(rows, *hint(message)).stdout
 
 
