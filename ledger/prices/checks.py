@@ -115,7 +115,8 @@ class PriceChecks:
         return _as_prices(rows, at_origins, self._series, design) if self._are_returns else (rows, [], [])
 
     def doubt_forecasts(self, rows: Rows, design: Design) -> Flags:
-        return far_values(rows.values, *price_range(self._series, rows.origins(design), design))
+        lowest, highest = price_range(self._series, rows.origins(design), design)
+        return far_values(rows.values, lowest, highest, is_live=design.plan.is_live)
 
 
 def _are_the_closes(values: Floats, at_origins: Floats, at_targets: Floats) -> bool:

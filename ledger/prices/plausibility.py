@@ -103,10 +103,11 @@ def price_range(series: Series, origins: Ints, design: Design) -> tuple[Floats, 
         return (closes.min(axis=0) / widening)[places], (closes.max(axis=0) * widening)[places]
 
 
-def far_values(values: Floats, lowest: Floats, highest: Floats) -> Flags:
+def far_values(values: Floats, lowest: Floats, highest: Floats, *, is_live: bool) -> Flags:
     """Flag the prices that are far outside their row's range. A row holds a point and then its quantiles.
 
-    A value that is not finite and positive is not flagged, because it makes a failed attempt in any case.
+    A value that is not finite and positive is not flagged, because it makes a failed attempt in any case. Nor, in a
+    live study, are a few rows whose point and quantiles agree with each other: that is what the model said.
     """
     lowest, highest = lowest[:, None], highest[:, None]
     far: Flags = ((values < lowest / FAR_FORECAST) & (values > 0)) | (
@@ -116,4 +117,8 @@ def far_values(values: Floats, lowest: Floats, highest: Floats) -> Flags:
     quantiles = values[rows, 1:]
     is_wide = (quantiles < lowest[rows] / _WIDE).any(axis=1) & (quantiles / _WIDE > highest[rows]).any(axis=1)
     far[rows[is_wide], 1:] = False
+    if is_live and len(rows) <= len(values) / 2:
+        given = values[rows]
+        agree = np.fmax.reduce(given, axis=1) / FAR < np.fmin.reduce(given, axis=1)
+        far[rows[agree & ~np.isnan(quantiles).all(axis=1)]] = False
     return far

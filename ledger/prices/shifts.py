@@ -76,7 +76,7 @@ def find_shift(series: Series, hours: Ints, prices: Floats, since: Ints | None =
 
 
 def _shifted_parts(errors: Floats, prices: Floats) -> Iterator[tuple[int, slice]]:
-    """A stretch is judged whole, and then by the day, where many of its prices equal another hour's."""
+    """Yield each shift and its bars. If the whole stretch shows none but many prices fit one, judge it by day."""
     parts = [(slice(0, len(prices)), _equal_elsewhere(errors, prices) | _moves_elsewhere(errors))]
     if not parts[0][1].any() and ((abs(errors) <= SAME) & (abs(errors[0]) > SAME)).sum(axis=1).max() >= _DAY:
         days = (slice(start, start + _DAY) for start in range(0, len(prices) - _DAY + 1, _DAY))
@@ -85,7 +85,10 @@ def _shifted_parts(errors: Floats, prices: Floats) -> Iterator[tuple[int, slice]
 
 
 def _equal_elsewhere(errors: Floats, prices: Floats) -> Flags:
-    """A price that misses its own hour by n steps of its last digit meets a neighbour's by luck about once in n."""
+    """Flag the shifts under which more prices equal the series' than luck explains.
+
+    A price that misses its own hour by n steps of its last digit meets a neighbour's by luck about once in n.
+    """
     miss = abs(errors[0])
     telling = (miss > SAME) & ~np.isnan(errors)
     equal = telling & (abs(errors) <= SAME)
@@ -97,7 +100,7 @@ def _equal_elsewhere(errors: Floats, prices: Floats) -> Flags:
 
 
 def _last_digit(prices: Floats) -> Floats:
-    """One step of each price's last digit that is not zero, as a share of the price."""
+    """Return one step of each price's last digit that is not zero, as a share of the price."""
     mantissas = 10 ** (np.log10(prices) % 1)
     steps = np.full(len(prices), SAME)
     for decimals in range(5, -1, -1):
@@ -107,7 +110,7 @@ def _last_digit(prices: Floats) -> Floats:
 
 
 def _moves_elsewhere(errors: Floats) -> Flags:
-    """A sign test on moves from bar to bar, which a steady premium between two exchanges leaves alone."""
+    """Flag shifts by a sign test on moves from bar to bar, which a steady premium between exchanges leaves alone."""
     misses = abs(np.diff(errors, axis=1))
     wins, losses = (misses < misses[0]).sum(axis=1), (misses > misses[0]).sum(axis=1)
     clear_wins = (misses < misses[0] / 2).sum(axis=1)

@@ -24,7 +24,7 @@ def chunks_of(cells: Cells) -> list[pa.Array]:
 
 
 def as_numpy(cells: Cells) -> Column:
-    """A view of numbers without nulls."""
+    """Return a view of numbers, which must have no nulls."""
     return np.from_dlpack(whole(cells))
 
 
@@ -79,6 +79,6 @@ def replaced(texts: pa.Array, pattern: str, replacement: str) -> pa.Array:
 
 
 def distinct(column: Column) -> Column:
-    """The values in order, each once. It is far quicker than `np.unique` on a column that is nearly in order."""
+    """Return each value once, in order. This is far quicker than `np.unique` on a column that is nearly sorted."""
     ordered = np.sort(column, kind="stable")
     return np.concatenate([ordered[:1], ordered[1:][ordered[1:] != ordered[:-1]]])

@@ -93,8 +93,9 @@ class _Sample:
 
     def __init__(self, sheet: Sheet) -> None:
         self.width = len(sheet.names)
-        numbered = Sheet(sheet.grid, sheet.headings, [*map(str, range(self.width))], [])
-        table = numbered.read(numbered.names[:_MOST_COLUMNS])
+        numbered = Sheet(sheet.grid, sheet.headings, sheet.headings, [])
+        self.names = numbered.names[:_MOST_COLUMNS]
+        table = numbered.read(self.names)
         place = np.arange(len(table))
         self.table: Table = table.only((place < _MOST_ROWS / 2) | (place >= len(table) - _MOST_ROWS / 2))
         self.values = [numbers.read_loosely(self.table, name) for name in table.columns]
@@ -113,6 +114,9 @@ class _Sample:
 
     def refuse(self) -> NoReturn:
         """Ask for --column, with numbers only where the rows show them."""
+        for name in self.names:
+            if matches(self.table.text(name), r"^\d+([.,]\d+)?$").mean() > 0.5:
+                numbers.read(self.table, name)  # a cell that cannot be read is the better explanation
         time = f"--column time={self.start + 1}"
         if self.has_clock:
             time = f"--column date={self.start + 1} --column time={self.start + 2}"
@@ -131,7 +135,7 @@ class _Sample:
         if ("date" in places) != self.has_clock or len(self.table) < layout.fewest_rows:
             return None
         if "finished" in places:
-            flags = self.table.text(str(places["finished"]))
+            flags = self.table.text(self.names[places["finished"]])
             running = matches(flags, NO)
             if running.sum() > 1 or not (running | matches(flags, YES)).all():
                 return None
@@ -164,9 +168,9 @@ class _Sample:
             return float(np.nansum(abs(opens[self.after] - closes[self.before])))
 
     def _adjacent_rows(self) -> tuple[Ints, Ints]:
-        table, time = self.table, str(self.start)
+        table, time = self.table, self.names[self.start]
         if self.has_clock:
-            table = with_time_of_day(table, time, str(self.start + 1))
+            table = with_time_of_day(table, time, self.names[self.start + 1])
         with suppress(RefusedError):  # the reader of the times will say why
             stamps = instants.read(table, time, "UTC")  # only their order matters
             order = np.argsort(stamps)

@@ -43,7 +43,7 @@ def line_at(text: str, position: int) -> int:
 
 
 def places(text: str) -> Iterator[tuple[Place, int]]:
-    """The path and position of each field and each item of a list, in a text that parses."""
+    """Yield the path and position of each field and each item of a list, in a text that parses."""
     path: list[str | int] = []
     for token in _TOKEN.finditer(text):
         word, in_list = token[0], bool(path) and isinstance(path[-1], int)

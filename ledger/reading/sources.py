@@ -32,12 +32,12 @@ def is_standard_input(source: Source | None) -> bool:
 
 
 def name_of(source: Source) -> str:
-    """How a message refers to it."""
+    """Return the name by which messages refer to a source."""
     return "standard input" if is_standard_input(source) else str(path_of(source) or "the table")
 
 
 def saved_at(source: Source) -> int | None:
-    """When a file was last written, in microseconds. Standard input may be a file too."""
+    """Return when a file was last written, in microseconds. Standard input may be a file too."""
     path = path_of(source)
     if not path and not is_standard_input(source):
         return None
@@ -70,7 +70,7 @@ def check_size(size: int, limit: int) -> None:
 
 
 def read_past(file: IO[bytes] | BufferedIOBase, limit: int) -> bytes:
-    """All of it, or a little more than `limit`. One `read(limit)` would reserve that much memory for any file."""
+    """Read to the end, or a little past `limit`. One `read(limit)` would reserve that much memory for any file."""
     data = BytesIO()
     while data.tell() <= limit and (piece := file.read(1 << 20)):
         data.write(piece)

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow.compute as pc
 
 from ledger.errors import RefusedError
-from ledger.reading.arrays import as_scalar, matches, replaced
+from ledger.reading.arrays import as_scalar, as_text, matches, replaced
 from ledger.reading.cells import instants
 from ledger.reading.cells.instants import DAY
 from ledger.reading.names import ANY_TIME, ENDS, TIME_OF_DAY
@@ -19,6 +19,7 @@ from ledger.times import HOUR, MINUTE, SECOND, show_instant
 _CLOCK, _HOUR_NUMBER = r"(?i)^\d\d?(:\d\d| ?[AP]M$)", r"^\d\d?$"
 _MIDNIGHT = r"[ T]00:00:00(\.0+)?$"  # a workbook's dates have a time of day
 _DATE = r"^(\d{1,4}[-/.]\d\d?[-/.]\d{1,4}|[^:]*[A-Za-z]{3}[^:]*\d{4})$"
+_CELLS_JUDGED = 50
 _WIDEST_OFFSET = 14 * HOUR
 
 
@@ -55,7 +56,7 @@ def rounded_up(stamps: Ints) -> Ints:
 
 def are_dates(table: Table, column: str) -> bool:
     """Tell whether no cell of a column has a time of day."""
-    return _all_match(table, column, _DATE)
+    return _is_like(table, column, _DATE) and bool(matches(table.text(column), _DATE).all())
 
 
 def with_whole_stamps(sheet: Sheet, table: Table, column: str) -> tuple[Table, list[str]]:
@@ -64,16 +65,16 @@ def with_whole_stamps(sheet: Sheet, table: Table, column: str) -> tuple[Table, l
     Returns the table, and the columns that now make up the stamps. Raises RefusedError if the times of day are in a
     column that is not read, as every row would be dated to midnight.
     """
-    if _all_match(table, column, _CLOCK):
+    if _is_like(table, column, _CLOCK):
         table = sheet.with_evidence(table, others := sheet.present(ANY_TIME))
         for date in others:
-            if date in table.columns and _all_match(table, date, f"{_DATE}|{_MIDNIGHT}"):
+            if date in table.columns and _is_like(table, date, f"{_DATE}|{_MIDNIGHT}"):
                 return with_time_of_day(table, date, column, into=column), [column, date]
-    elif _all_match(table, column, f"{_DATE}|{_MIDNIGHT}"):
+    elif _is_like(table, column, f"{_DATE}|{_MIDNIGHT}"):
         wide = sheet.with_evidence(table, filter(None, sheet.names))
-        clocks = [name for name in wide.columns if _all_match(wide, name, _CLOCK)]
+        clocks = [name for name in wide.columns if _is_like(wide, name, _CLOCK)]
         for clock in sheet.present((*TIME_OF_DAY, *sheet.assigned)):
-            is_hour = clock in TIME_OF_DAY and clock in wide.columns and _all_match(wide, clock, _HOUR_NUMBER)
+            is_hour = clock in TIME_OF_DAY and clock in wide.columns and _is_like(wide, clock, _HOUR_NUMBER)
             if clock in clocks or is_hour:
                 return with_time_of_day(sheet.with_evidence(table, [clock]), column, clock), [column, clock]
         if clocks and are_dates(table, column):
@@ -124,7 +125,7 @@ def check_same_times(table: Table, column: str, other: str, ends: Ints, label: L
         table.refuse(row, other, problem)
 
 
-def _all_match(table: Table, column: str, pattern: str) -> bool:
-    # The first row nearly always settles it, and spares a pass over a long column.
-    first = replace(table, columns={column: table.columns[column][:1]})
-    return bool(matches(first.text(column), pattern).all() and matches(table.text(column), pattern).all())
+def _is_like(table: Table, column: str, pattern: str) -> bool:
+    """Tell whether a column's first cells have a form, but for an odd one that its reader will refuse."""
+    fits = matches(as_text(table.columns[column][:_CELLS_JUDGED]), pattern)
+    return bool(fits[0] and fits.mean() >= 0.8)

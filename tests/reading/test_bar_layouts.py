@@ -98,6 +98,14 @@ def test_no_column_is_suggested_where_the_rows_do_not_show_one(read):
     assert hinted(read, rows("t quote close")) == {"time": "1", "close": "NUMBER"}
 
 
+def test_a_stray_cell_is_named_though_it_hides_the_layout(read):
+    content = rows("day clock open high low close volume")
+    with pytest.raises(RefusedError, match=r"row 31.*a total"):
+        read(content + "Total,,1,1,1,1,1\n")
+    with pytest.raises(RefusedError, match="row 6, 6: 'about"):
+        read(content.replace(f"{CLOSES[START + 5]},3.5", "about 7,3.5"))
+
+
 def test_a_mapping_that_takes_the_opens_is_refused(read):
     content = rows("t open close high low volume")
     with pytest.raises(RefusedError, match="closes are in column 3"):

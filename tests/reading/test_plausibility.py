@@ -183,7 +183,17 @@ def live(desk, monkeypatch):
     return desk
 
 
-@pytest.mark.parametrize("last", [{"predicted_price": 6000}, {"predicted_price": 200_000}, {"q10": 90, "q90": 8e4}])
+DIVERGED = {"predicted_price": 900, "q10": 800, "q50": 900, "q90": 1000}
+
+
+def test_a_live_table_of_the_wrong_scale_is_held_back_whole(live):
+    message = live.commit([row | DIVERGED for row in hour_of_forecasts()], code=4).stderr
+    assert "Declared 4 rows failed" in " ".join(message.split())
+
+
+@pytest.mark.parametrize(
+    "last", [{"predicted_price": 6000}, {"predicted_price": 200_000}, {"q10": 90, "q90": 8e4}, DIVERGED]
+)
 def test_a_bad_forecast_keeps_its_hour(live, last):
     assert "failed" not in live.commit(hour_of_forecasts(**last)).stderr
 

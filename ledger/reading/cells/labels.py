@@ -12,7 +12,7 @@ _NO_TEXT = ("NA", "<NA>", "NULL", "nan")  # an empty text cell, as R, pandas and
 
 
 def coded(table: Table, column: str) -> tuple[list[str], Ints]:
-    """The distinct texts, and each row's place among them."""
+    """Return a column's distinct texts, and each row's place among them."""
     encoded = table.text(column).dictionary_encode()
     return encoded.dictionary.to_pylist(), as_numpy(encoded.indices)
 

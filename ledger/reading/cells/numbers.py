@@ -63,7 +63,7 @@ def read(table: Table, column: str) -> tuple[Floats, Flags]:
 
 
 def _decimal_marks(texts: pa.Array) -> list[tuple[str, str]]:
-    """Each pair of a decimal and a thousands mark that some cell shows beyond doubt."""
+    """Return each pair of a decimal and a thousands mark that some cell shows beyond doubt."""
 
     def shown(decimal: str, thousands: str) -> bool:
         by_fraction = rf"\d[{decimal}](\d\d?|\d{{4,}}|\d+[eE][+-]?\d+)$"

@@ -18,7 +18,7 @@ def gunzip(data: bytes) -> bytes:
 
 
 def unzip(data: bytes) -> bytes:
-    """The one file in an archive, as Binance packs its downloads. A workbook is returned as it is."""
+    """Return the one file in an archive. A workbook is returned as it is."""
     with read_as("zip"), ZipFile(BytesIO(data)) as archive:
         if "[Content_Types].xml" in archive.namelist():
             return data

@@ -40,7 +40,7 @@ def pandas_grid(frame: Any) -> Grid:
 
 
 def headings_of(schema: pa.Schema) -> list[Heading]:
-    """pandas stores an index without a name under one that it makes up."""
+    """Return a schema's headings, without the name that pandas makes up for an unnamed index."""
     return [
         (re.sub(r"^__index_level_\d+__$", INDEX if pa.types.is_timestamp(field.type) else "", field.name),)
         for field in schema
@@ -73,7 +73,7 @@ def _from_pandas(column: Any) -> pa.Array:
 
 
 def _settled(name: str, cells: Cells) -> Cells:
-    """Doubles and zoned times stay typed. All else is exact as text."""
+    """Return doubles and zoned times as they are typed, and anything else as text, which is exact."""
     check_type(name, cells.type)
     cells.validate(full=True)
     check_unpacked(sum(map(_shared_bytes, chunks_of(cells))))
@@ -95,7 +95,7 @@ def _decoded(chunk: pa.DictionaryArray) -> pa.Array:
 
 
 def _shared_bytes(chunk: pa.Array) -> int:
-    """The size of texts that many rows can share, once each row has its own."""
+    """Return the size of texts that many rows can share, once each row has its own."""
     if chunk.type == pa.string_view() and len(chunk):
         return int(np.frombuffer(chunk.buffers()[1], np.uint32)[4 * chunk.offset :: 4][: len(chunk)].sum())
     if pa.types.is_dictionary(chunk.type) and chunk.type.value_type in _TEXTS:

@@ -38,7 +38,7 @@ class Grid:
 
 
 def numbered(width: int) -> list[Heading]:
-    """The headings of a table that has none."""
+    """Return the numbers from 1 that head a table without a header."""
     return [(str(number),) for number in range(1, width + 1)]
 
 

@@ -37,7 +37,7 @@ def find_header(lines: list[Line], query: Query) -> Header | None:
 
 
 def check_titles(lines: list[Line], header: Header) -> None:
-    """A row of data must not be passed over as a title."""
+    """Refuse a row of data above the header, which would otherwise be passed over as a title."""
     counting = [str(place) for place in range(len(header.headings))]  # pandas heads unnamed columns so
     for number, line in enumerate(lines[: header.start], 1):
         if line in (counting, ["", *counting[:-1]]):
@@ -86,7 +86,7 @@ def _are_levels(upper: Line, lower: Line, query: Query) -> bool:
 
 
 def _unmerged(cells: Line) -> Line:
-    """A workbook writes a merged heading only in its first cell."""
+    """Repeat each merged heading, which a workbook writes only in its first cell."""
     filled: Line = []
     for cell in cells:
         filled.append(cell or (filled[-1] if filled else ""))

@@ -13,7 +13,7 @@ from ledger.reading.cells import instants, numbers
 from ledger.reading.forecasts import layouts
 from ledger.reading.forecasts.columns import is_long_form
 from ledger.reading.names import ENDS, SERIES
-from ledger.reading.options import ForecastOptions
+from ledger.reading.options import ForecastOptions, Label
 from ledger.reading.sheets import Sheet
 from ledger.reading.stamps import are_dates, check_agrees, settle_label, to_close, with_whole_stamps
 from ledger.reading.tables import Table
@@ -109,8 +109,8 @@ def _origin_advice(table: Table, columns: KeyColumns, options: ForecastOptions) 
     if columns.target is None:
         return advice
     first = int(instants.read(table, columns.target, options.timezone or "UTC").min())
-    labels = [settled] if (settled := ENDS.get(columns.target) or options.label) else ["open", "close"]
-    readings = [f"{show_instant(first - HOUR * (label == 'close'))} with --label {label}" for label in labels]
+    labels: list[Label] = [settled] if (settled := ENDS.get(columns.target) or options.label) else ["open", "close"]
+    readings = [f"{show_instant(first + to_close(label) - HOUR)} with --label {label}" for label in labels]
     return f"{advice}. If its earliest row is one hour ahead, that is {', or '.join(readings)}"
 
 
