@@ -23,7 +23,7 @@ def test_repeating_any_write_gives_the_same_receipt_and_adds_nothing(desk):
         yield ["study", "register", desk.study_file()]
         yield desk.commit_args([forecast(), forecast(1, status="failed")])
         yield desk.commit_args([forecast(1)])
-        yield ["outcomes", "add", desk.prices_file({START: 1.0, START + 820: 2.0}), "--series", "btcusd"]
+        yield ["outcomes", "add", desk.prices_file({START: 1.0, START + 820: 36_000.0}), "--series", "btcusd"]
 
     public = desk.run("key", "new", "ann").stdout
     first = [desk.json(*arguments) for arguments in writes()]
@@ -58,9 +58,9 @@ def test_a_retry_that_fails_again_does_not_hold_up_the_other_rows(trial):
 
 
 def test_several_models_in_one_file_make_one_entry(trial):
-    file = trial.csv("both.csv", [forecast(model="old", price=1), forecast(model="new", price=2)])
+    file = trial.csv("both.csv", [forecast(model="old", price=40_001), forecast(model="new", price=40_002)])
     trial.run("commit", file, "--study", "trial")
-    assert [(row["model"], row["predicted_price"]) for row in last_rows(trial)] == [("new", 2), ("old", 1)]
+    assert [(row["model"], row["predicted_price"]) for row in last_rows(trial)] == [("new", 40_002), ("old", 40_001)]
 
 
 def test_a_team_writes_only_its_own_models_and_not_even_a_repeat_of_anothers(trial):

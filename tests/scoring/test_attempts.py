@@ -32,6 +32,9 @@ FAULTS = [
 ]
 
 
+CONFIRM = f"--confirm={forecast()['origin_at']}"  # these values are far from any price
+
+
 def start(desk, absent=()):
     """A study of one origin, without the closes that lie so many hours from it."""
     closes = random_walk(FIRST_ORIGIN - START + 20)
@@ -47,7 +50,7 @@ def reasons(desk, model="new"):
 
 
 def commit_each(desk, changes):
-    desk.commit([forecast(0, h) | each for h, each in zip(HORIZONS, changes, strict=False)])
+    desk.commit([forecast(0, h) | each for h, each in zip(HORIZONS, changes, strict=False)], CONFIRM)
 
 
 @pytest.mark.parametrize("place", range(len(FAULTS)), ids=[": ".join(fault) for _, fault in FAULTS])

@@ -75,9 +75,9 @@ def test_concurrent_writers_each_get_an_entry_of_their_own_while_readers_verify(
 
 
 def test_of_different_forecasts_racing_for_one_key_exactly_one_stands(sample, race):
-    codes, said = race([[commit_of(sample, 10, price=100 + n)] for n in WRITERS])
+    codes, said = race([[commit_of(sample, 10, price=40_000 + n)] for n in WRITERS])
     assert sorted(codes) == [0] + [2] * 7, said
-    assert sample.json("show", len(SAMPLE))["rows"][0]["predicted_price"] == 100 + codes.index(0)
+    assert sample.json("show", len(SAMPLE))["rows"][0]["predicted_price"] == 40_000 + codes.index(0)
     assert sample.json("verify")["size"] == len(SAMPLE) + 1
 
 

@@ -45,7 +45,7 @@ def test_a_receipt_shows_the_very_forecast_with_no_ledger_and_no_home(trial):
 
 
 def test_a_receipt_cannot_be_made_to_show_another_forecast(trial):
-    receipt, other = commit(trial), enclosure(commit(trial, forecast(1, price=9.0), name="other"))
+    receipt, other = commit(trial), enclosure(commit(trial, forecast(1, price=39_000.0), name="other"))
     forgeries = [
         (enclosing(receipt, body=other["body"]), "not the one that its author signed"),
         (enclosing(receipt, body=other["body"], leaf=other["leaf"]), "is not in the tree"),
@@ -124,7 +124,7 @@ def test_a_receipt_exposes_a_log_that_dropped_its_entry(trial):
     restore()
     assert "rolled back" in said(trial.run("verify", "--receipt", receipt, code=1))
     trial.run("forget", "--signed")
-    trial.commit([forecast(price=9.0)])
+    trial.commit([forecast(price=39_000.0)])
     message = trial.run("verify", "--receipt", receipt, code=1).stderr
     assert "which is a fork" in message and InclusionProof.parse(receipt.read_bytes()).note.decode() in message
     trial.run("verify")  # so only the receipt showed it
