@@ -19,8 +19,8 @@ from ledger.entries.plans import StudyPlan
 from ledger.entries.protocols import Protocol
 from ledger.entries.studies import Study, describe
 from ledger.entries.terms import ProtocolTerms
-from ledger.reading.options import PriceOptions
-from ledger.reading.prices import read_prices
+from ledger.ingest.bars import read_prices
+from ledger.ingest.options import PriceOptions
 from ledger.scoring.core.judging import Judging
 from ledger.study.history import Commit, History, Vintages
 from ledger.study.life import Event, Life, outline

@@ -6,7 +6,7 @@ from typing import get_args
 
 import click
 
-from ledger.reading.options import Units
+from ledger import Units
 
 from .options import label_option, timezone_option
 
@@ -51,6 +51,11 @@ _FORECAST_OPTIONS: list[Decorator] = [
     *_TABLE_OPTIONS,
     click.option("--inputs", type=TABLE, help="The prices that the model read. Logs their digest and last close time."),
 ]
+
+
+def confirm_option(what: str) -> Decorator:
+    text = f"Log {what} although it looks implausible. Repeat it, or give a span as FIRST/LAST."
+    return click.option("--confirm", multiple=True, metavar="TIME", help=text)
 
 
 def _all_of(options: list[Decorator]) -> Decorator:

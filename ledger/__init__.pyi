@@ -5,6 +5,7 @@ from .client.attesters import WitnessInUse as WitnessInUse
 from .client.book import Enrolled as Enrolled
 from .client.book import Ledger as Ledger
 from .client.book import Reveals as Reveals
+from .client.committing import Audited as Audited
 from .client.committing import Preview as Preview
 from .client.demo import run_demo as run_demo
 from .client.keywords import Declaration as Declaration
@@ -37,8 +38,12 @@ from .errors import NotFoundError as NotFoundError
 from .errors import RefusedError as RefusedError
 from .errors import UnavailableError as UnavailableError
 from .errors import VerificationError as VerificationError
+from .ingest.options import Units as Units
+from .ingest.prices.auditing import DEFAULT_TOLERANCE as DEFAULT_TOLERANCE
+from .ingest.prices.auditing import Absent as Absent
+from .ingest.prices.auditing import Audit as Audit
+from .ingest.trust_files import read_trust as read_trust
 from .progress import Progress as Progress
-from .reading.trust import read_trust as read_trust
 from .study.folds import Fold as Fold
 from .study.history import Vintage as Vintage
 from .study.life import Event as Event

@@ -35,8 +35,8 @@ if TYPE_CHECKING:
     from ledger.client.access import Landed
     from ledger.client.book import Ledger
     from ledger.client.receipt_contents import ProvenForecasts
-    from ledger.reading.sources import Source
-    from ledger.reading.trust import File
+    from ledger.ingest.sources import Source
+    from ledger.ingest.trust_files import File
 
     from .report.report import Clause, Report
     from .report.scored import Scored

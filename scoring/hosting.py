@@ -14,9 +14,9 @@ from ledger.client.local import file_access
 from ledger.client.messages import USUAL_RATE
 from ledger.client.servers import Server
 from ledger.errors import RefusedError, located
+from ledger.ingest.sources import read_bytes
+from ledger.ingest.trust_files import File
 from ledger.progress import Progress, unwatched
-from ledger.reading.sources import read_bytes
-from ledger.reading.trust import File
 from ledger.server.access_control import AccessConfig
 from ledger.server.application import Service
 from ledger.server.pages import Pages

@@ -9,8 +9,8 @@ from ledger.client.arguments import texts
 from ledger.client.book import Ledger
 from ledger.errors import RefusedError
 from ledger.files import check_new, check_replaceable, created
+from ledger.ingest.trust_files import File
 from ledger.progress import Progress, unwatched
-from ledger.reading.trust import File
 from ledger.store.snapshot import write_copy
 from ledger.study.history import Vintage
 from ledger.trust.beliefs import Trust

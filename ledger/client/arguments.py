@@ -7,7 +7,7 @@ from numbers import Integral
 
 from ledger.client.keywords import check_text
 from ledger.errors import RefusedError
-from ledger.reading.options import instant
+from ledger.ingest.options import instant
 from ledger.times import moment_at
 from ledger.wording import listed
 

@@ -11,7 +11,7 @@ from ledger.client.keywords import check_text
 from ledger.client.local import FileAccess, file_access
 from ledger.entries.anchors import anchored_size
 from ledger.errors import RefusedError
-from ledger.reading.trust import File, read_roots
+from ledger.ingest.trust_files import File, read_roots
 from ledger.tlog.note import COSIGNER, ForeignKey, parse_any_key
 from ledger.urls import check_url, shown_url
 from ledger.witness.peers import Peers

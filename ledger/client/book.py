@@ -33,18 +33,18 @@ from ledger.entries.members import MEMBERS, authorise, is_in_force
 from ledger.entries.models import Model
 from ledger.entries.verdicts import Decision, Verdict
 from ledger.errors import AttentionWarning, RefusedError, VerificationError, located
+from ledger.ingest.documents import read_plan, read_protocol
+from ledger.ingest.sources import Source, name_of
+from ledger.ingest.trust_files import File, read_signed
 from ledger.keys import public_key
 from ledger.progress import Progress, unwatched
-from ledger.reading.documents import read_plan, read_protocol
-from ledger.reading.sources import Source, name_of
-from ledger.reading.trust import File, read_signed
 from ledger.study.life import lives_of
 from ledger.tlog.note import VerifierKey
 from ledger.trust.beliefs import Trust
 from ledger.trust.receipts import MAX_RECEIPT_BYTES, Receipt, check_receipt
 
 if TYPE_CHECKING:
-    from ledger.client.committing import Commitment, Preview
+    from ledger.client.committing import Audited, Commitment, Preview
     from ledger.client.receipt_contents import ProvenForecasts
     from ledger.client.replicas import Followed
     from ledger.study.life import Life
@@ -195,6 +195,26 @@ class Ledger:
         preview, drafter = self._prices(table, series, reading)
         with located(name_of(table)):
             return preview.adding(self.access.rehearse(drafter).notes)
+
+    def audit_prices(
+        self,
+        table: Source,
+        series: str,
+        *,
+        tolerance: float | None = None,
+        trust: Trust | File | None = None,
+        progress: Progress = unwatched,
+        **reading: Unpack[Reading],
+    ) -> "Audited":
+        """Verify the log, and compare a series with a table of your own. It needs no key, and logs nothing.
+
+        `tolerance` is in basis points. Raises RefusedError if the series is unknown, or shares no hour with the table.
+        """
+        from ledger.client.committing import audit_prices
+
+        audited = audit_prices(table, series, reading, tolerance, lambda: self.trusted_log(trust, progress))
+        self.warn(audited.attention, depth=3)
+        return audited
 
     def commit(
         self, forecasts: Source | Declaration, study: str, *, receipt: File | None = None, **how: Unpack[Committing]

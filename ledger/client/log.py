@@ -7,7 +7,7 @@ from ledger.client.arguments import check_choice, whole_number
 from ledger.client.listing import Description, Heading, describe_entry, heading_at
 from ledger.client.local import file_access, need_of
 from ledger.entries import admission
-from ledger.reading.trust import File, read_trust
+from ledger.ingest.trust_files import File, read_trust
 from ledger.tlog.checkpoint import Checkpoint
 from ledger.trust.beliefs import Trust
 from ledger.trust.receipts import check_receipt, make_receipt

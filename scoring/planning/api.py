@@ -28,9 +28,9 @@ from ledger.entries.protocols import PROTOCOLS, Protocol
 from ledger.entries.studies import describe
 from ledger.errors import RefusedError, located
 from ledger.files import write_new
+from ledger.ingest.options import instant
+from ledger.ingest.trust_files import File
 from ledger.progress import Progress, unwatched
-from ledger.reading.options import instant
-from ledger.reading.trust import File
 from ledger.study.folds import Fold, folds
 from ledger.study.protocol_texts import Change, changes, starting_protocol
 from ledger.wording import listed

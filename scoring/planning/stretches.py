@@ -4,7 +4,7 @@ import numpy as np
 
 from ledger.entries.design import Design
 from ledger.entries.outcomes import Closes
-from ledger.prices.logged_closes import as_columns
+from ledger.study.logged_closes import as_columns
 from ledger.study.rows import Floats, Ints
 
 from ..core.losses import Forecast, Loss, loss_of

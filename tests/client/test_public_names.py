@@ -14,8 +14,6 @@ from support import ROOT
 
 PAGE = (ROOT / "docs/python.md").read_text("utf-8")
 PUBLIC = {"ledger": {*ledger.__all__, "scoring"}, "ledger.scoring": set(scoring.__all__)}
-STILL_INNER = {"commit.py", "outcomes.py", "reading_options.py"}
-WITHOUT_A_CALL = {"outcomes audit"}
 
 
 def command_names(group=main, prefix=""):
@@ -28,7 +26,7 @@ def command_names(group=main, prefix=""):
 def test_every_command_stands_beside_a_call():
     beside_calls = re.findall(r"^\| `[\w.]+\(.*?\| (.*?) \|", PAGE, re.M)
     named = {name for cell in beside_calls for name in re.findall(r"`([a-z ]+)`", cell)}
-    assert set(command_names()) - named == WITHOUT_A_CALL
+    assert set(command_names()) - named == set()
 
 
 def test_every_call_keyword_and_class_that_the_page_names_exists(desk):
@@ -51,7 +49,7 @@ def test_every_public_name_is_on_the_page():
 
 def test_the_command_line_uses_only_public_names():
     used = set()
-    for file in (file for file in (ROOT / "cli").rglob("*.py") if file.name not in STILL_INNER):
+    for file in (ROOT / "cli").rglob("*.py"):
         for node in ast.walk(ast.parse(file.read_text("utf-8"))):
             if isinstance(node, ast.ImportFrom) and not node.level and node.module.startswith("ledger"):
                 used |= {(node.module, alias.name) for alias in node.names}

@@ -79,7 +79,7 @@ def cosigned(desk, witness, instant):
 def test_a_tree_that_ends_just_before_an_entry_proves_nothing_of_it(desk, clock, new_witness, monkeypatch):
     # Each token reads as the instant that it spells.
     monkeypatch.setattr(Trust, "stamped_at", lambda trust, tokens, note: [*map(int, tokens)])
-    monkeypatch.setattr("ledger.reading.trust.read_roots", lambda path: ["a root"])
+    monkeypatch.setattr("ledger.ingest.trust_files.read_roots", lambda path: ["a root"])
     witness = new_witness()
     start_shadow(desk, [witness], name="earlier")
     witness.stop()

@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ledger.errors import RefusedError
+from ledger.ingest.trust_files import read_trust
 from ledger.keys import public_key
-from ledger.reading.trust import read_trust
 from ledger.tlog.note import COSIGNER, SIGNER, ForeignKey, VerifierKey
 from ledger.tlog.policy import Policy
 from support.fuzz import spliced

@@ -10,10 +10,10 @@ from pathlib import Path
 from ledger.entries.outcomes import Closes, close_records
 from ledger.entries.terms import ProtocolTerms
 from ledger.errors import RefusedError, located
-from ledger.reading.documents import read_protocol
-from ledger.reading.options import Label, PriceOptions
-from ledger.reading.prices import read_prices
-from ledger.reading.trust import File
+from ledger.ingest.bars import read_prices
+from ledger.ingest.documents import read_protocol
+from ledger.ingest.options import Label, PriceOptions
+from ledger.ingest.trust_files import File
 from ledger.times import show_hour
 from ledger.wording import listed
 
