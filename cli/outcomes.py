@@ -5,12 +5,7 @@ from typing import Any
 
 import click
 
-from ledger.entries.outcomes import SERIES
-from ledger.errors import located
-from ledger.prices.auditing import DEFAULT_TOLERANCE, Absent, Audit, audit_series
-from ledger.reading.options import PriceOptions
-from ledger.reading.prices import read_prices
-from ledger.reading.sources import name_of
+from ledger import DEFAULT_TOLERANCE, Absent, Audit
 from ledger.wording import IDENTITIES, counted, listed
 
 from .options import dry_run_option, json_option, key_option, ledger_option, open_ledger, trust_option
@@ -23,7 +18,7 @@ from .printing.terminal import (
     print_preview,
     progress_line,
 )
-from .reading_options import TABLE, price_options
+from .reading_options import TABLE, confirm_option, price_options
 
 series_option = click.option("--series", required=True, metavar="NAME", help="The price series, such as btcusd.")
 
@@ -37,6 +32,7 @@ def outcomes() -> None:
 @click.argument("file", type=TABLE)
 @series_option
 @price_options
+@confirm_option("the close of the bar that ends at this time")
 @dry_run_option
 @ledger_option
 @key_option
@@ -72,21 +68,21 @@ def audit_outcomes(
 ) -> None:
     """Verify the ledger, and compare a series with prices of your own. Needs no key, and logs nothing.
 
-    It exits 4 if a close differs by more than the tolerance, if the ledger lacks a bar inside its own span, or if
-    the two match better under other hours.
+    It exits 4 if a close differs by more than the tolerance, if the median difference is over a fifth of the
+    tolerance in a long comparison or over three tenths of it in any fortnight, if the ledger lacks a bar inside its
+    own span, or if the two match better under other hours.
     """
-    prices = read_prices(file, PriceOptions(**reading))
-    with progress_line() as progress, open_ledger().trusted_log(policy, progress) as trusted:
-        SERIES.require(trusted.verified.state, series)
-    print_notes([*trusted.notes, *prices.notes])
-    with located(name_of(file)):
-        audit = audit_series(trusted.verified.state, series, prices.closes, tolerance)
+    with progress_line() as progress:
+        found = open_ledger().audit_prices(
+            file, series, tolerance=tolerance, trust=policy, progress=progress, **reading
+        )
+    print_notes(found.notes)
     if as_json:
-        print_json(audit)
+        print_json(found.audit)
     else:
-        _print_audit(audit)
-        field("Trust", IDENTITIES[trusted.identities])
-    call_attention([*trusted.attention, *audit.attention])
+        _print_audit(found.audit)
+        field("Trust", IDENTITIES[found.identities])
+    call_attention(found.attention)
 
 
 def _print_audit(audit: Audit) -> None:
@@ -105,7 +101,5 @@ def _print_audit(audit: Audit) -> None:
 
 
 def _lacks(absent: Absent, other: str) -> str:
-    first = f" The first inside: {listed(absent.first_inside)}." * bool(absent.inside)
-    return (
-        f"Lacks {absent.inside:,} of the {other}'s bars inside its own span, and {absent.outside:,} outside it.{first}"
-    )
+    text = f"Lacks {absent.inside:,} of the {other}'s bars inside its own span, and {absent.outside:,} outside it."
+    return f"{text} The first inside: {listed(absent.first_inside)}." if absent.inside else text

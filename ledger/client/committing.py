@@ -1,9 +1,11 @@
 """From a table or a declaration to an entry of forecasts, and its saved receipt."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from ledger import times
 from ledger.client.access import Access, Landed
@@ -13,20 +15,24 @@ from ledger.client.keywords import Declaration, Reading
 from ledger.client.outcomes import draft_outcomes
 from ledger.entries.design import Design
 from ledger.entries.forecasts import VALUED
-from ledger.entries.outcomes import Outcomes, Series, close_records
+from ledger.entries.outcomes import SERIES, Outcomes, Series, close_records
 from ledger.entries.studies import design_of
 from ledger.errors import VerificationError, located
 from ledger.files import check_replaceable, created
+from ledger.ingest.bars import read_prices
+from ledger.ingest.forecasts.attempts import ForecastFile, declare, read_forecasts
+from ledger.ingest.options import ForecastOptions, PriceOptions
+from ledger.ingest.prices.auditing import DEFAULT_TOLERANCE, Audit, audit_series
+from ledger.ingest.sources import Source, name_of
 from ledger.keys import Keyring
-from ledger.reading.forecasts.attempts import ForecastFile, read_forecasts
-from ledger.reading.forecasts.declarations import declare
-from ledger.reading.options import ForecastOptions, PriceOptions
-from ledger.reading.prices import read_prices
-from ledger.reading.sources import Source, name_of
 from ledger.study.records import records
 from ledger.study.rows import Rows
 from ledger.tlog.note import VerifierKey
 from ledger.tlog.proofs import PROOF_HEADER
+from ledger.trust.beliefs import Identities
+
+if TYPE_CHECKING:
+    from ledger.trust.reader import TrustedLog
 
 
 @dataclass(frozen=True)
@@ -42,9 +48,37 @@ class Preview:
 
 
 def prepare_prices(table: Source, series: str, reading: Reading) -> tuple[Preview, Drafter]:
-    prices = read_prices(table, PriceOptions(**reading))
+    """Read a table of bars, and return its preview and the drafter of its entry. Raises RefusedError."""
+    options = PriceOptions(**reading)
+    prices = read_prices(table, options)
     rows = (row for closes in [prices.closes] for row in close_records(closes))
-    return Preview(rows, tuple(prices.notes), ()), partial(draft_outcomes, series, prices.closes)
+    return Preview(rows, tuple(prices.notes), ()), partial(draft_outcomes, series, prices, options.confirmed_spans())
+
+
+@dataclass(frozen=True)
+class Audited:
+    """An `audit` of a verified ledger, with whose `identities` were checked and what reading the two showed."""
+
+    audit: Audit
+    identities: Identities
+    notes: tuple[str, ...]
+    attention: tuple[str, ...]
+
+
+def audit_prices(
+    table: Source,
+    series: str,
+    reading: Reading,
+    tolerance: float | None,
+    open_log: Callable[[], AbstractContextManager["TrustedLog"]],
+) -> Audited:
+    prices = read_prices(table, PriceOptions(**reading))
+    with open_log() as trusted:
+        state = trusted.verified.state
+        SERIES.require(state, series)
+    with located(name_of(table)):
+        audit = audit_series(state, series, prices.closes, DEFAULT_TOLERANCE if tolerance is None else tolerance)
+    return Audited(audit, trusted.identities, (*trusted.notes, *prices.notes), (*trusted.attention, *audit.attention))
 
 
 @dataclass(frozen=True)
@@ -98,7 +132,7 @@ class Commitment:
 
 
 def _check_origin_closes(view: View, design: Design, rows: Rows) -> None:
-    """Returns became prices by the index's closes. A false one would bend a forecast, so find each in an entry."""
+    """Find in a signed entry each close that turned a return into a price, since a false one would alter it."""
     origins, series = design.keys.origin_of(rows.keys), Series(view.state, design.series)
     first, last = int(origins[0]), int(origins[-1])
     unproven = set(series.standing(first, last).items())

@@ -7,8 +7,8 @@ from typing import Any, Literal, TypedDict
 
 from ledger.entries.base import parse_digest, parse_text
 from ledger.errors import RefusedError
-from ledger.reading.options import ForecastOptions, Label, Units, instant
-from ledger.reading.sources import Source
+from ledger.ingest.options import ForecastOptions, Label, Units, instant
+from ledger.ingest.sources import Source
 
 Time = datetime | str  # with its zone
 _PARSERS = {"selection_data_through": instant, "input_available_at": instant, "vintage_sha256": parse_digest}
@@ -35,6 +35,7 @@ class Reading(TypedDict, total=False):
     select: str | Sequence[str]
     column: Mapping[str, str | int]
     sheet: str | None
+    confirm: Time | Sequence[Time]
 
 
 class Stated(TypedDict, total=False):

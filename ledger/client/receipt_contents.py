@@ -15,9 +15,9 @@ from ledger.entries.forecasts import ABSTAINED, FAILED, VALUED, Attempts, Foreca
 from ledger.entries.sealing import Opened, Seal, revealed
 from ledger.entries.studies import design_of
 from ledger.errors import RefusedError, VerificationError
+from ledger.ingest.forecasts.attempts import read_forecasts
+from ledger.ingest.sources import Source, name_of
 from ledger.keys import Keyring
-from ledger.reading.forecasts.attempts import read_forecasts
-from ledger.reading.sources import Source, name_of
 from ledger.store.replay import VerifiedLog
 from ledger.study.faults import lateness
 from ledger.study.records import quantile_column

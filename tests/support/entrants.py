@@ -6,7 +6,7 @@ import random
 from itertools import product
 
 from ledger.entries.terms import ProtocolTerms
-from ledger.reading.documents import read_plan
+from ledger.ingest.documents import read_plan
 from support.desk import FIRST_ORIGIN, HORIZONS, forecast
 from support.histories import Row
 from support.reference_scorer import Reference

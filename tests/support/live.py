@@ -9,8 +9,8 @@ from threading import Thread
 from ledger.client.drafts import Draft
 from ledger.entries.protocols import PROTOCOLS
 from ledger.entries.studies import Study
+from ledger.ingest.documents import read_plan
 from ledger.keys import Keyring
-from ledger.reading.documents import read_plan
 from ledger.serving import listen, server_for
 from ledger.times import HOUR, MINUTE
 from ledger.tlog.note import VerifierKey
