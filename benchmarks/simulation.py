@@ -22,8 +22,9 @@ from ledger.entries.terms import ProtocolTerms
 from ledger.ingest.bars import read_prices
 from ledger.ingest.options import PriceOptions
 from ledger.scoring.core.judging import Judging
-from ledger.study.history import Commit, History, Vintages
+from ledger.study.history import Commit, History
 from ledger.study.life import Event, Life, outline
+from ledger.study.outcomes import Vintages
 from ledger.study.protocol_texts import starting_protocol
 from ledger.study.rows import Floats, Rows, pack
 from ledger.tlog.checkpoint import Checkpoint

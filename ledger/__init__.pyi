@@ -45,8 +45,8 @@ from .ingest.prices.auditing import Audit as Audit
 from .ingest.trust_files import read_trust as read_trust
 from .progress import Progress as Progress
 from .study.folds import Fold as Fold
-from .study.history import Vintage as Vintage
 from .study.life import Event as Event
 from .study.life import Life as Life
+from .study.outcomes import Vintage as Vintage
 from .study.protocol_texts import Change as Change
 from .trust.receipts import Receipt as Receipt

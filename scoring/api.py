@@ -23,8 +23,9 @@ from ledger.entries.terms import ProtocolTerms
 from ledger.entries.verdicts import Verdict, to_review
 from ledger.errors import LedgerError, RefusedError
 from ledger.progress import Progress, unwatched
-from ledger.study.history import Vintage, read_history
+from ledger.study.history import read_history
 from ledger.study.life import Life, lives_of
+from ledger.study.outcomes import Vintage
 from ledger.trust.beliefs import Identities, Trust
 from ledger.trust.reader import TrustedLog
 from ledger.trust.receipts import Receipt
@@ -209,7 +210,7 @@ def show_study(book: "Ledger", study: str, *, progress: Progress = unwatched) ->
     with book.trusted_log(progress=progress) as trusted:
         design, life = design_of(trusted.verified.state, study), lives_of(trusted.verified)[study]
         protocol = PROTOCOLS.require(trusted.verified.state, design.protocol_sha256).body
-    notes = tuple(instrument_notes(design.series, protocol.terms.instrument))
+    notes = tuple(instrument_notes(design.dataset, protocol.terms.instrument))
     clauses = protocol_clauses(protocol.parsed, design)
     return StudyDetails(design.plan, design.terms, times.show_instant(design.cutoff), life, clauses, notes)
 
@@ -231,7 +232,7 @@ def cautions(book: "Ledger", study: str) -> list[str]:
 
     with book.access.view() as view:
         design = design_of(view.state, study)
-        return design_cautions(design, Series(view.state, design.series).everything())
+        return design_cautions(design, Series(view.state, design.dataset).everything())
 
 
 def check_verdict(book: "Ledger", verdict: Verdict) -> None:

@@ -12,7 +12,7 @@ from ledger.files import check_new, check_replaceable, created
 from ledger.ingest.trust_files import File
 from ledger.progress import Progress, unwatched
 from ledger.store.snapshot import write_copy
-from ledger.study.history import Vintage
+from ledger.study.outcomes import Vintage
 from ledger.trust.beliefs import Trust
 
 from .api import score, warned

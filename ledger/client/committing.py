@@ -133,11 +133,11 @@ class Commitment:
 
 def _check_origin_closes(view: View, design: Design, rows: Rows) -> None:
     """Find in a signed entry each close that turned a return into a price, since a false one would alter it."""
-    origins, series = design.keys.origin_of(rows.keys), Series(view.state, design.series)
+    origins, series = design.keys.origin_of(rows.keys), Series(view.state, design.dataset)
     first, last = int(origins[0]), int(origins[-1])
     unproven = set(series.standing(first, last).items())
     for _, body in view.entries(series.cells.writers(first, last - first + 1)[::-1] if unproven else ()):
-        if isinstance(body, Outcomes) and body.series == design.series:
+        if isinstance(body, Outcomes) and body.series == design.dataset:
             unproven -= body.by_hour().items()
         if not unproven:
             return

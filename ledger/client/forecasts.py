@@ -2,17 +2,17 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from hashlib import sha256
 
 import numpy as np
 
 from ledger.client.drafts import Draft, Signing, View
+from ledger.client.rulings import due_openings
 from ledger.entries.base import ANYONE
 from ledger.entries.design import Design
-from ledger.entries.forecasts import FAILED, ROW_FIELDS, VALUED, Forecasts, attempts_array, check_entrant, check_seal
+from ledger.entries.forecasts import FAILED, ROW_FIELDS, VALUED, Forecasts, attempts_array, check_entrant
 from ledger.entries.models import MODELS
 from ledger.entries.rulings import WITHDRAWALS, is_published
-from ledger.entries.sealing import Seal
+from ledger.entries.sealing import ForecastsV3, RoundOpening, Seal, SealingKey
 from ledger.entries.state import State
 from ledger.errors import RefusedError
 from ledger.study.faults import LATE, first_faults, lateness
@@ -39,14 +39,16 @@ def draft_forecasts(
     design: Design, by_model: Mapping[str, Rows], secret: bytes | None, view: View, signing: Signing
 ) -> Draft:
     """Draft the rows that are not logged yet. `secret` is the sealing secret, which only sealed values need."""
+    openings: list[RoundOpening] = []
     attempts, notes, attention, newest_holder = [], [], [], 0
     for model, rows in sorted(by_model.items()):
         check_entrant(view.state, design, model, signing.member)
         seal = Seal(view.log, design, model) if design.sealed else None
         key = seal.key(secret) if seal and secret else None
-        if key:
+        if seal and key:
             # Before any comparison, so that a guess at a sealed value is never confirmed.
-            check_seal(view.state, design, model, sha256(key).hexdigest())
+            seal.check_key(view.state, key)
+            openings += due_openings(view.state, design, model, seal, key)
         holders = _holders(view, design, model, rows, key)
         newest_holder = max(newest_holder, int(holders.max()))
         new = rows.take(holders == 0) if holders.any() else rows
@@ -54,13 +56,22 @@ def draft_forecasts(
             notes.append(f"{model}: left out {counted(len(rows) - len(new), 'row')} already committed.")
         if new:
             _check_can_count(view.state, design, new)
-            packed = pack(model, new, design)
-            attempts.append(seal.close(packed, key) if seal and key else packed)
+            packed = [
+                pack(model, part, design) for part in (_by_round(new, design) if seal and design.by_round else [new])
+            ]
+            attempts += [seal.close(each, key) for each in packed] if seal and key else packed
             notes += _fault_notes(model, new, design, signing.time)
             attention += _late_notes(model, new, design, signing.time)
     if not attempts:
         return Draft(newest_holder)
-    return Draft(Forecasts(design.name, design.sha256, tuple(attempts)), tuple(notes), tuple(attention))
+    fields = design.name, design.sha256, tuple(attempts)
+    body = ForecastsV3(*fields, tuple(openings)) if design.by_round else Forecasts(*fields)
+    return Draft(body, tuple(notes), tuple(attention))
+
+
+def _by_round(rows: Rows, design: Design) -> list[Rows]:
+    starts = np.flatnonzero(np.diff(design.keys.round_of(rows.keys))) + 1
+    return [rows.take(places) for places in np.split(np.arange(len(rows)), starts)]
 
 
 def _check_can_count(state: State, design: Design, rows: Rows) -> None:
@@ -77,7 +88,7 @@ def _check_can_count(state: State, design: Design, rows: Rows) -> None:
         )
 
 
-def _holders(view: View, design: Design, model: str, rows: Rows, key: bytes | None) -> Ints:
+def _holders(view: View, design: Design, model: str, rows: Rows, key: SealingKey | None) -> Ints:
     """For each row, the entry that already holds it, or 0."""
     holders = np.zeros(len(rows), np.int64)
     cells = attempts_array(view.state, design, model)
@@ -86,15 +97,15 @@ def _holders(view: View, design: Design, model: str, rows: Rows, key: bytes | No
         return holders
     seal = Seal(view.log, design, model)
     bodies = {leaf.index: body for leaf, body in view.entries(cells.writers(start, count))}
-    packed = {
-        position: seal.open(attempts, key)[0]
+    packed = [
+        (position, seal.open(attempts, key)[0])
         for position, body in bodies.items()
         if isinstance(body, Forecasts) and body.study_sha256 == design.sha256
         for attempts in body.attempts
         if attempts.model == model
-    }
-    earlier = unpack(list(packed.values()), design)
-    positions = np.repeat(np.array(list(packed), np.int64), [each.row_count for each in packed.values()])
+    ]
+    earlier = unpack([each for _, each in packed], design)
+    positions = np.repeat(np.array([at for at, _ in packed], np.int64), [each.row_count for _, each in packed])
     places = np.searchsorted(rows.keys, earlier.keys).clip(max=len(rows) - 1)
     ours = rows.take(places)
     # A retry that fails again adds nothing, whatever its reason.

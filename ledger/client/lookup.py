@@ -10,7 +10,7 @@ from ledger.entries.state import State
 from ledger.entries.studies import STUDIES, design_of
 from ledger.errors import NotFoundError, RefusedError, located
 from ledger.ingest.documents import read_plan, read_protocol
-from ledger.study.history import read_vintages
+from ledger.study.outcomes import read_vintages
 from ledger.wording import listed, quoted
 
 _LEAST_DIGITS = 8

@@ -2,8 +2,8 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from hashlib import sha256
 
 import numpy as np
 
@@ -11,8 +11,8 @@ from ledger.client.access import Access
 from ledger.client.forecasts import Provenance
 from ledger.client.keywords import Committing, options_and_provenance
 from ledger.entries.design import Design
-from ledger.entries.forecasts import ABSTAINED, FAILED, VALUED, Attempts, Forecasts, commit_positions, sealed_under
-from ledger.entries.sealing import Opened, Seal, revealed
+from ledger.entries.forecasts import ABSTAINED, FAILED, VALUED, Attempts, Forecasts, commit_positions
+from ledger.entries.sealing import Opened, Seal, SealingKey, revealed
 from ledger.entries.studies import design_of
 from ledger.errors import RefusedError, VerificationError
 from ledger.ingest.forecasts.attempts import read_forecasts
@@ -197,15 +197,15 @@ class _Comparison:
             self._unopened.add(model)
         return unpack([plain for plain, _ in opened], self._design)
 
-    def _key(self, model: str, seal: Seal) -> bytes | None:
+    def _key(self, model: str, seal: Seal) -> SealingKey | None:
         """The key that a reveal made public, or else the one from this user's secret, if that sealed the model."""
         state = self._verified.state
-        if reveal := revealed(state, self._design, model):
-            return reveal[1]
-        if not self._keyring.sealing_path.is_file():
-            return None
-        key = seal.key(self._keyring.sealing_secret())
-        return key if sha256(key).hexdigest() == sealed_under(state, self._design, model) else None
+        if self._keyring.sealing_path.is_file():
+            with suppress(RefusedError):
+                seal.check_key(state, key := seal.key(self._keyring.sealing_secret()))
+                return key
+        reveal = revealed(state, self._design, model)
+        return reveal[1] if reveal else None
 
     def _report(self, model: str, keys: Ints, problem: str) -> None:
         self._differences += len(keys)

@@ -126,8 +126,8 @@ def _overlap_notes(holdout: Design, state: State) -> Iterator[str]:
 
 
 def _gap_notes(design: Design, state: State) -> Iterator[str]:
-    hours = range(design.schedule.origins.start, design.hashed_through + 1)
-    closes = Series(state, design.series).standing(hours.start, hours.stop - 1)
+    hours = range(design.schedule.origins[0], design.hashed_through + 1)
+    closes = Series(state, design.dataset).standing(hours.start, hours.stop - 1)
     if gaps := [hour for hour in hours if hour not in closes]:
         yield (
             f"The series lacks {counted(len(gaps), 'close')} inside this study, first at {show_hour(gaps[0])}. The "

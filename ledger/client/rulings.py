@@ -5,13 +5,23 @@ from ledger.client.drafts import Draft, Signing, View
 from ledger.entries.design import Design
 from ledger.entries.forecasts import commit_positions, sealed_under
 from ledger.entries.models import MODELS
-from ledger.entries.outcomes import SERIES
-from ledger.entries.rulings import LOOKS, WITHDRAWALS, Look, Withdrawal, check_readable
-from ledger.entries.sealing import Opening, Reveal, Seal, revealed
+from ledger.entries.rulings import LOOKS, WITHDRAWALS, Look, Withdrawal, check_readable, is_published
+from ledger.entries.sealing import Opening, Reveal, RevealV3, RoundOpening, Seal, SealingKey, revealed, rounds_to_open
 from ledger.entries.state import State
 from ledger.entries.studies import STUDIES, design_of
-from ledger.entries.verdicts import REVIEWS, VERDICTS, Decision, Review, Verdict, check_ripe, last_change, to_review
+from ledger.entries.verdicts import (
+    REVIEWS,
+    VERDICTS,
+    Decision,
+    Review,
+    Verdict,
+    check_ripe,
+    last_change,
+    newest_outcome,
+    to_review,
+)
 from ledger.errors import RefusedError, UnavailableError
+from ledger.store.replay_state import CLOCK_TOLERANCE
 from ledger.wording import listed
 
 
@@ -22,8 +32,18 @@ def draft_reveal(study: str, secret: bytes, view: View, signing: Signing) -> Dra
     if not models:
         raise RefusedError(f"{signing.member} has no sealed forecasts in {study}")
     check_readable(state, design, times.now())  # the rule reads the log's clock, which is the operator's to set
+    seals = {model: Seal(view.log, design, model) for model in models}
     earlier = {model: reveal[0] for model in models if (reveal := revealed(state, design, model))}
-    openings = [Opening(model, Seal(view.log, design, model).key(secret)) for model in models if model not in earlier]
+    if design.by_round:
+        due = [
+            each for model, seal in seals.items() for each in due_openings(state, design, model, seal, seal.key(secret))
+        ]
+        if not (due or earlier):
+            raise RefusedError(
+                f"none of your rounds in {study} has ended, and each is opened only once its targets have"
+            )
+        return Draft(RevealV3(study, design.sha256, tuple(due)) if due else max(earlier.values()))
+    openings = [Opening(model, seal.key(secret).secret) for model, seal in seals.items() if model not in earlier]
     if not openings:
         return Draft(max(earlier.values()))
     early = "The study is still running, so anyone can now read these models' later forecasts as they are committed."
@@ -31,16 +51,30 @@ def draft_reveal(study: str, secret: bytes, view: View, signing: Signing) -> Dra
     return Draft(Reveal(study, design.sha256, tuple(openings)), notes)
 
 
+def due_openings(state: State, design: Design, model: str, seal: Seal, key: SealingKey) -> list[RoundOpening]:
+    """Return what opens a model's rounds that have ended, if any is still sealed."""
+    if not design.by_round or not (rounds := rounds_to_open(state, design, model, _rounds_ended(design))):
+        return []
+    seal.check_key(state, key)  # a wrong key would leave every round unopened for good
+    return [RoundOpening(model, rounds[-1], seal.key_at(key, rounds[-1]).secret)]
+
+
 def studies_due(view: View, signing: Signing) -> list[str]:
-    """Return the studies past their cutoff in which the member still has something sealed."""
-    state = view.state
-    designs = (design_of(state, name) for name in state.names("study/"))
-    return [
-        design.name
-        for design in designs
-        if design.cutoff <= signing.time
-        and not all(revealed(state, design, model) for model in _sealed_models(state, design, signing.member))
-    ]
+    """Return the studies in which the member has sealed forecasts that are now due to be opened."""
+    state, due = view.state, []
+    for design in (design_of(state, name) for name in state.names("study/")):
+        if design.by_round:
+            rounds = 0 if is_published(state, design.name) else _rounds_ended(design)
+        else:
+            rounds = len(design.schedule) if design.cutoff <= signing.time else 0
+        if any(rounds_to_open(state, design, model, rounds) for model in _sealed_models(state, design, signing.member)):
+            due.append(design.name)
+    return due
+
+
+def _rounds_ended(design: Design) -> int:
+    # By this machine's clock, since the log's is the operator's to set. The margin allows for a log that is behind.
+    return design.keys.rounds_ended(times.now() - CLOCK_TOLERANCE)
 
 
 def _sealed_models(state: State, design: Design, member: str) -> list[str]:
@@ -97,11 +131,12 @@ def draft_review(
 def _check_under_way(state: State, design: Design) -> None:
     """Refuse a verdict on an unfinished backtest. It could only be `blocked`, and would end the study for good."""
     absent = [model for model in design.models if not commit_positions(state, design, model)]
-    newest = SERIES.require(state, design.series).body.last_hour
+    newest = newest_outcome(state, design.dataset)
+    rounds_after = len(design.schedule) - 1 - design.schedule.round_at(design.calendar.tick_at(newest))
     if design.champion in absent or {*design.candidates} <= {*absent}:
         lack = f"nothing is committed for {listed(absent)}"
-    elif (design.schedule.origins[-1] - newest) / len(design.schedule.origins) > design.rules.max_missing_outcomes:
-        lack = f"its prices end at {times.show_hour(newest)}"
+    elif rounds_after / len(design.schedule) > design.rules.max_missing_outcomes:
+        lack = f"its outcomes end at {times.show_instant(newest)}"
     else:
         return
     raise RefusedError(

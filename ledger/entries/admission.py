@@ -2,6 +2,7 @@
 
 from ledger.entries.anchors import Anchor
 from ledger.entries.base import ANYONE, AdmissionContext, Body, Tree
+from ledger.entries.datasets import Observations
 from ledger.entries.forecasts import Forecasts
 from ledger.entries.members import Genesis, KeyChange, Member, authorise
 from ledger.entries.models import Model
@@ -11,7 +12,6 @@ from ledger.entries.rulings import Look, Withdrawal
 from ledger.entries.sealing import ForecastsV3, Reveal, RevealV3
 from ledger.entries.state import State
 from ledger.entries.studies import Study, StudyV3
-from ledger.entries.datasets import Observations
 from ledger.entries.verdicts import Review, Verdict
 from ledger.errors import RefusedError
 from ledger.tlog import canonical

@@ -5,7 +5,7 @@ from bisect import bisect_right
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from datetime import datetime
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from ledger.entries.schedules import Calendar, Listed, Schedule, Whole
 from ledger.entries.terms import CHAMPION
@@ -91,7 +91,9 @@ class Keys:
         numbers = np.array(range(len(self.schedule)) if rounds is None else rounds, np.int64)
         planned = np.ones((len(numbers), *self.cube[1:]), bool)
         if self.reach:
-            planned &= (self.reach.at(numbers) - self.schedule.origin(numbers))[:, None, None] >= np.array(self.horizons)
+            planned &= (self.reach.at(numbers) - self.schedule.origin(numbers))[:, None, None] >= np.array(
+                self.horizons
+            )
         if self.spans:
             starts, stops = np.array([(span.start, span.stop) for span in self.spans]).T
             planned &= ((starts <= numbers[:, None]) & (numbers[:, None] < stops))[..., None]
@@ -285,6 +287,11 @@ class Design:
     def model_behind(self, comparator: str) -> str:
         """Return the model that a comparator stands for: the study's champion, or the baseline of that name."""
         return self.champion if comparator in (CHAMPION, "champion") else comparator
+
+    def rounds_decided(self, instant: int) -> int:
+        """Return how many rounds the newest look covers that can decide at an instant, or 0. The cutoff is one too."""
+        looks = self.looks or (len(self.schedule),)
+        return max((rounds for rounds in looks if not self.is_live or self.look_time(rounds) <= instant), default=0)
 
     def look_time(self, rounds: int) -> int:
         """Return the instant from which a look at so many rounds can decide, which is once its outcomes settle."""

@@ -6,12 +6,11 @@ from msgspec import Meta
 
 from ledger.entries.base import AdmissionContext, Body, Name, Text
 from ledger.entries.design import Design
-from ledger.entries.models import MODELS
+from ledger.entries.models import MODELS, ModelName
 from ledger.entries.plans import Moment
 from ledger.entries.state import PagedArray, State
 from ledger.entries.studies import design_of
-from ledger.errors import ConflictError, RefusedError
-from ledger.times import hour_of
+from ledger.errors import ConflictError, RefusedError, VerificationError
 from ledger.tlog.canonical import Canonical, Sha256
 from ledger.tlog.leaf import Instant
 from ledger.wording import counted, listed, quoted
@@ -30,7 +29,7 @@ _SETS = bytes.maketrans(b".fva", bytes([0, 1, 3, 3]))
 class Attempts(Canonical, frozen=True, omit_defaults=True):
     """One model's attempts. An optional list has one item for all rows, or one for each. Null is the default."""
 
-    model: Name
+    model: ModelName
     first_origin: Moment
     marks: Annotated[str, Meta(extra_json_schema={"pattern": "^[.vfa]+$"})]
     values: bytes
@@ -48,7 +47,10 @@ class Attempts(Canonical, frozen=True, omit_defaults=True):
     def admit(self, state: State, context: AdmissionContext, design: Design) -> None:
         check_entrant(state, design, self.model, context.member)
         marks, start = self.marks.encode(), self.check_shape(design)
-        if self.key_sha256:
+        if self.key_sha256 and design.by_round:
+            if (round_ := design.keys.round_of(start)) > newest_seal(state, design, self.model)[0]:
+                state.put(_seal_row(design, self.model), b"%d %b" % (round_, self.key_sha256.encode()))
+        elif self.key_sha256:
             check_seal(state, design, self.model, self.key_sha256)
             if not sealed_under(state, design, self.model):
                 state.put(_seal_row(design, self.model), self.key_sha256.encode())
@@ -66,17 +68,19 @@ class Attempts(Canonical, frozen=True, omit_defaults=True):
     def check_shape(self, design: Design) -> int:
         """Return the key of the first mark. Raises RefusedError if the rows do not fit the study."""
         marks, rows = self.marks.encode(), self.row_count
-        start = design.keys.first_of(hour_of(self.first_origin))
-        if start < 0 or start + len(marks) > len(design.keys):
+        start = design.keys.first_of(design.origin_named(self.first_origin))
+        if start + len(marks) > len(design.keys):
             raise RefusedError(f"{self.model} has rows outside the study's origins")
         if not rows or marks.translate(None, b".vfa"):
             raise RefusedError("marks must be made of . v f and a, and hold at least one row")
         sealed = bool(design.sealed) and VALUED in marks
         if sealed != bool(self.key_sha256):
             raise RefusedError("values must be sealed if the study is sealed, and otherwise plain")
+        if sealed and design.by_round and len(marks) > design.keys.per_round:
+            raise RefusedError("each round is sealed by itself, so sealed values must be of one round")
         overhead = SEAL_BYTES if sealed else 0
         if len(self.values) != marks.count(VALUED) * 8 * design.values_per_key + overhead:
-            raise RefusedError("values must hold a price and each quantile for every v in marks")
+            raise RefusedError("values must hold a point and each quantile for every v in marks")
         for field in ROW_FIELDS:
             if len(getattr(self, field)) not in (0, 1, rows):
                 raise RefusedError(f"{field} must have one item, or one for each row")
@@ -96,14 +100,16 @@ class Forecasts(Body, frozen=True):
     def admit(self, state: State, context: AdmissionContext) -> None:
         design = design_of(state, self.study)
         design.check_digest(self.study_sha256)
-        if len({attempts.model for attempts in self.attempts}) < len(self.attempts):
+        if design.by_round != (self.since > 1):
+            raise RefusedError(f"its format is not the one that the study {self.study} takes")
+        if len({(each.model, design.by_round and each.first_origin) for each in self.attempts}) < len(self.attempts):
             raise RefusedError("it names a model twice")
         for attempts in self.attempts:
             attempts.admit(state, context, design)
 
     def describe(self) -> str:
         rows = sum(attempts.row_count for attempts in self.attempts)
-        return f"{self.study}: {counted(rows, 'row')} of {listed(each.model for each in self.attempts)}"
+        return f"{self.study}: {counted(rows, 'row')} of {listed(dict.fromkeys(each.model for each in self.attempts))}"
 
 
 def check_entrant(state: State, design: Design, model: str, member: str) -> None:
@@ -124,14 +130,25 @@ def commit_positions(state: State, design: Design, model: str) -> list[int]:
 
 
 def sealed_under(state: State, design: Design, model: str) -> str | None:
-    """Return the digest of a model's one sealing key in a study, or None if it has sealed nothing."""
+    """Return the row that records a model's seal in a study, or None if it has sealed nothing."""
     digest = state.get(_seal_row(design, model))
     return digest.decode(errors="replace") if digest else None
 
 
+def newest_seal(state: State, design: Design, model: str) -> tuple[int, str]:
+    """Return the newest round that a model has sealed, or -1, and the digest of its sealing key.
+
+    Under one sealing key for a whole study, that round counts as 0.
+    """
+    round_, _, digest = (sealed_under(state, design, model) or "-1 ").rpartition(" ")
+    if not round_.removeprefix("-").isdigit() and round_:
+        raise VerificationError(f"table state: the seal of {model} is damaged")
+    return int(round_ or 0), digest
+
+
 def check_seal(state: State, design: Design, model: str, key_sha256: str) -> None:
     """Raise RefusedError if the model has already used another sealing key in the study."""
-    if sealed_under(state, design, model) not in (None, key_sha256):
+    if newest_seal(state, design, model)[1] not in ("", key_sha256):
         raise RefusedError(
             f"the forecasts of {model} were sealed with another secret; restore the file sealing.key to "
             "LEDGER_HOME from the machine that committed them"

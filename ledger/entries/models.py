@@ -11,7 +11,6 @@ from ledger.entries.terms import COMPARATORS
 from ledger.errors import RefusedError
 from ledger.tlog.canonical import Sha256
 from ledger.tlog.leaf import Instant
-
 from ledger.wording import quoted
 
 _MODEL_NAME = "[A-Za-z0-9]([A-Za-z0-9 ._+=,()-]{0,98}[A-Za-z0-9._+=,()-])?"

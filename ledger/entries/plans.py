@@ -1,8 +1,8 @@
 """A study's plan in formats 1 and 2: what its file says, and whether that makes sense under a protocol."""
 
+from collections.abc import Collection
 from datetime import datetime
 from functools import cached_property
-from collections.abc import Collection
 from typing import TYPE_CHECKING, Annotated
 
 from msgspec import Meta

@@ -260,7 +260,11 @@ def _schedule(plan: StudyPlanV3, terms: ProtocolTermsV3, calendar: Calendar) -> 
     else:
         origins, following = range(first, last + 1, rule.every), last + rule.every
     _check_rounds(len(origins))
-    if not origins or (origins[0], origins[-1]) != (first, last) or not (isinstance(origins, range) or ascends(origins)):
+    if (
+        not origins
+        or (origins[0], origins[-1]) != (first, last)
+        or not (isinstance(origins, range) or ascends(origins))
+    ):
         raise RefusedError("first_origin and last_origin must be the first and the last of the schedule's origins")
     reach = Listed([*origins[1:], following]) if rule.until_next_origin else None
     if rule.deadline.time is None:

@@ -40,6 +40,8 @@ class Look(Ruling, frozen=True):
 
     def admit(self, state: State, context: AdmissionContext) -> None:
         design = self.open_design(state, context)
+        if design.by_round:
+            raise RefusedError("anyone may see its running scores, and its protocol plans the looks that can decide it")
         if not design.is_live:
             raise RefusedError(f"a {design.phase} can be scored at any time, so it needs no interim look")
         if context.time >= design.cutoff:
@@ -77,7 +79,8 @@ def is_published(state: State, study: str) -> bool:
 
 def check_readable(state: State, design: Design, instant: int) -> None:
     """Raise RefusedError if a shadow study may not yet be revealed or scored: it needs its cutoff, or a logged look."""
-    if design.is_live and instant < design.cutoff and not LOOKS.get(state, f"{design.name}/0"):
+    is_early = design.is_live and not design.by_round and instant < design.cutoff
+    if is_early and not LOOKS.get(state, f"{design.name}/0"):
         raise RefusedError(
             f"{design.name} is revealed and scored only after its cutoff, {show_instant(design.cutoff)}. Its "
             "referee can allow it sooner with `ledger study look`, which makes the evidence exploratory for good"

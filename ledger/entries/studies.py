@@ -2,24 +2,24 @@
 
 from functools import lru_cache
 from types import MappingProxyType
+from typing import ClassVar
 
 import msgspec
 from msgspec import to_builtins
-from typing import ClassVar
-from ledger.entries import plans_v3, terms_v3
-from ledger.entries.datasets import DATASETS, series_of
-from ledger.entries.plans_v3 import StudyPlanV3
-from ledger.entries.terms_v3 import ProtocolTermsV3
 
+from ledger.entries import plans_v3, terms_v3
 from ledger.entries.base import AdmissionContext, Body
+from ledger.entries.datasets import DATASETS, series_of
 from ledger.entries.design import DOMAINS, Design, EvidenceLimits, Inference, Target
 from ledger.entries.family import family, family_digest
 from ledger.entries.models import MODELS
 from ledger.entries.outcomes import SERIES, Series, prices_digest
 from ledger.entries.plans import Moment, StudyPlan
+from ledger.entries.plans_v3 import StudyPlanV3
 from ledger.entries.protocols import PROTOCOLS, Protocol, Terms
 from ledger.entries.state import Record, Register, State
 from ledger.entries.terms import BASELINES, METHOD, QUANTILE_WINDOW, ProtocolTerms
+from ledger.entries.terms_v3 import ProtocolTermsV3
 from ledger.errors import RefusedError
 from ledger.times import HOUR, hour_of, instant_of, moment_at, show_hour, show_instant
 from ledger.tlog.canonical import Sha256
@@ -133,7 +133,9 @@ class StudyV3(Body, frozen=True):
         if absent := [name for name in design.keys.series if name not in names]:
             raise RefusedError(f"series: {design.dataset} has no series {quoted(absent[0])}")
         if not DOMAINS[design.target.domain].holds(domain):
-            raise RefusedError(f"the protocol takes {design.target.domain} values, and {design.dataset} has {domain} ones")
+            raise RefusedError(
+                f"the protocol takes {design.target.domain} values, and {design.dataset} has {domain} ones"
+            )
         return cls(plan, terms_v3.METHOD, tuple(MODELS.require(state, name).body_sha256 for name in design.models))
 
     def design(self, state: State) -> Design:
@@ -250,7 +252,9 @@ def _check_untouched(holdout: Design, state: State) -> None:
     A withdrawn study counts too, because its scores may have been seen.
     """
     for earlier in all_designs(state):
-        ours, theirs = ([each.calendar.instant(each.schedule.origins[end]) for end in (0, -1)] for each in (holdout, earlier))
+        ours, theirs = (
+            [each.calendar.instant(each.schedule.origins[end]) for end in (0, -1)] for each in (holdout, earlier)
+        )
         shared = [name for name in holdout.candidates if name in earlier.models]
         if shared and theirs[0] <= ours[1] and ours[0] <= theirs[1]:
             raise RefusedError(

@@ -128,7 +128,9 @@ class TargetTerms(Canonical, frozen=True):
 
 
 class Point(Canonical, frozen=True):
-    primary: Literal["absolute_error", "squared_error", "mase", "pinball", "interval_score", "wis", "brier", "log_score"]
+    primary: Literal[
+        "absolute_error", "squared_error", "mase", "pinball", "interval_score", "wis", "brier", "log_score"
+    ]
 
 
 class Interval(Canonical, frozen=True):
@@ -257,7 +259,9 @@ class ProtocolTermsV3(Canonical, frozen=True, kw_only=True, dict=True):
         if not DOMAINS[needed].holds(target.domain) or (target.domain == "binary" and target.transform != "none"):
             raise RefusedError(f"target: the transform {target.transform} does not suit {target.domain} values")
         if target.is_event != (loss in PROBABILITY_LOSSES):
-            raise RefusedError("estimands.point.primary: brier and log_score are for yes-or-no targets, and no other is")
+            raise RefusedError(
+                "estimands.point.primary: brier and log_score are for yes-or-no targets, and no other is"
+            )
         if target.is_event and (levels or target.scaled or self.design.limits.directional_loss is not None):
             raise RefusedError("target: a yes-or-no target has no quantiles, no scale and no direction")
         if loss in QUANTILE_LOSSES and not levels:

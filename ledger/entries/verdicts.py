@@ -1,18 +1,20 @@
 """The entry that publishes a study's single analysis, and the entry that records a person's decision on it."""
 
 from collections.abc import Iterator
-from typing import ClassVar, Literal
+from typing import Any, ClassVar, Literal
 
 from ledger.entries.base import AdmissionContext, Body, Name, Text
+from ledger.entries.datasets import DATASETS
 from ledger.entries.design import Design
 from ledger.entries.forecasts import commit_positions
+from ledger.entries.models import ModelName
 from ledger.entries.outcomes import SERIES, Series
 from ledger.entries.rulings import LOOKS, WITHDRAWALS, Ruling
 from ledger.entries.sealing import revealed, still_sealed
-from ledger.entries.state import Register, State
+from ledger.entries.state import Record, Register, State
 from ledger.entries.studies import STUDIES, design_of
 from ledger.errors import RefusedError
-from ledger.times import HOUR, show_instant
+from ledger.times import HOUR, SECOND, show_instant
 from ledger.tlog.canonical import Canonical, Count, Sha256
 from ledger.wording import counted, listed, quoted
 
@@ -24,7 +26,7 @@ ELIGIBLE: Finding = "eligible_for_human_review"
 
 
 class Result(Canonical, frozen=True):
-    candidate: Name
+    candidate: ModelName
     finding: Finding
     disposition: Finding
 
@@ -51,8 +53,10 @@ class Verdict(Ruling, frozen=True):
         check_ripe(state, design, context.time)
         # Any anchor from before the cutoff may hold a cosignature that was made in time.
         is_short = design.is_live and self.size < context.position
-        if is_short and context.tree.time_at(self.size) < design.cutoff:
-            raise RefusedError("it must read every entry that was logged before the cutoff")
+        if is_short and context.tree.time_at(self.size) < design.look_time(design.rounds_decided(context.time)):
+            raise RefusedError(
+                "it must read every entry that was logged before the cutoff, or before the look that decides"
+            )
         VERDICTS.put(state, self.study, context)
 
     def describe(self) -> str:
@@ -65,7 +69,8 @@ VERDICTS = Register("verdict", Verdict)
 
 def last_change(state: State, design: Design) -> int:
     """Return the position of the newest entry, other than an anchor, that a score of the study reads."""
-    records = [STUDIES.get(state, design.name), SERIES.get(state, design.series), WITHDRAWALS.get(state, design.name)]
+    records: list[Record[Any] | None] = [STUDIES.get(state, design.name), WITHDRAWALS.get(state, design.name)]
+    records += [SERIES.get(state, design.dataset), DATASETS.get(state, design.dataset)]
     positions = [record.entry for record in (*records, *LOOKS.run(state, design.name)) if record]
     for model in design.models:
         positions += commit_positions(state, design, model)[-1:]
@@ -76,31 +81,48 @@ def last_change(state: State, design: Design) -> int:
 def check_ripe(state: State, design: Design, instant: int) -> None:
     """Raise RefusedError if it is too early to publish a study's verdict.
 
-    A shadow study waits for its cutoff, and then up to 72 hours for every reveal and outcome.
+    A shadow study waits for its cutoff or a planned look, and then up to 72 hours for every reveal and outcome.
     """
     if not design.is_live:
         return
-    if instant < design.cutoff:
-        raise RefusedError(f"{design.name} is published only after its cutoff, {show_instant(design.cutoff)}")
-    latest = design.cutoff + PATIENCE_HOURS * HOUR
-    if instant < latest and (lacking := list(awaited(state, design))):
+    if not (rounds := design.rounds_decided(instant)):
+        if not design.looks[1:]:
+            raise RefusedError(f"{design.name} is published only after its cutoff, {show_instant(design.cutoff)}")
+        first = show_instant(design.look_time(design.looks[0]))
+        raise RefusedError(f"{design.name} is published only from its first look, {first}")
+    latest = design.look_time(rounds) + PATIENCE_HOURS * HOUR
+    if instant < latest and (lacking := list(awaited(state, design, rounds))):
         raise RefusedError(
             f"{design.name} still awaits {' and '.join(lacking)}. From {show_instant(latest)} it can be "
             "published without"
         )
 
 
-def awaited(state: State, design: Design) -> Iterator[str]:
-    """Yield a phrase for the reveals, and one for the closes, that a study still lacks."""
-    if unrevealed := still_sealed(state, design):
+def awaited(state: State, design: Design, rounds: int | None = None) -> Iterator[str]:
+    """Yield a phrase for the reveals, and one for the outcomes, that a study's first so many rounds still lack."""
+    rounds = rounds or len(design.schedule)
+    if unrevealed := still_sealed(state, design, rounds):
         yield f"the reveal of {listed(unrevealed)}"
+    if design.by_round:
+        if newest_outcome(state, design.dataset) < (
+            last := design.calendar.instant(design.keys.last_target_of(rounds - 1))
+        ):
+            yield f"the outcomes of {design.dataset} through {show_instant(last)}"
+        return
     origins = design.schedule.origins
-    standing = Series(state, design.series).standing(origins.start, design.keys.last_target)
+    standing = Series(state, design.dataset).standing(origins[0], design.keys.last_target)
     needed = set[int]()
     for horizon in (0, *design.horizons):
-        needed.update(range(origins.start + horizon, origins.stop + horizon, origins.step))
+        needed.update(range(origins[0] + horizon, origins[-1] + horizon + 1))
     if gaps := needed - standing.keys():
-        yield f"{counted(len(gaps), 'close')} of {design.series}, the first at {design.calendar.show(min(gaps))}"
+        yield f"{counted(len(gaps), 'close')} of {design.dataset}, the first at {design.calendar.show(min(gaps))}"
+
+
+def newest_outcome(state: State, dataset: str) -> int:
+    """Return the newest instant at which a dataset, or a series of hourly closes, has a value."""
+    if known := DATASETS.get(state, dataset):
+        return known.body.last * SECOND
+    return SERIES.require(state, dataset).body.last_hour * HOUR
 
 
 class Review(Body, frozen=True):
@@ -113,7 +135,7 @@ class Review(Body, frozen=True):
     study: Name
     study_sha256: Sha256
     number: Count
-    candidate: Name
+    candidate: ModelName
     decision: Decision
     reason: Text
 

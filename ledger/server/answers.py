@@ -58,8 +58,8 @@ def _read_ahead(whole: State, noted: State, question: Question) -> None:
     design, hour = design_of(noted, question.study), times.now() // HOUR
     is_published(noted, question.study)
     WITHDRAWALS.get(noted, question.study)
-    SERIES.get(noted, design.series)
-    Series(noted, design.series).standing(hour - _RECENT_HOURS, hour)
+    SERIES.get(noted, design.dataset)
+    Series(noted, design.dataset).standing(hour - _RECENT_HOURS, hour)
     for model in design.models:
         if MODELS.require(whole, model).owner == member:
             MODELS.get(noted, model)

@@ -12,7 +12,8 @@ from ledger.entries.terms import STRONGEST_SIMPLE
 from ledger.times import DAY, MINUTE
 
 if TYPE_CHECKING:
-    from ledger.study.history import History, Vintage
+    from ledger.study.history import History
+    from ledger.study.outcomes import Vintage
 
 # A reason why evidence is exploratory. Calling it returns its sentence, so a replay can count reasons and write none.
 Shortfall = Callable[[], str]

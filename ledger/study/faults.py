@@ -30,15 +30,15 @@ def first_faults(
     rows: Rows, design: Design, logged_at: Ints | int, opened: Ints | Opened = Opened.YES
 ) -> tuple[list[Fault], Ints]:
     """Return the possible faults in order of precedence, and the place in that list of each row's first, or -1."""
-    origins = design.calendar.instant(design.keys.origin_of(rows.keys))
-    target = design.target
+    origins = design.calendar.end(design.keys.origin_of(rows.keys))
+    target, allowed = design.target, design.target.forecasts
     point, *quantiles = rows.values.T
     other_vintage = rows.states("vintage_id")
     if other_vintage.any():
-        other_vintage &= rows.column("vintage_id") != design.series
+        other_vintage &= rows.column("vintage_id") != design.dataset
     bad_quantile, descending, highest = (np.zeros(len(rows), bool), np.zeros(len(rows), bool), np.zeros(len(rows)))
-    for quantile in quantiles:  # NaN means that it was not given
-        bad_quantile |= ~(target.admits(quantile) | np.isnan(quantile))
+    for quantile in quantiles:  # NaN means that it was not given, which will do unless the loss needs it
+        bad_quantile |= ~(allowed.admits(quantile) | (np.isnan(quantile) & design.needs_point))
         descending |= quantile < highest
         highest = np.fmax(highest, quantile)
     found = {
@@ -50,9 +50,11 @@ def first_faults(
         Fault("ineligible", "vintage_id is not the study's series"): other_vintage,
         SEALED: np.full(len(rows), opened == Opened.SEALED),
         Fault("failed", "revealed, but does not open"): np.full(len(rows), opened == Opened.BROKEN),
-        Fault("failed", f"the {target.noun} is not {target.domain}"): ~target.admits(point),
-        Fault("failed", f"a quantile is not {target.domain}"): bad_quantile,
-        Fault("failed", "the quantiles descend"): descending,
+        Fault("failed", f"the {target.noun} is not {allowed.words}"): ~(
+            allowed.admits(point) | (np.isnan(point) & (not design.needs_point))
+        ),
+        Fault("failed", f"a quantile is not {allowed.words}"): bad_quantile,
+        Fault("failed", "the quantiles descend"): descending & (not design.by_round),
     }
     flags = np.array(list(found.values()))
     return list(found), np.where(flags.any(axis=0), flags.argmax(axis=0), -1)

@@ -1,62 +1,26 @@
 """One study's part of a verified log: all that the scorer may read."""
 
 from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
+from ledger import times
+from ledger.entries.datasets import DATASETS
 from ledger.entries.design import Design
 from ledger.entries.forecasts import Attempts, Forecasts, commit_positions
 from ledger.entries.members import KeyChange, member_name
 from ledger.entries.models import MODELS
-from ledger.entries.outcomes import Closes, Outcomes, Series
+from ledger.entries.outcomes import SERIES
 from ledger.entries.protocols import PROTOCOLS
 from ledger.entries.sealing import Opened, Seal, revealed
-from ledger.entries.studies import STUDIES, Study, design_of
+from ledger.entries.studies import STUDIES, AnyStudy, design_of
 from ledger.store.replay import VerifiedLog
 from ledger.study.life import Life, lives_of
+from ledger.study.outcomes import Settled, Vintages, read_outcomes
 from ledger.tlog.checkpoint import Checkpoint
 from ledger.tlog.note import VerifierKey
 from ledger.trust.beliefs import Identities
 from ledger.trust.evidence import NEVER
 from ledger.trust.reader import TrustedLog
-
-Vintage = Literal["first", "latest"]
-
-
-class Revision(NamedTuple):
-    hour: int
-    entry: int
-    close: float
-
-
-class Vintages(NamedTuple):
-    first: Closes
-    revisions: list[Revision]  # every other close, oldest entry first
-
-    def closes(self, vintage: Vintage) -> Closes:
-        """Return the first close of each hour, or its latest."""
-        return self.first if vintage == "first" else self.first | {each.hour: each.close for each in self.revisions}
-
-
-def read_vintages(verified: VerifiedLog, design: Design, size: int) -> Vintages:
-    """Return a study's closes, split into those that stand and the revisions.
-
-    The first close of an hour stands. It counts as a revision instead if it is not among the first `size` entries, or
-    if it fills a gap in the span that registration hashed.
-    """
-    state = verified.state
-    hours = range(design.history_start, design.keys.last_target + 1)
-    registered, hashed_through = STUDIES.require(state, design.name).entry, design.hashed_through
-    found = Vintages({}, [])
-    for leaf, body in verified.entries(Series(state, design.series).cells.writers(hours.start, len(hours))):
-        assert isinstance(body, Outcomes)
-        for hour, close in body.by_hour().items():
-            if hour not in hours:
-                continue
-            if hour in found.first or leaf.index >= size or (leaf.index > registered and hour <= hashed_through):
-                found.revisions.append(Revision(hour, leaf.index, close))
-            else:
-                found.first[hour] = close
-    return found
 
 
 class Commit(NamedTuple):
@@ -82,8 +46,8 @@ class History:
     log: VerifierKey
     checkpoint: Checkpoint
     design: Design
-    registration: Study
-    prices: Vintages
+    registration: AnyStudy
+    outcomes: Vintages | Settled
     commits: dict[str, list[Commit]]  # by model, oldest first
     life: Life
     other_studies: list[Life] = field(default_factory=list)
@@ -96,6 +60,8 @@ class History:
     unverified_tokens: int = 0
     clock_contradictions: int = 0
     size: int = 0  # of the prefix that counts
+    as_of: int = NEVER  # the time of its verdict, or else of this reading, which says which looks have come
+    oracle: str = ""  # the member who supplied the outcomes
 
 
 def read_history(trusted: TrustedLog, study: str, size: int | None = None) -> History:
@@ -113,7 +79,7 @@ def read_history(trusted: TrustedLog, study: str, size: int | None = None) -> Hi
         checkpoint=verified.checkpoint,
         design=design,
         registration=STUDIES.require(state, study).body,
-        prices=read_vintages(verified, design, size),
+        outcomes=read_outcomes(verified, design, size),
         commits=_commits(trusted, design, size),
         life=life,
         other_studies=[other for other in lives_of(trusted.verified).values() if other is not life],
@@ -125,6 +91,8 @@ def read_history(trusted: TrustedLog, study: str, size: int | None = None) -> Hi
         verified_tokens=evidence.good_tokens,
         unverified_tokens=evidence.tokens - evidence.good_tokens,
         size=size,
+        as_of=verified.replay_state.times[life.verdict.entry] if life.verdict else times.now(),
+        oracle=(DATASETS.get(state, design.dataset) or SERIES.require(state, design.dataset)).owner,
         clock_contradictions=verified.replay_state.contradictions,
     )
 

@@ -117,4 +117,8 @@ def outline(design: Design) -> dict[str, Any]:
     """Return a study's name, phase, series, models, and first and last origins, by the field names of `Life`."""
     origins = design.schedule.origins
     dates = {"first_origin": design.calendar.show(origins[0]), "last_origin": design.calendar.show(origins[-1])}
-    return dates | {field: getattr(design, field) for field in ("name", "phase", "series", "champion", "candidates")}
+    return (
+        dates
+        | {field: getattr(design, field) for field in ("name", "phase", "champion", "candidates")}
+        | {"series": design.dataset}
+    )

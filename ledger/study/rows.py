@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from ledger.entries.design import Design
 from ledger.entries.forecasts import ROW_FIELDS, SKIPPED, VALUED, Attempts
 from ledger.errors import RefusedError
-from ledger.times import hour_of, moment_at
+from ledger.times import moment_at
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
@@ -67,16 +67,16 @@ def _is_stated(column: Column) -> Flags:
 
 
 def declared(mark: int, reason: str | None, origin: int, design: Design) -> Rows:
-    """Return rows that declare a failure or an abstention, as `mark` says, at every horizon of one origin.
+    """Return rows that declare a failure or an abstention, as `mark` says, at every key of one round.
 
     Raises RefusedError if the study has no such origin.
     """
-    if origin not in design.schedule.origins:
+    if not design.schedule.has_origin(origin):
         raise RefusedError(f"{design.calendar.show(origin)} is not an origin of the study {design.name}")
-    count = design.keys.per_round
-    values = np.full((count, design.values_per_key), np.nan)
-    reasons = {"reason": column_of("reason", [reason] * count)}
-    return Rows(design.keys.first_of(origin) + np.arange(count), np.full(count, mark, np.uint8), values, reasons)
+    round_ = design.schedule.round_at(origin)
+    keys = design.keys.first_of(origin) + np.flatnonzero(design.keys.planned(range(round_, round_ + 1)))
+    values = np.full((len(keys), design.values_per_key), np.nan)
+    return Rows(keys, np.full(len(keys), mark, np.uint8), values, {"reason": column_of("reason", [reason] * len(keys))})
 
 
 def pack(model: str, rows: Rows, design: Design) -> Attempts:
@@ -95,7 +95,7 @@ def pack(model: str, rows: Rows, design: Design) -> Attempts:
 def unpack(packed: Sequence[Attempts], design: Design) -> Rows:
     """Return the rows of several commits, in the order given. A key comes twice where a failure was retried."""
     lengths = np.array([len(each.marks) for each in packed], np.int64)
-    starts = np.array([design.keys.first_of(hour_of(each.first_origin)) for each in packed], np.int64)
+    starts = np.array([design.keys.first_of(design.origin_named(each.first_origin)) for each in packed], np.int64)
     marks = np.frombuffer("".join([each.marks for each in packed]).encode(), np.uint8)
     keys = np.arange(len(marks)) + np.repeat(starts - (np.cumsum(lengths) - lengths), lengths)
     keys, marks = keys[marks != SKIPPED], marks[marks != SKIPPED]

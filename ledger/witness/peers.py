@@ -15,10 +15,10 @@ from ledger.entries.design import Design
 from ledger.entries.forecasts import Forecasts
 from ledger.entries.plans import MAX_WITNESSES
 from ledger.entries.state import State
-from ledger.entries.studies import Study, design_of
+from ledger.entries.studies import Study, StudyV3, design_of
 from ledger.errors import RefusedError
 from ledger.files import created
-from ledger.times import hour_of, show_duration
+from ledger.times import show_duration
 from ledger.tlog.note import COSIGNER, VerifierKey
 from ledger.tlog.policy import Cosigned, Quorum, majority_of
 from ledger.urls import shown_url
@@ -58,7 +58,7 @@ def need_of_study(state: State, body: Body, logged_at: int) -> Need:
 
     For any other entry the need is empty.
     """
-    if isinstance(body, Study) and body.plan.quorum:
+    if isinstance(body, Study | StudyV3) and body.plan.quorum:
         design = body.design(state)  # a client's view of the state may be from before this entry
         return Need(design.quorum, by=design.schedule.start - 1)
     if isinstance(body, Forecasts) and (design := design_of(state, body.study)).quorum.threshold:
@@ -68,9 +68,9 @@ def need_of_study(state: State, body: Body, logged_at: int) -> Need:
 
 def _next_deadline(forecasts: Forecasts, design: Design, logged_at: int) -> int | None:
     keys, schedule, on_time = design.keys, design.schedule, []
-    first_open = keys.first_of(schedule.origin(schedule.rounds_due(logged_at)))
+    first_open = schedule.rounds_due(logged_at) * keys.per_round
     for attempts in forecasts.attempts:
-        first = keys.first_of(hour_of(attempts.first_origin))
+        first = keys.first_of(design.origin_named(attempts.first_origin))
         if (place := attempts.marks.find("v", max(first_open - first, 0))) >= 0:
             on_time.append(first + place)
     return keys.deadline_of(min(on_time)) if on_time else None

@@ -1,10 +1,11 @@
 """Every model's predictions and losses at every key of a study."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 from ledger.entries.design import Design
-from ledger.entries.outcomes import Closes
-from ledger.study.history import Commit
+from ledger.study.history import History
+from ledger.study.outcomes import Vintage
+from ledger.study.rows import Floats
 
 from .attempts import Standing, committed_predictions, derived_predictions
 from .methods import method_of
@@ -14,16 +15,24 @@ from .observations import Observations
 class Analysis:
     """The arrays behind a verdict, by round and horizon. Models come in the study's order, and then the baselines."""
 
-    def __init__(self, design: Design, closes: Closes, commits: Mapping[str, Sequence[Commit]]) -> None:
+    def __init__(self, design: Design, grid: Floats, standing: Mapping[str, Standing]) -> None:
+        """`grid` has the values that stand, by tick and series, from the study's history to its last target."""
         self.design, self.method = design, method_of(design)
-        self.observed = observed = Observations.of(closes, design)
-        self.outcomes = outcomes = observed.outcomes(observed.origins)
+        self.observed = observed = Observations.of(grid, design)
+        self.outcomes = outcomes = observed.outcomes
         self.strata = self.method.strata(observed, design)
         baselines, self.strongest = self.method.baselines(observed, design)
-        self.standing = {model: Standing.of(each, design) for model, each in commits.items()}
+        self.standing = standing
         self.predictions = {
             model: committed_predictions(each, design, observed, outcomes) for model, each in self.standing.items()
         } | {name: derived_predictions(forecast, outcomes) for name, forecast in baselines.items()}
         self.losses = {
             model: self.method.losses(each.forecast, outcomes, design) for model, each in self.predictions.items()
         }
+
+    @classmethod
+    def of(cls, history: History, vintage: Vintage = "first", design: Design | None = None) -> "Analysis":
+        """Analyse a study's history, under its own design or one with the same keys."""
+        design = design or history.design
+        standing = {model: Standing.of(commits, design) for model, commits in history.commits.items()}
+        return cls(design, history.outcomes.grid(design, vintage), standing)

@@ -70,7 +70,7 @@ def committed_predictions(standing: Standing, design: Design, observed: Observat
     places.flat[rows.keys] = standing.first_fault
     values = np.full((outcomes.size, design.values_per_key), np.nan)
     values[rows.keys] = rows.values
-    transformed = observed.transform(values.reshape(*outcomes.shape, -1), observed.values[observed.origins, None, None])
+    transformed = observed.on_scale(values.reshape(*outcomes.shape, -1))
     unproven, untrusted = np.zeros((2, *outcomes.shape), bool)
     unproven.flat[rows.keys], untrusted.flat[rows.keys] = standing.unproven, standing.untrusted
     forecast = Forecast(transformed[..., 0], transformed[..., 1:], design.levels)

@@ -79,7 +79,7 @@ def baseline_forecasts(observed: Observations, design: Design) -> tuple[dict[str
     points = {name: predicted[origins] for name, predicted in returns.items()}
     if pool := sorted(design.pool):
         members = np.stack([returns[name] for name in pool])
-        chosen = _strongest(members, observed.outcomes(hours))[origins - design.training_gap]
+        chosen = _strongest(members, observed.returns(hours))[origins - design.training_gap]
         points[STRONGEST_SIMPLE] = members[chosen, origins]
         wins = dict(zip(pool, np.bincount(chosen, minlength=len(pool)).tolist(), strict=True))
     offsets = quantile_offsets(observed, design.levels)

@@ -10,8 +10,9 @@ from ledger.entries.verdicts import ELIGIBLE, EvidenceLevel, Result, Verdict
 from ledger.errors import FalseVerdictError, VerificationError
 from ledger.progress import Progress, unwatched
 from ledger.study.confirmation import evidence_shortfalls
-from ledger.study.history import History, Vintage
+from ledger.study.history import History
 from ledger.study.life import Publication
+from ledger.study.outcomes import Vintage
 from ledger.study.rows import Flags
 
 from .analysis import Analysis
@@ -24,7 +25,7 @@ class Judging:
 
     def __init__(self, history: History, vintage: Vintage = "first", progress: Progress = unwatched) -> None:
         self.history, self.design = history, history.design
-        self.analysis = analysis = Analysis(history.design, history.prices.closes(vintage), history.commits)
+        self.analysis = analysis = Analysis.of(history, vintage)
         self._family = analysis.method.tests(history.design, analysis.strata, analysis.losses, progress)
         self.tests = self._family.results()
         self.shortfalls = evidence_shortfalls(history, vintage=vintage)

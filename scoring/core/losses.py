@@ -33,16 +33,19 @@ class Loss:
     name: str
     inputs: Literal["point", "quantiles"]
     function: LossFunction
+    degree: int = 1  # multiplying a series by c multiplies its loss by c to this power
 
 
 LOSSES: dict[str, Loss] = {}
 
 
-def register_loss(name: str, inputs: Literal["point", "quantiles"]) -> Callable[[LossFunction], LossFunction]:
+def register_loss(
+    name: str, inputs: Literal["point", "quantiles"], degree: int = 1
+) -> Callable[[LossFunction], LossFunction]:
     """Return a decorator that registers a loss. Raises ValueError if the name is taken."""
 
     def register(function: LossFunction) -> LossFunction:
-        if LOSSES.setdefault(name, Loss(name, inputs, function)).function is not function:
+        if LOSSES.setdefault(name, Loss(name, inputs, function, degree)).function is not function:
             raise ValueError(f"a loss is already named {name}")
         return function
 
@@ -56,6 +59,7 @@ def loss_of(design: Design) -> Loss:
     return LOSSES[design.loss]
 
 
+@register_loss("mase", "point")  # its study divides each series by its scale
 @register_loss("absolute_error", "point")
 def absolute_error(forecast: Forecast, outcome: Floats) -> Floats:
     """Return |f − y|, for the point forecast f and the outcome y. The median minimises its expected value.
@@ -66,6 +70,53 @@ def absolute_error(forecast: Forecast, outcome: Floats) -> Floats:
     array([1., 4.])
     """
     return np.asarray(np.abs(forecast.point - outcome))
+
+
+@register_loss("squared_error", "point", degree=2)
+def squared_error(forecast: Forecast, outcome: Floats) -> Floats:
+    """Return (f − y)², which the mean minimises. Source: Gneiting (2011), table 1.
+
+    >>> squared_error(Forecast(np.array([101.0, 96.0])), np.array([100.0, 100.0]))
+    array([ 1., 16.])
+    """
+    return np.asarray((forecast.point - outcome) ** 2)
+
+
+@register_loss("brier", "point", degree=0)
+def brier_score(forecast: Forecast, outcome: Floats) -> Floats:
+    """Return (p − y)², for the probability p of an event and its outcome y, which is 0 or 1."""
+    return squared_error(forecast, outcome)
+
+
+@register_loss("log_score", "point", degree=0)
+def log_score(forecast: Forecast, outcome: Floats) -> Floats:
+    """Return −ln of the probability that was given to what happened, or of 10⁻¹⁵ if that is more.
+
+    >>> log_score(Forecast(np.array([0.5, 0.0])), np.array([1.0, 1.0])).round(3)
+    array([ 0.693, 34.539])
+    """
+    return np.asarray(-np.log(np.maximum(outcome * forecast.point + (1 - outcome) * (1 - forecast.point), 1e-15)))
+
+
+@register_loss("pinball", "quantiles")
+def mean_pinball_loss(forecast: Forecast, outcome: Floats) -> Floats:
+    """Return the mean, over the levels, of each quantile's pinball loss."""
+    total = np.zeros(np.broadcast_shapes(outcome.shape, forecast.quantiles.shape[:-1]))
+    for place, level in enumerate(forecast.levels):
+        total += pinball_loss(forecast.quantiles[..., place], outcome, level)
+    return total / len(forecast.levels)
+
+
+@register_loss("wis", "quantiles")
+def weighted_interval_score(forecast: Forecast, outcome: Floats) -> Floats:
+    """Return twice the mean pinball loss. For a median and central intervals, that is their weighted interval score.
+
+    Source: Bracher, Ray, Gneiting and Reich (2021), "Evaluating epidemic forecasts in an interval format".
+
+    >>> weighted_interval_score(Forecast(np.zeros(1), np.array([[1.0, 2.0, 3.0]]), (0.25, 0.5, 0.75)), np.array([5.0]))
+    array([2.66666667])
+    """
+    return 2 * mean_pinball_loss(forecast, outcome)
 
 
 @register_loss("interval_score", "quantiles")

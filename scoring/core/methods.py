@@ -53,7 +53,7 @@ class Method:
 
 
 METHODS: dict[str, Method] = {}
-_BUILT_IN = ("moving_block",)  # modules beside this one, each of which registers a method
+_BUILT_IN = ("moving_block", "every_gate")  # modules beside this one, each of which registers a method
 
 
 def register_method(method: Method) -> Method:

@@ -1,21 +1,19 @@
-"""A study's observed values by tick, and the outcomes that follow from them under the target's transform."""
+"""A study's observed values by tick and series, and the outcomes that follow under the target's transform."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from ledger.entries.design import Design
-from ledger.entries.outcomes import Closes
-from ledger.study.rows import Floats, Ints
-
-Transform = Callable[[Floats, Floats], Floats]  # from a value and the value at its origin, to what is scored
+from ledger.study.rows import Flags, Floats, Ints
 
 
 def log_return(later: Floats, earlier: Floats) -> Floats:
-    """ln(later / earlier), which stays finite for any two finite, positive prices.
+    """Return ln(later / earlier), in a way that stays finite for any two finite, positive prices.
 
     >>> log_return(np.array([2.0, 5e-324]), np.array([2.0, 1e5])).round()
     array([   0., -756.])
@@ -26,46 +24,111 @@ def log_return(later: Floats, earlier: Floats) -> Floats:
         return np.where(overflowed, np.log(later) - np.log(earlier), returns) if overflowed.any() else returns
 
 
-TRANSFORMS: dict[str, Transform] = {"log_return": log_return}
+def _as_given(value: Floats, last_known: Floats) -> Floats:
+    return value
+
+
+def _log1p(value: Floats, last_known: Floats) -> Floats:
+    with np.errstate(all="ignore"):  # a forecast of -1 or less has already failed
+        return np.asarray(np.log1p(value))
+
+
+def _rise(value: Floats, last_known: Floats) -> Floats:
+    return np.where(np.isnan(value + last_known), np.nan, value > last_known)
+
+
+class Transform(NamedTuple):
+    """The scale on which a target is scored. Each function takes values, and the last that was known at their round."""
+
+    outcome: Callable[[Floats, Floats], Floats]
+    forecast: Callable[[Floats, Floats], Floats]
+
+
+TRANSFORMS = {
+    "none": Transform(_as_given, _as_given),
+    "log1p": Transform(_log1p, _log1p),
+    "log_return": Transform(log_return, log_return),
+    "rise": Transform(_rise, _as_given),
+}
 
 
 @dataclass(frozen=True)
 class Observations:
-    """A study's values by tick. Ticks count from the start of its history, so that nothing earlier can be read."""
+    """Ticks count from the start of the study's history here, so that nothing earlier can be read."""
 
-    values: Floats  # P, the value at each tick through the last target; NaN where absent
+    grid: Floats  # P, by tick and series, through the last target; NaN where absent
     horizons: Ints
     origins: Ints
+    last_known: Ints  # the last tick that each round may read, which is negative if that is before the history
+    planned: Flags  # by round and column, as `Keys.shape` lays them out
     transform: Transform
+    bridges_gaps: bool  # an earlier value stands in for an absent one at `last_known`
 
     @classmethod
-    def of(cls, closes: Closes, design: Design) -> "Observations":
-        ticks = range(design.history_start, design.keys.last_target + 1)
+    def of(cls, grid: Floats, design: Design) -> "Observations":
+        rounds = np.arange(len(design.schedule))
         return cls(
-            np.array([closes.get(tick, np.nan) for tick in ticks]),
-            np.array(design.horizons),
-            design.schedule.origin(np.arange(len(design.schedule))) - design.history_start,
-            TRANSFORMS[design.target.transform],
+            grid=grid,
+            horizons=np.array(design.horizons),
+            origins=design.schedule.origin(rounds) - design.history_start,
+            last_known=design.keys.last_known(rounds) - design.history_start,
+            planned=design.keys.planned(),
+            transform=TRANSFORMS[design.target.transform],
+            bridges_gaps=design.by_round,
         )
 
     @cached_property
+    def carried(self) -> Floats:
+        """F: the last known value at each tick and series. It never stands in for the value at a target."""
+        known_at = np.where(np.isnan(self.grid), 0, np.arange(len(self.grid))[:, None])
+        return np.take_along_axis(self.grid, np.maximum.accumulate(known_at), axis=0)
+
+    @cached_property
+    def bases(self) -> Floats:
+        """The value from which each round's changes are measured, by round and series."""
+        return at_ticks(self.carried if self.bridges_gaps else self.grid, self.last_known)
+
+    @cached_property
+    def outcomes(self) -> Floats:
+        """y, by round and column. It is NaN where a key is not planned, or where a value that it needs is absent."""
+        targets = at_ticks(self.grid, self.origins[:, None] + self.horizons).transpose(0, 2, 1)
+        outcomes = self.transform.outcome(targets, self.bases[..., None]).reshape(self.planned.shape)
+        return np.where(self.planned, outcomes, np.nan)
+
+    def on_scale(self, forecasts: Floats) -> Floats:
+        """Transform forecasts that are given by round and column, with a last axis of their values."""
+        by_series = forecasts.reshape(*self.bases.shape, len(self.horizons), -1)
+        return self.transform.forecast(by_series, self.bases[..., None, None]).reshape(forecasts.shape)
+
+    # The rest serves methods for one series of prices.
+
+    @property
+    def values(self) -> Floats:
+        return self.grid[:, 0]
+
+    @property
     def filled(self) -> Floats:
-        """F, the last known value at each tick. Baselines and strata read it, but it never stands in for an outcome."""
-        known_at = np.where(np.isnan(self.values), 0, np.arange(len(self.values)))
-        return self.values[np.maximum.accumulate(known_at)]
+        return self.carried[:, 0]
 
     @cached_property
     def steps(self) -> Floats:
-        """ρ(t), which is F(t) transformed against F(t − 1). It is NaN at the first tick."""
-        return np.concatenate([[np.nan], self.transform(self.filled[1:], self.filled[:-1])])
+        """ρ(t) = ln(F(t) / F(t − 1)). The first tick has none."""
+        return np.concatenate([[np.nan], log_return(self.filled[1:], self.filled[:-1])])
 
     def last_steps(self, count: int, ticks: Ints) -> Floats:
         """Return a row for each tick: the last `count` values of ρ, oldest first and ending at that tick."""
         return np.asarray(sliding_window_view(self.steps, count)[ticks - count + 1])
 
-    def outcomes(self, origins: Ints) -> Floats:
-        """Return y, which is P(t + h) transformed against P(t), by origin and horizon. It is NaN without both."""
-        return self.transform(self.values[origins[:, None] + self.horizons], self.values[origins, None])
+    def returns(self, origins: Ints) -> Floats:
+        """Return ln(P(t + h) / P(t)) by origin and horizon. It is NaN without both closes."""
+        return log_return(self.values[origins[:, None] + self.horizons], self.values[origins, None])
+
+
+def at_ticks(grid: Floats, ticks: Ints) -> Floats:
+    """Return the rows of a grid at some ticks, and NaN for a tick that is outside it."""
+    rows = grid.take(ticks, axis=0, mode="clip")
+    rows[(ticks < 0) | (ticks >= len(grid))] = np.nan
+    return rows
 
 
 def in_runs(ticks: Ints) -> list[Ints]:

@@ -185,7 +185,7 @@ def _design_warnings(design: Design) -> Iterator[str]:
 
 def _price_warnings(design: Design, closes: Closes, fill: Fill | None) -> Iterator[str]:
     newest, last_target = max(closes, default=0), design.keys.last_target
-    if closes and design.is_live and (silent := (design.schedule.origins.start - newest) // 24) > _QUIET_DAYS:
+    if closes and design.is_live and (silent := (design.schedule.origins[0] - newest) // 24) > _QUIET_DAYS:
         yield f"The series ends {silent:,} days before the first origin. Log those closes too: the baselines read them."
     if closes and not design.is_live and newest < last_target:
         yield (

@@ -6,6 +6,7 @@ import numpy as np
 
 from ledger.entries.design import Design
 from ledger.entries.outcomes import Closes
+from ledger.study.outcomes import grid_of
 from ledger.study.rows import Floats, Ints
 
 from ..core.methods import method_of
@@ -56,7 +57,7 @@ def scorable_strata(design: Design, closes: Closes) -> tuple[list[str], Ints]:
 
     A round is scorable if it has an outcome at the horizon that has the fewest outcomes.
     """
-    observed = Observations.of(closes, design)
+    observed = Observations.of(grid_of(closes, design), design)
     known, origins = ~np.isnan(observed.values), observed.origins
     has_outcome = min((known[origins] & known[origins + h] for h in observed.horizons), key=np.sum)
     strata = method_of(design).strata(observed, design)

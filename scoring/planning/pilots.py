@@ -9,6 +9,7 @@ from ledger.entries.outcomes import Closes
 from ledger.entries.terms import BASELINES, PERSISTENCE, STRONGEST_SIMPLE
 from ledger.errors import RefusedError
 from ledger.study.history import History
+from ledger.study.outcomes import grid_of
 from ledger.study.rows import Floats
 from ledger.wording import listed
 
@@ -49,7 +50,7 @@ class Pilot:
         if len(choices) > 1 or choices[0] not in past.candidates:
             raise RefusedError(f"pass --candidate with one of the pilot's: {listed(past.candidates)}")
         past = replace(past, pool=design.pool or past.pool, method=design.method)
-        analysis = Analysis(past, history.prices.first, history.commits)
+        analysis = Analysis.of(history, design=past)
         champion = design.champion if design.champion in analysis.predictions else past.champion
         pilot = cls._of(design, analysis, choices[0], champion, f"the pilot {past.name}")
         caveats = {
@@ -70,15 +71,16 @@ class Pilot:
         """
         if not (past := on_past_prices(design, closes)):
             days = -(-hours_needed(design) // 24)
-            raise RefusedError(f"without a --pilot, power needs {days:,} days of closes in {design.series}")
+            raise RefusedError(f"without a --pilot, power needs {days:,} days of closes in {design.dataset}")
         champion = design.champion
         if champion not in BASELINES:
             champion = STRONGEST_SIMPLE if design.pool else "drift_7d"
-        analysis = Analysis(replace(past.with_horizons(_spread_out(past.horizons)), champion=champion), closes, {})
+        past = replace(past.with_horizons(_spread_out(past.horizons)), champion=champion)
+        analysis = Analysis(past, grid_of(closes, past), {})
         return replace(
-            cls._of(design, analysis, PERSISTENCE, champion, f"the series {design.series}"),
+            cls._of(design, analysis, PERSISTENCE, champion, f"the series {design.dataset}"),
             interval_share=1.0,
-            source=f"{design.series}, with an imagined regression as the candidate and a baseline as the champion",
+            source=f"{design.dataset}, with an imagined regression as the candidate and a baseline as the champion",
             caveats=(
                 "This is only a rough guide. A model with the same gain that is bolder or more timid, or that faces "
                 "a champion with skill, can be over 50 points away. Pass --pilot to estimate for your own.",

@@ -63,7 +63,7 @@ def past_moves(design: Design, closes: Closes, horizons: tuple[int, ...]) -> Flo
     hours, prices = as_columns(closes)
     series = np.full(np.ptp(hours) + 1 + max(horizons), np.nan)
     series[(origins := np.sort(hours) - hours.min())] = prices[np.argsort(hours)]
-    outcomes = TRANSFORMS[design.target.transform](series[origins[:, None] + horizons], series[origins, None])
+    outcomes = TRANSFORMS[design.target.transform].outcome(series[origins[:, None] + horizons], series[origins, None])
     return moves_of(outcomes, loss_of(design))
 
 

@@ -7,8 +7,8 @@ from msgspec import Meta, Struct
 from ledger.entries.plans import StudyPlan
 from ledger.entries.terms import ProtocolTerms
 from ledger.entries.verdicts import EvidenceLevel, Finding
-from ledger.study.history import Vintage
 from ledger.study.life import Life
+from ledger.study.outcomes import Vintage
 from ledger.trust.beliefs import Identities
 
 from ..core.comparisons import Comparison

@@ -10,7 +10,8 @@ import numpy as np
 
 from ledger.entries.verdicts import Verdict
 from ledger.progress import Progress, unwatched
-from ledger.study.history import History, Vintage
+from ledger.study.history import History
+from ledger.study.outcomes import Vintage
 from ledger.times import show_instant
 from ledger.trust.evidence import NEVER
 from ledger.trust.reader import TrustedLog
@@ -130,7 +131,7 @@ def score_history(history: History, progress: Progress = unwatched, vintage: Vin
             )
             for entry, member, revoked, by in history.key_events
         ],
-        price_revisions=price_revisions(history.prices),
+        price_revisions=price_revisions(history.outcomes),
         clauses=protocol_clauses(history.protocol, design),
         totals=totals(np.stack([analysis.predictions[model].status for model in design.models])),
         models=models,

@@ -88,7 +88,7 @@ def study_status(trusted: TrustedLog, life: Life, now: int, only: Collection[str
         name=life.name,
         phase=life.phase,
         stage=stage,
-        series=design.series,
+        series=design.dataset,
         origins=len(schedule),
         origins_due=due,
         next_deadline=show_instant(schedule.deadline(due)) if stage in ("registered", "running") else None,

@@ -13,8 +13,9 @@ from scipy.sparse import csr_array
 from ledger.entries.family import pinball_endpoint
 from ledger.entries.forecasts import ROW_FIELDS, VALUED
 from ledger.study.faults import Fault
-from ledger.study.history import History, Vintages
+from ledger.study.history import History
 from ledger.study.logged_closes import basis_points
+from ledger.study.outcomes import Vintages
 from ledger.study.rows import Column, Floats
 from ledger.times import SECOND, show_hour
 

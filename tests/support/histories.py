@@ -23,8 +23,9 @@ from ledger.keys import Keyring
 from ledger.scoring.core.observations import Observations
 from ledger.scoring.report.scored import score_history
 from ledger.store.writer import Submission, Writer
-from ledger.study.history import Commit, History, Vintages
+from ledger.study.history import Commit, History
 from ledger.study.life import Event, Life, outline
+from ledger.study.outcomes import Vintages
 from ledger.study.rows import Rows, column_of, pack
 from ledger.times import HOUR, MINUTE, moment_at
 from ledger.tlog.checkpoint import Checkpoint

@@ -66,7 +66,7 @@ def read_forecasts(source: Source, options: ForecastOptions, design: Design, sta
     if is_standard_input(source) and is_standard_input(options.inputs):
         raise RefusedError("only one of the forecasts and --inputs can come from standard input")
     selection = Selection(options.select, sealed=bool(design.sealed))
-    observed = _observe_inputs(options, selection, Series(state, design.series))
+    observed = _observe_inputs(options, selection, Series(state, design.dataset))
     with located(name_of(source)):
         reading = _Reading(source, options, selection, design, state)
         rows = reading.attempts_by_model()
@@ -118,7 +118,7 @@ class _Reading:
         self, source: Source, options: ForecastOptions, selection: Selection, design: Design, state: State
     ) -> None:
         self.options, self.selection, self.design, self.state = options, selection, design, state
-        self.checks = checks_for(state, design.series, options.units)
+        self.checks = checks_for(state, design.dataset, options.units)
         models = {*map(plain, design.models)}
         self.sheet = sheet = open_sheet(
             source, options, lambda name: layouts.is_known(name) or name in models, layouts.LAYOUTS, selection

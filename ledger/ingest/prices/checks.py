@@ -176,7 +176,7 @@ def _check_returns(sample: Rows, lowest: Floats, highest: Floats, design: Design
 
 def _check_prices(sample: Rows, lowest: Floats, highest: Floats, design: Design) -> None:
     points = sample.values[:, 0]
-    series, fewest_far = design.series, min(_FEWEST_OF_WRONG_SCALE, max(len(design.horizons), 2))
+    series, fewest_far = design.dataset, min(_FEWEST_OF_WRONG_SCALE, max(len(design.horizons), 2))
     far, small = (abs(points) < lowest / _WRONG_SCALE) | (abs(points) / _WRONG_SCALE > highest), abs(points) < 1
     mostly_far = (small & far).mean() > 0.5 and (len(points) > 1 or points[0] != 0)
     often_negative = (small & (points < 0)).sum() >= max(2, len(points) / 4)
@@ -217,7 +217,7 @@ def _as_prices(rows: Rows, own_prices: Floats, series: Series, design: Design) -
     if not unknown.any():
         return prices, notes, []
     cause = (
-        f"a log return needs the price at its origin, and the series {design.series} has no close at "
+        f"a log return needs the price at its origin, and the series {design.dataset} has no close at "
         f"{show_hour(origins[unknown.argmax()])}. Log that close with `ledger outcomes add`, or give the table an "
         "origin_price column, and commit again"
     )

@@ -1,0 +1,162 @@
+"""The logged values of a study's series, and which of them stand."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Literal, NamedTuple, Protocol
+
+import numpy as np
+
+from ledger.entries.base import Entry
+from ledger.entries.datasets import DATASETS, Observations, observation_positions
+from ledger.entries.design import Design
+from ledger.entries.outcomes import Closes, Outcomes, Series
+from ledger.entries.state import State
+from ledger.entries.studies import STUDIES
+from ledger.study.rows import Floats, Ints
+from ledger.times import HOUR
+
+Vintage = Literal["first", "latest"]  # the values that stand, or the newest that were logged
+
+
+class Log(Protocol):
+    """A verified log, or a client's view of one."""
+
+    @property
+    def state(self) -> State: ...
+
+    def entries(self, positions: Sequence[int]) -> Iterator[Entry]: ...
+
+
+class Logged(NamedTuple):
+    """Values as they were logged, oldest entry first. Each array has an item for each value."""
+
+    instants: Ints
+    series_places: Ints
+    values: Floats
+    entries: Ints
+    logged_at: Ints
+
+
+def read_logged(log: Log, dataset: str, series: Sequence[str], first: int, last: int) -> Logged:
+    """Return every value of some series that is named by an instant from `first` to `last`.
+
+    A series of hourly closes from formats 1 and 2 is read as a dataset that holds only itself.
+    """
+    places, parts = {name: place for place, name in enumerate(series)}, [_NOTHING]
+    if not DATASETS.get(log.state, dataset):
+        hours = range(max(first // HOUR, 0), last // HOUR + 1)
+        closes = [
+            (hour * HOUR, 0, close, leaf.index, leaf.time)
+            for leaf, body in log.entries(Series(log.state, dataset).cells.writers(hours.start, len(hours)))
+            if isinstance(body, Outcomes)
+            for hour, close in body.by_hour().items()
+            if first <= hour * HOUR <= last
+        ]
+        return Logged(*map(np.array, zip(*closes, strict=True))) if closes else _NOTHING
+    for leaf, body in log.entries(observation_positions(log.state, dataset, first, last)):
+        if isinstance(body, Observations) and body.dataset == dataset:
+            instants, values = body.table()
+            columns = np.array([places.get(name, -1) for name in body.series])
+            wanted = ~np.isnan(values) & ((instants >= first) & (instants <= last))[:, None] & (columns >= 0)
+            rows, at = np.nonzero(wanted)
+            facts = (np.broadcast_to(np.int64(fact), len(rows)) for fact in (leaf.index, leaf.time))
+            parts.append(Logged(instants[rows], columns[at], values[wanted], *facts))
+    return Logged(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+_NOTHING = Logged(np.zeros(0, np.int64), np.zeros(0, np.int64), np.zeros(0), *np.zeros((2, 0), np.int64))
+
+
+class Revision(NamedTuple):
+    hour: int
+    entry: int
+    close: float
+
+
+class Vintages(NamedTuple):
+    """The closes of a study under protocol version 1 or 2, where the first close of an hour stands."""
+
+    first: Closes
+    revisions: list[Revision]  # every other close, oldest entry first
+
+    def closes(self, vintage: Vintage) -> Closes:
+        """Return the first close of each hour, or its latest."""
+        return self.first if vintage == "first" else self.first | {each.hour: each.close for each in self.revisions}
+
+    def grid(self, design: Design, vintage: Vintage = "first") -> Floats:
+        return grid_of(self.closes(vintage), design)
+
+
+@dataclass(frozen=True)
+class Settled:
+    """The values of a study under protocol version 3, by tick and series."""
+
+    standing: Floats
+    latest: Floats
+    revised: int = 0  # values that stand in place of a different first one
+
+    def grid(self, design: Design, vintage: Vintage = "first") -> Floats:
+        return self.standing if vintage == "first" else self.latest
+
+
+def grid_of(closes: Closes, design: Design) -> Floats:
+    """Return a row for each tick from a study's history to its last target, and one column. NaN marks a gap."""
+    ticks = range(design.history_start, design.keys.last_target + 1)
+    return np.array([closes.get(tick, np.nan) for tick in ticks])[:, None]
+
+
+def read_outcomes(log: Log, design: Design, size: int) -> Vintages | Settled:
+    """Return a study's values. Only those in the first `size` entries can stand."""
+    return read_settled(log, design, size) if design.hashed_through is None else read_vintages(log, design, size)
+
+
+def read_vintages(log: Log, design: Design, size: int) -> Vintages:
+    """Split a study's closes into those that stand and the revisions.
+
+    The first close of an hour stands. It counts as a revision instead if it is not among the first `size` entries, or
+    if it fills a gap in the span that registration hashed.
+    """
+    hours = range(design.history_start, design.keys.last_target + 1)
+    registered, hashed_through = STUDIES.require(log.state, design.name).entry, design.hashed_through or 0
+    found = Vintages({}, [])
+    for leaf, body in log.entries(Series(log.state, design.dataset).cells.writers(hours.start, len(hours))):
+        assert isinstance(body, Outcomes)
+        for hour, close in body.by_hour().items():
+            if hour not in hours:
+                continue
+            if hour in found.first or leaf.index >= size or (leaf.index > registered and hour <= hashed_through):
+                found.revisions.append(Revision(hour, leaf.index, close))
+            else:
+                found.first[hour] = close
+    return found
+
+
+def read_settled(log: Log, design: Design, size: int) -> Settled:
+    """Settle each value: the newest that was logged within the settling time stands, or else the first.
+
+    That time runs from the end of the tick, or from its first value if that came later, so a late oracle can still
+    correct itself. In a live study it ends at the cutoff. Without a settling time, a live study takes the newest
+    value by its cutoff, and any other study the newest by its verdict.
+    """
+    calendar, keys = design.calendar, design.keys
+    span = calendar.instant(design.history_start), calendar.instant(keys.last_target)
+    logged = read_logged(log, design.dataset, keys.series, *span)
+    if not (is_tick := calendar.has(logged.instants)).all():
+        logged = Logged(*(column[is_tick] for column in logged))
+    ticks, shape = calendar.tick_at(logged.instants), (keys.last_target - design.history_start + 1, len(keys.series))
+    cells = (ticks - design.history_start) * len(keys.series) + logged.series_places
+    first, newest = np.full((2, shape[0] * shape[1]), -1)
+    first[:] = len(cells)
+    np.minimum.at(first, cells, numbers := np.arange(len(cells)))
+    np.maximum.at(newest, cells, numbers)
+    stands = np.ones(len(cells), bool)
+    if design.settling is not None:
+        stands &= logged.logged_at <= np.maximum(calendar.end(ticks), logged.logged_at[first[cells]]) + design.settling
+    if design.is_live:
+        stands &= logged.logged_at <= design.cutoff
+    stands = (stands | (first[cells] == numbers)) & (logged.entries < size)
+    standing = np.full(len(newest), -1)
+    np.maximum.at(standing, cells[stands], numbers[stands])
+    values = np.append(logged.values, np.nan)  # which both -1 and the first's blank pick
+    revised = int(((standing >= 0) & (values[standing] != values[first])).sum())
+    return Settled(values[standing].reshape(shape), values[newest].reshape(shape), revised)

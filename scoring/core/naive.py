@@ -1,0 +1,115 @@
+"""The baselines of any series, and the scale of its history.
+
+A round reads z, the series on the target's scale, only through its last known tick b. A key's lead is the number of
+ticks from b to its target. The four baselines are the usual benchmarks, as in Hyndman and Athanasopoulos,
+"Forecasting: Principles and Practice", with the past frequency in place of their mean.
+"""
+
+import numpy as np
+
+from ledger.entries.design import Design
+from ledger.entries.terms_v3 import DRIFT, FREQUENCY, NO_CHANGE, SEASONAL
+from ledger.study.rows import Floats, Ints
+
+from .losses import Forecast
+from .observations import Observations, at_ticks
+
+_CELLS_AT_ONCE = 1 << 21
+
+
+def naive_forecasts(observed: Observations, design: Design) -> tuple[dict[str, Forecast], dict[str, int]]:
+    """Return each baseline's forecasts by round and column. There is no pool, so none is the strongest."""
+    known, season, shape = observed.last_known, design.target.season, observed.planned.shape
+    leads = (observed.origins - known)[:, None] + observed.horizons
+    if design.target.is_event:
+        return {FREQUENCY: Forecast(_frequency(observed, design, leads).reshape(shape), np.zeros((*shape, 0)))}, {}
+    levels, carried = _on_scale(observed.grid, design), _on_scale(observed.carried, design)
+    last = at_ticks(carried, known)[..., None]
+    seasonal_lags = season * -(-leads // season)
+    points = {
+        NO_CHANGE: np.broadcast_to(last, design.keys.cube),
+        SEASONAL: at_ticks(carried, known[:, None] + leads - seasonal_lags).transpose(0, 2, 1),
+        DRIFT: last + _window_mean(_changes(levels, 1), known, design.baseline_window)[..., None] * leads[:, None],
+    }
+    forecasts, spreads = {}, {False: _spread(levels, known, leads, design)}
+    if SEASONAL in design.baselines:
+        spreads[True] = _spread(levels, known, seasonal_lags, design)
+    for name in design.baselines:
+        point = points[name] - last if design.target.transform == "log_return" else points[name]
+        quantiles = point[..., None] + spreads[name == SEASONAL]
+        if design.target.domain != "real" and design.target.transform != "log_return":
+            point, quantiles = np.maximum(point, 0), np.maximum(quantiles, 0, out=quantiles)
+        forecasts[name] = Forecast(point.reshape(shape), quantiles.reshape(*shape, -1), design.levels)
+    return forecasts, {}
+
+
+def history_scale(observed: Observations, design: Design) -> Floats:
+    """Return each series' mean of |z(t) − z(t − season)|, through the last tick that its first round may read.
+
+    That is the denominator of MASE. It is NaN for a series with no such change, or whose changes are all 0.
+    Source: Hyndman and Koehler (2006), "Another look at measures of forecast accuracy".
+    """
+    sizes = np.abs(_changes(_on_scale(observed.grid, design), design.target.season))
+    firsts = [span.start for span in design.keys.spans] if design.keys.spans else [0]
+    counted = (np.arange(len(sizes))[:, None] <= observed.last_known[firsts]) & ~np.isnan(sizes)
+    totals = np.where(counted, sizes, 0).sum(axis=0)
+    return np.asarray(np.divide(totals, counted.sum(axis=0), out=np.full(len(totals), np.nan), where=totals > 0))
+
+
+def _on_scale(grid: Floats, design: Design) -> Floats:
+    return np.asarray({"log1p": np.log1p, "log_return": np.log}.get(design.target.transform, np.asarray)(grid))  # type: ignore[operator]
+
+
+def _changes(levels: Floats, lag: int) -> Floats:
+    """Return z(t) − z(t − lag) at each tick."""
+    changes = np.full(levels.shape, np.nan)
+    with np.errstate(over="ignore"):
+        changes[lag:] = (levels[lag:] - levels[: max(len(levels) - lag, 0)]).clip(-1e150, 1e150)
+    return changes
+
+
+def _window_totals(values: Floats, known: Ints, window: int) -> tuple[Floats, Floats]:
+    """Return the sum and the count of the values in the `window` ticks through each known tick."""
+    stops, starts = (np.clip(ends, 0, len(values)) for ends in (known + 1, known + 1 - window))
+    sums, counts = (np.insert(each.cumsum(axis=0), 0, 0, axis=0) for each in (np.nan_to_num(values), ~np.isnan(values)))
+    return sums[stops] - sums[starts], counts[stops] - counts[starts]
+
+
+def _window_mean(values: Floats, known: Ints, window: int) -> Floats:
+    sums, counts = _window_totals(values, known, window)
+    return np.asarray(np.divide(sums, counts, out=np.full(sums.shape, np.nan), where=counts > 0))
+
+
+def _frequency(observed: Observations, design: Design, leads: Ints) -> Floats:
+    """Return (k + 1) / (n + 2), for k events among the n in the window. It is never 0 or 1, so its log score is finite."""
+    frequency = np.empty(design.keys.cube)
+    for lead in np.unique(leads).tolist():
+        events = observed.grid
+        if design.target.transform == "rise":
+            changes = _changes(observed.grid, lead)
+            events = np.where(np.isnan(changes), np.nan, changes > 0)
+        rounds, places = np.nonzero(leads == lead)
+        sums, counts = _window_totals(events, observed.last_known[rounds], design.baseline_window)
+        frequency[rounds, :, places] = (sums + 1) / (counts + 2)
+    return frequency
+
+
+def _spread(levels: Floats, known: Ints, lags: Ints, design: Design) -> Floats:
+    """Return each quantile's distance from the point, by round, series, horizon and level.
+
+    Of the n sizes |z(t) − z(t − lag)| in the window, the level τ takes the ⌈|2τ − 1| n⌉th smallest, above the point
+    if τ > 0.5 and below it if τ < 0.5.
+    """
+    spread, window = np.empty((*design.keys.cube, len(design.levels))), min(design.baseline_window, len(levels))
+    shares = 2 * np.array(design.levels) - 1
+    for lag in np.unique(lags).tolist() if design.levels else ():
+        padded = np.concatenate([np.full((window, levels.shape[1]), np.nan), np.abs(_changes(levels, lag))]).T.copy()
+        windows = np.lib.stride_tricks.sliding_window_view(padded, window, axis=1)  # by series, last tick + 1 and age
+        cells = np.argwhere(lags == lag)
+        for part in np.array_split(cells, min(len(cells), len(cells) * windows[:, 0].size // _CELLS_AT_ONCE + 1)):
+            rounds, places = part.T
+            sizes = np.sort(windows[:, np.maximum(known[rounds] + 1, 0)], axis=2)
+            counts = (~np.isnan(sizes)).sum(axis=2, keepdims=True)
+            ranks = np.ceil(np.abs(shares) * counts - 1e-9).astype(np.int64).clip(1) - 1
+            spread[rounds, :, places] = (np.sign(shares) * np.take_along_axis(sizes, ranks, axis=2)).transpose(1, 0, 2)
+    return spread
