@@ -121,12 +121,19 @@ def add_live_studies(desk, clock, witnesses):
     for fields in ({"name": "live", "candidates": ["plain", "new"]}, {"name": "open", "sealed": False}):
         desk.run("study", "register", desk.study_file(phase="shadow", **dates, **fields), "--key=found")
     clock.set(LIVE, minutes=1)
-    commit([forecast(LIVE, model="new", status="failed", price=""), forecast(LIVE, 4, 1.5, model="plain", q50=2.5)])
+    commit(
+        [
+            forecast(LIVE, model="new", status="failed", price=""),
+            forecast(LIVE, 4, 40_001.5, model="plain", q50=40_002.5),
+        ]
+    )
     commit([forecast(LIVE, model="new")], study="open")
     desk.run("commit", desk.csv("rows.csv", [forecast(LIVE, model="old")]), "--study=live")  # never revealed
     witnesses[-1].stop()  # So the witnesses' state rows differ.
     clock.set(LIVE + 1, minutes=1)
-    commit([forecast(LIVE, 2, 3.5, model="new"), forecast(LIVE + 1, 8, 4.5, model="new")], code=4)  # a late retry
+    commit(
+        [forecast(LIVE, 2, 40_003.5, model="new"), forecast(LIVE + 1, 8, 40_004.5, model="new")], code=4
+    )  # a late retry
     clock.set(LIVE + 1 + max(HORIZONS))
     desk.run("reveal", "--study=live", "--key=lab")
 

@@ -1,4 +1,4 @@
-"""A design's outlook, power, clauses and changes, as a terminal shows them."""
+"""A design's check, power, clauses and changes, as a terminal shows them."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -14,12 +14,12 @@ if TYPE_CHECKING:
     from ledger.scoring import Clause, DesignCheck, Power
 
 
-def print_design_check(outlook: "DesignCheck", with_clauses: bool) -> None:
-    for name, fact in outlook.facts.items():
+def print_design_check(check: "DesignCheck", with_clauses: bool) -> None:
+    for name, fact in check.facts.items():
         field(name, fact)
     possible = "It can be confirmatory, if witnesses cosign the registration and each forecast in time."
-    fields("Evidence", ["It can only be exploratory.", *outlook.shortfalls] if outlook.shortfalls else [possible])
-    print_clauses(outlook.clauses, with_clauses)
+    fields("Evidence", ["It can only be exploratory.", *check.shortfalls] if check.shortfalls else [possible])
+    print_clauses(check.clauses, with_clauses)
 
 
 def print_clauses(clauses: "list[Clause]", in_full: bool) -> None:

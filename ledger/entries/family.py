@@ -49,10 +49,13 @@ def can_run(endpoint: str, model: str, horizon: int | None) -> bool:
     return not (endpoint == "direction" and is_flat)
 
 
-def family(design: Design, strata: Iterable[str] = STRATA) -> list[Hypothesis]:
-    """Return a study's tests in their registered order. The primary test pools the horizons' point tests."""
+def family(design: Design, strata: Iterable[str] = STRATA, tested: Sequence[str] = ()) -> list[Hypothesis]:
+    """Return a study's tests in their registered order. The primary test pools the horizons' point tests.
+
+    The strata, and the endpoints that are `tested`, are those of `moving-block/v1` unless they are given.
+    """
     cells: list[tuple[str, int | None]] = [("primary", None)]
-    cells += [(endpoint, horizon) for endpoint in endpoints(design.levels) for horizon in design.horizons]
+    cells += [(endpoint, horizon) for endpoint in tested or endpoints(design.levels) for horizon in design.horizons]
     return [
         Hypothesis(candidate, comparator, stratum, endpoint, horizon)
         for candidate, comparator, stratum in product(design.candidates, design.comparators, strata)

@@ -13,7 +13,7 @@ from ledger.entries.outcomes import SERIES, Series, prices_digest
 from ledger.entries.plans import Moment, StudyPlan
 from ledger.entries.protocols import PROTOCOLS, Protocol
 from ledger.entries.state import Record, Register, State
-from ledger.entries.terms import METHOD, ProtocolTerms
+from ledger.entries.terms import MOVING_BLOCK_V1, ProtocolTerms
 from ledger.errors import RefusedError
 from ledger.times import HOUR, hour_of, instant_of, moment_at, show_hour, show_instant
 from ledger.tlog.canonical import Sha256
@@ -73,7 +73,7 @@ class Study(Body, frozen=True):
             )
         return cls(
             plan=plan,
-            method=METHOD,
+            method=MOVING_BLOCK_V1,
             family_sha256=family_digest(family(design)),
             models_sha256=tuple(MODELS.require(state, name).body_sha256 for name in design.models),
             prices_through=moment_at(through * HOUR),
@@ -127,7 +127,7 @@ def describe(plan: StudyPlan, terms: ProtocolTerms, entry: Study | None = None, 
         target=_PRICE,
         levels=terms.quantiles,
         loss=_LOSS,
-        method=entry.method if entry else METHOD,
+        method=entry.method if entry else MOVING_BLOCK_V1,
         champion=plan.champion,
         candidates=plan.candidates,
         comparators=terms.comparators,

@@ -14,12 +14,11 @@ from ledger.entries.rulings import WITHDRAWALS, is_published
 from ledger.entries.state import State
 from ledger.entries.studies import design_of
 from ledger.errors import RefusedError
+from ledger.ingest.prices.plausibility import LOOK_BACK
 from ledger.store.snapshot import Snapshot
-from ledger.times import HOUR
 from ledger.tlog import merkle
 
 MOST_ROWS = 20_000
-_RECENT_HOURS = 25  # a commit looks back a day for a close, if the oracle is behind
 
 
 def head_of(snapshot: Snapshot, sizes: Iterable[int]) -> Head:
@@ -55,11 +54,12 @@ def _read_ahead(whole: State, noted: State, question: Question) -> None:
     member = authorise(noted, question.author, "team") if question.author else None
     if question.study is None:
         return
-    design, hour = design_of(noted, question.study), times.now() // HOUR
+    design = design_of(noted, question.study)
+    hour = design.calendar.tick_at(times.now())
     is_published(noted, question.study)
     WITHDRAWALS.get(noted, question.study)
     SERIES.get(noted, design.series)
-    Series(noted, design.series).standing(hour - _RECENT_HOURS, hour)
+    Series(noted, design.series).standing(hour - LOOK_BACK, hour)
     for model in design.models:
         if MODELS.require(whole, model).owner == member:
             MODELS.get(noted, model)

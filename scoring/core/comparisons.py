@@ -11,7 +11,7 @@ import numpy as np
 from msgspec import Struct, convert
 
 from ledger.entries.design import Design
-from ledger.entries.family import endpoints, family
+from ledger.entries.family import family
 from ledger.progress import Progress
 from ledger.study.rows import Flags, Floats
 
@@ -67,16 +67,19 @@ class HolmFamily:
         self, design: Design, strata: Mapping[str, Flags], losses: Mapping[str, Losses], progress: Progress
     ) -> None:
         self._design, self._strata, self._losses, self._progress = design, list(strata), losses, progress
-        self._hypotheses = family(design, strata)
+        endpoints = list(losses[design.champion])
+        self._hypotheses = family(design, strata, endpoints)
         members = np.column_stack(list(strata.values()))
         self._paired = PairedTests(members, design.method, design.inference, len(self._hypotheses))
-        self._tables = self._run(design.candidates, endpoints(design.levels), {})
+        self._tables = self._run(design.candidates, endpoints, {})
 
     def results(self) -> list[Comparison]:
         return self._adjusted(self._tables)
 
-    def results_with_ties(self, candidate: str, unproven: Mapping[str, Flags]) -> list[Comparison]:
-        tied = self._run([candidate], ["point", "direction"], unproven)
+    def results_with_ties(
+        self, candidate: str, unproven: Mapping[str, Flags], endpoints: Sequence[str]
+    ) -> list[Comparison]:
+        tied = self._run([candidate], endpoints, unproven)
         return [test for test in self._adjusted(self._tables | tied) if test.candidate == candidate]
 
     def _run(self, candidates: Sequence[str], chosen: Sequence[str], unproven: Mapping[str, Flags]) -> _Tables:

@@ -7,7 +7,7 @@ import numpy as np
 
 from ledger.entries.sealing import Opened
 from ledger.entries.verdicts import ELIGIBLE, EvidenceLevel, Result, Verdict
-from ledger.errors import FalseVerdictError, VerificationError
+from ledger.errors import FalseVerdictError, RefusedError, VerificationError
 from ledger.progress import Progress, unwatched
 from ledger.study.confirmation import evidence_shortfalls
 from ledger.study.history import History, Vintage
@@ -27,6 +27,9 @@ class Judging:
         self.analysis = analysis = Analysis(history.design, history.prices.closes(vintage), history.commits)
         self._family = analysis.method.tests(history.design, analysis.strata, analysis.losses, progress)
         self.tests = self._family.results()
+        # A gate without tests would pass.
+        if untested := {*analysis.method.gated_endpoints(self.design)} - {test.endpoint for test in self.tests}:
+            raise RefusedError(f"the method {self.design.method} has a gate on {min(untested)}, and no such loss")
         self.shortfalls = evidence_shortfalls(history, vintage=vintage)
         self.evidence: EvidenceLevel = "exploratory" if self.shortfalls else "confirmatory"
         if (published := history.life.verdict) and vintage == "first":
@@ -113,5 +116,5 @@ class Judging:
             Case(design, gated(self.tests), counts),
             method.finding_gates(design),
             method.evidence_gates(design),
-            lambda: gated(self._family.results_with_ties(candidate, unproven)),
+            lambda: gated(self._family.results_with_ties(candidate, unproven, method.gated_endpoints(design))),
         )

@@ -11,7 +11,7 @@ from ledger.progress import Progress
 from ledger.study.rows import Flags, Floats
 
 from .comparisons import Comparison, Losses
-from .gates import CountGate, Counts, Gate
+from .gates import CountGate, Counts, Gate, StatisticGate
 from .losses import Forecast
 from .observations import Observations
 
@@ -22,8 +22,10 @@ class Tests(Protocol):
     def results(self) -> list[Comparison]:
         """Return one result for each test of the family, in its order."""
 
-    def results_with_ties(self, candidate: str, unproven: Mapping[str, Flags]) -> list[Comparison]:
-        """Return a candidate's results if it could at best tie in each pair where either model is unproven."""
+    def results_with_ties(
+        self, candidate: str, unproven: Mapping[str, Flags], endpoints: Sequence[str]
+    ) -> list[Comparison]:
+        """Return a candidate's results if, on these endpoints, it could at best tie where either model is unproven."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,6 +47,12 @@ class Method:
     # Both lists of gates are in the order in which they decide.
     finding_gates: Callable[[Design], Sequence[Gate]]
     evidence_gates: Callable[[Design], Sequence[Gate]]
+
+    def gated_endpoints(self, design: Design) -> list[str]:
+        """Return the endpoints that a gate reads. The primary test is made of the point tests."""
+        gates = (*self.finding_gates(design), *self.evidence_gates(design))
+        named = (gate.endpoint for gate in gates if isinstance(gate, StatisticGate))
+        return list(dict.fromkeys("point" if name == "primary" else name for name in named))
 
     def failed_counts(self, design: Design, counts: Counts) -> dict[str, CountGate]:
         """Return the count gates that these counts fail, by name. It needs no test, so status and planning use it."""

@@ -2,7 +2,7 @@
 
 from ledger.entries.design import Design
 from ledger.entries.family import can_run, pinball_endpoint
-from ledger.entries.terms import METHOD
+from ledger.entries.terms import MOVING_BLOCK_V1
 from ledger.study.rows import Floats
 
 from .baselines import baseline_forecasts
@@ -137,7 +137,7 @@ def evidence_gates(design: Design) -> list[Gate]:
 
 MOVING_BLOCK = register_method(
     Method(
-        name=METHOD,
+        name=MOVING_BLOCK_V1,
         baselines=baseline_forecasts,
         strata=price_strata,
         losses=endpoint_losses,

@@ -1,5 +1,6 @@
 """Explaining what a design implies, before it is frozen."""
 
+from bisect import bisect_left
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
@@ -143,7 +144,11 @@ def _lookahead_fact(design: Design, gain: float | None, is_planned: bool) -> str
 
 
 def _failure_fact(design: Design, is_planned: bool) -> str:
-    spare = int(design.rules.failure_rate_margin * len(design.schedule.origins) + 1e-9) if is_planned else 0
+    def is_blocked(rounds_missed: int) -> bool:
+        counts = Counts(len(design.keys), unscored_beyond_champion=rounds_missed * design.keys.per_round)
+        return bool(method_of(design).failed_counts(design, counts))
+
+    spare = bisect_left(range(1, len(design.schedule) + 1), True, key=is_blocked) if is_planned else 0
     champion = "if its champion never fails"
     if design.champion in BASELINES:
         champion += ", as a baseline does not"

@@ -11,6 +11,7 @@ import numpy as np
 from ledger.entries.design import Design
 from ledger.entries.family import family_size
 from ledger.entries.verdicts import ELIGIBLE, Finding
+from ledger.errors import RefusedError
 from ledger.study.rows import Flags, Floats
 
 from ..core.gates import CountGate, Counts, Statistics
@@ -46,6 +47,8 @@ class PowerSimulation:
         self, design: Design, pilot: Pilot, predicted: Floats, filling: StrataFill | None, past: Floats
     ) -> None:
         self._design, self._method = design, method_of(design)
+        if beyond := {*self._method.gated_endpoints(design)} - {"point", "direction"}:
+            raise RefusedError(f"power is simulated on points and directions, and a gate reads {min(beyond)}")
         self._family_size = family_size(design, filling.shares) if filling else family_size(design)
         comparators = np.stack(list(pilot.comparators.values()), axis=1)  # by origin, comparator and horizon
         outcomes, ours, deadband = pilot.outcomes[:, None], predicted[:, :, None], design.rules.direction_deadband

@@ -163,16 +163,17 @@ class _Keys:
         failed = method_of(design).failed_counts(design, counts) if design.is_live else {}
         shortfalls = evidence_shortfalls(self.history, has_begun=self.now >= design.schedule.start)
         obstacles = [*(shortfall() for shortfall in shortfalls), *unpassable_gates(design)]
-        if gate := failed.get("usable_keys"):
+        if gate := failed.pop("usable_keys", None):
             obstacles.append(
                 f"{counts.unusable:,} of its {counts.keys:,} keys are lost or unproven, over {gate.threshold:.0%}."
             )
         reason = "Nothing so far rules it out."
-        if "failure_rate" in failed:
+        if failed.pop("failure_rate", None):
             lost = f"It has lost {counted(counts.unscored_beyond_champion, 'key')} more than the champion"
             reason = f"{lost}, and is blocked unless that evens out."
             if design.champion not in design.models or self.due == len(design.schedule):
                 obstacles.append(f"{lost}.")
+        obstacles += [f"It cannot pass the gate {name}." for name in failed]
         return Prospect(candidate=candidate, can_be_eligible=not obstacles, reason=(*obstacles, reason)[0])
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from ledger.entries.terms import METHOD
+from ledger.entries.terms import MOVING_BLOCK_V1
 from ledger.scoring.core.losses import rounded
 from ledger.scoring.core.paired import PairedTests
 from support.histories import Scenario, plan_of
@@ -19,7 +19,9 @@ def compare(*paired_at, **terms):
     losses = np.full((ORIGINS, len(paired_at)), np.nan)
     for column, places in enumerate(paired_at):
         losses[places, column] = np.array(places) + 1
-    tests = PairedTests(np.ones((ORIGINS, 1), bool), METHOD, SETTINGS._replace(block_length=LENGTH, **terms), 10)
+    tests = PairedTests(
+        np.ones((ORIGINS, 1), bool), MOVING_BLOCK_V1, SETTINGS._replace(block_length=LENGTH, **terms), 10
+    )
     table = tests.compare(losses, np.zeros_like(losses), with_primary=True)
     return {name: rows[:, 0].tolist() for name, rows in table.items()}
 
@@ -61,7 +63,7 @@ def test_wild_losses_leave_each_stratum_the_bounds_that_it_has_alone():
     ours, theirs = rounded(chance.random((origins, 1)) / 100), rounded(700 + chance.random((origins, 1)) / 100)
     terms = SETTINGS._replace(replicates=2000, minimum_pairs=1, minimum_blocks=1)
     together, alone = (
-        PairedTests(each, METHOD, terms, 812).compare(ours, theirs, with_primary=False)["adjusted_high"][0, -1]
+        PairedTests(each, MOVING_BLOCK_V1, terms, 812).compare(ours, theirs, with_primary=False)["adjusted_high"][0, -1]
         for each in (strata, strata[:, -1:])
     )
     assert np.isfinite(together) and together == alone

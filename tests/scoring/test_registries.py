@@ -10,8 +10,10 @@ import pytest
 from ledger.entries.terms import CHAMPION, PERSISTENCE
 from ledger.entries.verdicts import ELIGIBLE
 from ledger.errors import RefusedError
+from ledger.scoring.core.gates import StatisticGate
+from ledger.scoring.core.judging import Judging
 from ledger.scoring.core.losses import LOSSES
-from ledger.scoring.core.methods import METHODS
+from ledger.scoring.core.methods import METHODS, method_of
 from ledger.scoring.planning.gains import GainAdjuster
 from ledger.scoring.planning.pilots import Pilot
 from ledger.scoring.planning.power import estimate_power
@@ -85,6 +87,33 @@ def test_a_name_is_registered_once(add, toy):
     add(toy)
     with pytest.raises(ValueError, match="already named"):
         add(toy)
+
+
+def with_gate_on(endpoint, monkeypatch):
+    """A study whose method has a loss of its own, and one gate, which nothing passes."""
+    usual = method_of(STUDY.history.design)
+    gate = StatisticGate("never", "negative", endpoint, lambda test: False, lambda test: 0, "at least", 1)
+    method = replace(
+        usual,
+        losses=lambda forecast, outcomes, design: (
+            usual.losses(forecast, outcomes, design) | {"own": (forecast.point > outcomes).astype(float)}
+        ),
+        finding_gates=lambda design: [gate],
+    )
+    monkeypatch.setitem(METHODS, usual.name, method)
+    return STUDY.history
+
+
+def test_a_gate_reads_its_methods_own_loss(monkeypatch):
+    history = with_gate_on("own", monkeypatch)
+    assert Judging(history).verdict().results[0].finding == "negative"
+    with pytest.raises(RefusedError, match="a gate reads own"):
+        power_of(history, 0.2)
+
+
+def test_a_gate_that_has_no_loss_is_an_error_and_not_a_pass(monkeypatch):
+    with pytest.raises(RefusedError, match="gate on misspelt"):
+        Judging(with_gate_on("misspelt", monkeypatch))
 
 
 def test_power_refuses_a_loss_that_it_cannot_move():

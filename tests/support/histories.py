@@ -18,7 +18,7 @@ from ledger.entries.forecasts import ABSTAINED, FAILED, ROW_FIELDS, VALUED
 from ledger.entries.plans import Rules, StudyPlan
 from ledger.entries.sealing import Opened
 from ledger.entries.studies import Study, describe
-from ledger.entries.terms import CHAMPION, METHOD, PERSISTENCE, SEASONAL_NAIVE, STRONGEST_SIMPLE, ProtocolTerms
+from ledger.entries.terms import CHAMPION, MOVING_BLOCK_V1, PERSISTENCE, SEASONAL_NAIVE, STRONGEST_SIMPLE, ProtocolTerms
 from ledger.keys import Keyring
 from ledger.scoring.core.observations import Observations
 from ledger.scoring.report.scored import score_history
@@ -121,7 +121,7 @@ class Scenario:
     commits: dict  # each model's commits, oldest first; a commit is a list of rows in key order
     registration_witnessed: int = 0
     identities: str = "unchecked"
-    method: str = METHOD
+    method: str = MOVING_BLOCK_V1
 
     @classmethod
     def of(cls, plan, walk=0, **terms):
