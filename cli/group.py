@@ -1,6 +1,7 @@
 """The top-level command: it finds each subcommand, and turns errors into exit codes."""
 
 import os
+import re
 import sys
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
@@ -13,6 +14,7 @@ from typing import Any, NoReturn
 import click
 
 from ledger import LedgerError, RefusedError, UnavailableError, VerificationError
+from ledger.urls import shown_url
 
 from .options import key_option, ledger_option
 from .printing.terminal import note, print_notes
@@ -63,14 +65,15 @@ class Commands(click.Group):
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         ctx.meta[_ARGUMENTS] = [*args]
-        return super().parse_args(ctx, args)
+        with _hiding_secrets(ctx.meta[_ARGUMENTS]):
+            return super().parse_args(ctx, args)
 
     def invoke(self, ctx: click.Context) -> Any:
         if isinstance(sys.stdout, TextIOWrapper):
             sys.stdout.reconfigure(errors="backslashreplace")  # users' text may not fit the terminal's encoding
         try:
             _refuse_conflicting_options(self, ctx.meta[_ARGUMENTS])
-            with _printing_notes_of_errors():
+            with _hiding_secrets(ctx.meta[_ARGUMENTS]), _printing_notes_of_errors():
                 return super().invoke(ctx)
         except VerificationError as error:
             _fail(1, f"Verification FAILED: {error}", error.evidence)
@@ -87,6 +90,21 @@ class Commands(click.Group):
             _fail(3, "Could not run: out of memory")
         except (KeyboardInterrupt, click.Abort):
             _fail(130, "Interrupted. A write either landed whole or not at all, and is safe to repeat")
+
+
+@contextmanager
+def _hiding_secrets(args: list[str]) -> Iterator[None]:
+    """Keep tokens out of an error that repeats a URL, because it was typed where a name or a file belongs."""
+    try:
+        yield
+    except (click.ClickException, LedgerError) as error:
+        if any("://" in arg for arg in args):
+            message = re.sub(r"[A-Za-z]+:/[^\s'\"]*[^\s'\").,:;]", lambda url: shown_url(url[0]), str(error))
+            if isinstance(error, click.ClickException):
+                error.message = message
+            else:
+                error.args = (message,)
+        raise
 
 
 @contextmanager

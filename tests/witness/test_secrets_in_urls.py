@@ -83,3 +83,13 @@ def test_peers_get_their_tokens_and_no_message_has_them(desk, add_witness, new_m
         assert TOKEN not in repr(access.peers) + "".join(result.output for result in results)
         desk.run("authority", "remove", f"{stamper.url}/?...")
         assert access.peers.authorities == {}
+
+
+@pytest.mark.parametrize("url", [f"http://{HOST}/?token={TOKEN}", f"http://me:{TOKEN}@{HOST}"])
+def test_a_url_in_the_wrong_place_is_refused_without_its_token(desk, url):
+    desk.run("init")
+    for command in [(), ("log",), ("show",), ("score",), ("verify", "--trust"), ("outcomes", "add", "--series=a")]:
+        said = desk.run(*command, url, code=2).output
+        assert HOST in said
+        assert TOKEN not in said
+    assert TOKEN not in desk.run(f"--help={url}", code=2).output
