@@ -505,3 +505,14 @@ def test_a_targets_date_is_completed_by_its_time_of_day(study, cv):
     table = pd.DataFrame({"Tag": cv.ds.dt.date, "Zeit": cv.ds.dt.time, "new": cv.new})
     read = study.read(table, column={"date": "Tag", "time": "Zeit"}, **AT_ORIGIN, **OPENS)
     assert values(read) == values(study.read(cv, **OPENS))
+
+
+@pytest.mark.parametrize("row", range(6))
+def test_a_misspelt_model_does_not_take_a_value_out_of_a_forecast(study, row):
+    outputs = [("mean", "", 40_001), ("quantile", 0.1, 39_000), ("quantile", 0.9, 41_000)]
+    rows = [each for horizon in (2, 4) for each in long_form(*outputs, horizon=horizon, model="new")]
+    rivals = [each | {"model": "rival"} for each in rows]
+    assert len(study.read(rows[:row] + rows[row + 1 :] + rivals).rows["new"]) == 2
+    rows[row]["model"] = "nwe"
+    with pytest.raises(RefusedError, match=f"row {row + 1}, model.*misspelling of new"):
+        study.read(rows + rivals)

@@ -15,7 +15,7 @@ from ledger.entries.outcomes import Series, prices_digest
 from ledger.entries.state import State
 from ledger.errors import RefusedError, located
 from ledger.ingest.bars import read_prices
-from ledger.ingest.cells import numbers
+from ledger.ingest.cells import labels, numbers
 from ledger.ingest.forecasts import layouts
 from ledger.ingest.forecasts.columns import (
     find_columns,
@@ -275,6 +275,7 @@ class _Reading:
         if valued.any():
             slots, notes = self._outputs.slots(valued, self.design.levels, self.selection)
             self.notes += notes
+            self._refuse_strays(valued, slots)
         self._slots = slots
         places = np.flatnonzero(np.logical_or.reduce([*slots, wanted & ~valued]))
         keys = self.keys.numbers[places]
@@ -283,6 +284,22 @@ class _Reading:
             self.repeated[np.delete(slot, np.unique(self.keys.numbers[slot], return_index=True)[1])] = True
         stated = {name: column[places] for name, column in self.stated.items()}
         return Rows(keys, self.marks[places], values, stated), places
+
+    def _refuse_strays(self, mine: Flags, slots: list[Flags]) -> None:
+        """Refuse a row that has just what one of this model's forecasts lacks, under a name that has no more there."""
+        column, keys = self.sheet.find(layouts.MODEL), self.keys.numbers
+        if not column or all(np.isin(keys[mine], keys[slot]).all() for slot in filter(np.any, slots)):
+            return
+        names, codes = labels.coded(self.table, column)
+        others = ~mine & self.keys.in_window & self.keys.on_horizon & np.isin(keys, keys[mine])
+        fills = np.zeros(len(keys), bool)
+        for slot in filter(np.any, slots):
+            fills |= others & self._outputs.like(int(slot.argmax())) & ~np.isin(keys, keys[slot])
+        forecasts = keys * len(names) + codes
+        strays = fills & ~np.isin(forecasts, forecasts[others & ~fills])
+        strays &= ~np.isin(codes, [code for code, name in enumerate(names) if name in self.design.models])
+        problem = f"may be a misspelling of {names[codes[mine.argmax()]]}, whose forecast lacks this row's value"
+        self.table.refuse_any(strays, column, f"{problem}; correct the name or remove the row")
 
     def _each_key_once(self, rows: Rows, places: Ints) -> tuple[Rows, Ints]:
         if (rows.keys[1:] > rows.keys[:-1]).all():

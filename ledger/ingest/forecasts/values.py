@@ -89,6 +89,10 @@ class Outputs:
         notes = [] if taken else ["Took the 0.5 quantile as the point forecast, as there is no other."]
         return [points, *(mine & self._at(level) for level in levels)], notes
 
+    def like(self, row: int) -> Flags:
+        """Flag the rows that hold the same kind of point, or the same level, as this one."""
+        return self._at(self.levels[row]) if self.types[row] == "quantile" else self.types == self.types[row]
+
     def _at(self, level: float) -> Flags:
         return abs(self.levels - level) <= LEVEL_NOISE
 
