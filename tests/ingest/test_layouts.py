@@ -482,6 +482,8 @@ def hub(**columns):
         hub(origin_at=show_hour(ORIGIN), horizon_unit="day"),
         hub(origin_date=["2024-01-25T00:00Z", "2024-02-01T00:00Z", "2024-02-01T00:00Z"]),
         hub(origin="2024-02-01T00:00Z", date=["2024-02-02", "2024-02-03", "2024-02-05"]),
+        hub(origin_at=show_hour(ORIGIN), date=["2024-02-08", "2024-02-15", "2024-02-29"]),
+        hub(origin_at=show_hour(ORIGIN), ending=["2024-02-08", "2024-02-15", "2024-02-29"]),
         pd.DataFrame({"forecast_date": "2024-02-01", "horizon": [1, 2], "forecast": 40_000}),
     ],
 )
@@ -516,3 +518,8 @@ def test_a_misspelt_model_does_not_take_a_value_out_of_a_forecast(study, row):
     rows[row]["model"] = "nwe"
     with pytest.raises(RefusedError, match=f"row {row + 1}, model.*misspelling of new"):
         study.read(rows + rivals)
+
+
+def test_mapping_a_hubs_origin_does_not_make_its_horizons_hours(study):
+    with pytest.raises(RefusedError, match="days or weeks"):
+        study.read(hub(reference_date="2024-02-01"), column={"origin_at": "reference_date"}, timezone="UTC")

@@ -12,7 +12,7 @@ from ledger.ingest.arrays import distinct, matches
 from ledger.ingest.cells import instants, numbers
 from ledger.ingest.forecasts import layouts
 from ledger.ingest.forecasts.columns import is_long_form
-from ledger.ingest.names import ENDS, SERIES
+from ledger.ingest.names import ENDS, SERIES, plain
 from ledger.ingest.options import ForecastOptions, Label
 from ledger.ingest.sheets import Sheet
 from ledger.ingest.stamps import are_dates, check_agrees, settle_label, to_close, with_whole_stamps
@@ -159,7 +159,8 @@ def _has_long_steps(table: Table, columns: KeyColumns, spans: Ints, steps: Float
 def _check_counts_hours(sheet: Sheet, table: Table, columns: KeyColumns, horizon: str) -> None:
     """Refuse horizons that name no unit and have no targets to show it, if anything suggests days or weeks."""
     units = sheet.present((*layouts.HORIZON_UNIT, layouts.OUTPUT_SERIES))
-    table = sheet.with_evidence(table, [*units, *sheet.present(layouts.TARGET)])
+    targets = [name for name in sheet.names if name in layouts.TARGET or (name and not layouts.is_known(name))]
+    table = sheet.with_evidence(table, [*units, *targets])
     signs = [
         f"its column {sheet.heading(name)} speaks of longer steps"
         for name in (horizon, *units)
@@ -168,17 +169,22 @@ def _check_counts_hours(sheet: Sheet, table: Table, columns: KeyColumns, horizon
             re.search(_LONG_STEP_WORD, sheet.heading(name)) or matches(table.text(name).unique(), _LONG_STEP_WORD).any()
         )
     ]
-    if columns.origin and columns.origin not in ENDS:
+    if columns.origin:
         origins = instants.read(table, columns.origin, "UTC") // HOUR
         gaps = np.diff(distinct(origins))
-        is_of_hub = any(each.has_long_steps and columns.origin in each.origin for each in layouts.LAYOUTS)
+        heading = plain(sheet.heading(columns.origin))
+        is_of_hub = any(each.has_long_steps and heading in each.origin for each in layouts.LAYOUTS)
         # A single origin at midnight is written as a date by pandas, however short its steps are.
-        if are_dates(table, columns.origin) and (len(gaps) or is_of_hub or columns.has_nowcasts):
+        if (
+            heading not in ENDS
+            and are_dates(table, columns.origin)
+            and (len(gaps) or is_of_hub or columns.has_nowcasts)
+        ):
             signs.append("its origins are dates, with no time of day")
         if is_of_hub and len(gaps) and not (gaps % _LONG_STEPS["weeks"]).any():
             signs.append("its origins are whole weeks apart")
         steps = numbers.read_loosely(table, horizon)
-        for name in table.columns.keys() & {*layouts.TARGET}:
+        for name in table.columns.keys() & {*targets}:
             with suppress(RefusedError):
                 spans = instants.read(table, name, "UTC") // HOUR - origins
                 if any((spans == steps * length).all() for length in _LONG_STEPS.values()):
