@@ -523,3 +523,9 @@ def test_a_misspelt_model_does_not_take_a_value_out_of_a_forecast(study, row):
 def test_mapping_a_hubs_origin_does_not_make_its_horizons_hours(study):
     with pytest.raises(RefusedError, match="days or weeks"):
         study.read(hub(reference_date="2024-02-01"), column={"origin_at": "reference_date"}, timezone="UTC")
+
+
+@pytest.mark.parametrize("name", ["open", "High", "low", "volume"])
+def test_another_part_of_a_bar_is_not_taken_for_a_model(study, cv, name):
+    with pytest.raises(RefusedError, match="needs a predicted_price"):
+        study.read(cv.rename(columns={"new": name}), **OPENS)

@@ -173,7 +173,7 @@ class _WideForm:
             is_free = not layouts.is_known(name) and name not in self._quantiles
             if name in families or (name in asked and (is_free or name in layouts.POINT)):
                 families[name] = name if name in sheet.assigned else sheet.heading(name)
-            elif may_be_models and is_free and name not in layouts.ROW_COUNTERS:
+            elif may_be_models and is_free and name not in (*layouts.ROW_COUNTERS, *layouts.OF_BARS):
                 families[name] = sheet.heading(name)
         return families
 

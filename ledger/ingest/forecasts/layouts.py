@@ -14,6 +14,7 @@ OUTPUT_TYPE, OUTPUT_ID, OUTPUT_VALUE, OUTPUT_SERIES = LONG_FORM = ("output_type"
 STATUS: Role = ("status",)
 HORIZON_UNIT: Role = ("horizon_unit", "temporal_resolution")
 ROW_COUNTERS: Role = ("index", "unnamed:_0", "level_0", "fold")
+OF_BARS: Role = ("open", "high", "low", "volume")  # not the close, after which a forecast of it may be named
 
 _OF_MODEL, _PERCENT, _FRACTION = r"(?:(?P<model>.+)_)?", r"(?P<number>\d\d?(\.\d+)?)", r"(?P<number>0[.,]\d+)"
 
