@@ -55,6 +55,7 @@ LAYOUTS = (
 _KNOWN = {*TIME, *TIME_OF_DAY, *CLOSE, *HIGH, *LOW, *FINISHED, *SERIES}
 _MOST_COLUMNS, _MOST_ROWS = 16, 2000  # that are looked at to tell a layout
 _FEWEST_TO_CONTRADICT = 3  # rows
+_WIDEST_BAR = 5  # its high over its low
 
 
 def is_known(name: str) -> bool:
@@ -143,6 +144,7 @@ class _Sample:
         bars = bars[:, bars.min(axis=0) > 0]
         moved = bars[:, bars.min(axis=0) < bars.max(axis=0)]  # a flat bar fits every order
         fitting = (moved[1] == moved.max(axis=0)) & (moved[2] == moved.min(axis=0))
+        fitting &= moved[1] / _WIDEST_BAR < moved[2]  # or a volume would pass for the low or the high
         share = fitting.mean() if len(fitting) else 1.0
         opens, closes = self.values[places["open"]], self.values[places["close"]]
         are_swapped = self._gap(opens, closes) < self._gap(closes, opens) * 2 / 3

@@ -218,3 +218,10 @@ def test_an_interval_of_unknown_width_does_not_cost_a_live_hour(live):
     row = {"origin_at": ORIGIN, "horizon": 2, "yhat": 40_000, "yhat_lower": 39_000, "yhat_upper": 41_000}
     result = live.commit([row], code=4)
     assert "1 row of new" in result.stdout and "q10=yhat_lower" in result.stderr
+
+
+def test_a_volume_does_not_pass_for_the_low_of_an_unknown_layout(desk):
+    bars = [(hour * 3600, WALK[hour - 1], WALK[hour]) for hour in part(1, 13)]
+    text = "".join(f"{time},{a},{max(a, b) + 9},{time % 7 + 1},{min(a, b) - 9},{b}\n" for time, a, b in bars)
+    with pytest.raises(RefusedError, match="--column close=6"):
+        read_prices(desk.file("bars.csv", text), PriceOptions(label="open"))
