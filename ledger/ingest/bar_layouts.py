@@ -21,7 +21,8 @@ TIME: Role = ("closed_at", "opened_at", "open_time", *ANY_TIME, "opentime", "sta
 CLOSE: Role = ("close", "close_price", "y")
 HIGH: Role = ("high", "high_price")
 LOW: Role = ("low", "low_price")
-FINISHED: Role = ("finished", "confirm", "complete", "closed", "is_closed", "is_final", "window_closed")
+_ENDED = ("finished", "confirm", "confirmed", "complete", "completed", "closed", "final")
+FINISHED: Role = (*(start + word for start in ("", "is_", "is") for word in _ENDED), "window_closed")
 YES, NO = r"(?i)^(1(\.0)?|true|yes)$", r"(?i)^(0(\.0)?|false|no)$"
 
 

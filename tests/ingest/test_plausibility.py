@@ -225,3 +225,9 @@ def test_a_volume_does_not_pass_for_the_low_of_an_unknown_layout(desk):
     text = "".join(f"{time},{a},{max(a, b) + 9},{time % 7 + 1},{min(a, b) - 9},{b}\n" for time, a, b in bars)
     with pytest.raises(RefusedError, match="--column close=6"):
         read_prices(desk.file("bars.csv", text), PriceOptions(label="open"))
+
+
+@pytest.mark.parametrize("flag", ["isClosed", "is_complete", "final", "confirmed"])
+def test_a_running_bar_is_left_out_however_its_flag_is_spelt(desk, flag):
+    rows = [{"closed_at": show_hour(hour), "close": x, flag: hour < START + 2} for hour, x in part(0, 3).items()]
+    assert read_prices(desk.csv("bars.csv", rows), PriceOptions()).closes == part(0, 2)
