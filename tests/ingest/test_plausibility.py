@@ -231,3 +231,11 @@ def test_a_volume_does_not_pass_for_the_low_of_an_unknown_layout(desk):
 def test_a_running_bar_is_left_out_however_its_flag_is_spelt(desk, flag):
     rows = [{"closed_at": show_hour(hour), "close": x, flag: hour < START + 2} for hour, x in part(0, 3).items()]
     assert read_prices(desk.csv("bars.csv", rows), PriceOptions()).closes == part(0, 2)
+
+
+def test_a_coin_that_is_worth_a_few_ticks_may_move_by_one():
+    hours, unlogged = np.arange(100), np.zeros(100, bool)
+    closes = np.random.default_rng(0).choice([1e-8, 2e-8], 100)
+    assert find_jumps(hours, closes, unlogged, ~unlogged) == {}
+    closes[50] = 2e-7
+    assert find_jumps(hours, closes, unlogged, ~unlogged) == {50: 49}

@@ -73,7 +73,9 @@ def _limits_at_jumps(hours: Ints, levels: Floats) -> dict[int, float]:
     limits = {}
     for place in np.flatnonzero((hourly > _ORDINARY_MOVE) | (moves > ceilings)).tolist():
         around = hourly[max(place - _NEIGHBOURS, 0) : place + _NEIGHBOURS + 1]
-        around = around[(around > 0) & (around <= _ORDINARY_MOVE)]  # an hour without a trade says nothing
+        around = around[around > 0]  # an hour without a trade says nothing
+        if (around <= _ORDINARY_MOVE).any():  # otherwise the price is a few ticks, and even one tick is a large move
+            around = around[around <= _ORDINARY_MOVE]
         typical = float(np.median(around)) if len(around) >= _FEWEST_NEIGHBOURS else 0
         limit = min(max(_ORDINARY_MOVE, _TYPICAL_MOVES * typical) * math.sqrt(gaps[place]), ceilings[place])
         if moves[place] > limit:
