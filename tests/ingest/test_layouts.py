@@ -42,7 +42,7 @@ def values(read, model="new"):
 
 
 def with_terms(design, **terms):
-    return design._replace(terms=replace(design.terms, **terms))
+    return replace(design, terms=replace(design.terms, **terms))
 
 
 def test_each_of_the_studys_models_gets_its_own_columns(study, cv):
@@ -50,7 +50,7 @@ def test_each_of_the_studys_models_gets_its_own_columns(study, cv):
     read = study.read(table, model=None, **OPENS)
     assert values(read, "old") == [[40_001, 39_000, 0, 0]] * 4
     assert values(read) == [[cv.new[horizon - 1], 0, 40_002, 0] for horizon in HORIZONS]
-    assert read.rows["new"].origins(study.design).tolist() == [ORIGIN] * 4
+    assert study.design.keys.origin_of(read.rows["new"].keys).tolist() == [ORIGIN] * 4
     assert read.notes == [
         "No column gives q50, q90, so some interval tests will be blocked.",
         "No column gives q10, q90, so some interval tests will be blocked.",
@@ -318,7 +318,7 @@ def test_a_return_starts_from_the_ledgers_close_then_the_tables_and_else_is_left
 )
 def test_no_refusal_quotes_a_sealed_value(study, desk, text):
     plan = msgspec.structs.replace(study.design.plan, sealed=True)
-    sealed = study.design._replace(study=msgspec.structs.replace(study.design.study, plan=plan))
+    sealed = replace(study.design, study=msgspec.structs.replace(study.design.study, plan=plan))
     with pytest.raises(RefusedError) as refusal:
         study.read(desk.file("sealed", text.format(origin=show_hour(ORIGIN))), sealed)
     assert "40123" not in str(refusal.value)
