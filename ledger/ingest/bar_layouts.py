@@ -21,8 +21,8 @@ TIME: Role = ("closed_at", "opened_at", "open_time", *ANY_TIME, "opentime", "sta
 CLOSE: Role = ("close", "close_price", "y")
 HIGH: Role = ("high", "high_price")
 LOW: Role = ("low", "low_price")
-_ENDED = ("finished", "confirm", "confirmed", "complete", "completed", "closed", "final")
-FINISHED: Role = (*(start + word for start in ("", "is_", "is") for word in _ENDED), "window_closed")
+FINISHED: Role = ("finished", "confirm", "confirmed", "complete", "completed", "closed", "final", "window_closed")
+FINISHED += ("is_complete", "is_closed", "is_final", "iscomplete", "isclosed", "isfinal")
 YES, NO = r"(?i)^(1(\.0)?|true|yes)$", r"(?i)^(0(\.0)?|false|no)$"
 
 

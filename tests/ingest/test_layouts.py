@@ -482,8 +482,8 @@ def hub(**columns):
         hub(origin_at=show_hour(ORIGIN), horizon_unit="day"),
         hub(origin_date=["2024-01-25T00:00Z", "2024-02-01T00:00Z", "2024-02-01T00:00Z"]),
         hub(origin="2024-02-01T00:00Z", date=["2024-02-02", "2024-02-03", "2024-02-05"]),
-        hub(origin_at=show_hour(ORIGIN), date=["2024-02-08", "2024-02-15", "2024-02-29"]),
-        hub(origin_at=show_hour(ORIGIN), ending=["2024-02-08", "2024-02-15", "2024-02-29"]),
+        hub(origin_at="2024-02-01T00:00Z", date=["2024-02-08", "2024-02-15", "2024-02-29"]),
+        hub(origin_at="2024-02-01T00:00Z", ending=["2024-02-08", "2024-02-15", "2024-02-29"]),
         pd.DataFrame({"forecast_date": "2024-02-01", "horizon": [1, 2], "forecast": 40_000}),
     ],
 )
