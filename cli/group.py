@@ -14,12 +14,13 @@ from typing import Any, NoReturn
 import click
 
 from ledger import LedgerError, RefusedError, UnavailableError, VerificationError
-from ledger.urls import shown_url
 
 from .options import key_option, ledger_option
 from .printing.terminal import note, print_notes
 
 _EVIDENCE_BYTES = 1 << 14
+# A URL's user name and password, also where a message cuts them short; and then its query and fragment.
+_SECRETS = (r"(://)([^\s']*(?=@)|[^\s'/]*\.\.\.(?='))", r"(://[^\s'?#]*[?#])[^\s']*[^\s'):;,]")
 _ARGUMENTS = "ledger.arguments"
 # In the order of a first study. A module is imported only when its command runs, to keep start-up short.
 _MODULES = {
@@ -65,7 +66,7 @@ class Commands(click.Group):
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         ctx.meta[_ARGUMENTS] = [*args]
-        with _hiding_secrets(ctx.meta[_ARGUMENTS]):
+        with _hiding_secrets():
             return super().parse_args(ctx, args)
 
     def invoke(self, ctx: click.Context) -> Any:
@@ -73,7 +74,7 @@ class Commands(click.Group):
             sys.stdout.reconfigure(errors="backslashreplace")  # users' text may not fit the terminal's encoding
         try:
             _refuse_conflicting_options(self, ctx.meta[_ARGUMENTS])
-            with _hiding_secrets(ctx.meta[_ARGUMENTS]), _printing_notes_of_errors():
+            with _hiding_secrets(), _printing_notes_of_errors():
                 return super().invoke(ctx)
         except VerificationError as error:
             _fail(1, f"Verification FAILED: {error}", error.evidence)
@@ -93,17 +94,16 @@ class Commands(click.Group):
 
 
 @contextmanager
-def _hiding_secrets(args: list[str]) -> Iterator[None]:
+def _hiding_secrets() -> Iterator[None]:
     """Keep tokens out of an error that repeats a URL, because it was typed where a name or a file belongs."""
     try:
         yield
     except (click.ClickException, LedgerError) as error:
-        if any("://" in arg for arg in args):
-            message = re.sub(r"[A-Za-z]+:/[^\s'\"]*[^\s'\").,:;]", lambda url: shown_url(url[0]), str(error))
-            if isinstance(error, click.ClickException):
-                error.message = message
-            else:
-                error.args = (message,)
+        message = str(error)
+        for secret in _SECRETS:
+            message = re.sub(secret, r"\1...", message)
+        error.args = (message,)
+        vars(error)["message"] = message  # Click shows this, and not the arguments
         raise
 
 

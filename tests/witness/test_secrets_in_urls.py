@@ -85,11 +85,13 @@ def test_peers_get_their_tokens_and_no_message_has_them(desk, add_witness, new_m
         assert access.peers.authorities == {}
 
 
-@pytest.mark.parametrize("url", [f"http://{HOST}/?token={TOKEN}", f"http://me:{TOKEN}@{HOST}"])
-def test_a_url_in_the_wrong_place_is_refused_without_its_token(desk, url):
+@pytest.mark.parametrize("form", [f"http://{HOST}/?token=%s", f"http://me:%s@{HOST}"])
+@pytest.mark.parametrize("length", [1, 9])
+def test_a_url_in_the_wrong_place_is_refused_without_its_token(desk, form, length):
+    url = form % (TOKEN * length)
     desk.run("init")
     for command in [(), ("log",), ("show",), ("score",), ("verify", "--trust"), ("outcomes", "add", "--series=a")]:
         said = desk.run(*command, url, code=2).output
-        assert HOST in said
+        assert "http://" in said
         assert TOKEN not in said
     assert TOKEN not in desk.run(f"--help={url}", code=2).output
