@@ -5,7 +5,6 @@ import subprocess
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
-import msgspec
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -41,8 +40,8 @@ def values(read, model="new"):
     return np.nan_to_num(read.rows[model].values).tolist()
 
 
-def with_terms(design, **terms):
-    return replace(design, terms=replace(design.terms, **terms))
+def with_terms(design, horizons=HORIZONS, quantiles=(0.1, 0.5, 0.9)):
+    return replace(design, keys=replace(design.keys, horizons=horizons), levels=quantiles)
 
 
 def test_each_of_the_studys_models_gets_its_own_columns(study, cv):
@@ -317,8 +316,7 @@ def test_a_return_starts_from_the_ledgers_close_then_the_tables_and_else_is_left
     ],
 )
 def test_no_refusal_quotes_a_sealed_value(study, desk, text):
-    plan = msgspec.structs.replace(study.design.plan, sealed=True)
-    sealed = replace(study.design, study=msgspec.structs.replace(study.design.study, plan=plan))
+    sealed = replace(study.design, sealed=True)
     with pytest.raises(RefusedError) as refusal:
         study.read(desk.file("sealed", text.format(origin=show_hour(ORIGIN))), sealed)
     assert "40123" not in str(refusal.value)
