@@ -5,7 +5,6 @@ import subprocess
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
-import msgspec
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -41,8 +40,8 @@ def values(read, model="new"):
     return np.nan_to_num(read.rows[model].values).tolist()
 
 
-def with_terms(design, **terms):
-    return design._replace(terms=replace(design.terms, **terms))
+def with_terms(design, horizons=HORIZONS, quantiles=(0.1, 0.5, 0.9)):
+    return replace(design, keys=replace(design.keys, horizons=horizons), levels=quantiles)
 
 
 def test_each_of_the_studys_models_gets_its_own_columns(study, cv):
@@ -50,7 +49,7 @@ def test_each_of_the_studys_models_gets_its_own_columns(study, cv):
     read = study.read(table, model=None, **OPENS)
     assert values(read, "old") == [[40_001, 39_000, 0, 0]] * 4
     assert values(read) == [[cv.new[horizon - 1], 0, 40_002, 0] for horizon in HORIZONS]
-    assert read.rows["new"].origins(study.design).tolist() == [ORIGIN] * 4
+    assert study.design.keys.origin_of(read.rows["new"].keys).tolist() == [ORIGIN] * 4
     assert read.notes == [
         "No column gives q50, q90, so some interval tests will be blocked.",
         "No column gives q10, q90, so some interval tests will be blocked.",
@@ -317,8 +316,7 @@ def test_a_return_starts_from_the_ledgers_close_then_the_tables_and_else_is_left
     ],
 )
 def test_no_refusal_quotes_a_sealed_value(study, desk, text):
-    plan = msgspec.structs.replace(study.design.plan, sealed=True)
-    sealed = study.design._replace(study=msgspec.structs.replace(study.design.study, plan=plan))
+    sealed = replace(study.design, sealed=True)
     with pytest.raises(RefusedError) as refusal:
         study.read(desk.file("sealed", text.format(origin=show_hour(ORIGIN))), sealed)
     assert "40123" not in str(refusal.value)
@@ -482,6 +480,8 @@ def hub(**columns):
         hub(origin_at=show_hour(ORIGIN), horizon_unit="day"),
         hub(origin_date=["2024-01-25T00:00Z", "2024-02-01T00:00Z", "2024-02-01T00:00Z"]),
         hub(origin="2024-02-01T00:00Z", date=["2024-02-02", "2024-02-03", "2024-02-05"]),
+        hub(origin_at="2024-02-01T00:00Z", date=["2024-02-08", "2024-02-15", "2024-02-29"]),
+        hub(origin_at="2024-02-01T00:00Z", ending=["2024-02-08", "2024-02-15", "2024-02-29"]),
         pd.DataFrame({"forecast_date": "2024-02-01", "horizon": [1, 2], "forecast": 40_000}),
     ],
 )
@@ -505,3 +505,25 @@ def test_a_targets_date_is_completed_by_its_time_of_day(study, cv):
     table = pd.DataFrame({"Tag": cv.ds.dt.date, "Zeit": cv.ds.dt.time, "new": cv.new})
     read = study.read(table, column={"date": "Tag", "time": "Zeit"}, **AT_ORIGIN, **OPENS)
     assert values(read) == values(study.read(cv, **OPENS))
+
+
+@pytest.mark.parametrize("row", range(6))
+def test_a_misspelt_model_does_not_take_a_value_out_of_a_forecast(study, row):
+    outputs = [("mean", "", 40_001), ("quantile", 0.1, 39_000), ("quantile", 0.9, 41_000)]
+    rows = [each for horizon in (2, 4) for each in long_form(*outputs, horizon=horizon, model="new")]
+    rivals = [each | {"model": "rival"} for each in rows]
+    assert len(study.read(rows[:row] + rows[row + 1 :] + rivals).rows["new"]) == 2
+    rows[row]["model"] = "nwe"
+    with pytest.raises(RefusedError, match=f"row {row + 1}, model.*misspelling of new"):
+        study.read(rows + rivals)
+
+
+def test_mapping_a_hubs_origin_does_not_make_its_horizons_hours(study):
+    with pytest.raises(RefusedError, match="days or weeks"):
+        study.read(hub(reference_date="2024-02-01"), column={"origin_at": "reference_date"}, timezone="UTC")
+
+
+@pytest.mark.parametrize("name", ["open", "High", "low", "volume"])
+def test_another_part_of_a_bar_is_not_taken_for_a_model(study, cv, name):
+    with pytest.raises(RefusedError, match="needs a predicted_price"):
+        study.read(cv.rename(columns={"new": name}), **OPENS)
