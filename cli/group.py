@@ -1,6 +1,7 @@
 """The top-level command: it finds each subcommand, and turns errors into exit codes."""
 
 import os
+import re
 import sys
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
@@ -18,6 +19,8 @@ from .options import key_option, ledger_option
 from .printing.terminal import note, print_notes
 
 _EVIDENCE_BYTES = 1 << 14
+# A URL's user name and password, also where a message cuts them short; and then its query and fragment.
+_SECRETS = (r"(://)([^\s']*(?=@)|[^\s'/]*\.\.\.(?='))", r"(://[^\s'?#]*[?#])[^\s']*[^\s'):;,]")
 _ARGUMENTS = "ledger.arguments"
 # In the order of a first study. A module is imported only when its command runs, to keep start-up short.
 _MODULES = {
@@ -63,14 +66,15 @@ class Commands(click.Group):
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         ctx.meta[_ARGUMENTS] = [*args]
-        return super().parse_args(ctx, args)
+        with _hiding_secrets():
+            return super().parse_args(ctx, args)
 
     def invoke(self, ctx: click.Context) -> Any:
         if isinstance(sys.stdout, TextIOWrapper):
             sys.stdout.reconfigure(errors="backslashreplace")  # users' text may not fit the terminal's encoding
         try:
             _refuse_conflicting_options(self, ctx.meta[_ARGUMENTS])
-            with _printing_notes_of_errors():
+            with _hiding_secrets(), _printing_notes_of_errors():
                 return super().invoke(ctx)
         except VerificationError as error:
             _fail(1, f"Verification FAILED: {error}", error.evidence)
@@ -87,6 +91,20 @@ class Commands(click.Group):
             _fail(3, "Could not run: out of memory")
         except (KeyboardInterrupt, click.Abort):
             _fail(130, "Interrupted. A write either landed whole or not at all, and is safe to repeat")
+
+
+@contextmanager
+def _hiding_secrets() -> Iterator[None]:
+    """Keep tokens out of an error that repeats a URL, because it was typed where a name or a file belongs."""
+    try:
+        yield
+    except (click.ClickException, LedgerError) as error:
+        message = str(error)
+        for secret in _SECRETS:
+            message = re.sub(secret, r"\1...", message)
+        error.args = (message,)
+        vars(error)["message"] = message  # Click shows this, and not the arguments
+        raise
 
 
 @contextmanager

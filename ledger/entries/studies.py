@@ -18,7 +18,7 @@ from ledger.entries.plans import Moment, StudyPlan
 from ledger.entries.plans_v3 import StudyPlanV3
 from ledger.entries.protocols import PROTOCOLS, Protocol, Terms
 from ledger.entries.state import Record, Register, State
-from ledger.entries.terms import BASELINES, METHOD, QUANTILE_WINDOW, ProtocolTerms
+from ledger.entries.terms import BASELINES, MOVING_BLOCK_V1, QUANTILE_WINDOW, ProtocolTerms
 from ledger.entries.terms_v3 import ProtocolTermsV3
 from ledger.errors import RefusedError
 from ledger.times import HOUR, hour_of, instant_of, moment_at, show_hour, show_instant
@@ -82,7 +82,7 @@ class Study(Body, frozen=True):
             )
         return cls(
             plan=plan,
-            method=METHOD,
+            method=MOVING_BLOCK_V1,
             family_sha256=family_digest(family(design)),
             models_sha256=tuple(MODELS.require(state, name).body_sha256 for name in design.models),
             prices_through=moment_at(through * HOUR),
@@ -158,7 +158,7 @@ class _Method(msgspec.Struct):
 
 
 def _shape_of(stored: bytes) -> type[AnyStudy]:
-    return Study if msgspec.json.decode(stored, type=_Method).method == METHOD else StudyV3
+    return Study if msgspec.json.decode(stored, type=_Method).method == MOVING_BLOCK_V1 else StudyV3
 
 
 STUDIES = Register[AnyStudy]("study", _shape_of, "`ledger study list` shows those that it has")
@@ -207,7 +207,7 @@ def describe(plan: AnyPlan, terms: Terms, entry: AnyStudy | None = None, sha256:
         target=_PRICE,
         levels=terms.quantiles,
         loss=_LOSS,
-        method=entry.method if entry else METHOD,
+        method=entry.method if entry else MOVING_BLOCK_V1,
         champion=plan.champion,
         candidates=plan.candidates,
         comparators=terms.comparators,

@@ -73,7 +73,9 @@ def _limits_at_jumps(hours: Ints, levels: Floats) -> dict[int, float]:
     limits = {}
     for place in np.flatnonzero((hourly > _ORDINARY_MOVE) | (moves > ceilings)).tolist():
         around = hourly[max(place - _NEIGHBOURS, 0) : place + _NEIGHBOURS + 1]
-        around = around[(around > 0) & (around <= _ORDINARY_MOVE)]  # an hour without a trade says nothing
+        around = around[around > 0]  # an hour without a trade says nothing
+        if (around <= _ORDINARY_MOVE).any():  # otherwise the price is a few ticks, and even one tick is a large move
+            around = around[around <= _ORDINARY_MOVE]
         typical = float(np.median(around)) if len(around) >= _FEWEST_NEIGHBOURS else 0
         limit = min(max(_ORDINARY_MOVE, _TYPICAL_MOVES * typical) * math.sqrt(gaps[place]), ceilings[place])
         if moves[place] > limit:
@@ -88,7 +90,9 @@ def price_range(series: Series, origins: Ints, design: Design) -> tuple[Floats, 
     """
     through, start = design.hashed_through, design.history_start
     distinct, places = np.unique(origins, return_inverse=True)
-    logged = LoggedCloses.around(series, np.append(distinct, through), LOOK_BACK)
+    logged = LoggedCloses.around(series, distinct, LOOK_BACK)
+    if np.isnan(logged.closes[: LOOK_BACK + 1]).all():
+        logged = LoggedCloses.around(series, np.append(distinct, through), LOOK_BACK)
     if np.isnan(logged.closes).all():
         logged = LoggedCloses.around(series, np.array([start]))
     known = np.flatnonzero(~np.isnan(logged.closes))
