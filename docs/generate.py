@@ -1,4 +1,4 @@
-"""Write the files that are derived from the code: four schemas and the command reference."""
+"""Write the files that are derived from the code: the schemas and the command reference."""
 
 import json
 from collections.abc import Iterator
@@ -8,8 +8,10 @@ import click
 import msgspec
 
 from ledger.cli.group import main
-from ledger.entries.admission import KINDS
+from ledger.entries.admission import SHAPES
 from ledger.entries.plans import StudyPlan
+from ledger.entries.plans_v3 import StudyPlanV3
+from ledger.entries.terms_v3 import ProtocolTermsV3
 from ledger.scoring import Report
 from ledger.tlog.leaf import Leaf
 
@@ -18,16 +20,16 @@ DIALECT = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
 
 
 def entry_schema() -> dict[str, object]:
-    (leaf, *bodies), definitions = msgspec.json.schema_components([Leaf, *KINDS.values()])
+    (leaf, *bodies), definitions = msgspec.json.schema_components([Leaf, *SHAPES])
     return {
-        "title": "Entry, formats 1 and 2",
+        "title": "Entry, formats 1 to 3",
         "description": "The shape of a leaf and its body. The format's rules ask more than shape.",
         "type": "object",
         "required": ["leaf", "body"],
         "properties": {"leaf": leaf},
-        "oneOf": [
-            {"properties": {"leaf": {"properties": {"kind": {"const": kind}}}, "body": body}}
-            for kind, body in zip(KINDS, bodies, strict=True)
+        "anyOf": [
+            {"properties": {"leaf": {"properties": {"kind": {"const": shape.kind}}}, "body": body}}
+            for shape, body in zip(SHAPES, bodies, strict=True)
         ],
         "$defs": definitions,
     }
@@ -69,6 +71,7 @@ def command_sections(command: click.Command, context: click.Context) -> Iterator
 def generated() -> dict[str, str]:
     schemas = {"entry": entry_schema(), "study": msgspec.json.schema(StudyPlan), "report": msgspec.json.schema(Report)}
     schemas["protocol-v2"] = protocol_v2_schema()
+    schemas |= {"protocol-v3": msgspec.json.schema(ProtocolTermsV3), "study-v3": msgspec.json.schema(StudyPlanV3)}
     files = {f"schemas/{name}.json": schema_text(each) for name, each in schemas.items()}
     sections = command_sections(
         main, click.Context(main, info_name="ledger", terminal_width=80, **main.context_settings)

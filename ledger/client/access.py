@@ -15,7 +15,7 @@ from ledger.entries.base import ANYONE, Body, Role
 from ledger.entries.members import is_in_force
 from ledger.entries.protocols import Protocol
 from ledger.entries.state import State
-from ledger.entries.studies import Study
+from ledger.entries.studies import AnyStudy
 from ledger.keys import DEFAULT_KEY, Keyring, PrivateKey, public_key
 from ledger.progress import Progress, unwatched
 from ledger.store.snapshot import Snapshot, snapshot_of
@@ -55,7 +55,7 @@ class Landed:
     @property
     def registered_study(self) -> str | None:
         """The name of the study, if the entry registers one."""
-        return self.body.plan.name if isinstance(self.body, Study) else None
+        return self.body.plan.name if isinstance(self.body, AnyStudy) else None
 
     @classmethod
     def at(cls, view: View, index: int, *, repeated: bool = True) -> "Landed":

@@ -33,7 +33,7 @@ from ledger.entries.members import MEMBERS, authorise, is_in_force
 from ledger.entries.models import Model
 from ledger.entries.verdicts import Decision, Verdict
 from ledger.errors import AttentionWarning, RefusedError, VerificationError, located
-from ledger.ingest.documents import read_plan, read_protocol
+from ledger.ingest.documents import PlanFile, read_protocol
 from ledger.ingest.sources import Source, name_of
 from ledger.ingest.trust_files import File, read_signed
 from ledger.keys import public_key
@@ -182,7 +182,7 @@ class Ledger:
         """As a referee, log a study file for good. The result has its name as `registered_study`."""
         witnesses = self.access.usual_witnesses
         with located(file):
-            return self._write("referee", partial(registrations.draft_study, read_plan(Path(file)), witnesses))
+            return self._write("referee", partial(registrations.draft_study, PlanFile(Path(file)), witnesses))
 
     def add_prices(self, table: Source, series: str, **reading: Unpack[Reading]) -> Landed:
         """As an oracle, log the hourly closes of a file, a frame or a list of dicts, less those already logged."""

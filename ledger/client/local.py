@@ -14,7 +14,7 @@ from ledger.client.drafts import Drafter, Signing, View
 from ledger.entries.anchors import Anchor
 from ledger.entries.base import Role, check_name
 from ledger.entries.members import Genesis, authorise
-from ledger.entries.studies import Study
+from ledger.entries.studies import AnyStudy
 from ledger.errors import LedgerError, RefusedError, VerificationError
 from ledger.files import check_parent
 from ledger.keys import DEFAULT_KEY, Keyring, PrivateKey, public_key
@@ -211,7 +211,7 @@ def need_of(view: View, landed: Landed, peers: Peers) -> Need:
 
 def wanted_for(landed: Landed, need: Need, peers: Peers) -> Need:
     """Return whom to wait for. A registration waits for every witness, because a reader may trust only one."""
-    return peers.everyone if isinstance(landed.body, Study) else need
+    return peers.everyone if isinstance(landed.body, AnyStudy) else need
 
 
 def _append(snapshot: Snapshot, tip: Tip, submission: Submission, time: int) -> Landed:

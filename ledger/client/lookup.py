@@ -7,10 +7,12 @@ from ledger.entries.outcomes import SERIES, Closes, Series, prices_digest
 from ledger.entries.plans import StudyPlan
 from ledger.entries.protocols import PROTOCOLS, Protocol
 from ledger.entries.state import State
-from ledger.entries.studies import STUDIES, design_of
+from ledger.entries.studies import STUDIES, AnyPlan, Study, design_of
 from ledger.errors import NotFoundError, RefusedError, located
-from ledger.ingest.documents import read_plan, read_protocol
+from ledger.ingest.documents import PlanFile, read_protocol
 from ledger.study.outcomes import read_vintages
+from ledger.study.plans import completed_plan
+from ledger.times import hour_of
 from ledger.wording import listed, quoted
 
 _LEAST_DIGITS = 8
@@ -45,7 +47,7 @@ def find_series(state: State, name: str | None) -> str | None:
     return names[0] if len(names) == 1 else None
 
 
-def find_plan(state: State, text: str, protocol: str | None, witnesses: tuple[str, ...]) -> tuple[StudyPlan, Protocol]:
+def find_plan(state: State, text: str, protocol: str | None, witnesses: tuple[str, ...]) -> tuple[AnyPlan, Protocol]:
     """Return the plan, as it would be stored, and the protocol of a registered study or a study file.
 
     `protocol` names the file of a protocol that is not frozen yet. Raises RefusedError if either is not found.
@@ -56,23 +58,22 @@ def find_plan(state: State, text: str, protocol: str | None, witnesses: tuple[st
         plan = STUDIES.require(state, text).body.plan
         return plan, PROTOCOLS.require(state, plan.protocol_sha256).body
     with located(text):
-        plan = read_plan(Path(text))
-        found = find_protocol(state, protocol) if protocol else PROTOCOLS.require(state, plan.protocol_sha256).body
+        file, given = PlanFile(Path(text)), find_protocol(state, protocol) if protocol else None
+        plan = file.plan(state, given)
+        found = given or PROTOCOLS.require(state, plan.protocol_sha256).body
         if found.terms.sha256 != plan.protocol_sha256:
             raise RefusedError(f"protocol_sha256 is not that of --protocol, which is {found.terms.sha256}")
-        plan = plan.completed(found.terms, witnesses)
-        plan.check(found.terms)
-    return plan, found
+        return completed_plan(plan, found.terms, state, witnesses), found
 
 
 def closes_for(access: Access, plan: StudyPlan) -> Closes:
     """Return the closes of a plan's series. For a registered study, leave out those logged too late for it."""
     with access.view() as view:
         closes, known = Series(view.state, plan.series).everything(), STUDIES.get(view.state, plan.name)
-        if not known or known.body.plan != plan:
+        if not known or not isinstance(known.body, Study) or known.body.plan != plan:
             return closes
         design = design_of(view.state, plan.name)
-    hashed = range(design.history_start, design.hashed_through + 1)
+    hashed = range(design.history_start, hour_of(known.body.prices_through) + 1)
     if prices_digest(each for each in closes.items() if each[0] in hashed) == known.body.prices_sha256:
         return closes
     with access.trusted_log() as trusted:

@@ -9,7 +9,7 @@ from ledger.entries.protocols import Protocol
 from ledger.entries.rulings import Look, Ruling, Withdrawal
 from ledger.entries.sealing import Reveal
 from ledger.entries.state import State
-from ledger.entries.studies import Study
+from ledger.entries.studies import Study, StudyV3
 from ledger.entries.verdicts import Review, Verdict
 from ledger.errors import VerificationError
 from ledger.wording import quoted
@@ -53,7 +53,7 @@ def _follows(key: str, value: bytes, entry: Entry) -> bool:
 
 def _name(body: Body) -> str | None:
     match body:
-        case Study():
+        case Study() | StudyV3():
             return body.plan.name
         case Protocol():
             return body.terms.sha256

@@ -9,14 +9,16 @@ from ledger.entries.design import Design
 from ledger.entries.members import MEMBERS, KeyChange, Member, retired_by
 from ledger.entries.models import MODELS, Model
 from ledger.entries.outcomes import Series
-from ledger.entries.plans import StudyPlan
 from ledger.entries.protocols import PROTOCOLS, Protocol
 from ledger.entries.state import State
-from ledger.entries.studies import STUDIES, Study, all_designs
+from ledger.entries.studies import STUDIES, AnyPlan, all_designs, study_of
+from ledger.entries.terms import ProtocolTerms
 from ledger.errors import RefusedError
+from ledger.ingest.documents import PlanFile
 from ledger.study.confirmation import hopeless_for
+from ledger.study.plans import completed_plan
 from ledger.study.protocol_texts import changes
-from ledger.times import show_hour
+from ledger.times import show_hour, show_instant
 from ledger.wording import counted, listed, quoted
 
 # Enough symbols to tell when a series' name plainly means a market. A name without any, such as `binance`, means none.
@@ -54,14 +56,15 @@ def draft_model(model: Model, view: View, signing: Signing) -> Draft:
     return Draft(known.entry if known and (known.owner, known.body) == (signing.member, model) else model)
 
 
-def draft_study(plan: StudyPlan, usual_witnesses: tuple[str, ...], view: View, signing: Signing) -> Draft:
+def draft_study(given: PlanFile | AnyPlan, usual_witnesses: tuple[str, ...], view: View, signing: Signing) -> Draft:
     state = view.state
+    plan = given.plan(state) if isinstance(given, PlanFile) else given
     terms, known = PROTOCOLS.require(state, plan.protocol_sha256).body.terms, STUDIES.get(state, plan.name)
     # The witnesses in use may have changed since, and the request is still the same one.
     if (
         known
         and signing.member in (known.owner, ANYONE)
-        and known.body.plan == plan.completed(terms, known.body.plan.witnesses or ())
+        and known.body.plan == completed_plan(plan, terms, state, known.body.plan.witnesses or ())
     ):
         return Draft(known.entry)
     if plan.is_live and plan.witnesses is None and not usual_witnesses and any(state.names("anchored/")):
@@ -69,7 +72,7 @@ def draft_study(plan: StudyPlan, usual_witnesses: tuple[str, ...], view: View, s
             "this ledger has had witnesses, but this LEDGER_HOME names none. Add them with `ledger witness add`, or "
             'list them in the study; "witnesses": [] means none'
         )
-    study = Study.of(plan.completed(terms, usual_witnesses), state)
+    study = study_of(completed_plan(plan, terms, state, usual_witnesses), state)
     design = study.design(state)
     reasons = hopeless_for(design)
     # A taken name or a start in the past is the rule's to refuse, and matters more.
@@ -78,7 +81,7 @@ def draft_study(plan: StudyPlan, usual_witnesses: tuple[str, ...], view: View, s
             f"no candidate could ever be eligible in this study. {' '.join(reasons)} Change that, or add "
             '"exploratory": true to run it anyway'
         )
-    notes = instrument_notes(plan.series, terms.instrument)
+    notes = instrument_notes(design.dataset, terms.instrument) if isinstance(terms, ProtocolTerms) else []
     if reasons:
         notes.append("Its evidence can only be exploratory.")
     return Draft(study, (*notes, *_gap_notes(design, state), *_overlap_notes(design, state)))
@@ -117,15 +120,18 @@ def _overlap_notes(holdout: Design, state: State) -> Iterator[str]:
     if (limit := holdout.selection_limit) is None:
         return
     for earlier in sorted(all_designs(state), key=lambda each: each.name):
-        shares_models, last_target = not set(holdout.candidates).isdisjoint(earlier.models), earlier.keys.last_target
-        if shares_models and earlier.schedule.start < holdout.schedule.start and last_target > limit:
+        shares_models = not set(holdout.candidates).isdisjoint(earlier.models)
+        last, most = earlier.calendar.instant(earlier.keys.last_target), holdout.calendar.instant(limit)
+        if shares_models and earlier.schedule.start < holdout.schedule.start and last > most:
             yield (
-                f"The study {earlier.name} reads closes up to {show_hour(last_target)}. A model that was chosen "
-                f"on its scores is ineligible here, where selection must end by {show_hour(limit)}."
+                f"The study {earlier.name} reads outcomes up to {show_instant(last)}. A model that was chosen "
+                f"on its scores is ineligible here, where selection must end by {show_instant(most)}."
             )
 
 
 def _gap_notes(design: Design, state: State) -> Iterator[str]:
+    if design.hashed_through is None:
+        return
     hours = range(design.schedule.origins[0], design.hashed_through + 1)
     closes = Series(state, design.dataset).standing(hours.start, hours.stop - 1)
     if gaps := [hour for hour in hours if hour not in closes]:

@@ -16,7 +16,7 @@ from ledger.client.proven_state import check_record, entry_behind
 from ledger.entries.admission import parse_body
 from ledger.entries.base import Entry
 from ledger.entries.state import State
-from ledger.entries.studies import Study
+from ledger.entries.studies import AnyStudy
 from ledger.errors import ForkError, NotFoundError, VerificationError
 from ledger.files import created
 from ledger.keys import Keyring
@@ -163,7 +163,7 @@ class ServerView:
         value = self._rows.setdefault(key, None)
         if value and (position := entry_behind(key, value)) is not None:
             check_record(key, value, entry := self.entry(position))
-            if isinstance(entry.body, Study):
+            if isinstance(entry.body, AnyStudy):
                 self._pins.hold(entry.body.plan.name, entry.leaf.body_sha256)
         return value or None
 

@@ -32,9 +32,14 @@ MAX_HORIZON = 10_000
 
 _UNITS = {"min": MINUTE, "h": HOUR, "d": DAY, "w": 7 * DAY, "mo": 30 * DAY}
 _LENGTH = "(0|[1-9][0-9]{0,4})(min|h|d|w)"
-Duration = Annotated[str, Meta(pattern=f"^{_LENGTH}$", description="Such as 5min, 72h, 1d or 2w.")]
-Step = Annotated[str, Meta(pattern=f"^([1-9][0-9]{{0,4}}(min|h|d|w)|(1|2|3|4|6|12)mo|{LISTED})$")]
-TimeOfDay = Annotated[str, Meta(pattern="^([01][0-9]|2[0-3]):[0-5][0-9]$")]
+Step = Annotated[
+    str,
+    Meta(
+        pattern=f"^([1-9][0-9]{{0,4}}(min|h|d|w)|(1|2|3|4|6|12)mo|{LISTED})$",
+        description="Write it like 15min, 1h, 1d, 1w or 3mo, or as listed.",
+    ),
+]
+TimeOfDay = Annotated[str, Meta(pattern="^([01][0-9]|2[0-3]):[0-5][0-9]$", description="Write it like 09:30.")]
 Moment = Annotated[datetime, Meta(tz=True)]
 Fraction = Annotated[float, Meta(gt=0, lt=1)]
 Share = Annotated[float, Meta(ge=0, le=1)]
@@ -57,7 +62,9 @@ class CalendarTerms(Canonical, frozen=True):
 
     step: Step
     anchor: Moment = EPOCH
-    ends_after: Annotated[str, Meta(pattern=f"^({_LENGTH}|step)$")] = "0min"
+    ends_after: Annotated[str, Meta(pattern=f"^({_LENGTH}|step)$", description="Write it like 0min, 1d or step.")] = (
+        "0min"
+    )
 
     @property
     def usual_step(self) -> int:
@@ -120,7 +127,9 @@ class TargetTerms(Canonical, frozen=True):
     transform: Transform = "none"
     season: Annotated[int, Meta(ge=1, le=MAX_HORIZON)] = 1
     scaled: bool = False
-    settling: Annotated[str, Meta(pattern=f"^({_LENGTH}|cutoff)$")] = "72h"
+    settling: Annotated[str, Meta(pattern=f"^({_LENGTH}|cutoff)$", description="Write it like 72h, 2w or cutoff.")] = (
+        "72h"
+    )
 
     @property
     def is_event(self) -> bool:

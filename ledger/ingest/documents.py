@@ -5,13 +5,18 @@ import re
 from collections.abc import Iterable
 from difflib import get_close_matches
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, get_args
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import msgspec
+from msgspec import inspect
 
 from ledger.entries.documents import MAX_DOCUMENT_BYTES, parse_document
-from ledger.entries.plans import Rules, StudyPlan
-from ledger.entries.protocols import Protocol
+from ledger.entries.plans import StudyPlan
+from ledger.entries.plans_v3 import StudyPlanV3
+from ledger.entries.protocols import PROTOCOLS, Protocol, is_version_3
+from ledger.entries.state import State
+from ledger.entries.studies import AnyPlan
+from ledger.entries.terms_v3 import ProtocolTermsV3
 from ledger.errors import RefusedError
 from ledger.ingest.json_faults import Place, line_at, places, syntax_fault
 from ledger.ingest.sources import read_bytes
@@ -25,9 +30,10 @@ _SPELLINGS = {
     "^Expected `(int|float|bool)[^`]*`, got `str`|^'.*' is not of type '(integer|number|boolean)'": "remove the quotes",
     "^Expected `array[^`]*`, got|is not of type 'array'": "write a list in brackets, even of one item",
     "^Expected `str[^`]*`, got `(int|float)|^[\\d.]+ is not of type 'string'": "put it in double quotes",
-    "^Expected `str` (matching regex|of length)|does not match '.*64": "a digest is 64 lower-case hex digits",
+    "^Expected `str` (matching regex|of length).*64|does not match '.*64": "a digest is 64 lower-case hex digits",
 }
 
+_Plan = TypeVar("_Plan", StudyPlan, StudyPlanV3)
 _FREE_IN_VERSION_2 = [("issue",), ("horizons_hours",), ("market", "instrument")]
 
 
@@ -39,18 +45,35 @@ def read_protocol(path: Path) -> Protocol:
     except RefusedError as error:
         from jsonschema import ValidationError  # slow to import
 
+        if isinstance(error.__cause__, msgspec.ValidationError) and is_version_3(document):
+            raise _fault(data, *_against_shape(str(error.__cause__), ProtocolTermsV3)) from error
         if not isinstance(error.__cause__, ValidationError):
             raise
         raise _fault(data, *_against_schema(error.__cause__)) from error
 
 
-def read_plan(path: Path) -> StudyPlan:
-    data = read_bytes(path, MAX_DOCUMENT_BYTES)
-    document = _parse(data)
-    try:
-        return msgspec.convert(document, StudyPlan)
-    except msgspec.ValidationError as error:
-        raise _fault(data, *_against_plan(str(error))) from error
+class PlanFile:
+    """A study's file. Which fields it may have depends on the version of the protocol that it names."""
+
+    def __init__(self, path: Path) -> None:
+        self._data = read_bytes(path, MAX_DOCUMENT_BYTES)
+        self._document = _parse(self._data)
+
+    def plan(self, state: State, protocol: Protocol | None = None) -> AnyPlan:
+        """Return the plan, under a protocol that is given or else frozen. Raises RefusedError if it is malformed."""
+        digest = self._document.get("protocol_sha256")
+        if not protocol and isinstance(digest, str) and re.fullmatch("[0-9a-f]{64}", digest):
+            frozen = PROTOCOLS.get(state, digest)
+            protocol = frozen.body if frozen else None
+        own_fields = self._document.keys() & {*StudyPlanV3.__struct_fields__} - {*StudyPlan.__struct_fields__}
+        is_v3 = protocol.format == 3 if protocol else own_fields or "history_from" not in self._document
+        return self.shaped(StudyPlanV3) if is_v3 else self.shaped(StudyPlan)
+
+    def shaped(self, shape: type[_Plan]) -> _Plan:
+        try:
+            return msgspec.convert(self._document, shape)
+        except msgspec.ValidationError as error:
+            raise _fault(self._data, *_against_shape(str(error), shape)) from error
 
 
 def _parse(data: bytes) -> dict[str, Any]:
@@ -107,18 +130,27 @@ def _against_schema(error: "ValidationError") -> tuple[Place, str]:
     return place, _with_spelling(error.message[-300:])
 
 
-def _against_plan(message: str) -> tuple[Place, str]:
+def _against_shape(message: str, shape: type[msgspec.Struct]) -> tuple[Place, str]:
     problem, _, path = message.partition(" - at `$")
     place = tuple(name or int(index) for name, index in re.findall(r"\.(\w+)|\[(\d+)\]", path))
+    expected: Any = inspect.type_info(shape)
+    for step in place:
+        expected = _fields(expected).get(str(step))
     if unknown := re.fullmatch("Object contains unknown field `(.*)`", problem, re.DOTALL):
-        known = (Rules if place else StudyPlan).__struct_fields__
-        if not place and unknown[1] in Rules.__struct_fields__:
-            return (unknown[1],), 'this field belongs inside "rules"; move it there'
+        known = _fields(expected)
+        if inside := [name for name, field in known.items() if unknown[1] in _fields(field)]:
+            return (*place, unknown[1]), f'this field belongs inside "{inside[0]}"; move it there'
         return (*place, unknown[1]), _unknown("field", unknown[1], known, known)
-    if place == ("phase",) and (value := re.fullmatch("Invalid enum value '(.*)'", problem)):
-        phases = get_args(StudyPlan.__annotations__["phase"])
-        return place, _unknown("value", value[1], phases, phases)
+    if isinstance(expected, inspect.LiteralType) and (value := re.fullmatch("Invalid enum value '(.*)'", problem)):
+        choices = [*map(str, expected.values)]
+        return place, _unknown("value", value[1], choices, choices)
+    if isinstance(expected, inspect.Metadata) and (hint := (expected.extra_json_schema or {}).get("description")):
+        return place, f"{problem.partition(' matching regex')[0][:300]}. {hint}"
     return place, f"{problem}; add it" if problem.startswith("Object missing") else _with_spelling(problem[:300])
+
+
+def _fields(expected: object) -> dict[str, Any]:
+    return {field.name: field.type for field in expected.fields} if isinstance(expected, inspect.StructType) else {}
 
 
 def _unknown(what: str, given: str, likely: Iterable[str], known: Iterable[str]) -> str:

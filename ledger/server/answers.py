@@ -16,6 +16,7 @@ from ledger.entries.studies import design_of
 from ledger.errors import RefusedError
 from ledger.ingest.prices.plausibility import LOOK_BACK
 from ledger.store.snapshot import Snapshot
+from ledger.times import HOUR
 from ledger.tlog import merkle
 
 MOST_ROWS = 20_000
@@ -54,8 +55,8 @@ def _read_ahead(whole: State, noted: State, question: Question) -> None:
     member = authorise(noted, question.author, "team") if question.author else None
     if question.study is None:
         return
-    design = design_of(noted, question.study)
-    hour = design.calendar.tick_at(times.now())
+    design, now = design_of(noted, question.study), times.now()
+    open_round = design.schedule.rounds_due(now)
     is_published(noted, question.study)
     WITHDRAWALS.get(noted, question.study)
     if SERIES.get(noted, design.dataset):
@@ -64,8 +65,10 @@ def _read_ahead(whole: State, noted: State, question: Question) -> None:
         if MODELS.require(whole, model).owner == member:
             MODELS.get(noted, model)
             sealed_under(noted, design, model)
-            if hour in design.schedule.origins:
-                attempts_array(noted, design, model).read(design.keys.first_of(hour), len(design.horizons))
+            # The round that has just closed is read too, for a forecast that comes a little late.
+            rounds = range(max(open_round - 1, 0), min(open_round + 1, len(design.schedule)))
+            if 0 < (keys := len(rounds) * design.keys.per_round) <= MOST_ROWS:
+                attempts_array(noted, design, model).read(rounds.start * design.keys.per_round, keys)
 
 
 def _proven(snapshot: Snapshot, positions: list[int]) -> dict[int, Proven]:

@@ -1,6 +1,6 @@
 """Nested, expanding walk-forward folds, so that a team trains on what the baselines train on."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from msgspec import Struct
 
@@ -29,7 +29,7 @@ def folds(design: Design, inner_folds: int) -> Iterator[Fold]:
     start, longest = design.history_start + WARM_UP_HOURS, max(design.horizons)
     gap = max(design.training_gap, longest)  # version 1 admits a shorter one, whose training targets would leak
 
-    def fold(outer: int, inner: int | None, last_trained: int, test: range) -> Fold:
+    def fold(outer: int, inner: int | None, last_trained: int, test: Sequence[int]) -> Fold:
         ticks = start, last_trained, last_trained + longest, test[0], test[-1]
         return Fold(outer, inner, *map(design.calendar.show, ticks))
 
@@ -47,7 +47,7 @@ def folds(design: Design, inner_folds: int) -> Iterator[Fold]:
             yield fold(outer, inner + 1, first - gap, range(first, first + length))
 
 
-def _outer_folds(design: Design, gap: int, longest: int) -> Iterator[tuple[int, range]]:
+def _outer_folds(design: Design, gap: int, longest: int) -> Iterator[tuple[int, Sequence[int]]]:
     """Yield each outer fold's last training origin and its test origins."""
     if (limit := design.selection_limit) is not None:
         # A holdout's models are chosen once, and even their training targets must end by its limit.
@@ -55,4 +55,4 @@ def _outer_folds(design: Design, gap: int, longest: int) -> Iterator[tuple[int, 
         return
     for offset in range(0, len(design.schedule.origins), design.rules.fold_origins):
         test = design.schedule.origins[offset : offset + design.rules.fold_origins]
-        yield test.start - gap, test
+        yield test[0] - gap, test

@@ -57,7 +57,7 @@ def history_scale(observed: Observations, design: Design) -> Floats:
 
 
 def _on_scale(grid: Floats, design: Design) -> Floats:
-    return np.asarray({"log1p": np.log1p, "log_return": np.log}.get(design.target.transform, np.asarray)(grid))  # type: ignore[operator]
+    return np.asarray({"log1p": np.log1p, "log_return": np.log}.get(design.target.transform, np.asarray)(grid))
 
 
 def _changes(levels: Floats, lag: int) -> Floats:
@@ -81,7 +81,7 @@ def _window_mean(values: Floats, known: Ints, window: int) -> Floats:
 
 
 def _frequency(observed: Observations, design: Design, leads: Ints) -> Floats:
-    """Return (k + 1) / (n + 2), for k events among the n in the window. It is never 0 or 1, so its log score is finite."""
+    """Return (k + 1) / (n + 2), for k events among the n in the window, which is never 0 or 1."""
     frequency = np.empty(design.keys.cube)
     for lead in np.unique(leads).tolist():
         events = observed.grid

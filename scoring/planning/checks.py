@@ -207,7 +207,7 @@ def _price_warnings(design: Design, closes: Closes, fill: Fill | None) -> Iterat
 
 def _gap_warnings(design: Design, closes: Closes, newest: int) -> Iterator[str]:
     origins, horizons = design.schedule.origins, design.horizons
-    hours = range(origins.start, min(newest, design.keys.last_target) + 1)
+    hours = range(origins[0], min(newest, design.keys.last_target) + 1)
     gaps = [hour for hour in hours if hour not in closes]
     lost = {(gap - back, h) for gap in gaps for h in horizons for back in (0, h) if gap - back in origins}
     counts = Counts(len(design.keys), without_outcome=len(lost))

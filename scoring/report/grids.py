@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ledger.entries.design import Design, Schedule
+from ledger.entries.design import Design
+from ledger.entries.schedules import Schedule
 from ledger.study.rows import Column
 from ledger.times import DAY, show_instant
 from ledger.wording import listed

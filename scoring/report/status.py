@@ -97,7 +97,7 @@ def ledger_status(
 def _feed(trusted: TrustedLog, series: str, now: int, live: Sequence[Design]) -> Feed:
     newest = SERIES.require(trusted.verified.state, series).body.last_hour
     age = now - newest * HOUR
-    is_needed = any(each.series == series and newest < each.keys.last_target for each in live)
+    is_needed = any(each.dataset == series and newest < each.keys.last_target for each in live)
     is_quiet = is_needed and age > QUIET_HOURS * HOUR
     return Feed(series=series, newest_close=show_hour(newest), age_seconds=age // SECOND, is_quiet=is_quiet)
 

@@ -5,8 +5,9 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 
 from ledger.entries.documents import parse_document
+from ledger.entries.plans import StudyPlan
 from ledger.errors import RefusedError
-from ledger.ingest.documents import read_plan, read_protocol
+from ledger.ingest.documents import PlanFile, read_protocol
 from support import ROOT
 from support.fuzz import spliced
 
@@ -86,7 +87,7 @@ PROTOCOL = (ROOT / "ledger/study/starting_protocol.json").read_text(encoding="ut
 )
 def test_a_slip_in_a_study_file_is_given_with_its_line_and_its_fix(desk, right, wrong, message):
     with pytest.raises(RefusedError, match=message):
-        read_plan(desk.file("study.json", STUDY.replace(right, wrong)))
+        PlanFile(desk.file("study.json", STUDY.replace(right, wrong))).shaped(StudyPlan)
 
 
 @pytest.mark.parametrize(
@@ -107,9 +108,9 @@ def test_a_slip_in_a_protocol_is_given_with_its_line_and_its_fix(desk, right, wr
 def test_a_mangled_study_file_is_read_as_written_or_refused(desk, content):
     with suppress(RefusedError):
         file = desk.file("study.json", content)
-        assert read_plan(file).name == json.loads(file.read_bytes())["name"]
+        assert PlanFile(file).shaped(StudyPlan).name == json.loads(file.read_bytes())["name"]
 
 
 def test_a_number_that_is_not_finite_is_given_with_its_line(desk):
     with pytest.raises(RefusedError, match="line 3: 'NaN' is not a finite number; write a number"):
-        read_plan(desk.file("study.json", '{\n"name": "NaN",\n"rules": NaN}'))
+        PlanFile(desk.file("study.json", '{\n"name": "NaN",\n"rules": NaN}')).shaped(StudyPlan)

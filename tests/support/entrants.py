@@ -5,8 +5,9 @@ import math
 import random
 from itertools import product
 
+from ledger.entries.plans import StudyPlan
 from ledger.entries.terms import ProtocolTerms
-from ledger.ingest.documents import read_plan
+from ledger.ingest.documents import PlanFile
 from support.desk import FIRST_ORIGIN, HORIZONS, forecast
 from support.histories import Row
 from support.reference_scorer import Reference
@@ -50,5 +51,5 @@ def start_under(desk, document, closes, origins, **fields):
 def reference_report(desk, document, closes, rows, witnesses=()):
     """Of the study file that the desk wrote last."""
     terms = ProtocolTerms.of(document | {"protocol_sha256": ""})
-    plan = read_plan(desk.folder / "study.json").completed(terms, witnesses)
+    plan = PlanFile(desk.folder / "study.json").shaped(StudyPlan).completed(terms, witnesses)
     return Reference(plan, terms, closes, rows).report()

@@ -7,9 +7,10 @@ from pathlib import Path
 from threading import Thread
 
 from ledger.client.drafts import Draft
+from ledger.entries.plans import StudyPlan
 from ledger.entries.protocols import PROTOCOLS
 from ledger.entries.studies import Study
-from ledger.ingest.documents import read_plan
+from ledger.ingest.documents import PlanFile
 from ledger.keys import Keyring
 from ledger.serving import listen, server_for
 from ledger.times import HOUR, MINUTE
@@ -98,7 +99,7 @@ def _register_unchecked(desk, file):
     with desk.ledger() as ledger:
 
         def draft(snapshot, signing):
-            plan = read_plan(file)
+            plan = PlanFile(file).shaped(StudyPlan)
             terms = PROTOCOLS.require(snapshot.state, plan.protocol_sha256).body.terms
             return Draft(Study.of(plan.completed(terms, ledger.usual_witnesses), snapshot.state))
 

@@ -53,7 +53,7 @@ def run_demo(
     stage.run("init")
     stage.run("protocol", "new", "protocol.json")
     stage.run("protocol", "freeze", "protocol.json")
-    terms = read_protocol(stage.folder / "protocol.json").terms
+    terms = ProtocolTerms.of(read_protocol(stage.folder / "protocol.json").parsed)
 
     stage.say("2. Log the prices, then register the models and a backtest. The demo writes the files.")
     stage.write_csv("prices.csv", close_records(closes))

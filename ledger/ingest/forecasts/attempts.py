@@ -210,7 +210,7 @@ class _Reading:
     def _near_study(self, keys: RowKeys) -> Flags:
         """Flag the study's origins, and those that a slip in the times may have moved out of it."""
         window = self.design.schedule.origins
-        return (keys.origins >= window.start - FARTHEST_SHIFT) & (keys.origins < window.stop + FARTHEST_SHIFT)
+        return (keys.origins >= window[0] - FARTHEST_SHIFT) & (keys.origins <= window[-1] + FARTHEST_SHIFT)
 
     def _without_doubts(self, model: str, rows: Rows, wanted: Flags) -> Rows:
         """Refuse values that are implausible or cut short. In a live study, declare only their rows failed."""

@@ -88,7 +88,7 @@ def price_range(series: Series, origins: Ints, design: Design) -> tuple[Floats, 
 
     Where the series has none that recent, the newest before them serve, and the range widens with their age.
     """
-    through, start = design.hashed_through, design.history_start
+    through, start = design.hashed_through or design.history_start, design.history_start
     distinct, places = np.unique(origins, return_inverse=True)
     logged = LoggedCloses.around(series, distinct, LOOK_BACK)
     if np.isnan(logged.closes[: LOOK_BACK + 1]).all():
