@@ -7,6 +7,7 @@ from scipy.optimize import brentq
 from simulation import CANDIDATE, CHAMPION, World, drifting_noise
 
 from ledger.scoring.core.analysis import Analysis
+from ledger.study.outcomes import grid_of
 from ledger.study.rows import Floats
 
 _LONG_RUNS = 8  # passes over the whole series, each with new errors
@@ -52,7 +53,8 @@ class Contest:
         def skill_for(wanted: float) -> float:
             return float(brentq(lambda s: loss(self._forecast(s, everything, errors)) - wanted, 1e-3, 0.7, xtol=1e-4))
 
-        baselines = Analysis(world.design(everything), world.closes, {}).predictions
+        design = world.design(everything)
+        baselines = Analysis(design, grid_of(world.closes, design), {}).predictions
         losses = [loss(baselines[name].forecast.point) for name in world.terms.comparators if name in baselines]
         self._champion_skill = style.champion_gain and skill_for((1 - style.champion_gain) * loss(np.zeros(1)))
         losses.append(loss(self._forecast(self._champion_skill, everything, errors)))

@@ -11,7 +11,7 @@ from ledger.entries.protocols import Protocol
 from ledger.entries.rulings import Look, Withdrawal
 from ledger.entries.sealing import ForecastsV3, Reveal, RevealV3
 from ledger.entries.state import State
-from ledger.entries.studies import Study, StudyV3
+from ledger.entries.studies import Study, StudyV3, study_shape
 from ledger.entries.verdicts import Review, Verdict
 from ledger.errors import RefusedError
 from ledger.tlog import canonical
@@ -41,7 +41,14 @@ SHAPES: tuple[type[Body], ...] = (
 )
 KINDS = tuple(dict.fromkeys(shape.kind for shape in SHAPES))
 # By kind and format. Where a kind has two shapes, the newer takes the formats from its own on.
-SHAPE_OF = {(shape.kind, number): shape for shape in SHAPES for number in range(shape.since, NEWEST_FORMAT + 1)}
+_SHAPE_OF = {(shape.kind, number): shape for shape in SHAPES for number in range(shape.since, NEWEST_FORMAT + 1)}
+
+
+def shape_of(leaf: Leaf, stored: bytes) -> type[Body]:
+    """Return the shape that an entry's body must have. Raises RefusedError if its format has no such kind."""
+    if (leaf.kind, leaf.format) not in _SHAPE_OF:
+        raise RefusedError(f"format {leaf.format} has no kind {quoted(leaf.kind)}")
+    return study_shape(stored) if leaf.kind == Study.kind else _SHAPE_OF[leaf.kind, leaf.format]
 
 
 def parse_body(leaf: Leaf, unverified: bytes) -> Body:
@@ -49,9 +56,7 @@ def parse_body(leaf: Leaf, unverified: bytes) -> Body:
     if len(unverified) > MAX_BODY_BYTES:
         raise RefusedError(f"an entry may hold {MAX_BODY_BYTES >> 20} MiB at most; split the file")
     leaf.check_body(unverified)
-    if (leaf.kind, leaf.format) not in SHAPE_OF:
-        raise RefusedError(f"format {leaf.format} has no kind {quoted(leaf.kind)}")
-    return canonical.decode(unverified, SHAPE_OF[leaf.kind, leaf.format])
+    return canonical.decode(unverified, shape_of(leaf, unverified))
 
 
 def admit(state: State, leaf: Leaf, body: Body, stored: bytes, tree: Tree) -> None:

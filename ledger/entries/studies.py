@@ -1,5 +1,7 @@
 """The entry that registers a study, and the step from its documents to the one description of it."""
 
+from collections.abc import Callable
+from contextlib import suppress
 from functools import lru_cache
 from types import MappingProxyType
 from typing import ClassVar
@@ -18,7 +20,7 @@ from ledger.entries.plans import Moment, StudyPlan
 from ledger.entries.plans_v3 import StudyPlanV3
 from ledger.entries.protocols import PROTOCOLS, Protocol, Terms
 from ledger.entries.state import Record, Register, State
-from ledger.entries.terms import BASELINES, MOVING_BLOCK_V1, QUANTILE_WINDOW, ProtocolTerms
+from ledger.entries.terms import BASELINES, METHODS, MOVING_BLOCK_V1, MOVING_BLOCK_V2, QUANTILE_WINDOW, ProtocolTerms
 from ledger.entries.terms_v3 import ProtocolTermsV3
 from ledger.errors import RefusedError
 from ledger.times import HOUR, hour_of, instant_of, moment_at, show_hour, show_instant
@@ -63,7 +65,7 @@ class Study(Body, frozen=True):
     prices_sha256: Sha256
 
     @classmethod
-    def of(cls, plan: StudyPlan, state: State) -> "Study":
+    def of(cls, plan: StudyPlan, state: State, method: str = MOVING_BLOCK_V2) -> "Study":
         """Return the entry that registers a completed plan on the ledger as it now stands.
 
         Raises RefusedError if the plan is invalid, or if the ledger lacks its protocol, a model or its first close.
@@ -82,7 +84,7 @@ class Study(Body, frozen=True):
             )
         return cls(
             plan=plan,
-            method=MOVING_BLOCK_V1,
+            method=method,
             family_sha256=family_digest(family(design)),
             models_sha256=tuple(MODELS.require(state, name).body_sha256 for name in design.models),
             prices_through=moment_at(through * HOUR),
@@ -91,6 +93,8 @@ class Study(Body, frozen=True):
 
     @property
     def format(self) -> int:
+        if self.method != MOVING_BLOCK_V1:
+            return 3
         return 2 if self.plan.phase == "holdout" else 1
 
     def design(self, state: State) -> Design:
@@ -98,7 +102,8 @@ class Study(Body, frozen=True):
         return describe(self.plan, PROTOCOLS.require(state, self.plan.protocol_sha256).body.terms, self)
 
     def admit(self, state: State, context: AdmissionContext) -> None:
-        _admit_study(self, state, context)
+        method = self.method if self.method in METHODS else MOVING_BLOCK_V2
+        _admit_study(self, lambda: Study.of(self.plan, state, method), state, context)
 
     def describe(self) -> str:
         return f"{self.plan.name}: {self.plan.phase} of {counted(len(self.plan.origins), 'origin')}"
@@ -143,7 +148,7 @@ class StudyV3(Body, frozen=True):
         return describe(self.plan, PROTOCOLS.require(state, self.plan.protocol_sha256).body.terms, self)
 
     def admit(self, state: State, context: AdmissionContext) -> None:
-        _admit_study(self, state, context)
+        _admit_study(self, lambda: StudyV3.of(self.plan, state), state, context)
 
     def describe(self) -> str:
         return f"{self.plan.name}: {self.plan.phase} of {counted(len(self.plan.series_names), 'series', 'series')}"
@@ -157,11 +162,15 @@ class _Method(msgspec.Struct):
     method: str
 
 
-def _shape_of(stored: bytes) -> type[AnyStudy]:
-    return Study if msgspec.json.decode(stored, type=_Method).method == MOVING_BLOCK_V1 else StudyV3
+def study_shape(stored: bytes) -> type[AnyStudy]:
+    """Return the shape of a study's body, which its method decides."""
+    with suppress(msgspec.DecodeError, RecursionError, UnicodeDecodeError):  # decoding the whole will say what is wrong
+        if msgspec.json.decode(stored, type=_Method).method == terms_v3.METHOD:
+            return StudyV3
+    return Study
 
 
-STUDIES = Register[AnyStudy]("study", _shape_of, "`ledger study list` shows those that it has")
+STUDIES = Register[AnyStudy]("study", study_shape, "`ledger study list` shows those that it has")
 
 
 def study_of(plan: AnyPlan, state: State) -> AnyStudy:
@@ -169,9 +178,9 @@ def study_of(plan: AnyPlan, state: State) -> AnyStudy:
     return Study.of(plan, state) if isinstance(plan, StudyPlan) else StudyV3.of(plan, state)
 
 
-def _admit_study(study: AnyStudy, state: State, context: AdmissionContext) -> None:
+def _admit_study(study: AnyStudy, derive: Callable[[], AnyStudy], state: State, context: AdmissionContext) -> None:
     STUDIES.check_unused(state, study.plan.name)
-    stated, expected = to_builtins(study), to_builtins(study_of(study.plan, state))
+    stated, expected = to_builtins(study), to_builtins(derive())
     for field in stated:
         if stated[field] != expected[field]:
             raise RefusedError(f"its {field} does not follow from its plan and the entries before it")
@@ -207,7 +216,7 @@ def describe(plan: AnyPlan, terms: Terms, entry: AnyStudy | None = None, sha256:
         target=_PRICE,
         levels=terms.quantiles,
         loss=_LOSS,
-        method=entry.method if entry else MOVING_BLOCK_V1,
+        method=entry.method if entry else MOVING_BLOCK_V2,
         champion=plan.champion,
         candidates=plan.candidates,
         comparators=terms.comparators,

@@ -14,7 +14,8 @@ SIMPLE_BASELINES = (PERSISTENCE, SEASONAL_NAIVE, "drift_24h", "drift_7d", "ema_r
 BASELINES = (*SIMPLE_BASELINES, STRONGEST_SIMPLE)
 COMPARATORS = (CHAMPION, *BASELINES)
 
-MOVING_BLOCK_V1 = "moving-block/v1"  # the method of every study under these terms, for ever
+# The methods of a study under these terms. Formats 1 and 2 have only the first.
+MOVING_BLOCK_V1, MOVING_BLOCK_V2 = METHODS = "moving-block/v1", "moving-block/v2"
 # Hours of history that the method reads: before a training origin, and for a baseline's quantiles.
 WARM_UP_HOURS = 169
 QUANTILE_WINDOW = 720

@@ -12,7 +12,7 @@ from itertools import chain, islice, starmap
 
 import msgspec
 
-from ledger.entries.admission import SHAPE_OF, admit, parse_body
+from ledger.entries.admission import SHAPES, admit, parse_body, shape_of
 from ledger.entries.anchors import Anchor
 from ledger.entries.base import Body, Entry
 from ledger.entries.members import Genesis
@@ -32,7 +32,7 @@ from ledger.wording import quoted
 _ROWS_AT_ONCE, _BYTES_AT_ONCE, _ROWS_A_THREAD = 2048, 16 << 20, 16
 _pack = msgspec.msgpack.Encoder().encode
 _read_leaf = msgspec.json.Decoder(Leaf).decode
-_READ_BODY = {kind: msgspec.json.Decoder(shape).decode for kind, shape in SHAPE_OF.items()}
+_READ_BODY = {shape: msgspec.json.Decoder(shape).decode for shape in SHAPES}
 Row = tuple[int, bytes | None, bytes, bytes]  # position, stored hashes if it has any yet, leaf, body
 # The leaf and body as far as they parsed, and any error.
 _Inspected = tuple[Leaf | None, Body | None, LedgerError | None]
@@ -164,7 +164,7 @@ class Replay:
         if merkle.leaf_hash(stored_leaf) == self.hash_at(0, position):
             leaf = _read_leaf(stored_leaf)
             if sha256(stored_body).hexdigest() == leaf.body_sha256:
-                return Entry(leaf, _READ_BODY[leaf.kind, leaf.format](stored_body))
+                return Entry(leaf, _READ_BODY[shape_of(leaf, stored_body)](stored_body))
         raise VerificationError(f"entry {position}: it changed while it was being read")
 
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from ledger.entries.design import Design
 from ledger.entries.family import can_run
-from ledger.entries.terms import STRONGEST_SIMPLE
+from ledger.entries.terms import MOVING_BLOCK_V1, STRONGEST_SIMPLE
 from ledger.times import DAY, MINUTE
 
 if TYPE_CHECKING:
@@ -83,7 +83,7 @@ def unpassable_gates(design: Design) -> Iterator[str]:
             f"has {rounds:,} origins."
         )
     flat = [h for h in design.horizons if not any(can_run("direction", member, h) for member in design.pool)]
-    if flat and STRONGEST_SIMPLE in map(design.model_behind, design.comparators):
+    if flat and design.method == MOVING_BLOCK_V1 and STRONGEST_SIMPLE in map(design.model_behind, design.comparators):
         yield f"No member of its pool predicts a move at {flat[0]} h, so some direction tests can never run."
     if design.effect_floor > 1:
         yield f"Its effect floor is {design.effect_floor:g}, and no gain can exceed 1. Write 3% as 0.03."

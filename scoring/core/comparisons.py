@@ -12,6 +12,7 @@ from msgspec import Struct, convert
 
 from ledger.entries.design import Design
 from ledger.entries.family import family
+from ledger.entries.terms import MOVING_BLOCK_V1
 from ledger.progress import Progress
 from ledger.study.rows import Flags, Floats
 
@@ -70,7 +71,8 @@ class HolmFamily:
         endpoints = list(losses[design.champion])
         self._hypotheses = family(design, strata, endpoints)
         members = np.column_stack(list(strata.values()))
-        self._paired = PairedTests(members, design.method, design.inference, len(self._hypotheses))
+        # Every method that uses this family draws the same blocks, so that they differ only in their gates.
+        self._paired = PairedTests(members, MOVING_BLOCK_V1, design.inference, len(self._hypotheses))
         self._tables = self._run(design.candidates, endpoints, {})
 
     def results(self) -> list[Comparison]:

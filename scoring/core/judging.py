@@ -109,9 +109,14 @@ class Judging:
             shortfalls=len(self.shortfalls),
         )
 
+        def is_gated(test: Comparison) -> bool:
+            model = design.model_behind(test.comparator)
+            losses, stratum = self.analysis.losses[model], self.analysis.strata[test.stratum]
+            applies = test.status == "tested" or method.can_apply(test, losses, stratum, design)
+            return applies and method.can_run(test.endpoint, model, test.horizon_hours)
+
         def gated(tests: Iterable[Comparison]) -> list[Comparison]:
-            own = (test for test in tests if test.candidate == candidate)
-            return [t for t in own if method.can_run(t.endpoint, design.model_behind(t.comparator), t.horizon_hours)]
+            return [test for test in tests if test.candidate == candidate and is_gated(test)]
 
         return judge(
             Case(design, gated(self.tests), counts),

@@ -47,6 +47,8 @@ class Method:
     # Both lists of gates are in the order in which they decide.
     finding_gates: Callable[[Design], Sequence[Gate]]
     evidence_gates: Callable[[Design], Sequence[Gate]]
+    # Whether a comparator's own losses, in a stratum, let a blocked test apply. One that cannot gates nothing.
+    can_apply: Callable[[Comparison, Losses, Flags, Design], bool] = lambda test, losses, stratum, design: True
 
     def gated_endpoints(self, design: Design) -> list[str]:
         """Return the endpoints that a gate reads. The primary test is made of the point tests."""

@@ -1,12 +1,16 @@
-"""The method `moving-block/v1`: its endpoints and gates, and the parts that it takes from this package."""
+"""The methods of protocol versions 1 and 2: their endpoints and gates, and the parts that they take from here."""
+
+from dataclasses import replace
+
+import numpy as np
 
 from ledger.entries.design import Design
 from ledger.entries.family import can_run, pinball_endpoint
-from ledger.entries.terms import MOVING_BLOCK_V1
-from ledger.study.rows import Floats
+from ledger.entries.terms import MOVING_BLOCK_V1, MOVING_BLOCK_V2
+from ledger.study.rows import Flags, Floats
 
 from .baselines import baseline_forecasts
-from .comparisons import HolmFamily
+from .comparisons import Comparison, HolmFamily, Losses
 from .gates import CountGate, Gate, StatisticGate
 from .losses import Forecast, coverage, direction_loss, interval_score, loss_of, pinball_loss, rounded
 from .methods import Method, register_method
@@ -135,6 +139,18 @@ def evidence_gates(design: Design) -> list[Gate]:
     return gates
 
 
+def comparator_allows(test: Comparison, losses: Losses, stratum: Flags, design: Design) -> bool:
+    """Return False if the comparator has enough points for a test, but too few directions or quantiles.
+
+    No candidate could then make the test run, and none can bring that about.
+    """
+    if test.horizon_hours is None:
+        return True
+    column, least = design.horizons.index(test.horizon_hours), design.inference.minimum_pairs
+    given, points = (np.count_nonzero(~np.isnan(losses[name][stratum, column])) for name in (test.endpoint, "point"))
+    return not given < least <= points
+
+
 MOVING_BLOCK = register_method(
     Method(
         name=MOVING_BLOCK_V1,
@@ -148,3 +164,4 @@ MOVING_BLOCK = register_method(
         evidence_gates=evidence_gates,
     )
 )
+register_method(replace(MOVING_BLOCK, name=MOVING_BLOCK_V2, can_apply=comparator_allows))

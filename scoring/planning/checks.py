@@ -88,7 +88,7 @@ def explain(
         "Strata": _strata_fact(design, series, fill),
     }
     if design.levels:
-        facts["Intervals"] = "A candidate and its champion must both give all three quantiles, or tests stay blocked."
+        facts["Intervals"] = "A candidate must give all three quantiles, or tests stay blocked."
     return DesignCheck(
         family_size=size,
         tests_that_never_run=never_run,

@@ -5,6 +5,7 @@ from ledger.scoring.core.observations import Observations
 from ledger.scoring.core.strata import price_strata
 from ledger.scoring.planning.filling import filling
 from ledger.scoring.planning.rehearsal import on_past_prices
+from ledger.study.outcomes import grid_of
 from support.histories import FIRST, Scenario, plan_of
 
 
@@ -14,7 +15,7 @@ def test_the_wait_from_each_start_is_that_of_a_plain_count(pairs, blocks, gaps):
     terms = {"horizons": (3,), "block_length": 24, "minimum_pairs": pairs, "minimum_blocks": blocks}
     scenario = Scenario.of(plan_of(700), **terms).without(*gaps)
     past = on_past_prices(scenario.design, scenario.closes)
-    strata = np.column_stack([*price_strata(Observations.of(scenario.closes, past), past).values()])
+    strata = np.column_stack([*price_strata(Observations.of(grid_of(scenario.closes, past), past), past).values()])
     rows = [row * ({t, t + 3} <= scenario.closes.keys()) for t, row in zip(past.schedule.origins, strata, strict=True)]
     days = [sum(map(np.int64, rows[first : first + 24])) for first in range(0, len(rows) - 23, 24)]
 

@@ -27,7 +27,7 @@ def row(offset=1, horizon=4, logged=0, witnessed=0, trusted=0, stamped=NEVER // 
 def predictions(*batches, study=STUDY):
     """The candidate's predictions, and its totals as a report gives them."""
     history = replace(study, commits={"new": in_commits(*batches)}).history
-    analysis = Analysis(history.design, study.closes, history.commits)
+    analysis = Analysis.of(history)
     return analysis.predictions["new"], model_totals("new", history, analysis)
 
 

@@ -25,7 +25,7 @@ from ledger.scoring.report.scored import score_history
 from ledger.store.writer import Submission, Writer
 from ledger.study.history import Commit, History
 from ledger.study.life import Event, Life, outline
-from ledger.study.outcomes import Vintages
+from ledger.study.outcomes import Vintages, grid_of
 from ledger.study.rows import Rows, column_of, pack
 from ledger.times import HOUR, MINUTE, moment_at
 from ledger.tlog.checkpoint import Checkpoint
@@ -142,7 +142,7 @@ class Scenario:
 
     @property
     def observed(self):
-        return Observations.of(self.closes, self.design)
+        return Observations.of(grid_of(self.closes, self.design), self.design)
 
     def forecasts(self, skill, noise=0.001, seed=0):
         """A row for each key, which knows the share `skill` of the move to come."""
