@@ -219,7 +219,10 @@ def test_a_revealed_key_opens_the_values_where_they_were_committed_and_nowhere_e
         doubles = second_verifier.unseal(full.log, reveal["study_sha256"], item, key)
         opened[item["model"]] = [None if math.isnan(x) else x for x in doubles]
         assert second_verifier.unseal(full.log, reveal["study_sha256"], item | {"model": "old"}, key) is None
-    assert opened == {"plain": [1.5, None, 2.5, None], "new": [3.5, None, None, None, 4.5, None, None, None]}
+    assert opened == {
+        "plain": [40_001.5, None, 40_002.5, None],
+        "new": [40_003.5, None, None, None, 40_004.5, None, None, None],
+    }
 
 
 def test_every_entry_has_a_receipt_that_proves_it(full):

@@ -90,7 +90,7 @@ def price_range(series: Series, origins: Ints, design: Design) -> tuple[Floats, 
     """
     through, start = design.hashed_through, design.history_start
     distinct, places = np.unique(origins, return_inverse=True)
-    logged = LoggedCloses.around(series, distinct, LOOK_BACK)
+    logged = LoggedCloses.around(series, distinct - LOOK_BACK // 2, LOOK_BACK // 2)
     if np.isnan(logged.closes[: LOOK_BACK + 1]).all():
         logged = LoggedCloses.around(series, np.append(distinct, through), LOOK_BACK)
     if np.isnan(logged.closes).all():
