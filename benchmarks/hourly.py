@@ -67,7 +67,7 @@ def _contest_entries(workload: Workload) -> Iterator[tuple[Body, int]]:
 
 def _forecasts(workload: Workload, origins: int, seals: dict | None) -> Iterator[Forecasts]:
     with workload.open() as book, book.access.view() as view:
-        digest = design_of(view.state, "bench").study_sha256
+        digest = design_of(view.state, "bench").sha256
     values = np.stack([workload.values(0, origins).reshape(origins, -1) for _ in workload.models], axis=1)
     for origin, by_model in zip(workload.origins.tolist(), values, strict=False):
         for model, row in zip(workload.models, by_model, strict=True):
