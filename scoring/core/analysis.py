@@ -1,6 +1,9 @@
 """Every model's predictions and losses at every key of a study."""
 
 from collections.abc import Mapping
+from functools import cached_property
+
+import numpy as np
 
 from ledger.entries.design import Design
 from ledger.study.history import History
@@ -8,7 +11,9 @@ from ledger.study.outcomes import Vintage
 from ledger.study.rows import Floats
 
 from .attempts import Standing, committed_predictions, derived_predictions
+from .losses import LARGEST_LOSS, loss_of
 from .methods import method_of
+from .naive import history_scale
 from .observations import Observations
 
 
@@ -36,3 +41,22 @@ class Analysis:
         design = design or history.design
         standing = {model: Standing.of(commits, design) for model, commits in history.commits.items()}
         return cls(design, history.outcomes.grid(design, vintage), standing)
+
+    @cached_property
+    def series_factors(self) -> Floats:
+        """What each series' primary loss is multiplied by: its weight, where the mean is 1, over any scale.
+
+        It is NaN for a series whose history gives no scale, and such a series counts nowhere.
+        """
+        design = self.design
+        weights = np.array(design.weights) / np.mean(design.weights) if design.weights else np.ones(design.keys.cube[1])
+        if not design.target.is_scaled:
+            return weights
+        scales = history_scale(self.observed, design).clip(1 / LARGEST_LOSS, LARGEST_LOSS)
+        return np.asarray(weights / scales ** loss_of(design).degree)
+
+    def weighted_loss(self, model: str) -> Floats:
+        """Return a model's primary loss by round, series and horizon, scaled and weighted. It is NaN unless scored."""
+        losses = self.losses[model]["point"].reshape(self.design.keys.cube)
+        with np.errstate(over="ignore"):
+            return np.asarray(np.minimum(losses * self.series_factors[:, None], LARGEST_LOSS))

@@ -11,17 +11,15 @@ from ledger.study.rows import Flags, Floats
 
 from . import moving_block
 from .comparisons import HolmFamily, Losses
-from .losses import Forecast, loss_of
+from .losses import LARGEST_LOSS, Forecast, loss_of
 from .methods import Method, register_method
 from .naive import naive_forecasts
 from .paired import batch_edges
 
-_LARGEST_LOSS = 1e100  # so that a wild forecast overflows no sum of squares
-
 
 def endpoint_losses(forecast: Forecast, outcomes: Floats, design: Design) -> dict[str, Floats]:
     with np.errstate(over="ignore"):
-        return {"point": np.minimum(loss_of(design).function(forecast, outcomes), _LARGEST_LOSS)}
+        return {"point": np.minimum(loss_of(design).function(forecast, outcomes), LARGEST_LOSS)}
 
 
 # SCAFFOLD: the tests and gates below are placeholders, to be replaced before this branch lands.

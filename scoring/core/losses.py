@@ -14,6 +14,8 @@ from ledger.entries.design import Design
 from ledger.errors import RefusedError
 from ledger.study.rows import Floats
 
+LARGEST_LOSS = 1e100  # under protocol version 3, so that a wild forecast overflows no sum of squares
+
 
 class Forecast(NamedTuple):
     """Forecasts of any number of keys. `quantiles` has the shape of `point`, and a last axis that follows `levels`."""

@@ -1,0 +1,87 @@
+"""How `every-gate/v1` splits a study into batches, and how many rounds it needs. Published verdicts rest on this.
+
+A batch is a run of whole rounds, with all their series. The tests take batches to be nearly independent.
+"""
+
+import math
+from statistics import NormalDist
+from typing import NamedTuple
+
+import numpy as np
+
+from ledger.entries.design import Design
+from ledger.study.rows import Ints
+
+LEAST_BATCHES = 6
+_MOST_BATCHES = 30
+_LEAST_SERIES = 10
+_MISSES_NEEDED = 4  # outcomes that are expected beyond a typical quantile
+
+
+class Batches(NamedTuple):
+    """Where each batch starts, and where the last ends. The edges count rounds, or series if `of_series`."""
+
+    edges: tuple[int, ...]
+    of_series: bool = False
+
+    @property
+    def size(self) -> int:
+        """The number of batches."""
+        return len(self.edges) - 1
+
+
+def batches_of(design: Design, rounds: int | None = None) -> Batches:
+    """Return the batches of a study's first so many rounds, or of all.
+
+    Their number grows only as a square root, so that they get long enough to hold errors that drift. Where the rounds
+    give too few and there are many series, the series are split instead, which is never confirmatory.
+    """
+    rounds = len(design.schedule) if rounds is None else rounds
+    most, series = rounds // batch_length(design), len(design.keys.series)
+    if most < LEAST_BATCHES and series >= _LEAST_SERIES:
+        return Batches(_even_edges(series, min(series, _MOST_BATCHES)), of_series=True)
+    return Batches(_even_edges(rounds, min(max(most, 1), max(math.isqrt(most), 8), _MOST_BATCHES)))
+
+
+def batch_length(design: Design) -> int:
+    """Return the fewest rounds in a batch: the protocol's block length, or the longest horizon if that is longer."""
+    return max(design.inference.block_length, _rounds_spanned(design, max(design.horizons)))
+
+
+def rounds_for_batches(design: Design) -> int:
+    """Return the fewest rounds that give enough batches."""
+    return max(LEAST_BATCHES, design.inference.minimum_blocks) * batch_length(design)
+
+
+def rounds_for_quantiles(design: Design) -> int:
+    """Return the fewest rounds in which outcomes fall beyond the primary loss's quantiles often enough.
+
+    A band that is too narrow wins every round until it is missed. Each level counts by its share of the loss of a
+    true forecast of a normal outcome.
+    """
+    if design.needs_point:
+        return 0
+    levels, normal = design.levels[:1] if design.loss == "interval_score" else design.levels, NormalDist()
+    shares = [normal.pdf(normal.inv_cdf(level)) for level in levels]
+    rounds_to_a_miss = sum(s / min(level, 1 - level) for s, level in zip(shares, levels, strict=True)) / sum(shares)
+    return math.ceil(round(_MISSES_NEEDED * rounds_to_a_miss, 6)) * _rounds_spanned(design, min(design.horizons))
+
+
+def deciding_looks(design: Design) -> tuple[int, ...]:
+    """Return the rounds at each look that can decide. An early one with too few is passed over."""
+    least = max(rounds_for_batches(design), rounds_for_quantiles(design))
+    return (*(rounds for rounds in design.looks[:-1] if rounds >= least), len(design.schedule))
+
+
+def _rounds_spanned(design: Design, horizon: int) -> int:
+    """Count the most rounds in a row that are forecast before the first one's target at a horizon is known."""
+    keys = design.keys
+    rounds: Ints = np.arange(len(keys.schedule))
+    targets = keys.schedule.origin(rounds) + horizon
+    if keys.reach:
+        targets = np.minimum(targets, keys.reach.at(rounds))
+    return max(int((np.searchsorted(keys.last_known(rounds), targets) - rounds).max()), 1)
+
+
+def _even_edges(items: int, parts: int) -> tuple[int, ...]:
+    return tuple(items * part // parts for part in range(parts + 1))

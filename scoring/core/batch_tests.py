@@ -1,0 +1,91 @@
+"""Tests on the totals of batches: the more cautious of Student's t and the studentised bootstrap.
+
+Sources: Ibragimov and Müller (2010), "t-statistic based correlation and heterogeneity robust inference", and Hall
+(1988), "Theoretical comparison of bootstrap confidence intervals".
+"""
+
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from ledger.entries.design import Design
+from ledger.study.batching import Batches
+from ledger.study.rows import Floats
+
+from .bootstrap import block_starts
+
+_CELLS_AT_ONCE = 1 << 20
+_LEAST_SPREAD = 1e-6  # of a replicate, as a share of the data's, so that one of equal batches has a finite t
+_LARGEST_T = 1e100
+_TIE = 1e-9  # a statistic that equals its critical value fails, however a machine rounds the two
+
+
+class BatchTest(NamedTuple):
+    """The sum over all batches, with its standard error, bounds and two-sided p-value.
+
+    Each has the shape of one batch's totals. `low` and `high` have a first axis more, which follows the tails.
+    """
+
+    total: Floats
+    se: Floats
+    low: Floats
+    high: Floats
+    p_value: Floats
+
+
+def batch_totals(values: Floats, batches: Batches) -> Floats:
+    """Add up values that are given by round and series, and keep any further axes. NaN counts as 0."""
+    by_unit = np.nansum(values, axis=0 if batches.of_series else 1)
+    return np.asarray(np.add.reduceat(by_unit, batches.edges[:-1], axis=0, dtype=float))
+
+
+def batch_counts(design: Design, batches: int) -> Floats:
+    """Return how often each of a study's replicates draws each batch."""
+    return _counts(design.method, design.inference.seed, design.inference.replicates, batches)
+
+
+def bound_totals(totals: Floats, design: Design, tails: tuple[float, ...] = (0.025,)) -> BatchTest:
+    """Bound the expected sum of `totals`, which has a row for each batch, such as its difference in loss.
+
+    Each bound is wrong with the probability of its tail. With one batch, all but the total is NaN. Divide by the
+    number of keys for a mean.
+    """
+    columns = totals.reshape(len(totals), -1)
+    found = np.full((2 + 2 * len(tails), columns.shape[1]), np.nan)
+    step = max(_CELLS_AT_ONCE // design.inference.replicates, 1)
+    for first in range(0, columns.shape[1] if len(totals) > 1 else 0, step):
+        part = slice(first, first + step)
+        found[:, part] = _bound(columns[:, part], batch_counts(design, len(totals)), np.array(tails))
+    found = found.reshape(len(found), *totals.shape[1:])
+    return BatchTest(totals.sum(axis=0), found[0], found[2 : 2 + len(tails)], found[2 + len(tails) :], found[1])
+
+
+def _bound(totals: Floats, counts: Floats, tails: Floats) -> Floats:
+    """Return rows of the standard error, the p-value, each lower bound and each upper bound."""
+    from scipy.special import stdtr, stdtrit  # slow to import
+
+    size, replicates = len(totals), len(counts)
+    unit = np.abs(totals).max(axis=0).clip(1e-300)  # so that no square overflows or vanishes
+    scaled = totals / unit
+    total, errors = scaled.sum(axis=0), scaled - scaled.mean(axis=0)
+    se = np.sqrt(size / (size - 1) * (errors**2).sum(axis=0))
+    errors = (errors / np.where(se > _TIE**1.5, se, np.inf)).T
+    sums = errors @ counts.T
+    variances = ((errors**2) @ counts.T - sums**2 / size) * (size / (size - 1))
+    drawn = np.sort(sums / np.sqrt(variances.clip(_LEAST_SPREAD**2)), axis=1)
+
+    ranks = np.floor(tails * (replicates + 1) + _TIE).astype(int).clip(1, replicates)
+    student = np.fmin(np.abs(stdtrit(size - 1, tails)), _LARGEST_T)[:, None]
+    below = np.maximum(student, drawn[:, -ranks].T) * (1 + _TIE)
+    above = np.maximum(student, -drawn[:, ranks - 1].T) * (1 + _TIE)
+    t = np.divide(np.abs(total), se, out=np.where(total == 0, 0.0, np.inf), where=se > 0)
+    as_extreme = (drawn * np.where(total < 0, -1, 1)[:, None] * (1 + _TIE) >= t[:, None]).sum(axis=1)
+    p_value = np.minimum(2 * np.maximum(stdtr(size - 1, -t), (as_extreme + (as_extreme > 0)) / (replicates + 1)), 1)
+    return np.vstack([se * unit, p_value, (total - below * se) * unit, (total + above * se) * unit])
+
+
+@lru_cache(maxsize=32)
+def _counts(method: str, seed: int, replicates: int, batches: int) -> Floats:
+    cells = block_starts(method, seed, range(replicates), batches, 1) + batches * np.arange(replicates)[:, None]
+    return np.bincount(cells.ravel(), minlength=cells.size).reshape(cells.shape).astype(float)
