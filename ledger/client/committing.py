@@ -120,7 +120,7 @@ class Commitment:
         if isinstance(self.forecasts, Declaration):
             read = declare(self.forecasts.reason, self.options, design, failed=self.forecasts.status == "failed")
         else:
-            read = read_forecasts(self.forecasts, self.options, design, view.state)
+            read = read_forecasts(self.forecasts, self.options, design, view)
         provenance = read.provenance(self.provenance)
         rows = {name: with_provenance(view.state, design, name, each, provenance) for name, each in read.rows.items()}
         if self.options.units == "log-return":

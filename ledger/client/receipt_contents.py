@@ -132,7 +132,7 @@ class _Comparison:
         options, stated = options_and_provenance(how)
         if options.model is None and len(self._logged) == 1:
             options = replace(options, model=next(iter(self._logged)))
-        read = read_forecasts(table, options, self._design, self._verified.state)
+        read = read_forecasts(table, options, self._design, self._verified)
         tolerance = _EXP_ROUNDING if options.units == "log-return" else 0.0
         models = [options.model] if options.model in self._logged else list(self._logged)
         for model in dict.fromkeys([*models, *read.rows]):

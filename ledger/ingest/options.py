@@ -69,6 +69,18 @@ class ForecastOptions(TableOptions):
         return None if self.origin is None else _hour("--origin", str(self.origin))
 
 
+@dataclass(frozen=True, kw_only=True)
+class ContestOptions(TableOptions):
+    """How to read a contest, and the parts of its design that its forecasts do not show."""
+
+    outcomes: Source | None = None  # by default a hub's target data, or the table's own actuals
+    horizons: str | Sequence[int] | None = None  # in ticks; as text, like 0-3 or 1,2,7
+    baseline: str | None = None  # the champion; by default the no-change baseline
+    loss: str | None = None
+    transform: str | None = None
+    season: int | None = None  # in ticks
+
+
 def _hour(option: str, text: str) -> int:
     with located(option):
         try:

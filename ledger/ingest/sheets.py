@@ -106,7 +106,8 @@ class Sheet:
     def _table(self, names: list[str], columns: list[Cells], row_numbers: Ints) -> Table:
         last_cell = (self.names[-1], int(row_numbers[-1])) if self.grid.unterminated else None
         references = {name: self.reference(name) for name in names}
-        return Table(dict(zip(names, columns, strict=True)), row_numbers, self.grid.delimiter, references, last_cell)
+        by_name = dict(zip(names, columns, strict=True))
+        return Table(by_name, row_numbers, self.grid.delimiter, references, last_cell, files=self.grid.files)
 
     def unread(self, table: Table) -> list[str]:
         pairs = zip(self.headings, self.names, strict=True)

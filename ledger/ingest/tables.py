@@ -1,7 +1,7 @@
 """Named columns that remember where each row came from, so that a refusal can point at it."""
 
 import re
-from collections.abc import Container, Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NoReturn
 
@@ -26,6 +26,7 @@ class Table:
     references: Mapping[str, str]  # for each column, what to type after `--column OURS=` to name it
     last_cell: tuple[str, int] | None = None  # the column and row number where a text ends without a line break
     sealed: Container[str] = ()  # columns whose digits no message may quote
+    files: Sequence[tuple[int, str]] = ()  # if it joins several: the count of row numbers before each, and its name
 
     def __len__(self) -> int:
         return len(self.row_numbers)
@@ -43,13 +44,19 @@ class Table:
         references = {**other.references, **self.references}
         return replace(self, columns=added.columns | self.columns, references=references)
 
+    def row_name(self, row: int) -> str:
+        """Return a row's number, and its file if the table joins several."""
+        number = int(self.row_numbers[row])
+        before, file = max((each for each in self.files if each[0] < number), default=(0, ""))
+        return f"{number - before} of {file}" if file else str(number)
+
     def describe(self, row: int, column: str, problem: str) -> str:
         """Return a message that names a cell, quotes it unless it may be sealed, and ends with the problem."""
         text = as_text(self.columns[column][row : row + 1])[0].as_py()
         # A sealed value may also have slipped into a neighbour's column.
         if column in self.sealed or (self.sealed and (not looks_like_time(text) or re.search(_MORE_CELLS, text))):
             text = masked(text)
-        return f"row {self.row_numbers[row]}, {column}: {quoted(text)} {problem}"
+        return f"row {self.row_name(row)}, {column}: {quoted(text)} {problem}"
 
     def refuse(self, row: int, column: str, problem: str) -> NoReturn:
         raise RefusedError(self.describe(row, column, problem))

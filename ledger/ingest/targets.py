@@ -7,11 +7,12 @@ import numpy as np
 
 from ledger.entries.design import Design
 from ledger.entries.outcomes import Closes
+from ledger.entries.schedules import HOURS
 from ledger.entries.state import State
 from ledger.ingest.options import Units
 from ledger.ingest.prices.checks import PriceChecks
 from ledger.study.rows import Flags, Floats, Ints, Rows
-from ledger.times import HOUR, now, show_hour
+from ledger.times import DAY, HOUR, now, show_hour
 
 _MOST_LISTED = 5
 
@@ -49,6 +50,17 @@ class TargetChecks(Protocol):
 def checks_for(state: State, series: str, units: Units = "price") -> TargetChecks:
     """Return the checks of a series, for forecasts that come in these units."""
     return PriceChecks(state, series, are_returns=units == "log-return")
+
+
+def are_prices(design: Design) -> bool:
+    """Tell whether a study is scored on the moves of bars that last less than a day, and are named by their ends."""
+    calendar = design.calendar
+    is_of_moves = design.target.transform in ("log_return", "rise")
+    return is_of_moves and calendar.step < DAY and calendar.end(0) == calendar.instant(0)
+
+
+def are_hourly_prices(design: Design) -> bool:
+    return are_prices(design) and design.calendar == HOURS
 
 
 def how_to_confirm(hours: Iterable[int]) -> str:

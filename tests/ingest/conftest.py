@@ -15,7 +15,7 @@ class Study:
         self.closes, self.state, self.design = desk.closes, state, design_of(state, "trial")
 
     def read(self, source, design=None, **options):
-        return read_forecasts(source, ForecastOptions(**{"model": "new"} | options), design or self.design, self.state)
+        return read_forecasts(source, ForecastOptions(**{"model": "new"} | options), design or self.design, self)
 
 
 @pytest.fixture(scope="module")

@@ -1,6 +1,6 @@
 """What every container gives, and the limits that all share."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
@@ -35,6 +35,7 @@ class Grid:
     notes: list[str] = field(default_factory=list)
     envelope: Mapping[str, str] = field(default_factory=dict)  # the texts around a JSON table, by their paths
     unterminated: bool = False  # its text ends without a line break, as it would if it were cut short
+    files: Sequence[tuple[int, str]] = ()  # as a `Table` has them
 
 
 def numbered(width: int) -> list[Heading]:

@@ -1,9 +1,11 @@
 """From a source to each model's attempts, with every check that comes before a signature."""
 
 import re
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import NoReturn
 
 import numpy as np
 
@@ -12,31 +14,42 @@ from ledger.entries.base import parse_text
 from ledger.entries.design import Design
 from ledger.entries.forecasts import ABSTAINED, FAILED, ROW_FIELDS, VALUED, attempts_array
 from ledger.entries.outcomes import Series, prices_digest
-from ledger.entries.state import State
 from ledger.errors import RefusedError, located
 from ledger.ingest.bars import read_prices
 from ledger.ingest.cells import labels, numbers
 from ledger.ingest.forecasts import layouts
+from ledger.ingest.forecasts.checks import ForecastChecks
 from ledger.ingest.forecasts.columns import (
+    KeyColumns,
     find_columns,
     rows_of_each_model,
     unknown_columns,
     unnamed_quantiles,
     unread_bounds,
 )
-from ledger.ingest.forecasts.keys import KeyColumns, RowKeys, read_keys
-from ledger.ingest.forecasts.values import Outputs, gathered, read_marks, read_stated, read_value, read_values
+from ledger.ingest.forecasts.keys import RowKeys, given_origin, of_the_series, read_keys, running_origin
+from ledger.ingest.forecasts.values import (
+    Outputs,
+    gathered,
+    read_marks,
+    read_stated,
+    read_value,
+    read_values,
+    scored_outputs,
+)
 from ledger.ingest.names import plain
-from ledger.ingest.options import ForecastOptions, PriceOptions
-from ledger.ingest.prices.shifts import FARTHEST_SHIFT, find_shift
+from ledger.ingest.options import ForecastOptions, PriceOptions, TableOptions
+from ledger.ingest.prices.shifts import find_shift
 from ledger.ingest.selection import Selection
-from ledger.ingest.sheets import open_sheet
+from ledger.ingest.sheets import Sheet, open_sheet
 from ledger.ingest.sources import Source, is_standard_input, name_of
 from ledger.ingest.tables import left_out, some_of
-from ledger.ingest.targets import are_confirmed, checks_for, how_to_confirm
+from ledger.ingest.targets import are_confirmed, are_hourly_prices, how_to_confirm
 from ledger.study.logged_closes import as_columns
+from ledger.study.outcomes import Log
+from ledger.study.records import point_column
 from ledger.study.rows import Flags, Floats, Ints, Rows, column_of, declared
-from ledger.times import HOUR, show_hour
+from ledger.times import HOUR
 from ledger.wording import counted, listed
 
 _INPUT_HOURS_COMPARED = 168
@@ -57,7 +70,7 @@ class ForecastFile:
         return self.observed | {name: value for name, value in stated.items() if value is not None}
 
 
-def read_forecasts(source: Source, options: ForecastOptions, design: Design, state: State) -> ForecastFile:
+def read_forecasts(source: Source, options: ForecastOptions, design: Design, log: Log) -> ForecastFile:
     """Read a table of forecasts as each model's rows in a study, and hold them against the study's series.
 
     Raises RefusedError if the table is unclear, was evidently read wrongly, or has no row in the study. A doubted
@@ -65,18 +78,26 @@ def read_forecasts(source: Source, options: ForecastOptions, design: Design, sta
     """
     if is_standard_input(source) and is_standard_input(options.inputs):
         raise RefusedError("only one of the forecasts and --inputs can come from standard input")
-    selection = Selection(options.select, sealed=bool(design.sealed))
-    observed = _observe_inputs(options, selection, Series(state, design.dataset))
+    selection, checks = Selection(options.select, sealed=bool(design.sealed)), ForecastChecks(log, design, options)
+    observed = _observe_inputs(options, selection, design, checks.only_series)
     with located(name_of(source)):
-        reading = _Reading(source, options, selection, design, state)
-        rows = reading.attempts_by_model()
+        sheet = open_forecasts(source, options, selection, design.models)
+        reading = Reading(sheet, options, selection, design, checks)
+        rows = reading.rows_to_commit()
     return ForecastFile(rows, observed, [*dict.fromkeys(reading.notes)], reading.attention)
 
 
-def declare(reason: str, options: ForecastOptions, design: Design, *, failed: bool) -> ForecastFile:
-    """Return a failure or an abstention at every horizon of one origin, in place of a table.
+def open_forecasts(source: Source, options: TableOptions, selection: Selection, models: Sequence[str] = ()) -> Sheet:
+    """Open a table of forecasts, whose columns may be named after these models."""
+    names = {*map(plain, models)}
+    return open_sheet(source, options, lambda name: layouts.is_known(name) or name in names, layouts.LAYOUTS, selection)
 
-    In a shadow study the origin defaults to the hour now running. Raises RefusedError if the options do not fit.
+
+def declare(reason: str, options: ForecastOptions, design: Design, *, failed: bool) -> ForecastFile:
+    """Return a failure or an abstention at every planned key of one round, in place of a table.
+
+    In a shadow study that defaults to the round now running. --select narrows it to some series. Raises RefusedError
+    if the options do not fit.
     """
     if options.model is None:
         raise RefusedError(f"pass --model with one of {listed(design.models)}")
@@ -88,13 +109,20 @@ def declare(reason: str, options: ForecastOptions, design: Design, *, failed: bo
         text = parse_text(reason)
     except ValueError as error:
         raise RefusedError(f"the reason {error}") from error
-    origin = times.now() // HOUR if options.origin_hour is None else options.origin_hour
-    rows = declared(FAILED if failed else ABSTAINED, text, origin, design)
-    return ForecastFile({options.model: rows}, _observe_inputs(options, Selection(options.select)))
+    origin = running_origin(design, times.now()) if options.origin is None else given_origin(options, design)
+    rows, selection = declared(FAILED if failed else ABSTAINED, text, origin, design), Selection(options.select)
+    observed = _observe_inputs(options, selection, design)
+    if design.keys.series[1:] and selection.chosen:
+        places = [design.keys.series.index(name) for name in selection.among(design.keys.series)]
+        selection.check_used()
+        rows = rows.take(np.isin(design.keys.series_place(rows.keys), places))
+    if not rows:
+        raise RefusedError(f"the study plans no such forecast at {design.calendar.show(origin)}")
+    return ForecastFile({options.model: rows}, observed)
 
 
 def _observe_inputs(
-    options: ForecastOptions, selection: Selection, series: Series | None = None
+    options: ForecastOptions, selection: Selection, design: Design, series: Series | None = None
 ) -> dict[str, int | str]:
     """Return the provenance that --inputs shows.
 
@@ -102,6 +130,8 @@ def _observe_inputs(
     """
     if options.inputs is None:
         return {}
+    if not are_hourly_prices(design) or design.keys.series[1:]:
+        raise RefusedError("--inputs is for one series of hourly prices; pass --input-available-at instead")
     reading = PriceOptions(label=options.label, timezone=options.timezone)
     closes = read_prices(options.inputs, reading, shared=selection).closes
     hours, prices = as_columns(closes)
@@ -111,18 +141,21 @@ def _observe_inputs(
     return {"input_available_at": max(closes) * HOUR, "vintage_sha256": prices_digest(closes.items())}
 
 
-class _Reading:
-    """One table on its way to rows. Each array has an item for every row of the chosen series."""
+class Reading:
+    """One table on its way to rows. Each array has an item for every row of the chosen series.
+
+    Without `checks` it is part of a contest, whose design was made from these very tables.
+    """
 
     def __init__(
-        self, source: Source, options: ForecastOptions, selection: Selection, design: Design, state: State
+        self,
+        sheet: Sheet,
+        options: ForecastOptions,
+        selection: Selection,
+        design: Design,
+        checks: ForecastChecks | None = None,
     ) -> None:
-        self.options, self.selection, self.design, self.state = options, selection, design, state
-        self.checks = checks_for(state, design.dataset, options.units)
-        models = {*map(plain, design.models)}
-        self.sheet = sheet = open_sheet(
-            source, options, lambda name: layouts.is_known(name) or name in models, layouts.LAYOUTS, selection
-        )
+        self.sheet, self.options, self.selection, self.design, self.checks = sheet, options, selection, design, checks
         self.notes, self.attention = [*sheet.notes], list[str]()
         self.key_columns = KeyColumns.of(sheet)
         self.columns = columns = find_columns(sheet, options.model, design, selection, self._not_forecasts())
@@ -133,19 +166,29 @@ class _Reading:
         )
         if design.sealed:
             table = replace(table, sealed=columns.values)
-        self.table, other_series = selection.one_series(table, self.key_columns.series)
-        self.notes += other_series + columns.notes
+        self.left_out = Counter[str]()
+        if columns.long_form and design.by_round:
+            table, self.left_out = scored_outputs(table, self.key_columns)
+        self.table, series, other_series = of_the_series(table, self.key_columns, selection, design)
+        self.notes += (other_series if checks else []) + columns.notes
         self.marks = read_marks(self.table, sheet.find(layouts.STATUS))
-        if not columns.by_model and not columns.long_form and not columns.shared.point and VALUED in self.marks:
-            sheet.refuse_without("a predicted_price column", "predicted_price")
-        self.keys = read_keys(sheet, self.table, self.key_columns, options, design)
+        has_values = columns.shared.point or (not design.needs_point and any(columns.shared.quantiles))
+        if not columns.by_model and not columns.long_form and not has_values and VALUED in self.marks:
+            self._refuse_without("a {} column")
+        self.keys = read_keys(sheet, self.table, self.key_columns, series, options, design, is_contest=not checks)
         self.stated = read_stated(self.table, stated, self.marks, options.timezone)
         self.used, self.repeated = np.zeros((2, len(self.table)), bool)
-        self._slots: list[Flags] = []  # in the long form, the rows that give the current model's point and each level
+        self._slots: list[Ints] = []  # in the long form, the rows that give the current model's point and each level
+
+    def _refuse_without(self, what: str) -> NoReturn:
+        column = point_column(self.design)
+        self.sheet.refuse_without(what.replace("{}", column), column)
 
     def _not_forecasts(self) -> list[str]:
         """Return the unknown columns whose values show that they are no forecast. Refuse shifted actuals among them."""
-        sheet, unknown = self.sheet, unknown_columns(self.sheet, self.design, self.selection)
+        sheet, unknown = self.sheet, unknown_columns(self.sheet, self.design.models, self.selection)
+        if not self.checks:
+            return unknown
         has_actuals, band = bool(sheet.find(layouts.ACTUAL)), unnamed_quantiles(sheet)
         is_named = sheet.find(layouts.POINT) or self.selection.chosen
         if not unknown or (has_actuals and is_named):
@@ -153,15 +196,12 @@ class _Reading:
         table = sheet.with_evidence(sheet.read(self.key_columns.names), [*unknown, *band])
         if self.design.sealed:
             table = replace(table, sealed=sheet.names)
-        table, _ = self.selection.one_series(table, self.key_columns.series)
+        table, series, _ = of_the_series(table, self.key_columns, self.selection, self.design)
         values = {name: numbers.read_loosely(table, name) for name in unknown}
         if all(np.isnan(column).all() for column in values.values()):
             return unknown if band else []
-        keys = read_keys(sheet, table, self.key_columns, self.options, self.design)
-        actuals = []
-        if (near := self._near_study(keys)).any():
-            origins, columns = keys.origins[near], {name: column[near] for name, column in values.items()}
-            actuals = self.checks.find_actuals(origins, origins + keys.horizons[near], columns, strict=not has_actuals)
+        keys = read_keys(sheet, table, self.key_columns, series, self.options, self.design)
+        actuals = self.checks.find_actuals(keys, values, strict=not has_actuals)
         self.notes += [
             f"The column {sheet.heading(name)} matches the series, so it is no forecast." for name in actuals
         ]
@@ -170,17 +210,23 @@ class _Reading:
         quantiles = np.array([numbers.read_loosely(table, name) for name in band])
         return [name for name in unknown if name in actuals or not _is_point_of(name, values[name], quantiles, keys)]
 
-    def attempts_by_model(self) -> dict[str, Rows]:
+    def rows_by_model(self) -> dict[str, Rows]:
+        """Return the rows of each model that has any, and count in `left_out` those that the study has no use for."""
         column, named = self.sheet.find(layouts.MODEL), self.columns.by_model
         owners = rows_of_each_model(self.table, column, named, self.options.model, self.design, self.selection)
         rows = {model: self._attempts(model, mine) for model, mine in owners.items()}
+        self.left_out.update(self._left_out(owners))
+        return {model: each for model, each in rows.items() if each}
+
+    def rows_to_commit(self) -> dict[str, Rows]:
+        rows = self.rows_by_model()
         self.selection.check_used()
-        self.notes += self._left_out(owners)
-        if not any(rows.values()):
-            origins = self.design.schedule.origins
+        self.notes += left_out(self.left_out)
+        if not rows:
+            first, last = (self.design.calendar.show(self.design.schedule.origins[end]) for end in (0, -1))
             raise RefusedError(
-                f"no row belongs to the study, which runs from {show_hour(origins[0])} to "
-                f"{show_hour(origins[-1])} at horizons {listed(self.design.horizons)}. {' '.join(self.notes)}"
+                f"no row belongs to the study, which runs from {first} to {last} at horizons "
+                f"{some_of(map(str, self.design.horizons))}. {' '.join(self.notes)}"
             )
         if advice := unread_bounds(self.sheet, self.columns, self.design.levels):
             if not self.design.is_live:
@@ -188,42 +234,44 @@ class _Reading:
             self.attention.append(f"The forecasts have no quantiles: {advice}.")
         if unread := [name for name in self.sheet.unread(self.table) if name not in self.columns.unused_levels]:
             self.notes.append(f"Columns not read: {some_of(unread, may_be_sealed=bool(self.design.sealed))}.")
-        return {model: each for model, each in rows.items() if each}
+        return rows
 
     def _attempts(self, model: str, mine: Flags) -> Rows | None:
-        if self.sheet.find((*layouts.ACTUAL, *layouts.ORIGIN_PRICE)):
-            near = mine & self._near_study(self.keys)
-            origins, targets = self.keys.origins[near], (self.keys.origins + self.keys.horizons)[near]
-            self.checks.check_actuals(origins, targets, self._actuals[near], self._origin_prices[near])
-        if not (wanted := mine & self.keys.in_window & self.keys.on_horizon).any():
+        if self.checks and self.sheet.find((*layouts.ACTUAL, *layouts.ORIGIN_PRICE)):
+            self.checks.check_actuals(self.keys, mine, self._actuals, self._origin_prices)
+        if not (wanted := mine & self.keys.planned).any():
             return None
         given, places = self._long_rows(wanted) if self.columns.long_form else self._wide_rows(model, wanted)
-        self.used[places] = True
         given.values[given.marks != VALUED] = np.nan
+        if not self.checks:
+            # Where models share their rows, an empty cell is a forecast that was not made.
+            is_made = (given.marks != VALUED) | np.isfinite(given.values).any(axis=1)
+            return self._each_key_once(*(given, places) if is_made.all() else (given.take(is_made), places[is_made]))[0]
         given, places = self._each_key_once(given, places)
-        confirmed = are_confirmed(self.design.keys.origin_of(given.keys), self.options.confirmed_spans())
-        rows, notes, attention = self.checks.to_log(given, self._origin_prices[places], self.design, confirmed)
+        if not given:
+            return None
+        confirmed = are_confirmed(self._origin_hours(given), self.options.confirmed_spans())
+        rows, notes, attention = self.checks.to_log(given, self._origin_prices[places], confirmed)
         self.notes += notes
         self.attention += [f"{model}: {text}" for text in attention]
-        return self._without_doubts(model, rows, wanted) if rows else rows
+        return self._without_doubts(model, rows, wanted, self.checks) if rows else rows
 
-    def _near_study(self, keys: RowKeys) -> Flags:
-        """Flag the study's origins, and those that a slip in the times may have moved out of it."""
-        window = self.design.schedule.origins
-        return (keys.origins >= window[0] - FARTHEST_SHIFT) & (keys.origins <= window[-1] + FARTHEST_SHIFT)
+    def _origin_hours(self, rows: Rows) -> Ints:
+        """Return the hour in which each row's origin falls, which is what --confirm names."""
+        return self.design.calendar.instant(self.design.keys.origin_of(rows.keys)) // HOUR
 
-    def _without_doubts(self, model: str, rows: Rows, wanted: Flags) -> Rows:
+    def _without_doubts(self, model: str, rows: Rows, wanted: Flags, checks: ForecastChecks) -> Rows:
         """Refuse values that are implausible or cut short. In a live study, declare only their rows failed."""
-        far = self.checks.doubt_forecasts(rows, self.design)
+        far = checks.doubt_forecasts(rows)
         cut = self._cut_column(model, wanted)
         is_cut = (rows.keys == self.keys.numbers[-1]) & (rows.marks == VALUED) & (cut is not None)
         if not (doubted := far.any(axis=1) | is_cut).any():
             return rows
-        origins = self.design.keys.origin_of(rows.keys)
+        origins = self._origin_hours(rows)
         doubted &= ~are_confirmed(origins, self.options.confirmed_spans())
         # What is already logged cannot be changed, so a file that repeats it needs no confirming again.
         first, count = int(rows.keys[0]), int(rows.keys[-1] - rows.keys[0]) + 1
-        logged = np.frombuffer(attempts_array(self.state, self.design, model).read(first, count), np.uint8)
+        logged = np.frombuffer(attempts_array(checks.state, self.design, model).read(first, count), np.uint8)
         doubted &= (logged[rows.keys - first] & _FINAL) == 0
         if not doubted.any():
             return rows
@@ -232,7 +280,7 @@ class _Reading:
             problem = self.table.describe(len(self.table) - 1, cut, numbers.CUT_SHORT)
         else:
             place, column = self._cell(model, wanted & (self.keys.numbers == rows.keys[row]), int(far[row].argmax()))
-            problem = self.table.describe(place, column, f"{self.checks.doubted_forecast}, and may have been cut short")
+            problem = self.table.describe(place, column, f"{checks.doubted_forecast}, and may have been cut short")
         remedy = f"If the table is right, pass {how_to_confirm(origins[doubted].tolist())}"
         if not self.design.is_live:
             raise RefusedError(f"{problem}. {remedy}")
@@ -256,49 +304,62 @@ class _Reading:
     def _cell(self, model: str, of_key: Flags, slot: int) -> tuple[int, str]:
         """Return the row and column that gave one key its point, which is slot 0, or one of its quantiles."""
         if self.columns.long_form:
-            return int((of_key & self._slots[slot]).argmax()), layouts.OUTPUT_VALUE
+            return int(self._slots[slot][of_key[self._slots[slot]].argmax()]), layouts.OUTPUT_VALUE
         own = self.columns.by_model.get(model, self.columns.shared)
         return int(of_key.argmax()), str([own.point, *own.quantiles][slot])
 
     def _wide_rows(self, model: str, wanted: Flags) -> tuple[Rows, Ints]:
         """Return a model's rows, and the place of each in the table."""
         columns = self.columns.by_model.get(model)
-        if columns and not columns.point:
-            self.sheet.refuse_without(f"a point forecast or a median of {model}", "predicted_price")
+        if columns and not columns.point and self.design.needs_point:
+            self._refuse_without(f"a point forecast or a median of {model}")
+        self.used |= wanted
         values = read_values(self.table, columns) if columns else self._shared_values
         rows = Rows(self.keys.numbers, self.marks, values, self.stated)
         return rows if wanted.all() else rows.take(wanted), np.flatnonzero(wanted)
 
     def _long_rows(self, wanted: Flags) -> tuple[Rows, Ints]:
-        valued = wanted & (self.marks == VALUED)
-        slots = [valued] * (1 + len(self.design.levels))
-        if valued.any():
-            slots, notes = self._outputs.slots(valued, self.design.levels, self.selection)
+        """Return a row for each of a model's forecasts and declarations, and the place of each in the table."""
+        valued = np.flatnonzero(wanted & (self.marks == VALUED))
+        slots = [np.zeros(0, bool)] * self.design.values_per_key
+        if len(valued):
+            slots, notes = self._outputs.take(valued).slots(self.design, self.selection)
             self.notes += notes
-            self._refuse_strays(valued, slots)
-        self._slots = slots
-        places = np.flatnonzero(np.logical_or.reduce([*slots, wanted & ~valued]))
-        keys = self.keys.numbers[places]
-        values = gathered(keys, self._output_values[places], [slot[places] for slot in slots])
-        for slot in map(np.flatnonzero, slots):
-            self.repeated[np.delete(slot, np.unique(self.keys.numbers[slot], return_index=True)[1])] = True
+        self._slots = [valued[slot] for slot in slots]
+        self._refuse_strays(valued, self._slots)
+        is_used, numbers = np.logical_or.reduce(slots), self.keys.numbers
+        valued, declarations = valued[is_used], np.flatnonzero(wanted & (self.marks != VALUED))
+        self.used[valued] = self.used[declarations] = True
+        given = self._output_values[valued] if len(valued) else np.zeros(0)
+        firsts, values, repeats = gathered(numbers[valued], given, [slot[is_used] for slot in slots])
+        for first, again in repeats:
+            differ = (given[first] != given[again]) & ~(np.isnan(given[first]) & np.isnan(given[again]))
+            self._refuse_conflicts(valued[first[differ]], valued[again[differ]])
+            self.repeated[valued[again]] = True
+        first_of_key = valued[firsts][np.searchsorted(numbers[valued[firsts]], numbers[valued])] if self.stated else valued
+        for column in self.stated.values():
+            differ = column[first_of_key] != column[valued]
+            self._refuse_conflicts(first_of_key[differ], valued[differ])
+        places = np.append(valued[firsts], declarations)
+        values = np.concatenate([values, np.full((len(declarations), len(slots)), np.nan)])
         stated = {name: column[places] for name, column in self.stated.items()}
-        return Rows(keys, self.marks[places], values, stated), places
+        return Rows(numbers[places], self.marks[places], values, stated), places
 
-    def _refuse_strays(self, mine: Flags, slots: list[Flags]) -> None:
+    def _refuse_strays(self, mine: Ints, slots: list[Ints]) -> None:
         """Refuse a row that has just what one of this model's forecasts lacks, under a name that has no more there."""
-        column, keys = self.sheet.find(layouts.MODEL), self.keys.numbers
-        if not column or all(np.isin(keys[mine], keys[slot]).all() for slot in filter(np.any, slots)):
+        column, keys, slots = self.sheet.find(layouts.MODEL), self.keys.numbers, [*filter(len, slots)]
+        if not (column and self.checks) or all(np.isin(keys[mine], keys[slot]).all() for slot in slots):
             return
         names, codes = labels.coded(self.table, column)
-        others = ~mine & self.keys.in_window & self.keys.on_horizon & np.isin(keys, keys[mine])
+        others = self.keys.planned & np.isin(keys, keys[mine])
+        others[mine] = False
         fills = np.zeros(len(keys), bool)
-        for slot in filter(np.any, slots):
-            fills |= others & self._outputs.like(int(slot.argmax())) & ~np.isin(keys, keys[slot])
+        for slot in slots:
+            fills |= others & self._outputs.like(int(slot[0])) & ~np.isin(keys, keys[slot])
         forecasts = keys * len(names) + codes
         strays = fills & ~np.isin(forecasts, forecasts[others & ~fills])
         strays &= ~np.isin(codes, [code for code, name in enumerate(names) if name in self.design.models])
-        problem = f"may be a misspelling of {names[codes[mine.argmax()]]}, whose forecast lacks this row's value"
+        problem = f"may be a misspelling of {names[codes[mine[0]]]}, whose forecast lacks this row's value"
         self.table.refuse_any(strays, column, f"{problem}; correct the name or remove the row")
 
     def _each_key_once(self, rows: Rows, places: Ints) -> tuple[Rows, Ints]:
@@ -307,26 +368,33 @@ class _Reading:
         order = np.argsort(rows.keys, kind="stable")
         again = np.flatnonzero(np.diff(rows.keys[order]) == 0)
         first, second = order[again], order[again + 1]
-        for place in np.flatnonzero(~rows.take(first).equals(rows.take(second)))[:1]:
-            one, other = self.table.row_numbers[places[[first[place], second[place]]]]
-            key = self.design.keys.show(int(rows.keys[first[place]]))
-            raise RefusedError(f"rows {one} and {other} conflict: both are for {key}; keep one")
+        differ = ~rows.take(first).equals(rows.take(second))
+        self._refuse_conflicts(places[first[differ]], places[second[differ]])
         if not self.columns.long_form:
             self.repeated[places[second]] = True
         order = np.delete(order, again + 1)
         return rows.take(order), places[order]
 
-    def _left_out(self, owners: dict[str, Flags]) -> list[str]:
-        ours = np.logical_or.reduce([*owners.values()])
-        near = ours & self.keys.in_window
+    def _refuse_conflicts(self, ones: Ints, others: Ints) -> None:
+        """Refuse the first of some pairs of the table's rows, which say different things of one key."""
+        if len(ones):
+            one, other = map(self.table.row_name, sorted([int(ones[0]), int(others[0])]))
+            key = self.design.keys.show(int(self.keys.numbers[ones[0]]))
+            advice = "" if self.checks else ". If a column tells their series apart, name it with --column series=NAME"
+            raise RefusedError(f"rows {one} and {other} conflict: both are for {key}; keep one{advice}")
+
+    def _left_out(self, owners: dict[str, Flags]) -> dict[str, int]:
+        ours, keys = np.logical_or.reduce([*owners.values()]), self.keys
+        near = ours & keys.in_window
         reasons = {
-            f"of models other than {listed(owners)}": ~ours,
+            f"of models other than {some_of(owners)}": ~ours,
             "whose origin is outside the study": ours & ~near,
-            "whose horizon is not in the protocol": near & ~self.keys.on_horizon,
-            "whose level or output type the study does not use": near & self.keys.on_horizon & ~self.used,
+            "whose horizon is not in the protocol": near & ~keys.on_horizon,
+            "whose round does not plan that series or horizon": near & keys.on_horizon & ~keys.planned,
+            "whose level or output type the study does not use": ours & keys.planned & ~self.used,
             "given twice": self.repeated,
         }
-        return left_out({why: int(np.count_nonzero(which)) for why, which in reasons.items()})
+        return {why: int(np.count_nonzero(which)) for why, which in reasons.items()}
 
     @cached_property
     def _shared_values(self) -> Floats:

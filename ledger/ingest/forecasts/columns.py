@@ -1,4 +1,4 @@
-"""Which columns of a table hold the forecasts, and whose forecasts they are."""
+"""Which columns of a table place a row, which hold the forecasts, and whose forecasts they are."""
 
 import re
 from collections.abc import Collection, Sequence
@@ -12,7 +12,7 @@ from ledger.errors import RefusedError
 from ledger.ingest.cells import labels
 from ledger.ingest.forecasts import layouts
 from ledger.ingest.forecasts.layouts import LAYOUTS, Quantile, quantile_in
-from ledger.ingest.names import plain
+from ledger.ingest.names import SERIES, plain
 from ledger.ingest.selection import Selection, refuse_unnamed
 from ledger.ingest.sheets import Sheet
 from ledger.ingest.tables import Table, some_of
@@ -22,6 +22,34 @@ from ledger.wording import counted, listed
 
 LEVEL_NOISE = 1e-6  # a level may have been through single precision
 MEDIAN = 0.5
+
+
+@dataclass(frozen=True)
+class KeyColumns:
+    """The columns that place a row."""
+
+    origin: str | None
+    target: str | None
+    horizon: str | None
+    series: list[str]
+    has_nowcasts: bool  # whether a horizon may be 0 or less
+
+    @classmethod
+    def of(cls, sheet: Sheet) -> "KeyColumns":
+        """Raises RefusedError if the sheet has neither horizons nor targets."""
+        origin, target, horizon = map(sheet.find, (layouts.ORIGIN, layouts.TARGET, layouts.HORIZON))
+        if origin and horizon and target not in (*layouts.NAMED_TARGET, *sheet.assigned):
+            target = None  # the row is already placed, and so this may be when it was made
+        if not target and not horizon:
+            sheet.refuse_without("a horizon_hours or a target_at column", "horizon_hours")
+        # Hubs ask for nowcasts too. In any other table, a step of 0 shows that all are counted or stamped one short.
+        is_long = is_long_form(sheet)
+        series = (*SERIES, *layouts.KINDS_OF_TARGET) if is_long else SERIES
+        return cls(origin, target, horizon, sheet.present(series), is_long and horizon is not None)
+
+    @property
+    def names(self) -> list[str | None]:
+        return [self.origin, self.target, self.horizon, *self.series]
 
 
 class ValueColumns(NamedTuple):
@@ -51,9 +79,9 @@ def is_long_form(sheet: Sheet) -> bool:
     return has_outputs and layouts.OUTPUT_VALUE in sheet.names and "predicted_price" not in sheet.names
 
 
-def unknown_columns(sheet: Sheet, design: Design, selection: Selection) -> list[str]:
+def unknown_columns(sheet: Sheet, models: Sequence[str], selection: Selection) -> list[str]:
     """Return the columns that neither a layout nor the user has named. Only their values can show what they hold."""
-    taken = {*map(plain, [*design.models, *selection.chosen]), *layouts.ROW_COUNTERS, *sheet.assigned}
+    taken = {*map(plain, [*models, *selection.chosen]), *layouts.ROW_COUNTERS, *sheet.assigned}
     taken |= {name for layout in LAYOUTS for name in (layout.bounds or ())}
     # Outside the long form, these two are no more than words.
     words = () if is_long_form(sheet) else (layouts.OUTPUT_VALUE, layouts.OUTPUT_SERIES)
@@ -71,7 +99,7 @@ def find_columns(
     nothing = ValueColumns(None, [None] * len(design.levels))
     if is_long_form(sheet):
         return ForecastColumns(nothing, long_form=sheet.present(layouts.LONG_FORM))
-    wide = _WideForm(sheet, design.levels, not_forecasts)
+    wide = _WideForm(sheet, design, not_forecasts)
     by_model = {} if sheet.find(layouts.MODEL) else wide.of_each_model(model, design.models, selection)
     shared = nothing if by_model else wide.unnamed(model)
     unused = [*map(sheet.heading, wide.unused)]
@@ -109,10 +137,11 @@ def unread_bounds(sheet: Sheet, columns: ForecastColumns, levels: Sequence[float
 class _WideForm:
     """A table in which the point and each quantile have a column. A family is the columns named after one model."""
 
-    def __init__(self, sheet: Sheet, levels: Sequence[float], not_forecasts: Collection[str]) -> None:
-        self._sheet, self._levels = sheet, levels
+    def __init__(self, sheet: Sheet, design: Design, not_forecasts: Collection[str]) -> None:
+        self._sheet, self._levels = sheet, (levels := design.levels)
+        self._design = design
         self._names = [name for name in sheet.names if name and name not in not_forecasts]
-        self._quantiles = _quantiles_among(sheet.names, levels)
+        self._quantiles = quantiles_among(sheet.names, levels)
         self._point = sheet.find(layouts.POINT)
         self.unused: list[str] = []
         self.notes: list[str] = []
@@ -183,12 +212,13 @@ class _WideForm:
             for name, found in self._quantiles.items()
             if found.model in families or name in self._sheet.assigned
         }
-        if point is None and (point := self._at(MEDIAN, levels)):
+        if point is None and (point := self._at(MEDIAN, levels)) and self._design.needs_point:
             self.notes.append(f"Took {self._sheet.heading(point)} as the point forecast, as there is no other.")
         quantiles = [self._at(level, levels) for level in self._levels]
         lacking = [quantile_column(level) for level, name in zip(self._levels, quantiles, strict=True) if not name]
         if lacking and any(quantiles):
-            note = f"No column gives {listed(lacking)}, so some interval tests will be blocked."
+            effect = "some interval tests will be blocked" if self._design.needs_point else "its forecasts will fail"
+            note = f"No column gives {listed(lacking)}, so {effect}."
             if point and lacking == [quantile_column(MEDIAN)]:
                 note += f" If the point is a median, pass it as --column q50={self._sheet.reference(point)}."
             self.notes.append(note)
@@ -211,7 +241,7 @@ class _WideForm:
         return found[0] if found else None
 
 
-def _quantiles_among(columns: list[str], levels: Sequence[float]) -> dict[str, Quantile]:
+def quantiles_among(columns: list[str], levels: Sequence[float]) -> dict[str, Quantile]:
     """Return the quantile that each column spells.
 
     Our own q0.5 is half a percent. It is read as the median if all such names are fractions and none is the study's.

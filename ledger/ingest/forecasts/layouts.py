@@ -11,6 +11,7 @@ from ledger.ingest.names import ANY_TIME, SERIES, Layout, Role
 
 # The long form, in which a row holds one value, and `target` names what is forecast.
 OUTPUT_TYPE, OUTPUT_ID, OUTPUT_VALUE, OUTPUT_SERIES = LONG_FORM = ("output_type", "output_type_id", "value", "target")
+KINDS_OF_TARGET: Role = (OUTPUT_SERIES, "target_type", "target_variable")
 STATUS: Role = ("status",)
 HORIZON_UNIT: Role = ("horizon_unit", "temporal_resolution")
 ROW_COUNTERS: Role = ("index", "unnamed:_0", "level_0", "fold")
@@ -87,7 +88,7 @@ LAYOUTS = (
         origin=("origin", "origin_time"),
         target=("target_time",),
         horizon=("horizon", "step"),
-        point=("prediction", "forecast"),
+        point=("prediction", "forecast", "probability"),
     ),
     ForecastLayout(
         "Prophet",

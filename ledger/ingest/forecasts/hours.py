@@ -1,8 +1,7 @@
-"""Each row's origin and horizon. A label moves a table's own stamps to the ends of their bars, and never --origin."""
+"""Origins and horizons of hourly prices. A label moves a table's stamps to the ends of their bars, never --origin."""
 
 import re
 from contextlib import suppress
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -11,58 +10,23 @@ from ledger.errors import RefusedError
 from ledger.ingest.arrays import distinct, matches
 from ledger.ingest.cells import instants, numbers
 from ledger.ingest.forecasts import layouts
-from ledger.ingest.forecasts.columns import is_long_form
-from ledger.ingest.names import ENDS, SERIES, plain
+from ledger.ingest.forecasts.columns import KeyColumns
+from ledger.ingest.names import ENDS, plain
 from ledger.ingest.options import ForecastOptions, Label
 from ledger.ingest.sheets import Sheet
 from ledger.ingest.stamps import are_dates, check_agrees, settle_label, to_close, with_whole_stamps
 from ledger.ingest.tables import Table
-from ledger.study.rows import Flags, Floats, Ints
+from ledger.study.rows import Floats, Ints
 from ledger.times import END_OF_TIME, HOUR, show_hour, show_instant
 
 _LONG_STEPS = {"days": 24, "weeks": 168}  # in hours
 _LONG_STEP_WORD = r"(?i)(^|[^a-z])(wks?|weeks?|weekly|days?|daily|months?|monthly)([^a-z]|$)"
 
 
-@dataclass(frozen=True)
-class KeyColumns:
-    """The columns that place a row."""
-
-    origin: str | None
-    target: str | None
-    horizon: str | None
-    series: list[str]
-    has_nowcasts: bool  # whether a horizon may be 0 or less
-
-    @classmethod
-    def of(cls, sheet: Sheet) -> "KeyColumns":
-        """Raises RefusedError if the sheet has neither horizons nor targets."""
-        origin, target, horizon = map(sheet.find, (layouts.ORIGIN, layouts.TARGET, layouts.HORIZON))
-        if origin and horizon and target not in (*layouts.NAMED_TARGET, *sheet.assigned):
-            target = None  # the row is already placed, and so this may be when it was made
-        if not target and not horizon:
-            sheet.refuse_without("a horizon_hours or a target_at column", "horizon_hours")
-        # Hubs ask for nowcasts too. In any other table, a step of 0 shows that all are counted or stamped one short.
-        is_long = is_long_form(sheet)
-        series = (*SERIES, layouts.OUTPUT_SERIES) if is_long else SERIES
-        return cls(origin, target, horizon, sheet.present(series), is_long and horizon is not None)
-
-    @property
-    def names(self) -> list[str | None]:
-        return [self.origin, self.target, self.horizon, *self.series]
-
-
-@dataclass(frozen=True)
-class RowKeys:
-    origins: Ints  # in hours
-    horizons: Ints
-    numbers: Ints  # as the study counts its keys; these mean nothing unless both flags are set
-    in_window: Flags
-    on_horizon: Flags
-
-
-def read_keys(sheet: Sheet, table: Table, columns: KeyColumns, options: ForecastOptions, design: Design) -> RowKeys:
-    """Place each row of a sheet's table in the study. Raises RefusedError if its times are unclear or not hourly."""
+def read_hours(
+    sheet: Sheet, table: Table, columns: KeyColumns, options: ForecastOptions, design: Design
+) -> tuple[Ints, Ints]:
+    """Return each row's origin and horizon, in hours. Raises RefusedError if its times are unclear or not hourly."""
     stamped = [column for column in (columns.origin, columns.target) if column]
     if stamped and options.inputs is None and all(column in ENDS for column in stamped):
         check_agrees(stamped[0], options.label)
@@ -73,13 +37,8 @@ def read_keys(sheet: Sheet, table: Table, columns: KeyColumns, options: Forecast
     origins = _origins(table, columns, options)
     horizons = _horizons(table, columns, options, origins)
     if columns.target and columns.target not in ENDS:
-        _check_steps(table, columns, distinct(origins), distinct(horizons), design.horizons)
-    places = np.full(len(table), -1)
-    for place, horizon in enumerate(design.horizons):
-        places[horizons == horizon] = place
-    rounds = design.schedule.round_at(origins)
-    in_window = (rounds >= 0) & (rounds < len(design.schedule))
-    return RowKeys(origins, horizons, design.keys.first_of(origins) + places, in_window, places >= 0)
+        _check_steps(table, columns, distinct(origins), distinct(horizons), design)
+    return origins, horizons
 
 
 def _bar_ends(table: Table, column: str, options: ForecastOptions, meaning: str) -> Ints:
@@ -203,9 +162,10 @@ def _only_if_instants(table: Table, columns: KeyColumns) -> str:
     return f"Only if each time is the very instant of its target, pass {advice}"
 
 
-def _check_steps(table: Table, columns: KeyColumns, origins: Ints, steps: Ints, horizons: tuple[int, ...]) -> None:
+def _check_steps(table: Table, columns: KeyColumns, origins: Ints, steps: Ints, design: Design) -> None:
     """Refuse steps that are not hourly, or do not start at the first. A library writes every step of its bars."""
-    if set(steps.tolist()) == set(horizons) and (len(origins) == 1 or np.diff(origins).min() == 1):
+    every = design.schedule.origin(1) - design.schedule.origin(0)
+    if set(steps.tolist()) == set(design.horizons) and (len(origins) == 1 or np.diff(origins).min() == every):
         return
     gaps = distinct(np.diff(steps)) if len(steps) > 1 else steps[: len(origins) - 1]
     if len(gaps) != 1:
