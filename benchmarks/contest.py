@@ -60,7 +60,7 @@ def serving(environment: dict[str, str], *args: str) -> Iterator[str]:
 def set_up(folder: Path, url: str, teams: list[str]) -> int:
     """Enrol the teams and register the study. Returns its first origin."""
     hour, protocol, study = now() // HOUR, folder / "protocol.json", folder / "study.json"
-    run(settings(folder, "operator"), "protocol", "new", protocol)
+    run(settings(folder, "operator"), "protocol", "new", protocol, "--schema-version=1")
     with ledger.open(url, home=folder / "operator") as book:
         book.add_prices([{"closed_at": show_hour(hour - n), "close": PRICE + n} for n in range(HISTORY)], "btcusd")
         for team in teams:

@@ -25,7 +25,7 @@ from ledger.scoring.core.judging import Judging
 from ledger.study.history import Commit, History
 from ledger.study.life import Event, Life, outline
 from ledger.study.outcomes import Vintages
-from ledger.study.protocol_texts import starting_protocol
+from ledger.study.protocol_texts import hourly_protocol
 from ledger.study.rows import Floats, Rows, pack
 from ledger.tlog.checkpoint import Checkpoint
 from ledger.tlog.note import VerifierKey
@@ -128,7 +128,7 @@ def options(description: str | None) -> argparse.ArgumentParser:
 
 
 def starting_terms() -> ProtocolTerms:
-    return Protocol.of(json.loads(starting_protocol())).terms
+    return Protocol.of(json.loads(hourly_protocol())).terms
 
 
 def world_of(given: argparse.Namespace) -> World:

@@ -16,7 +16,7 @@ import pyarrow as pa
 import pyarrow.csv
 
 import ledger
-from ledger.study.protocol_texts import starting_protocol
+from ledger.study.protocol_texts import hourly_protocol
 from ledger.times import HOUR, show_hour
 
 HORIZONS = np.array([2, 4, 8, 16])
@@ -59,7 +59,7 @@ class Workload:
                 self._found(hours[:HISTORY] if witnesses else hours, witnesses)
 
     def _found(self, hours: np.ndarray, witnesses: list[str] | None) -> None:
-        (self.folder / "protocol.json").write_text(starting_protocol())
+        (self.folder / "protocol.json").write_text(hourly_protocol())
         with self.open() as book:
             book.init()
             self._protocol = book.freeze_protocol(self.folder / "protocol.json").body.terms.sha256

@@ -1,10 +1,11 @@
 """Commands that write, explain, compare and freeze protocols."""
 
 from pathlib import Path
+from typing import Any, get_args
 
 import click
 
-from ledger import RefusedError, scoring
+from ledger import Domain, RefusedError, StartingPoint, Transform, parse_horizons, scoring
 
 from .options import FILE, NEW_FILE, clauses_option, json_option, key_option, ledger_option, open_ledger
 from .printing.planning import print_changes, print_design_check
@@ -16,26 +17,49 @@ def protocol() -> None:
     """Write, check and freeze the rules of an evaluation."""
 
 
-def _hours(text: str) -> list[int]:
+def _items(text: str) -> list[str]:
+    return [] if text == "none" else text.replace(",", " ").split()
+
+
+def _levels(text: str) -> list[float]:
     try:
-        return [int(each) for each in text.replace(",", " ").split()]
+        return [float(each) for each in _items(text)]
     except ValueError:
-        raise ValueError("write whole hours, like 1,6,24") from None
+        raise ValueError("write levels like 0.1,0.5,0.9, or none") from None
 
 
 @protocol.command("new")
 @click.argument("file", type=NEW_FILE)
+@click.option(
+    "--for",
+    "start",
+    type=click.Choice(get_args(StartingPoint)),
+    default="prices",
+    help="The starting point. [prices, by the hour]",
+)
 @click.option("--version", default="1.0", show_default=True, help="Its protocol_version, which a ledger takes once.")
-@click.option("--instrument", metavar="NAME", help="What is forecast, such as ETH/USD. [BTC/USD]")
-@click.option("--horizons", type=_hours, metavar="HOURS", help="Such as 1,6,24. [2,4,8,16]")
+@click.option("--instrument", metavar="NAME", help="What is forecast, such as ETH/USD.")
+@click.option("--step", metavar="LENGTH", help="From one tick to the next: 15min, 1h, 1d, 1w, 1mo, or listed.")
+@click.option("--anchor", metavar="TIME", help="Any one tick, such as a Monday for weeks.")
+@click.option("--ends-after", metavar="LENGTH", help="From a tick's name to its end: 0min, 1d, or step.")
+@click.option("--every", type=int, metavar="N", help="Ticks from one origin to the next.")
+@click.option("--at", type=_items, metavar="TIMES", help="Local times at which an origin ends, such as 06:00,18:00.")
+@click.option("--deadline", metavar="WHEN", help="After the origin ends, as 5min, or a local time, as -1d@12:00.")
+@click.option("--zone", metavar="TZ", help="The zone of local times, such as Europe/Berlin.")
+@click.option("--horizons", type=parse_horizons, metavar="TICKS", help="Such as 1-24, 0-3 or 2,4,8.")
+@click.option("--domain", type=click.Choice(get_args(Domain)), help="The values that a series can take.")
+@click.option("--transform", type=click.Choice(get_args(Transform)), help="The scale on which they are scored.")
+@click.option("--season", type=int, metavar="N", help="Ticks in a season, for its baseline and for MASE.")
+@click.option("--settling", metavar="LENGTH", help="For how long an outcome may be revised: 72h, 2w, or cutoff.")
+@click.option("--loss", metavar="NAME", help="The primary loss, such as absolute_error, mase, wis or brier.")
+@click.option("--quantiles", type=_levels, metavar="LEVELS", help="Such as 0.1,0.5,0.9, or none.")
 @click.option("--no-intervals", is_flag=True, help="Score point forecasts only.")
-def new_protocol(
-    file: Path, version: str, instrument: str | None, horizons: list[int] | None, no_intervals: bool
-) -> None:
-    """Write a protocol to start from. With an instrument, horizons or no intervals, it has schema_version 2."""
-    scoring.new_protocol(
-        file, version=version, instrument=instrument, horizons=horizons or (), intervals=not no_intervals
-    )
+@click.option(
+    "--schema-version", type=click.IntRange(1, 3), default=3, metavar="N", help="1 or 2 for the hourly protocol. [3]"
+)
+def new_protocol(file: Path, no_intervals: bool, **choices: Any) -> None:
+    """Write a protocol from a starting point. Each other option changes one thing in it."""
+    scoring.new_protocol(file, intervals=not no_intervals, **choices)
     note(f"Wrote {file}. Freezing signs its statements as yours, so read it and run `ledger protocol check` first.")
 
 

@@ -1,5 +1,6 @@
 from .client.access import Landed as Landed
 from .client.arguments import is_url as is_url
+from .client.arguments import parse_horizons as parse_horizons
 from .client.arguments import parse_time as parse_time
 from .client.attesters import WitnessInUse as WitnessInUse
 from .client.book import Enrolled as Enrolled
@@ -26,7 +27,9 @@ from .client.servers import init_witness as init_witness
 from .client.servers import witness_server as witness_server
 from .entries.base import ROLES as ROLES
 from .entries.base import Role as Role
+from .entries.design import Domain as Domain
 from .entries.design import Phase as Phase
+from .entries.terms_v3 import Transform as Transform
 from .entries.verdicts import Decision as Decision
 from .errors import AttentionWarning as AttentionWarning
 from .errors import ConflictError as ConflictError
@@ -49,4 +52,5 @@ from .study.life import Event as Event
 from .study.life import Life as Life
 from .study.outcomes import Vintage as Vintage
 from .study.protocol_texts import Change as Change
+from .study.starting_points import StartingPoint as StartingPoint
 from .trust.receipts import Receipt as Receipt

@@ -13,7 +13,7 @@ from msgspec import structs
 from ledger import times
 from ledger.client.keywords import Committing
 from ledger.client.log import as_trust
-from ledger.client.registrations import instrument_notes
+from ledger.client.registrations import market_notes
 from ledger.entries.forecasts import Forecasts
 from ledger.entries.outcomes import Series
 from ledger.entries.plans import StudyPlan
@@ -210,7 +210,7 @@ def show_study(book: "Ledger", study: str, *, progress: Progress = unwatched) ->
     with book.trusted_log(progress=progress) as trusted:
         design, life = design_of(trusted.verified.state, study), lives_of(trusted.verified)[study]
         protocol = PROTOCOLS.require(trusted.verified.state, design.protocol_sha256).body
-    notes = tuple(instrument_notes(design.dataset, protocol.terms.instrument))
+    notes = tuple(market_notes(design))
     clauses = protocol_clauses(protocol.parsed, design)
     return StudyDetails(design.plan, design.terms, times.show_instant(design.cutoff), life, clauses, notes)
 

@@ -16,7 +16,7 @@ from ledger.entries.terms import ProtocolTerms
 from ledger.errors import RefusedError
 from ledger.ingest.documents import PlanFile
 from ledger.study.confirmation import hopeless_for
-from ledger.study.plans import completed_plan
+from ledger.study.plans import check_zone, completed_plan
 from ledger.study.protocol_texts import changes
 from ledger.times import show_hour, show_instant
 from ledger.wording import counted, listed, quoted
@@ -35,6 +35,7 @@ def draft_member(name: str, key: bytes, roles: Iterable[Role], view: View, signi
 
 
 def draft_protocol(protocol: Protocol, view: View, signing: Signing) -> Draft:
+    check_zone(protocol.terms)
     known = PROTOCOLS.get(view.state, protocol.terms.sha256)
     if known or not (frozen := [record.body for record in PROTOCOLS.all(view.state)]):
         return Draft(known.entry if known else protocol)
@@ -81,10 +82,15 @@ def draft_study(given: PlanFile | AnyPlan, usual_witnesses: tuple[str, ...], vie
             f"no candidate could ever be eligible in this study. {' '.join(reasons)} Change that, or add "
             '"exploratory": true to run it anyway'
         )
-    notes = instrument_notes(design.dataset, terms.instrument) if isinstance(terms, ProtocolTerms) else []
+    notes = market_notes(design)
     if reasons:
         notes.append("Its evidence can only be exploratory.")
     return Draft(study, (*notes, *_gap_notes(design, state), *_overlap_notes(design, state)))
+
+
+def market_notes(design: Design) -> list[str]:
+    """Return `instrument_notes` for a study, if its protocol is of a version that names an instrument."""
+    return instrument_notes(design.dataset, design.terms.instrument) if isinstance(design.terms, ProtocolTerms) else []
 
 
 def instrument_notes(series: str, instrument: str) -> list[str]:

@@ -29,6 +29,7 @@ QUANTILE_LOSSES = ("pinball", "interval_score", "wis")
 PROBABILITY_LOSSES = ("brier", "log_score")
 LISTED = "listed"
 MAX_HORIZON = 10_000
+MAX_HORIZONS = 1000
 
 _UNITS = {"min": MINUTE, "h": HOUR, "d": DAY, "w": 7 * DAY, "mo": 30 * DAY}
 _LENGTH = "(0|[1-9][0-9]{0,4})(min|h|d|w)"
@@ -206,7 +207,7 @@ class ProtocolTermsV3(Canonical, frozen=True, kw_only=True, dict=True):
     calendar: CalendarTerms
     schedule: ScheduleTerms
     horizons: Annotated[
-        tuple[Annotated[int, Meta(ge=-MAX_HORIZON, le=MAX_HORIZON)], ...], Meta(min_length=1, max_length=1000)
+        tuple[Annotated[int, Meta(ge=-MAX_HORIZON, le=MAX_HORIZON)], ...], Meta(min_length=1, max_length=MAX_HORIZONS)
     ]
     target: TargetTerms
     estimands: Estimands

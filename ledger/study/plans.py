@@ -1,7 +1,7 @@
 """Filling in the defaults of a study's plan, which its entry must state."""
 
 from bisect import bisect_left
-from datetime import datetime
+from datetime import UTC, datetime, tzinfo
 from itertools import pairwise
 
 from msgspec.structs import replace
@@ -106,16 +106,28 @@ def _in_utc(moment: datetime) -> datetime:
     return moment_at(instant_of(moment, FIRST_YEAR))
 
 
+def check_zone(terms: Terms) -> None:
+    """Raise RefusedError if this machine does not know a protocol's zone. No rule can, since a replay has no zones."""
+    if isinstance(terms, ProtocolTermsV3):
+        _zone(terms)
+
+
+def _zone(terms: ProtocolTermsV3) -> tzinfo:
+    if terms.schedule.zone == "UTC":
+        return UTC
+    from zoneinfo import ZoneInfo  # slow to import
+
+    try:
+        return ZoneInfo(terms.schedule.zone)
+    except (KeyError, ValueError, OSError) as error:
+        raise RefusedError(f"schedule.zone: {terms.schedule.zone} is not a zone such as Europe/Berlin") from error
+
+
 def _utc_offsets(plan: StudyPlanV3, terms: ProtocolTermsV3) -> tuple[tuple[datetime, int], ...]:
     """Return when each offset of the protocol's zone begins, around the study's dates."""
     if terms.schedule.zone == "UTC":
         return ()
-    from zoneinfo import ZoneInfo  # slow to import
-
-    try:
-        zone = ZoneInfo(terms.schedule.zone)
-    except (KeyError, ValueError, OSError) as error:
-        raise RefusedError(f"schedule.zone: {terms.schedule.zone} is not a zone such as Europe/Berlin") from error
+    zone = _zone(terms)
 
     def offset(instant: int) -> int:
         return round(zone.utcoffset(moment_at(instant).astimezone(zone)).total_seconds() / 60)  # type: ignore[union-attr]

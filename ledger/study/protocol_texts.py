@@ -6,6 +6,9 @@ from importlib.resources import files
 from typing import Any, NamedTuple
 
 from ledger.entries.protocols import DIGEST_FIELD, Protocol
+from ledger.errors import RefusedError
+
+_WIDTH = 116
 
 
 class Change(NamedTuple):
@@ -14,16 +17,22 @@ class Change(NamedTuple):
     new: str | None
 
 
-def starting_protocol(
-    instrument: str | None = None, horizons: Sequence[int] = (), *, intervals: bool = True, version: str = "1.0"
+def hourly_protocol(
+    instrument: str | None = None,
+    horizons: Sequence[int] = (),
+    *,
+    intervals: bool = True,
+    version: str = "1.0",
+    schema_version: int = 1,
 ) -> str:
-    """Return the JSON text of a protocol to start from. Raises RefusedError if the choices make it invalid.
-
-    It has schema version 1, or 2 if an instrument, horizons or no intervals are chosen.
-    """
+    """Return the JSON text of a protocol of schema version 1 or 2. Raises RefusedError if it would be invalid."""
     text = (files(__package__) / "starting_protocol.json").read_text(encoding="utf-8")
     text = text.replace('"protocol_version": "1.0"', f'"protocol_version": {json.dumps(version)}')
-    if instrument is None and not horizons and intervals:
+    if schema_version == 1:
+        if instrument is not None or horizons or not intervals:
+            raise RefusedError(
+                "schema version 1 fixes the instrument, the horizons and the intervals; version 2 does not"
+            )
         Protocol.of(json.loads(text))
         return text
     document = json.loads(text)
@@ -37,6 +46,28 @@ def starting_protocol(
         del document["estimands"]["interval"]
     Protocol.of(document)
     return json.dumps(document, indent=2, ensure_ascii=False) + "\n"
+
+
+def document_text(document: Mapping[str, Any]) -> str:
+    """Return JSON for people to edit: whatever fits a line is on one, and longer lists are filled like prose."""
+    return _laid_out(document, "", 0) + "\n"
+
+
+def _laid_out(value: object, indent: str, taken: int) -> str:
+    text, inner = json.dumps(value, ensure_ascii=False), indent + "  "
+    if not isinstance(value, Mapping | list | tuple) or (indent and taken + len(text) < _WIDTH):
+        return text
+    if isinstance(value, Mapping):
+        heads = (f"{inner}{json.dumps(name, ensure_ascii=False)}: " for name in value)
+        lines = [head + _laid_out(each, inner, len(head)) for head, each in zip(heads, value.values(), strict=True)]
+        return "{\n" + ",\n".join(lines) + f"\n{indent}}}"
+    lines = []
+    for item in (json.dumps(each, ensure_ascii=False) for each in value):
+        if lines and len(lines[-1]) + len(item) + 2 < _WIDTH:
+            lines[-1] += f", {item}"
+        else:
+            lines.append(inner + item)
+    return "[\n" + ",\n".join(lines) + f"\n{indent}]"
 
 
 def clause_texts(document: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:

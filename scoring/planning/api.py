@@ -11,7 +11,7 @@ from functools import partial
 from operator import index
 from os import fspath
 from pathlib import Path
-from typing import TYPE_CHECKING, get_args
+from typing import TYPE_CHECKING, Unpack, get_args
 
 import msgspec
 
@@ -32,7 +32,9 @@ from ledger.ingest.options import instant
 from ledger.ingest.trust_files import File
 from ledger.progress import Progress, unwatched
 from ledger.study.folds import Fold, folds
-from ledger.study.protocol_texts import Change, changes, starting_protocol
+from ledger.study.plans import check_zone
+from ledger.study.protocol_texts import Change, changes, document_text, hourly_protocol
+from ledger.study.starting_points import DesignChoices, StartingPoint, starting_document
 from ledger.wording import listed
 
 if TYPE_CHECKING:
@@ -78,18 +80,34 @@ class NewStudy:
 def new_protocol(
     file: File,
     *,
+    start: StartingPoint = "prices",
     version: str = "1.0",
+    schema_version: int = 3,
     instrument: str | None = None,
-    horizons: Iterable[int] = (),
     intervals: bool = True,
+    **choices: Unpack[DesignChoices],
 ) -> None:
-    """Write a protocol to start from. `horizons` are in hours, and without `intervals` only points are scored.
+    """Write a protocol from a starting point, with any `choices` changed. Without `intervals`, it has no quantiles.
 
-    Raises RefusedError if the file exists, or if the choices do not make a valid protocol.
+    Schema versions 1 and 2 are for hourly prices, and of the choices, version 2 takes only `horizons`. Raises
+    RefusedError if the file exists, or if the choices do not make a valid protocol.
     """
     check_text(version=version)
-    hours = [index(each) for each in horizons]  # the protocol's schema checks their range
-    text = starting_protocol(instrument, hours, intervals=intervals, version=version)
+    check_choice("start", start, get_args(StartingPoint))
+    if whole_number("schema_version", schema_version, 1, 3) == 3:
+        if not intervals and choices.get("quantiles") is not None:
+            raise RefusedError("give either quantiles or no intervals")
+        document = starting_document(
+            start, version, instrument, **choices if intervals else choices | {"quantiles": ()}
+        )
+        check_zone(Protocol.of(document).terms)
+        text = document_text(document)
+    else:
+        horizons = choices.pop("horizons", None)
+        if start != "prices" or any(value is not None for value in choices.values()):
+            raise RefusedError(f"schema version {schema_version} is for hourly prices; other designs need version 3")
+        hours = [] if horizons is None else [index(each) for each in horizons]  # its schema checks their range
+        text = hourly_protocol(instrument, hours, intervals=intervals, version=version, schema_version=schema_version)
     write_new(Path(file), text.encode())
 
 

@@ -3,9 +3,12 @@
 from collections.abc import Mapping
 from typing import Any
 
+from msgspec import to_builtins
+
 from ledger.entries.design import Design
 from ledger.entries.family import STRATA, family_size
 from ledger.entries.plans import Rules
+from ledger.entries.terms_v3 import ProtocolTermsV3
 from ledger.entries.verdicts import PATIENCE_HOURS
 from ledger.study.protocol_texts import clause_texts
 from ledger.times import show_instant
@@ -24,7 +27,11 @@ def protocol_clauses(document: Mapping[str, Any], design: Design, *, is_planned:
 
     If `is_planned` is false there is no study yet, and the answers are for any live study with every default.
     """
-    enforced, attested = _enforced(design, is_planned), _attested(design, is_planned)
+    if isinstance(design.terms, ProtocolTermsV3):
+        document = to_builtins(design.terms)  # a default binds as much as a stated field
+        enforced, attested = _executed(design), {}
+    else:
+        enforced, attested = _enforced(design, is_planned), _attested(design, is_planned)
     return [
         Clause(
             path=path,
@@ -35,6 +42,47 @@ def protocol_clauses(document: Mapping[str, Any], design: Design, *, is_planned:
         for path, says in sorted(clause_texts(document))
         if path not in _LABELS
     ]
+
+
+def _executed(design: Design) -> dict[str, str]:
+    """Return a sentence, by path, for each field of protocol version 3 but its purpose."""
+    minimum = "sampling.minimum_effective_sample."
+    groups: dict[str | tuple[str, ...], str] = {
+        ("calendar.step", "calendar.anchor"): "Origins and targets are ticks of this calendar.",
+        "calendar.ends_after": "A tick ends this long after the time that names it. No baseline reads it sooner.",
+        ("schedule.every", "schedule.at"): "Each such tick in the study's dates is the origin of a round.",
+        "schedule.until_next_origin": "If true, a round has no target past the next origin.",
+        ("schedule.deadline.after", "schedule.deadline.day", "schedule.deadline.time"): (
+            "In a live study, a forecast that is logged after its round's deadline is late."
+        ),
+        "schedule.zone": "Local times follow this zone's offsets, as the study's registration lists them.",
+        "horizons": "Each round has a key for each series and horizon, whose target is that many ticks on.",
+        "target.domain": "A study cannot be registered on a dataset that admits other values.",
+        "target.transform": "Forecasts and outcomes are scored on this scale.",
+        "target.season": "The lag, in ticks, of the seasonal baseline and of a series' scale.",
+        "target.scaled": "If true, or under MASE, each series' losses are divided by its mean absolute change.",
+        "target.settling": "The newest value that is logged within this time stands, or else the first.",
+        "estimands.point.primary": "Gains, and the limit at each horizon, are measured in this loss.",
+        "estimands.interval.quantiles": "A forecast's quantiles are at these levels, and may not descend.",
+        "estimands.comparisons.required": (
+            f"Every gate must hold against {listed(map(short_name, design.comparators))}."
+        ),
+        "estimands.comparisons.window": "A baseline's drift, frequency and spread come from this many past ticks.",
+        "design.practical_effect_floor": "A gain must be significant, and at least this share of a comparator's loss.",
+        "design.limits.per_horizon_regression": "No horizon may be worse by more than this share of that loss.",
+        "design.limits.directional_loss": "The share of wrong directions may exceed the comparator's by this at most.",
+        "design.looks": "A live study can be decided after these shares of its rounds, and at its end.",
+        minimum + "paired_origins_per_horizon": "A test with fewer pairs cannot run.",
+        minimum + "effective_independent_blocks_per_comparison": "A test with fewer batches cannot run.",
+        ("uncertainty.replicates", "uncertainty.seed"): "The bootstrap draws this many replicates, from this seed.",
+        "uncertainty.block_length_origins": "A batch has at least this many rounds, and outlasts the longest horizon.",
+        "uncertainty.multiplicity.alpha": "The error rate of a finding, over all candidates and looks.",
+    }
+    return _by_path(groups)
+
+
+def _by_path(groups: Mapping[str | tuple[str, ...], str]) -> dict[str, str]:
+    return {path: how for paths, how in groups.items() for path in ([paths] if isinstance(paths, str) else paths)}
 
 
 def _attested(design: Design, is_planned: bool) -> dict[str, str]:
@@ -167,4 +215,4 @@ def _enforced(design: Design, is_planned: bool) -> dict[str, str]:
             "A logged protocol cannot change, a version is used once, and a study names its protocol by digest."
         ),
     }
-    return {path: how for paths, how in groups.items() for path in ([paths] if isinstance(paths, str) else paths)}
+    return _by_path(groups)

@@ -30,8 +30,8 @@ def test_a_diff_takes_a_file_a_version_or_a_digest(trial):
 
 def test_a_diff_shows_removed_clauses_and_needs_no_ledger(desk):
     old, new = desk.folder / "old.json", desk.folder / "new.json"
-    desk.run("protocol", "new", old)
-    desk.run("protocol", "new", new, "--no-intervals")
+    desk.run("protocol", "new", old, "--schema-version=1")
+    desk.run("protocol", "new", new, "--schema-version=2", "--no-intervals")
     changes = {each["path"]: (each["old"], each["new"]) for each in desk.json("protocol", "diff", old, new)}
     assert (changes["schema_version"], changes["estimands.interval.quantiles"]) == (
         ("1", "2"),

@@ -75,5 +75,5 @@ def test_a_horizon_that_the_protocol_lacks_is_refused(desk):
     "option", ["--horizons=0", "--horizons=1,1", "--horizons=1.5", "--horizons=8761", "--instrument="]
 )
 def test_protocol_new_writes_nothing_that_could_not_be_frozen(desk, option):
-    desk.run("protocol", "new", desk.folder / "new.json", option, code=2)
+    desk.run("protocol", "new", desk.folder / "new.json", "--schema-version=2", option, code=2)
     assert not list(desk.folder.iterdir())

@@ -46,7 +46,9 @@ def test_a_protocol_is_explained_without_a_ledger(desk):
 
 
 def test_a_short_horizon_needs_a_shorter_grace_but_can_be_confirmatory(desk):
-    desk.run("protocol", "new", file := desk.folder / "eth.json", "--horizons=1,6,24", "--no-intervals")
+    desk.run(
+        "protocol", "new", file := desk.folder / "eth.json", "--schema-version=2", "--horizons=1,6,24", "--no-intervals"
+    )
     text = said(desk.run("protocol", "check", file))
     assert "default grace of 5 minutes is too long" in text
     assert "A grace of 4 minutes" in text

@@ -12,7 +12,7 @@ PROTOCOLS = {"usual": (), "points": ("--horizons=1,6,24", "--no-intervals"), "we
 
 
 def freeze(desk, *options):
-    desk.run("protocol", "new", desk.folder / "p.json", *options)
+    desk.run("protocol", "new", desk.folder / "p.json", f"--schema-version={2 if options else 1}", *options)
     desk.run("protocol", "freeze", desk.folder / "p.json")
     return desk.folder / "summer.json"
 

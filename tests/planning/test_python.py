@@ -32,8 +32,8 @@ def as_json(value):
 
 def test_a_protocol_is_written_checked_and_compared_with_no_ledger(desk):
     first, second = desk.folder / "first.json", str(desk.folder / "second.json")
-    scoring.new_protocol(first)
-    scoring.new_protocol(second, version="2", horizons=np.array([1, 6]), intervals=False)
+    scoring.new_protocol(first, schema_version=1)
+    scoring.new_protocol(second, schema_version=2, version="2", horizons=np.array([1, 6]), intervals=False)
     with opened(desk) as book:
         checked = scoring.check_protocol(book, second)
         assert ("horizons_hours", "[2, 4, 8, 16]", "[1, 6]") in scoring.diff_protocols(book, first, second)
@@ -44,7 +44,7 @@ def test_a_protocol_is_written_checked_and_compared_with_no_ledger(desk):
 
 
 def test_a_check_explains_even_what_would_be_refused(book, planned, tmp_path):
-    scoring.new_protocol(tmp_path / "protocol.json")
+    scoring.new_protocol(tmp_path / "protocol.json", schema_version=1)
     protocol = scoring.check_protocol(book, tmp_path / "protocol.json")
     assert "already frozen" in protocol.refusal
     assert (protocol.changed_since, [each.path for each in protocol.changes]) == ("1.0", ["uncertainty.replicates"])

@@ -81,10 +81,10 @@ class Desk:
         return self.run("outcomes", "add", self.prices_file(closes), "--series", "btcusd", *options)
 
     def protocol(self):
-        """The starting protocol, with few replicates."""
+        """The hourly protocol of version 1, with few replicates."""
         path = self.folder / "starting.json"
         if not path.exists():
-            self.run("protocol", "new", path)
+            self.run("protocol", "new", path, "--schema-version=1")
         document = json.loads(path.read_text())
         document["uncertainty"]["replicates"] = 200
         return document

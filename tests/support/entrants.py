@@ -28,8 +28,8 @@ def enter(desk, model, rows, *options, code=0):
 
 
 def small_protocol(desk, *options, pairs=4, blocks=2, **uncertainty):
-    """What `protocol new` writes with these options, with minimums that a short study can meet."""
-    desk.run("protocol", "new", path := desk.folder / "new.json", *options)
+    """The hourly protocol with these options, with minimums that a short study can meet."""
+    desk.run("protocol", "new", path := desk.folder / "new.json", f"--schema-version={2 if options else 1}", *options)
     document = json.loads(path.read_text())
     path.unlink()
     minimums = {"paired_origins_per_horizon": pairs, "effective_independent_blocks_per_comparison": blocks}

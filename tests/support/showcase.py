@@ -9,7 +9,7 @@ from msgspec import structs
 
 from ledger.entries.terms import CHAMPION
 from ledger.scoring.report.scored import score_history
-from ledger.study.protocol_texts import starting_protocol
+from ledger.study.protocol_texts import hourly_protocol
 from support.histories import Scenario, plan_of, shadow_plan
 
 TERMS = {"minimum_pairs": 40, "minimum_blocks": 4, "block_length": 24, "replicates": 300}
@@ -18,7 +18,7 @@ TERMS = {"minimum_pairs": 40, "minimum_blocks": 4, "block_length": 24, "replicat
 def scored(scenario, vintage="first", life=None, **history):
     """`life` and `history` change the fields of those names."""
     plain = scenario.history
-    changes = {"protocol": json.loads(starting_protocol()), "life": structs.replace(plain.life, **life or {})}
+    changes = {"protocol": json.loads(hourly_protocol()), "life": structs.replace(plain.life, **life or {})}
     return score_history(replace(plain, **changes | history), vintage=vintage)
 
 

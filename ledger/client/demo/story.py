@@ -51,7 +51,7 @@ def run_demo(
 
     stage.say("1. Make a ledger, and freeze the rules.")
     stage.run("init")
-    stage.run("protocol", "new", "protocol.json")
+    stage.run("protocol", "new", "protocol.json", "--schema-version", "1")
     stage.run("protocol", "freeze", "protocol.json")
     terms = ProtocolTerms.of(read_protocol(stage.folder / "protocol.json").parsed)
 
