@@ -15,7 +15,7 @@ from ledger.ingest.sheets import Sheet
 from ledger.ingest.stamps import with_time_of_day
 from ledger.ingest.tables import Table
 from ledger.study.rows import Floats, Ints
-from ledger.times import HOUR
+from ledger.times import END_OF_TIME, HOUR
 
 TIME: Role = ("closed_at", "opened_at", "open_time", *ANY_TIME, "opentime", "start", *LAST_INSTANT)
 CLOSE: Role = ("close", "close_price", "y")
@@ -177,6 +177,7 @@ class _Sample:
         with suppress(RefusedError):  # the reader of the times will say why
             stamps = instants.read(table, time, "UTC")  # only their order matters
             order = np.argsort(stamps)
-            adjacent = np.diff(stamps[order]) == HOUR
+            steps = np.diff(stamps[order])
+            adjacent = steps == (HOUR if HOUR in steps else steps[steps > 0].min(initial=END_OF_TIME))
             return order[:-1][adjacent], order[1:][adjacent]
         return np.arange(0), np.arange(0)

@@ -28,7 +28,8 @@ from ledger.ingest.tables import Table, left_out
 from ledger.study.rows import Flags, Floats, Ints
 from ledger.times import HOUR, MINUTE, SECOND, show_hour
 
-_HOURLY = "the ledger takes hourly bars"
+_OTHERWISE = "for any other values, any other step or many series, pass --dataset NAME in place of --series"
+_HOURLY = f"--series takes hourly bars; {_OTHERWISE}"
 _LONGER_BARS = (4, 6, 8, 12, 24, 168)  # hours; two may just be one missing bar
 _ROUNDING = 1e-6  # a price may have been through single precision
 
@@ -54,7 +55,7 @@ def read_prices(
         sheet = open_sheet(source, options, bars.is_known, bars.LAYOUTS, selection)
         if not sheet.grid.has_header:
             sheet = bars.name_columns(sheet)
-        close, time = sheet.require(bars.CLOSE, "a close column", "close"), _time_column(sheet, options.label)
+        close, time = sheet.require(bars.CLOSE, "a close column", "close"), time_column(sheet, options.label)
         series = sheet.present(SERIES)
         table, notes = selection.one_series(sheet.read([time, close, *series]), series)
         if not shared:
@@ -70,13 +71,13 @@ def read_prices(
         gaps = np.isnan(values) & ~unfinished
         rows, hours = np.flatnonzero(~gaps & ~unfinished), ends // HOUR
         closes = _by_hour(table, close, rows, hours, values)
-        doubts = {int(hours[row]): text for row, text in _doubts(sheet, table, close, rows, values).items()}
+        doubts = {int(hours[row]): text for row, text in doubted_closes(sheet, table, close, rows, values).items()}
     counts = {"whose bar had not finished": int(unfinished.sum()), "with no close": int(gaps.sum())}
     notes = sheet.notes + notes + left_out(counts | {"given twice": len(rows) - len(closes)})
     return Prices(closes, notes, doubts, dict(zip(hours[rows].tolist(), table.row_numbers[rows].tolist(), strict=True)))
 
 
-def _time_column(sheet: Sheet, label: Label | None) -> str:
+def time_column(sheet: Sheet, label: Label | None) -> str:
     """Return the preferred column of times or, if that holds the other end of a bar, one that holds the label's."""
     time = sheet.require(bars.TIME, "a time column", "time")
     if label and ENDS.get(time, label) != label and time not in sheet.assigned:
@@ -102,14 +103,14 @@ def _bar_ends(sheet: Sheet, table: Table, time: str, options: PriceOptions) -> t
         if other in parts or other not in table.columns:
             continue
         if other in LAST_INSTANT:
-            _check_ends(table, other, ends, label, options.timezone)
+            check_ends(table, other, ends, label, options.timezone)
         # --column says which time to believe. Sparse closes under closed_at may be those of longer bars.
         elif (time not in sheet.assigned or other in sheet.assigned) and not (time == "closed_at" and other in ENDS):
             check_same_times(table.only(~tick), time, other, ends[~tick], label, options.timezone)
-    return ends, tick | (ends > stamps[tick].min(initial=times.END_OF_TIME)) | _marked_running(sheet, table, stamps)
+    return ends, tick | (ends > stamps[tick].min(initial=times.END_OF_TIME)) | marked_running(sheet, table, stamps)
 
 
-def _marked_running(sheet: Sheet, table: Table, stamps: Ints) -> Flags:
+def marked_running(sheet: Sheet, table: Table, stamps: Ints) -> Flags:
     """Return the bars that a column of flags, or a field beside the table, marks as not finished."""
     running = np.zeros(len(table), bool)
     for column in table.columns.keys() & {*bars.FINISHED}:
@@ -120,7 +121,7 @@ def _marked_running(sheet: Sheet, table: Table, stamps: Ints) -> Flags:
     return running
 
 
-def _doubts(sheet: Sheet, table: Table, column: str, rows: Ints, closes: Floats) -> dict[int, str]:
+def doubted_closes(sheet: Sheet, table: Table, column: str, rows: Ints, closes: Floats) -> dict[int, str]:
     """Return, by row, what is wrong with each close that is cut short or lies outside its bar's own range."""
     doubts = {}
     # The range does not bound a close that --column took in place of the bar's own, such as an adjusted one.
@@ -172,7 +173,7 @@ def _check_spacing(stamps: Ints, table: Table, column: str) -> None:
         )
 
 
-def _check_ends(table: Table, column: str, ends: Ints, label: Label, timezone: str | None) -> None:
+def check_ends(table: Table, column: str, ends: Ints, label: Label, timezone: str | None, rule: str = _HOURLY) -> None:
     """Refuse a reading that most of the table's own end times contradict. A few end early, where trading stopped."""
     try:
         stated = rounded_up(instants.read(table, column, timezone))
@@ -181,9 +182,7 @@ def _check_ends(table: Table, column: str, ends: Ints, label: Label, timezone: s
     differs = (stated != ends) & (stated != ends - MINUTE)  # a spreadsheet drops the seconds of 59:59
     if differs.mean() > 0.5:
         end = times.show_instant(int(ends[differs.argmax()]))
-        problem = (
-            f"is not {end}, when that bar would end with --label {label}; check the label, and note that {_HOURLY}"
-        )
+        problem = f"is not {end}, when that bar would end with --label {label}; check the label, and note that {rule}"
         table.refuse_any(differs, column, problem)
 
 

@@ -150,7 +150,7 @@ def open_sheet(
     grid = open_grid(source, query)
     if len(grid.headings) > MAX_COLUMNS:
         raise RefusedError(f"it has more than the limit of {MAX_COLUMNS:,} columns")
-    headings, series = _split_levels(grid.headings, knows)
+    headings, series = split_levels(grid.headings, knows)
     offered = [*dict.fromkeys(filter(None, series))]
     taken = selection.settle(offered, "columns of several series")
     names = [plain(heading) if of in ("", *taken) else "" for heading, of in zip(headings, series, strict=True)]
@@ -164,7 +164,7 @@ def open_sheet(
     return sheet
 
 
-def _split_levels(headings: list[Heading], knows: Knows) -> tuple[list[str], list[str]]:
+def split_levels(headings: list[Heading], knows: Knows) -> tuple[list[str], list[str]]:
     """Return each column's own heading, and its series. A heading of two levels may have them in either order."""
     parted = [
         [part.strip() for text in heading for part in levels_in(text) if part.strip()] or [""] for heading in headings

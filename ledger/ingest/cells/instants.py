@@ -40,20 +40,29 @@ _FAULTS = {
 }
 
 
-def read(table: Table, column: str, timezone: str | None, *, optional: bool = False) -> Ints:
+def read(
+    table: Table,
+    column: str,
+    timezone: str | None,
+    *,
+    optional: bool = False,
+    earliest: int = 0,
+    series: Ints | None = None,
+) -> Ints:
     """Return a column's times in microseconds, rounded up so that a time just past the hour stays past it.
 
     `timezone` applies to the cells that name none. An empty cell is NO_TIME if `optional`. Raises RefusedError for
-    the first cell that is not a time, or could be more than one.
+    the first cell that is not a time, or could be more than one. If each row's `series` is given, the rows' order
+    tells apart a local time that the clocks repeat.
     """
-    nanoseconds, given = _nanoseconds(table, column, timezone)
+    nanoseconds, given = _nanoseconds(table, column, timezone, series)
     microseconds = -(-nanoseconds // 1000)
     table.refuse_any(~given & (not optional), column, _NO_DATA)
-    table.refuse_any((microseconds < 0) | (microseconds >= END_OF_TIME), column, _NOT_A_TIME)
+    table.refuse_any((microseconds < earliest) | (microseconds >= END_OF_TIME), column, _NOT_A_TIME)
     return microseconds if given.all() else np.where(given, microseconds, NO_TIME)
 
 
-def _nanoseconds(table: Table, column: str, timezone: str | None) -> tuple[Ints, Flags]:
+def _nanoseconds(table: Table, column: str, timezone: str | None, series: Ints | None) -> tuple[Ints, Flags]:
     cells, given = table.columns[column], np.ones(len(table), bool)
     if cells.type != pa.float64() and not cells.null_count:
         # Most columns are in one plain spelling, which needs no pattern.
@@ -61,7 +70,7 @@ def _nanoseconds(table: Table, column: str, timezone: str | None) -> tuple[Ints,
             return _zoned(cells), given
         with suppress(pa.ArrowInvalid):
             if cells.type == pa.string():
-                return _localised(table, column, _unzoned(cells), given, timezone), given
+                return _localised(table, column, _unzoned(cells), given, timezone, series), given
     texts = _spelled(table, column)
     if (year_last := matches(texts, _YEAR_LAST)).any() and matches(texts, r"^\d{4}[-/.]").any():
         table.refuse_any(year_last, column, _HALF_CONVERTED)
@@ -77,7 +86,7 @@ def _nanoseconds(table: Table, column: str, timezone: str | None) -> tuple[Ints,
     for which, convert in ((epoch, _epochs), (zoned, _zoned), (local, _unzoned)):
         nanoseconds[which] += _convert(table, column, where(texts, which), which, convert)
     if local.any():
-        nanoseconds[local] = _localised(table, column, nanoseconds[local], local, timezone)
+        nanoseconds[local] = _localised(table, column, nanoseconds[local], local, timezone, series)
     return nanoseconds, given
 
 
@@ -93,7 +102,9 @@ def _spelled(table: Table, column: str) -> pa.Array:
     return texts
 
 
-def _localised(table: Table, column: str, wall_clock: Ints, which: Flags, timezone: str | None) -> Ints:
+def _localised(
+    table: Table, column: str, wall_clock: Ints, which: Flags, timezone: str | None, series: Ints | None
+) -> Ints:
     if timezone is None:
         first = int(wall_clock[0]) // 1000
         table.refuse(
@@ -102,15 +113,31 @@ def _localised(table: Table, column: str, wall_clock: Ints, which: Flags, timezo
             f"names no time zone; say which with --timezone. With --timezone UTC it is {show_instant(first)}; "
             f"with a zone an hour ahead, such as Europe/Berlin in winter, it is {show_instant(first - HOUR)}",
         )
-    offsets, unclear = _offsets(wall_clock // 1000, zone_of(timezone))
+    offsets, later = _offsets(wall_clock // 1000, zone_of(timezone))
+    unclear = offsets != later
+    if series is not None and (offsets > later).any():
+        firsts, seconds = _repeats(wall_clock, series[which], offsets > later)
+        offsets[seconds], unclear[firsts], unclear[seconds] = later[seconds], False, False
     if unclear.any():
         problem = f"came twice or never in {timezone}, as the clocks changed; write the times with their offsets"
         table.refuse(int(np.flatnonzero(which)[unclear.argmax()]), column, problem)
     return wall_clock - offsets * 1000
 
 
-def _offsets(wall_clock: Ints, zone: tzinfo) -> tuple[Ints, Flags]:
-    """Return each local time's offset from UTC, and whether a change of the clocks repeats or skips that time.
+def _repeats(wall_clock: Ints, series: Ints, is_repeated: Flags) -> tuple[list[int], list[int]]:
+    """Return the earlier and the later row of each time that a series has twice, if its other rows are in order."""
+    order = np.argsort(series, kind="stable")
+    others = order[~is_repeated[order]]
+    directions = {*np.sign(np.diff(wall_clock[others]))[np.diff(series[others]) == 0].tolist()} - {0}
+    rows: dict[tuple[int, int], list[int]] = {}
+    for row in np.flatnonzero(is_repeated).tolist() if len(directions) == 1 else ():
+        rows.setdefault((series[row], wall_clock[row]), []).append(row)
+    pairs = [pair[:: max(directions)] for pair in rows.values() if len(pair) == 2]
+    return [first for first, _ in pairs], [second for _, second in pairs]
+
+
+def _offsets(wall_clock: Ints, zone: tzinfo) -> tuple[Ints, Ints]:
+    """Return each local time's offset from UTC, before and after any change of the clocks that repeats or skips it.
 
     Python's zones are used, because Arrow looks for a database of its own, which many machines lack.
     """
@@ -122,13 +149,12 @@ def _offsets(wall_clock: Ints, zone: tzinfo) -> tuple[Ints, Flags]:
     days = distinct(wall_clock // DAY)
     places = np.searchsorted(days, wall_clock // DAY)
     at_start = at(days * DAY, 0)
-    offsets, unclear = at_start[places], np.zeros(len(wall_clock), bool)
+    earlier, later = at_start[places], at_start[places]
     # Only on a day when the clocks change does each time need a look-up of its own.
     changing = (at_start != at((days + 1) * DAY, 1))[places]
     local_times, places = np.unique(wall_clock[changing], return_inverse=True)
-    earlier, later = at(local_times, 0), at(local_times, 1)
-    offsets[changing], unclear[changing] = earlier[places], (earlier != later)[places]
-    return offsets, unclear
+    earlier[changing], later[changing] = at(local_times, 0)[places], at(local_times, 1)[places]
+    return earlier, later
 
 
 def _convert(table: Table, column: str, chosen: Cells, which: Flags, convert: Callable[[Cells], Ints]) -> Ints:

@@ -1,0 +1,146 @@
+"""The calendar that a table's times show, and reading those times as the names of its ticks."""
+
+from calendar import monthrange
+from dataclasses import replace
+from datetime import timedelta
+
+import msgspec
+import numpy as np
+
+from ledger.entries.terms_v3 import LISTED, CalendarTerms, microseconds
+from ledger.errors import RefusedError
+from ledger.ingest.arrays import as_arrow, as_numpy, distinct, matches, replaced, whole
+from ledger.ingest.cells import instants as cells
+from ledger.ingest.options import zone_of
+from ledger.ingest.tables import Table
+from ledger.study.rows import Flags, Ints
+from ledger.times import DAY, FIRST_INSTANT, HOUR, MINUTE, moment_at
+
+_UNITS = {"w": 7 * DAY, "d": DAY, "h": HOUR, "min": MINUTE}
+_LEAP_YEAR = 1972  # in which 28 February is not the end of a month
+_MIDNIGHT = r"[ T]00:00(:00(\.0+)?)?(Z|[+-]\d\d(:?\d\d)?)?$"
+_ZONE = r"(?i)(Z|UTC|GMT|:\d\d(\.\d+)? ?[+-]\d\d(:?\d\d)?)$|^\d{9}"
+_PERIODS = {
+    r"^((?:1[7-9]|2[01])\d\d)$": r"\1-01-01",
+    r"^(\d{4})[-/M](\d\d)$": r"\1-\2-01",
+    r"^((?:1[7-9]|2[01])\d\d)(\d\d)(\d\d)$": r"\1-\2-\3",
+    **{rf"^(\d{{4}})[- ]?Q{quarter}$": rf"\1-{3 * quarter - 2:02}-01" for quarter in (1, 2, 3, 4)},
+}
+
+
+def infer_calendar(instants: Ints) -> CalendarTerms:
+    """Return the calendar whose ticks these instants are. They may repeat, and be in any order.
+
+    It is listed, as trading days are, if a fixed step would leave over half of its ticks empty, or a whole day of
+    every week. Raises RefusedError if there is only one instant, since that shows no step.
+    """
+    ticks = distinct(instants)
+    if len(ticks) < 2:
+        raise RefusedError("it has only one time, which does not show the step from one value to the next")
+    step, span = common_step(ticks), int(ticks[-1] - ticks[0])
+    if step != LISTED and not step.endswith("mo"):
+        length = microseconds(step)
+        skips_a_weekday = length <= DAY and span >= 9 * DAY and len(distinct(ticks // DAY % 7)) < 7
+        if skips_a_weekday or 2 * len(ticks) <= span // length:
+            step = LISTED
+    return calendar_of(step, ticks)
+
+
+def common_step(ticks: Ints) -> str:
+    """Return the longest step that reaches each of two or more ascending instants, however many gaps it leaves."""
+    gaps = np.diff(ticks)
+    if gaps.min() >= 28 * DAY:
+        months = int(np.gcd.reduce(np.diff(ticks.astype("M8[us]").astype("M8[M]").astype(np.int64))))
+        step = f"{np.gcd(months, 12)}mo"
+        if are_ticks(calendar_of(step, ticks), ticks).all():
+            return step
+    length = int(np.gcd.reduce(gaps))
+    unit = next((unit for unit, size in _UNITS.items() if not length % size and length // size < 100_000), None)
+    return f"{length // _UNITS[unit]}{unit}" if unit and not ticks[0] % MINUTE else LISTED
+
+
+def calendar_of(step: str, ticks: Ints) -> CalendarTerms:
+    """Return the calendar of a step that has the first of these instants as a tick. Raises RefusedError.
+
+    A tick that is named by a date ends when that day does, or when its month does if the date is a month's first.
+    """
+    try:
+        msgspec.convert({"step": step}, CalendarTerms)
+    except msgspec.ValidationError as error:
+        raise RefusedError(f"--step {step}: write it like 15min, 1h, 1d, 1w, 1mo or 3mo, or as listed") from error
+    first, is_dated = int(ticks[0]) // MINUTE * MINUTE, not (ticks % DAY).any()
+    if step.endswith("mo"):
+        moment = moment_at(first)
+        month = (moment.month - 1) % int(step.removesuffix("mo")) + 1
+        day = monthrange(_LEAP_YEAR, month)[1] if _are_month_ends(ticks) else min(moment.day, 28)
+        ends_after = ("step" if day == 1 else "1d") if is_dated else "0min"
+        return CalendarTerms(step, moment.replace(_LEAP_YEAR, month, day), ends_after)
+    length = DAY if step == LISTED else microseconds(step)
+    anchor = moment_at(0 if step == LISTED else first % length)
+    return CalendarTerms(step, anchor, "1d" if is_dated and length >= DAY else "0min")
+
+
+def are_ticks(terms: CalendarTerms, instants: Ints) -> Flags:
+    """Tell which instants can name a tick. In a listed calendar, any can."""
+    return np.ones(len(instants), bool) if terms.step == LISTED else np.asarray(terms.calendar().has(instants))
+
+
+def ends_of(terms: CalendarTerms, instants: Ints) -> Ints:
+    """Return when the ticks that these instants name end."""
+    if terms.ends_after != "step":
+        return instants + microseconds(terms.ends_after)
+    calendar = terms.calendar()
+    return calendar.end(calendar.tick_at(instants))
+
+
+def show_calendar(terms: CalendarTerms) -> str:
+    """Describe a calendar in a few words, such as "a value every 1w, known 1d after its time"."""
+    ticks = "values at listed times" if terms.step == LISTED else f"a value every {terms.step}"
+    known = {"0min": "at its time", "step": "once the next begins"}.get(terms.ends_after)
+    return f"{ticks}, each known {known or terms.ends_after + ' after its time'}"
+
+
+def read_ticks(
+    table: Table, column: str, timezone: str | None, *, dated: bool | None = None, series: Ints | None = None
+) -> Ints:
+    """Return a column's times as they name ticks. Years, quarters, months and dates from 1700 on are times too.
+
+    A column of dates, or of local midnights, names days. Each is then midnight in UTC and needs no zone, unless
+    `dated` is false because the calendar has other ticks. `series` is as in `cells.instants.read`.
+    """
+    encoded = whole(table.columns[column]).dictionary_encode(null_encoding="encode")
+    codes, firsts = as_numpy(encoded.indices), np.zeros(len(encoded.dictionary), np.int64)
+    # Many series share few times, so each is parsed once.
+    firsts[codes[::-1]] = np.arange(len(codes))[::-1]
+    few = replace(table, columns={column: encoded.dictionary}, row_numbers=table.row_numbers[firsts])
+    texts = few.text(column)
+    for pattern, date in _PERIODS.items():
+        if matches(texts[:1], pattern).all():
+            texts = replaced(texts, pattern, date)
+            few = replace(few, columns={column: texts})
+    if dated is not False and (days := _days(few, column, timezone)) is not None:
+        return days[codes]
+    try:
+        return cells.read(few, column, timezone, earliest=FIRST_INSTANT)[codes]
+    except RefusedError:
+        if series is None or timezone is None:
+            raise
+    every = replace(table, columns={column: few.columns[column].take(as_arrow(codes))})
+    return cells.read(every, column, timezone, earliest=FIRST_INSTANT, series=series)
+
+
+def _days(table: Table, column: str, timezone: str | None) -> Ints | None:
+    """Return the days that a column names, or None if some time in it is not midnight where it was written."""
+    texts = table.text(column)
+    if matches(texts, _MIDNIGHT).all():
+        table = replace(table, columns={column: (texts := replaced(texts, _MIDNIGHT, ""))})
+    stamps = cells.read(table, column, "UTC", earliest=FIRST_INSTANT)
+    if (stamps % DAY).any() and timezone and matches(texts, _ZONE).all():
+        zone, unit = zone_of(timezone), timedelta.resolution
+        stamps = stamps + [(moment_at(at).astimezone(zone).utcoffset() or 0 * unit) // unit for at in stamps.tolist()]
+    return None if (stamps % DAY).any() else stamps
+
+
+def _are_month_ends(ticks: Ints) -> bool:
+    following = (ticks + DAY).astype("M8[us]").astype("M8[D]")
+    return bool((following == following.astype("M8[M]")).all())

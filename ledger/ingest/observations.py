@@ -1,0 +1,361 @@
+"""Any table of outcomes, as the values of named series at instants.
+
+A long table has a row for each series and time. A wide one has a row for each time, and a column for each series.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+
+import numpy as np
+from msgspec.structs import replace as amended
+
+from ledger.entries.base import check_series_names
+from ledger.entries.datasets import MAX_SERIES
+from ledger.entries.design import DOMAINS, Design, Domain
+from ledger.entries.terms_v3 import LISTED, CalendarTerms
+from ledger.errors import RefusedError, located
+from ledger.ingest import bar_layouts as layouts
+from ledger.ingest import bars
+from ledger.ingest.arrays import distinct, matches
+from ledger.ingest.calendars import are_ticks, calendar_of, common_step, ends_of, infer_calendar, read_ticks
+from ledger.ingest.cells import NOTHING, labels, numbers
+from ledger.ingest.names import ENDS, LAST_INSTANT, SERIES, Role, looks_like_time
+from ledger.ingest.options import TableOptions, instant
+from ledger.ingest.selection import Selection, refuse_unnamed
+from ledger.ingest.sheets import Sheet, open_sheet, split_levels
+from ledger.ingest.sources import Source, name_of, saved_at
+from ledger.ingest.stamps import are_dates, check_agrees, rounded_up, with_whole_stamps
+from ledger.ingest.tables import Table, left_out, some_of
+from ledger.study.rows import Flags, Floats, Ints
+from ledger.times import DAY, END_OF_TIME, SECOND, show_instant
+from ledger.wording import counted, quoted
+
+_TIME: Role = ("target_end_date", *layouts.TIME)
+_CLOSE: Role = ("close", "close_price")
+_VALUE: Role = ("value", "y", "observation", "oracle_value", "observed", "actual", *_CLOSE)
+_TARGET: Role = ("target", "target_name")  # what a hub counts; AutoGluon's values, if nothing else holds any
+_SERIES: Role = tuple(name for name in (*SERIES, "series_id", "id") if name not in _TARGET)
+_RELEASE, _OUTPUT_TYPE = "as_of", "output_type"
+_PERIOD: Role = ("year", "quarter", "month", "week", "day", "period")  # times, if they are the first column
+_KNOWN = {*_TIME, *_PERIOD, *_VALUE, *_TARGET, *_SERIES, _RELEASE, _OUTPUT_TYPE}
+_CELLS_JUDGED = 200
+
+
+@dataclass(frozen=True, kw_only=True)
+class ObservationOptions(TableOptions):
+    """How to read a table of outcomes."""
+
+    series: str | None = None  # the name of the only series, in a table that gives it none
+    step: str | None = None
+
+    def confirmed_spans(self) -> list[range]:
+        """Return the instants that `confirm` names. Each item is a time, or two with a slash between them."""
+        given = [self.confirm] if isinstance(self.confirm, datetime | str) else self.confirm
+        try:
+            ends = [[*map(instant, str(item).split("/", 1))] for item in given]
+        except ValueError as error:
+            raise RefusedError(f"--confirm: {error}") from error
+        return [range(each[0], each[-1] + 1) for each in ends]
+
+
+@dataclass(frozen=True)
+class Observed:
+    """Values of some series. Each array has an item for each value, in order of time and then of series."""
+
+    series: tuple[str, ...]
+    series_places: Ints
+    instants: Ints
+    values: Floats
+    notes: tuple[str, ...] = ()
+    calendar: CalendarTerms | None = None  # that a table was read by, if it was given one or shows one
+    are_closes: bool = False  # of bars, and so prices
+    doubts: dict[int, str] = field(default_factory=dict)  # by instant, what the table shows to be wrong with a value
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def take(self, which: Flags | Ints | slice) -> "Observed":
+        return replace(
+            self, series_places=self.series_places[which], instants=self.instants[which], values=self.values[which]
+        )
+
+    def grid(self, design: Design) -> Floats:
+        """Return the values by a study's ticks, from its history to its last target, and its series. NaN is a gap."""
+        calendar, keys = design.calendar, design.keys
+        places = {name: place for place, name in enumerate(keys.series)}
+        columns = np.array([places.get(name, -1) for name in self.series])[self.series_places]
+        rows = calendar.tick_at(self.instants) - design.history_start
+        grid = np.full((keys.last_target - design.history_start + 1, len(places)), np.nan)
+        wanted = calendar.has(self.instants) & (columns >= 0) & (rows >= 0) & (rows < len(grid))
+        grid[rows[wanted], columns[wanted]] = self.values[wanted]
+        return grid
+
+    def show(self, place: int) -> str:
+        """Name the series and the time of one value."""
+        return f"{quoted(self.series[self.series_places[place]])} at {show_instant(int(self.instants[place]))}"
+
+    def check_domain(self, domain: Domain, remedy: str) -> None:
+        if len(outside := np.flatnonzero(~DOMAINS[domain].admits(self.values))):
+            words, place = DOMAINS[domain].values.words, int(outside[0])
+            raise RefusedError(f"the value {self.values[place]:g} of {self.show(place)} is not {words}; {remedy}")
+
+
+def observed_from(
+    series: Sequence[str],
+    series_places: Ints,
+    instants: Ints,
+    values: Floats,
+    row_numbers: Ints | None = None,
+    releases: Ints | None = None,
+) -> Observed:
+    """Put columns of equal length in order, without NaN or repeats. A series that has no value is dropped.
+
+    Of several `releases` of a value, the newest is taken. Raises RefusedError if a series has two values at one time.
+    """
+    rows = np.flatnonzero(~np.isnan(values))
+    if not len(rows):
+        raise RefusedError("it has no value")
+    if releases is not None:
+        rows = rows[np.argsort(releases[rows], kind="stable")]
+    times = distinct(instants[rows])
+    cells = np.searchsorted(times, instants[rows]) * len(series) + series_places[rows]
+    order = np.argsort(cells, kind="stable")
+    rows, is_repeat = rows[order], np.diff(cells[order]) == 0
+    earlier, later = rows[:-1][is_repeat], rows[1:][is_repeat]
+    conflicts = (values[earlier] != values[later]) & (releases is None or releases[earlier] == releases[later])
+    for one, other in zip(earlier[conflicts][:1], later[conflicts][:1], strict=True):
+        place = "" if row_numbers is None else f"rows {row_numbers[one]} and {row_numbers[other]}: "
+        raise RefusedError(
+            f"{place}the series {quoted(series[series_places[one]])} has both {values[one]:g} and {values[other]:g} "
+            f"at {show_instant(int(instants[one]))}. Keep one, or name the column that tells the series apart with "
+            "--column series=NAME. If the clocks changed then, pass --timezone"
+        )
+    rows = rows[np.append(~is_repeat, True)]
+    is_used = np.bincount(series_places[rows], minlength=len(series)) > 0
+    names = tuple(name for name, used in zip(series, is_used.tolist(), strict=True) if used)
+    if len(names) > MAX_SERIES:
+        raise RefusedError(f"it has {len(names):,} series, and a dataset may have {MAX_SERIES:,} at most")
+    check_series_names(names)
+    found = Observed(names, (np.cumsum(is_used) - 1)[series_places[rows]], instants[rows], values[rows])
+    found.check_domain("real", "leave it empty if it is unknown")
+    return found
+
+
+def read_observations(
+    source: Source,
+    options: ObservationOptions,
+    calendar: CalendarTerms | None = None,
+    *,
+    now: int = END_OF_TIME,
+    shared: Selection | None = None,
+) -> Observed:
+    """Read a table of outcomes by a calendar, or else by `options.step`, or else by the calendar that it shows.
+
+    Ticks that have not ended by `now` are left out. `shared` is the selection of another table that has the same
+    options, and so a choice that this one lacks is no fault. Raises RefusedError if any time or value is unclear.
+    """
+    with located(name_of(source)):
+        selection = shared or Selection(options.select)
+        sheet = open_sheet(source, options, _is_known, layouts.LAYOUTS, _Several(selection))
+        if not sheet.grid.has_header and not sheet.find(_VALUE):
+            sheet = sheet.laid_out({"time": 0, "value": 1}) if len(sheet.names) == 2 else layouts.name_columns(sheet)
+        sheet = _with_roles(sheet)
+        time = sheet.find(_TIME) if "target_end_date" in sheet.names else None
+        time = time or bars.time_column(sheet, options.label)
+        are_closes = sheet.find(_VALUE) in _CLOSE
+        sheet, columns, notes = _value_columns(sheet, time, options.series, selection)
+        table, names, codes = _rows(sheet, time, columns, selection, notes)
+        if not shared:
+            selection.check_used()
+            check_agrees(time, options.label)
+        if are_closes:
+            evidence = (*LAST_INSTANT, *layouts.HIGH, *layouts.LOW, *layouts.FINISHED)
+            table = sheet.with_evidence(table, sheet.present(evidence))
+        stamps, calendar = _ticks(sheet, table, time, codes, options, calendar, are_closes=are_closes)
+        ends = ends_of(calendar, stamps) if calendar else stamps
+        running = ends > now
+        if are_closes and calendar:
+            saved, newest = saved_at(source) or END_OF_TIME, int(ends.max())
+            running |= (ends > saved) & (saved >= newest - calendar.usual_step)
+            running |= bars.marked_running(
+                sheet, table, read_ticks(table, time, "UTC") if sheet.grid.envelope else ends
+            )
+        if running.all():
+            raise RefusedError(f"it has no tick that has ended; the first ends at {show_instant(int(ends.min()))}")
+        values = np.stack([numbers.read(table, column)[0] for column in columns], axis=1)
+        blanks, values[running] = int(np.isnan(values[~running]).sum()), np.nan
+        places = (codes[:, None] + np.arange(len(columns))).ravel()
+        releases = read_ticks(table, _RELEASE, "UTC").repeat(len(columns)) if _RELEASE in table.columns else None
+        spread = (each.repeat(len(columns)) for each in (stamps, table.row_numbers))
+        found = observed_from(names, places, next(spread), values.ravel(), next(spread), releases)
+        doubts = _doubts(sheet, table, [*columns][-1], values[:, -1], are_closes=are_closes)
+    notes += left_out({"whose tick had not ended; send the table again once it has": int(running.sum())})
+    if blanks:
+        notes.append(f"Passed over {counted(blanks, 'empty cell')}.")
+    doubts = {int(stamps[row]): text for row, text in doubts.items()}
+    return replace(found, notes=(*sheet.notes, *notes), calendar=calendar, are_closes=are_closes, doubts=doubts)
+
+
+def _is_known(name: str) -> bool:
+    return name in _KNOWN or layouts.is_known(name)
+
+
+class _Several(Selection):
+    """Takes every series of a header of two levels, unless some are chosen."""
+
+    def __init__(self, selection: Selection) -> None:
+        vars(self).update(vars(selection))
+
+    def settle(self, offered: Sequence[str], what: str) -> list[str]:
+        return self.among(offered) or [*offered]
+
+
+def _with_roles(sheet: Sheet) -> Sheet:
+    """Find the times in a first column of any name, and the values in a column named target."""
+    if not sheet.find(_TIME) and sheet.names and sheet.names[0] not in sheet.assigned:
+        first = sheet.laid_out({"date": 0})
+        text = first.read(["date"]).text("date")[0].as_py()
+        if looks_like_time(text) or sheet.names[0] in _PERIOD:
+            sheet = first
+    if not sheet.find(_VALUE) and "target" in sheet.names and "target" not in sheet.assigned:
+        sheet = sheet.laid_out({"value": sheet.names.index("target")})
+    return sheet
+
+
+def _value_columns(
+    sheet: Sheet, time: str, only: str | None, selection: Selection
+) -> tuple[Sheet, dict[str, str], list[str]]:
+    """Return the columns of values, each with the name of its series unless the rows give one, and notes."""
+    value, is_long = sheet.find(_VALUE), bool(sheet.find(_SERIES))
+    levels = split_levels(sheet.grid.headings, _is_known)[1]
+    if value and (places := [place for place, name in enumerate(sheet.names) if name == value and levels[place]]):
+        named = {place: levels[place] for place in places}
+    elif value:
+        others = [] if is_long or value in (*_CLOSE, *sheet.assigned) else _numeric(sheet, time)
+        unread = [sheet.headings[place] for place in others if sheet.names[place] != value]
+        notes = [f"Read the column {sheet.heading(value)}, and not {some_of(unread)}."] if unread else []
+        return sheet, {value: only or sheet.heading(value)}, notes
+    else:
+        named = {place: sheet.headings[place] for place in _numeric(sheet, time)}
+        if not named or (is_long and len(named) > 1):
+            sheet.refuse_without("a column of values", "value")
+        chosen = {*selection.among(named.values())}
+        named = {place: name for place, name in named.items() if name in chosen} or named
+    # Two headings may differ only in case, so each column goes by its heading as written.
+    columns = {place: f"column {quoted(name)}" for place, name in named.items()}
+    if len({*columns.values()}) < len(columns):
+        raise RefusedError("two columns of values have the same heading; rename or remove one")
+    sheet = replace(sheet, names=[columns.get(place, name) for place, name in enumerate(sheet.names)])
+    return sheet, {columns[place]: name for place, name in named.items()}, []
+
+
+def _numeric(sheet: Sheet, time: str) -> list[int]:
+    """Return the places of the named columns that hold numbers or nothing, and have no other use."""
+    taken = {"", time, *_TIME, "hour", *_SERIES, *_TARGET, _RELEASE}
+    places = [place for place, name in enumerate(sheet.names) if name not in taken]
+    found = []
+    for place, cells in zip(places, sheet.grid.read(places)[0] if places else (), strict=False):
+        texts = Table({"": cells[:_CELLS_JUDGED]}, np.arange(0), "", {}).text("")
+        given = ~matches(texts, NOTHING)
+        if matches(texts, r"^[-+]?[.,]?\d[^:]*$|(?i)^nan$")[given].sum() >= given.sum() / 2:
+            found.append(place)
+    return found
+
+
+def _rows(
+    sheet: Sheet, time: str, columns: dict[str, str], selection: Selection, notes: list[str]
+) -> tuple[Table, list[str], Ints]:
+    """Return the chosen rows, the names of the series, and the place among those of each row's first value."""
+    series, targets = sheet.find(_SERIES), sheet.present(_TARGET)
+    table = sheet.read([time, *columns, series, *targets, *sheet.present((_RELEASE, _OUTPUT_TYPE))])
+    before = len(table)
+    if _OUTPUT_TYPE in table.columns:  # a hub's oracle output also has a row of 0 or 1 for each category
+        is_count = ~matches(table.text(_OUTPUT_TYPE), "^(pmf|cdf)$")
+        table = table.only(is_count) if is_count.any() else table
+    table, _ = selection.one_series(table, targets)
+    names, codes = [*columns.values()], np.zeros(len(table), np.int64)
+    if series:
+        if len(columns) > 1:
+            raise RefusedError(f"both its header and its column {series} name series; choose one with --select")
+        names, codes = labels.coded(table, series)
+        if chosen := {*selection.among(names)}:
+            table = table.only(np.array([name in chosen for name in names])[codes])
+            names, codes = labels.coded(table, series)
+        refuse_unnamed(table, series, names, codes)
+        labels.read(table, series, str)  # which refuses a name that is not UTF-8
+    notes += left_out({"of other series or targets": before - len(table)})
+    return table, names, codes.astype(np.int64)
+
+
+def _ticks(
+    sheet: Sheet,
+    table: Table,
+    time: str,
+    series: Ints,
+    options: ObservationOptions,
+    calendar: CalendarTerms | None,
+    *,
+    are_closes: bool,
+) -> tuple[Ints, CalendarTerms | None]:
+    """Return the instant that names each row's tick, and the calendar, unless a single time leaves that unknown."""
+    table, _ = with_whole_stamps(sheet, table, time)
+    given = calendar or (calendar_of(options.step, np.zeros(1, np.int64)) if options.step else None)
+    dated = given and given.usual_step >= DAY and not given.anchor.hour + given.anchor.minute
+    stamps = read_ticks(table, time, options.timezone, dated=dated, series=series)
+    # A date names a whole day, whatever the label.
+    label = None if dated is not False and are_dates(table, time) else ENDS.get(time) or options.label
+    if time in LAST_INSTANT or (label == "close" and (rounded_up(stamps) != stamps).all()):
+        stamps = rounded_up(stamps)
+    table.refuse_any(stamps % SECOND != 0, time, "is not a whole second")
+    ticks = distinct(stamps)
+    if not calendar and (options.step or len(ticks) > 1):
+        calendar = calendar_of(options.step, ticks) if options.step else infer_calendar(ticks)
+        if calendar.step == LISTED and (label or are_closes) and not options.step and np.diff(ticks).min() < DAY:
+            calendar = calendar_of(common_step(ticks), ticks)  # a bar's length must be known
+        if label == "close":
+            calendar = amended(calendar, ends_after="0min")
+        elif label and not (are_closes and calendar.usual_step < DAY):
+            calendar = amended(calendar, ends_after="1d" if calendar.usual_step == DAY else "step")
+    if not calendar:
+        return stamps, None
+    is_named_by_end = calendar.ends_after == "0min"
+    if are_closes and not label and (is_named_by_end or calendar.usual_step < DAY) and not are_dates(table, time):
+        raise RefusedError(
+            f"the column {time} does not say which end of a bar it names. Pass --label open if the first row's bar "
+            f"begins at {show_instant(int(stamps[0]))}, as exchanges write it, or --label close if it ends then"
+        )
+    problem = f"is not a tick of the calendar, which has one every {calendar.step}; check --timezone and --step"
+    table.refuse_any(~are_ticks(calendar, stamps), time, problem)
+    if label == "open" and is_named_by_end:
+        _check_length(ticks, calendar)
+        stamps = _moved(stamps, calendar, 1)
+    elif label == "close" and (ends_of(calendar, ticks) == _moved(ticks, calendar, 1)).all():
+        stamps = _moved(stamps, calendar, -1)
+    for other in {*LAST_INSTANT} & table.columns.keys() - {time} if label else ():
+        rule = f"the calendar's step is {calendar.step}"
+        bars.check_ends(table, other, ends_of(calendar, stamps), label or "open", options.timezone, rule)
+    return stamps, calendar
+
+
+def _moved(stamps: Ints, terms: CalendarTerms, ticks: int) -> Ints:
+    if terms.step == LISTED:
+        return stamps + ticks * DAY
+    calendar = terms.calendar()
+    return calendar.instant(calendar.tick_at(stamps) + ticks)
+
+
+def _check_length(opens: Ints, calendar: CalendarTerms) -> None:
+    """Refuse bars that are longer than the calendar's step, since they do not close one step after their open."""
+    if len(opens) > 3 and calendar.step != LISTED and not np.isin(_moved(opens, calendar, 1), opens).any():
+        raise RefusedError(
+            f"its bars are {common_step(opens)} apart, and the calendar's step is {calendar.step}; log them in a "
+            "dataset of their own"
+        )
+
+
+def _doubts(sheet: Sheet, table: Table, column: str, values: Floats, *, are_closes: bool) -> dict[int, str]:
+    if are_closes and column in _CLOSE:
+        return bars.doubted_closes(sheet, table, column, np.flatnonzero(~np.isnan(values)), values)
+    last = len(table) - 1
+    return {last: table.describe(last, column, numbers.CUT_SHORT)} if numbers.ends_early(table, column) else {}
