@@ -1,11 +1,53 @@
-"""A contest: a table or a hub's folder of forecasts, with its outcomes, read as a backtest."""
+"""A contest: a table or a hub's folder of forecasts, with its outcomes, read as a backtest.
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+The forecasts are looked at once to find the study that they imply, and then read as any commit to it would be.
+"""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
-from ledger.entries.design import Design
+import numpy as np
+from msgspec.structs import replace as amended
+
+from ledger.entries.base import is_name
+from ledger.entries.design import Design, Domain
+from ledger.entries.forecasts import VALUED
+from ledger.entries.plans_v3 import MAX_CANDIDATES, StudyPlanV3, describe
+from ledger.entries.protocols import Protocol, protocol_digest
+from ledger.entries.terms_v3 import (
+    BASELINES,
+    FREQUENCY,
+    LISTED,
+    NO_CHANGE,
+    POINT_LOSSES,
+    PROBABILITY_LOSSES,
+    QUANTILE_LOSSES,
+    ProtocolTermsV3,
+)
+from ledger.errors import RefusedError, located
+from ledger.ingest.forecasts.attempts import Reading, open_forecasts
+from ledger.ingest.forecasts.columns import MEDIAN
+from ledger.ingest.forecasts.keys import check_zeros
+from ledger.ingest.forecasts.rounds import Rounds, find_rounds
+from ledger.ingest.forecasts.surveys import Levels, Survey, actuals_of, survey
+from ledger.ingest.hubs import Hub, read_hub, target_data
+from ledger.ingest.observations import ObservationOptions, Observed, read_observations
+from ledger.ingest.options import ContestOptions, ForecastOptions
+from ledger.ingest.selection import Selection
+from ledger.ingest.sources import Source, is_standard_input, name_of, path_of
+from ledger.ingest.tables import left_out, some_of
+from ledger.study.plans import with_defaults
 from ledger.study.rows import Floats, Rows
+from ledger.study.starting_points import show_horizons, starting_document
+from ledger.times import DAY, moment_at
+from ledger.wording import counted, listed, quoted
+
+_LOSSES = (*POINT_LOSSES, *QUANTILE_LOSSES, *PROBABILITY_LOSSES)
+_SHORT_NAMES = {"mae": "absolute_error", "mse": "squared_error", "rmse": "squared_error"}
+_SEASONS = {"1d": 7, "1w": 52, "1mo": 12, "2mo": 6, "3mo": 4, "4mo": 3, "6mo": 2}
+_FEWEST_SEASONS = 3
 
 
 @dataclass(frozen=True)
@@ -18,3 +60,276 @@ class Contest:
     rows: Mapping[str, Rows]  # by model
     understood: Mapping[str, str]  # a few words on each of the calendar, the rounds, the series and so on
     notes: tuple[str, ...] = ()
+
+
+def read_contest(source: Source, options: ContestOptions, name: str = "contest") -> Contest:
+    """Read a table, a frame or a hubverse folder as a backtest of this name, with no ledger.
+
+    Raises RefusedError if anything in it is unclear or conflicting, or if the study would be past a limit.
+    """
+    if is_standard_input(source) and is_standard_input(options.outcomes):
+        raise RefusedError("only one of the forecasts and --outcomes can come from standard input")
+    with located(name_of(source)):
+        reading = _ContestReading(source, options, name)
+    observed = reading.separate_outcomes()
+    with located(name_of(source)):
+        return reading.contest(observed)
+
+
+class _ContestReading:
+    def __init__(self, source: Source, options: ContestOptions, name: str) -> None:
+        self.options, self.name, self.selection = options, name, Selection(options.select)
+        self.timezone, self.notes = options.timezone or "UTC", list[str]()
+        self.hub: Hub | None = None
+        self.outcomes = options.outcomes
+        if (path := path_of(source)) and path.is_dir():
+            if options.column or options.sheet:
+                raise RefusedError("a hub names its own columns, so --column and --sheet do not apply")
+            self.hub = read_hub(path, self.selection)
+            self.notes += self.hub.notes
+            self.outcomes, sheets = target_data(path) if self.outcomes is None else self.outcomes, self.hub.sheets
+        else:
+            stem = path.name.partition(".")[0] if path else ""
+            sheets = {stem if is_name(stem) else "forecast": open_forecasts(source, options, self.selection)}
+        self.surveys = [survey(sheet, self.selection, self.timezone, model) for model, sheet in sheets.items()]
+        self.notes += [note for each in self.surveys for note in each.notes]
+        self.levels = {model: levels for each in self.surveys for model, levels in each.levels.items()}
+        if chosen := self.selection.among(self.levels):
+            self.levels = {model: x for model, x in self.levels.items() if model in (*chosen, options.baseline)}
+            self.surveys = [each for each in self.surveys if each.levels.keys() & self.levels.keys()]
+        if len(self.levels) > MAX_CANDIDATES:
+            raise RefusedError(f"it has {len(self.levels):,} models, and a study may have {MAX_CANDIDATES} at most")
+
+    def separate_outcomes(self) -> Observed | None:
+        if self.outcomes is None:
+            return None
+        first = self.surveys[0]
+        times = [each for each in (first.stamps.origins, first.stamps.targets) if each is not None]
+        # Outcomes are stamped as the forecasts are, so no label is needed to match them.
+        reading = ObservationOptions(timezone=self.timezone, as_written=True, counted=first.is_counted)
+        shared = Selection([*self.selection.chosen, *(self.hub.choices if self.hub else ())])
+        if self.options.timezone and any((each % DAY).any() for each in times):
+            reading = replace(reading, dated=False)
+        observed = read_observations(self.outcomes, reading, shared=shared)
+        self.selection.among(name for name in shared.offered if name in self.selection.chosen)
+        return observed
+
+    def contest(self, observed: Observed | None) -> Contest:
+        surveys = self.surveys
+        series, observed = self._series(observed)
+        rounds = find_rounds(surveys, series, observed, self.options)
+        if observed is None:
+            observed = actuals_of(surveys[0], *rounds.instants_by_row, [name or series[0] for name in surveys[0].series])
+        self.notes += rounds.notes
+        loss = self._loss(observed)
+        design, protocol = self._design(series, rounds, observed, loss)
+        rows = self._rows(design)
+        if loss == "brier" and not self.options.loss and not self.options.transform and not _are_probabilities(rows):
+            loss = "absolute_error"  # counts that happen to be 0 or 1
+        if loss != design.loss or rows.keys() != self.levels.keys():
+            if absent := [model for model in self.levels if model not in rows]:
+                self.notes.append(f"Left out {some_of(absent)}, with no forecast of these series and horizons.")
+            self.levels = {model: self.levels[model] for model in rows}
+            design, protocol = self._design(series, rounds, observed, loss, design.levels)
+        grid = observed.grid(design)
+        self._check_outcomes(grid, design)
+        rows = {model: self._completed(model, rows[model], design) for model in design.models}
+        return Contest(protocol, design, grid, rows, self._understood(design, rounds), (*dict.fromkeys(self.notes),))
+
+    def _series(self, observed: Observed | None) -> tuple[tuple[str, ...], Observed | None]:
+        """Return the series that have both forecasts and outcomes, and the outcomes under those names."""
+        names = tuple(sorted({name for each in self.surveys for name in each.series}))
+        if observed is None:
+            return tuple(name or "y" for name in names), None
+        if names == ("",):
+            if observed.series[1:]:
+                raise RefusedError(
+                    f"it names no series, and the outcomes have {some_of(observed.series)}; choose one with --select"
+                )
+            return observed.series, observed
+        if len(names) == len(observed.series) == 1 and not observed.is_named:
+            return names, replace(observed, series=names)
+        known = {*observed.series}
+        check_zeros(lacking := [name for name in names if name not in known], observed.series)
+        if len(lacking) == len(names):
+            raise RefusedError(f"its series are {some_of(names)}, and the outcomes are of {some_of(observed.series)}")
+        if lacking:
+            self.notes.append(f"Left out the series {some_of(lacking)}, with no outcomes.")
+        series = tuple(name for name in names if name in known)
+        return series, observed.take(np.isin(observed.series, series)[observed.series_places])
+
+    def _loss(self, observed: Observed) -> str:
+        if given := self.options.loss:
+            if (loss := _SHORT_NAMES.get(given.lower(), given.lower())) not in _LOSSES:
+                raise RefusedError(f"--loss must be one of {listed(_LOSSES)}, not {quoted(given)}")
+            return loss
+        if self.options.transform == "rise":
+            return "brier"
+        if {*self._shared_levels()} - {MEDIAN}:
+            return "wis"
+        is_binary = np.isin(observed.values, (0, 1)).all() and not self.options.transform
+        return "brier" if is_binary else "absolute_error"
+
+    def _shared_levels(self) -> tuple[float, ...]:
+        """Return the levels that a hub asks for, or else those that every model with quantiles has."""
+        given: list[Levels] = [levels for levels in self.levels.values() if levels - {MEDIAN}]
+        if not given:
+            return ()
+        if self.hub and self.hub.levels and any(levels >= {*self.hub.levels} for levels in given):
+            return self.hub.levels
+        shared = frozenset.intersection(*given)
+        if others := sorted(frozenset.union(*given) - shared):
+            self.notes.append(f"Left out the levels {some_of(map(str, others))}, which only some models give.")
+        return tuple(sorted(shared))
+
+    def _design(
+        self, series: tuple[str, ...], rounds: Rounds, observed: Observed, loss: str, levels: Sequence[float] = ()
+    ) -> tuple[Design, dict[str, Any]]:
+        options, calendar, is_event = self.options, rounds.calendar, loss in PROBABILITY_LOSSES
+        levels = () if is_event else levels or self._shared_levels()
+        if loss in QUANTILE_LOSSES and not levels:
+            raise RefusedError(f"--loss {loss} needs quantiles at levels that the models share, and it has none")
+        transform = (options.transform or "none").replace("-", "_")
+        due = self.hub.due_day if self.hub else None
+        document = starting_document(
+            "demand",
+            subject=self.hub.target or "the outcomes" if self.hub else "the outcomes",
+            step=rounds.terms.step,
+            anchor=rounds.terms.anchor.isoformat().replace("+00:00", "Z"),
+            ends_after=rounds.terms.ends_after,
+            every=rounds.every,
+            deadline="0min" if due is None else f"{due}d@23:59",
+            zone=self.hub.zone if self.hub and due is not None else None,
+            horizons=rounds.horizons,
+            domain=_domain(observed, transform, is_event=is_event),
+            transform=transform,  # type: ignore[arg-type]
+            season=_usual_season(rounds, observed, transform) if options.season is None else options.season,
+            settling="cutoff",
+            loss=loss,
+            quantiles=levels,
+        )
+        if rounds.until_next_origin:
+            document["schedule"]["until_next_origin"] = True
+        champion = self._champion(is_event=is_event)
+        document["estimands"]["comparisons"]["required"] = ["champion"]
+        # The same design always has the same version, so two imports into one ledger never clash.
+        document["protocol_version"] = f"backtest-{protocol_digest(document)[:12]}"
+        entry = Protocol.of(document)
+        assert isinstance(terms := entry.terms, ProtocolTermsV3)
+
+        def moment(tick: int) -> Any:
+            return moment_at(calendar.instant(int(tick)))
+
+        start = min(calendar.tick_at(int(observed.instants[0])), rounds.origins[0] + min(rounds.horizons[0], 0))
+        plan = StudyPlanV3(
+            name=self.name,
+            protocol_sha256=terms.sha256,
+            phase="backtest",
+            dataset=self.name,
+            series=series,
+            history_from=moment(start),
+            first_origin=moment(rounds.origins[0]),
+            last_origin=moment(rounds.origins[-1]),
+            champion=champion,
+            candidates=tuple(model for model in self.levels if model != champion),
+            origins=() if rounds.every else tuple(map(moment, rounds.origins)),
+            series_origins={name: (moment(first), moment(last)) for name, (first, last) in rounds.spans.items()},
+            ticks=tuple(map(moment_at, rounds.ticks)) if rounds.terms.step == LISTED else (),
+        )
+        if not plan.candidates:
+            raise RefusedError("it has no model to compare with the baseline")
+        return describe(with_defaults(plan, terms), terms), entry.parsed
+
+    def _champion(self, *, is_event: bool) -> str:
+        given = self.options.baseline
+        if given is None:
+            return FREQUENCY if is_event else NO_CHANGE
+        for name in (given, f"baseline:{given}"):
+            if name in self.levels or name in BASELINES:
+                return name
+        raise RefusedError(f"--baseline {given} is not one of its models, which are {some_of(self.levels)}")
+
+    def _rows(self, design: Design) -> dict[str, Rows]:
+        rows, counts, unread = {}, Counter[str](), dict[str, None]()
+        for each in self.surveys:
+            selection = Selection([*self.selection.chosen, *(() if each.only_model else self.levels)])
+            options = ForecastOptions(model=each.only_model, timezone=self.options.timezone)
+            reading = Reading(each.sheet, options, selection, design)
+            rows |= reading.rows_by_model()
+            counts.update(reading.left_out)
+            unread |= dict.fromkeys(reading.unread_columns())
+            self.selection.among(selection.offered)
+            self.notes += each.sheet.notes
+        self.selection.check_used()
+        self.notes += left_out(counts)
+        if unread:
+            self.notes.append(f"Columns not read: {some_of(unread)}.")
+        if not rows:
+            raise RefusedError(f"it has no forecast at the horizons {show_horizons(design.horizons)}")
+        return {model: rows[model] for model in self.levels if model in rows}
+
+    def _completed(self, model: str, rows: Rows, design: Design) -> Rows:
+        """Give a model that has only points a quantile at every level, so that it can be ranked."""
+        if not design.needs_point and not self.levels[model] - {MEDIAN}:
+            self.notes.append(
+                f"{model} has no quantiles, so its point stands for each one, and its WIS is its absolute error."
+            )
+            return replace(rows, values=rows.values[:, :1].repeat(design.values_per_key, axis=1))
+        needed = rows.values[:, :1] if design.needs_point else rows.values[:, 1:]
+        if count := int((~design.target.forecasts.admits(needed).all(axis=1) & (rows.marks == VALUED)).sum()):
+            what = "point" if design.needs_point else "quantile"
+            self.notes.append(
+                f"{model}: {counted(count, 'forecast')} will count as failed, with a {what} that is absent or not "
+                f"{design.target.forecasts.words}."
+            )
+        return rows
+
+    def _check_outcomes(self, grid: Floats, design: Design) -> None:
+        schedule, start = design.schedule, design.history_start
+        targets = schedule.origin(np.arange(len(schedule)))[:, None] + np.array(design.horizons) - start
+        if np.isnan(grid[np.unique(targets.clip(0, len(grid) - 1))]).all():
+            first, last = (design.calendar.show(int(tick) + start) for tick in (targets.min(), targets.max()))
+            raise RefusedError(f"none of its targets, from {first} to {last}, has an outcome")
+        if np.isnan(grid[: max(design.keys.last_known(0) - start + 1, 0)]).all():
+            self.notes.append(
+                "No outcome comes before the first round, so the baselines miss that round and MASE has no scale. "
+                "--outcomes can give a longer history."
+            )
+
+    def _understood(self, design: Design, rounds: Rounds) -> dict[str, str]:
+        target, series = design.target, design.keys.series
+        values = [counted(len(design.levels), "quantile")] if design.levels else []
+        values = ["probabilities"] if target.is_event else values or ["points"]
+        scale = "" if target.transform == "none" else f", scored after {target.transform}"
+        return {
+            "models": f"{len(design.models):,}, against {design.champion}",
+            "series": f"{len(series):,}: {listed(series[:5])}{' and others' if series[5:] else ''}",
+            **rounds.describe(),
+            "forecasts": values[0] + (f" of {self.hub.target}" if self.hub and self.hub.target else ""),
+            "outcomes": f"{target.domain.replace('_', '-')}{scale}, with a season of {counted(target.season, 'tick')}",
+            "loss": design.loss,
+        }
+
+
+def _domain(observed: Observed, transform: str, *, is_event: bool) -> Domain:
+    if is_event and transform == "none":
+        observed.check_domain("binary", "for the probability of a rise, pass --transform rise")
+        return "binary"
+    needed: dict[str, Domain] = {"log_return": "positive", "log1p": "non_negative"}
+    if transform in needed:
+        observed.check_domain(needed[transform], f"--transform {transform} cannot take it")
+    return needed.get(transform, "non_negative" if observed.values.min() >= 0 else "real")
+
+
+def _usual_season(rounds: Rounds, observed: Observed, transform: str) -> int:
+    """Return the ticks in a day, a week or a year, if the outcomes span a few of those, and otherwise 1."""
+    step, calendar = rounds.terms.usual_step, rounds.calendar
+    season = DAY // step if step < DAY and not DAY % step else _SEASONS.get(rounds.terms.step, 1)
+    ticks = calendar.tick_at(int(observed.instants[-1])) - calendar.tick_at(int(observed.instants[0])) + 1
+    is_seasonal = ticks >= _FEWEST_SEASONS * season and transform in ("none", "log1p") and not rounds.is_counted
+    return season if is_seasonal else 1
+
+
+def _are_probabilities(rows: Mapping[str, Rows]) -> bool:
+    points = np.concatenate([each.values[:, 0] for each in rows.values()])
+    return bool(((points < 0) | (points > 1)).mean() < 0.01)
