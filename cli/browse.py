@@ -33,7 +33,7 @@ def log(kind: str | None, last: int | None, as_json: bool) -> None:
 
 @click.command()
 @click.argument("index", type=click.IntRange(0))
-@click.option("--csv", "as_csv", is_flag=True, help="Print only the entry's closes or forecasts, as CSV.")
+@click.option("--csv", "as_csv", is_flag=True, help="Print only the entry's outcomes or forecasts, as CSV.")
 @ledger_option
 @json_option
 def show(index: int, as_csv: bool, as_json: bool) -> None:

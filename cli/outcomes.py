@@ -1,17 +1,18 @@
-"""The commands that log prices, and check them."""
+"""The commands that log outcomes, and check them."""
 
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, get_args
 
 import click
 
-from ledger import DEFAULT_TOLERANCE, Absent, Audit
+from ledger import DEFAULT_TOLERANCE, Domain, RefusedError
 from ledger.wording import IDENTITIES, counted, listed
 
 from .options import dry_run_option, json_option, key_option, ledger_option, open_ledger, trust_option
 from .printing.terminal import (
     call_attention,
     field,
+    fields,
     finish_write,
     print_json,
     print_notes,
@@ -20,72 +21,112 @@ from .printing.terminal import (
 )
 from .reading_options import TABLE, confirm_option, price_options
 
-series_option = click.option("--series", required=True, metavar="NAME", help="The price series, such as btcusd.")
+if TYPE_CHECKING:
+    from ledger import Absent, Audit, DatasetAudit
+
+dataset_option = click.option("--dataset", metavar="NAME", help="The dataset: any series that share a calendar.")
+series_option = click.option(
+    "--series",
+    metavar="NAME",
+    help="A series of hourly prices, such as btcusd. With --dataset, the series of a file that names none.",
+)
 
 
 @click.group()
 def outcomes() -> None:
-    """Log prices, and check them."""
+    """Log outcomes, and check them."""
 
 
 @outcomes.command("add")
 @click.argument("file", type=TABLE)
+@dataset_option
 @series_option
 @price_options
-@confirm_option("the close of the bar that ends at this time")
+@click.option("--step", metavar="STEP", help="A new dataset's step, such as 15min, 1d, 1mo or listed. [the file's]")
+@click.option("--domain", type=click.Choice(get_args(Domain)), help="The values that a new dataset takes. [real]")
+@click.option("--protocol", metavar="PROTOCOL", help="Give a new dataset this protocol's calendar and domain.")
+@click.option("--revert", is_flag=True, help="Log a file that only undoes revisions, as an old file would.")
+@confirm_option("the value at this time, which for hourly prices is the bar's end,")
 @dry_run_option
 @ledger_option
 @key_option
 @json_option
-def add_outcomes(file: str, series: str, dry_run: bool, as_json: bool, **reading: Any) -> None:
-    """Log hourly closes. A FILE of - is standard input.
+def add_outcomes(file: str, dataset: str | None, dry_run: bool, as_json: bool, **how: Any) -> None:
+    """Log the values of many series with --dataset, or hourly prices with --series. A FILE of - is standard input.
 
-    It may have the columns closed_at and close, or be as an exchange or a library writes it. Closes that the
-    ledger already holds are left out, so a file can be sent again.
+    A dataset's file has a row for each series and time, or a column for each series. Bars may be as an exchange or a
+    library writes them. Values that the ledger already holds are left out, so a file can be sent again.
     """
-    if dry_run:
-        print_preview(open_ledger().preview_prices(file, series, **reading))
+    book = open_ledger()
+    if dataset is not None:
+        name, preview, add = dataset, book.preview_outcomes, book.add_outcomes
     else:
-        finish_write(open_ledger().add_prices(file, series, **reading), as_json)
+        name, preview, add = _series(how, "step", "domain", "protocol", "revert"), book.preview_prices, book.add_prices  # type: ignore[assignment]
+    if dry_run:
+        print_preview(preview(file, name, **how))
+    else:
+        finish_write(add(file, name, **how), as_json)
 
 
 @outcomes.command("audit")
 @click.argument("file", type=TABLE)
+@dataset_option
 @series_option
+@click.option("--study", metavar="NAME", help="Compare the values that this study scores. [the dataset's newest]")
 @price_options
 @click.option(
     "--tolerance",
     type=float,
     default=DEFAULT_TOLERANCE,
     metavar="BP",
-    help=f"The difference, in basis points, beyond which a bar deserves a look. [{DEFAULT_TOLERANCE:g}]",
+    help=f"The difference, in basis points, beyond which a value deserves a look. [{DEFAULT_TOLERANCE:g}]",
 )
 @trust_option
 @ledger_option
 @json_option
-def audit_outcomes(
-    file: str, series: str, tolerance: float, policy: Path | None, as_json: bool, **reading: Any
-) -> None:
-    """Verify the ledger, and compare a series with prices of your own. Needs no key, and logs nothing.
+def audit_outcomes(file: str, dataset: str | None, policy: Path | None, as_json: bool, **how: Any) -> None:
+    """Verify the ledger, and compare its outcomes with a file of your own. Needs no key, and logs nothing.
 
-    It exits 4 if a close differs by more than the tolerance, if the median difference is over a fifth of the
-    tolerance in a long comparison or over three tenths of it in any fortnight, if the ledger lacks a bar inside its
-    own span, or if the two match better under other hours.
+    It exits 4 if a value differs by more than the tolerance, if small differences are typical, if the ledger lacks a
+    value inside its own span, or if the two match better at other times.
     """
+    book = open_ledger()
     with progress_line() as progress:
-        found = open_ledger().audit_prices(
-            file, series, tolerance=tolerance, trust=policy, progress=progress, **reading
+        found: Any = (
+            book.audit_prices(file, _series(how, "study"), trust=policy, progress=progress, **how)
+            if dataset is None
+            else book.audit_outcomes(file, dataset, trust=policy, progress=progress, **how)
         )
     print_notes(found.notes)
     if as_json:
         print_json(found.audit)
     else:
-        _print_audit(found.audit)
+        (_print_audit if dataset is None else _print_dataset_audit)(found.audit)
         field("Trust", IDENTITIES[found.identities])
     call_attention(found.attention)
 
 
-def _print_audit(audit: Audit) -> None:
+def _series(how: dict[str, Any], *for_datasets: str) -> str:
+    """Take the series of hourly prices out of the options, with those that only a dataset has."""
+    for name in for_datasets:
+        if how.pop(name):
+            raise RefusedError(f"--{name} needs --dataset NAME")
+    if how["series"] is None:
+        raise RefusedError("give --dataset NAME for any table of outcomes, or --series NAME for hourly prices")
+    return str(how.pop("series"))
+
+
+def _print_dataset_audit(audit: "DatasetAudit") -> None:
+    what = f"{counted(audit.compared, 'value')} of {counted(audit.series, 'series', 'series')}"
+    field("Compared", f"{what} in {audit.study or audit.dataset}, {audit.first} to {audit.last}")
+    beyond = f"{counted(audit.beyond_tolerance, 'value')} beyond {audit.tolerance:g} bp"
+    field("Difference", f"Median {audit.median_basis_points:,.2f} bp; {beyond}.")
+    fields("Worst", (f"{x.series} at {x.time}: ledger {x.ledger:.8g}, file {x.file:.8g}" for x in audit.worst))
+    field("Ledger", _lacks(audit.ledger_lacks, "file's values"))
+    field("File", _lacks(audit.file_lacks, "ledger's values"))
+
+
+def _print_audit(audit: "Audit") -> None:
     field("Compared", f"{counted(audit.compared, 'bar')} of {audit.series}, {audit.first_close} to {audit.last_close}")
     field(
         "Difference",
@@ -95,11 +136,11 @@ def _print_audit(audit: Audit) -> None:
     for place, bar in enumerate(audit.worst):
         prices = f"ledger {bar.ledger:.8g}, file {bar.file:.8g}"
         field("" if place else "Worst", f"{bar.closed_at} {bar.basis_points:+,.1f} bp: {prices}")
-    field("Ledger", _lacks(audit.ledger_lacks, "file"))
-    field("File", _lacks(audit.file_lacks, "ledger"))
+    field("Ledger", _lacks(audit.ledger_lacks, "file's bars"))
+    field("File", _lacks(audit.file_lacks, "ledger's bars"))
     field("Hours", audit.shift.describe("The file's closes") + "." if audit.shift else "No shift was found.")
 
 
-def _lacks(absent: Absent, other: str) -> str:
-    text = f"Lacks {absent.inside:,} of the {other}'s bars inside its own span, and {absent.outside:,} outside it."
+def _lacks(absent: "Absent", other: str) -> str:
+    text = f"Lacks {absent.inside:,} of the {other} inside its own span, and {absent.outside:,} outside it."
     return f"{text} The first inside: {listed(absent.first_inside)}." if absent.inside else text

@@ -10,12 +10,15 @@ from .printing.terminal import call_attention, facts_of, finish_write, print_ent
 
 @click.command()
 @click.option("--study", metavar="NAME", help="Reveal your forecasts in this study.")
-@click.option("--due", is_flag=True, help="Reveal them in every study past its cutoff. Silent if there is none.")
+@click.option("--due", is_flag=True, help="Reveal whatever is due, in every study. Silent if nothing is.")
 @ledger_option
 @key_option
 @json_option
 def reveal(study: str | None, due: bool, as_json: bool) -> None:
-    """After the cutoff, open all of your sealed forecasts with one entry."""
+    """Open your sealed forecasts for the rounds whose targets have all ended.
+
+    Under protocol versions 1 and 2, it opens a whole study, after its cutoff.
+    """
     if bool(study) == due:
         raise RefusedError("give one of --study NAME and --due")
     book = open_ledger()

@@ -12,7 +12,7 @@ from .options import json_option, ledger_option, open_ledger
 from .printing.terminal import call_attention, field, fields, print_json, progress_line
 
 if TYPE_CHECKING:
-    from ledger.scoring import Status, StudyStatus
+    from ledger.scoring import Feed, Status, StudyStatus
 
 
 @click.command()
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 def status(study: str | None, models: tuple[str, ...], as_json: bool) -> None:
     """Verify the ledger, and say where each study stands. It never shows a score.
 
-    It exits 4 when someone can still act: a model lost the newest hour, a feed is quiet, a witness is behind, two
+    It exits 4 when someone can still act: a model lost the newest round, a feed is quiet, a witness is behind, two
     clocks disagree, a reveal or a verdict is due, or no candidate can be eligible any more. Past trouble is a note.
     """
     with progress_line() as progress:
@@ -34,10 +34,7 @@ def status(study: str | None, models: tuple[str, ...], as_json: bool) -> None:
 
 def _print_status(found: "Status") -> None:
     field("Ledger", f"{counted(found.size, 'entry', 'entries')} verified at {found.time}")
-    ages = [
-        f"{each.series}: newest close {show_duration(max(each.age_seconds, 0) * SECOND)} ago" for each in found.feeds
-    ]
-    fields("Feeds", ages or ["none"])
+    fields("Feeds", [*map(_feed_line, found.feeds)] or ["none"])
     waiting = [
         f"{each.name}: {f'{each.entries_waiting:,} waiting' if each.entries_waiting else 'up to date'}, "
         f"last cosigned {each.last_cosigned or 'never'}"
@@ -51,10 +48,14 @@ def _print_status(found: "Status") -> None:
 
 
 def _print_study(study: "StudyStatus") -> None:
-    field("Study", f"{study.name}, {study.phase}: {scoring.STAGES[study.stage]}")
+    series = f" of {study.series_count:,} series" if study.series_count > 1 else ""
+    field("Study", f"{study.name}, {study.phase}{series}: {scoring.STAGES[study.stage]}")
     if study.cutoff:
         field("Origins", f"{study.origins_due:,} of {study.origins:,} are past their deadline")
         field("Deadline", f"{study.next_deadline or 'None is left'}; the cutoff is {study.cutoff}")
+    if study.next_look or study.looks_passed:
+        following = f"the next is at {study.next_look}" if study.next_look else "none is left before the cutoff"
+        field("Looks", f"{study.looks_passed} passed; {following}")
     lines = []
     for each in study.models:
         counts = listed(f"{n:,} {name}".replace("_", " ") for name, n in each.counts.items() if n)
@@ -66,3 +67,8 @@ def _print_study(study: "StudyStatus") -> None:
         field("Reveals due", listed(study.reveals_due))
     prospects = [f"{p.candidate}: {'possible' if p.can_be_eligible else 'no'}. {p.reason}" for p in study.prospects]
     fields("Eligibility", prospects)
+
+
+def _feed_line(feed: "Feed") -> str:
+    series = f"{feed.series_count:,} series, " if feed.series_count > 1 else ""
+    return f"{feed.series}: {series}newest value {show_duration(max(feed.age_seconds, 0) * SECOND)} ago"

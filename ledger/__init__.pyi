@@ -45,6 +45,7 @@ from .ingest.options import Units as Units
 from .ingest.prices.auditing import DEFAULT_TOLERANCE as DEFAULT_TOLERANCE
 from .ingest.prices.auditing import Absent as Absent
 from .ingest.prices.auditing import Audit as Audit
+from .ingest.revisions import DatasetAudit as DatasetAudit
 from .ingest.trust_files import read_trust as read_trust
 from .progress import Progress as Progress
 from .study.folds import Fold as Fold

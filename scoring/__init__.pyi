@@ -35,6 +35,7 @@ from .report.report import Report as Report
 from .report.rounding import show_value as show_value
 from .report.scored import Scored as Scored
 from .report.sentences import short_name as short_name
+from .report.status import Feed as Feed
 from .report.status import Status as Status
 from .report.study_status import STAGES as STAGES
 from .report.study_status import StudyStatus as StudyStatus

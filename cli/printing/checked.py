@@ -96,4 +96,6 @@ def _keys_line(keys: "ProvenKeys") -> str:
     origins = f"each origin from {keys.first_origin} to {keys.last_origin}"
     if keys.first_origin == keys.last_origin:
         origins = f"the origin {keys.first_origin}"
-    return f"{rows} at {origins}, {listed(keys.horizons)} h ahead"
+    series = f" of {keys.series:,} series" if keys.series != 1 else ""
+    ahead = f"{listed(keys.horizons)} h ahead" if keys.is_hourly else f"at horizons {listed(keys.horizons)}"
+    return f"{rows}{series} at {origins}, {ahead}"

@@ -1,9 +1,12 @@
 #!/bin/sh
-# An oracle's hourly job. Usage: oracle.sh SERIES [FILE [OPTION...]]
-# FILE, or standard input, holds recent bars. Known ones are left out, and so is the one still open, so sending a
-# day's worth every hour is harmless and fills any gap. The job exits 4 when it logs a revision of a close.
+# An oracle's job. Usage: oracle.sh [--dataset] NAME [FILE [OPTION...]]
+# NAME is a series of hourly prices, or with --dataset a dataset. FILE, or standard input, holds recent values. Known
+# ones are left out, and so is a tick that has not ended, so sending a day's worth every hour is harmless and fills
+# any gap. The job exits 4 when it logs a revision.
 set -u
-series=$1 file=${2:--}
+kind=--series
+if [ "$1" = --dataset ]; then kind=$1; shift; fi
+name=$1 file=${2:--}
 shift $(($# < 2 ? $# : 2))
 work=$(mktemp -d) || exit 3
 trap 'rm -rf "$work"' EXIT
@@ -16,7 +19,7 @@ if [ "$file" = - ]; then cat; fi > "$work/input" || exit 3
 # Try again while the ledger is out of reach, for up to ten minutes.
 add() {
   while :; do
-    ledger outcomes add "$file" --series "$series" "$@" < "$work/input" > /dev/null 2> "$work/notes"
+    ledger outcomes add "$file" "$kind" "$name" "$@" < "$work/input" > /dev/null 2> "$work/notes"
     code=$?
     if [ "$code" -ne 3 ] || [ "$(date +%s)" -ge "$deadline" ]; then return; fi
     sleep 2

@@ -19,7 +19,9 @@ from ledger.client.drafts import Drafter, Signing
 from ledger.client.keywords import (
     Committing,
     Declaration,
+    Observing,
     Reading,
+    ReadingOutcomes,
     Stated,
     check_text,
     options_and_provenance,
@@ -47,6 +49,8 @@ if TYPE_CHECKING:
     from ledger.client.committing import Audited, Commitment, Preview
     from ledger.client.receipt_contents import ProvenForecasts
     from ledger.client.replicas import Followed
+    from ledger.ingest.prices.auditing import Audit
+    from ledger.ingest.revisions import DatasetAudit
     from ledger.study.life import Life
     from ledger.trust.reader import TrustedLog
 
@@ -184,6 +188,47 @@ class Ledger:
         with located(file):
             return self._write("referee", partial(registrations.draft_study, PlanFile(Path(file)), witnesses))
 
+    def add_outcomes(self, table: Source, dataset: str, **how: Unpack[Observing]) -> Landed:
+        """As an oracle, log what is new or revised in a table of any series, and return the last entry.
+
+        A large table takes several entries. If only some of them land, a repeat logs the rest.
+        """
+        from ledger.client.datasets import OutcomesFile  # NumPy and Arrow are slow to import
+
+        addition = OutcomesFile(table, dataset).addition(self.access, how)
+        with located(name_of(table)):
+            return self._warned(addition.land(self.access))
+
+    def preview_outcomes(self, table: Source, dataset: str, **how: Unpack[Observing]) -> "Preview":
+        """Return the values as `add_outcomes` would understand them, or raise its refusal. Nothing is written."""
+        from ledger.client.datasets import OutcomesFile
+
+        addition = OutcomesFile(table, dataset).addition(self.access, how)
+        with located(name_of(table)):
+            return addition.preview(self.access)
+
+    def audit_outcomes(
+        self,
+        table: Source,
+        dataset: str,
+        *,
+        study: str | None = None,
+        tolerance: float | None = None,
+        trust: Trust | File | None = None,
+        progress: Progress = unwatched,
+        **reading: Unpack[ReadingOutcomes],
+    ) -> "Audited[DatasetAudit]":
+        """Verify the log, and compare a table of your own with a dataset's newest values, or those that a study scores.
+
+        `tolerance` is in basis points. Raises RefusedError if the dataset is unknown, or shares nothing with the table.
+        """
+        from ledger.client.datasets import OutcomesFile
+
+        with self.trusted_log(trust, progress) as trusted:
+            audited = OutcomesFile(table, dataset).audit(trusted, study, tolerance, reading)
+        self.warn(audited.attention, depth=3)
+        return audited
+
     def add_prices(self, table: Source, series: str, **reading: Unpack[Reading]) -> Landed:
         """As an oracle, log the hourly closes of a file, a frame or a list of dicts, less those already logged."""
         preview, drafter = self._prices(table, series, reading)
@@ -205,7 +250,7 @@ class Ledger:
         trust: Trust | File | None = None,
         progress: Progress = unwatched,
         **reading: Unpack[Reading],
-    ) -> "Audited":
+    ) -> "Audited[Audit]":
         """Verify the log, and compare a series with a table of your own. It needs no key, and logs nothing.
 
         `tolerance` is in basis points. Raises RefusedError if the series is unknown, or shares no hour with the table.
@@ -231,11 +276,11 @@ class Ledger:
         return self._commitment(forecasts, study, how).preview()
 
     def reveal(self, study: str) -> Landed:
-        """As a team, open all of your sealed forecasts in a study that is past its cutoff or has had a look."""
+        """As a team, open your rounds that have ended, or under version 1 or 2 all of a study that has ended."""
         return self._warned(self._reveal(study))
 
     def reveals_due(self) -> list[str]:
-        """Return the names of the studies past their cutoff in which this member still has something sealed."""
+        """Return the names of the studies in which this member has sealed forecasts that are due to be opened."""
         with self.access.view() as view:
             member = authorise(view.state, public_key(self.access.key_in(view.state)), "team")
             return rulings.studies_due(view, Signing(member, times.now()))

@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Generic, TypeVar
 
 from ledger import times
 from ledger.client.access import Access, Landed
@@ -34,6 +34,8 @@ from ledger.trust.beliefs import Identities
 if TYPE_CHECKING:
     from ledger.trust.reader import TrustedLog
 
+AuditT = TypeVar("AuditT")
+
 
 @dataclass(frozen=True)
 class Preview:
@@ -56,10 +58,10 @@ def prepare_prices(table: Source, series: str, reading: Reading) -> tuple[Previe
 
 
 @dataclass(frozen=True)
-class Audited:
+class Audited(Generic[AuditT]):
     """An `audit` of a verified ledger, with whose `identities` were checked and what reading the two showed."""
 
-    audit: Audit
+    audit: AuditT
     identities: Identities
     notes: tuple[str, ...]
     attention: tuple[str, ...]
@@ -71,7 +73,7 @@ def audit_prices(
     reading: Reading,
     tolerance: float | None,
     open_log: Callable[[], AbstractContextManager["TrustedLog"]],
-) -> Audited:
+) -> Audited[Audit]:
     prices = read_prices(table, PriceOptions(**reading))
     with open_log() as trusted:
         state = trusted.verified.state

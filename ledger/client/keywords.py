@@ -3,9 +3,11 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from os import PathLike
 from typing import Any, Literal, TypedDict
 
 from ledger.entries.base import parse_digest, parse_text
+from ledger.entries.design import Domain
 from ledger.errors import RefusedError
 from ledger.ingest.options import ForecastOptions, Label, Units, instant
 from ledger.ingest.sources import Source
@@ -36,6 +38,19 @@ class Reading(TypedDict, total=False):
     column: Mapping[str, str | int]
     sheet: str | None
     confirm: Time | Sequence[Time]
+
+
+class ReadingOutcomes(Reading, total=False):
+    series: str | None
+
+
+class Observing(ReadingOutcomes, total=False):
+    """How to log a table of outcomes, as the options of the same names say."""
+
+    step: str | None
+    domain: Domain | None
+    protocol: str | PathLike[str] | None
+    revert: bool
 
 
 class Stated(TypedDict, total=False):

@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from ledger.entries.admission import MAX_BODY_BYTES
 from ledger.entries.base import Body, Entry
+from ledger.entries.datasets import Observations
 from ledger.entries.documents import parse_document
 from ledger.entries.forecasts import Forecasts
 from ledger.entries.members import member_name
@@ -31,7 +32,7 @@ class Heading(Struct, frozen=True):
 
 @dataclass(frozen=True)
 class Description:
-    """A whole entry. `rows` are its closes or forecasts, if it has any, and can be read once."""
+    """A whole entry. `rows` are its outcomes or forecasts, if it has any, and can be read once."""
 
     heading: Heading
     leaf: Leaf
@@ -70,6 +71,13 @@ def _rows(snapshot: Snapshot, entry: Entry) -> Iterator[Mapping[str, object]] | 
     body = entry.body
     if isinstance(body, Outcomes):
         return iter(close_records(body.by_hour()))
+    if isinstance(body, Observations):
+        return (
+            {"series": name, "time": show_instant(instant), "value": value}
+            for instant, values in zip(*body.table(), strict=True)
+            for name, value in zip(body.series, values.tolist(), strict=True)
+            if value == value
+        )
     if not isinstance(body, Forecasts):
         return None
     # Imported here, so that listing does not wait for NumPy.
@@ -80,7 +88,8 @@ def _rows(snapshot: Snapshot, entry: Entry) -> Iterator[Mapping[str, object]] | 
     for attempts in body.attempts:
         attempts.check_shape(design)
     keys = {each.model: reveal[1] for each in body.attempts if (reveal := revealed(snapshot.state, design, each.model))}
-    plain = [Seal(snapshot.log, design, each.model).open(each, keys.get(each.model)) for each in body.attempts]
+    seals = {each.model: Seal(snapshot.log, design, each.model) for each in body.attempts}
+    plain = (seals[each.model].open(each, keys.get(each.model)) for each in body.attempts)
     return (
         row
         for each, opened in plain

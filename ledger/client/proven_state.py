@@ -7,7 +7,7 @@ from ledger.entries.members import MEMBERS, Genesis, KeyChange, Member, retireme
 from ledger.entries.models import Model
 from ledger.entries.protocols import Protocol
 from ledger.entries.rulings import Look, Ruling, Withdrawal
-from ledger.entries.sealing import Reveal
+from ledger.entries.sealing import ForecastsV3, Reveal, RevealV3
 from ledger.entries.state import State
 from ledger.entries.studies import Study, StudyV3
 from ledger.entries.verdicts import Review, Verdict
@@ -15,7 +15,7 @@ from ledger.errors import VerificationError
 from ledger.wording import quoted
 
 _SHAPES = Study, Protocol, Model, Member, Reveal, Look, Withdrawal, Verdict, Review
-_PREFIXES = (*(f"{shape.kind}/" for shape in _SHAPES), retirement(b""))
+_PREFIXES = (*(f"{shape.kind}/" for shape in _SHAPES), "opened/", retirement(b""))
 
 
 def entry_behind(key: str, value: bytes | None) -> int | None:
@@ -47,6 +47,9 @@ def _follows(key: str, value: bytes, entry: Entry) -> bool:
             return key == retirement(body.old_key) or enrols(body.member, body.new_key)
         case Reveal():
             opened = {f"{body.kind}/{body.study}/{each.model}": each.key for each in body.openings}
+            return opened.get(key) == value.partition(b" ")[2]
+        case RevealV3() | ForecastsV3():
+            opened = {f"opened/{body.study}/{x.model}": b"%d %b" % (x.round, x.key) for x in body.openings}
             return opened.get(key) == value.partition(b" ")[2]
     return sha256(value.split(b" ", 2)[-1]).hexdigest() == leaf.body_sha256 and key == f"{leaf.kind}/{_name(body)}"
 

@@ -20,9 +20,9 @@ from ledger.ingest.sources import Source, name_of
 from ledger.keys import Keyring
 from ledger.store.replay import VerifiedLog
 from ledger.study.faults import lateness
-from ledger.study.records import quantile_column
+from ledger.study.records import point_column, quantile_column
 from ledger.study.rows import Flags, Ints, Rows, column_of, unpack
-from ledger.times import hour_of, show_hour
+from ledger.times import FIRST_YEAR, HOUR, instant_of, show_instant
 from ledger.trust.beliefs import Trust
 from ledger.trust.receipts import Receipt
 from ledger.wording import counted, listed
@@ -47,6 +47,8 @@ class ProvenKeys:
     first_origin: str
     last_origin: str | None = None
     horizons: tuple[int, ...] | None = None
+    series: int | None = None  # how many have a row at each of those origins
+    is_hourly: bool = True  # whether a horizon counts hours, or else other ticks
 
 
 @dataclass(frozen=True)
@@ -81,7 +83,11 @@ def proven_forecasts(access: Access, receipt: Receipt, table: Source | None, how
         [(leaf, body)] = verified.entries([receipt.leaf.index])
         assert isinstance(body, Forecasts)
         design = design_of(verified.state, body.study)
-        keys = [each for attempts in body.attempts for each in _runs(attempts, verified, design, leaf.time)]
+        keys = [
+            each
+            for model, attempts in _by_model(body).items()
+            for each in _runs(model, attempts, Seal(verified.log, design, model), design, leaf.time)
+        ]
         found = replace(_described(body, keys), notes=trusted.notes)
         if table is None:
             return found
@@ -97,24 +103,37 @@ def _counts(attempts: Attempts) -> Iterator[ProvenKeys]:
     marks = Counter(attempts.marks.encode())
     for mark, status in _STATUSES.items():
         if marks[mark]:
-            yield ProvenKeys(attempts.model, status, marks[mark], show_hour(hour_of(attempts.first_origin)))
+            yield ProvenKeys(
+                attempts.model, status, marks[mark], show_instant(instant_of(attempts.first_origin, FIRST_YEAR))
+            )
 
 
-def _runs(attempts: Attempts, verified: VerifiedLog, design: Design, logged_at: int) -> Iterator[ProvenKeys]:
-    """Group a model's rows into runs of origins that have the same status at the same horizons."""
-    rows = unpack([Seal(verified.log, design, attempts.model).open(attempts, None)[0]], design)
+def _runs(model: str, attempts: Sequence[Attempts], seal: Seal, design: Design, logged_at: int) -> Iterator[ProvenKeys]:
+    """Group a model's rows into runs of rounds that have the same status at the same series and horizons."""
+    rows, keys = unpack([seal.open(each, None)[0] for each in attempts], design), design.keys
     late = (lateness(rows, design, logged_at) > 0) & (rows.marks == VALUED)
-    horizons: defaultdict[tuple[str, int], list[int]] = defaultdict(list)
+    places: defaultdict[tuple[str, int], list[int]] = defaultdict(list)
     for key, mark, is_late in zip(rows.keys.tolist(), rows.marks.tolist(), late.tolist(), strict=True):
-        origin, horizon = design.keys.origin_and_horizon(key)
-        horizons[_LATE if is_late else _STATUSES[mark], origin].append(horizon)
-    for (status, first), shared in horizons.items():
-        if horizons.get((status, first - 1)) != shared:
+        round_, place = divmod(key, keys.per_round)
+        places[_LATE if is_late else _STATUSES[mark], round_].append(place)
+    for (status, first), shared in places.items():
+        if places.get((status, first - 1)) != shared:
             stop = first + 1
-            while horizons.get((status, stop)) == shared:
+            while places.get((status, stop)) == shared:
                 stop += 1
-            count = (stop - first) * len(shared)
-            yield ProvenKeys(attempts.model, status, count, show_hour(first), show_hour(stop - 1), tuple(shared))
+            span = (design.calendar.show(design.schedule.origin(round_)) for round_ in (first, stop - 1))
+            horizons = tuple(sorted({keys.horizons[keys.horizon_place(place)] for place in shared}))
+            series = len({*map(keys.series_place, shared)})
+            count, is_hourly = (stop - first) * len(shared), design.calendar.step == HOUR
+            yield ProvenKeys(model, status, count, next(span), next(span), horizons, series, is_hourly)
+
+
+def _by_model(body: Forecasts) -> dict[str, list[Attempts]]:
+    """Group an entry's attempts. A model has one for each round that is sealed by itself."""
+    grouped: dict[str, list[Attempts]] = {}
+    for each in body.attempts:
+        grouped.setdefault(each.model, []).append(each)
+    return grouped
 
 
 class _Comparison:
@@ -122,7 +141,7 @@ class _Comparison:
 
     def __init__(self, verified: VerifiedLog, design: Design, position: int, body: Forecasts, keyring: Keyring) -> None:
         self._verified, self._design, self._position, self._keyring = verified, design, position, keyring
-        self._logged = {each.model: each for each in body.attempts}
+        self._logged = _by_model(body)
         self._first_differences: list[str] = []
         self._differences = 0
         self._unopened: set[str] = set()
@@ -149,12 +168,12 @@ class _Comparison:
                 f"the values of {listed(sorted(self._unopened))} are sealed, so they cannot be compared. Before the "
                 "reveal, only the LEDGER_HOME that holds the team's sealing.key opens them"
             )
-        proven = sum(self._logged[model].row_count for model in models)
+        proven = sum(each.row_count for model in models for each in self._logged[model])
         earlier = sum(map(len, read.rows.values())) - proven
         return TableMatch(tuple(models), proven, earlier), [*read.notes, *read.attention]
 
     def _compare(self, model: str, given: Rows, tolerance: float) -> None:
-        logged = self._opened(model, [self._logged[model]] if model in self._logged else [])
+        logged = self._opened(model, self._logged.get(model, []))
         _, in_table, in_receipt = np.intersect1d(given.keys, logged.keys, assume_unique=True, return_indices=True)
         ours, theirs = given.take(in_table), logged.take(in_receipt)
         reported = np.zeros(len(ours), bool)
@@ -180,7 +199,7 @@ class _Comparison:
         unequal = {"status": given.marks != logged.marks}
         if model not in self._unopened:
             close = np.isclose(given.values, logged.values, rtol=tolerance, atol=0, equal_nan=True)
-            columns = ["predicted_price", *map(quantile_column, self._design.levels)]
+            columns = [point_column(self._design), *map(quantile_column, self._design.levels)]
             unequal |= dict(zip(columns, ~close.T, strict=True))
         for field in given.stated:
             unequal[field] = given.states(field) & (given.column(field) != logged.column(field))

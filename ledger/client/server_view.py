@@ -52,7 +52,7 @@ class Pins:
         rmtree(self._folder, ignore_errors=True)
 
 
-_PAGED = ("attempts/", "closes/")
+_PAGED = ("attempts/", "closes/", "observed/")
 _PAGES_SINGLY = 2
 
 

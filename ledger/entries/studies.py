@@ -137,7 +137,7 @@ class StudyV3(Body, frozen=True):
             domain, names = DATASETS.require(state, design.dataset).body.domain, {*series_of(state, design.dataset)}
         if absent := [name for name in design.keys.series if name not in names]:
             raise RefusedError(f"series: {design.dataset} has no series {quoted(absent[0])}")
-        if not DOMAINS[design.target.domain].holds(domain):
+        if not (DOMAINS[design.target.domain].holds(domain) or DOMAINS[domain].holds(design.target.domain)):
             raise RefusedError(
                 f"the protocol takes {design.target.domain} values, and {design.dataset} has {domain} ones"
             )

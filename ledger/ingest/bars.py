@@ -1,5 +1,7 @@
 """A table of hourly bars, as closes by the hour at which each bar ends."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import numpy as np
@@ -28,8 +30,8 @@ from ledger.ingest.tables import Table, left_out
 from ledger.study.rows import Flags, Floats, Ints
 from ledger.times import HOUR, MINUTE, SECOND, show_hour
 
-_OTHERWISE = "for any other values, any other step or many series, pass --dataset NAME in place of --series"
-_HOURLY = f"--series takes hourly bars; {_OTHERWISE}"
+_OTHERWISE = "To log other values, another step or many series, pass --dataset NAME in place of --series"
+_HOURLY = "--series takes hourly bars"
 _LONGER_BARS = (4, 6, 8, 12, 24, 168)  # hours; two may just be one missing bar
 _ROUNDING = 1e-6  # a price may have been through single precision
 
@@ -55,9 +57,13 @@ def read_prices(
         sheet = open_sheet(source, options, bars.is_known, bars.LAYOUTS, selection)
         if not sheet.grid.has_header:
             sheet = bars.name_columns(sheet)
-        close, time = sheet.require(bars.CLOSE, "a close column", "close"), time_column(sheet, options.label)
+        with _or_as_dataset(not shared):
+            close = sheet.require(bars.CLOSE, "a close column", "close")
+        time = time_column(sheet, options.label)
         series = sheet.present(SERIES)
-        table, notes = selection.one_series(sheet.read([time, close, *series]), series)
+        table = sheet.read([time, close, *series])
+        with _or_as_dataset(not shared):
+            table, notes = selection.one_series(table, series)
         if not shared:
             check_agrees(time, options.label)
             selection.check_used()
@@ -65,9 +71,9 @@ def read_prices(
         ends, unfinished = _bar_ends(sheet, table, time, options)
         unfinished |= ends > min(times.now() if now is None else now, _saved_during(source, int(ends.max())))
         values, _ = numbers.read(table, close)
-        table.refuse_any(
-            np.isinf(values) | (values <= 0), close, "is not a finite, positive price; leave it empty if it is unknown"
-        )
+        with _or_as_dataset(not shared):
+            problem = "is not a finite, positive price; leave it empty if it is unknown"
+            table.refuse_any(np.isinf(values) | (values <= 0), close, problem)
         gaps = np.isnan(values) & ~unfinished
         rows, hours = np.flatnonzero(~gaps & ~unfinished), ends // HOUR
         closes = _by_hour(table, close, rows, hours, values)
@@ -75,6 +81,17 @@ def read_prices(
     counts = {"whose bar had not finished": int(unfinished.sum()), "with no close": int(gaps.sum())}
     notes = sheet.notes + notes + left_out(counts | {"given twice": len(rows) - len(closes)})
     return Prices(closes, notes, doubts, dict(zip(hours[rows].tolist(), table.row_numbers[rows].tolist(), strict=True)))
+
+
+@contextmanager
+def _or_as_dataset(applies: bool) -> Iterator[None]:
+    """End a refusal in the block with the way to log a table that is not hourly prices."""
+    try:
+        yield
+    except RefusedError as error:
+        if applies:
+            raise RefusedError(f"{error}. {_OTHERWISE}") from error
+        raise
 
 
 def time_column(sheet: Sheet, label: Label | None) -> str:
@@ -89,8 +106,9 @@ def time_column(sheet: Sheet, label: Label | None) -> str:
 def _bar_ends(sheet: Sheet, table: Table, time: str, options: PriceOptions) -> tuple[Ints, Flags]:
     """Return the instant at which each row's bar ends, and whether the table shows that the bar was still running."""
     table, parts = with_whole_stamps(sheet, table, time)
-    stamps = instants.read(table, time, options.timezone)
-    label = settle_label(time, options.label, int(stamps[0]), "the first row closes at")
+    with _or_as_dataset(are_dates(table, time)):
+        stamps = instants.read(table, time, options.timezone)
+        label = settle_label(time, options.label, int(stamps[0]), "the first row closes at")
     if time in LAST_INSTANT or (label == "close" and (rounded_up(stamps) != stamps).all()):
         stamps = rounded_up(stamps)
     if are_dates(table, time) and len(distinct(stamps)) <= len(stamps) / 2:
@@ -146,7 +164,7 @@ def _live_tick(table: Table, column: str, stamps: Ints) -> Flags:
         steps = np.diff(distinct(stamps))
         step = np.median(steps) if len(steps) else HOUR
         spacing = f", and the rows are {step / MINUTE:g} minutes apart" if step < HOUR else ""
-        table.refuse_any(misplaced, column, f"is not a whole hour in UTC{spacing}; {_HOURLY}")
+        table.refuse_any(misplaced, column, f"is not a whole hour in UTC{spacing}; {_HOURLY}. {_OTHERWISE}")
     return off_the_hour
 
 
@@ -169,11 +187,13 @@ def _check_spacing(stamps: Ints, table: Table, column: str) -> None:
     if length > 1:
         raise RefusedError(
             f"its bars are {length} hours apart, and {_HOURLY}. Only if each time is the very instant of its close, "
-            f"pass --column closed_at={table.references[column]} and no --label"
+            f"pass --column closed_at={table.references[column]} and no --label. {_OTHERWISE}"
         )
 
 
-def check_ends(table: Table, column: str, ends: Ints, label: Label, timezone: str | None, rule: str = _HOURLY) -> None:
+def check_ends(
+    table: Table, column: str, ends: Ints, label: Label, timezone: str | None, rule: str = f"{_HOURLY}. {_OTHERWISE}"
+) -> None:
     """Refuse a reading that most of the table's own end times contradict. A few end early, where trading stopped."""
     try:
         stated = rounded_up(instants.read(table, column, timezone))

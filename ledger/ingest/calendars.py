@@ -94,8 +94,8 @@ def ends_of(terms: CalendarTerms, instants: Ints) -> Ints:
 
 
 def show_calendar(terms: CalendarTerms) -> str:
-    """Describe a calendar in a few words, such as "a value every 1w, known 1d after its time"."""
-    ticks = "values at listed times" if terms.step == LISTED else f"a value every {terms.step}"
+    """Describe a calendar in a few words, such as "a tick every 1w, each known 1d after its time"."""
+    ticks = "ticks at listed times" if terms.step == LISTED else f"a tick every {terms.step}"
     known = {"0min": "at its time", "step": "once the next begins"}.get(terms.ends_after)
     return f"{ticks}, each known {known or terms.ends_after + ' after its time'}"
 

@@ -47,6 +47,7 @@ class ObservationOptions(TableOptions):
     """How to read a table of outcomes."""
 
     series: str | None = None  # the name of the only series, in a table that gives it none
+    needs_series: bool = False  # or else the heading of such a table's values will do
     step: str | None = None
 
     def confirmed_spans(self) -> list[range]:
@@ -164,7 +165,7 @@ def read_observations(
         time = sheet.find(_TIME) if "target_end_date" in sheet.names else None
         time = time or bars.time_column(sheet, options.label)
         are_closes = sheet.find(_VALUE) in _CLOSE
-        sheet, columns, notes = _value_columns(sheet, time, options.series, selection)
+        sheet, columns, notes = _value_columns(sheet, time, options, selection)
         table, names, codes = _rows(sheet, time, columns, selection, notes)
         if not shared:
             selection.check_used()
@@ -224,7 +225,7 @@ def _with_roles(sheet: Sheet) -> Sheet:
 
 
 def _value_columns(
-    sheet: Sheet, time: str, only: str | None, selection: Selection
+    sheet: Sheet, time: str, options: ObservationOptions, selection: Selection
 ) -> tuple[Sheet, dict[str, str], list[str]]:
     """Return the columns of values, each with the name of its series unless the rows give one, and notes."""
     value, is_long = sheet.find(_VALUE), bool(sheet.find(_SERIES))
@@ -235,7 +236,9 @@ def _value_columns(
         others = [] if is_long or value in (*_CLOSE, *sheet.assigned) else _numeric(sheet, time)
         unread = [sheet.headings[place] for place in others if sheet.names[place] != value]
         notes = [f"Read the column {sheet.heading(value)}, and not {some_of(unread)}."] if unread else []
-        return sheet, {value: only or sheet.heading(value)}, notes
+        if options.needs_series and not (options.series or is_long):
+            raise RefusedError("it names no series, and the dataset has several; say which it holds with --series")
+        return sheet, {value: options.series or sheet.heading(value)}, notes
     else:
         named = {place: sheet.headings[place] for place in _numeric(sheet, time)}
         if not named or (is_long and len(named) > 1):

@@ -6,11 +6,13 @@ from contextlib import suppress
 from ledger import times
 from ledger.client.messages import PAGE_BYTES, Head, Proven, Question, Reading
 from ledger.client.proven_state import entry_behind
+from ledger.entries.datasets import DATASETS
 from ledger.entries.forecasts import attempts_array, sealed_under
 from ledger.entries.members import authorise
 from ledger.entries.models import MODELS
 from ledger.entries.outcomes import SERIES, Series
 from ledger.entries.rulings import WITHDRAWALS, is_published
+from ledger.entries.sealing import revealed
 from ledger.entries.state import State
 from ledger.entries.studies import design_of
 from ledger.errors import RefusedError
@@ -20,6 +22,7 @@ from ledger.times import HOUR
 from ledger.tlog import merkle
 
 MOST_ROWS = 20_000
+_MOST_KEYS = 1 << 20  # that are read ahead for a model, at a byte each
 
 
 def head_of(snapshot: Snapshot, sizes: Iterable[int]) -> Head:
@@ -51,7 +54,7 @@ def answer(snapshot: Snapshot, question: Question, witnesses: Iterable[str]) -> 
 
 
 def _read_ahead(whole: State, noted: State, question: Question) -> None:
-    """Read through `noted` the rows that an hourly commit will need, so that the commit takes one round trip."""
+    """Read through `noted` the rows that a live commit will need, so that the commit takes one round trip."""
     member = authorise(noted, question.author, "team") if question.author else None
     if question.study is None:
         return
@@ -61,13 +64,17 @@ def _read_ahead(whole: State, noted: State, question: Question) -> None:
     WITHDRAWALS.get(noted, question.study)
     if SERIES.get(noted, design.dataset):
         Series(noted, design.dataset).standing(now // HOUR - LOOK_BACK, now // HOUR)
+    else:
+        DATASETS.get(noted, design.dataset)
     for model in design.models:
         if MODELS.require(whole, model).owner == member:
             MODELS.get(noted, model)
             sealed_under(noted, design, model)
+            if design.by_round:
+                revealed(noted, design, model)
             # The round that has just closed is read too, for a forecast that comes a little late.
             rounds = range(max(open_round - 1, 0), min(open_round + 1, len(design.schedule)))
-            if 0 < (keys := len(rounds) * design.keys.per_round) <= MOST_ROWS:
+            if 0 < (keys := len(rounds) * design.keys.per_round) <= _MOST_KEYS:
                 attempts_array(noted, design, model).read(rounds.start * design.keys.per_round, keys)
 
 

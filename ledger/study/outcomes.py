@@ -8,7 +8,7 @@ import numpy as np
 
 from ledger.entries.base import Entry
 from ledger.entries.datasets import DATASETS, Observations, observation_positions
-from ledger.entries.design import Design
+from ledger.entries.design import DOMAINS, Design
 from ledger.entries.outcomes import Closes, Outcomes, Series
 from ledger.entries.state import State
 from ledger.entries.studies import STUDIES
@@ -36,13 +36,17 @@ class Logged(NamedTuple):
     entries: Ints
     logged_at: Ints
 
+    @classmethod
+    def nothing(cls) -> "Logged":
+        return cls(np.zeros(0, np.int64), np.zeros(0, np.int64), np.zeros(0), *np.zeros((2, 0), np.int64))
+
 
 def read_logged(log: Log, dataset: str, series: Sequence[str], first: int, last: int) -> Logged:
     """Return every value of some series that is named by an instant from `first` to `last`.
 
     A series of hourly closes from formats 1 and 2 is read as a dataset that holds only itself.
     """
-    places, parts = {name: place for place, name in enumerate(series)}, [_NOTHING]
+    places, parts = {name: place for place, name in enumerate(series)}, [Logged.nothing()]
     if not DATASETS.get(log.state, dataset):
         hours = range(max(first // HOUR, 0), last // HOUR + 1)
         closes = [
@@ -52,7 +56,7 @@ def read_logged(log: Log, dataset: str, series: Sequence[str], first: int, last:
             for hour, close in body.by_hour().items()
             if first <= hour * HOUR <= last
         ]
-        return Logged(*map(np.array, zip(*closes, strict=True))) if closes else _NOTHING
+        return Logged(*map(np.array, zip(*closes, strict=True))) if closes else Logged.nothing()
     for leaf, body in log.entries(observation_positions(log.state, dataset, first, last)):
         if isinstance(body, Observations) and body.dataset == dataset:
             instants, values = body.table()
@@ -62,9 +66,6 @@ def read_logged(log: Log, dataset: str, series: Sequence[str], first: int, last:
             facts = (np.broadcast_to(np.int64(fact), len(rows)) for fact in (leaf.index, leaf.time))
             parts.append(Logged(instants[rows], columns[at], values[wanted], *facts))
     return Logged(*map(np.concatenate, zip(*parts, strict=True)))
-
-
-_NOTHING = Logged(np.zeros(0, np.int64), np.zeros(0, np.int64), np.zeros(0), *np.zeros((2, 0), np.int64))
 
 
 class Revision(NamedTuple):
@@ -136,13 +137,14 @@ def read_settled(log: Log, design: Design, size: int) -> Settled:
 
     That time runs from the end of the tick, or from its first value if that came later, so a late oracle can still
     correct itself. In a live study it ends at the cutoff. Without a settling time, a live study takes the newest
-    value by its cutoff, and any other study the newest by its verdict.
+    value by its cutoff, and any other study the newest by its verdict. A value that is off the study's calendar, or
+    outside its domain, counts as never logged.
     """
     calendar, keys = design.calendar, design.keys
     span = calendar.instant(design.history_start), calendar.instant(keys.last_target)
     logged = read_logged(log, design.dataset, keys.series, *span)
-    if not (is_tick := calendar.has(logged.instants)).all():
-        logged = Logged(*(column[is_tick] for column in logged))
+    if not (fits := calendar.has(logged.instants) & DOMAINS[design.target.domain].admits(logged.values)).all():
+        logged = Logged(*(column[fits] for column in logged))
     ticks, shape = calendar.tick_at(logged.instants), (keys.last_target - design.history_start + 1, len(keys.series))
     cells = (ticks - design.history_start) * len(keys.series) + logged.series_places
     first, newest = np.full((2, shape[0] * shape[1]), -1)

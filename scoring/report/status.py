@@ -1,4 +1,4 @@
-"""The status of a whole ledger: its studies, its price feeds and its witnesses."""
+"""The status of a whole ledger: its studies, its feeds of outcomes and its witnesses."""
 
 from bisect import bisect_left
 from collections.abc import Collection, Iterator, Sequence
@@ -8,31 +8,34 @@ from msgspec.structs import replace
 
 from ledger.entries.anchors import Anchor, anchored_size
 from ledger.entries.base import ANYONE
+from ledger.entries.datasets import series_of
 from ledger.entries.design import Design
 from ledger.entries.forecasts import check_entrant
 from ledger.entries.models import MODELS
-from ledger.entries.outcomes import SERIES
 from ledger.entries.studies import design_of
+from ledger.entries.verdicts import newest_outcome
 from ledger.study.life import life_of, lives_of
-from ledger.times import HOUR, MINUTE, SECOND, show_hour, show_instant
+from ledger.times import MINUTE, SECOND, show_instant
 from ledger.tlog.note import VerifierKey
 from ledger.trust.clock_alerts import clock_alerts
 from ledger.trust.reader import TrustedLog
 from ledger.wording import counted
 
-from .study_status import StudyStatus, study_status
+from .study_status import StudyStatus, last_overdue, study_status
 
-QUIET_HOURS = 2
 _COSIGNING_TAKES = MINUTE
 _BEFORE_LAST_DEADLINE = ("registered", "running")
 _BEFORE_CUTOFF = (*_BEFORE_LAST_DEADLINE, "closing")
 
 
 class Feed(Struct, frozen=True, kw_only=True):
-    series: str
-    newest_close: str
+    """A dataset, or a series of hourly prices."""
+
+    series: str  # its name
+    newest_close: str  # the time of its newest value
     age_seconds: int
-    is_quiet: bool  # the newest close is old, and a live study still needs a later one
+    is_quiet: bool  # a live study needs a later value, which is over one step of its calendar overdue
+    series_count: int = 1
 
 
 class WitnessHealth(Struct, frozen=True, kw_only=True):
@@ -73,7 +76,7 @@ def ledger_status(
     chosen = [life_of(verified, study)] if study is not None else list(lives_of(trusted.verified).values())
     studies = [study_status(trusted, life, now, models, in_full=study is not None) for life in chosen]
     live = [design_of(state, each.name) for each in studies if each.stage in _BEFORE_CUTOFF]
-    series = [each.series for each in studies] if study else state.names("series/")
+    series = [each.series for each in studies] if study else sorted([*state.names("series/"), *state.names("dataset/")])
     feeds = [_feed(trusted, name, now, live) for name in series]
     public_keys = [*in_use, *(key for each in live for key in _witness_keys(each))]
     witnesses = [_witness(trusted, key, now) for key in dict.fromkeys(public_keys)]
@@ -95,11 +98,17 @@ def ledger_status(
 
 
 def _feed(trusted: TrustedLog, series: str, now: int, live: Sequence[Design]) -> Feed:
-    newest = SERIES.require(trusted.verified.state, series).body.last_hour
-    age = now - newest * HOUR
-    is_needed = any(each.dataset == series and newest < each.keys.last_target for each in live)
-    is_quiet = is_needed and age > QUIET_HOURS * HOUR
-    return Feed(series=series, newest_close=show_hour(newest), age_seconds=age // SECOND, is_quiet=is_quiet)
+    state = trusted.verified.state
+    newest = newest_outcome(state, series)
+    return Feed(
+        series=series,
+        newest_close=show_instant(newest),
+        age_seconds=(now - newest) // SECOND,
+        is_quiet=any(
+            each.dataset == series and each.calendar.tick_at(newest) < last_overdue(each, now) for each in live
+        ),
+        series_count=len(series_of(state, series)) or 1,
+    )
 
 
 def _witness(trusted: TrustedLog, key: str, now: int) -> WitnessHealth:
@@ -138,7 +147,7 @@ def _witness_notes(witnesses: Sequence[WitnessHealth]) -> Iterator[str]:
 def _alerts(feeds: list[Feed], witnesses: list[WitnessHealth]) -> Iterator[str]:
     for feed in feeds:
         if feed.is_quiet:
-            yield f"The feed {feed.series} has gone quiet: its newest close is that of {feed.newest_close}."
+            yield f"The feed {feed.series} has gone quiet: its newest value is that of {feed.newest_close}."
     for each in witnesses:
         if each.is_behind and each.is_needed:
             yield f"The witness {each.name} has not cosigned {counted(each.entries_waiting, 'entry', 'entries')}."

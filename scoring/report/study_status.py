@@ -20,7 +20,7 @@ from ledger.study.rows import Column, Flags
 from ledger.times import HOUR, show_instant
 from ledger.trust.evidence import NEVER
 from ledger.trust.reader import TrustedLog
-from ledger.wording import counted
+from ledger.wording import counted, listed, quoted
 
 from ..core.attempts import Standing
 from ..core.gates import Counts
@@ -32,18 +32,19 @@ STAGES: dict[Stage, str] = {
     "registered": "before its first origin",
     "running": "running",
     "closing": "past its last deadline, before its cutoff",
-    "awaiting": "awaiting reveals or closes",
+    "awaiting": "awaiting reveals or outcomes",
     "ready": "ready to publish",
     "withdrawn": "withdrawn",
     "published": "published",
 }
 COUNTED = ("committed", "failed", "abstained", "missing", "ineligible", "not_due")
 _COMMITTED, _MISSING, _NOT_DUE = map(COUNTED.index, ("committed", "missing", "not_due"))
-_MOST_GAPS = 100
+_UNPLANNED = -1
+_MOST_GAPS, _MOST_NAMED = 100, 5
 
 
 class ModelStatus(Struct, frozen=True, kw_only=True):
-    """Keys by status. A sealed one counts as committed. `gaps` are the newest runs of origins that lost a key."""
+    """Planned keys by status. A sealed one counts as committed. `gaps` are the newest runs of origins that lost a key."""
 
     model: str
     team: str
@@ -70,6 +71,9 @@ class StudyStatus(Struct, frozen=True, kw_only=True):
     next_deadline: str | None
     cutoff: str | None
     reveals_due: list[str]
+    series_count: int = 1
+    next_look: str | None = None  # when the next planned look before the cutoff can decide
+    looks_passed: int = 0
     models: list[ModelStatus] = []
     prospects: list[Prospect] = []
     attention: list[str] = []
@@ -84,6 +88,9 @@ def study_status(trusted: TrustedLog, life: Life, now: int, only: Collection[str
     design = design_of(state, life.name)
     schedule, stage = design.schedule, _stage(state, design, life, now)
     due = schedule.rounds_due(now) if design.is_live else len(schedule)
+    is_open, looks = stage not in ("open", "withdrawn", "published"), [*map(design.look_time, design.looks[:-1])]
+    # Between looks, a team's next commit opens what has ended.
+    decided = design.rounds_decided(now) if is_open else 0
     found = StudyStatus(
         name=life.name,
         phase=life.phase,
@@ -93,7 +100,10 @@ def study_status(trusted: TrustedLog, life: Life, now: int, only: Collection[str
         origins_due=due,
         next_deadline=show_instant(schedule.deadline(due)) if stage in ("registered", "running") else None,
         cutoff=show_instant(design.cutoff) if design.is_live else None,
-        reveals_due=still_sealed(state, design) if stage in ("awaiting", "ready") else [],
+        reveals_due=still_sealed(state, design, decided),
+        series_count=len(design.keys.series),
+        next_look=next((show_instant(at) for at in looks if is_open and at > now), None),
+        looks_passed=sum(at <= now for at in looks),
     )
     if life.state != "open" and not in_full:
         return found
@@ -108,6 +118,11 @@ def study_status(trusted: TrustedLog, life: Life, now: int, only: Collection[str
     return found
 
 
+def last_overdue(design: Design, now: int) -> int:
+    """Return the last tick that a study needs, and whose value is over one step late."""
+    return min(design.calendar.ended_by(now - design.calendar.step - 1), design.keys.last_target)
+
+
 def _stage(state: State, design: Design, life: Life, now: int) -> Stage:
     if life.state != "open" or not design.is_live:
         return life.state
@@ -120,13 +135,13 @@ def _stage(state: State, design: Design, life: Life, now: int) -> Stage:
 
 
 class _Keys:
-    """The status of each model's keys by round and horizon, when `due` rounds are past their deadline."""
+    """The status of each model's keys by round, when `due` rounds are past their deadline."""
 
     def __init__(self, history: History, due: int, now: int) -> None:
         self.history, self.design, self.due, self.now = history, history.design, due, now
         self.status: dict[str, Column] = {}
         self.unproven: dict[str, Flags] = {}
-        shape = self.design.keys.shape
+        shape, self.planned = self.design.keys.shape, self.design.keys.planned()
         for model, commits in history.commits.items():
             standing = Standing.of(commits, history.design)
             places = [_COMMITTED if fault == SEALED else COUNTED.index(fault.status) for fault in standing.faults]
@@ -135,11 +150,12 @@ class _Keys:
             self.status[model].flat[standing.rows.keys] = np.array([*places, _COMMITTED])[standing.first_fault]
             self.unproven[model].flat[standing.rows.keys] = standing.unproven & self.design.is_live
             self.unproven[model][due:] = False
+            self.status[model][~self.planned], self.unproven[model][~self.planned] = _UNPLANNED, False
 
     def lost(self, model: str) -> Flags:
         """Flag the keys that are past their deadline with no usable forecast. A baseline has no such key."""
         status = self.status.get(model, np.zeros_like(self.status[self.design.candidates[0]]))
-        return np.asarray(status[: self.due] != _COMMITTED)
+        return np.asarray(status[: self.due] > _COMMITTED)
 
     def model_status(self, model: str) -> ModelStatus:
         edges = np.flatnonzero(np.diff(self.lost(model).any(axis=1), prepend=False, append=False))
@@ -150,7 +166,9 @@ class _Keys:
             model=model,
             team=self.history.teams[model],
             counts=dict(
-                zip(COUNTED, np.bincount(self.status[model].ravel(), minlength=len(COUNTED)).tolist(), strict=True)
+                zip(
+                    COUNTED, np.bincount(self.status[model][self.planned], minlength=len(COUNTED)).tolist(), strict=True
+                )
             ),
             unproven=int(self.unproven[model].sum()),
             gaps=[(show(first), show(last)) for first, last in runs.tolist()],
@@ -159,7 +177,7 @@ class _Keys:
     def prospect(self, candidate: str) -> Prospect:
         design = self.design
         unproven = (self.unproven[candidate] | self.unproven.get(design.champion, False))[: self.due]
-        counts = Counts.of_keys(len(design.keys), self.lost(candidate), self.lost(design.champion), unproven)
+        counts = Counts.of_keys(int(self.planned.sum()), self.lost(candidate), self.lost(design.champion), unproven)
         failed = method_of(design).failed_counts(design, counts) if design.is_live else {}
         shortfalls = evidence_shortfalls(self.history, has_begun=self.now >= design.schedule.start)
         obstacles = [*(shortfall() for shortfall in shortfalls), *unpassable_gates(design)]
@@ -178,13 +196,14 @@ class _Keys:
 
 
 def _model_alerts(found: StudyStatus, keys: _Keys, models: list[str], state: State) -> Iterator[str]:
-    """Yield what each model's team should act on. A lost key is reported for an hour, so that its job gets mended."""
+    """Yield what each model's team should act on. A lost key is reported for one round, so that its job gets mended."""
     schedule, newest = keys.design.schedule, keys.due - 1
-    is_recent = keys.due and keys.now <= schedule.deadline(newest) + HOUR
+    is_recent = keys.due and (keys.due < len(schedule) or keys.now <= schedule.last_deadline + schedule.calendar.step)
     for model in models if is_recent else ():
         origin, status = schedule.calendar.show(schedule.origin(newest)), keys.status[model][newest]
-        if status.any():
-            yield f"{model} is {COUNTED[status.max()]} at the newest origin, {origin}."
+        if (lost := status > _COMMITTED).any():
+            share = f", in {lost.sum():,} of {keys.planned[newest].sum():,} keys" if keys.design.by_round else ""
+            yield f"{model} is {COUNTED[status.max()]} at the newest origin, {origin}{share}."
         elif keys.design.quorum.threshold and keys.unproven[model][newest].any():
             yield f"the forecast of {model} for {origin} was not cosigned by its deadline."
     for model in (model for model in found.reveals_due if model in models):
@@ -201,7 +220,20 @@ def _referee_alerts(found: StudyStatus, keys: _Keys, state: State) -> Iterator[s
     if found.stage in ("registered", "running") and is_hopeless and not is_meant:
         reasons = " ".join(f"{each.candidate} can no longer be eligible. {each.reason}" for each in found.prospects)
         yield f"{reasons} No candidate is left, so consider `ledger study withdraw {found.name}` and a new study."
+    if found.stage in ("running", "closing") and (quiet := _quiet_series(keys)):
+        names = listed(map(quoted, quiet[:_MOST_NAMED])) + (" and more" if quiet[_MOST_NAMED:] else "")
+        yield f"the outcomes of {len(quiet):,} of its {found.series_count:,} series have stopped: {names}."
     if found.stage == "awaiting" and not found.reveals_due:
         yield f"it awaits {next(awaited(state, keys.design))}."
     if found.stage == "ready":
         yield f"it is ready. {keys.history.life.registration.by} should run `ledger score {found.name} --publish`."
+
+
+def _quiet_series(keys: _Keys) -> list[str]:
+    """Return the series that are still being forecast, and lack an overdue value that others have."""
+    design = keys.design
+    if not design.keys.series[1:] or (row := last_overdue(design, keys.now) - design.history_start) < 0:
+        return []
+    has_value = ~np.isnan(keys.history.outcomes.grid(design, "latest")[row:]).all(axis=0)
+    is_forecast = keys.planned[max(keys.due - 1, 0)].reshape(len(has_value), -1).any(axis=1)
+    return [design.keys.series[place] for place in np.flatnonzero(is_forecast & ~has_value & has_value.any())]

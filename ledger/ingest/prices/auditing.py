@@ -17,7 +17,7 @@ from ledger.wording import counted
 DEFAULT_TOLERANCE = 50.0  # basis points
 # Shares of the tolerance that the median difference may reach, in a long comparison and in any fortnight of one.
 # At the default they are 10 and 15 bp. Between a USD and a USDT market the medians were 6.6 and at most 14.
-_TYPICAL_SHARE, _FORTNIGHT_SHARE = 0.2, 0.3
+TYPICAL_SHARE, _FORTNIGHT_SHARE = 0.2, 0.3
 _FORTNIGHT, _LONG = 336, 2000  # bars
 _MOST_SHOWN = 5
 
@@ -100,7 +100,7 @@ def _typical_difference(hours: Ints, sizes: Floats, tolerance: float) -> tuple[s
     worst = int(starts[medians.argmax()])
     stretches = [(slice(worst, worst + width), _FORTNIGHT_SHARE * tolerance)]
     if len(sizes) >= _LONG:
-        stretches.insert(0, (slice(None), _TYPICAL_SHARE * tolerance))
+        stretches.insert(0, (slice(None), TYPICAL_SHARE * tolerance))
     for bars, limit in stretches:
         if (median := np.median(sizes[bars])) > limit:
             return (
