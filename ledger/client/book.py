@@ -359,7 +359,10 @@ class Ledger:
 
 def _scored(verdict: Verdict | None) -> Verdict:
     if verdict is None:
-        raise RefusedError("a sensitivity run cannot be published: the first close of each bar stands")
+        raise RefusedError(
+            "there is no verdict to publish. A sensitivity run cannot be published, and nor can a study with an "
+            "undecided candidate; `ledger score` gives the time of its next look"
+        )
     if not isinstance(verdict, Verdict):
         raise TypeError("it takes the `verdict` of what `scoring.score` returned")
     return verdict

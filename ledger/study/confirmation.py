@@ -9,7 +9,9 @@ from typing import TYPE_CHECKING
 from ledger.entries.design import Design
 from ledger.entries.family import can_run
 from ledger.entries.terms import MOVING_BLOCK_V1, STRONGEST_SIMPLE
+from ledger.entries.terms_v3 import FREQUENCY, METHOD, NO_CHANGE
 from ledger.times import DAY, MINUTE
+from ledger.wording import counted
 
 if TYPE_CHECKING:
     from ledger.study.history import History
@@ -18,6 +20,8 @@ if TYPE_CHECKING:
 # A reason why evidence is exploratory. Calling it returns its sentence, so a replay can count reasons and write none.
 Shortfall = Callable[[], str]
 _EXCLUSIVE_STRATA = 3
+_LEAST_REPLICATES = 500
+_MOST_OF_A_TICK = 2 / 3
 
 
 def design_shortfalls(design: Design) -> Iterator[Shortfall]:
@@ -25,6 +29,8 @@ def design_shortfalls(design: Design) -> Iterator[Shortfall]:
     limits, schedule = design.evidence_limits, design.schedule
     if design.exploratory:
         yield lambda: "The study was declared exploratory."
+    if design.method == METHOD:
+        yield from _weak_tests(design)
     if not design.is_live:
         yield lambda: f"A {design.phase} cannot show that its forecasts came before their outcomes."
         return
@@ -42,12 +48,82 @@ def design_shortfalls(design: Design) -> Iterator[Shortfall]:
         if not least <= value <= most:
             loosest = least if value < least else most
             yield partial("Its rule {} is {:g}, which is looser than {:g}.".format, name, value, loosest)
-    if (gain := grace_lookahead(design)) > most_lookahead(design):
+    if design.method == METHOD:
+        yield from _weak_protocol(design)
+        yield from _late_deadlines(design)
+    elif (gain := grace_lookahead(design)) > most_lookahead(design):
         yield (
             lambda: (
                 f"Its grace of {schedule.grace // MINUTE} minutes alone would gain {gain:.2%} on a random walk, which "
                 f"is over a quarter of the effect floor. The most that fits is {longest_grace(design)}."
             )
+        )
+
+
+def _weak_tests(design: Design) -> Iterator[Shortfall]:
+    """Yield the reasons why the tests of `every-gate/v1` might not hold their level."""
+    from ledger.study import batching  # it needs NumPy
+
+    rounds = len(design.schedule)
+    if rounds < (least := batching.rounds_for_batches(design)):
+        length = batching.batch_length(design)
+        yield lambda: (
+            f"It has {counted(rounds, 'round')}, and its tests need {least:,}: {least // length:,} batches of "
+            f"{length:,}, since a batch must outlast the longest horizon and the block length. More rounds would do"
+            f"{', or shorter horizons' if length > design.inference.block_length else ''}."
+        )
+    if batching.batches_of(design).of_series:
+        yield lambda: (
+            "With so few rounds its tests resample series. They overstate the evidence if the series move together."
+        )
+    if rounds < (enough := batching.rounds_for_quantiles(design)):
+        yield lambda: (
+            f"In {counted(rounds, 'round')} too few outcomes fall beyond its quantiles, so a band that is too narrow "
+            f"could win by luck. It would do with {enough:,} rounds, or with levels nearer the median."
+        )
+
+
+def _weak_protocol(design: Design) -> Iterator[Shortfall]:
+    plainest = FREQUENCY if design.target.is_event else NO_CHANGE
+    if plainest not in map(design.model_behind, design.comparators):
+        yield lambda: f"Its comparators lack {plainest}, so a weak champion would be enough to beat."
+    if not design.effect_floor:
+        yield lambda: "Its effect floor is 0, so a team could get ahead by luck and then copy a comparator."
+    if design.inference.replicates < _LEAST_REPLICATES:
+        yield lambda: f"Its bootstrap has fewer than {_LEAST_REPLICATES} replicates."
+
+
+def _late_deadlines(design: Design) -> Iterator[Shortfall]:
+    """Yield the reason why a forecaster would know more by a deadline than the baselines may read, if there is one."""
+    import numpy as np
+
+    schedule, calendar, target = design.schedule, design.calendar, design.target
+    rounds = np.arange(len(schedule))
+    origins, deadlines, known = schedule.origin(rounds), schedule.deadline(rounds), design.keys.last_known(rounds)
+    if (calendar.end(origins + design.horizons[0]) <= deadlines).any():
+        yield lambda: (
+            f"A target at horizon {design.horizons[0]} has ended by its deadline, so it may be known. An earlier "
+            "deadline would do, or leaving that horizon out."
+        )
+        return
+    waits, steps = deadlines - calendar.end(known), calendar.end(known + 1) - calendar.end(known)
+    worst = int(np.argmax(waits / steps))
+    wait, step, leads = int(waits[worst]), int(steps[worst]), tuple(int(origins[worst] - known[worst]) + h for h in design.horizons)
+    # A price can be watched between ticks. Part of a count's period tells less, and a committed champion sees it too.
+    is_price = target.domain == "positive" or target.transform == "rise"
+    may_wait = not is_price and design.champion not in design.baselines
+
+    def is_late(minutes: float) -> bool:
+        ticks = minutes * MINUTE / step
+        return lookahead(ticks, leads) > most_lookahead(design) and not (may_wait and ticks <= _MOST_OF_A_TICK)
+
+    if target.domain != "binary" and design.effect_floor and is_late(wait / MINUTE):
+        most = bisect_right(range(1, wait // MINUTE + 1), False, key=is_late)
+        remedy = "" if is_price or may_wait else " A champion that commits its own forecasts would allow more."
+        yield lambda: (
+            f"A deadline comes {counted(wait // MINUTE, 'minute')} after the last value that the baselines read, which "
+            f"alone would gain {lookahead(wait / step, leads):.2%} on a random walk. The most that fits is {most:,}."
+            f"{remedy}"
         )
 
 
@@ -75,6 +151,10 @@ def evidence_shortfalls(history: "History", *, vintage: "Vintage" = "first", has
 def unpassable_gates(design: Design) -> Iterator[str]:
     """Yield the reasons why no prices and no forecasts could give an eligible finding."""
     rounds, needs = len(design.schedule), design.inference
+    if design.method == METHOD:
+        if rounds < needs.minimum_pairs:
+            yield f"Each test needs {needs.minimum_pairs:,} rounds, and it has {rounds:,}."
+        return
     if rounds < (least := _EXCLUSIVE_STRATA * needs.minimum_pairs):
         yield f"Three regimes of {needs.minimum_pairs:,} pairs each take {least:,} origins, and it has {rounds:,}."
     if rounds // needs.block_length < needs.minimum_blocks or rounds <= needs.block_length:

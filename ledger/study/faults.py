@@ -17,6 +17,7 @@ class Fault(NamedTuple):
 
 LATE = Fault("ineligible", "logged after the deadline")
 SEALED = Fault("missing", "sealed and not revealed")
+BROKEN = Fault("failed", "revealed, but does not open")
 
 
 def lateness(rows: Rows, design: Design, logged_at: Ints | int) -> Ints:
@@ -49,7 +50,7 @@ def first_faults(
         **_selected_too_late(rows, design, origins),
         Fault("ineligible", "vintage_id is not the study's series"): other_vintage,
         SEALED: np.full(len(rows), opened == Opened.SEALED),
-        Fault("failed", "revealed, but does not open"): np.full(len(rows), opened == Opened.BROKEN),
+        BROKEN: np.full(len(rows), opened == Opened.BROKEN),
         Fault("failed", f"the {target.noun} is not {allowed.words}"): ~(
             allowed.admits(point) | (np.isnan(point) & (not design.needs_point))
         ),

@@ -1,6 +1,7 @@
 """One study's part of a verified log: all that the scorer may read."""
 
-from dataclasses import dataclass, field
+from bisect import bisect_right
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from ledger import times
@@ -11,8 +12,9 @@ from ledger.entries.members import KeyChange, member_name
 from ledger.entries.models import MODELS
 from ledger.entries.outcomes import SERIES
 from ledger.entries.protocols import PROTOCOLS
-from ledger.entries.sealing import Opened, Seal, revealed
+from ledger.entries.sealing import ForecastsV3, Opened, RevealV3, Seal, revealed
 from ledger.entries.studies import STUDIES, AnyStudy, design_of
+from ledger.entries.verdicts import PATIENCE_HOURS
 from ledger.store.replay import VerifiedLog
 from ledger.study.life import Life, lives_of
 from ledger.study.outcomes import Settled, Vintages, read_outcomes
@@ -32,6 +34,9 @@ class Commit(NamedTuple):
     witnessed_at: int = NEVER  # by the study's quorum
     trusted_at: int = 0  # by the quorum of the reader's policy, if that has one
     stamped_at: int = NEVER
+
+    def first_round(self, design: Design) -> int:
+        return design.schedule.round_at(design.origin_named(self.attempts.first_origin))
 
 
 class KeyEvent(NamedTuple):
@@ -62,6 +67,13 @@ class History:
     size: int = 0  # of the prefix that counts
     as_of: int = NEVER  # the time of its verdict, or else of this reading, which says which looks have come
     oracle: str = ""  # the member who supplied the outcomes
+    # The outcomes and commits that each planned look reads, by its rounds, once it has come.
+    looks: dict[int, tuple[Vintages | Settled, dict[str, list[Commit]]]] = field(default_factory=dict)
+
+    def at_look(self, rounds: int) -> "History":
+        """Return the history as the look at so many rounds reads it, whenever the study is scored."""
+        outcomes, commits = self.looks.get(rounds, (self.outcomes, self.commits))
+        return replace(self, outcomes=outcomes, commits=commits)
 
 
 def read_history(trusted: TrustedLog, study: str, size: int | None = None) -> History:
@@ -74,13 +86,22 @@ def read_history(trusted: TrustedLog, study: str, size: int | None = None) -> Hi
     life = lives_of(trusted.verified)[study]
     size = size or (life.verdict.size if life.verdict else verified.checkpoint.size)
     witnessed = evidence.by(design.quorum)
+    as_of = verified.replay_state.times[life.verdict.entry] if life.verdict else times.now()
+    outcomes, (commits, positions) = read_outcomes(verified, design, size), _commits(trusted, design, size)
+    looks = {}
+    for rounds in design.looks if design.is_live else ():
+        if (due := design.look_time(rounds)) <= as_of:
+            ends = due, due + PATIENCE_HOURS * times.HOUR
+            logged, opened = (min(bisect_right(verified.replay_state.times, end), size) for end in ends)
+            known = outcomes if rounds == len(design.schedule) else read_outcomes(verified, design, logged)
+            looks[rounds] = known, _commits_within(trusted, design, commits, positions, logged, opened)
     return History(
         log=verified.log,
         checkpoint=verified.checkpoint,
         design=design,
         registration=STUDIES.require(state, study).body,
-        outcomes=read_outcomes(verified, design, size),
-        commits=_commits(trusted, design, size),
+        outcomes=outcomes,
+        commits=commits,
         life=life,
         other_studies=[other for other in lives_of(trusted.verified).values() if other is not life],
         protocol=PROTOCOLS.require(state, design.protocol_sha256).body.parsed,
@@ -91,13 +112,15 @@ def read_history(trusted: TrustedLog, study: str, size: int | None = None) -> Hi
         verified_tokens=evidence.good_tokens,
         unverified_tokens=evidence.tokens - evidence.good_tokens,
         size=size,
-        as_of=verified.replay_state.times[life.verdict.entry] if life.verdict else times.now(),
+        as_of=as_of,
+        looks=looks,
         oracle=(DATASETS.get(state, design.dataset) or SERIES.require(state, design.dataset)).owner,
         clock_contradictions=verified.replay_state.contradictions,
     )
 
 
-def _commits(trusted: TrustedLog, design: Design, size: int) -> dict[str, list[Commit]]:
+def _commits(trusted: TrustedLog, design: Design, size: int) -> tuple[dict[str, list[Commit]], dict[str, list[int]]]:
+    """Return each model's commits, and the position of each."""
     verified, evidence, models = trusted.verified, trusted.evidence, design.models
     by_model = (commit_positions(verified.state, design, model) for model in models)
     positions = sorted({each for held in by_model for each in held if each < size})
@@ -110,11 +133,37 @@ def _commits(trusted: TrustedLog, design: Design, size: int) -> dict[str, list[C
     reveals = {model: revealed(verified.state, design, model) for model in models}
     sealing_keys = {model: reveal[1] for model, reveal in reveals.items() if reveal and reveal[0] < size}
     found: dict[str, list[Commit]] = {model: [] for model in models}
+    places: dict[str, list[int]] = {model: [] for model in models}
     for (leaf, body), instants in zip(verified.entries(positions), seen, strict=True):
         assert isinstance(body, Forecasts)
         for attempts in body.attempts:
             plain, opened = seals[attempts.model].open(attempts, sealing_keys.get(attempts.model))
             found[attempts.model].append(Commit(plain, leaf.time, opened, *instants))
+            places[attempts.model].append(leaf.index)
+    return found, places
+
+
+def _commits_within(
+    trusted: TrustedLog,
+    design: Design,
+    commits: dict[str, list[Commit]],
+    positions: dict[str, list[int]],
+    logged: int,
+    opened: int,
+) -> dict[str, list[Commit]]:
+    """Return the commits as the first `logged` entries hold and prove them, and as the first `opened` open them."""
+    verified, last_opened = trusted.verified, dict.fromkeys(commits, -1)
+    may_open = {*verified.replay_state.positions.get(RevealV3.kind, ())}.union(*positions.values())
+    for _, body in verified.entries(sorted(each for each in may_open if each < opened)) if design.sealed else ():
+        if isinstance(body, ForecastsV3 | RevealV3) and body.study == design.name:
+            last_opened |= {each.model: each.round for each in body.openings}
+    found: dict[str, list[Commit]] = {model: [] for model in commits}
+    for model, held in commits.items():
+        seen = trusted.evidence.by(design.quorum).first_seen([p for p in positions[model] if p < logged], logged)
+        for commit, witnessed_at in zip(held, seen.tolist(), strict=False):
+            is_sealed = design.sealed and commit.attempts.values and commit.first_round(design) > last_opened[model]
+            state = Opened.SEALED if is_sealed else commit.opened
+            found[model].append(commit._replace(witnessed_at=witnessed_at, opened=state))
     return found
 
 

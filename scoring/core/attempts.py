@@ -39,6 +39,8 @@ class Standing:
         rows = unpack([commit.attempts for commit in commits], design)
         facts = np.array([commit[1:] for commit in commits], np.int64).reshape(-1, len(Commit._fields) - 1)
         facts = facts.repeat([commit.attempts.row_count for commit in commits], axis=0)
+        if design.by_round:  # a cosignature outweighs the log's own clock
+            facts[:, 0] = np.minimum(facts[:, 0], facts[:, Commit._fields.index("witnessed_at") - 1])
         standing = _standing(rows, lateness(rows, design, facts[:, 0]) > 0)
         rows, (logged_at, opened, *seen_at) = rows.take(standing), facts[standing].T
         seen_late = np.array(seen_at) > design.keys.deadline_of(rows.keys)

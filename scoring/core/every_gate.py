@@ -1,20 +1,65 @@
-"""The method `every-gate/v1`, which protocol version 3 uses."""
+"""The method `every-gate/v1`, which protocol version 3 uses: a candidate is eligible only if every gate holds.
 
-from collections.abc import Mapping
+So the gates need no adjustment for one another. Source: Berger (1982), "Multiparameter hypothesis testing and
+acceptance sampling". `decide` runs the whole rule on plain arrays, and needs no ledger.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from ledger.entries.design import Design
 from ledger.entries.terms_v3 import METHOD
-from ledger.progress import Progress
-from ledger.study.rows import Flags, Floats
+from ledger.entries.verdicts import ELIGIBLE
+from ledger.study.batching import deciding_looks
+from ledger.study.rows import Floats
 
 from . import moving_block
-from .comparisons import HolmFamily, Losses
+from .gates import Gate, Judgement, StatisticGate, judge
+from .look_tests import LookTests, StudyLosses
 from .losses import LARGEST_LOSS, Forecast, loss_of
 from .methods import Method, register_method
 from .naive import naive_forecasts
-from .paired import batch_edges
+
+_GAIN_PROVEN = StatisticGate(
+    name="gain_proven",
+    on_failure="inconclusive",
+    endpoint="primary",
+    passes=lambda test: test.high < 0,
+    value=lambda test: test.share(-test.high),
+    must_be="at least",
+    threshold=0,
+)
+
+
+def decide(
+    design: Design,
+    losses: StudyLosses | Callable[[int], StudyLosses],
+    looks: Sequence[int] | None = None,
+    shortfalls: int = 0,
+) -> dict[str, Judgement]:
+    """Return the judgement of each candidate that some looks decide, at the first that does. By default all have come.
+
+    `losses` may be a function from a look's rounds to the losses as they stood then. `shortfalls` counts the reasons
+    why the evidence is exploratory. An early look decides only a candidate that is eligible or negative.
+    """
+    decided: dict[str, Judgement] = {}
+    for rounds in deciding_looks(design) if looks is None else looks:
+        if not (undecided := [name for name in design.candidates if name not in decided]):
+            break
+        tests = LookTests(design, losses(rounds) if callable(losses) else losses, rounds)
+        for name in undecided:
+            found = judge_look(tests, name, shortfalls)
+            if rounds == len(design.schedule) or found.finding in (ELIGIBLE, "negative"):
+                decided[name] = replace(found, decided_after=rounds)
+    return decided
+
+
+def judge_look(tests: LookTests, candidate: str, shortfalls: int = 0) -> Judgement:
+    """Put a candidate through the gates at one look."""
+    case = tests.case(candidate, shortfalls)
+    return judge(case, finding_gates(case.design), evidence_gates(case.design), lambda: case.tests)
 
 
 def endpoint_losses(forecast: Forecast, outcomes: Floats, design: Design) -> dict[str, Floats]:
@@ -22,17 +67,18 @@ def endpoint_losses(forecast: Forecast, outcomes: Floats, design: Design) -> dic
         return {"point": np.minimum(loss_of(design).function(forecast, outcomes), LARGEST_LOSS)}
 
 
-# SCAFFOLD: the tests and gates below are placeholders, to be replaced before this branch lands.
-def _scaffold(
-    design: Design, strata: Mapping[str, Flags], losses: Mapping[str, Losses], progress: Progress
-) -> HolmFamily:
-    from dataclasses import replace
+def finding_gates(design: Design) -> list[Gate]:
+    """Return the gates of `moving-block/v1` that decide a finding here too, with a bound in place of a p-value."""
+    left_out = {"forecasts_opened", "all_tests_ran"}
+    if not design.gates_direction:
+        left_out |= {"no_proven_direction_loss", "direction"}
+    gates = (gate for gate in moving_block.finding_gates(design) if gate.name not in left_out)
+    return [_GAIN_PROVEN if gate.name == "significance" else gate for gate in gates]
 
-    pooled = {
-        m: dict.fromkeys(("point", "direction"), x["point"].reshape(design.keys.cube).mean(axis=1))
-        for m, x in losses.items()
-    }
-    return HolmFamily(replace(design, levels=()), strata, pooled, progress)
+
+def evidence_gates(design: Design) -> list[Gate]:
+    """Return the further gates of a disposition. The tests have already counted unproven keys as ties at best."""
+    return [gate for gate in moving_block.evidence_gates(design) if gate.name != "unproven_as_ties"]
 
 
 EVERY_GATE = register_method(
@@ -41,10 +87,7 @@ EVERY_GATE = register_method(
         baselines=naive_forecasts,
         strata=lambda observed, design: {"all": np.ones(len(design.schedule), bool)},
         losses=endpoint_losses,
-        tests=_scaffold,
-        can_run=lambda endpoint, model, horizon: endpoint != "direction",
-        batch_edges=batch_edges,
-        finding_gates=moving_block.finding_gates,
-        evidence_gates=moving_block.evidence_gates,
+        finding_gates=finding_gates,
+        evidence_gates=evidence_gates,
     )
 )

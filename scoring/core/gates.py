@@ -5,7 +5,7 @@ A gate's numbers may be single values or arrays, so that scoring, power and a st
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, Literal, NamedTuple
+from typing import Any, ClassVar, Final, Literal, NamedTuple
 
 from ledger.entries.design import Design
 from ledger.entries.verdicts import ELIGIBLE, Finding
@@ -14,6 +14,8 @@ from ledger.study.rows import Flags
 from .comparisons import Comparison
 
 Bound = Literal["at most", "at least"]
+Ending = Finding | Literal["undecided"]
+UNDECIDED: Final = "undecided"  # in a live study under protocol version 3, until a look decides
 
 
 class Counts(NamedTuple):
@@ -120,10 +122,12 @@ class Judgement:
     """How one candidate ended. The finding rests on the data alone, and the disposition on the evidence too."""
 
     case: Case
-    finding: Finding
-    disposition: Finding
+    finding: Ending
+    disposition: Ending
     results: list[GateResult]
     lost_to_ties: list[str]  # the gates that fail once unproven keys are ties at best
+    decided_after: int | None = None  # the rounds that the deciding look read, under a method with looks
+    next_look: int | None = None  # the instant of the next look, while it is undecided
 
     @property
     def first_failure(self) -> GateResult | None:

@@ -14,10 +14,13 @@ from ledger.study.history import History
 from ledger.study.life import Publication
 from ledger.study.outcomes import Vintage
 from ledger.study.rows import Flags
+from ledger.wording import listed
 
 from .analysis import Analysis
 from .comparisons import Comparison
-from .gates import Case, Counts, Judgement, judge
+from .gates import UNDECIDED, Case, Counts, Judgement, judge
+from .looks import judge_looks
+from .methods import Tests
 
 
 class Judging:
@@ -26,18 +29,24 @@ class Judging:
     def __init__(self, history: History, vintage: Vintage = "first", progress: Progress = unwatched) -> None:
         self.history, self.design = history, history.design
         self.analysis = analysis = Analysis.of(history, vintage)
-        self._family = analysis.method.tests(history.design, analysis.strata, analysis.losses, progress)
-        self.tests = self._family.results()
-        # A gate without tests would pass.
-        if untested := {*analysis.method.gated_endpoints(self.design)} - {test.endpoint for test in self.tests}:
-            raise RefusedError(f"the method {self.design.method} has a gate on {min(untested)}, and no such loss")
         self.shortfalls = evidence_shortfalls(history, vintage=vintage)
         self.evidence: EvidenceLevel = "exploratory" if self.shortfalls else "confirmatory"
+        self._vintage, method = vintage, analysis.method
+        self._family = method.tests(self.design, analysis.strata, analysis.losses, progress) if method.tests else None
+        if self._family:
+            self.tests = self._family.results()
+            # A gate without tests would pass.
+            if untested := {*method.gated_endpoints(self.design)} - {test.endpoint for test in self.tests}:
+                raise RefusedError(f"the method {self.design.method} has a gate on {min(untested)}, and no such loss")
+        else:
+            self.tests = [test for each in self._as_claimed.values() for test in each.case.tests]
         if (published := history.life.verdict) and vintage == "first":
             self.check(published, f"entry {published.entry}: the verdict that {published.by} published")
 
     def check(self, claim: Publication | Verdict, what: str) -> None:
         """Raise FalseVerdictError, with a message that starts with `what`, unless a claim is the true verdict."""
+        if undecided := self.undecided:
+            raise FalseVerdictError(f"{what} on {self.design.name} is too early: no look had decided {listed(undecided)}")
         true = self.verdict()
         claims = [("the evidence", claim.evidence, true.evidence)] + [
             (f"the {field} of {said.candidate}", getattr(said, field), getattr(found, field))
@@ -49,11 +58,22 @@ class Judging:
                 f"{what} on {true.study} does not follow from the first {claim.size:,} entries: {'; '.join(false)}"
             )
 
+    @property
+    def undecided(self) -> list[str]:
+        """The candidates that no look has decided yet. A study has no verdict while there are any."""
+        return [name for name, each in self._as_claimed.items() if each.finding == UNDECIDED]
+
     def verdict(self) -> Verdict:
-        """Return the entry that would publish the study. It rests on the study's witnesses, not on a reader's."""
-        design = self.design
-        results = tuple(Result(name, each.finding, each.disposition) for name, each in self._as_claimed.items())
-        return Verdict(design.name, design.sha256, design.method, self.history.size, self.evidence, results)
+        """Return the entry that would publish the study. It rests on the study's witnesses, not on a reader's.
+
+        Raises RefusedError while a candidate is undecided.
+        """
+        design, results = self.design, []
+        for name, each in self._as_claimed.items():
+            if each.finding == UNDECIDED or each.disposition == UNDECIDED:
+                raise RefusedError(f"{design.name} has no verdict yet, because no look has decided {name}")
+            results.append(Result(name, each.finding, each.disposition))
+        return Verdict(design.name, design.sha256, design.method, self.history.size, self.evidence, tuple(results))
 
     def candidates(self) -> dict[str, Judgement]:
         """Return each candidate's judgement under the reader's own trust policy.
@@ -62,14 +82,17 @@ class Judging:
         """
         if self.history.identities != "log and witnesses":
             return self._as_claimed
-        predictions = self.analysis.predictions
-        found = self._judged({model: each.unproven | each.untrusted for model, each in predictions.items()})
+        found = self._judged(as_reader=True)
         for name, claimed in self._as_claimed.items():
-            if claimed.disposition == ELIGIBLE and (failed := found[name].first_failure):
+            if claimed.disposition == ELIGIBLE and found[name].disposition != ELIGIBLE:
+                failed = found[name].first_failure
+                how = f"It fails the gate {failed.gate.name}" if failed else "It is undecided"
                 raise VerificationError(
-                    f"{name} is eligible by the study's own witnesses, but not by your policy's. It fails the gate "
-                    f"{failed.gate.name}, with {found[name].case.counts.unproven:,} keys unproven."
+                    f"{name} is eligible by the study's own witnesses, but not by your policy's. {how}, "
+                    f"with {found[name].case.counts.unproven:,} keys unproven."
                 )
+        if not self._family:  # ties can also decide a candidate at another look, which would not be its finding
+            return self._as_claimed
         # More ties can shrink a standard error, but less trust must never make a candidate eligible.
         return {name: self._as_claimed[name] if each.disposition == ELIGIBLE else each for name, each in found.items()}
 
@@ -91,12 +114,16 @@ class Judging:
 
     @cached_property
     def _as_claimed(self) -> dict[str, Judgement]:
-        return self._judged({model: each.unproven for model, each in self.analysis.predictions.items()})
+        return self._judged(as_reader=False)
 
-    def _judged(self, unproven: Mapping[str, Flags]) -> dict[str, Judgement]:
-        return {candidate: self._judge(candidate, unproven) for candidate in self.design.candidates}
+    def _judged(self, *, as_reader: bool) -> dict[str, Judgement]:
+        if not self._family:
+            return judge_looks(self.history, self.analysis, self._vintage, len(self.shortfalls), as_reader=as_reader)
+        predictions = self.analysis.predictions
+        unproven = {model: each.unproven | (each.untrusted & as_reader) for model, each in predictions.items()}
+        return {candidate: self._judge(candidate, self._family, unproven) for candidate in self.design.candidates}
 
-    def _judge(self, candidate: str, unproven: Mapping[str, Flags]) -> Judgement:
+    def _judge(self, candidate: str, family: Tests, unproven: Mapping[str, Flags]) -> Judgement:
         design, method, predictions = self.design, self.analysis.method, self.analysis.predictions
         counts = Counts.of_keys(
             len(design.keys),
@@ -122,5 +149,5 @@ class Judging:
             Case(design, gated(self.tests), counts),
             method.finding_gates(design),
             method.evidence_gates(design),
-            lambda: gated(self._family.results_with_ties(candidate, unproven, method.gated_endpoints(design))),
+            lambda: gated(family.results_with_ties(candidate, unproven, method.gated_endpoints(design))),
         )

@@ -10,6 +10,7 @@ from ledger.errors import RefusedError
 from ledger.progress import Progress
 from ledger.study.rows import Flags, Floats
 
+from . import paired
 from .comparisons import Comparison, Losses
 from .gates import CountGate, Counts, Gate, StatisticGate
 from .losses import Forecast
@@ -39,14 +40,15 @@ class Method:
     strata: Callable[[Observations, Design], dict[str, Flags]]
     # One model's losses by endpoint. The endpoint "point" holds the primary loss.
     losses: Callable[[Forecast, Floats, Design], dict[str, Floats]]
-    tests: Callable[[Design, Mapping[str, Flags], Mapping[str, Losses], Progress], Tests]
-    # Whether an endpoint can ever be tested against a model at a horizon. A test that cannot gates nothing.
-    can_run: Callable[[str, str, int | None], bool]
-    # Where the batches start and end, given the number of rounds and the block length.
-    batch_edges: Callable[[int, int], list[int]]
     # Both lists of gates are in the order in which they decide.
     finding_gates: Callable[[Design], Sequence[Gate]]
     evidence_gates: Callable[[Design], Sequence[Gate]]
+    # The rest serves a method that tests one family, once. One that has no such `tests` is judged look by look.
+    tests: Callable[[Design, Mapping[str, Flags], Mapping[str, Losses], Progress], Tests] | None = None
+    # Whether an endpoint can ever be tested against a model at a horizon. A test that cannot gates nothing.
+    can_run: Callable[[str, str, int | None], bool] = lambda endpoint, model, horizon: True
+    # Where the batches start and end, given the number of rounds and the block length.
+    batch_edges: Callable[[int, int], list[int]] = paired.batch_edges
     # Whether a comparator's own losses, in a stratum, let a blocked test apply. One that cannot gates nothing.
     can_apply: Callable[[Comparison, Losses, Flags, Design], bool] = lambda test, losses, stratum, design: True
 

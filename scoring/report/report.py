@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from msgspec import Meta, Struct
+from msgspec import UNSET, Meta, Struct, UnsetType
 
 from ledger.entries.plans import StudyPlan
 from ledger.entries.terms import ProtocolTerms
@@ -12,6 +12,7 @@ from ledger.study.outcomes import Vintage
 from ledger.trust.beliefs import Identities
 
 from ..core.comparisons import Comparison
+from ..core.gates import Ending
 
 _COUNT, _NUMBER = {"type": "integer", "minimum": 0}, {"type": ["number", "null"]}
 Summary = Annotated[
@@ -48,12 +49,15 @@ class Gate(Struct, frozen=True, kw_only=True):
 class Candidate(Struct, frozen=True, kw_only=True):
     """How one candidate ended, and why. Eligibility is not approval: nothing is promoted automatically."""
 
-    finding: Finding
-    disposition: Finding
+    finding: Ending
+    disposition: Ending
     why: Annotated[str, Meta(description="The reason, in one plain sentence.")]
     reason: str
     gates: list[Gate]
     failure_rate_minus: dict[str, float]
+    # The rest is given under protocol version 3.
+    decided_after_rounds: Annotated[int, Meta(description="The rounds that its deciding look read.")] | UnsetType = UNSET
+    next_look: Annotated[str, Meta(description="While it is undecided, when that may change.")] | UnsetType = UNSET
 
 
 class Reason(Struct, frozen=True, kw_only=True):

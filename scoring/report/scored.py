@@ -35,7 +35,7 @@ class Scored:
 
     report: Report = field(repr=False)
     analysis: Analysis = field(repr=False)
-    verdict: Verdict | None  # the entry that would publish the study; a sensitivity run has none
+    verdict: Verdict | None  # the entry that would publish the study; a sensitivity run or an undecided study has none
     notes: tuple[str, ...] = ()
     attention: tuple[str, ...] = ()
 
@@ -140,7 +140,7 @@ def score_history(history: History, progress: Progress = unwatched, vintage: Vin
         summaries=[summary for model in analysis.predictions for summary in summaries(model, analysis)],
         tests=judging.tests,
     )
-    return Scored(report, analysis, judging.verdict() if vintage == "first" else None)
+    return Scored(report, analysis, judging.verdict() if vintage == "first" and not judging.undecided else None)
 
 
 def _earlier_holdouts(history: History) -> dict[str, list[str]]:

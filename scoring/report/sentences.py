@@ -2,9 +2,15 @@
 
 from collections.abc import Mapping, Sequence
 
+from msgspec import UNSET
+
 from ledger.entries.design import Design
 from ledger.entries.sealing import Opened
 from ledger.entries.terms import CHAMPION, PERSISTENCE, SEASONAL_NAIVE, STRONGEST_SIMPLE
+from ledger.entries.terms_v3 import CHAMPION as CHAMPION_V3
+from ledger.entries.terms_v3 import DRIFT, FREQUENCY, METHOD, NO_CHANGE, SEASONAL
+from ledger.study.batching import batches_of
+from ledger.times import show_instant
 from ledger.wording import counted, listed
 
 from ..core.comparisons import Comparison
@@ -18,6 +24,7 @@ _QUANTITIES = {
     "no_proven_regression": "The least extra error that the data allow",
     "no_proven_direction_loss": "The least extra share of wrong directions that the data allow",
     "significance": "The Holm-adjusted p-value of the primary test",
+    "gain_proven": "The least gain that the data allow",
     "effect_floor": "The observed gain",
     "horizon_regression": "The most extra error that the data allow",
     "direction": "The most extra share of wrong directions that the data allow",
@@ -27,6 +34,11 @@ _COMPARATORS = {
     PERSISTENCE: "persistence",
     SEASONAL_NAIVE: "the seasonal baseline",
     STRONGEST_SIMPLE: "the strongest simple baseline",
+    CHAMPION_V3: "the champion",
+    NO_CHANGE: "the no-change baseline",
+    SEASONAL: "the seasonal baseline",
+    DRIFT: "the drift baseline",
+    FREQUENCY: "the past frequency",
 }
 # Each sentence must be true whenever its gate is the first to fail, even if the champion or the prices are at fault.
 _BY_GATE = {
@@ -38,6 +50,7 @@ _BY_GATE = {
     "no_proven_direction_loss": "At {hours} it calls the direction wrongly more often than {comparator} does.",
     "failure_rate": "Its share of unscored forecasts is {value} above the champion's, and the rules allow {limit}.",
     "significance": "Its difference from {comparator} could still be chance.",
+    "gain_proven": "Its gain against {comparator} could still be chance.",
     "effect_floor": "It cut the error of {comparator} by {value}, which is short of the required {limit}.",
     "horizon_regression": "At {hours} its error could still be more than {limit} above that of {comparator}.",
     "direction": "At {hours} it could still call the direction wrongly more often than {comparator}.",
@@ -55,6 +68,14 @@ _AT_A_LIMIT_OF_ZERO = {
     "failure_rate": "It has more unscored forecasts than the champion, and the rules do not allow that.",
     "horizon_regression": "At {hours} its error could still be above that of {comparator}.",
 }
+_UNDER_VERSION_3 = {
+    "outcomes_present": "Too many outcomes are missing to judge it: {value} of the planned forecasts have none.",
+    "main_tests_ran": "There is too little data to test it.",
+    "failure_rate": (
+        "Its share of unscored or unproven forecasts is {value} above the champion's, and the rules allow {limit}."
+    ),
+    "usable_keys": "It passed every statistical gate, but {value} of its forecasts are unscored or not proven on time.",
+}
 _OTHER_GATE = "It did not pass the gate {name}."
 _PASSES = "It passes every gate. That is not approval: a person decides."
 _ABSENT = "It did not take part: nothing was committed for it."
@@ -71,13 +92,15 @@ def rival_label(comparator: str) -> str:
     return _COMPARATORS[comparator].removeprefix("the ").capitalize() if comparator in _COMPARATORS else comparator
 
 
-def why(failed: Gate | None, *, took_part: bool = True) -> str:
+def why(failed: Gate | None, *, took_part: bool = True, design: Design | None = None) -> str:
     """Return one sentence for someone who has not read the method, given the first gate that failed."""
     if failed is None:
         return _ELIGIBLE
     if not took_part and failed.name == "main_tests_ran":
         return _ABSENT
     sentence = (_BY_GATE if failed.threshold else _BY_GATE | _AT_A_LIMIT_OF_ZERO).get(failed.name, _OTHER_GATE)
+    if design and design.method == METHOD:
+        sentence = _UNDER_VERSION_3.get(failed.name, sentence)
     if failed.name == "effect_floor" and (failed.value or 0) <= 0:
         sentence = _NO_CUT
     return sentence.format(
@@ -85,7 +108,7 @@ def why(failed: Gate | None, *, took_part: bool = True) -> str:
         value=percent(failed.value, failed.threshold),
         limit=percent(failed.threshold, failed.threshold, digits=0),
         comparator=_COMPARATORS.get(failed.comparator or "", failed.comparator),
-        hours=f"{failed.horizon_hours} h",
+        hours=_horizon(failed.horizon_hours, design),
     )
 
 
@@ -98,7 +121,7 @@ def describe_candidate(
     failure_rate_minus: Mapping[str, float] = {},
 ) -> Candidate:
     """Return a judgement as a report gives it. `shortfalls` and `unopened` are sentences."""
-    counted_reasons = _counted_reasons(judgement, shortfalls, unopened)
+    design, counted_reasons = judgement.case.design, _counted_reasons(judgement, shortfalls, unopened)
     gates = [
         Gate(
             name=each.gate.name,
@@ -108,7 +131,7 @@ def describe_candidate(
             threshold=each.gate.threshold,
             unit=each.gate.unit,
             on_failure=each.gate.on_failure,
-            reason=counted_reasons.get(each.gate.name) or _reason(each),
+            reason=counted_reasons.get(each.gate.name) or _reason(each, design),
             comparator=each.worst.comparator if each.worst else None,
             horizon_hours=each.worst.horizon_hours if each.worst else None,
         )
@@ -116,13 +139,20 @@ def describe_candidate(
     ]
     failure = judgement.first_failure
     failed = gates[judgement.results.index(failure)] if failure else None
+    ending = why(failed, took_part=took_part, design=design) + _qualifications(judgement, failed)
+    reason = f"It fails the gate {failed.name}. {failed.reason}" if failed else _PASSES
+    next_look = show_instant(judgement.next_look) if judgement.next_look else None
+    if next_look:
+        ending, reason = f"It is undecided until its next look, at {next_look}.", "Running scores decide nothing."
     return Candidate(
         finding=judgement.finding,
         disposition=judgement.disposition,
-        why=why(failed, took_part=took_part),
-        reason=f"It fails the gate {failed.name}. {failed.reason}" if failed else _PASSES,
+        why=ending,
+        reason=reason,
         gates=gates,
         failure_rate_minus=dict(failure_rate_minus),
+        decided_after_rounds=judgement.decided_after or UNSET,
+        next_look=next_look or UNSET,
     )
 
 
@@ -132,7 +162,21 @@ def describe_unopened(model: str, team: str, state: Opened) -> str:
     return f"Some forecasts of {model} do not open with the key that the team {team} revealed."
 
 
-def _reason(result: GateResult) -> str:
+def _qualifications(judgement: Judgement, failed: Gate | None) -> str:
+    """Return what else a reader needs to know of a finding of a method with looks, after a space, or nothing."""
+    design, counts, rounds, text = judgement.case.design, judgement.case.counts, judgement.decided_after, ""
+    if not rounds:
+        return text
+    if counts.unusable and failed and failed.comparator:
+        text += f" Its {counted(counts.unusable, 'unscored or unproven key')}, of {counts.keys:,}, earned no gain."
+    if rounds < len(design.schedule):
+        text += f" The look after {rounds:,} of {len(design.schedule):,} rounds decided it."
+    if batches_of(design, rounds).of_series and not (failed and failed.name == "main_tests_ran"):
+        text += " With so few rounds, the tests take the series to be independent."
+    return text
+
+
+def _reason(result: GateResult, design: Design) -> str:
     gate = result.gate
     quantity = _QUANTITIES.get(gate.name, "Its value")
     stated = f"{quantity} is {show_value(result.value, gate.unit, gate.threshold)}"
@@ -140,8 +184,9 @@ def _reason(result: GateResult) -> str:
         return f"{stated}."
     if not result.worst:
         return "Its tests are blocked." if result.tests else "No comparator has a direction."
-    reason = f"{stated} {_where(result.worst)}, its worst case."
-    return f"{reason} {result.blocked} of its tests are blocked." if result.passed is None else reason
+    reason = f"{stated} {_where(result.worst, design)}, its worst case."
+    is_open = result.passed is None and result.blocked
+    return f"{reason} {result.blocked} of its tests are blocked." if is_open else reason
 
 
 def _counted_reasons(judgement: Judgement, shortfalls: Sequence[str], unopened: Sequence[str]) -> dict[str, str]:
@@ -149,7 +194,7 @@ def _counted_reasons(judgement: Judgement, shortfalls: Sequence[str], unopened: 
     of_keys, beyond = f"of {counts.keys:,} keys", counts.unscored_beyond_champion
     all_opened = "All that it and the champion sealed by the last deadline is revealed, and opens."
     evidence = "exploratory" if shortfalls else "confirmatory"
-    return {
+    reasons = {
         "forecasts_opened": " ".join(unopened) or all_opened,
         "outcomes_present": f"{counts.without_outcome:,} {of_keys} have no outcome.",
         "main_tests_ran": _blocked_reason(case.main_tests, "primary and point tests", case.design),
@@ -161,6 +206,11 @@ def _counted_reasons(judgement: Judgement, shortfalls: Sequence[str], unopened: 
         "usable_keys": f"{counts.unusable:,} {of_keys} are unscored, unpaired with the champion, or unproven.",
         "unproven_as_ties": _ties_reason(judgement),
     }
+    if case.design.method == METHOD:
+        more = f"{counted(abs(beyond), 'unscored or unproven key')} {'more' if beyond >= 0 else 'fewer'}"
+        reasons["failure_rate"] = f"It has {more} than the champion."
+        reasons["usable_keys"] = f"{counts.unusable:,} {of_keys} are unscored or unproven."
+    return reasons
 
 
 def _blocked_reason(tests: Sequence[Comparison], what: str, design: Design) -> str:
@@ -168,9 +218,16 @@ def _blocked_reason(tests: Sequence[Comparison], what: str, design: Design) -> s
     if not blocked:
         return f"All {len(tests):,} {what} ran."
     test, needs = min(blocked, key=lambda test: test.pairs), design.inference
+    if design.method == METHOD:
+        events = " Each outcome of the event must occur in most batches." if design.target.is_event else ""
+        return (
+            f"{len(blocked):,} of {len(tests):,} {what} are blocked. Each needs a scored forecast, and outcomes in "
+            f"{counted(needs.minimum_pairs, 'round')}, {counted(needs.minimum_blocks, 'block')} and 2 batches. The "
+            f"thinnest has {test.pairs:,}, {test.blocks:,} and {test.batches:,}.{events}"
+        )
     return (
         f"{len(blocked):,} of {len(tests):,} {what} are blocked. Each needs {needs.minimum_pairs:,} pairs, "
-        f"{needs.minimum_blocks:,} blocks and 2 batches. The thinnest, {test.endpoint} {_where(test)} in stratum "
+        f"{needs.minimum_blocks:,} blocks and 2 batches. The thinnest, {test.endpoint} {_where(test, design)} in stratum "
         f"{test.stratum}, has {test.pairs:,}, {test.blocks:,} and {test.batches:,}."
     )
 
@@ -186,5 +243,10 @@ def _ties_reason(judgement: Judgement) -> str:
     return f"{unproven} With those counted as ties at best, {outcome}."
 
 
-def _where(test: Comparison) -> str:
-    return f"against {short_name(test.comparator)}" + (f" at {test.horizon_hours} h" if test.horizon_hours else "")
+def _where(test: Comparison, design: Design) -> str:
+    at = "" if test.horizon_hours is None else f" at {_horizon(test.horizon_hours, design)}"
+    return f"against {short_name(test.comparator)}{at}"
+
+
+def _horizon(horizon: int | None, design: Design | None) -> str:
+    return f"horizon {horizon}" if design and design.method == METHOD else f"{horizon} h"

@@ -1,0 +1,215 @@
+"""One candidate's tests at one look of `every-gate/v1`, from plain arrays.
+
+Each array runs by round, series and horizon. A limit is a share of the comparator's loss, which is itself uncertain,
+so each gate tests a margin: the candidate's loss less that multiple of the comparator's. Source: Fieller (1954),
+"Some problems in interval estimation".
+"""
+
+import math
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from ledger.entries.design import Design
+from ledger.study.batching import batch_length, batches_of, deciding_looks
+from ledger.study.rows import Flags, Floats
+
+from .batch_tests import batch_totals, bound_totals
+from .comparisons import Comparison
+from .gates import Case, Counts
+from .spending import look_levels
+
+_INTERVAL_TAIL = 0.025
+_ROUNDING = 1e-9  # of the comparator's loss: no gain or shortfall this small is ever proven
+
+
+class ModelLosses(NamedTuple):
+    """All that the tests read of one model."""
+
+    loss: Floats  # scaled and weighted; NaN unless the key is scored
+    unproven: Flags | None = None
+    unopened: Flags | None = None  # committed on time, and not opened
+    move: Floats | None = None  # the sign of the change that it predicts, if direction is a gate
+
+
+class StudyLosses(NamedTuple):
+    """All that the tests read. The arrays may run past a look's last round."""
+
+    planned: Flags
+    outcomes: Floats  # NaN where there is none
+    models: Mapping[str, ModelLosses]
+    moves: Floats | None = None  # the sign of each outcome's change, if direction is a gate
+
+
+class _Totals(NamedTuple):
+    """One endpoint against one comparator, with a row for each batch and a column for each of its tests."""
+
+    keys: Floats
+    theirs: Floats
+    difference: Floats
+    pass_margin: Floats  # a gate holds if this is proven below 0
+    fail_margin: Floats  # and is ruled out if this is proven above 0
+
+
+class LookTests:
+    """The tests of a study's first so many rounds. Between two looks, they take the levels of the next."""
+
+    def __init__(self, design: Design, losses: StudyLosses, rounds: int) -> None:
+        self._design, self._losses, self._rounds = design, losses, rounds
+        self._batches, self._batch_length = batches_of(design, rounds), batch_length(design)
+        self._planned = losses.planned[:rounds]
+        self._counted = self._planned & ~np.isnan(losses.outcomes[:rounds])
+        self._looks = deciding_looks(design)
+        self._look = sum(each < rounds for each in self._looks)
+
+    def case(self, candidate: str, shortfalls: int = 0) -> Case:
+        """Return all that the gates read about a candidate."""
+        ours, champion = self._model(candidate), self._model(self._design.champion)
+        lost, lost_by_champion = (int((self._counted & ~_is_usable(each)).sum()) for each in (ours, champion))
+        counts = Counts(
+            keys=max(int(self._planned.sum()), 1),
+            without_outcome=int((self._planned & ~self._counted).sum()),
+            unscored_beyond_champion=lost - lost_by_champion,
+            unusable=lost,
+            unproven=0 if ours.unproven is None else int((ours.unproven & self._counted).sum()),
+            shortfalls=shortfalls,
+        )
+        return Case(self._design, list(self._tests(candidate, ours)), counts)
+
+    def _model(self, name: str) -> ModelLosses:
+        loss, *others = (None if each is None else each[: self._rounds] for each in self._losses.models[name])
+        return ModelLosses(np.where(self._counted, loss, np.nan), *others)  # type: ignore[arg-type]
+
+    def _tests(self, candidate: str, ours: ModelLosses) -> Iterator[Comparison]:
+        design, names, parts = self._design, [], []
+        cells = [("primary", None), *(("point", horizon) for horizon in design.horizons)]
+        margins = np.full((2, len(cells)), design.rules.horizon_regression_limit)
+        margins[:, 0] = 0, -design.effect_floor
+        applies, pairs, offsets = [], [], []
+        for comparator in design.comparators:
+            theirs = self._model(design.model_behind(comparator))
+            names += [(comparator, *cell) for cell in cells]
+            parts.append(self._loss_totals(ours, theirs, margins))
+            applies += [True, *self._is_widespread(self._planned)]
+            pairs.append(self._rounds_counted)
+            offsets.append(margins * parts[-1].theirs.sum(axis=0))
+            if design.gates_direction:
+                called, totals = self._direction_totals(ours, theirs)
+                names += [(comparator, "direction", horizon) for horizon in design.horizons]
+                parts.append(totals)
+                applies += [*self._is_widespread(called)]
+                pairs.append(called.any(axis=1).sum(axis=0))
+                offsets.append(np.tile(design.rules.direction_limit * totals.keys.sum(axis=0), (2, 1)))
+
+        totals, offset = _Totals(*map(np.hstack, zip(*parts, strict=True))), np.hstack(offsets)
+        half = design.inference.alpha / 2
+        to_pass, to_fail = (look_levels(half / n, self._looks)[self._look] for n in (len(design.candidates), sum(applies)))
+        found = bound_totals(np.stack(totals[2:], axis=1), design, (_INTERVAL_TAIL, to_pass, to_fail))
+        keys, size = totals.keys.sum(axis=0), totals.theirs.sum(axis=0)
+        is_primary = np.array([endpoint == "primary" for _, endpoint, _ in names])
+        sums = {
+            "candidate_mean": size + found.total[0],
+            "comparator_mean": size,
+            "difference": found.total[0],
+            "se": found.se[0],
+            "ci_low": found.low[0, 0],
+            "ci_high": found.high[0, 0],
+            "adjusted_high": found.high[1, 1] + offset[0] + _ROUNDING * size * is_primary,
+            "adjusted_low": found.low[2, 2] + offset[1] - _ROUNDING * size,
+        }
+        numbers = np.vstack([np.array([*sums.values()]) / np.where(keys > 0, keys, np.nan), found.p_value[0]])
+        can_run = self._has_both_outcomes and not np.isnan(ours.loss).all()
+        columns = names, applies, np.hstack(pairs).tolist(), (totals.keys > 0).sum(axis=0).tolist(), numbers.T.tolist()
+        for (comparator, endpoint, horizon), is_gated, rounds, batches, values in zip(*columns, strict=True):
+            if not is_gated:
+                continue
+            blocks, needs = batches if self._batches.of_series else rounds // self._batch_length, design.inference
+            has_enough = rounds >= needs.minimum_pairs and blocks >= needs.minimum_blocks
+            runs = can_run and batches > 1 and (has_enough or endpoint == "direction")
+            values = values if runs else values[:3] + [math.nan] * (len(values) - 3)
+            yield Comparison(
+                candidate=candidate,
+                comparator=comparator,
+                endpoint=endpoint,
+                horizon_hours=horizon,
+                stratum="all",
+                status="tested" if runs else "blocked",
+                pairs=rounds,
+                blocks=blocks,
+                batches=batches,
+                p_percentile=None,
+                p_holm=None,
+                **{name: None if math.isnan(x) else x for name, x in zip([*sums, "p_value"], values, strict=True)},
+            )
+
+    def _loss_totals(self, ours: ModelLosses, theirs: ModelLosses, margins: Floats) -> _Totals:
+        difference, is_evidence = _paired(ours.loss - theirs.loss, ours, theirs)
+        size = np.where(np.isnan(theirs.loss), ours.loss, theirs.loss)
+        for_it = against = self._summed(difference, ours.unopened), self._summed(size)
+        if (self._counted & ~is_evidence).any():
+            against = self._summed(difference * is_evidence, ours.unopened), self._summed(size * is_evidence)
+        passing, failing = for_it[0] - margins[0] * for_it[1], against[0] - margins[1] * against[1]
+        return _Totals(self._keys, for_it[1], for_it[0], passing, failing)
+
+    def _direction_totals(self, ours: ModelLosses, theirs: ModelLosses) -> tuple[Flags, _Totals]:
+        """Test the keys at which the outcome moved and the comparator called a move. To call none there is wrong."""
+        assert self._losses.moves is not None
+        moves = self._losses.moves[: self._rounds]
+        called = ~np.isnan(theirs.loss) & (np.abs(moves * theirs.move) > 0)
+        wrong, their_wrong = ((each.move != moves) & called for each in (ours, theirs))
+        difference, is_evidence = _paired(np.where(np.isnan(ours.loss), np.nan, 1.0 * wrong - their_wrong), ours, theirs)
+        keys, limit = self._summed(1.0 * called), self._design.rules.direction_limit
+        for_it, against = (self._summed(each, ours.unopened) for each in (difference, difference * is_evidence))
+        totals = keys, self._summed(1.0 * their_wrong), for_it, for_it - limit * keys, against - limit * keys
+        return called, _Totals(*(each[:, 1:] for each in totals))
+
+    def _summed(self, values: Floats, unopened: Flags | None = None) -> Floats:
+        """Return each batch's total over all horizons, and then at each. An unopened round counts as the worst."""
+        totals = _with_total(batch_totals(values, self._batches))
+        if unopened is None or not unopened.any():
+            return totals
+        by_round = _with_total(np.nansum(values, axis=1))
+        extra = (by_round.max(axis=0).clip(0) - by_round) * (unopened & self._counted).any(axis=(1, 2))[:, None]
+        if self._batches.of_series:
+            return np.asarray(totals + extra.sum(axis=0) / len(totals))
+        return totals + batch_totals(extra[:, None], self._batches)
+
+    def _is_widespread(self, keys: Flags) -> Flags:
+        """Return whether each horizon has some of these keys in more than half of the batches."""
+        return np.asarray(2 * (batch_totals(1.0 * keys, self._batches) > 0).sum(axis=0) > self._batches.size)
+
+    @cached_property
+    def _keys(self) -> Floats:
+        return self._summed(1.0 * self._counted)
+
+    @cached_property
+    def _rounds_counted(self) -> Floats:
+        return np.asarray((_with_total(self._counted.sum(axis=1)) > 0).sum(axis=0))
+
+    @cached_property
+    def _has_both_outcomes(self) -> bool:
+        """Whether an event is common enough. To say that a rare one never happens wins every round until it does."""
+        if not self._design.target.is_event:
+            return True
+        seen = (self._counted & (self._losses.outcomes[: self._rounds] == value) for value in (0, 1))
+        return all(self._is_widespread(each.any(axis=2, keepdims=True))[0] for each in seen)
+
+
+def _is_usable(model: ModelLosses) -> Flags:
+    scored: Flags = ~np.isnan(model.loss)
+    return scored if model.unproven is None else scored & ~model.unproven
+
+
+def _paired(difference: Floats, ours: ModelLosses, theirs: ModelLosses) -> tuple[Floats, Flags]:
+    """Return the differences, with a tie where either is absent and at best a tie where either is unproven.
+
+    Also return the keys that may count against the candidate, so that a comparator gains nothing by withholding.
+    """
+    is_evidence = _is_usable(theirs)
+    return np.where(_is_usable(ours) & is_evidence, difference, np.fmax(difference, 0)), is_evidence
+
+
+def _with_total(by_horizon: Floats) -> Floats:
+    return np.hstack([by_horizon.sum(axis=1, keepdims=True), by_horizon])

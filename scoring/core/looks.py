@@ -1,0 +1,100 @@
+"""Judging a study's history by `every-gate/v1`: which looks have come, and what each of them reads."""
+
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+
+from ledger.entries.sealing import Opened
+from ledger.entries.verdicts import PATIENCE_HOURS
+from ledger.study.batching import deciding_looks
+from ledger.study.faults import BROKEN, SEALED, Fault
+from ledger.study.history import History
+from ledger.study.outcomes import Vintage
+from ledger.study.rows import Flags, Floats
+from ledger.times import HOUR
+
+from .analysis import Analysis
+from .attempts import Predictions
+from .every_gate import decide, judge_look
+from .gates import UNDECIDED, Judgement
+from .look_tests import LookTests, ModelLosses, StudyLosses
+
+
+def judge_looks(
+    history: History, analysis: Analysis, vintage: Vintage, shortfalls: int, *, as_reader: bool = False
+) -> dict[str, Judgement]:
+    """Return each candidate's judgement. That of an undecided one holds its running scores, and no gate's outcome.
+
+    `analysis` is of the whole history. With `as_reader`, a forecast must be proven to the reader's own policy too.
+    """
+    design = history.design
+    come, next_look = _looks_come(history)
+
+    def losses_at(rounds: int) -> StudyLosses:
+        then = history.at_look(rounds)
+        is_same = then.outcomes is history.outcomes and then.commits == history.commits
+        return study_losses(analysis if is_same else Analysis.of(then, vintage), as_reader=as_reader)
+
+    @cache
+    def tests_of(rounds: int) -> LookTests:
+        return LookTests(design, study_losses(analysis, as_reader=as_reader), rounds)
+
+    def running(candidate: str) -> Judgement:
+        sealed = _has_fault(analysis.predictions[candidate], SEALED)
+        sealed |= _has_fault(analysis.predictions[design.champion], SEALED)
+        rounds = min([design.keys.rounds_ended(history.as_of), *np.flatnonzero(sealed.any(axis=1))[:1].tolist()])
+        found = judge_look(tests_of(max(rounds, 1)), candidate, shortfalls)
+        results = [each._replace(passed=None) for each in found.results]
+        return replace(found, finding=UNDECIDED, disposition=UNDECIDED, results=results, next_look=next_look)
+
+    decided = decide(design, losses_at, come, shortfalls)
+    return {name: decided.get(name) or running(name) for name in design.candidates}
+
+
+def study_losses(analysis: Analysis, *, as_reader: bool = False) -> StudyLosses:
+    """Return what the rule reads of an analysis. Only a study with witnesses can have an unproven forecast."""
+    design, observed = analysis.design, analysis.observed
+    cube, unmoved = design.keys.cube, observed.transform.forecast(observed.bases, observed.bases)[..., None]
+
+    def move(values: Floats) -> Floats | None:
+        return np.sign(values.reshape(cube) - unmoved) if design.gates_direction else None
+
+    def model_losses(model: str) -> ModelLosses:
+        each = analysis.predictions[model]
+        point = each.forecast.point
+        if design.gates_direction and 0.5 in design.levels:
+            point = np.where(np.isnan(point), each.forecast.quantiles[..., design.levels.index(0.5)], point)
+        unproven = (each.unproven | (each.untrusted & as_reader)).reshape(cube) if design.quorum.threshold else None
+        unopened = _has_fault(each, SEALED, BROKEN).reshape(cube) if design.sealed else None
+        return ModelLosses(analysis.weighted_loss(model), unproven, unopened, move(point))
+
+    compared = {*design.models, design.champion, *map(design.model_behind, design.comparators)}
+    return StudyLosses(
+        planned=observed.planned.reshape(cube) & ~np.isnan(analysis.series_factors)[:, None],
+        outcomes=analysis.outcomes.reshape(cube),
+        models={model: model_losses(model) for model in compared},
+        moves=move(analysis.outcomes),
+    )
+
+
+def _looks_come(history: History) -> tuple[list[int], int | None]:
+    """Return the looks that can decide by now, and the time of the next. A look waits a while for its reveals."""
+    design, come = history.design, list[int]()
+    for rounds in deciding_looks(design):
+        due = design.look_time(rounds)
+        if design.is_live and history.as_of >= due and _awaits_reveal(history.at_look(rounds), rounds):
+            due += PATIENCE_HOURS * HOUR
+        if design.is_live and history.as_of < due:
+            return come, due
+        come.append(rounds)
+    return come, None
+
+
+def _awaits_reveal(history: History, rounds: int) -> bool:
+    commits = (commit for commits in history.commits.values() for commit in commits)
+    return any(each.opened == Opened.SEALED and each.first_round(history.design) < rounds for each in commits)
+
+
+def _has_fault(predictions: Predictions, *faults: Fault) -> Flags:
+    return np.isin(predictions.first_fault, [place for place, each in enumerate(predictions.faults) if each in faults])
