@@ -30,7 +30,7 @@ def design_shortfalls(design: Design) -> Iterator[Shortfall]:
     if design.exploratory:
         yield lambda: "The study was declared exploratory."
     if design.method == METHOD:
-        yield from _weak_tests(design)
+        yield from (partial(str, reason) for reason in _weak_tests(design))
     if not design.is_live:
         yield lambda: f"A {design.phase} cannot show that its forecasts came before their outcomes."
         return
@@ -49,8 +49,7 @@ def design_shortfalls(design: Design) -> Iterator[Shortfall]:
             loosest = least if value < least else most
             yield partial("Its rule {} is {:g}, which is looser than {:g}.".format, name, value, loosest)
     if design.method == METHOD:
-        yield from _weak_protocol(design)
-        yield from _late_deadlines(design)
+        yield from (partial(str, reason) for reason in (*_weak_protocol(design), *_late_deadlines(design)))
     elif (gain := grace_lookahead(design)) > most_lookahead(design):
         yield (
             lambda: (
@@ -60,55 +59,54 @@ def design_shortfalls(design: Design) -> Iterator[Shortfall]:
         )
 
 
-def _weak_tests(design: Design) -> Iterator[Shortfall]:
+def _weak_tests(design: Design) -> Iterator[str]:
     """Yield the reasons why the tests of `every-gate/v1` might not hold their level."""
     from ledger.study import batching  # it needs NumPy
 
     rounds = len(design.schedule)
     if rounds < (least := batching.rounds_for_batches(design)):
         length = batching.batch_length(design)
-        yield lambda: (
-            f"It has {counted(rounds, 'round')}, and its tests need {least:,}: {least // length:,} batches of "
-            f"{length:,}, since a batch must outlast the longest horizon and the block length. More rounds would do"
-            f"{', or shorter horizons' if length > design.inference.block_length else ''}."
+        shorter = ", or shorter horizons" if length > design.inference.block_length else ""
+        yield (
+            f"It has {counted(rounds, 'round')}, and its tests need {least // length:,} batches of {length:,}, since a "
+            f"batch must outlast the longest horizon and the block length. It would do with {least:,} rounds{shorter}."
         )
     if batching.batches_of(design).of_series:
-        yield lambda: (
-            "With so few rounds its tests resample series. They overstate the evidence if the series move together."
-        )
+        yield "With so few rounds its tests resample series, which overstates the evidence if the series move together."
     if rounds < (enough := batching.rounds_for_quantiles(design)):
-        yield lambda: (
+        yield (
             f"In {counted(rounds, 'round')} too few outcomes fall beyond its quantiles, so a band that is too narrow "
             f"could win by luck. It would do with {enough:,} rounds, or with levels nearer the median."
         )
 
 
-def _weak_protocol(design: Design) -> Iterator[Shortfall]:
+def _weak_protocol(design: Design) -> Iterator[str]:
     plainest = FREQUENCY if design.target.is_event else NO_CHANGE
     if plainest not in map(design.model_behind, design.comparators):
-        yield lambda: f"Its comparators lack {plainest}, so a weak champion would be enough to beat."
+        yield f"Its comparators lack {plainest}, so a weak champion would be enough to beat."
     if not design.effect_floor:
-        yield lambda: "Its effect floor is 0, so a team could get ahead by luck and then copy a comparator."
+        yield "Its effect floor is 0, so a team could get ahead by luck and then copy a comparator."
     if design.inference.replicates < _LEAST_REPLICATES:
-        yield lambda: f"Its bootstrap has fewer than {_LEAST_REPLICATES} replicates."
+        yield f"Its bootstrap has fewer than {_LEAST_REPLICATES} replicates."
 
 
-def _late_deadlines(design: Design) -> Iterator[Shortfall]:
+def _late_deadlines(design: Design) -> Iterator[str]:
     """Yield the reason why a forecaster would know more by a deadline than the baselines may read, if there is one."""
     import numpy as np
 
-    schedule, calendar, target = design.schedule, design.calendar, design.target
+    schedule, end, target = design.schedule, design.calendar.end, design.target
     rounds = np.arange(len(schedule))
     origins, deadlines, known = schedule.origin(rounds), schedule.deadline(rounds), design.keys.last_known(rounds)
-    if (calendar.end(origins + design.horizons[0]) <= deadlines).any():
-        yield lambda: (
-            f"A target at horizon {design.horizons[0]} has ended by its deadline, so it may be known. An earlier "
-            "deadline would do, or leaving that horizon out."
+    if (end(origins + design.horizons[0]) <= deadlines).any():
+        yield (
+            f"A target at horizon {design.horizons[0]} has ended by its deadline, so it may be known. It would do with "
+            "an earlier deadline, or without that horizon."
         )
         return
-    waits, steps = deadlines - calendar.end(known), calendar.end(known + 1) - calendar.end(known)
+    waits, steps = deadlines - end(known), end(known + 1) - end(known)
     worst = int(np.argmax(waits / steps))
-    wait, step, leads = int(waits[worst]), int(steps[worst]), tuple(int(origins[worst] - known[worst]) + h for h in design.horizons)
+    wait, step = int(waits[worst]), int(steps[worst])
+    leads = tuple(int(origins[worst] - known[worst]) + horizon for horizon in design.horizons)
     # A price can be watched between ticks. Part of a count's period tells less, and a committed champion sees it too.
     is_price = target.domain == "positive" or target.transform == "rise"
     may_wait = not is_price and design.champion not in design.baselines
@@ -120,10 +118,10 @@ def _late_deadlines(design: Design) -> Iterator[Shortfall]:
     if target.domain != "binary" and design.effect_floor and is_late(wait / MINUTE):
         most = bisect_right(range(1, wait // MINUTE + 1), False, key=is_late)
         remedy = "" if is_price or may_wait else " A champion that commits its own forecasts would allow more."
-        yield lambda: (
-            f"A deadline comes {counted(wait // MINUTE, 'minute')} after the last value that the baselines read, which "
-            f"alone would gain {lookahead(wait / step, leads):.2%} on a random walk. The most that fits is {most:,}."
-            f"{remedy}"
+        yield (
+            f"A deadline comes {counted(wait // MINUTE, 'minute')} after the last value that the baselines read, "
+            f"which alone would gain {lookahead(wait / step, leads):.2%} on a random walk. The most that fits is "
+            f"{most:,}.{remedy}"
         )
 
 

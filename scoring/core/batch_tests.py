@@ -11,7 +11,7 @@ import numpy as np
 
 from ledger.entries.design import Design
 from ledger.study.batching import Batches
-from ledger.study.rows import Floats
+from ledger.study.rows import Column, Floats
 
 from .bootstrap import block_starts
 
@@ -34,7 +34,7 @@ class BatchTest(NamedTuple):
     p_value: Floats
 
 
-def batch_totals(values: Floats, batches: Batches) -> Floats:
+def batch_totals(values: Column, batches: Batches) -> Floats:
     """Add up values that are given by round and series, and keep any further axes. NaN counts as 0."""
     by_unit = np.nansum(values, axis=0 if batches.of_series else 1)
     return np.asarray(np.add.reduceat(by_unit, batches.edges[:-1], axis=0, dtype=float))

@@ -46,7 +46,9 @@ class Judging:
     def check(self, claim: Publication | Verdict, what: str) -> None:
         """Raise FalseVerdictError, with a message that starts with `what`, unless a claim is the true verdict."""
         if undecided := self.undecided:
-            raise FalseVerdictError(f"{what} on {self.design.name} is too early: no look had decided {listed(undecided)}")
+            raise FalseVerdictError(
+                f"{what} on {self.design.name} is too early: no look had decided {listed(undecided)}"
+            )
         true = self.verdict()
         claims = [("the evidence", claim.evidence, true.evidence)] + [
             (f"the {field} of {said.candidate}", getattr(said, field), getattr(found, field))

@@ -14,7 +14,7 @@ import numpy as np
 
 from ledger.entries.design import Design
 from ledger.study.batching import batch_length, batches_of, deciding_looks
-from ledger.study.rows import Flags, Floats
+from ledger.study.rows import Column, Flags, Floats
 
 from .batch_tests import batch_totals, bound_totals
 from .comparisons import Comparison
@@ -105,7 +105,9 @@ class LookTests:
 
         totals, offset = _Totals(*map(np.hstack, zip(*parts, strict=True))), np.hstack(offsets)
         half = design.inference.alpha / 2
-        to_pass, to_fail = (look_levels(half / n, self._looks)[self._look] for n in (len(design.candidates), sum(applies)))
+        to_pass, to_fail = (
+            look_levels(half / n, self._looks)[self._look] for n in (len(design.candidates), sum(applies))
+        )
         found = bound_totals(np.stack(totals[2:], axis=1), design, (_INTERVAL_TAIL, to_pass, to_fail))
         keys, size = totals.keys.sum(axis=0), totals.theirs.sum(axis=0)
         is_primary = np.array([endpoint == "primary" for _, endpoint, _ in names])
@@ -156,33 +158,37 @@ class LookTests:
     def _direction_totals(self, ours: ModelLosses, theirs: ModelLosses) -> tuple[Flags, _Totals]:
         """Test the keys at which the outcome moved and the comparator called a move. To call none there is wrong."""
         assert self._losses.moves is not None
+        assert theirs.move is not None
         moves = self._losses.moves[: self._rounds]
         called = ~np.isnan(theirs.loss) & (np.abs(moves * theirs.move) > 0)
         wrong, their_wrong = ((each.move != moves) & called for each in (ours, theirs))
-        difference, is_evidence = _paired(np.where(np.isnan(ours.loss), np.nan, 1.0 * wrong - their_wrong), ours, theirs)
-        keys, limit = self._summed(1.0 * called), self._design.rules.direction_limit
+        difference, is_evidence = _paired(
+            np.where(np.isnan(ours.loss), np.nan, 1.0 * wrong - their_wrong), ours, theirs
+        )
+        keys, limit = self._summed(called), self._design.rules.direction_limit
         for_it, against = (self._summed(each, ours.unopened) for each in (difference, difference * is_evidence))
-        totals = keys, self._summed(1.0 * their_wrong), for_it, for_it - limit * keys, against - limit * keys
+        totals = keys, self._summed(their_wrong), for_it, for_it - limit * keys, against - limit * keys
         return called, _Totals(*(each[:, 1:] for each in totals))
 
-    def _summed(self, values: Floats, unopened: Flags | None = None) -> Floats:
+    def _summed(self, values: Column, unopened: Flags | None = None) -> Floats:
         """Return each batch's total over all horizons, and then at each. An unopened round counts as the worst."""
         totals = _with_total(batch_totals(values, self._batches))
         if unopened is None or not unopened.any():
             return totals
         by_round = _with_total(np.nansum(values, axis=1))
-        extra = (by_round.max(axis=0).clip(0) - by_round) * (unopened & self._counted).any(axis=(1, 2))[:, None]
+        is_unopened = (unopened & self._counted).any(axis=(1, 2))
+        extra = (by_round.max(axis=0).clip(0) - by_round) * np.reshape(is_unopened, (-1, 1))
         if self._batches.of_series:
             return np.asarray(totals + extra.sum(axis=0) / len(totals))
         return totals + batch_totals(extra[:, None], self._batches)
 
     def _is_widespread(self, keys: Flags) -> Flags:
         """Return whether each horizon has some of these keys in more than half of the batches."""
-        return np.asarray(2 * (batch_totals(1.0 * keys, self._batches) > 0).sum(axis=0) > self._batches.size)
+        return np.asarray(2 * (batch_totals(keys, self._batches) > 0).sum(axis=0) > self._batches.size)
 
     @cached_property
     def _keys(self) -> Floats:
-        return self._summed(1.0 * self._counted)
+        return self._summed(self._counted)
 
     @cached_property
     def _rounds_counted(self) -> Floats:

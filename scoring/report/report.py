@@ -56,7 +56,9 @@ class Candidate(Struct, frozen=True, kw_only=True):
     gates: list[Gate]
     failure_rate_minus: dict[str, float]
     # The rest is given under protocol version 3.
-    decided_after_rounds: Annotated[int, Meta(description="The rounds that its deciding look read.")] | UnsetType = UNSET
+    decided_after_rounds: Annotated[int, Meta(description="The rounds that its deciding look read.")] | UnsetType = (
+        UNSET
+    )
     next_look: Annotated[str, Meta(description="While it is undecided, when that may change.")] | UnsetType = UNSET
 
 

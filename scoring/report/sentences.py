@@ -227,8 +227,8 @@ def _blocked_reason(tests: Sequence[Comparison], what: str, design: Design) -> s
         )
     return (
         f"{len(blocked):,} of {len(tests):,} {what} are blocked. Each needs {needs.minimum_pairs:,} pairs, "
-        f"{needs.minimum_blocks:,} blocks and 2 batches. The thinnest, {test.endpoint} {_where(test, design)} in stratum "
-        f"{test.stratum}, has {test.pairs:,}, {test.blocks:,} and {test.batches:,}."
+        f"{needs.minimum_blocks:,} blocks and 2 batches. The thinnest, {test.endpoint} {_where(test, design)} in "
+        f"stratum {test.stratum}, has {test.pairs:,}, {test.blocks:,} and {test.batches:,}."
     )
 
 
