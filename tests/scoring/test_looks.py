@@ -57,7 +57,7 @@ class Live(Panel):
 
 
 def test_a_clear_gain_is_published_at_the_first_look_and_replayed(desk, clock, new_witness):
-    live = Live(desk, clock, new_witness("one"))
+    live = Live(desk, clock, new_witness())
     live.play(LOOK + 2, new=GOOD)
     running = live.judged()
     told = describe_candidate(running, shortfalls=[])
@@ -137,7 +137,7 @@ def test_an_outcome_that_is_logged_after_a_look_does_not_reach_it(desk, clock):
 
 
 def test_a_cosignature_by_the_deadline_outweighs_the_logs_clock(desk, clock, new_witness):
-    live = Live(desk, clock, new_witness("one"))
+    live = Live(desk, clock, new_witness())
     live.play(4, new=GOOD)
     history = live.history()
     history.commits["new"][:] = [each._replace(logged_at=each.logged_at + DAY) for each in history.commits["new"]]
@@ -156,6 +156,6 @@ def test_a_backtest_is_decided_at_once_and_a_false_finding_does_not_replay(desk)
     assert [each.finding for each in judging.candidates().values()] == [ELIGIBLE, "blocked", "blocked"]
     assert {test.comparator for test in judging.tests if test.endpoint == "direction"} == {"champion"}
     true = judging.verdict()
+    false = replace(true, results=(true.results[0], Result("few", ELIGIBLE, "blocked"), true.results[2]))
     with pytest.raises(FalseVerdictError, match="finding of few"):
-        scoring.check_verdict(panel.book, replace(true, results=(true.results[0],
-            Result("few", ELIGIBLE, "blocked"), true.results[2])))
+        judging.check(false, "the verdict")
