@@ -3,8 +3,10 @@
 import base64
 import json
 import math
+import shutil
 import sqlite3
 from contextlib import ExitStack, closing
+from pathlib import Path
 
 import pytest
 from jsonschema import Draft202012Validator
@@ -138,7 +140,7 @@ def add_live_studies(desk, clock, witnesses):
     desk.run("reveal", "--study=live", "--key=lab")
 
 
-def add_format_2(desk):
+def add_holdout_and_verdict(desk):
     document = desk.protocol() | {"schema_version": 2, "protocol_version": "points", "horizons_hours": [6, 1]}
     del document["estimands"]["interval"]
     later = {"first_origin": show_hour(FIRST_ORIGIN + ORIGINS), "last_origin": show_hour(FIRST_ORIGIN + ORIGINS + 9)}
@@ -159,7 +161,14 @@ def full(tmp_path_factory):
     clock.set(LIVE - 1)
     with ExitStack() as stack:
         stack.enter_context(pytest.MonkeyPatch.context()).setattr("ledger.times.time", clock)
-        for step in (add_members, add_models, add_prices_and_studies, add_forecasts, change_keys, add_format_2):
+        for step in (
+            add_members,
+            add_models,
+            add_prices_and_studies,
+            add_forecasts,
+            change_keys,
+            add_holdout_and_verdict,
+        ):
             step(desk)
         witnesses = [Witness(tmp_path_factory.mktemp("witness"), name) for name in ("témoin", "second", "third")]
         for witness in witnesses:
@@ -190,16 +199,24 @@ def test_both_verifiers_find_the_same_size_and_root(full):
     assert (size, base64.b64encode(root).decode()) == (report["size"], report["root"])
 
 
+@pytest.mark.parametrize(("name", "highest"), [("format-1", 1), ("format-2", 2), ("format-2-findings", 2)])
+def test_both_verifiers_accept_a_released_ledger(desk, name, highest):
+    shutil.copy(Path(__file__).parent / "released" / f"{name}.ledger", desk.path)
+    assert max(entry["leaf"]["format"] for entry in entries(desk)) == highest
+    size, root = second_verifier.verify(desk.path)
+    assert desk.run("checkpoint").stdout.split("\n")[1:3] == [str(size), second_verifier.b64(root)]
+
+
 def test_every_entry_fits_the_schema(full):
     schema = Draft202012Validator(json.loads((second_verifier.SCHEMAS / "entry.json").read_bytes()))
     for entry in entries(full):
         schema.validate(entry)
 
 
-def test_the_ledger_uses_every_kind_field_mark_and_state_key(full):
+def test_the_ledger_uses_every_kind_field_mark_and_state_key_of_hourly_prices(full):
     logged = entries(full)
     items = [item for entry in logged for item in entry["body"].get("attempts", [])]
-    assert {entry["leaf"]["kind"] for entry in logged} == {"genesis", *second_verifier.ROLE_OF}
+    assert {entry["leaf"]["kind"] for entry in logged} == {"genesis", *second_verifier.ROLE_OF} - {"observations"}
     for kind, shape in {"model": "Model", "key": "KeyChange", "anchor": "Anchor"}.items():
         assert set().union(*bodies(full, kind)) == set(second_verifier.DEFS[shape]["properties"])
     assert set().union(*items) == set(second_verifier.DEFS["Attempts"]["properties"])

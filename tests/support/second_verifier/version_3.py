@@ -1,0 +1,182 @@
+"""What differs for datasets, and for studies under protocol version 3."""
+
+import json
+import math
+import re
+import struct
+
+import rfc8785
+
+from .calendars import Calendar, Rounds
+from .conventions import SECOND, ascends, need, time_of, unbase64
+from .replay import Replay, quantiles_of
+from .sealing import earlier_key
+from .terms import baselines_of, check_terms, filled, lead_of
+
+METHOD = "every-gate/v1"
+IN_DOMAIN = {
+    "positive": lambda value: value > 0,
+    "non_negative": lambda value: value >= 0,
+    "real": lambda value: True,
+    "binary": lambda value: value in (0, 1),
+}
+INCLUDES = {"non_negative": {"positive", "binary"}, "real": set(IN_DOMAIN)}
+
+
+def unpacked(code, text):
+    data = unbase64(text)
+    need(data and len(data) % 8 == 0, "length of an array")
+    return struct.unpack(f"<{len(data) // 8}{code}", data)
+
+
+class ReplayV3(Replay):
+    """Each rule hands the entries of a study of hourly prices on to `Replay`."""
+
+    def __init__(self):
+        super().__init__()
+        self.datasets, self.series = {}, {}
+        self.rounds, self.sealed, self.opened = {}, {}, {}
+
+    def is_version_3(self, kind, body):
+        if not isinstance(body, dict):
+            return False
+        if kind == "study":
+            return body.get("method") == METHOD
+        return kind in ("forecasts", "reveal") and isinstance(body.get("study"), str) and body["study"] in self.rounds
+
+    def shape_of(self, kind, body):
+        return super().shape_of(kind, body) + "V3" * self.is_version_3(kind, body)
+
+    def format_of(self, kind, body):
+        return 3 if kind == "observations" or self.is_version_3(kind, body) else super().format_of(kind, body)
+
+    def check_terms(self, rules):
+        if isinstance(rules, dict) and rules.get("schema_version") == 3:
+            check_terms(rules)
+        else:
+            super().check_terms(rules)
+
+    def outcomes(self, series, **fields):
+        need(series not in self.datasets, "a dataset's name")
+        super().outcomes(series, **fields)
+
+    def observations(self, dataset, number, domain, calendar, series, times, values):
+        need(dataset not in self.closes, "a series' name")
+        need(self.owners.setdefault(dataset, self.author) == self.author, "another's dataset")
+        need(len(calendar) == 3, "a missing field")
+        page_width = 64 * Calendar(**calendar).usual // SECOND
+        times, values = unpacked("q", times), unpacked("d", values)
+        new = {"calendar": calendar, "domain": domain, "entries": 0, "first": times[0], "last": times[-1]}
+        known = self.datasets.get(dataset, new)
+        need(number == known["entries"], "an entry's number")
+        need((calendar, domain) == (known["calendar"], known["domain"]), "a changed dataset")
+        need(all(re.fullmatch(r"[^\x00-\x1f\x7f-\x9f]{1,200}", name) for name in series), "a series name")
+        names = self.series[dataset] = self.series.get(dataset, {}) | dict.fromkeys(series)
+        need(len(set(series)) == len(series) and len(names) <= 100_000, "series")
+        need(ascends(times), "order of times")
+        need(time_of("1700-01-01T00:00:00Z") <= times[0] * SECOND and times[-1] * SECOND <= self.time, "range of times")
+        given = [value for value in values if not math.isnan(value)]
+        need(given and len(values) == len(times) * len(series), "number of values")
+        need(all(math.isfinite(value) and IN_DOMAIN[domain](value) for value in given), "outside the domain")
+
+        span = {"first": min(known["first"], times[0]), "last": max(known["last"], times[-1])}
+        self.datasets[dataset] = known | span | {"entries": number + 1}
+        self.last_of_series[dataset] = self.position
+        self.record(f"dataset/{dataset}", rfc8785.dumps(self.datasets[dataset]))
+        self.rows[f"dataset-series/{dataset}"] = json.dumps(
+            [*names], separators=(",", ":"), ensure_ascii=False
+        ).encode()
+        for page in {time // page_width for time in times}:
+            self.touch(f"observed/{dataset}", page, page, 1, 0)
+
+    def dataset(self, name):
+        """The domain, the series and the latest time of a dataset, or of a series of `outcomes`."""
+        if name in self.closes:
+            return "positive", {name}, max(self.closes[name]) * 3600 * SECOND
+        need(name in self.datasets, "unknown dataset")
+        return self.datasets[name]["domain"], set(self.series[name]), self.datasets[name]["last"] * SECOND
+
+    def study(self, plan, method, models_sha256, **digests):
+        if method != METHOD:
+            super().study(plan, method, models_sha256=models_sha256, **digests)
+            return
+        self.check_plan(plan, "PlanV3", "Availability")
+        need(self.protocols.get(plan["protocol_sha256"], {}).get("schema_version") == 3, "unknown protocol")
+        terms = filled(self.protocols[plan["protocol_sha256"]])
+        self.register(plan, terms, baselines_of(terms), method, models_sha256)
+        self.check_series(plan, terms["target"]["domain"])
+        rounds = self.rounds[plan["name"]] = Rounds(terms, plan)
+        for name, (first, last) in plan["series_origins"].items():
+            need(name in plan["series"] and rounds.round_of(first) <= rounds.round_of(last), "series_origins")
+
+        start, horizons = rounds.calendar.named(plan["history_from"]), terms["horizons"]
+        need(start <= rounds.origins[0] + max(0, horizons[0]), "history starts too late")
+        if plan["phase"] == "shadow":
+            need(self.time < min(rounds.calendar.end(rounds.origins[0]), rounds.deadline(0)), "registered too late")
+            need(start <= rounds.last_known(0) - lead_of(terms, plan["champion"]), "too little history")
+        need(time_of(plan["cutoff"]) >= rounds.over(rounds.last), "early cutoff")
+        need((rounds.last_target(rounds.last) - start + 1) * len(plan["series"]) <= 100_000_000, "too many ticks")
+        keys = len(rounds.origins) * len(plan["series"]) * len(horizons)
+        forecasters = len(models_sha256) + len(baselines_of(terms))
+        need(keys * (1 + len(quantiles_of(terms))) * forecasters <= 600_000_000, "too many keys")
+
+    def check_series(self, plan, domain):
+        logged_domain, logged, _ = self.dataset(plan["dataset"])
+        series = plan["series"]
+        need(isinstance(series, list) and len(set(series)) == len(series) and set(series) <= logged, "series")
+        need(logged_domain in {domain, *INCLUDES.get(domain, ())}, "domain of the dataset")
+        need(len(plan["weights"]) in (0, len(series)), "weights")
+
+    def forecasts(self, study, study_sha256, attempts, openings=()):
+        if study not in self.rounds:
+            super().forecasts(study, study_sha256, attempts)
+            return
+        _, plan, terms, *_ = self.study_of(study, study_sha256, attempts)
+        need(len({(item["model"], item["first_origin"]) for item in attempts}) == len(attempts), "an origin twice")
+        rounds, per_round = self.rounds[study], len(plan["series"]) * len(terms["horizons"])
+        for item in attempts:
+            round_, name = rounds.round_of(item["first_origin"]), f"{study}/{item['model']}"
+            self.attempt(study, item, round_ * per_round, len(rounds.origins) * per_round)
+            if "key_sha256" in item:
+                need(len(item["marks"]) <= per_round, "a seal over two rounds")
+                if round_ > self.sealed.get(name, -1):
+                    self.sealed[name], self.rows[f"seal/{name}"] = round_, f"{round_} {item['key_sha256']}".encode()
+        self.reveal(study, study_sha256, openings)
+
+    def reveal(self, study, study_sha256, openings):
+        if study not in self.rounds:
+            super().reveal(study, study_sha256, openings)
+            return
+        self.study_of(study, study_sha256, openings)
+        need(study not in self.verdicts, "published already")
+        rounds = self.rounds[study]
+        for opening in openings:
+            name, round_, key = f"{study}/{opening['model']}", opening["round"], unbase64(opening["key"])
+            previous, previous_key = self.opened.get(name, (-1, None))
+            need(len(key) == 32 and previous < round_ <= self.sealed.get(name, -1), "nothing to open")
+            need(self.time > rounds.deadline(round_) and self.time >= rounds.target_end(round_), "an early opening")
+            need(previous < 0 or earlier_key(key, round_ - previous) == previous_key, "a key of another chain")
+            self.opened[name], self.rows[f"opened/{name}"] = (round_, key), b"%d %d " % (self.position, round_) + key
+
+    def look(self, study, **fields):
+        need(study not in self.rounds, "an unplanned look")
+        super().look(study, **fields)
+
+    def current_look(self, study):
+        """The last round of the longest look that is due, and when it fell due."""
+        due = [look for look in self.rounds[study].looks().items() if look[1] <= self.time]
+        need(due, "an early verdict")
+        return max(due)
+
+    def due(self, study):
+        return self.current_look(study)[1] if study in self.rounds else super().due(study)
+
+    def check_nothing_is_awaited(self, study):
+        if study not in self.rounds:
+            super().check_nothing_is_awaited(study)
+            return
+        found, rounds, (last, _) = self.studies[study], self.rounds[study], self.current_look(study)
+        for name in (f"{study}/{model}" for model in found.models):
+            need(self.opened.get(name, (-1,))[0] >= min(last, self.sealed.get(name, -1)), "an opening is awaited")
+        *_, latest = self.dataset(found.plan["dataset"])
+        need(latest >= rounds.calendar.name(rounds.last_target(last)), "a value is awaited")
