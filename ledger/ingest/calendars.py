@@ -137,7 +137,8 @@ def _days(table: Table, column: str, timezone: str | None) -> Ints | None:
     stamps = cells.read(table, column, "UTC", earliest=FIRST_INSTANT)
     if (stamps % DAY).any() and timezone and matches(texts, _ZONE).all():
         zone, unit = zone_of(timezone), timedelta.resolution
-        stamps = stamps + [(moment_at(at).astimezone(zone).utcoffset() or 0 * unit) // unit for at in stamps.tolist()]
+        offsets = [(moment_at(at).astimezone(zone).utcoffset() or 0 * unit) // unit for at in stamps.tolist()]
+        stamps = stamps + np.array(offsets, np.int64)
     return None if (stamps % DAY).any() else stamps
 
 

@@ -304,7 +304,7 @@ def _ticks(
     """Return the instant that names each row's tick, and the calendar, unless a single time leaves that unknown."""
     table, _ = with_whole_stamps(sheet, table, time)
     given = calendar or (calendar_of(options.step, np.zeros(1, np.int64)) if options.step else None)
-    dated = given and given.usual_step >= DAY and not given.anchor.hour + given.anchor.minute
+    dated = given.usual_step >= DAY and not given.anchor.hour + given.anchor.minute if given else None
     stamps = read_ticks(table, time, options.timezone, dated=dated, series=series)
     # A date names a whole day, whatever the label.
     label = None if dated is not False and are_dates(table, time) else ENDS.get(time) or options.label

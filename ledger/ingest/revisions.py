@@ -58,7 +58,7 @@ def find_shift(table: Observed, held: Held, logged: Logged, step: int) -> str | 
     if len(differing) < max(_FEWEST_SHIFTED, known.sum() / 5):
         return None
     sample = table.take(differing[:: -(-len(differing) // _SAMPLE)])
-    logged = Logged(*(column[np.isin(logged.values, sample.values)] for column in logged))
+    logged = logged.take(np.isin(logged.values, sample.values))
     for distance in (step, *range(HOUR, 15 * HOUR if step < DAY else 0, HOUR)):
         for shift in (distance, -distance):
             there = Held.of(replace(sample, instants=sample.instants + shift), logged).was_logged
@@ -142,7 +142,7 @@ def audit_dataset(
     beyond, median = int((sizes > tolerance).sum()), float(np.median(sizes))
     logged_table = Observed(table.series, logged.series_places, logged.instants, logged.values)
     ledger_lacks = _absent(table.take(~known), logged_table)
-    oldest = Held.of(both, Logged(*(column[::-1] for column in logged))).newest
+    oldest = Held.of(both, logged.take(slice(None, None, -1))).newest
     shift = find_shift(table, held, logged, step)
     findings = {
         f"The file is shifted: {shift}. If it is read rightly, the ledger's dataset is off.": shift,

@@ -12,7 +12,7 @@ from ledger.entries.design import DOMAINS, Design
 from ledger.entries.outcomes import Closes, Outcomes, Series
 from ledger.entries.state import State
 from ledger.entries.studies import STUDIES
-from ledger.study.rows import Floats, Ints
+from ledger.study.rows import Flags, Floats, Ints
 from ledger.times import HOUR
 
 Vintage = Literal["first", "latest"]  # the values that stand, or the newest that were logged
@@ -35,6 +35,9 @@ class Logged(NamedTuple):
     values: Floats
     entries: Ints
     logged_at: Ints
+
+    def take(self, which: Flags | slice) -> "Logged":
+        return Logged._make(column[which] for column in self)
 
     @classmethod
     def nothing(cls) -> "Logged":
@@ -144,7 +147,7 @@ def read_settled(log: Log, design: Design, size: int) -> Settled:
     span = calendar.instant(design.history_start), calendar.instant(keys.last_target)
     logged = read_logged(log, design.dataset, keys.series, *span)
     if not (fits := calendar.has(logged.instants) & DOMAINS[design.target.domain].admits(logged.values)).all():
-        logged = Logged(*(column[fits] for column in logged))
+        logged = logged.take(fits)
     ticks, shape = calendar.tick_at(logged.instants), (keys.last_target - design.history_start + 1, len(keys.series))
     cells = (ticks - design.history_start) * len(keys.series) + logged.series_places
     first, newest = np.full((2, shape[0] * shape[1]), -1)

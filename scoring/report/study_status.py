@@ -44,7 +44,7 @@ _MOST_GAPS, _MOST_NAMED = 100, 5
 
 
 class ModelStatus(Struct, frozen=True, kw_only=True):
-    """Planned keys by status. A sealed one counts as committed. `gaps` are the newest runs of origins that lost a key."""
+    """Planned keys by status, where a sealed one is committed. `gaps` are the newest runs of rounds that lost one."""
 
     model: str
     team: str
@@ -235,5 +235,5 @@ def _quiet_series(keys: _Keys) -> list[str]:
     if not design.keys.series[1:] or (row := last_overdue(design, keys.now) - design.history_start) < 0:
         return []
     has_value = ~np.isnan(keys.history.outcomes.grid(design, "latest")[row:]).all(axis=0)
-    is_forecast = keys.planned[max(keys.due - 1, 0)].reshape(len(has_value), -1).any(axis=1)
+    is_forecast = keys.planned[max(keys.due - 1, 0)].reshape(design.keys.cube[1:]).any(axis=1)
     return [design.keys.series[place] for place in np.flatnonzero(is_forecast & ~has_value & has_value.any())]
