@@ -94,8 +94,8 @@ def ends_of(terms: CalendarTerms, instants: Ints) -> Ints:
 
 
 def show_calendar(terms: CalendarTerms) -> str:
-    """Describe a calendar in a few words, such as "a value every 1w, known 1d after its time"."""
-    ticks = "values at listed times" if terms.step == LISTED else f"a value every {terms.step}"
+    """Describe a calendar in a few words, such as "a tick every 1w, each known 1d after its time"."""
+    ticks = "ticks at listed times" if terms.step == LISTED else f"a tick every {terms.step}"
     known = {"0min": "at its time", "step": "once the next begins"}.get(terms.ends_after)
     return f"{ticks}, each known {known or terms.ends_after + ' after its time'}"
 
@@ -137,7 +137,8 @@ def _days(table: Table, column: str, timezone: str | None) -> Ints | None:
     stamps = cells.read(table, column, "UTC", earliest=FIRST_INSTANT)
     if (stamps % DAY).any() and timezone and matches(texts, _ZONE).all():
         zone, unit = zone_of(timezone), timedelta.resolution
-        stamps = stamps + [(moment_at(at).astimezone(zone).utcoffset() or 0 * unit) // unit for at in stamps.tolist()]
+        offsets = [(moment_at(at).astimezone(zone).utcoffset() or 0 * unit) // unit for at in stamps.tolist()]
+        stamps = stamps + np.array(offsets, np.int64)
     return None if (stamps % DAY).any() else stamps
 
 
