@@ -6,13 +6,14 @@ from typing import get_args
 
 import click
 
-from ledger import Units
+from ledger import Transform, Units
 
 from .options import label_option, timezone_option
 
 Command = Callable[..., None]
 Decorator = Callable[[Command], Command]
 TABLE = click.Path(dir_okay=False, exists=True, allow_dash=True)
+CONTEST = click.Path(exists=True, allow_dash=True)  # a table, or a hub's folder
 
 
 def _pairs(context: click.Context, option: click.Parameter, given: tuple[str, ...]) -> dict[str, str]:
@@ -22,18 +23,20 @@ def _pairs(context: click.Context, option: click.Parameter, given: tuple[str, ..
     return pairs
 
 
+_column_option = click.option(
+    "--column",
+    multiple=True,
+    metavar="OURS=THEIRS",
+    callback=_pairs,
+    help="Read a column, given by name or number, under a name of ours.",
+)
+_sheet_option = click.option("--sheet", metavar="NAME", help="Which sheet of a workbook to read.")
 _TABLE_OPTIONS: list[Decorator] = [
     label_option,
     timezone_option,
     click.option("--select", multiple=True, metavar="NAME", help="Which of the file's series or models to take."),
-    click.option(
-        "--column",
-        multiple=True,
-        metavar="OURS=THEIRS",
-        callback=_pairs,
-        help="Read a column, given by name or number, under a name of ours.",
-    ),
-    click.option("--sheet", metavar="NAME", help="Which sheet of a workbook to read."),
+    _column_option,
+    _sheet_option,
 ]
 _FORECAST_OPTIONS: list[Decorator] = [
     click.option("--model", metavar="NAME", help="Whose forecasts they are. [the models that the file names]"),
@@ -51,6 +54,22 @@ _FORECAST_OPTIONS: list[Decorator] = [
     *_TABLE_OPTIONS,
     click.option("--inputs", type=TABLE, help="The prices that the model read. Logs their digest and last close time."),
 ]
+_CONTEST_OPTIONS: list[Decorator] = [
+    click.option("--outcomes", type=TABLE, help="What happened. [the table's own actuals, or a hub's target data]"),
+    click.option("--select", multiple=True, metavar="NAME", help="Take only this series, model or target. Repeat it."),
+    click.option("--horizons", metavar="TICKS", help="Take only these horizons, such as 0-3 or 1,7."),
+    click.option("--baseline", metavar="MODEL", help="The model to beat. [no change]"),
+    click.option(
+        "--loss",
+        metavar="NAME",
+        help="The primary loss. [wis for quantiles, brier for probabilities, or else absolute_error]",
+    ),
+    click.option("--transform", type=click.Choice(get_args(Transform)), help="The scale on which to score. [none]"),
+    click.option("--season", type=click.IntRange(1), metavar="N", help="Ticks in a season. [by the calendar]"),
+    click.option("--timezone", metavar="TZ", help="The zone of times that name none. [UTC]"),
+    _column_option,
+    _sheet_option,
+]
 
 
 def confirm_option(what: str) -> Decorator:
@@ -63,4 +82,5 @@ def _all_of(options: list[Decorator]) -> Decorator:
 
 
 price_options = _all_of(_TABLE_OPTIONS)
+contest_options = _all_of(_CONTEST_OPTIONS)
 forecast_options = _all_of(_FORECAST_OPTIONS)

@@ -1,6 +1,5 @@
 from .client.access import Landed as Landed
 from .client.arguments import is_url as is_url
-from .client.arguments import parse_horizons as parse_horizons
 from .client.arguments import parse_time as parse_time
 from .client.attesters import WitnessInUse as WitnessInUse
 from .client.book import Enrolled as Enrolled
@@ -42,6 +41,7 @@ from .errors import RefusedError as RefusedError
 from .errors import UnavailableError as UnavailableError
 from .errors import VerificationError as VerificationError
 from .ingest.options import Units as Units
+from .ingest.options import parse_horizons as parse_horizons
 from .ingest.prices.auditing import DEFAULT_TOLERANCE as DEFAULT_TOLERANCE
 from .ingest.prices.auditing import Absent as Absent
 from .ingest.prices.auditing import Audit as Audit

@@ -6,7 +6,6 @@ from datetime import datetime
 from numbers import Integral
 
 from ledger.client.keywords import check_text
-from ledger.entries.terms_v3 import MAX_HORIZONS
 from ledger.errors import RefusedError
 from ledger.ingest.options import instant
 from ledger.times import moment_at
@@ -21,24 +20,6 @@ def is_url(text: str) -> bool:
 def parse_time(text: str) -> datetime:
     """Return the time, in UTC, that ISO 8601 text with a zone names. Raises ValueError for any other text."""
     return moment_at(instant(text))
-
-
-def parse_horizons(text: str) -> list[int]:
-    """Return the horizons that text such as 1-24, 0-3 or 2,4,8 names. Raises ValueError for any other text.
-
-    >>> parse_horizons("-1-2, 6")
-    [-1, 0, 1, 2, 6]
-    """
-    horizons: list[int] = []
-    for part in re.sub(r"(?<=\d)\s*(?:\u2013|\.\.)\s*|(?<=\d) +- +", "-", text).replace(",", " ").split() or [""]:
-        if not (ends := re.fullmatch("(-?[0-9]{1,5})(?:-(-?[0-9]{1,5}))?", part)):
-            raise ValueError("write whole numbers and ranges, like 1-24, 0-3 or 2,4,8")
-        if not (run := range(int(ends[1]), int(ends[2] or ends[1]) + 1)):
-            raise ValueError(f"the range {part} must run upwards")
-        horizons += run
-        if len(horizons) > MAX_HORIZONS:
-            raise ValueError(f"a study may have {MAX_HORIZONS:,} horizons at most")
-    return horizons
 
 
 def whole_number(name: str, value: object, least: int, most: int | None = None) -> int:

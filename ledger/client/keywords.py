@@ -69,6 +69,21 @@ class Committing(Reading, Stated, total=False):
     input_available_at: Time | None
 
 
+class Contesting(TypedDict, total=False):
+    """How to read a contest, as the options of `compare` and `import` say."""
+
+    outcomes: Source | None
+    select: str | Sequence[str]
+    horizons: str | Sequence[int] | None
+    baseline: str | None
+    loss: str | None
+    transform: str | None
+    season: int | None
+    timezone: str | None
+    column: Mapping[str, str | int]
+    sheet: str | None
+
+
 def check_text(**given: object) -> None:
     for name, value in given.items():
         if not isinstance(value, str):

@@ -9,13 +9,15 @@ import numpy as np
 
 from ledger.entries.terms_v3 import LISTED, CalendarTerms, microseconds
 from ledger.errors import RefusedError
-from ledger.ingest.arrays import as_arrow, as_numpy, distinct, matches, replaced, whole
+from ledger.ingest.arrays import as_arrow, as_numpy, as_text, distinct, matches, replaced, whole
 from ledger.ingest.cells import instants as cells
 from ledger.ingest.options import zone_of
 from ledger.ingest.tables import Table
 from ledger.study.rows import Flags, Ints
 from ledger.times import DAY, FIRST_INSTANT, HOUR, MINUTE, moment_at
 
+MOST_STEPS = 10_000_000
+_STEP = r"^\d{1,7}(\.0+)?$"
 _UNITS = {"w": 7 * DAY, "d": DAY, "h": HOUR, "min": MINUTE}
 _LEAP_YEAR = 1972  # in which 28 February is not the end of a month
 _MIDNIGHT = r"[ T]00:00(:00(\.0+)?)?(Z|[+-]\d\d(:?\d\d)?)?$"
@@ -38,12 +40,14 @@ def infer_calendar(instants: Ints) -> CalendarTerms:
     if len(ticks) < 2:
         raise RefusedError("it has only one time, which does not show the step from one value to the next")
     step, span = common_step(ticks), int(ticks[-1] - ticks[0])
-    if step != LISTED and not step.endswith("mo"):
-        length = microseconds(step)
-        skips_a_weekday = length <= DAY and span >= 9 * DAY and len(distinct(ticks // DAY % 7)) < 7
-        if skips_a_weekday or 2 * len(ticks) <= span // length:
-            step = LISTED
-    return calendar_of(step, ticks)
+    is_sparse = step != LISTED and not step.endswith("mo") and 2 * len(ticks) <= span // microseconds(step)
+    return calendar_of(LISTED if is_sparse or skips_a_weekday(ticks, step) else step, ticks)
+
+
+def skips_a_weekday(ticks: Ints, step: str) -> bool:
+    """Tell whether ticks of a day or less leave out a whole day of every week."""
+    is_short = step != LISTED and microseconds(step) <= DAY
+    return is_short and int(ticks[-1] - ticks[0]) >= 9 * DAY and len(distinct(ticks // DAY % 7)) < 7
 
 
 def common_step(ticks: Ints) -> str:
@@ -127,6 +131,18 @@ def read_ticks(
             raise
     every = replace(table, columns={column: few.columns[column].take(as_arrow(codes))})
     return cells.read(every, column, timezone, earliest=FIRST_INSTANT, series=series)
+
+
+def are_steps(table: Table, column: str) -> bool:
+    """Tell whether a column numbers its ticks, as a table with no dates does."""
+    cells = table.columns[column]
+    return all(matches(as_text(part.unique()), _STEP).all() for part in (cells[:1], cells))
+
+
+def read_steps(table: Table, column: str) -> Ints:
+    """Return numbered ticks as instants. The step n is n minutes after the start of 1970."""
+    table.refuse_any(~matches(table.text(column), _STEP), column, "is not a numbered step, as the other times are")
+    return as_numpy(table.text(column).cast("float64")).astype(np.int64) * MINUTE
 
 
 def _days(table: Table, column: str, timezone: str | None) -> Ints | None:

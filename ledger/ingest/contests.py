@@ -9,7 +9,6 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from msgspec.structs import replace as amended
 
 from ledger.entries.base import is_name
 from ledger.entries.design import Design, Domain
@@ -31,7 +30,7 @@ from ledger.ingest.forecasts.attempts import Reading, open_forecasts
 from ledger.ingest.forecasts.columns import MEDIAN
 from ledger.ingest.forecasts.keys import check_zeros
 from ledger.ingest.forecasts.rounds import Rounds, find_rounds
-from ledger.ingest.forecasts.surveys import Levels, Survey, actuals_of, survey
+from ledger.ingest.forecasts.surveys import Levels, actuals_of, survey
 from ledger.ingest.hubs import Hub, read_hub, target_data
 from ledger.ingest.observations import ObservationOptions, Observed, read_observations
 from ledger.ingest.options import ContestOptions, ForecastOptions
@@ -119,7 +118,9 @@ class _ContestReading:
         series, observed = self._series(observed)
         rounds = find_rounds(surveys, series, observed, self.options)
         if observed is None:
-            observed = actuals_of(surveys[0], *rounds.instants_by_row, [name or series[0] for name in surveys[0].series])
+            observed = actuals_of(
+                surveys[0], *rounds.instants_by_row, [name or series[0] for name in surveys[0].series]
+            )
         self.notes += rounds.notes
         loss = self._loss(observed)
         design, protocol = self._design(series, rounds, observed, loss)
@@ -215,7 +216,8 @@ class _ContestReading:
         # The same design always has the same version, so two imports into one ledger never clash.
         document["protocol_version"] = f"backtest-{protocol_digest(document)[:12]}"
         entry = Protocol.of(document)
-        assert isinstance(terms := entry.terms, ProtocolTermsV3)
+        terms = entry.terms
+        assert isinstance(terms, ProtocolTermsV3)
 
         def moment(tick: int) -> Any:
             return moment_at(calendar.instant(int(tick)))

@@ -9,7 +9,6 @@ from typing import Any, TypeVar
 import msgspec
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.csv as arrow_csv
 
 from ledger.errors import RefusedError, located
@@ -197,7 +196,10 @@ class _Files:
             kept &= has
         if not kept.any():
             return None
-        cells, rows = [coded[name].filter(as_arrow(kept)) for name in names], np.concatenate([n for _, n in parts])[kept]
+        cells, rows = (
+            [coded[name].filter(as_arrow(kept)) for name in names],
+            np.concatenate([n for _, n in parts])[kept],
+        )
         grid = Grid(
             [(name,) for name in names],
             lambda places: ([cells[place].dictionary_decode() for place in places], rows),

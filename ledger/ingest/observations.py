@@ -18,7 +18,7 @@ from ledger.errors import RefusedError, located
 from ledger.ingest import bar_layouts as layouts
 from ledger.ingest import bars
 from ledger.ingest.arrays import distinct, matches
-from ledger.ingest.calendars import are_ticks, calendar_of, common_step, ends_of, infer_calendar, read_ticks
+from ledger.ingest.calendars import are_ticks, calendar_of, common_step, ends_of, infer_calendar, read_steps, read_ticks
 from ledger.ingest.cells import NOTHING, labels, numbers
 from ledger.ingest.names import ENDS, LAST_INSTANT, SERIES, Role, looks_like_time
 from ledger.ingest.options import TableOptions, instant
@@ -49,6 +49,10 @@ class ObservationOptions(TableOptions):
     series: str | None = None  # the name of the only series, in a table that gives it none
     needs_series: bool = False  # or else the heading of such a table's values will do
     step: str | None = None
+    # Beside a table of forecasts, times are read as that table's are.
+    as_written: bool = False  # no label moves them
+    counted: bool = False  # they are numbered steps
+    dated: bool | None = None  # as in `read_ticks`
 
     def confirmed_spans(self) -> list[range]:
         """Return the instants that `confirm` names. Each item is a time, or two with a slash between them."""
@@ -71,6 +75,7 @@ class Observed:
     notes: tuple[str, ...] = ()
     calendar: CalendarTerms | None = None  # that a table was read by, if it was given one or shows one
     are_closes: bool = False  # of bars, and so prices
+    is_named: bool = True  # by a column of series, and not only by headings
     doubts: dict[int, str] = field(default_factory=dict)  # by instant, what the table shows to be wrong with a value
 
     def __len__(self) -> int:
@@ -195,6 +200,7 @@ def read_observations(
     if blanks:
         notes.append(f"Passed over {counted(blanks, 'empty cell')}.")
     doubts = {int(stamps[row]): text for row, text in doubts.items()}
+    found = replace(found, is_named=bool(sheet.find(_SERIES)))
     return replace(found, notes=(*sheet.notes, *notes), calendar=calendar, are_closes=are_closes, doubts=doubts)
 
 
@@ -303,6 +309,10 @@ def _ticks(
 ) -> tuple[Ints, CalendarTerms | None]:
     """Return the instant that names each row's tick, and the calendar, unless a single time leaves that unknown."""
     table, _ = with_whole_stamps(sheet, table, time)
+    if options.counted:
+        return read_steps(table, time), None
+    if options.as_written:
+        return rounded_up(read_ticks(table, time, options.timezone, dated=options.dated, series=series)), None
     given = calendar or (calendar_of(options.step, np.zeros(1, np.int64)) if options.step else None)
     dated = given.usual_step >= DAY and not given.anchor.hour + given.anchor.minute if given else None
     stamps = read_ticks(table, time, options.timezone, dated=dated, series=series)

@@ -4,8 +4,10 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, tzinfo
+from operator import index
 from typing import Literal, get_args
 
+from ledger.entries.terms_v3 import MAX_HORIZONS
 from ledger.errors import RefusedError, located
 from ledger.ingest.sources import Source
 from ledger.times import HOUR, hour_of, instant_of, moment_at, now
@@ -79,6 +81,31 @@ class ContestOptions(TableOptions):
     loss: str | None = None
     transform: str | None = None
     season: int | None = None  # in ticks
+
+    def horizon_list(self) -> list[int]:
+        try:
+            given = parse_horizons(self.horizons) if isinstance(self.horizons, str) else self.horizons
+        except ValueError as error:
+            raise RefusedError(f"--horizons: {error}") from error
+        return [] if given is None else sorted({*map(index, given)})
+
+
+def parse_horizons(text: str) -> list[int]:
+    """Return the horizons that text such as 1-24, 0-3 or 2,4,8 names. Raises ValueError for any other text.
+
+    >>> parse_horizons("-1-2, 6")
+    [-1, 0, 1, 2, 6]
+    """
+    horizons: list[int] = []
+    for part in re.sub(r"(?<=\d)\s*(?:\u2013|\.\.)\s*|(?<=\d) +- +", "-", text).replace(",", " ").split() or [""]:
+        if not (ends := re.fullmatch("(-?[0-9]{1,5})(?:-(-?[0-9]{1,5}))?", part)):
+            raise ValueError("write whole numbers and ranges, like 1-24, 0-3 or 2,4,8")
+        if not (run := range(int(ends[1]), int(ends[2] or ends[1]) + 1)):
+            raise ValueError(f"the range {part} must run upwards")
+        horizons += run
+        if len(horizons) > MAX_HORIZONS:
+            raise ValueError(f"a study may have {MAX_HORIZONS:,} horizons at most")
+    return horizons
 
 
 def _hour(option: str, text: str) -> int:

@@ -27,11 +27,11 @@ class Selection:
     def __init__(self, chosen: str | Sequence[str], *, sealed: bool = False) -> None:
         self.chosen = [chosen] if isinstance(chosen, str) else [*map(str, chosen)]
         self.show = partial(some_of, may_be_sealed=sealed)
-        self._offered: dict[str, None] = {}
+        self.offered: dict[str, None] = {}
 
     def among(self, offered: Iterable[str]) -> list[str]:
         names = dict.fromkeys(offered)
-        self._offered |= names
+        self.offered |= names
         return [name for name in names if name in self.chosen]
 
     def settle(self, offered: Sequence[str], what: str) -> list[str]:
@@ -43,8 +43,8 @@ class Selection:
 
     def check_used(self) -> None:
         for name in self.chosen:
-            if name not in self._offered:
-                raise RefusedError(f"--select {name} matches nothing in it; it has {self.show(self._offered)}")
+            if name not in self.offered:
+                raise RefusedError(f"--select {name} matches nothing in it; it has {self.show(self.offered)}")
 
     def one_series(self, table: Table, columns: Iterable[str]) -> tuple[Table, list[str]]:
         """Return the rows of the chosen series, and a note that counts the others."""

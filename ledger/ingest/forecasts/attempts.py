@@ -232,9 +232,12 @@ class Reading:
             if not self.design.is_live:
                 raise RefusedError(advice)
             self.attention.append(f"The forecasts have no quantiles: {advice}.")
-        if unread := [name for name in self.sheet.unread(self.table) if name not in self.columns.unused_levels]:
+        if unread := self.unread_columns():
             self.notes.append(f"Columns not read: {some_of(unread, may_be_sealed=bool(self.design.sealed))}.")
         return rows
+
+    def unread_columns(self) -> list[str]:
+        return [name for name in self.sheet.unread(self.table) if name not in self.columns.unused_levels]
 
     def _attempts(self, model: str, mine: Flags) -> Rows | None:
         if self.checks and self.sheet.find((*layouts.ACTUAL, *layouts.ORIGIN_PRICE)):
@@ -336,7 +339,9 @@ class Reading:
             differ = (given[first] != given[again]) & ~(np.isnan(given[first]) & np.isnan(given[again]))
             self._refuse_conflicts(valued[first[differ]], valued[again[differ]])
             self.repeated[valued[again]] = True
-        first_of_key = valued[firsts][np.searchsorted(numbers[valued[firsts]], numbers[valued])] if self.stated else valued
+        first_of_key = (
+            valued[firsts][np.searchsorted(numbers[valued[firsts]], numbers[valued])] if self.stated else valued
+        )
         for column in self.stated.values():
             differ = column[first_of_key] != column[valued]
             self._refuse_conflicts(first_of_key[differ], valued[differ])

@@ -1,7 +1,6 @@
 """Holding a table's forecasts against the series that they are for."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import replace
+from collections.abc import Mapping
 
 import numpy as np
 
@@ -12,7 +11,7 @@ from ledger.ingest.forecasts.keys import RowKeys
 from ledger.ingest.options import ForecastOptions
 from ledger.ingest.prices.shifts import FARTHEST_SHIFT
 from ledger.ingest.targets import are_hourly_prices, checks_for
-from ledger.study.outcomes import Log, read_logged
+from ledger.study.outcomes import Log
 from ledger.study.rows import Flags, Floats, Rows
 
 

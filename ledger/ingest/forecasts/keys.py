@@ -71,11 +71,10 @@ def of_the_series(
 ) -> tuple[Table, Ints, list[str]]:
     """Return the rows of a study's series, the place of each one's series, and a note that counts the others."""
     ours, before = design.keys.series, len(table)
-    if ours == (design.dataset,):
-        # The ledger named this series, so a table may call it anything.
-        if not design.by_round or not columns.series or ours[0] not in labels.coded(table, columns.series[0])[0]:
-            table, notes = selection.one_series(table, columns.series)
-            return table, np.zeros(len(table), np.int64), notes
+    is_alone = ours == (design.dataset,)  # the ledger named it, so a table may call it anything
+    if is_alone and not (design.by_round and columns.series and ours[0] in labels.coded(table, columns.series[0])[0]):
+        table, notes = selection.one_series(table, columns.series)
+        return table, np.zeros(len(table), np.int64), notes
     table, names, codes = named_series(table, columns, selection)
     if names == [""] and len(names := selection.among(ours) or [*ours]) > 1:
         raise RefusedError(

@@ -9,7 +9,7 @@ from ledger.entries.schedules import Calendar, Listed
 from ledger.entries.terms_v3 import LISTED, MAX_HORIZON, CalendarTerms
 from ledger.errors import RefusedError
 from ledger.ingest.arrays import distinct
-from ledger.ingest.calendars import calendar_of, common_step, infer_calendar
+from ledger.ingest.calendars import calendar_of, common_step, infer_calendar, skips_a_weekday
 from ledger.ingest.forecasts.keys import on_calendar
 from ledger.ingest.forecasts.surveys import Survey
 from ledger.ingest.observations import Observed
@@ -56,7 +56,7 @@ def find_rounds(
 ) -> Rounds:
     """Return the rounds in which these series were forecast. Raises RefusedError if the times fit no calendar."""
     first, wanted, notes = surveys[0], options.horizon_list(), []
-    terms, ticks = _calendar(surveys, observed)
+    terms, ticks = _calendar(surveys, observed, wanted)
     calendar = terms.calendar(Listed(ticks))
     if has_origins := first.stamps.origins is not None or first.stamps.steps is not None:
         placed = [on_calendar(each.table, each.columns, each.stamps, calendar) for each in surveys]
@@ -82,7 +82,9 @@ def find_rounds(
     if absent := sorted({*wanted} - {*horizons.tolist()}):
         notes.append(f"It has no forecast at the horizons {show_horizons(absent)}.")
     if not wanted and horizons[0] < 1 and not first.columns.has_nowcasts:
-        notes.append("Some targets are not after their origins. If those are fitted values, --horizons leaves them out.")
+        notes.append(
+            "Some targets are not after their origins. If those are fitted values, --horizons leaves them out."
+        )
     if terms.step == LISTED:
         # A round's farther targets may lie past the data. They get the next days, and never an outcome.
         beyond = int(origins[-1] + horizons[-1]) - len(ticks) + 1
@@ -106,7 +108,9 @@ def find_rounds(
     )
 
 
-def _calendar(surveys: Sequence[Survey], observed: Observed | None) -> tuple[CalendarTerms, list[int]]:
+def _calendar(
+    surveys: Sequence[Survey], observed: Observed | None, wanted: list[int]
+) -> tuple[CalendarTerms, list[int]]:
     """Return the calendar that has every target and outcome as a tick, and the ticks if it is listed."""
     origins, targets = [_NOT_ANY], [_NOT_ANY]
     for each in surveys:
@@ -120,25 +124,20 @@ def _calendar(surveys: Sequence[Survey], observed: Observed | None) -> tuple[Cal
     known = distinct(np.concatenate([*targets, observed.instants if observed else _NOT_ANY]))
     every, first = distinct(np.concatenate([known, *origins])), surveys[0]
     # A hub may date a weekly forecast by the day on which it was made, which is then no tick.
-    if len(known) > 1 and len(targets) > 1 and (observed or first.columns.horizon):
-        if (terms := infer_calendar(known)).usual_step > DAY:
-            return terms, []
-    terms = infer_calendar(every)
-    if terms.step != LISTED:
+    has_own_calendar = len(known) > 1 and len(targets) > 1 and (observed or first.columns.horizon)
+    if has_own_calendar and (terms := infer_calendar(known)).usual_step > DAY:
+        return terms, []
+    if (terms := infer_calendar(every)).step != LISTED:
         return terms, []
     # Windows that are far apart leave most ticks empty, though each horizon is still a fixed time.
     step = common_step(every)
-    if step != LISTED and not observed and not _skips_a_weekday(every):
+    if first.is_counted or (step != LISTED and not observed and not skips_a_weekday(every, step)):
         return calendar_of(step, every), []
-    if first.is_counted:
-        return calendar_of(step, every), []
-    if first.stamps.origins is None:
-        every = np.append(every[0] - (every[1] - every[0]) * np.arange(1, 2)[::-1], every)
+    if first.stamps.origins is None:  # the first origins may lie before the data
+        lead = int(first.stamps.steps.max()) if first.stamps.steps is not None else max(wanted, default=1)
+        lacking = min(lead, MAX_HORIZON) - int(np.searchsorted(every, np.concatenate(targets).min()))
+        every = np.append(every[0] - np.diff(every).min() * np.arange(lacking, 0, -1), every)
     return terms, every.tolist()
-
-
-def _skips_a_weekday(instants: Ints) -> bool:
-    return len(distinct(instants // DAY % 7)) < 7
 
 
 def _supposed(targets: Ints, calendar: Calendar, wanted: list[int], timezone: str | None) -> tuple[Ints, Ints, str]:

@@ -8,12 +8,12 @@ import numpy as np
 
 from ledger.errors import RefusedError
 from ledger.ingest.arrays import Cells, distinct
+from ledger.ingest.calendars import are_steps
 from ledger.ingest.cells import labels, numbers
 from ledger.ingest.forecasts import layouts
 from ledger.ingest.forecasts.columns import KeyColumns, is_long_form, quantiles_among, unknown_columns
 from ledger.ingest.forecasts.keys import Stamps, named_series, read_stamps
 from ledger.ingest.forecasts.values import Outputs, scored_outputs
-from ledger.ingest.calendars import are_steps
 from ledger.ingest.names import plain
 from ledger.ingest.observations import Observed, observed_from
 from ledger.ingest.selection import Selection, refuse_unnamed
