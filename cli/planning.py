@@ -6,10 +6,9 @@ from typing import Any, get_args
 import click
 import msgspec
 
-from ledger import Phase, RefusedError, parse_time, scoring
-from ledger.times import show_hour
+from ledger import Phase, RefusedError, scoring
 
-from .options import NEW_FILE, clauses_option, json_option, ledger_option, open_ledger
+from .options import FILE, NEW_FILE, clauses_option, json_option, ledger_option, open_ledger
 from .printing.planning import print_design_check, print_power
 from .printing.terminal import call_attention, field, note, print_csv, print_json, print_notes, progress_line
 
@@ -25,28 +24,25 @@ protocol_option = click.option("--protocol", metavar="FILE", help="The study's p
 @click.option("--phase", type=click.Choice(get_args(Phase)), default="shadow", show_default=True, help="The kind.")
 @click.option("--name", metavar="NAME", help="The study's name. [the file's, without its ending]")
 @click.option("--protocol", metavar="VERSION|FILE", help="The protocol. [the only one that is frozen]")
-@click.option("--series", metavar="NAME", help="The price series. [the only one]")
-@click.option(
-    "--first-origin", type=parse_time, metavar="TIME", help="[the next midnight, or as early as prices allow]"
-)
-@click.option("--days", type=_DAYS, metavar="N", help="[a guess at 80% power, or as long as prices allow]")
+@click.option("--dataset", metavar="NAME", help="The outcomes. [the only ones that have the series]")
+@click.option("--series", multiple=True, metavar="NAME", help="Repeat for several. [all of the dataset's]")
+@click.option("--first-origin", metavar="TIME", help="[the first from midnight on, or as early as outcomes allow]")
+@click.option("--last-origin", metavar="TIME", help="In place of --days or --rounds.")
+@click.option("--days", type=_DAYS, metavar="N", help="Its length. [a plain default, or as long as outcomes allow]")
+@click.option("--rounds", type=int, metavar="N", help="Its length, in rounds.")
+@click.option("--ticks", type=FILE, help="The coming ticks of a listed calendar, such as trading days, one a line.")
 @click.option(
     "--failure-rate-margin",
     type=click.FloatRange(0, 1),
-    default=0.0,
     metavar="SHARE",
-    help="The share of keys that a candidate may miss beyond the champion's. [0; up to 0.02 can be confirmatory]",
+    help="The share of keys that a candidate may miss beyond the champion's. [0.02, or 0 in versions 1 and 2]",
 )
 @click.option("--exploratory", is_flag=True, help="Renounce confirmatory evidence.")
 @ledger_option
 def new_study(file: Path, **choices: Any) -> None:
-    """Write a study file that fits the protocol and the ledger's prices."""
+    """Write a study file that fits the protocol and the ledger's outcomes."""
     written = scoring.new_study(open_ledger(), file, **choices)
-    plan = written.plan
-    note(
-        f"Wrote {file}: the {plan.phase} study {plan.name}, from {show_hour(plan.origins[0])} to "
-        f"{show_hour(plan.origins[-1])}. Run `ledger study check` and `ledger study power` on it before you register."
-    )
+    note(f"Wrote {file}: {written.summary}. Run `ledger study check` on it before you register.")
     print_notes(written.notes)
 
 
@@ -66,7 +62,7 @@ def check_study(text: str, protocol: str | None, with_clauses: bool, as_json: bo
     if as_json:
         print_json({"study": plan, "outlook": outlook})
     else:
-        field("Study", f"{plan.name}, a {plan.phase} study of {len(plan.origins) / 24:,.4g} days on {plan.series}")
+        field("Study", checked.summary)
         print_design_check(outlook, with_clauses)
     if checked.refusal:
         print_notes(outlook.warnings)  # so that one pass over the file mends everything
@@ -104,7 +100,7 @@ def study_power(text: str, as_json: bool, **supposing: Any) -> None:
 def study_folds(text: str, inner: int, protocol: str | None, as_json: bool) -> None:
     """Print the walk-forward folds as CSV, for your training code.
 
-    Each trains on all origins up to its purge and embargo. Choose settings on an outer fold's inner folds, refit
+    Each trains on the origins whose targets are known before it. Choose settings on an outer fold's inner folds, refit
     on its training origins, and forecast its test origins. Both ends of every span are included.
     """
     folds = scoring.study_folds(open_ledger(), text, inner=inner, protocol=protocol)

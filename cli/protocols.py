@@ -65,7 +65,7 @@ def new_protocol(file: Path, no_intervals: bool, **choices: Any) -> None:
 
 @protocol.command("check")
 @click.argument("text", metavar="FILE|VERSION")
-@click.option("--series", metavar="NAME", help="The prices from which to estimate a study's length. [the only one]")
+@click.option("--series", metavar="NAME", help="In versions 1 and 2, the prices that estimate a length. [the only one]")
 @clauses_option
 @ledger_option
 @json_option
@@ -79,7 +79,8 @@ def check_protocol(text: str, series: str | None, with_clauses: bool, as_json: b
         changes = [change._asdict() for change in checked.changes]
         print_json({"protocol_sha256": checked.sha256, "outlook": checked.outlook, "changes": changes})
     else:
-        field("Protocol", f"{checked.version} on {checked.instrument}, {checked.sha256}")
+        market = f" on {checked.instrument}" if checked.instrument else ""
+        field("Protocol", f"{checked.version}{market}, {checked.sha256}")
         print_design_check(checked.outlook, with_clauses)
         if checked.changes:
             field("Changes", f"Since the frozen version {checked.changed_since}:")

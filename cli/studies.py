@@ -27,7 +27,7 @@ def study() -> None:
 @key_option
 @json_option
 def register_study(file: Path, as_json: bool) -> None:
-    """Bind a protocol to models, a price series and dates, for good.
+    """Bind a protocol to models, series and dates, for good.
 
     `ledger study new` writes FILE. This runs the checks of `ledger study check`, and refuses a shadow study that
     could never be eligible, unless it is declared exploratory. Register a shadow study before its first origin,
@@ -48,7 +48,8 @@ def register_study(file: Path, as_json: bool) -> None:
 def log_look(name: str, reason: str, as_json: bool) -> None:
     """As its referee, log an interim look at a running shadow study.
 
-    It can then be revealed and scored before its cutoff. Its evidence is exploratory for good.
+    This is for protocol versions 1 and 2. The study can then be revealed and scored before its cutoff, and its
+    evidence is exploratory for good. Version 3 plans its looks, and anyone may see its running scores.
     """
     finish_write(open_ledger().look(name, reason), as_json)
 
@@ -100,10 +101,11 @@ def show_study(name: str, with_clauses: bool, as_json: bool) -> None:
     field("Study", f"{name}: {life.summary()}")
     field("Registered", f"Entry {life.registration.entry}, by {life.registration.by} at {life.registration.time[:16]}Z")
     field("Protocol", f"{life.protocol_version}, {shown.terms.sha256}")
-    field("Origins", f"{len(plan.origins):,} on {plan.series}, from {life.first_origin} to {life.last_origin}")
-    field("Models", f"{listed(plan.candidates)}, against the champion {plan.champion}")
+    for subject, fact in shown.facts.items():
+        field(subject, fact)
     if plan.is_live:
-        field("Cutoff", f"{shown.cutoff}, {'sealed' if plan.sealed else 'NOT sealed'} until then")
+        sealing = "until then" if shown.terms.schema_version < 3 else "round by round"
+        field("Cutoff", f"{shown.cutoff}, {'sealed' if plan.sealed else 'NOT sealed'} {sealing}")
         field("Witnesses", f"{plan.quorum} of {listed(witness.name for witness in plan.witness_keys)}")
     print_events(life)
     print_clauses(clauses, with_clauses)

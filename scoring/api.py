@@ -16,9 +16,8 @@ from ledger.client.log import as_trust
 from ledger.client.registrations import market_notes
 from ledger.entries.forecasts import Forecasts
 from ledger.entries.outcomes import Series
-from ledger.entries.plans import StudyPlan
-from ledger.entries.protocols import PROTOCOLS
-from ledger.entries.studies import design_of
+from ledger.entries.protocols import PROTOCOLS, Terms
+from ledger.entries.studies import AnyPlan, design_of
 from ledger.entries.terms import ProtocolTerms
 from ledger.entries.verdicts import Verdict, to_review
 from ledger.errors import LedgerError, RefusedError
@@ -29,6 +28,7 @@ from ledger.study.outcomes import Vintage
 from ledger.trust.beliefs import Identities, Trust
 from ledger.trust.reader import TrustedLog
 from ledger.trust.receipts import Receipt
+from ledger.wording import listed
 
 from .core.replay import replay_verdicts
 
@@ -78,12 +78,13 @@ class ReceiptVerification:
 class StudyDetails:
     """A registered study's two documents as they were logged, and all that has happened to it."""
 
-    plan: StudyPlan
-    terms: ProtocolTerms
+    plan: AnyPlan
+    terms: Terms
     cutoff: str
     life: Life
     clauses: "list[Clause]"
     notes: tuple[str, ...]
+    facts: dict[str, str]  # its design in plain words, by subject
 
 
 def verify(
@@ -211,8 +212,17 @@ def show_study(book: "Ledger", study: str, *, progress: Progress = unwatched) ->
         design, life = design_of(trusted.verified.state, study), lives_of(trusted.verified)[study]
         protocol = PROTOCOLS.require(trusted.verified.state, design.protocol_sha256).body
     notes = tuple(market_notes(design))
-    clauses = protocol_clauses(protocol.parsed, design)
-    return StudyDetails(design.plan, design.terms, times.show_instant(design.cutoff), life, clauses, notes)
+    clauses, cutoff = protocol_clauses(protocol.parsed, design), times.show_instant(design.cutoff)
+    if isinstance(design.terms, ProtocolTerms):
+        facts = {
+            "Origins": f"{len(design.schedule):,} on {design.dataset}, from {life.first_origin} to {life.last_origin}",
+            "Models": f"{listed(design.candidates)}, against the champion {design.champion}",
+        }
+    else:
+        from .planning.checks_v3 import design_facts
+
+        facts = design_facts(design)
+    return StudyDetails(design.plan, design.terms, cutoff, life, clauses, notes, facts)
 
 
 def status(
@@ -228,11 +238,13 @@ def status(
 
 def cautions(book: "Ledger", study: str) -> list[str]:
     """Return the warnings that `ledger study register` gives about a registered study. It verifies nothing."""
-    from .planning.checks import design_cautions
+    from .planning import checks, checks_v3
 
     with book.access.view() as view:
         design = design_of(view.state, study)
-        return design_cautions(design, Series(view.state, design.dataset).everything())
+        if not isinstance(design.terms, ProtocolTerms):
+            return checks_v3.design_cautions(design, view)
+        return checks.design_cautions(design, Series(view.state, design.dataset).everything())
 
 
 def check_verdict(book: "Ledger", verdict: Verdict) -> None:

@@ -82,7 +82,7 @@ def draft_study(given: PlanFile | AnyPlan, usual_witnesses: tuple[str, ...], vie
             f"no candidate could ever be eligible in this study. {' '.join(reasons)} Change that, or add "
             '"exploratory": true to run it anyway'
         )
-    notes = market_notes(design)
+    notes = market_notes(design) + (given.notes if isinstance(given, PlanFile) else [])
     if reasons:
         notes.append("Its evidence can only be exploratory.")
     return Draft(study, (*notes, *_gap_notes(design, state), *_overlap_notes(design, state)))

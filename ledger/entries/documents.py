@@ -12,10 +12,10 @@ MAX_DOCUMENT_BYTES = 1 << 20
 MAX_NESTING = 32
 
 
-def parse_document(data: bytes) -> dict[str, Any]:
+def parse_document(data: bytes, limit: int = MAX_DOCUMENT_BYTES) -> dict[str, Any]:
     """Parse a JSON object. Raises RefusedError if it is too large, or if two parsers could read it differently."""
-    if len(data) > MAX_DOCUMENT_BYTES:
-        raise RefusedError("the document is larger than the limit of 1 MiB")
+    if len(data) > limit:
+        raise RefusedError(f"the document is larger than the limit of {limit >> 20} MiB")
     try:
         document = json.loads(data, object_pairs_hook=without_duplicates, parse_constant=_not_finite)
     except json.JSONDecodeError as error:
@@ -50,7 +50,7 @@ def _check_values(value: object, depth_left: int) -> None:
         for item in [*value, *value.values()] if isinstance(value, dict) else value:
             _check_values(item, depth_left - 1)
     elif isinstance(value, str):
-        if any("\ud800" <= character <= "\udfff" for character in value):
+        if not value.isascii() and any("\ud800" <= character <= "\udfff" for character in value):
             raise RefusedError(f"{quoted(value)} holds half of a surrogate pair, which UTF-8 cannot store")
     elif isinstance(value, int | float) and not isinstance(value, bool) and math.isinf(float(str(value))):
         _not_finite(str(value))

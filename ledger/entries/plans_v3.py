@@ -17,16 +17,18 @@ from ledger.entries.plans import Rules, Whole, Witnessed, Witnesses
 from ledger.entries.schedules import Calendar, Listed, ListedCalendar, Schedule, ascends
 from ledger.entries.terms_v3 import LISTED, Moment, ProtocolTermsV3, Share, microseconds
 from ledger.errors import RefusedError, located
-from ledger.times import DAY, FIRST_YEAR, MINUTE, instant_of, show_instant
+from ledger.times import DAY, END_OF_TIME, FIRST_INSTANT, FIRST_YEAR, LAST_YEAR, MINUTE, instant_of, show_instant
 from ledger.tlog.canonical import Canonical, Sha256
 from ledger.tlog.policy import Quorum
-from ledger.wording import quoted
+from ledger.wording import counted, quoted
 
 MAX_CANDIDATES = 500
 MAX_SERIES = 100_000
 MAX_ROUNDS = 500_000
 MAX_OBSERVATIONS = 100_000_000  # ticks from the start of the history, times series
 MAX_VALUES = 600_000_000  # keys, times the values in a forecast, times models and baselines
+
+UtcOffsets = tuple[tuple[Moment, Annotated[int, Meta(ge=-1440, le=1440)]], ...]
 
 _FORECASTS = {
     "none": DOMAINS["real"].values,
@@ -83,7 +85,7 @@ class StudyPlanV3(Witnessed, Canonical, frozen=True, kw_only=True, dict=True):
     series_origins: dict[str, tuple[Moment, Moment]] = {}  # noqa: RUF012 (msgspec copies it)
     ticks: tuple[Moment, ...] = ()  # of a listed calendar
     # When each offset of the protocol's zone begins, in minutes east of UTC, so that a replay needs no zone database.
-    utc_offsets: tuple[tuple[Moment, Annotated[int, Meta(ge=-1440, le=1440)]], ...] = ()
+    utc_offsets: UtcOffsets = ()
 
     @cached_property
     def series_names(self) -> tuple[str, ...]:
@@ -101,6 +103,9 @@ def describe(plan: StudyPlanV3, terms: ProtocolTermsV3, sha256: str = "") -> Des
     settling = None if target.settling == "cutoff" else microseconds(target.settling)
     last_end = calendar.end(keys.last_target)
     history_needed = _history_needed(plan, terms)
+    earliest = min(calendar.instant(schedule.origins[0] + terms.horizons[0]), schedule.deadline(0))
+    if earliest < FIRST_INSTANT or max(last_end, schedule.last_deadline) >= END_OF_TIME:
+        raise RefusedError(f"its targets and deadlines must lie in the years {FIRST_YEAR} to {LAST_YEAR}")
     looks = {int(share * len(schedule)) for share in terms.design.looks if plan.is_live} - {0}
     return Design(
         name=plan.name,
@@ -135,7 +140,7 @@ def describe(plan: StudyPlanV3, terms: ProtocolTermsV3, sha256: str = "") -> Des
         history_needed=history_needed,
         baseline_window=terms.estimands.comparisons.window,
         hashed_through=None,
-        training_gap=max(terms.horizons[-1], 1),
+        training_gap=max(terms.horizons[-1], schedule.origins[0] - keys.last_known(0), 1),
         cutoff=instant_of(plan.cutoff, FIRST_YEAR)
         if plan.cutoff
         else max(last_end + (2 * calendar.step if settling is None else settling), schedule.last_deadline),
@@ -188,8 +193,10 @@ def check_plan(plan: StudyPlanV3, terms: ProtocolTermsV3) -> Design:
     if design.history_start > keys.schedule.origins[0] + max(keys.horizons[0], 0):
         raise RefusedError("history_from is after the first target")
     if design.is_live and keys.last_known(0) - design.history_start < design.history_needed:
-        latest = design.calendar.show(keys.last_known(0) - design.history_needed)
-        raise RefusedError(f"the baselines read back to {latest}, so history_from cannot be later")
+        raise RefusedError(
+            f"history_from must be at least {counted(design.history_needed, 'tick')} before the last that is known at "
+            "the first deadline, since the baselines read those"
+        )
     earliest = max(design.calendar.end(keys.last_target), keys.schedule.last_deadline)
     if design.cutoff < earliest:
         raise RefusedError(f"cutoff must be no earlier than {show_instant(earliest)}")
@@ -234,14 +241,15 @@ def _tick(moment: datetime, calendar: Calendar, field: str) -> int:
     with located(field):
         instant = instant_of(moment, FIRST_YEAR)
         if not calendar.has(instant):
-            nearest = calendar.show(calendar.tick_at(instant))
+            tick = calendar.tick_at(instant)
+            nearest = calendar.show(tick + (calendar.instant(tick) < FIRST_INSTANT))
             raise RefusedError(f"{show_instant(instant)} is not a tick of the calendar, as {nearest} is")
     return calendar.tick_at(instant)
 
 
 def _schedule(plan: StudyPlanV3, terms: ProtocolTermsV3, calendar: Calendar) -> tuple[Schedule, Listed | None]:
     """Return the rounds, and under `until_next_origin` the last target of each."""
-    rule, clock = terms.schedule, _LocalClock(plan, terms)
+    rule, clock = terms.schedule, _LocalClock(plan.utc_offsets, terms)
     first, last = _tick(plan.first_origin, calendar, "first_origin"), _tick(plan.last_origin, calendar, "last_origin")
     if not 0 <= last - first <= MAX_OBSERVATIONS:
         raise RefusedError(f"last_origin must be from 0 to {MAX_OBSERVATIONS:,} ticks after first_origin")
@@ -249,16 +257,8 @@ def _schedule(plan: StudyPlanV3, terms: ProtocolTermsV3, calendar: Calendar) -> 
     if plan.origins:
         origins = Listed(_tick(origin, calendar, "origins") for origin in plan.origins)
         following = last + terms.horizons[-1]
-    elif rule.at:
-        days = range(calendar.end(first) // DAY - 1, calendar.end(last) // DAY + 3)
-        _check_rounds(len(days) * len(rule.at))
-        ends = sorted({clock.instant(day, time) for day in days for time in rule.at})
-        ticks = [calendar.ended_by(end) for end in ends]
-        if any(calendar.end(tick) != end for tick, end in zip(ticks, ends, strict=True)):
-            raise RefusedError("schedule.at: no tick of the calendar ends at one of those times")
-        origins, following = Listed(t for t in ticks if first <= t <= last), ticks[bisect_right(ticks, last)]
     else:
-        origins, following = range(first, last + 1, rule.every), last + rule.every
+        origins, following = scheduled_origins(terms, calendar, plan.utc_offsets, first, last)
     _check_rounds(len(origins))
     if (
         not origins
@@ -273,7 +273,25 @@ def _schedule(plan: StudyPlanV3, terms: ProtocolTermsV3, calendar: Calendar) -> 
     is_dated = calendar.step >= DAY
     days_of = (calendar.instant(t) // DAY if is_dated else clock.day(calendar.end(t)) for t in origins)
     deadlines = Listed(clock.instant(day + rule.deadline.day, rule.deadline.time) for day in days_of)
+    if any(map(int.__gt__, deadlines, deadlines[1:])):
+        raise RefusedError("utc_offsets: they put a round's deadline before that of an earlier round")
     return Schedule(calendar, origins, deadlines=deadlines), reach
+
+
+def scheduled_origins(
+    terms: ProtocolTermsV3, calendar: Calendar, utc_offsets: UtcOffsets, first: int, last: int
+) -> tuple[range | Listed, int]:
+    """Return the origins that a protocol's schedule gives from one tick to another, and the one that would follow."""
+    rule, clock = terms.schedule, _LocalClock(utc_offsets, terms)
+    if not rule.at:
+        return range(first, last + 1, rule.every), last + rule.every
+    days = range(calendar.end(first) // DAY - 1, calendar.end(last) // DAY + 3)
+    _check_rounds(len(days) * len(rule.at))
+    ends = sorted({clock.instant(day, time) for day in days for time in rule.at})
+    ticks = [calendar.ended_by(end) for end in ends]
+    if any(calendar.end(tick) != end for tick, end in zip(ticks, ends, strict=True)):
+        raise RefusedError("schedule.at: no tick of the calendar ends at one of those times")
+    return Listed(tick for tick in ticks if first <= tick <= last), ticks[bisect_right(ticks, last)]
 
 
 def _check_rounds(count: int) -> None:
@@ -297,11 +315,11 @@ def _spans(plan: StudyPlanV3, schedule: Schedule) -> tuple[range, ...] | None:
 class _LocalClock:
     """Local time by a study's own table of offsets. The first offset also holds before its start."""
 
-    def __init__(self, plan: StudyPlanV3, terms: ProtocolTermsV3) -> None:
-        starts: Sequence[int] = [instant_of(start, FIRST_YEAR) for start, _ in plan.utc_offsets]
+    def __init__(self, utc_offsets: UtcOffsets, terms: ProtocolTermsV3) -> None:
+        starts: Sequence[int] = [instant_of(start, FIRST_YEAR) for start, _ in utc_offsets]
         if not ascends(starts) or bool(starts) != (terms.schedule.zone != "UTC"):
             raise RefusedError("utc_offsets: they must ascend, and be given exactly if the protocol's zone is not UTC")
-        self._offsets = [minutes * MINUTE for _, minutes in plan.utc_offsets] or [0]
+        self._offsets = [minutes * MINUTE for _, minutes in utc_offsets] or [0]
         self._changes = starts[1:]
         # A time that a change repeats is read as the first, and one that it skips by the offset before it.
         self._local_changes = [at + max(pair) for at, pair in zip(self._changes, pairwise(self._offsets), strict=True)]

@@ -32,15 +32,16 @@ MAX_HORIZON = 10_000
 MAX_HORIZONS = 1000
 
 _UNITS = {"min": MINUTE, "h": HOUR, "d": DAY, "w": 7 * DAY, "mo": 30 * DAY}
+# Each pattern ends in (?!\n), because $ alone would let a line break follow.
 _LENGTH = "(0|[1-9][0-9]{0,4})(min|h|d|w)"
 Step = Annotated[
     str,
     Meta(
-        pattern=f"^([1-9][0-9]{{0,4}}(min|h|d|w)|(1|2|3|4|6|12)mo|{LISTED})$",
+        pattern=f"^([1-9][0-9]{{0,4}}(min|h|d|w)|(1|2|3|4|6|12)mo|{LISTED})$(?!\\n)",
         description="Write it like 15min, 1h, 1d, 1w or 3mo, or as listed.",
     ),
 ]
-TimeOfDay = Annotated[str, Meta(pattern="^([01][0-9]|2[0-3]):[0-5][0-9]$", description="Write it like 09:30.")]
+TimeOfDay = Annotated[str, Meta(pattern="^([01][0-9]|2[0-3]):[0-5][0-9]$(?!\\n)", description="Write it like 09:30.")]
 Moment = Annotated[datetime, Meta(tz=True)]
 Fraction = Annotated[float, Meta(gt=0, lt=1)]
 Share = Annotated[float, Meta(ge=0, le=1)]
@@ -63,9 +64,9 @@ class CalendarTerms(Canonical, frozen=True):
 
     step: Step
     anchor: Moment = EPOCH
-    ends_after: Annotated[str, Meta(pattern=f"^({_LENGTH}|step)$", description="Write it like 0min, 1d or step.")] = (
-        "0min"
-    )
+    ends_after: Annotated[
+        str, Meta(pattern=f"^({_LENGTH}|step)$(?!\\n)", description="Write it like 0min, 1d or step.")
+    ] = "0min"
 
     @property
     def usual_step(self) -> int:
@@ -78,8 +79,6 @@ class CalendarTerms(Canonical, frozen=True):
             raise RefusedError("calendar: a listed one has no step, so ends_after must be a length such as 1d")
         if self.step.endswith("mo") and self.anchor.day > 28 and not _is_month_end(self.anchor):
             raise RefusedError("calendar: the anchor of months must be a day up to the 28th, or a month's last")
-        if self.ends_after != "step":
-            microseconds(self.ends_after)
 
     def calendar(self, ticks: Listed | None = None) -> Calendar:
         """Return the calendar. `ticks` are the instants of a listed one."""
@@ -87,7 +86,9 @@ class CalendarTerms(Canonical, frozen=True):
         lag = step if self.ends_after == "step" else microseconds(self.ends_after)
         if self.step == LISTED:
             if not ticks:
-                raise RefusedError("ticks: the protocol's calendar is listed, so the study must list its ticks")
+                raise RefusedError(
+                    "ticks: the protocol's calendar is listed, so the study must list its ticks, as `ledger study new` does"
+                )
             return ListedCalendar(step, ticks, Listed(tick + lag for tick in ticks))
         if not self.step.endswith("mo"):
             return FixedCalendar(step, instant_of(self.anchor, since=FIRST_YEAR) % step, lag)
@@ -99,7 +100,7 @@ class CalendarTerms(Canonical, frozen=True):
 class Deadline(Canonical, frozen=True):
     """Either so long `after` the origin has ended, or at a local `time` so many days from the origin's own."""
 
-    after: Annotated[str, Meta(pattern=f"^-?{_LENGTH}$")] | None = None
+    after: Annotated[str, Meta(pattern=f"^-?{_LENGTH}$(?!\\n)", description="Write it like 5min or -2d.")] | None = None
     day: Annotated[int, Meta(ge=-366, le=366)] = 0
     time: TimeOfDay | None = None
 
@@ -113,7 +114,9 @@ class ScheduleTerms(Canonical, frozen=True):
     deadline: Deadline
     every: Positive = 1
     at: Annotated[tuple[TimeOfDay, ...], Meta(max_length=96)] = ()
-    zone: Annotated[str, Meta(pattern="^[A-Za-z][A-Za-z0-9_+/-]{0,63}$")] = "UTC"
+    zone: Annotated[
+        str, Meta(pattern="^[A-Za-z][A-Za-z0-9_+/-]{0,63}$(?!\\n)", description="Write it like Europe/Berlin.")
+    ] = "UTC"
     until_next_origin: bool = False
 
 
@@ -128,9 +131,9 @@ class TargetTerms(Canonical, frozen=True):
     transform: Transform = "none"
     season: Annotated[int, Meta(ge=1, le=MAX_HORIZON)] = 1
     scaled: bool = False
-    settling: Annotated[str, Meta(pattern=f"^({_LENGTH}|cutoff)$", description="Write it like 72h, 2w or cutoff.")] = (
-        "72h"
-    )
+    settling: Annotated[
+        str, Meta(pattern=f"^({_LENGTH}|cutoff)$(?!\\n)", description="Write it like 72h, 2w or cutoff.")
+    ] = "72h"
 
     @property
     def is_event(self) -> bool:
@@ -247,8 +250,6 @@ class ProtocolTermsV3(Canonical, frozen=True, kw_only=True, dict=True):
         schedule, deadline = self.schedule, self.schedule.deadline
         if (deadline.after is None) == (deadline.time is None) or (deadline.after and deadline.day):
             raise RefusedError('schedule.deadline: give either "after", or "time" with any "day"')
-        if deadline.after:
-            microseconds(deadline.after)
         if schedule.at and (schedule.every > 1 or list(schedule.at) != sorted(set(schedule.at))):
             raise RefusedError('schedule.at: its times must ascend, and it cannot stand beside "every"')
         if schedule.at and self.calendar.usual_step >= DAY:
@@ -259,7 +260,10 @@ class ProtocolTermsV3(Canonical, frozen=True, kw_only=True, dict=True):
             raise RefusedError("schedule.until_next_origin: it needs horizons from 1 up")
         if self.design.looks and self.target.settling == "cutoff":
             raise RefusedError("design.looks: outcomes that settle only at the cutoff cannot decide a study sooner")
-        for name, shares in {"design.looks": self.design.looks, "quantiles": self.estimands.interval.quantiles}.items():
+        for name, shares in {
+            "design.looks": self.design.looks,
+            "estimands.interval.quantiles": self.estimands.interval.quantiles,
+        }.items():
             if list(shares) != sorted(set(shares)):
                 raise RefusedError(f"{name}: they must ascend, and each must be given once")
 

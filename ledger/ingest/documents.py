@@ -11,15 +11,16 @@ import msgspec
 from msgspec import inspect
 
 from ledger.entries.documents import MAX_DOCUMENT_BYTES, parse_document
-from ledger.entries.plans import StudyPlan
+from ledger.entries.plans import Rules, StudyPlan
 from ledger.entries.plans_v3 import StudyPlanV3
 from ledger.entries.protocols import PROTOCOLS, Protocol, is_version_3
 from ledger.entries.state import State
 from ledger.entries.studies import AnyPlan
-from ledger.entries.terms_v3 import ProtocolTermsV3
+from ledger.entries.terms_v3 import ProtocolTermsV3, microseconds
 from ledger.errors import RefusedError
 from ledger.ingest.json_faults import Place, line_at, places, syntax_fault
 from ledger.ingest.sources import read_bytes
+from ledger.times import MINUTE
 from ledger.wording import listed, quoted
 
 if TYPE_CHECKING:
@@ -34,6 +35,8 @@ _SPELLINGS = {
 }
 
 _Plan = TypeVar("_Plan", StudyPlan, StudyPlanV3)
+_MAX_PLAN_BYTES = 16 << 20  # room for each series' name, weight and origins
+_HOURLY_RULES = ("direction_deadband", "purge_hours", "embargo_hours", "fold_origins")
 _FREE_IN_VERSION_2 = [("issue",), ("horizons_hours",), ("market", "instrument")]
 
 
@@ -47,6 +50,8 @@ def read_protocol(path: Path) -> Protocol:
 
         if isinstance(error.__cause__, msgspec.ValidationError) and is_version_3(document):
             raise _fault(data, *_against_shape(str(error.__cause__), ProtocolTermsV3)) from error
+        if is_version_3(document) and (named := re.fullmatch(r"([a-z_.]+): (.*)", str(error), re.DOTALL)):
+            raise _fault(data, tuple(named[1].split(".")), named[2]) from error
         if not isinstance(error.__cause__, ValidationError):
             raise
         raise _fault(data, *_against_schema(error.__cause__)) from error
@@ -56,8 +61,9 @@ class PlanFile:
     """A study's file. Which fields it may have depends on the version of the protocol that it names."""
 
     def __init__(self, path: Path) -> None:
-        self._data = read_bytes(path, MAX_DOCUMENT_BYTES)
-        self._document = _parse(self._data)
+        self._data = read_bytes(path, _MAX_PLAN_BYTES)
+        self._document = _parse(self._data, _MAX_PLAN_BYTES)
+        self._dropped: list[str] = []
 
     def plan(self, state: State, protocol: Protocol | None = None) -> AnyPlan:
         """Return the plan, under a protocol that is given or else frozen. Raises RefusedError if it is malformed."""
@@ -67,7 +73,40 @@ class PlanFile:
             protocol = frozen.body if frozen else None
         own_fields = self._document.keys() & {*StudyPlanV3.__struct_fields__} - {*StudyPlan.__struct_fields__}
         is_v3 = protocol.format == 3 if protocol else own_fields or "history_from" not in self._document
+        if protocol and isinstance(protocol.terms, ProtocolTermsV3):
+            self._drop_hourly_fields(protocol.terms)
         return self.shaped(StudyPlanV3) if is_v3 else self.shaped(StudyPlan)
+
+    def _drop_hourly_fields(self, terms: ProtocolTermsV3) -> None:
+        """Let a file in the shape of versions 1 and 2 serve, unless it asks for something that would not be done."""
+        document, limits, after = self._document, terms.design.limits, terms.schedule.deadline.after
+        rules = document["rules"] if isinstance(document.get("rules"), dict) else {}
+        grace = microseconds(after) / MINUTE if after else None
+        direction = Rules().direction_limit if limits.directional_loss is None else limits.directional_loss
+        # What each may say, with ... for anything, and where the protocol now says it.
+        moved: dict[tuple[str, ...], tuple[object, str]] = {
+            ("grace_minutes",): (grace if document.get("phase") == "shadow" else ..., "schedule.deadline"),
+            ("rules", "horizon_regression_limit"): (
+                limits.per_horizon_regression,
+                "design.limits.per_horizon_regression",
+            ),
+            ("rules", "direction_limit"): (direction, "design.limits.directional_loss"),
+            **{("rules", name): (..., "") for name in _HOURLY_RULES},
+        }
+        for place, (allowed, path) in moved.items():
+            holder, name = rules if place[1:] else document, place[-1]
+            if name in holder and allowed not in (..., holder[name]):
+                raise _fault(
+                    self._data, place, f"under protocol version 3 the protocol sets this, in {path}; remove it"
+                )
+            if name in holder:
+                del holder[name]
+                self._dropped.append(name)
+
+    @property
+    def notes(self) -> list[str]:
+        """What `plan` passed over."""
+        return [f"Protocol version 3 does not read the file's {listed(self._dropped)}."] if self._dropped else []
 
     def shaped(self, shape: type[_Plan]) -> _Plan:
         try:
@@ -76,9 +115,9 @@ class PlanFile:
             raise _fault(self._data, *_against_shape(str(error), shape)) from error
 
 
-def _parse(data: bytes) -> dict[str, Any]:
+def _parse(data: bytes, limit: int = MAX_DOCUMENT_BYTES) -> dict[str, Any]:
     try:
-        return parse_document(data)
+        return parse_document(data, limit)
     except RefusedError as error:
         if isinstance(error.__cause__, json.JSONDecodeError):
             raise RefusedError(syntax_fault(error.__cause__)) from error
@@ -135,7 +174,7 @@ def _against_shape(message: str, shape: type[msgspec.Struct]) -> tuple[Place, st
     place = tuple(name or int(index) for name, index in re.findall(r"\.(\w+)|\[(\d+)\]", path))
     expected: Any = inspect.type_info(shape)
     for step in place:
-        expected = _fields(expected).get(str(step))
+        expected = getattr(expected, "item_type", None) if isinstance(step, int) else _fields(expected).get(step)
     if unknown := re.fullmatch("Object contains unknown field `(.*)`", problem, re.DOTALL):
         known = _fields(expected)
         if inside := [name for name, field in known.items() if unknown[1] in _fields(field)]:
@@ -144,8 +183,14 @@ def _against_shape(message: str, shape: type[msgspec.Struct]) -> tuple[Place, st
     if isinstance(expected, inspect.LiteralType) and (value := re.fullmatch("Invalid enum value '(.*)'", problem)):
         choices = [*map(str, expected.values)]
         return place, _unknown("value", value[1], choices, choices)
-    if isinstance(expected, inspect.Metadata) and (hint := (expected.extra_json_schema or {}).get("description")):
-        return place, f"{problem.partition(' matching regex')[0][:300]}. {hint}"
+    if isinstance(expected, inspect.UnionType):  # an optional field
+        expected = expected.types[0]
+    if (
+        isinstance(expected, inspect.Metadata)
+        and "regex" in problem
+        and (hint := (expected.extra_json_schema or {}).get("description"))
+    ):
+        return place, f"this value cannot be read. {hint}"
     return place, f"{problem}; add it" if problem.startswith("Object missing") else _with_spelling(problem[:300])
 
 

@@ -7,6 +7,7 @@ from msgspec import Struct
 from ledger.entries.design import Design
 from ledger.entries.terms import WARM_UP_HOURS
 from ledger.errors import RefusedError
+from ledger.wording import counted
 
 
 class Fold(Struct, frozen=True):
@@ -26,8 +27,18 @@ class Fold(Struct, frozen=True):
 
 def folds(design: Design, inner_folds: int) -> Iterator[Fold]:
     """Yield each outer fold and then its inner ones. Raises RefusedError if the history leaves none to train on."""
-    start, longest = design.history_start + WARM_UP_HOURS, max(design.horizons)
+    import numpy as np  # the package names `Fold`, and most commands need no NumPy
+
+    is_hourly = design.hashed_through is not None  # the baselines of versions 1 and 2 warm up before they train
+    start, longest = design.history_start + WARM_UP_HOURS * is_hourly, max(*design.horizons, 0)
     gap = max(design.training_gap, longest)  # version 1 admits a shorter one, whose training targets would leak
+    if not is_hourly:
+        # A training target must be known by the deadline, which may come well before the origin.
+        rounds = np.arange(len(design.schedule))
+        gap = max(longest + int((design.schedule.origin(rounds) - design.keys.last_known(rounds)).max()), 1)
+
+    origins = design.schedule.origins
+    fold_ticks = design.rules.fold_origins * max((origins[-1] - origins[0]) // max(len(origins) - 1, 1), 1)
 
     def fold(outer: int, inner: int | None, last_trained: int, test: Sequence[int]) -> Fold:
         ticks = start, last_trained, last_trained + longest, test[0], test[-1]
@@ -35,11 +46,10 @@ def folds(design: Design, inner_folds: int) -> Iterator[Fold]:
 
     for outer, (last_trained, test) in enumerate(_outer_folds(design, gap, longest), 1):
         if last_trained < start:
-            raise RefusedError(
-                f"no origin is left to train on; move history_from back by at least {start - last_trained:,} hours"
-            )
+            lack = counted(start - last_trained, "hour" if is_hourly else "tick")
+            raise RefusedError(f"no origin is left to train on; move history_from back by at least {lack}")
         yield fold(outer, None, last_trained, test)
-        length = min(design.rules.fold_origins, (last_trained - start + 1 - gap) // (inner_folds + 1))
+        length = min(fold_ticks, (last_trained - start + 1 - gap) // (inner_folds + 1))
         if length <= 0:
             continue
         for inner in range(inner_folds):

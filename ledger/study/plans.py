@@ -8,20 +8,21 @@ from msgspec.structs import replace
 
 from ledger.entries.datasets import DATASETS, series_of
 from ledger.entries.design import Design
-from ledger.entries.outcomes import SERIES
+from ledger.entries.models import MODELS
+from ledger.entries.outcomes import SERIES, Series
 from ledger.entries.plans import StudyPlan
-from ledger.entries.plans_v3 import StudyPlanV3, check_plan
+from ledger.entries.plans_v3 import StudyPlanV3, UtcOffsets, check_plan
 from ledger.entries.protocols import Terms
-from ledger.entries.state import State
+from ledger.entries.state import PAGE_BYTES, State
 from ledger.entries.studies import STUDIES, AnyPlan, describe
-from ledger.entries.terms import PERSISTENCE, ProtocolTerms
+from ledger.entries.terms import BASELINES, PERSISTENCE, ProtocolTerms
 from ledger.entries.terms_v3 import NO_CHANGE, ProtocolTermsV3
 from ledger.errors import RefusedError
-from ledger.times import DAY, FIRST_INSTANT, FIRST_YEAR, MINUTE, SECOND, instant_of, moment_at
+from ledger.times import DAY, END_OF_TIME, FIRST_INSTANT, FIRST_YEAR, HOUR, MINUTE, SECOND, instant_of, moment_at
 from ledger.tlog.policy import majority_of
 from ledger.wording import listed, quoted
 
-_ZONE_MARGIN = 370 * DAY  # a deadline may lie a year from its origin
+_ZONE_MARGIN_DAYS = 40
 
 
 def completed_plan(plan: AnyPlan, terms: Terms, state: State, usual_witnesses: tuple[str, ...] = ()) -> AnyPlan:
@@ -51,14 +52,15 @@ def with_defaults(plan: StudyPlanV3, terms: ProtocolTermsV3, usual_witnesses: tu
         origins=tuple(map(_in_utc, plan.origins)),
         ticks=tuple(map(_in_utc, plan.ticks)),
         series_origins={name: (_in_utc(first), _in_utc(last)) for name, (first, last) in plan.series_origins.items()},
-        utc_offsets=tuple((_in_utc(at), minutes) for at, minutes in plan.utc_offsets) or _utc_offsets(plan, terms),
+        utc_offsets=tuple((_in_utc(at), minutes) for at, minutes in plan.utc_offsets) or _offsets_for(plan, terms),
         sealed=plan.is_live if plan.sealed is None else plan.sealed,
         witnesses=witnesses,
         quorum=majority_of(len(witnesses)) if plan.quorum is None else plan.quorum,
     )
     design = describe(plan, terms)
-    start = design.calendar.instant(design.history_start)
-    plan = replace(plan, history_from=moment_at(start), cutoff=moment_at(design.cutoff))
+    if design.cutoff >= END_OF_TIME:
+        raise RefusedError("its outcomes would settle after the years that a ledger can name")
+    plan = replace(plan, history_from=_first_moment(design, design.history_start), cutoff=moment_at(design.cutoff))
     check_plan(plan, terms)
     return plan
 
@@ -68,38 +70,65 @@ def _with_data(plan: StudyPlanV3, terms: ProtocolTermsV3, state: State) -> Study
     if (known := STUDIES.get(state, plan.name)) and isinstance(before := known.body.plan, StudyPlanV3):
         fields = ("dataset", "series", "history_from", "utc_offsets")
         plan = replace(plan, **{name: getattr(plan, name) or getattr(before, name) for name in fields})
-    dataset = plan.dataset or _dataset_of(plan.series_names, state)
-    record = None if SERIES.get(state, dataset) else DATASETS.require(state, dataset).body
-    plan = replace(plan, dataset=dataset, series=plan.series or (series_of(state, dataset) if record else dataset))
+    if plan.champion in BASELINES and plan.champion != PERSISTENCE and not MODELS.get(state, plan.champion):
+        raise RefusedError(
+            f"champion: {plan.champion} is a baseline of protocol versions 1 and 2. Choose a model or one of "
+            f"{listed(terms.baselines)}, or write the protocol with --schema-version 1"
+        )
+    dataset, series = find_dataset(state, plan.dataset, plan.series_names)
+    plan = replace(plan, dataset=dataset, series=series, utc_offsets=plan.utc_offsets or _offsets_for(plan, terms))
     if plan.history_from:
         return plan
-    design = describe(replace(plan, utc_offsets=plan.utc_offsets or _utc_offsets(plan, terms)), terms)
-    start = _history_start(design, record.first * SECOND if record else None)
-    return replace(plan, history_from=moment_at(design.calendar.instant(start)))
+    design = describe(plan, terms)
+    return replace(plan, history_from=_first_moment(design, _history_start(design, logged_span(state, dataset)[0])))
 
 
-def _dataset_of(series: tuple[str, ...], state: State) -> str:
-    names = [*state.names("dataset/"), *state.names("series/")]
-    holders = [name for name in names if {*series} <= {*(series_of(state, name) or (name,))}]
-    if len(holders) == 1:
-        return holders[0]
-    if not names:
-        raise RefusedError("the ledger has no outcomes yet; an oracle can log some with `ledger outcomes add`")
-    if not holders:
-        raise RefusedError(f"series: no dataset has {listed(map(quoted, series))}. The datasets are {listed(names)}")
-    raise RefusedError(f'it could read any of {listed(holders)}; add "dataset" with one of those')
+def find_dataset(state: State, dataset: str | None, series: tuple[str, ...]) -> tuple[str, tuple[str, ...]]:
+    """Return a dataset, by default the only one that has some series, and those series, by default all of its own.
+
+    A series of hourly closes is a dataset that holds only itself. Raises RefusedError unless one is found.
+    """
+    if dataset is None:
+        names = [*state.names("dataset/"), *state.names("series/")]
+        holders = [name for name in names if {*series} <= {*(series_of(state, name) or (name,))}]
+        if not names:
+            raise RefusedError("the ledger has no outcomes yet; an oracle can log some with `ledger outcomes add`")
+        if not holders and len(series) == 1 and series[0] in names:
+            holders, series = [series[0]], ()
+        if not holders:
+            raise RefusedError(f"series: no dataset has {listed(map(quoted, series[:5]))}; there are {listed(names)}")
+        if holders[1:]:
+            raise RefusedError(f"it could read any of {listed(holders)}; name one of those as its dataset")
+        dataset = holders[0]
+    if SERIES.get(state, dataset):
+        return dataset, series or (dataset,)
+    DATASETS.require(state, dataset)
+    return dataset, series or series_of(state, dataset)
 
 
-def _history_start(design: Design, first_logged: int | None) -> int:
+def logged_span(state: State, dataset: str) -> tuple[int, int]:
+    """Return the first and the last instant at which a dataset has a value."""
+    if not (prices := SERIES.get(state, dataset)):
+        known = DATASETS.require(state, dataset).body
+        return known.first * SECOND, known.last * SECOND
+    closes = Series(state, dataset)
+    start = closes.cells.span().start
+    return min(closes.standing(start, start + PAGE_BYTES)) * HOUR, prices.body.last_hour * HOUR
+
+
+def _history_start(design: Design, first_logged: int) -> int:
     """Return the earliest tick that a baseline would read. A scale reads all that is logged."""
-    calendar, known = design.calendar, design.keys.last_known(0)
-    start = known - design.baseline_window - design.horizons[-1] - design.target.season
-    if first_logged is not None:
-        logged = calendar.tick_at(first_logged - 1) + 1
-        start = logged if design.target.is_scaled else max(start, logged)
+    known, logged = design.keys.last_known(0), design.calendar.tick_at(first_logged - 1) + 1
+    start = known - design.baseline_window - max(design.horizons[-1], 0) - design.target.season
     # A live study may begin before its outcomes do, and then the baselines wait for them.
-    start = min(start, known - design.history_needed * design.is_live)
-    return max(start, calendar.tick_at(FIRST_INSTANT) + 1)
+    return min(
+        logged if design.target.is_scaled else max(start, logged), known - design.history_needed * design.is_live
+    )
+
+
+def _first_moment(design: Design, tick: int) -> datetime:
+    """Return the time that names a tick, or the first tick that a ledger can name if that is later."""
+    return moment_at(design.calendar.instant(max(tick, design.calendar.tick_at(FIRST_INSTANT - 1) + 1)))
 
 
 def _in_utc(moment: datetime) -> datetime:
@@ -109,10 +138,11 @@ def _in_utc(moment: datetime) -> datetime:
 def check_zone(terms: Terms) -> None:
     """Raise RefusedError if this machine does not know a protocol's zone. No rule can, since a replay has no zones."""
     if isinstance(terms, ProtocolTermsV3):
-        _zone(terms)
+        zone_of_protocol(terms)
 
 
-def _zone(terms: ProtocolTermsV3) -> tzinfo:
+def zone_of_protocol(terms: ProtocolTermsV3) -> tzinfo:
+    """Return a protocol's zone. Raises RefusedError if this machine does not know it."""
     if terms.schedule.zone == "UTC":
         return UTC
     from zoneinfo import ZoneInfo  # slow to import
@@ -123,18 +153,23 @@ def _zone(terms: ProtocolTermsV3) -> tzinfo:
         raise RefusedError(f"schedule.zone: {terms.schedule.zone} is not a zone such as Europe/Berlin") from error
 
 
-def _utc_offsets(plan: StudyPlanV3, terms: ProtocolTermsV3) -> tuple[tuple[datetime, int], ...]:
-    """Return when each offset of the protocol's zone begins, around the study's dates."""
+def _offsets_for(plan: StudyPlanV3, terms: ProtocolTermsV3) -> UtcOffsets:
+    return utc_offsets(terms, instant_of(plan.first_origin, FIRST_YEAR), instant_of(plan.last_origin, FIRST_YEAR))
+
+
+def utc_offsets(terms: ProtocolTermsV3, first: int, last: int) -> UtcOffsets:
+    """Return when each offset of the protocol's zone begins, around the origins from one instant to another."""
     if terms.schedule.zone == "UTC":
         return ()
-    zone = _zone(terms)
+    zone = zone_of_protocol(terms)
 
     def offset(instant: int) -> int:
         return round(zone.utcoffset(moment_at(instant).astimezone(zone)).total_seconds() / 60)  # type: ignore[union-attr]
 
-    margin = min(abs(terms.schedule.deadline.day) * DAY + 40 * DAY, _ZONE_MARGIN)
-    first, last = (instant_of(each, FIRST_YEAR) // DAY * DAY for each in (plan.first_origin, plan.last_origin))
-    days = range(max(first - margin, FIRST_INSTANT + DAY), last + margin, DAY)
+    margin = (abs(terms.schedule.deadline.day) + _ZONE_MARGIN_DAYS) * DAY
+    days = range(
+        max(first // DAY * DAY - margin, FIRST_INSTANT + DAY), min(last // DAY * DAY + margin, END_OF_TIME - DAY), DAY
+    )
     starts = [*days[:1]]
     for before, after in pairwise(days):
         if offset(before) != (new := offset(after)):

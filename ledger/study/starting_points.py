@@ -249,8 +249,9 @@ def _implied(start: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, An
         implied |= {"loss": "brier", "quantiles": ()}
     elif start["loss"] in PROBABILITY_LOSSES or (start["loss"] == "wis" and not values["quantiles"]):
         implied["loss"] = "absolute_error"
-    if values["step"] == LISTED:
-        implied["ends_after"] = "1d"  # trading days are named by their dates
+    is_dated = re.fullmatch(rf"\d+(d|w|mo)|{LISTED}", values["step"])
+    if values["step"] == LISTED or (is_dated and "ends_after" not in start):
+        implied["ends_after"] = "1d"  # a close that is named by its date is known once that day has ended
     if values["settling"] == "cutoff":
         implied["looks"] = ()
     if given.get("every", 1) > 1 or given.get("at") in ((), []):

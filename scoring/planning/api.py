@@ -3,10 +3,11 @@
 The modules that estimate are imported where they are used, because SciPy is slow to import.
 """
 
-import json
 import math
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
+from datetime import date, datetime
 from functools import partial
 from operator import index
 from os import fspath
@@ -20,22 +21,24 @@ from ledger.client.arguments import check_choice, texts, whole_number
 from ledger.client.book import Ledger
 from ledger.client.keywords import Time, check_text
 from ledger.client.lookup import closes_for, find_plan, find_protocol, find_series
-from ledger.client.registrations import draft_protocol, draft_study, instrument_notes
-from ledger.entries.design import Phase
+from ledger.client.registrations import draft_protocol, draft_study, market_notes
+from ledger.entries.design import Design, Phase
 from ledger.entries.outcomes import Series
 from ledger.entries.plans import StudyPlan
+from ledger.entries.plans_v3 import MAX_ROUNDS, StudyPlanV3
 from ledger.entries.protocols import PROTOCOLS, Protocol
-from ledger.entries.studies import describe
+from ledger.entries.studies import AnyPlan, describe
+from ledger.entries.terms import ProtocolTerms
 from ledger.errors import RefusedError, located
 from ledger.files import write_new
-from ledger.ingest.options import instant
+from ledger.ingest.sources import Source
 from ledger.ingest.trust_files import File
 from ledger.progress import Progress, unwatched
 from ledger.study.folds import Fold, folds
 from ledger.study.plans import check_zone
 from ledger.study.protocol_texts import Change, changes, document_text, hourly_protocol
 from ledger.study.starting_points import DesignChoices, StartingPoint, starting_document
-from ledger.wording import listed
+from ledger.wording import counted, quoted
 
 if TYPE_CHECKING:
     from .checks import DesignCheck
@@ -52,7 +55,7 @@ class ProtocolCheck:
 
     sha256: str
     version: str
-    instrument: str
+    instrument: str | None  # version 3 names none
     outlook: "DesignCheck"
     changes: list[Change]
     changed_since: str | None  # the newest frozen version, if this protocol is another
@@ -64,7 +67,8 @@ class ProtocolCheck:
 class StudyCheck:
     """What a study's design means. `refusal` says why registering it would be refused, if it would."""
 
-    plan: StudyPlan
+    plan: AnyPlan
+    summary: str
     outlook: "DesignCheck"
     refusal: str | None
     notes: tuple[str, ...]
@@ -73,7 +77,10 @@ class StudyCheck:
 
 @dataclass(frozen=True)
 class NewStudy:
-    plan: StudyPlan
+    """The plan that was written, and its phase, dates and outcomes in a few words."""
+
+    plan: AnyPlan
+    summary: str
     notes: tuple[str, ...]
 
 
@@ -114,16 +121,21 @@ def new_protocol(
 def check_protocol(book: Ledger, protocol: File, *, series: str | None = None) -> ProtocolCheck:
     """Return what a protocol will ask of a study. It is a file, or a frozen version or digest.
 
-    The ledger need not exist. A study's length is estimated from `series`, by default the only one. Raises
-    RefusedError if the protocol is malformed, or if it or the series is not found.
+    The ledger need not exist. Under versions 1 and 2, a study's length is estimated from `series`, by default the only
+    one. Raises RefusedError if the protocol is malformed, or if it or the series is not found.
     """
-    from .checks import explain
-
     with book.access.state_if_any() as state:
-        found, series = find_protocol(state, fspath(protocol)), find_series(state, series)
-        closes = Series(state, series).everything() if series else {}
-        frozen = [record.body for record in PROTOCOLS.all(state)]
-    outlook = explain(found.parsed, found.terms, None, series, closes)
+        found, frozen = find_protocol(state, fspath(protocol)), [record.body for record in PROTOCOLS.all(state)]
+        if isinstance(terms := found.terms, ProtocolTerms):
+            from .checks import explain
+
+            series = find_series(state, series)
+            outlook = explain(found.parsed, terms, None, series, Series(state, series).everything() if series else {})
+        else:
+            from . import checks_v3, proposals_v3
+
+            with located(protocol):
+                outlook = checks_v3.explain(found.parsed, proposals_v3.usual_design(terms, times.now()), None)
     earlier = frozen[-1] if frozen and found not in frozen else None
     refusal = None
     if frozen:
@@ -134,7 +146,7 @@ def check_protocol(book: Ledger, protocol: File, *, series: str | None = None) -
     return ProtocolCheck(
         sha256=found.terms.sha256,
         version=found.terms.version,
-        instrument=found.terms.instrument,
+        instrument=terms.instrument if isinstance(terms, ProtocolTerms) else None,
         outlook=outlook,
         changes=changes(earlier.parsed, found.parsed) if earlier else [],
         changed_since=earlier.terms.version if earlier else None,
@@ -161,49 +173,68 @@ def new_study(
     phase: Phase = "shadow",
     name: str | None = None,
     protocol: File | None = None,
-    series: str | None = None,
+    dataset: str | None = None,
+    series: str | Iterable[str] | None = None,
     first_origin: Time | None = None,
+    last_origin: Time | None = None,
     days: int | None = None,
-    failure_rate_margin: float = 0.0,
+    rounds: int | None = None,
+    ticks: Source | None = None,
+    failure_rate_margin: float | None = None,
     exploratory: bool = False,
 ) -> NewStudy:
-    """Write a study file that fits the protocol and the ledger's prices, and return its plan with any notes.
+    """Write a study file that fits the protocol and the ledger's outcomes, and return its plan with any notes.
 
-    The defaults are those of `ledger study new`. Raises RefusedError if the file exists, if the prices do not allow
-    the dates, or if no candidate could be eligible in a shadow study that is not `exploratory`.
+    The defaults are those of `ledger study new`. `ticks` is a table whose first column has the coming ticks of a
+    listed calendar. Raises RefusedError if the file exists, if the outcomes do not allow the dates, or if no candidate
+    could be eligible in a shadow study that is not `exploratory`.
     """
-    from .proposals import Choices, propose
+    from ledger.ingest.ticks import read_tick_list
+
+    from . import proposals_v3
 
     check_text(champion=champion)
     check_choice("phase", phase, get_args(Phase))
     if not (candidates := texts("candidates", candidates)):
         raise RefusedError("name at least one candidate")
-    try:
-        start = None if first_origin is None else instant(str(first_origin))
-    except ValueError as error:
-        raise RefusedError(f"first_origin: {error}") from error
-    choices = Choices(
-        name or Path(file).stem, champion, candidates, phase, start, _days(days), failure_rate_margin, exploratory
+    if failure_rate_margin is not None and not 0 <= failure_rate_margin <= 1:
+        raise RefusedError("--failure-rate-margin must be from 0 to 1")
+    request = proposals_v3.Request(
+        name=name or Path(file).stem,
+        champion=champion,
+        candidates=candidates,
+        phase=phase,
+        dataset=dataset,
+        series=() if series is None else texts("series", series),
+        first_origin=_moment("first_origin", first_origin),
+        last_origin=_moment("last_origin", last_origin),
+        days=_days(days),
+        rounds=None if rounds is None else whole_number("rounds", rounds, 1, MAX_ROUNDS),
+        ticks=() if ticks is None else read_tick_list(ticks),
+        failure_rate_margin=failure_rate_margin,
+        exploratory=exploratory,
     )
+    plan: AnyPlan
     with book.access.view() as view:
         found = find_protocol(view.state, _text_of(protocol))
-        if not (series := find_series(view.state, series)):
-            names = view.state.names("series/")
-            raise RefusedError(f"pass --series with one of {listed(names)}" if names else "log prices first")
-        closes = Series(view.state, series).everything()
-    plan = propose(choices, found.terms, series, closes, times.now())
-    stated = {key: value for key, value in msgspec.to_builtins(plan).items() if value is not None}
-    write_new(Path(file), json.dumps(stated, indent=2).encode() + b"\n")
-    notes = instrument_notes(series, found.terms.instrument)
-    if plan.is_live and not days:
-        notes.append(
-            "Its length is a guess that knows nothing of your model. Set --days from `ledger study power --pilot`."
-        )
+        if isinstance(found.terms, ProtocolTerms):
+            from .proposals import propose
+
+            design = describe(plan := propose(request, found.terms, view.state, times.now()), found.terms)
+            guess = (
+                "Its length is a guess that knows nothing of your model. Set --days from `ledger study power --pilot`."
+            )
+        else:
+            plan, design = proposals_v3.propose(request, found.terms, view, times.now())
+            guess = "Its length is a plain default, and says nothing of its power. Set it with --days or --rounds."
+    stated = {key: value for key, value in msgspec.to_builtins(plan).items() if value not in (None, (), {})}
+    write_new(Path(file), document_text(stated).encode())
+    notes = market_notes(design) + ([guess] if plan.is_live and not request.has_length else [])
     try:
         _rehearse(book, plan, found, book.access.usual_witnesses)
     except RefusedError as error:
         notes.append(f"As the ledger now stands, registering it would be refused: {error}")
-    return NewStudy(plan, tuple(notes))
+    return NewStudy(plan, _summary(design), tuple(notes))
 
 
 def check_study(book: Ledger, study: File, *, protocol: File | None = None) -> StudyCheck:
@@ -211,18 +242,22 @@ def check_study(book: Ledger, study: File, *, protocol: File | None = None) -> S
 
     Raises RefusedError if the study or its protocol is malformed or not found.
     """
-    from .checks import explain
+    from . import checks, checks_v3
 
     witnesses = book.access.usual_witnesses
     with book.access.view() as view:
         plan, found = find_plan(view.state, fspath(study), _text_of(protocol), witnesses)
-    outlook = explain(found.parsed, found.terms, plan, plan.series, closes_for(book.access, plan))
-    attention = (*outlook.obstacles, *outlook.warnings)
+        design = describe(plan, found.terms)
+        if isinstance(plan, StudyPlanV3):
+            outlook = checks_v3.explain(found.parsed, design, view)
+    if isinstance(plan, StudyPlan) and isinstance(found.terms, ProtocolTerms):
+        outlook = checks.explain(found.parsed, found.terms, plan, plan.series, closes_for(book.access, plan))
+    attention, summary = (*outlook.obstacles, *outlook.warnings), _summary(design)
     try:
         with located(study):
-            return StudyCheck(plan, outlook, None, _rehearse(book, plan, found, witnesses), attention)
+            return StudyCheck(plan, summary, outlook, None, _rehearse(book, plan, found, witnesses), attention)
     except RefusedError as error:
-        return StudyCheck(plan, outlook, str(error), (), attention)
+        return StudyCheck(plan, summary, outlook, str(error), (), attention)
 
 
 def study_power(
@@ -253,6 +288,8 @@ def study_power(
     days = _days(days)
     with book.access.view() as view:
         plan, found = find_plan(view.state, fspath(study), _text_of(protocol), book.access.usual_witnesses)
+        if isinstance(plan, StudyPlanV3):
+            raise RefusedError("power is estimated only for studies under protocol versions 1 and 2")
         closes = Series(view.state, plan.series).everything()
     design = describe(plan, found.terms)
     if pilot:
@@ -274,7 +311,22 @@ def study_folds(book: Ledger, study: File, *, inner: int = 3, protocol: File | N
     return list(folds(describe(plan, found.terms), inner))
 
 
-def _rehearse(book: Ledger, plan: StudyPlan, protocol: Protocol, witnesses: tuple[str, ...]) -> tuple[str, ...]:
+def _summary(design: Design) -> str:
+    first, last = (design.calendar.show(design.schedule.origins[end]) for end in (0, -1))
+    size = counted(len(design.schedule), "round")
+    return f"{design.name}, a {design.phase} study of {size} on {design.dataset}, from {first} to {last}"
+
+
+def _moment(name: str, given: Time | None) -> datetime | None:
+    if given is None or isinstance(given, datetime):
+        return given
+    with suppress(ValueError):
+        if isinstance(given, str | date):
+            return datetime.fromisoformat(str(given))
+    raise RefusedError(f"{name}: {quoted(str(given))} is not a date or a time, like 2024-03-01 or 2024-03-01T00:00:00Z")
+
+
+def _rehearse(book: Ledger, plan: AnyPlan, protocol: Protocol, witnesses: tuple[str, ...]) -> tuple[str, ...]:
     """Return the notes that freezing the protocol and registering the study would give, or raise their refusal."""
     return book.access.rehearse(partial(draft_protocol, protocol), partial(draft_study, plan, witnesses)).notes
 

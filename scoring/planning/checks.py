@@ -44,11 +44,12 @@ class Fill(Struct, frozen=True, kw_only=True):
 class DesignCheck(Struct, frozen=True, kw_only=True):
     """`obstacles` rule out an eligible finding, and `shortfalls` confirmatory evidence. `warnings` need a decision."""
 
-    family_size: int
-    tests_that_never_run: int
-    lookahead: float | None
-    most_lookahead: float
-    fill: Fill | None
+    # These five are about the method of versions 1 and 2.
+    family_size: int | None = None
+    tests_that_never_run: int | None = None
+    lookahead: float | None = None
+    most_lookahead: float | None = None
+    fill: Fill | None = None
     facts: dict[str, str]
     shortfalls: list[str]
     obstacles: list[str]

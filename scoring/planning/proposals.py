@@ -1,45 +1,38 @@
-"""Writing a sound study from a few choices."""
-
-from dataclasses import dataclass
+"""Writing a sound study under protocol version 1 or 2 from a few choices."""
 
 from msgspec.structs import replace
 
-from ledger.entries.design import Phase
-from ledger.entries.outcomes import Closes
+from ledger.client.lookup import find_series
+from ledger.entries.outcomes import Closes, Series
 from ledger.entries.plans import StudyPlan
+from ledger.entries.state import State
 from ledger.entries.studies import describe
 from ledger.entries.terms import ProtocolTerms
 from ledger.errors import RefusedError
 from ledger.study.confirmation import hopeless_for
-from ledger.times import HOUR, hour_of, moment_at, show_hour, show_instant
+from ledger.times import HOUR, hour_of, instant_of, moment_at, show_hour, show_instant
+from ledger.wording import listed
 
 from .filling import USUAL_RARITY, filling
 from .pilots import Pilot
 from .power import MOST_DAYS, Estimator, usual_gain
+from .proposals_v3 import Request
 from .rehearsal import usual_plan
 
 _YEAR = 8760
 
 
-@dataclass(frozen=True)
-class Choices:
-    name: str
-    champion: str
-    candidates: tuple[str, ...]
-    phase: Phase = "shadow"
-    first_origin: int | None = None  # an instant
-    days: int | None = None
-    failure_rate_margin: float = 0.0
-    exploratory: bool = False
-
-
-def propose(choices: Choices, terms: ProtocolTerms, series: str, closes: Closes, now: int) -> StudyPlan:
+def propose(choices: Request, terms: ProtocolTerms, state: State, now: int) -> StudyPlan:
     """Return a plan that could be registered at the instant `now`, with dates and history that suit the closes.
 
     Raises RefusedError if the choices are invalid, or if no candidate could be eligible and it is not exploratory.
     """
-    if not 0 <= choices.failure_rate_margin <= 1:
-        raise RefusedError("--failure-rate-margin must be from 0 to 1")
+    if choices.dataset or choices.series[1:] or choices.last_origin or choices.rounds or choices.ticks:
+        raise RefusedError("--dataset, --last-origin, --rounds, --ticks and several series need protocol version 3")
+    if not (series := find_series(state, next(iter(choices.series), None))):
+        names = state.names("series/")
+        raise RefusedError(f"pass --series with one of {listed(names)}" if names else "log prices first")
+    closes = Series(state, series).everything()
     usual = replace(usual_plan(terms), champion=choices.champion, candidates=choices.candidates)
     first, last = _origins(choices, usual, terms, closes, now)
     # A year of training, so that the volatility terciles are those of today's market.
@@ -54,7 +47,7 @@ def propose(choices: Choices, terms: ProtocolTerms, series: str, closes: Closes,
         first_origin=moment_at(first * HOUR),
         last_origin=moment_at(last * HOUR),
         exploratory=choices.exploratory,
-        rules=replace(usual.rules, failure_rate_margin=choices.failure_rate_margin),
+        rules=replace(usual.rules, failure_rate_margin=choices.failure_rate_margin or 0.0),
     )
     if (reasons := hopeless_for(describe(plan, terms))) and not plan.exploratory:
         raise RefusedError(
@@ -65,8 +58,10 @@ def propose(choices: Choices, terms: ProtocolTerms, series: str, closes: Closes,
     return plan
 
 
-def _origins(choices: Choices, usual: StudyPlan, terms: ProtocolTerms, closes: Closes, now: int) -> tuple[int, int]:
-    first = None if choices.first_origin is None else hour_of(moment_at(choices.first_origin))
+def _origins(choices: Request, usual: StudyPlan, terms: ProtocolTerms, closes: Closes, now: int) -> tuple[int, int]:
+    if choices.first_origin and not choices.first_origin.tzinfo:
+        raise RefusedError("first_origin: give it a zone, like 2024-03-01T00:00:00Z")
+    first = None if choices.first_origin is None else hour_of(moment_at(instant_of(choices.first_origin)))
     if choices.phase == "shadow":
         first = (now // HOUR + 25) // 24 * 24 if first is None else first  # a midnight at least an hour away
         if first * HOUR <= now:
