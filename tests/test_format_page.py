@@ -140,7 +140,7 @@ def add_live_studies(desk, clock, witnesses):
     desk.run("reveal", "--study=live", "--key=lab")
 
 
-def add_holdout_and_verdict(desk):
+def add_holdout(desk):
     document = desk.protocol() | {"schema_version": 2, "protocol_version": "points", "horizons_hours": [6, 1]}
     del document["estimands"]["interval"]
     later = {"first_origin": show_hour(FIRST_ORIGIN + ORIGINS), "last_origin": show_hour(FIRST_ORIGIN + ORIGINS + 9)}
@@ -161,14 +161,7 @@ def full(tmp_path_factory):
     clock.set(LIVE - 1)
     with ExitStack() as stack:
         stack.enter_context(pytest.MonkeyPatch.context()).setattr("ledger.times.time", clock)
-        for step in (
-            add_members,
-            add_models,
-            add_prices_and_studies,
-            add_forecasts,
-            change_keys,
-            add_holdout_and_verdict,
-        ):
+        for step in (add_members, add_models, add_prices_and_studies, add_forecasts, change_keys, add_holdout):
             step(desk)
         witnesses = [Witness(tmp_path_factory.mktemp("witness"), name) for name in ("témoin", "second", "third")]
         for witness in witnesses:

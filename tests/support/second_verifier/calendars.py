@@ -20,6 +20,16 @@ def time_of_day(text):
     return int(text[:2]) * HOUR + int(text[3:]) * MINUTE
 
 
+def anchor_of(text):
+    """A protocol may spell its anchor more freely than any other time."""
+    found = re.fullmatch(r"([0-9-]{10})[Tt ]([0-9:]{8})(?:\.([0-9]+))?(?:[Zz]|[+-]00:?00)", text)
+    need(found, "time spelling")
+    tenths = int((found[3] or "")[:7].ljust(7, "0"))
+    anchor = time_of(f"{found[1]}T{found[2]}Z") + (tenths + 5) // 10
+    need(anchor % MINUTE == 0, "an anchor within a minute")
+    return anchor
+
+
 @cache
 def _months(anchor, step):
     start = EPOCH + timedelta(microseconds=anchor)
@@ -35,8 +45,7 @@ class Calendar:
     """`names` holds the times that name the ticks from 0 on, unless the step is a length."""
 
     def __init__(self, step, anchor, ends_after, ticks=()):
-        self.anchor, self.lag = time_of(anchor), None if ends_after == "step" else length(ends_after)
-        need(self.anchor % MINUTE == 0, "an anchor within a minute")
+        self.anchor, self.lag = anchor_of(anchor), None if ends_after == "step" else length(ends_after)
         if step == "listed":
             need(self.lag is not None, "a listed tick has no step")
             self.usual, self.names, self.count = DAY, ticks, len(ticks)
@@ -103,7 +112,6 @@ class Rounds:
         elif self.schedule["at"]:
             ticks = self._ticks_at_local_times(first, last)
             self.origins = [tick for tick in ticks if first <= tick <= last]
-            need(ascends(self.origins), "order of origins")
             self.following = next((tick for tick in ticks if tick > last), None)
         else:
             self.origins = range(first, last + 1, self.schedule["every"])
@@ -118,7 +126,7 @@ class Rounds:
         ends = [self.zone.utc(day * DAY + time_of_day(at)) for day in days for at in self.schedule["at"]]
         ticks = [*map(self.calendar.last_ended, ends)]
         need([*map(self.calendar.end, ticks)] == ends, "no tick ends at a local time")
-        return ticks
+        return sorted(set(ticks))
 
     def round_of(self, text):
         tick = self.calendar.named(text)

@@ -1,6 +1,5 @@
 """What differs for datasets, and for studies under protocol version 3."""
 
-import json
 import math
 import re
 import struct
@@ -20,7 +19,10 @@ IN_DOMAIN = {
     "real": lambda value: True,
     "binary": lambda value: value in (0, 1),
 }
-INCLUDES = {"non_negative": {"positive", "binary"}, "real": set(IN_DOMAIN)}
+
+
+def includes(wide, narrow):
+    return wide in (narrow, "real") or (wide == "non_negative" and narrow in ("positive", "binary"))
 
 
 def unpacked(code, text):
@@ -64,6 +66,7 @@ class ReplayV3(Replay):
         need(dataset not in self.closes, "a series' name")
         need(self.owners.setdefault(dataset, self.author) == self.author, "another's dataset")
         need(len(calendar) == 3, "a missing field")
+        time_of(calendar["anchor"])
         page_width = 64 * Calendar(**calendar).usual // SECOND
         times, values = unpacked("q", times), unpacked("d", values)
         new = {"calendar": calendar, "domain": domain, "entries": 0, "first": times[0], "last": times[-1]}
@@ -83,9 +86,7 @@ class ReplayV3(Replay):
         self.datasets[dataset] = known | span | {"entries": number + 1}
         self.last_of_series[dataset] = self.position
         self.record(f"dataset/{dataset}", rfc8785.dumps(self.datasets[dataset]))
-        self.rows[f"dataset-series/{dataset}"] = json.dumps(
-            [*names], separators=(",", ":"), ensure_ascii=False
-        ).encode()
+        self.rows[f"dataset-series/{dataset}"] = rfc8785.dumps([*names])
         for page in {time // page_width for time in times}:
             self.touch(f"observed/{dataset}", page, page, 1, 0)
 
@@ -124,7 +125,7 @@ class ReplayV3(Replay):
         logged_domain, logged, _ = self.dataset(plan["dataset"])
         series = plan["series"]
         need(isinstance(series, list) and len(set(series)) == len(series) and set(series) <= logged, "series")
-        need(logged_domain in {domain, *INCLUDES.get(domain, ())}, "domain of the dataset")
+        need(includes(domain, logged_domain) or includes(logged_domain, domain), "domain of the dataset")
         need(len(plan["weights"]) in (0, len(series)), "weights")
 
     def forecasts(self, study, study_sha256, attempts, openings=()):
