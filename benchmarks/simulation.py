@@ -5,6 +5,7 @@ import json
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -16,17 +17,21 @@ from ledger.entries.design import Design
 from ledger.entries.forecasts import VALUED
 from ledger.entries.outcomes import Closes
 from ledger.entries.plans import StudyPlan
+from ledger.entries.plans_v3 import StudyPlanV3
 from ledger.entries.protocols import Protocol
 from ledger.entries.studies import Study, describe
 from ledger.entries.terms import ProtocolTerms
+from ledger.entries.terms_v3 import ProtocolTermsV3
 from ledger.ingest.bars import read_prices
 from ledger.ingest.options import PriceOptions
 from ledger.scoring.core.judging import Judging
 from ledger.study.history import Commit, History
 from ledger.study.life import Event, Life, outline
 from ledger.study.outcomes import Vintages
+from ledger.study.plans import with_defaults
 from ledger.study.protocol_texts import hourly_protocol
 from ledger.study.rows import Floats, Rows, pack
+from ledger.study.starting_points import StartingPoint, starting_document
 from ledger.tlog.checkpoint import Checkpoint
 from ledger.tlog.note import VerifierKey
 
@@ -109,6 +114,25 @@ class Loop(World):
     def window(self, origins: int, random: np.random.Generator, earliest: int = HISTORY) -> slice:
         first = earliest + int(random.integers(self._period))
         return slice(first, first + origins)
+
+
+def live_design(start: StartingPoint, rounds: int, series: int = 1, **choices: Any) -> Design:
+    """A live study under a starting point of protocol version 3, with the choices of `ledger protocol new`."""
+    terms = ProtocolTermsV3.of(starting_document(start, **choices) | {"protocol_sha256": "0" * 64})
+    calendar = terms.calendar.calendar()
+    first = calendar.tick_at(20_000 * times.DAY)
+    plan = StudyPlanV3(
+        name="trial",
+        protocol_sha256=terms.sha256,
+        phase="shadow",
+        dataset="series",
+        series=tuple(map(str, range(series))),
+        first_origin=times.moment_at(calendar.instant(first)),
+        last_origin=times.moment_at(calendar.instant(first + rounds - 1)),
+        champion=CHAMPION,
+        candidates=(CANDIDATE,),
+    )
+    return describe(with_defaults(plan, terms), terms)
 
 
 def drifting_noise(shape: tuple[int, int], persistence: float, random: np.random.Generator) -> Floats:
