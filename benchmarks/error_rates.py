@@ -117,8 +117,10 @@ SCENARIOS = {
     "A narrow 80% band, 40 days": Scenario(_daily(40, loss="interval_score", quantiles=[0.1, 0.9]), narrow),
     "A narrow 98% band, 400 days": Scenario(_daily(400, loss="interval_score", quantiles=[0.01, 0.99]), narrow),
     "Three weeks' drift, 180 days": Scenario(_daily(180), partial(drifting, rounds=21)),
+    "Two weeks' drift, 30 days of hours": Scenario(_hourly(30), partial(drifting, rounds=14 * 24)),
     "Two weeks' drift, 90 days of hours": Scenario(_hourly(90), partial(drifting, rounds=14 * 24)),
     "Two weeks' drift, 365 days of hours": Scenario(_hourly(365), partial(drifting, rounds=14 * 24)),
+    "Horizons 1 to 7, 90 days": Scenario(_daily(90, horizons=range(1, 8)), overlapping),
     "27 weeks, overlapping": Scenario(partial(_HUB, 10), overlapping),
     "27 weeks, overlapping, with a peak": Scenario(partial(_HUB, 10), partial(overlapping, peak=20)),
     "27 weeks, 23 narrow quantiles": Scenario(_HUB, narrow),
@@ -156,12 +158,12 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=1, help="of the losses")
     parser.add_argument("--only", default="", metavar="TEXT", help="run the scenarios whose names have this")
     given = parser.parse_args()
-    print_head("Losses", "Eligible, one candidate", "Eligible, any of ten", "Negative at the floor")
+    print_head("Losses", "Eligible, one candidate", "Eligible, any of ten", "Negative at the floor", "Power at 30%")
     for place, (name, (describe, draw)) in enumerate(SCENARIOS.items()):
         if given.only not in name:
             continue
         one, ten = (against_champion(describe(), count, given.replicates) for count in (1, 10))
-        cells = (one, ELIGIBLE, 0.0), (ten, ELIGIBLE, 0.0), (one, "negative", one.effect_floor)
+        cells = (one, ELIGIBLE, 0.0), (ten, ELIGIBLE, 0.0), (one, "negative", one.effect_floor), (one, ELIGIBLE, 0.3)
         counts = [
             count_findings(design, draw, finding, gain, given.runs, [given.seed, place, column])
             for column, (design, finding, gain) in enumerate(cells)

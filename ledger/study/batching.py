@@ -13,7 +13,7 @@ from ledger.entries.design import Design
 from ledger.study.rows import Ints
 
 LEAST_BATCHES = 6
-_MOST_BATCHES = 30
+_MOST_BATCHES = 32
 _LEAST_SERIES = 10
 _MISSES_NEEDED = 4  # outcomes that are expected beyond a typical quantile
 
@@ -33,14 +33,13 @@ class Batches(NamedTuple):
 def batches_of(design: Design, rounds: int | None = None) -> Batches:
     """Return the batches of a study's first so many rounds, or of all.
 
-    Their number grows only as a square root, so that they get long enough to hold errors that drift. Where the rounds
-    give too few and there are many series, the series are split instead, which is never confirmatory.
+    Where the rounds give too few and there are many series, the series are split instead, which is never confirmatory.
     """
     rounds = len(design.schedule) if rounds is None else rounds
     most, series = rounds // batch_length(design), len(design.keys.series)
     if most < LEAST_BATCHES and series >= _LEAST_SERIES:
         return Batches(_even_edges(series, min(series, _MOST_BATCHES)), of_series=True)
-    return Batches(_even_edges(rounds, min(max(most, 1), max(math.isqrt(most), 8), _MOST_BATCHES)))
+    return Batches(_even_edges(rounds, min(max(most, 1), _MOST_BATCHES)))
 
 
 def batch_length(design: Design) -> int:

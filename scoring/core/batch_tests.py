@@ -4,20 +4,24 @@ Sources: Ibragimov and Müller (2010), "t-statistic based correlation and hetero
 (1988), "Theoretical comparison of bootstrap confidence intervals".
 """
 
+import math
 from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
 from ledger.entries.design import Design
-from ledger.study.batching import Batches
+from ledger.study.batching import Batches, batches_of
 from ledger.study.rows import Column, Floats
 
 from .bootstrap import block_starts
 
 _CELLS_AT_ONCE = 1 << 20
 _LEAST_SPREAD = 1e-6  # of a replicate, as a share of the data's, so that one of equal batches has a finite t
+_NO_SPREAD = 1e-12  # as a share of the largest total, below which a spread is only rounding
 _LARGEST_T = 1e100
+_BATCHES_TO_SEE_DRIFT = 8
+_MOST_CORRELATION = 0.95
 _TIE = 1e-9  # a statistic that equals its critical value fails, however a machine rounds the two
 
 
@@ -45,44 +49,73 @@ def batch_counts(design: Design, batches: int) -> Floats:
     return _counts(design.method, design.inference.seed, design.inference.replicates, batches)
 
 
-def bound_totals(totals: Floats, design: Design, tails: tuple[float, ...] = (0.025,)) -> BatchTest:
+def bound_totals(
+    totals: Floats,
+    design: Design,
+    tails: tuple[float, ...] = (0.025,),
+    *,
+    batches: Batches | None = None,
+    sizes: Floats | None = None,
+) -> BatchTest:
     """Bound the expected sum of `totals`, which has a row for each batch, such as its difference in loss.
 
     Each bound is wrong with the probability of its tail. With one batch, all but the total is NaN. Divide by the
-    number of keys for a mean.
+    number of keys for a mean. `batches` are by default the whole study's. `sizes` are what the totals should be
+    proportional to, such as the comparator's losses, so that a stormy month is not taken for a drift in skill.
     """
-    columns = totals.reshape(len(totals), -1)
+    columns, units = totals.reshape(len(totals), -1), (batches or batches_of(design)).edges[-1]
+    sizes = np.broadcast_to(1.0 if sizes is None else sizes, totals.shape).reshape(columns.shape)
     found = np.full((2 + 2 * len(tails), columns.shape[1]), np.nan)
     step = max(_CELLS_AT_ONCE // design.inference.replicates, 1)
     for first in range(0, columns.shape[1] if len(totals) > 1 else 0, step):
-        part = slice(first, first + step)
-        found[:, part] = _bound(columns[:, part], batch_counts(design, len(totals)), np.array(tails))
+        part, counts = slice(first, first + step), batch_counts(design, len(totals))
+        found[:, part] = _bound(columns[:, part], sizes[:, part], counts, np.array(tails), units)
     found = found.reshape(len(found), *totals.shape[1:])
     return BatchTest(totals.sum(axis=0), found[0], found[2 : 2 + len(tails)], found[2 + len(tails) :], found[1])
 
 
-def _bound(totals: Floats, counts: Floats, tails: Floats) -> Floats:
+def _bound(totals: Floats, sizes: Floats, counts: Floats, tails: Floats, units: int) -> Floats:
     """Return rows of the standard error, the p-value, each lower bound and each upper bound."""
     from scipy.special import stdtr, stdtrit  # slow to import
 
-    size, replicates = len(totals), len(counts)
+    count, replicates = len(totals), len(counts)
     unit = np.abs(totals).max(axis=0).clip(1e-300)  # so that no square overflows or vanishes
     scaled = totals / unit
     total, errors = scaled.sum(axis=0), scaled - scaled.mean(axis=0)
-    se = np.sqrt(size / (size - 1) * (errors**2).sum(axis=0))
-    errors = (errors / np.where(se > _TIE**1.5, se, np.inf)).T
+    se = np.sqrt(count / (count - 1) * (errors**2).sum(axis=0))
+    errors = (errors / np.where(se > _NO_SPREAD, se, np.inf)).T
     sums = errors @ counts.T
-    variances = ((errors**2) @ counts.T - sums**2 / size) * (size / (size - 1))
+    variances = ((errors**2) @ counts.T - sums**2 / count) * (count / (count - 1))
     drawn = np.sort(sums / np.sqrt(variances.clip(_LEAST_SPREAD**2)), axis=1)
 
+    inflation = _drift_inflation(scaled, sizes)
+    se *= np.sqrt(inflation)
+    # A short study may not have met its rare large losses yet, so its tails are taken to be heavier.
+    freedom = np.minimum(count / inflation - 1, math.sqrt(units / 3)).clip(1)
+    student = np.fmin(np.abs(stdtrit(freedom, tails[:, None])), _LARGEST_T)
     ranks = np.floor(tails * (replicates + 1) + _TIE).astype(int).clip(1, replicates)
-    student = np.fmin(np.abs(stdtrit(size - 1, tails)), _LARGEST_T)[:, None]
     below = np.maximum(student, drawn[:, -ranks].T) * (1 + _TIE)
     above = np.maximum(student, -drawn[:, ranks - 1].T) * (1 + _TIE)
     t = np.divide(np.abs(total), se, out=np.where(total == 0, 0.0, np.inf), where=se > 0)
-    as_extreme = (drawn * np.where(total < 0, -1, 1)[:, None] * (1 + _TIE) >= t[:, None]).sum(axis=1)
-    p_value = np.minimum(2 * np.maximum(stdtr(size - 1, -t), (as_extreme + (as_extreme > 0)) / (replicates + 1)), 1)
+    as_extreme = (drawn * np.where(total < 0, -1 - _TIE, 1 + _TIE)[:, None] >= t[:, None]).sum(axis=1)
+    p_value = np.minimum(2 * np.maximum(stdtr(freedom, -t), (as_extreme + (as_extreme > 0)) / (replicates + 1)), 1)
     return np.vstack([se * unit, p_value, (total - below * se) * unit, (total + above * se) * unit])
+
+
+def _drift_inflation(totals: Floats, sizes: Floats) -> Floats:
+    """Return (1 + ρ) / (1 − ρ), by which a correlation ρ between neighbouring batches multiplies a sum's variance.
+
+    ρ is corrected for its bias in small samples, and counts as 0 unless it is over its own standard error. Source:
+    Kendall (1954), "Note on bias in the estimation of autocorrelation".
+    """
+    count, whole = len(totals), sizes.sum(axis=0)
+    if count < _BATCHES_TO_SEE_DRIFT:
+        return np.ones(totals.shape[1])
+    errors = totals - totals.sum(axis=0) * np.divide(sizes, whole, out=np.full(sizes.shape, 1 / count), where=whole > 0)
+    squares = (errors**2).sum(axis=0)
+    observed = (errors[1:] * errors[:-1]).sum(axis=0) / np.where(squares > _NO_SPREAD**2, squares, np.inf)
+    correlation = np.minimum((count * observed + 1) / (count - 3), _MOST_CORRELATION)
+    return np.where(correlation * math.sqrt(count) > 1 + _TIE, (1 + correlation) / (1 - correlation), 1)
 
 
 @lru_cache(maxsize=32)

@@ -48,6 +48,7 @@ class _Totals(NamedTuple):
 
     keys: Floats
     theirs: Floats
+    sizes: Floats  # what a margin should be proportional to
     difference: Floats
     pass_margin: Floats  # a gate holds if this is proven below 0
     fail_margin: Floats  # and is ruled out if this is proven above 0
@@ -108,7 +109,8 @@ class LookTests:
         to_pass, to_fail = (
             look_levels(half / n, self._looks)[self._look] for n in (len(design.candidates), sum(applies))
         )
-        found = bound_totals(np.stack(totals[2:], axis=1), design, (_INTERVAL_TAIL, to_pass, to_fail))
+        tested, tails = np.stack(totals[3:], axis=1), (_INTERVAL_TAIL, to_pass, to_fail)
+        found = bound_totals(tested, design, tails, batches=self._batches, sizes=totals.sizes[:, None])
         keys, size = totals.keys.sum(axis=0), totals.theirs.sum(axis=0)
         is_primary = np.array([endpoint == "primary" for _, endpoint, _ in names])
         sums = {
@@ -153,7 +155,7 @@ class LookTests:
         if (self._counted & ~is_evidence).any():
             against = self._summed(difference * is_evidence, ours.unopened), self._summed(size * is_evidence)
         passing, failing = for_it[0] - margins[0] * for_it[1], against[0] - margins[1] * against[1]
-        return _Totals(self._keys, for_it[1], for_it[0], passing, failing)
+        return _Totals(self._keys, for_it[1], for_it[1], for_it[0], passing, failing)
 
     def _direction_totals(self, ours: ModelLosses, theirs: ModelLosses) -> tuple[Flags, _Totals]:
         """Test the keys at which the outcome moved and the comparator called a move. To call none there is wrong."""
@@ -167,7 +169,7 @@ class LookTests:
         )
         keys, limit = self._summed(called), self._design.rules.direction_limit
         for_it, against = (self._summed(each, ours.unopened) for each in (difference, difference * is_evidence))
-        totals = keys, self._summed(their_wrong), for_it, for_it - limit * keys, against - limit * keys
+        totals = keys, self._summed(their_wrong), keys, for_it, for_it - limit * keys, against - limit * keys
         return called, _Totals(*(each[:, 1:] for each in totals))
 
     def _summed(self, values: Column, unopened: Flags | None = None) -> Floats:

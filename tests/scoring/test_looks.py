@@ -15,7 +15,7 @@ from support.panels import FIRST_DAY, Panel, day, protocol
 
 FIRST, ROUNDS, LOOK = 10, 32, 16
 RANDOM = np.random.default_rng(3)
-VALUES = RANDOM.normal(size=(FIRST + ROUNDS + 1, 8)).cumsum(axis=0)
+VALUES = RANDOM.choice([-1.01, -0.99, 0.99, 1.01], (FIRST + ROUNDS + 1, 8)).cumsum(axis=0)
 TARGETS = VALUES[FIRST + 1 :, :, None]
 GOOD, FAIR, BAD = (TARGETS + size * RANDOM.choice([-1, 1], TARGETS.shape) for size in (0.05, 1.0, 3.0))
 UNSURE = TARGETS + np.where(np.arange(ROUNDS) // 2 % 2, 0.1, 1.2)[:, None, None]
