@@ -408,6 +408,15 @@ def minutes(count):
         *history_from(23, {"target": {"season": 7, "scaled": True}}),
         *history_from(23, {"target": {"season": 7}, "loss": "mase"}),
         # Sizes
+        *(
+            (back(changes, "1700-01-03", "1700-02-01", history_from="1700-01-01"), reason)
+            for changes, reason in [
+                ({"horizons": [-2, 1]}, OK),
+                ({"horizons": [-3, 1], "calendar": calendar("1d", ends_after="2d")}, "before 1700"),
+                ({"schedule": {"deadline": {"after": "-2880min"}}}, OK),
+                ({"schedule": {"deadline": {"after": "-2881min"}}}, "before 1700"),
+            ]
+        ),
         (back(MINUTES, 0, minutes(499_999), history_from=0), OK),
         (back(MINUTES, 0, minutes(500_000), history_from=0), "number of origins"),
         (back(SPARSE, 0, 0, history_from=minutes(-49_999_999)), OK),

@@ -13,6 +13,7 @@ from .sealing import earlier_key
 from .terms import baselines_of, check_terms, filled, lead_of
 
 METHOD = "every-gate/v1"
+EARLIEST = time_of("1700-01-01T00:00:00Z")
 IN_DOMAIN = {
     "positive": lambda value: value > 0,
     "non_negative": lambda value: value >= 0,
@@ -77,7 +78,7 @@ class ReplayV3(Replay):
         names = self.series[dataset] = self.series.get(dataset, {}) | dict.fromkeys(series)
         need(len(set(series)) == len(series) and len(names) <= 100_000, "series")
         need(ascends(times), "order of times")
-        need(time_of("1700-01-01T00:00:00Z") <= times[0] * SECOND and times[-1] * SECOND <= self.time, "range of times")
+        need(EARLIEST <= times[0] * SECOND and times[-1] * SECOND <= self.time, "range of times")
         given = [value for value in values if not math.isnan(value)]
         need(given and len(values) == len(times) * len(series), "number of values")
         need(all(math.isfinite(value) and IN_DOMAIN[domain](value) for value in given), "outside the domain")
@@ -115,6 +116,7 @@ class ReplayV3(Replay):
         if plan["phase"] == "shadow":
             need(self.time < min(rounds.calendar.end(rounds.origins[0]), rounds.deadline(0)), "registered too late")
             need(start <= rounds.last_known(0) - lead_of(terms, plan["champion"]), "too little history")
+        need(min(rounds.calendar.name(rounds.origins[0] + horizons[0]), rounds.deadline(0)) >= EARLIEST, "before 1700")
         need(time_of(plan["cutoff"]) >= rounds.over(rounds.last), "early cutoff")
         need((rounds.last_target(rounds.last) - start + 1) * len(plan["series"]) <= 100_000_000, "too many ticks")
         keys = len(rounds.origins) * len(plan["series"]) * len(horizons)
