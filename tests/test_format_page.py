@@ -141,12 +141,12 @@ def add_live_studies(desk, clock, witnesses):
 
 
 def add_holdout(desk):
-    document = desk.protocol() | {"schema_version": 2, "protocol_version": "points", "horizons_hours": [6, 1]}
+    document = desk.protocol() | {"schema_version": 2, "protocol_version": "points", "horizons_hours": [6, 1, 3]}
     del document["estimands"]["interval"]
     later = {"first_origin": show_hour(FIRST_ORIGIN + ORIGINS), "last_origin": show_hour(FIRST_ORIGIN + ORIGINS + 9)}
     file = desk.study_file(name="held", phase="holdout", protocol_sha256=desk.freeze(document), **later)
     desk.run("study", "register", file)
-    desk.run("commit", desk.csv("rows.csv", [forecast(ORIGINS, 1)]), "--study=held", "--model=new", "--key=lab")
+    desk.run("commit", desk.csv("rows.csv", [forecast(ORIGINS, 3)]), "--study=held", "--model=new", "--key=lab")
     desk.run("study", "withdraw", "held", "--reason=dépassé")
     desk.run("score", "held", "--publish")
     desk.run("review", "held", "--decision=defer", "--reason=à voir")
@@ -198,6 +198,13 @@ def test_both_verifiers_accept_a_released_ledger(desk, name, highest):
     assert max(entry["leaf"]["format"] for entry in entries(desk)) == highest
     size, root = second_verifier.verify(desk.path)
     assert desk.run("checkpoint").stdout.split("\n")[1:3] == [str(size), second_verifier.b64(root)]
+
+
+def test_marks_follow_the_protocols_order_of_horizons(trial):
+    document = trial.protocol() | {"schema_version": 2, "protocol_version": "falling", "horizons_hours": [6, 1]}
+    trial.run("study", "register", trial.study_file(name="falling", protocol_sha256=trial.freeze(document)))
+    trial.run("commit", trial.csv("rows.csv", [forecast(0, 1)]), "--study=falling", "--model=new")
+    assert bodies(trial, "forecasts")[0]["attempts"][0]["marks"] == ".v"
 
 
 def test_every_entry_fits_the_schema(full):

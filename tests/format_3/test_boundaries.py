@@ -188,6 +188,7 @@ PRICES = forger.outcomes(0, 1.5)._replace(time=0)
         ([other(["1964-09-28T23:59:59", "1964-09-29"], calendar=calendar("1mo"))], OK),
         ([more(numbers=[nan, nan])], "number of values"),
         ([more(numbers=[1])], "number of values"),
+        ([more(values=forger.base64(b"x" * 17))], "length of an array"),
         ([more(numbers=[1, 1, 1])], "number of values"),
         *(
             ([other(numbers=[1, value], domain=domain)], reason)
@@ -351,6 +352,13 @@ def minutes(count):
         *cutoff_is("2024-03-10T11:00", due_at("12:00", calendar=HOURS), last="2024-03-10T22:00", **BERLIN),
         *cutoff_is("2024-03-11T11:00", due_at("12:00", calendar=HOURS), last="2024-03-10T23:00", **BERLIN),
         *closes_at("2024-02-29T11:00", due_at("12:00", -1, horizons=[1]), **BERLIN),
+        *(
+            (back(due_at("12:00", calendar=HOURS), "2024-03-01", "2024-03-02", utc_offsets=offsets), reason)
+            for offsets, reason in [
+                ([("2024-01-01", 0), ("2024-03-01T00:30", -60)], OK),
+                ([("2024-01-01", 0), ("2024-03-01T00:30", -61)], "order of deadlines"),
+            ]
+        ),
         # Origins at local times, and days of 23 and 25 hours
         *cutoff_is("2024-03-31T22:00", DAY_AHEAD, "2024-03-28T23:00", "2024-03-30T23:00", **BERLIN),
         *cutoff_is("2024-10-27T23:00", DAY_AHEAD, "2024-03-28T23:00", "2024-10-26T22:00", **BERLIN),

@@ -119,6 +119,9 @@ class Rounds:
         need(0 < len(self.origins) <= 500_000, "number of origins")
         need((self.origins[0], self.origins[-1]) == (first, last), "first or last origin")
         self.last = len(self.origins) - 1
+        if self.zone.changes:  # Nothing else can turn a deadline back.
+            deadlines = [*map(self.deadline, range(len(self.origins)))]
+            need(deadlines == sorted(deadlines), "order of deadlines")
 
     def _ticks_at_local_times(self, first, last):
         days = range(self.calendar.end(first) // DAY - 1, self.calendar.end(last) // DAY + 3)
