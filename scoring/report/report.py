@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from msgspec import Meta, Struct
+from msgspec import UNSET, Meta, Struct, UnsetType
 
 from ledger.entries.plans import StudyPlan
 from ledger.entries.terms import ProtocolTerms
@@ -28,6 +28,66 @@ Summary = Annotated[
         },
     ),
 ]
+
+
+Role = Literal["champion", "candidate", "baseline"]
+
+
+class Ranked(Struct, frozen=True, kw_only=True):
+    """One row of the leaderboard. Its means are over the model's own scored keys."""
+
+    model: str
+    role: Role
+    count: int
+    share: Annotated[float, Meta(description="Of the keys that have an outcome.")]
+    unproven: Annotated[int, Meta(description="Scored keys at which it can at best tie.")]
+    loss: Annotated[float | None, Meta(description="The mean primary loss, with any scale and weights.")]
+    relative_skill: float | None
+    in_best_set: bool
+    p_value: Annotated[float | None, Meta(description="For the best set. Null if it skipped too much to contend.")]
+    scores: dict[str, float]
+    calibration: Annotated[dict[str, float], Meta(description="By level, the share of outcomes at most its quantile.")]
+
+
+class Pair(Struct, frozen=True, kw_only=True):
+    """A model's mean primary loss less another's, on the keys that both have, with a 95% interval of its own."""
+
+    model: str
+    against: str
+    count: int
+    ratio: float | None
+    difference: float | None
+    low: float | None
+    high: float | None
+
+
+class Part(Struct, frozen=True, kw_only=True):
+    """One model at one horizon, or on one series."""
+
+    model: str
+    horizon: int | UnsetType = UNSET
+    series: str | UnsetType = UNSET
+    count: int
+    loss: float | None
+    relative_skill: float | None
+
+
+class Ranking(Struct, frozen=True, kw_only=True):
+    """How the leaderboard was made, and its detail. `left_out` counts the rows that only the tables have."""
+
+    loss: str
+    is_scaled: bool
+    is_weighted: bool
+    transform: str
+    reference: Annotated[str | None, Meta(description="The model whose relative skill is 1.")]
+    keys: int
+    level: float
+    batches: int
+    resampled: Literal["rounds", "series"]
+    pairs: list[Pair]
+    by_horizon: list[Part]
+    by_series: list[Part]
+    left_out: dict[str, int]
 
 
 class Gate(Struct, frozen=True, kw_only=True):
@@ -82,7 +142,7 @@ class Timing(Struct, frozen=True, kw_only=True):
 
 
 class ModelTotals(Totals, frozen=True, kw_only=True):
-    role: Literal["champion", "candidate", "baseline"]
+    role: Role
     team: str | None
     took_part: bool
     timing: Timing | None

@@ -1,0 +1,57 @@
+"""The model confidence set: the models that the data cannot tell from the best.
+
+Source: Hansen, Lunde and Nason (2011), "The model confidence set", with their range statistic. Each pair's difference
+is summed by batch, and a replicate gives each whole batch a random normal weight, the same for every pair. Both the
+totals and the weights are scaled to length 1, so one pair alone gets Student's t-test, and the level holds with few
+batches. Source: Langsrud (2005), "Rotation tests".
+"""
+
+from functools import lru_cache
+from hashlib import shake_256
+
+import numpy as np
+
+from ledger.study.rows import Floats
+
+LEVEL = 0.9
+LEAST_BATCHES = 4
+_REPLICATES = 4000
+
+
+def confidence_p_values(differences: Floats, penalties: Floats) -> Floats:
+    """Return each model's p-value. The set at a level holds those whose p-value is above 1 − level.
+
+    `differences[b, i, j]` is the loss of model i less that of j, summed over a batch. `penalties[i, j]` is added to
+    their total as a certainty, so it cannot widen the doubt in which a model survives. With too few batches, all are 1.
+
+    >>> worse = np.linspace(1, 2, 10)[:, None, None] * np.array([[0, -1], [1, 0]])
+    >>> confidence_p_values(worse, np.zeros((2, 2)))
+    array([1., 0.])
+    """
+    p_values = np.ones(len(penalties))
+    if len(differences) < LEAST_BATCHES:
+        return p_values
+    sizes, totals = np.sqrt((differences**2).sum(axis=0)), differences.sum(axis=0) + penalties
+    statistics = np.divide(totals, sizes, out=np.where(totals > 0, np.inf, 0), where=sizes > 0)
+    shares = np.divide(differences, sizes, out=np.zeros(differences.shape), where=sizes > 0)
+    left, steps = list(range(len(penalties))), []
+    while len(left) > 1:
+        against_best = statistics[np.ix_(left, left)].max(axis=1)
+        steps.append((left.pop(int(against_best.argmax())), against_best.max()))
+    # Going back from the last model left, each replicate's largest statistic needs only the new model's pairs.
+    weights, largest = _weights(len(differences)), np.zeros(_REPLICATES)
+    for model, statistic in reversed(steps):
+        largest = np.maximum(largest, np.abs(shares[:, model, left].T @ weights).max(axis=0))
+        p_values[model] = np.mean(largest >= statistic)
+        left.append(model)
+    p_values[left[::-1]] = np.maximum.accumulate(p_values[left[::-1]])
+    return p_values
+
+
+@lru_cache(maxsize=8)
+def _weights(batches: int) -> Floats:
+    """Return weights by batch and replicate. They are read from SHAKE-256, so that no library's stream matters."""
+    stream = np.frombuffer(shake_256(b"best set").digest(8 * batches * _REPLICATES), "<u4")
+    radius, angle = (stream.reshape(2, batches, _REPLICATES) + 0.5) / 2**32
+    normal = np.sqrt(-2 * np.log(radius)) * np.cos(2 * np.pi * angle)  # as Box and Muller make them
+    return np.asarray(normal / np.sqrt((normal**2).mean(axis=0)))

@@ -1,0 +1,237 @@
+"""Every model and baseline, ranked. It tells, and decides nothing, so a replay never runs it."""
+
+import math
+from collections.abc import Iterator
+from functools import cached_property
+from itertools import pairwise
+from typing import Any, Literal
+
+import numpy as np
+
+from ledger.entries.design import Design
+from ledger.study.batching import Batches, batches_of
+from ledger.study.rows import Column, Flags, Floats
+
+from ..core.analysis import Analysis
+from ..core.batch_tests import bound_totals
+from .best_set import LEVEL, confidence_p_values
+from .report import Pair, Part, Ranked, Ranking, Role
+from .scores import BELOW, Scores
+
+By = Literal["horizon", "series"]
+_MOST_SKIPPED = 0.05  # of the worst losses, beyond what the most complete model skips
+_MOST_PAIRED, _MOST_PARTS = 60, 4000  # models and rows in a report; the tables have all
+_CELLS_AT_ONCE = 1 << 21
+_TINY = 1e-300  # stands in for a loss of 0, so that a perfect model still leaves the others in order
+
+
+class Leaderboard:
+    """The ranking of a study's models. Each part is computed when it is first asked for."""
+
+    def __init__(self, analysis: Analysis) -> None:
+        self._analysis, self._design = analysis, (design := analysis.design)
+        self._models, cube = list(analysis.predictions), design.keys.cube
+        self._pool = np.array([model in design.models for model in self._models])
+        self._weights = np.array(design.weights) / np.mean(design.weights) if design.weights else np.ones(cube[1])
+        self._losses = np.empty((len(self._models), *cube))  # by model, round, series and horizon; 0 where it has none
+        for place, model in enumerate(self._models):
+            self._losses[place] = analysis.weighted_loss(model)
+        self._has = ~np.isnan(self._losses)
+        np.copyto(self._losses, 0, where=~self._has)
+        self._unproven = {
+            model: doubted
+            for model, each in analysis.predictions.items()
+            if design.by_round and design.is_live and (doubted := (each.unproven | each.untrusted) & each.scored).any()
+        }
+        yardsticks = list(dict.fromkeys([design.champion, *design.baselines[:1]]))
+        self._scores = Scores(analysis, self._weights, self._unproven, yardsticks)
+        self._keys = int((~np.isnan(analysis.outcomes)).sum())
+        rounds = np.flatnonzero(self._has.any(axis=(0, 2, 3)))  # a live study has not reached its last
+        self.batches = batches_of(design, int(rounds.max(initial=0)) + 1)
+        if not self.batches.of_series and len(rounds) and (first := int(rounds[0])):
+            later = batches_of(design, int(rounds[-1]) + 1 - first)
+            self.batches = later if later.of_series else Batches(tuple(first + edge for edge in later.edges))
+        self._by_batch = self._batch_totals()
+        skills = self._log_skills(self._by_batch.sum(axis=0))
+        known = [model for model in yardsticks if not np.isnan(skills[self._models.index(model)])]
+        self.reference = known[0] if known else None
+        self._skills = self._relative(skills)
+        self._order = np.argsort(skills.round(12), kind="stable").tolist()
+
+    @cached_property
+    def rows(self) -> list[Ranked]:
+        """A row for each model, best first."""
+        p_values = self._p_values()
+        return [self._row(place, float(p_values[place])) for place in self._order]
+
+    def ranking(self) -> Ranking:
+        """Return how the rows were made, with as many pairs and breakdowns as a report lists."""
+        pairs, parts = self.pairs(_MOST_PAIRED), {by: self._parts(by) for by in ("horizon", "series")}  # type: ignore[arg-type]
+        return Ranking(
+            loss=self._design.loss,
+            is_scaled=self._design.target.is_scaled,
+            is_weighted=bool(self._design.weights),
+            transform=self._design.target.transform,
+            reference=self.reference,
+            keys=self._keys,
+            level=LEVEL,
+            batches=self.batches.size,
+            resampled="series" if self.batches.of_series else "rounds",
+            pairs=[Pair(**row) for row in _records(pairs)],
+            by_horizon=parts["horizon"],
+            by_series=parts["series"],
+            left_out={
+                "pairs": math.comb(len(self._models), 2) - len(pairs["model"]),
+                "by_horizon": len(self._models) * len(self._design.horizons) - len(parts["horizon"]),
+                "by_series": len(self._models) * len(self._weights) - len(parts["series"]),
+            },
+        )
+
+    def pairs(self, most_models: int | None = None) -> dict[str, Column]:
+        """Return columns with the mean difference of each pair on the keys that both have, the better ranked first."""
+        order = np.array(self._order[:most_models])
+        ours, theirs = (order[places] for places in np.triu_indices(len(order), 1))
+        counts, weights = np.zeros((2, len(self._models), len(self._models)))
+        cells = np.broadcast_to(self._weights[:, None], self._has.shape[1:]).ravel()
+        has, step = self._has.reshape(len(self._models), -1), _CELLS_AT_ONCE // len(self._models)
+        for first in range(0, len(cells), step):
+            part = has[:, first : first + step].astype(float)
+            counts += part @ part.T
+            weights += (part * cells[first : first + step]) @ part.T
+        test = bound_totals(self._by_batch[:, ours, theirs] - self._by_batch[:, theirs, ours], self._design)
+        names, totals = np.array(self._models, object), self._by_batch.sum(axis=0)
+        shared = np.where(counts > 0, weights, np.nan)[ours, theirs]
+        return {
+            "model": names[ours],
+            "against": names[theirs],
+            "count": counts[ours, theirs].astype(int),
+            "ratio": _exp(_log_ratios(totals)[ours, theirs]),
+            "difference": test.total / shared,
+            "low": test.low[0] / shared,
+            "high": test.high[0] / shared,
+        }
+
+    def breakdown(self, by: By) -> Iterator[dict[str, Column]]:
+        """Yield each model's columns, with a row for each horizon or series and every score."""
+        for place, columns in self._breakdown(by, None):
+            means = self._scores.means(self._models[place], by[0])
+            yield columns | {name: values for name, values in means.items() if not name.startswith(BELOW)}
+
+    def _breakdown(self, by: By, most: int | None) -> Iterator[tuple[int, dict[str, Column]]]:
+        axis, names = (3, np.array(self._design.horizons)) if by == "horizon" else (2, self._series)
+        names, skills = names[:most], []
+        step = max(_CELLS_AT_ONCE * self._has.shape[axis] // self._has.size // len(self._models), 1)
+        for first in range(0, len(names), step):
+            where = (*[slice(None)] * axis, slice(first, min(first + step, len(names))))
+            skills.append(self._relative(self._log_skills(self._shared_totals(where, axis))))
+        by_model = np.concatenate(skills).T
+        for place in self._order:
+            scored = self._analysis.predictions[self._models[place]].scored.reshape(self._has.shape[1:])
+            counts = scored.sum(axis=(0, 4 - axis))[:most]
+            model = np.full(len(names), self._models[place], object)
+            yield place, {"model": model, by: names, "count": counts, "relative_skill": by_model[place]}
+
+    @cached_property
+    def _series(self) -> Column:
+        return np.array(self._design.keys.series, object)
+
+    def _parts(self, by: By) -> list[Part]:
+        most = max(_MOST_PARTS // len(self._models), 1)
+        return [
+            Part(**row)
+            for place, columns in self._breakdown(by, most)
+            for row in _records(columns | {"loss": self._scores.mean_loss(self._models[place], by[0])[:most]})
+        ]
+
+    def _row(self, place: int, p_value: float) -> Ranked:
+        model = self._models[place]
+        means = {name: finite(float(mean)) for name, mean in self._scores.means(model).items()}
+        count = int(self._analysis.predictions[model].scored.sum())
+        known = {name: mean for name, mean in means.items() if mean is not None and name != "loss"}
+        return Ranked(
+            model=model,
+            role=role_of(model, self._design),
+            count=count,
+            share=count / max(self._keys, 1),
+            unproven=int(self._unproven[model].sum()) if model in self._unproven else 0,
+            loss=means["loss"],
+            relative_skill=finite(float(self._skills[place])),
+            in_best_set=p_value > 1 - LEVEL,
+            p_value=finite(p_value),
+            scores={name: mean for name, mean in known.items() if not name.startswith(BELOW)},
+            calibration={name.removeprefix(BELOW): mean for name, mean in known.items() if name.startswith(BELOW)},
+        )
+
+    def _batch_totals(self) -> Floats:
+        rest = [slice(None)] * (1 + self.batches.of_series)
+        return np.concatenate([self._shared_totals((*rest, slice(*ends))) for ends in pairwise(self.batches.edges)])
+
+    def _shared_totals(self, where: tuple[slice, ...], axis: int | None = None) -> Floats:
+        """Return the total loss of each model i on the keys that it shares with each j, as [place on `axis`, i, j].
+
+        `where` selects by model, round, series and horizon. An unproven loss is raised to that of j.
+        """
+
+        def grouped(values: Column) -> Column:
+            part = values[where][None] if axis is None else np.moveaxis(values[where], axis, 0)
+            return part.reshape(*part.shape[:2], -1)
+
+        losses, has = grouped(self._losses), grouped(self._has)
+        totals = losses @ has.astype(float).transpose(0, 2, 1)
+        for model, doubted in self._unproven.items():
+            place = self._models.index(model)
+            counted = grouped(doubted.reshape(1, *self._has.shape[1:])) & has[:, [place]]
+            totals[:, place] += (np.maximum(losses - losses[:, [place]], 0) * counted).sum(axis=2)
+        # A model with no loss at all still shares keys.
+        return np.asarray(np.where(totals > 0, totals, _TINY * (has @ has.transpose(0, 2, 1)) if (totals == 0).any() else 0))
+
+    def _log_skills(self, totals: Floats) -> Floats:
+        """Return the mean log ratio of each model's loss to those of the committed models with which it shares keys."""
+        ratios = _log_ratios(totals)[..., self._pool]
+        with np.errstate(invalid="ignore"):
+            return np.asarray(np.nansum(ratios, axis=-1) / (~np.isnan(ratios)).sum(axis=-1))
+
+    def _relative(self, skills: Floats) -> Floats:
+        return _exp(skills - skills[..., [self._models.index(self.reference)]] if self.reference else skills)
+
+    def _p_values(self) -> Floats:
+        """Return each model's p-value for the best set, or NaN if it skipped too much to contend.
+
+        At a key that it skipped, a model is charged the worst loss of any, so skipping never beats forecasting.
+        """
+        losses, has = (each.reshape(len(self._models), -1) for each in (self._losses, self._has))
+        contested = has[self._pool].any(axis=0)
+        worst, skipped = losses.max(axis=0) * contested, contested & ~has.all(axis=0)
+        gaps: Flags = ~has[:, skipped]
+        beyond_own = (worst[skipped] - losses[:, skipped]) * ~gaps
+        charged = gaps @ beyond_own.T  # [i, j]: what i loses to j where only j has a forecast
+        lost = gaps @ worst[skipped] / max(worst.sum(), _TINY)
+        contend = np.flatnonzero(has.any(axis=1) & (lost <= lost[self._pool].min() + _MOST_SKIPPED))
+        differences = (self._by_batch - self._by_batch.transpose(0, 2, 1))[:, contend][:, :, contend]
+        p_values = np.full(len(self._models), np.nan)
+        p_values[contend] = confidence_p_values(differences, (charged - charged.T)[np.ix_(contend, contend)])
+        return p_values
+
+
+def role_of(model: str, design: Design) -> Role:
+    return "champion" if model == design.champion else "candidate" if model in design.candidates else "baseline"
+
+
+def finite(value: float) -> float | None:
+    return value if math.isfinite(value) else None
+
+
+def _log_ratios(totals: Floats) -> Floats:
+    """Return ln of i's total over j's, which is NaN if they share no key."""
+    logs = np.log(np.where(totals > 0, totals, np.nan))
+    return np.asarray(logs - logs.swapaxes(-1, -2))
+
+
+def _exp(logs: Floats) -> Floats:
+    """Undo a log ratio. One that rests on a loss of 0 becomes 0, or NaN if it divides by that."""
+    return np.where(logs < -300, 0, np.exp(np.where(logs > 300, np.nan, logs)))
+
+
+def _records(columns: dict[str, Column]) -> Iterator[dict[str, Any]]:
+    for cells in zip(*(column.tolist() for column in columns.values()), strict=True):
+        yield {name: finite(x) if isinstance(x, float) else x for name, x in zip(columns, cells, strict=True)}
