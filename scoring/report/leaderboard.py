@@ -35,13 +35,14 @@ class Leaderboard:
         self._weights = np.array(design.weights) / np.mean(design.weights) if design.weights else np.ones(cube[1])
         self._losses = np.empty((len(self._models), *cube))  # by model, round, series and horizon; 0 where it has none
         for place, model in enumerate(self._models):
-            self._losses[place] = analysis.weighted_loss(model)
+            np.maximum(analysis.weighted_loss(model), _TINY, out=self._losses[place])
         self._has = ~np.isnan(self._losses)
         np.copyto(self._losses, 0, where=~self._has)
         self._unproven = {
             model: doubted
             for model, each in analysis.predictions.items()
-            if design.by_round and design.is_live and (doubted := (each.unproven | each.untrusted) & each.scored).any()
+            if design.by_round and design.is_live and design.quorum.threshold
+            if (doubted := (each.unproven | each.untrusted) & each.scored).any()
         }
         yardsticks = list(dict.fromkeys([design.champion, *design.baselines[:1]]))
         self._scores = Scores(analysis, self._weights, self._unproven, yardsticks)
@@ -66,7 +67,7 @@ class Leaderboard:
 
     def ranking(self) -> Ranking:
         """Return how the rows were made, with as many pairs and breakdowns as a report lists."""
-        pairs, parts = self.pairs(_MOST_PAIRED), {by: self._parts(by) for by in ("horizon", "series")}  # type: ignore[arg-type]
+        pairs, by_horizon, by_series = self.pairs(_MOST_PAIRED), self._parts("horizon"), self._parts("series")
         return Ranking(
             loss=self._design.loss,
             is_scaled=self._design.target.is_scaled,
@@ -78,12 +79,12 @@ class Leaderboard:
             batches=self.batches.size,
             resampled="series" if self.batches.of_series else "rounds",
             pairs=[Pair(**row) for row in _records(pairs)],
-            by_horizon=parts["horizon"],
-            by_series=parts["series"],
+            by_horizon=by_horizon,
+            by_series=by_series,
             left_out={
                 "pairs": math.comb(len(self._models), 2) - len(pairs["model"]),
-                "by_horizon": len(self._models) * len(self._design.horizons) - len(parts["horizon"]),
-                "by_series": len(self._models) * len(self._weights) - len(parts["series"]),
+                "by_horizon": len(self._models) * len(self._design.horizons) - len(by_horizon),
+                "by_series": len(self._models) * len(self._weights) - len(by_series),
             },
         )
 
@@ -182,8 +183,7 @@ class Leaderboard:
             place = self._models.index(model)
             counted = grouped(doubted.reshape(1, *self._has.shape[1:])) & has[:, [place]]
             totals[:, place] += (np.maximum(losses - losses[:, [place]], 0) * counted).sum(axis=2)
-        # A model with no loss at all still shares keys.
-        return np.asarray(np.where(totals > 0, totals, _TINY * (has @ has.transpose(0, 2, 1)) if (totals == 0).any() else 0))
+        return np.asarray(totals)
 
     def _log_skills(self, totals: Floats) -> Floats:
         """Return the mean log ratio of each model's loss to those of the committed models with which it shares keys."""
