@@ -12,7 +12,7 @@ from ledger.entries.admission import SHAPES
 from ledger.entries.plans import StudyPlan
 from ledger.entries.plans_v3 import StudyPlanV3
 from ledger.entries.terms_v3 import ProtocolTermsV3
-from ledger.scoring import Report
+from ledger.scoring import Report, ReportV3
 from ledger.tlog.leaf import Leaf
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -72,6 +72,7 @@ def generated() -> dict[str, str]:
     schemas = {"entry": entry_schema(), "study": msgspec.json.schema(StudyPlan), "report": msgspec.json.schema(Report)}
     schemas["protocol-v2"] = protocol_v2_schema()
     schemas |= {"protocol-v3": msgspec.json.schema(ProtocolTermsV3), "study-v3": msgspec.json.schema(StudyPlanV3)}
+    schemas["report-v3"] = msgspec.json.schema(ReportV3)
     files = {f"schemas/{name}.json": schema_text(each) for name, each in schemas.items()}
     sections = command_sections(
         main, click.Context(main, info_name="ledger", terminal_width=80, **main.context_settings)

@@ -10,6 +10,8 @@ from .api import show_study as show_study
 from .api import status as status
 from .api import verify as verify
 from .api import verify_receipt as verify_receipt
+from .comparing import Compared as Compared
+from .comparing import compare as compare
 from .core.comparisons import Comparison as Comparison
 from .hosting import server as server
 from .outputs import Exported as Exported
@@ -28,10 +30,14 @@ from .planning.api import study_folds as study_folds
 from .planning.api import study_power as study_power
 from .planning.checks import DesignCheck as DesignCheck
 from .planning.power import Power as Power
+from .report.ranking_text import leaderboard_lines as leaderboard_lines
 from .report.report import Candidate as Candidate
 from .report.report import Clause as Clause
 from .report.report import Gate as Gate
+from .report.report import Ranked as Ranked
+from .report.report import Ranking as Ranking
 from .report.report import Report as Report
+from .report.report import ReportV3 as ReportV3
 from .report.rounding import show_value as show_value
 from .report.scored import Scored as Scored
 from .report.sentences import short_name as short_name

@@ -39,7 +39,7 @@ if TYPE_CHECKING:
     from ledger.ingest.sources import Source
     from ledger.ingest.trust_files import File
 
-    from .report.report import Clause, Report
+    from .report.report import Clause, Report, ReportV3
     from .report.scored import Scored
     from .report.status import Status
 
@@ -192,7 +192,7 @@ def published_verdict(book: "Ledger", study: str, *, progress: Progress = unwatc
     return verdict
 
 
-def published_report(scored: "Scored", landed: "Landed") -> "Report":
+def published_report(scored: "Scored", landed: "Landed") -> "Report | ReportV3":
     """Return a study's report with the entry that `Ledger.publish` returned for it, without scoring it again.
 
     Raises RefusedError if the entry is not that study's verdict.

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from ledger.client.arguments import texts
 from ledger.client.book import Ledger
 from ledger.errors import RefusedError
-from ledger.files import check_new, check_replaceable, created
+from ledger.files import check_new
 from ledger.ingest.trust_files import File
 from ledger.progress import Progress, unwatched
 from ledger.store.snapshot import write_copy
@@ -17,13 +17,12 @@ from ledger.trust.beliefs import Trust
 
 from .api import score, warned
 from .core.replay import replay_verdicts
+from .report.results import check_page_path, write_page
 
 if TYPE_CHECKING:
     from ledger.client.exporting import TableKeys
 
     from .report.scored import Scored
-
-_REPORT_START = b"<!doctype html>\n<!-- A ledger report -->"
 
 
 @dataclass(frozen=True)
@@ -60,12 +59,9 @@ def write_report(
     """
     only = texts("candidates", candidates)
     if output:
-        check_replaceable(Path(output), _REPORT_START, "report")  # before the long work too
+        check_page_path(Path(output))  # before the long work too
     scored = score(book, study, vintage=vintage, trust=trust, progress=progress)
-    check_replaceable(path := Path(output or f"{study}.html"), _REPORT_START, "report")
-    page = scored.to_html(only)
-    with created(path, replace=True) as draft:
-        draft.write_bytes(page.encode())
+    write_page(path := Path(output or f"{study}.html"), scored.to_html(only))
     return WrittenReport(path, scored)
 
 
@@ -106,17 +102,20 @@ def export(
     if csv:
         write_csv(paths["csv"], {name: table_batches(scored, name) for name in TABLES})
     if sqlite:
-        write_sqlite(paths["sqlite"], {name: table_batches(scored, name) for name in TABLES}, _table_keys())
+        write_sqlite(paths["sqlite"], {name: table_batches(scored, name) for name in TABLES}, _table_keys(scored))
     checkpoint = trusted.verified.checkpoint
     return Exported(paths, checkpoint.size, checkpoint.root, trusted.notes, warned(book, trusted))
 
 
-def _table_keys() -> "dict[str, TableKeys]":
+def _table_keys(scored: "Scored") -> "dict[str, TableKeys]":
     """`tests` and `summaries` have no primary key, because a row for all horizons has a null one."""
     from ledger.client.exporting import TableKeys
 
     candidate, origin = ("candidate", "candidates", "candidate"), ("origin_index", "strata", "origin_index")
-    key = ("origin_index", "horizon_hours")
+    is_v3 = scored.analysis.design.by_round
+    key = ("origin_index", "series", "horizon") if is_v3 else ("origin_index", "horizon_hours")
+    starts = () if is_v3 else (("first_origin_index", "strata", "origin_index"),)
+    model = ("model", "leaderboard", "model")
     return {
         "candidates": TableKeys(("candidate",)),
         "strata": TableKeys(("origin_index",)),
@@ -124,5 +123,9 @@ def _table_keys() -> "dict[str, TableKeys]":
         "tests": TableKeys((), (candidate,), ("candidate",)),
         "attempts": TableKeys(("model", *key), (origin,), ("origin_index",)),
         "paired_losses": TableKeys(("candidate", "comparator", *key), (candidate, origin), ("origin_index",)),
-        "block_draws": TableKeys((), (("first_origin_index", "strata", "origin_index"),), ("replicate",)),
+        "block_draws": TableKeys((), starts, ("replicate",)),
+        "leaderboard": TableKeys(("model",)),
+        "pairs": TableKeys(("model", "against"), (model, ("against", *model[1:]))),
+        "by_horizon": TableKeys(("model", "horizon"), (model,)),
+        "by_series": TableKeys(("model", "series"), (model,)),
     }

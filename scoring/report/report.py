@@ -1,11 +1,13 @@
-"""The shape of a report. Null means undefined, and no field depends on when or where it was made."""
+"""The shape of a report. Null means undefined. Only in a study that is still running does a field depend on the time."""
 
 from typing import Annotated, Literal
 
-from msgspec import UNSET, Meta, Struct, UnsetType
+from msgspec import UNSET, Meta, Struct, UnsetType, field
 
 from ledger.entries.plans import StudyPlan
+from ledger.entries.plans_v3 import StudyPlanV3
 from ledger.entries.terms import ProtocolTerms
+from ledger.entries.terms_v3 import ProtocolTermsV3
 from ledger.entries.verdicts import EvidenceLevel, Finding
 from ledger.study.life import Life
 from ledger.study.outcomes import Vintage
@@ -103,7 +105,8 @@ class Gate(Struct, frozen=True, kw_only=True):
     on_failure: Finding
     reason: str
     comparator: str | None = None  # of the worst case
-    horizon_hours: int | None = None
+    horizon_hours: int | None | UnsetType = None
+    horizon: int | None | UnsetType = UNSET  # in its place, under protocol version 3
 
 
 class Candidate(Struct, frozen=True, kw_only=True):
@@ -153,7 +156,7 @@ class ModelTotals(Totals, frozen=True, kw_only=True):
     took_part: bool
     timing: Timing | None
     rows_with_default_provenance: int
-    mean_absolute_log_return_error: float | None
+    mean_absolute_log_return_error: float | None | UnsetType = UNSET  # under protocol versions 1 and 2
     reasons: list[Reason]
 
 
@@ -205,37 +208,72 @@ class Clause(Struct, frozen=True, kw_only=True):
     how: str
 
 
-class Report(Struct, frozen=True, kw_only=True):
-    """What `ledger score --json` prints."""
+class _Report(Struct, frozen=True, kw_only=True):
+    """What a report holds under every protocol version."""
 
-    study: StudyPlan
     method: str
     protocol_version: str
     protocol_sha256: str
-    terms: ProtocolTerms
-    family_sha256: str
-    family_size: int
-    prices_sha256: str
     vintage: Annotated[Vintage, Meta(description="With latest, this is a sensitivity run and no verdict.")]
     log: LogRead
     evidence: EvidenceLevel
     evidence_reasons: list[str]
     candidates: dict[str, Candidate]
+    leaderboard: Annotated[list[Ranked], Meta(description="Best first. It decides nothing.")]
+    ranking: Ranking
     registration_witnessed: Annotated[str | None, Meta(description="When the study's quorum had cosigned it.")]
     life: Life
     other_studies: list[Life]
     earlier_holdouts: Annotated[dict[str, list[str]] | None, Meta(description="By candidate, in a shadow study.")]
     key_changes: list[KeyChange]
-    price_revisions: PriceRevisions
     clauses: list[Clause]
     totals: Totals
     models: dict[str, ModelTotals]
-    strata: dict[str, int]
-    strongest_simple: dict[str, int]
-    summaries: list[Summary]
-    tests: list[Comparison]
 
     @property
     def entrants(self) -> list[str]:
         """The models whose forecasts are committed, the champion first."""
         return [name for name, model in self.models.items() if model.timing]
+
+
+class Report(_Report, frozen=True, kw_only=True):
+    """What `ledger score --json` prints under protocol versions 1 and 2."""
+
+    study: StudyPlan
+    terms: ProtocolTerms
+    family_sha256: str
+    family_size: int
+    prices_sha256: str
+    price_revisions: PriceRevisions
+    strata: dict[str, int]
+    strongest_simple: dict[str, int]
+    summaries: list[Summary]
+    tests: list[Comparison]
+
+
+class ComparisonV3(Comparison, frozen=True, kw_only=True):
+    """One test under protocol version 3. Its horizon is in ticks, and `pairs` counts rounds."""
+
+    horizon_hours: int | None = field(name="horizon")
+
+    @property
+    def horizon(self) -> int | None:
+        return self.horizon_hours
+
+
+class PlannedLook(Struct, frozen=True, kw_only=True):
+    rounds: int
+    time: Annotated[str, Meta(description="From when it can decide.")]
+
+
+class ReportV3(_Report, frozen=True, kw_only=True):
+    """What `ledger score --json` prints under protocol version 3. Its counts are of the rounds that have ended."""
+
+    study: StudyPlanV3
+    terms: ProtocolTermsV3
+    rounds: int
+    rounds_ended: int
+    looks: Annotated[list[PlannedLook], Meta(description="Those that can decide a live study.")]
+    is_running: Annotated[bool, Meta(description="A candidate is undecided, so there is no verdict yet.")]
+    revised_outcomes: Annotated[int, Meta(description="Values that stand in place of a different first one.")]
+    tests: list[ComparisonV3]

@@ -1,17 +1,24 @@
 """Scoring a study from end to end."""
 
 from base64 import b64encode
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from msgspec import UNSET
+from msgspec.structs import asdict, replace
 
+from ledger.entries.plans import StudyPlan
+from ledger.entries.plans_v3 import StudyPlanV3
+from ledger.entries.studies import Study
+from ledger.entries.terms import ProtocolTerms
+from ledger.entries.terms_v3 import ProtocolTermsV3
 from ledger.entries.verdicts import Verdict
 from ledger.progress import Progress, unwatched
+from ledger.study.batching import deciding_looks
 from ledger.study.history import History
-from ledger.study.outcomes import Vintage
+from ledger.study.outcomes import Settled, Vintage, Vintages
 from ledger.times import show_instant
 from ledger.trust.evidence import NEVER
 from ledger.trust.reader import TrustedLog
@@ -21,7 +28,9 @@ from ..core.gates import Judgement
 from ..core.judging import Judging
 from ..core.replay import readable_history
 from .clauses import protocol_clauses
-from .report import Candidate, KeyChange, LogRead, Report
+from .leaderboard import Leaderboard
+from .report import Candidate, ComparisonV3, KeyChange, LogRead, PlannedLook, Report, ReportV3
+from .results import Tabulated
 from .sentences import describe_candidate, describe_unopened
 from .summaries import model_totals, price_revisions, summaries, totals
 
@@ -30,34 +39,26 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class Scored:
+class Scored(Tabulated):
     """A study's report, and the arrays behind its tables."""
 
-    report: Report = field(repr=False)
+    report: Report | ReportV3 = field(repr=False)
     analysis: Analysis = field(repr=False)
     verdict: Verdict | None  # the entry that would publish the study; a sensitivity run or an undecided study has none
+    board: Leaderboard = field(repr=False)
     notes: tuple[str, ...] = ()
     attention: tuple[str, ...] = ()
 
-    def table(self, name: str) -> "pa.Table":
-        """Return one of `scoring.TABLES` as an Arrow table. Raises RefusedError on any other name."""
-        import pyarrow as pa
-
+    def batches(self, name: str) -> "Iterator[pa.Table]":
         from .tables import table_batches
 
-        return pa.concat_tables(table_batches(self, name))
+        return table_batches(self, name)
 
     def to_html(self, only: Sequence[str] = ()) -> str:
         """Return the report as one HTML page. `only` limits the detail to some candidates."""
         from .document import report_page
 
         return report_page(self, only)
-
-    def to_pandas(self, name: str) -> Any:
-        return self.table(name).to_pandas()
-
-    def to_polars(self, name: str) -> Any:
-        return import_module("polars").from_arrow(self.table(name))
 
 
 def score_study(trusted: TrustedLog, study: str, vintage: Vintage = "first", progress: Progress = unwatched) -> Scored:
@@ -80,10 +81,13 @@ def score_history(history: History, progress: Progress = unwatched, vintage: Vin
     design = history.design
     judging = Judging(history, vintage, progress)
     analysis, shortfalls = judging.analysis, [shortfall() for shortfall in judging.shortfalls]
-    models = {model: model_totals(model, history, analysis) for model in analysis.predictions}
+    ended = design.keys.rounds_ended(history.as_of) if design.by_round and design.is_live else len(design.schedule)
+    due = analysis.observed.planned & (np.arange(len(design.schedule)) < ended)[:, None]
+    models = {model: model_totals(model, history, analysis, due) for model in analysis.predictions}
+    board = Leaderboard(analysis)
 
     def candidate(name: str, judgement: Judgement) -> Candidate:
-        return describe_candidate(
+        described = describe_candidate(
             judgement,
             shortfalls=shortfalls,
             unopened=[
@@ -91,20 +95,17 @@ def score_history(history: History, progress: Progress = unwatched, vintage: Vin
             ],
             took_part=models[name].took_part,
             failure_rate_minus={
-                comparator: judging.unscored_beyond(name, design.model_behind(comparator)) / len(design.keys)
+                comparator: judging.unscored_beyond(name, design.model_behind(comparator)) / max(int(due.sum()), 1)
                 for comparator in design.comparators
             },
         )
+        gates = [replace(gate, horizon_hours=UNSET, horizon=gate.horizon_hours) for gate in described.gates]
+        return replace(described, gates=gates) if design.by_round else described
 
-    report = Report(
-        study=design.plan,
+    shared: dict[str, Any] = dict(
         method=design.method,
         protocol_version=design.protocol_version,
         protocol_sha256=design.protocol_sha256,
-        terms=design.terms,
-        family_sha256=history.registration.family_sha256,
-        family_size=len(judging.tests),
-        prices_sha256=history.registration.prices_sha256,
         vintage=vintage,
         log=LogRead(
             key=history.log.text,
@@ -119,6 +120,8 @@ def score_history(history: History, progress: Progress = unwatched, vintage: Vin
         evidence=judging.evidence,
         evidence_reasons=shortfalls,
         candidates={name: candidate(name, judgement) for name, judgement in judging.candidates().items()},
+        leaderboard=board.rows,
+        ranking=board.ranking(),
         registration_witnessed=show_instant(witnessed)
         if (witnessed := history.registration_witnessed_at) < NEVER
         else None,
@@ -131,16 +134,49 @@ def score_history(history: History, progress: Progress = unwatched, vintage: Vin
             )
             for entry, member, revoked, by in history.key_events
         ],
-        price_revisions=price_revisions(history.outcomes),
         clauses=protocol_clauses(history.protocol, design),
-        totals=totals(np.stack([analysis.predictions[model].status for model in design.models])),
+        totals=totals(np.stack([analysis.predictions[model].status[due] for model in design.models])),
         models=models,
+    )
+    report = _report_v3(judging, ended, shared) if design.by_round else _hourly_report(judging, shared)
+    return Scored(report, analysis, judging.verdict() if vintage == "first" and not judging.undecided else None, board)
+
+
+def _hourly_report(judging: Judging, shared: dict[str, Any]) -> Report:
+    design, history, analysis = judging.design, judging.history, judging.analysis
+    assert isinstance(design.plan, StudyPlan) and isinstance(design.terms, ProtocolTerms)
+    assert isinstance(history.registration, Study) and isinstance(history.outcomes, Vintages)
+    return Report(
+        **shared,
+        study=design.plan,
+        terms=design.terms,
+        family_sha256=history.registration.family_sha256,
+        family_size=len(judging.tests),
+        prices_sha256=history.registration.prices_sha256,
+        price_revisions=price_revisions(history.outcomes),
         strata={name: int(members.sum()) for name, members in analysis.strata.items()},
         strongest_simple=analysis.strongest,
         summaries=[summary for model in analysis.predictions for summary in summaries(model, analysis)],
         tests=judging.tests,
     )
-    return Scored(report, analysis, judging.verdict() if vintage == "first" and not judging.undecided else None)
+
+
+def _report_v3(judging: Judging, ended: int, shared: dict[str, Any]) -> ReportV3:
+    design, outcomes = judging.design, judging.history.outcomes
+    assert isinstance(design.plan, StudyPlanV3) and isinstance(design.terms, ProtocolTermsV3)
+    assert isinstance(outcomes, Settled)
+    looks = deciding_looks(design) if design.is_live else ()
+    return ReportV3(
+        **shared,
+        study=design.plan,
+        terms=design.terms,
+        rounds=len(design.schedule),
+        rounds_ended=ended,
+        looks=[PlannedLook(rounds=rounds, time=show_instant(design.look_time(rounds))) for rounds in looks],
+        is_running=bool(judging.undecided),
+        revised_outcomes=outcomes.revised,
+        tests=[ComparisonV3(**asdict(test)) for test in judging.tests],
+    )
 
 
 def _earlier_holdouts(history: History) -> dict[str, list[str]]:

@@ -1,14 +1,12 @@
 """Each model described on its own rows, and the revisions of the outcomes. Only the paired tests compare models."""
 
-import math
 from collections import Counter
 from collections.abc import Iterator
 from heapq import nlargest
-from typing import Literal
 
 import numpy as np
+from msgspec import UNSET
 from msgspec.structs import asdict
-from scipy.sparse import csr_array
 
 from ledger.entries.family import pinball_endpoint
 from ledger.entries.forecasts import ROW_FIELDS, VALUED
@@ -16,12 +14,13 @@ from ledger.study.faults import Fault
 from ledger.study.history import History
 from ledger.study.logged_closes import basis_points
 from ledger.study.outcomes import Vintages
-from ledger.study.rows import Column, Floats
+from ledger.study.rows import Column, Flags, Floats
 from ledger.times import SECOND, show_hour
 
 from ..core.analysis import Analysis
 from ..core.attempts import STATUSES, Predictions, Standing
 from ..core.losses import absolute_error, nominal_coverage, rounded
+from .leaderboard import finite, role_of
 from .report import ModelTotals, PriceRevision, PriceRevisions, Reason, Summary, Timing, Totals
 
 _MOST_LISTED = 20
@@ -29,6 +28,8 @@ _MOST_LISTED = 20
 
 def summaries(model: str, analysis: Analysis) -> Iterator[Summary]:
     """Yield a model's counts and mean errors for each horizon and stratum."""
+    from scipy.sparse import csr_array  # slow to import
+
     design, outcomes, predictions = analysis.design, analysis.outcomes, analysis.predictions[model]
     losses, forecast = analysis.losses[model], predictions.forecast
     # The matrix is sparse, so that no BLAS library chooses the order of a sum.
@@ -73,7 +74,7 @@ def summaries(model: str, analysis: Analysis) -> Iterator[Summary]:
     for column, horizon in enumerate(design.horizons):
         for row, stratum in enumerate(analysis.strata):
             names: Summary = {"model": model, "horizon_hours": horizon, "stratum": stratum}
-            yield names | {name: _finite(rows[row][column]) for name, rows in cells.items()}
+            yield names | {name: finite(rows[row][column]) for name, rows in cells.items()}
 
 
 def totals(status: Column) -> Totals:
@@ -82,32 +83,28 @@ def totals(status: Column) -> Totals:
     return Totals(
         attempted=status.size,
         counts=counts,
-        rates={name: number / status.size for name, number in counts.items()},
-        failure_rate=(status.size - counts["scored"]) / status.size,
+        rates={name: number / max(status.size, 1) for name, number in counts.items()},
+        failure_rate=(status.size - counts["scored"]) / max(status.size, 1),
     )
 
 
-def model_totals(model: str, history: History, analysis: Analysis) -> ModelTotals:
+def model_totals(model: str, history: History, analysis: Analysis, due: Flags) -> ModelTotals:
+    """Describe a model's attempts at the keys that are `due`."""
     design, predictions = analysis.design, analysis.predictions[model]
     standing = analysis.standing.get(model)
-    role: Literal["champion", "candidate", "baseline"]
-    role = "champion" if model == design.champion else "candidate" if model in design.candidates else "baseline"
-    errors = rounded(absolute_error(predictions.forecast, analysis.outcomes))
-    with np.errstate(invalid="ignore"):
-        by_horizon = np.nansum(errors, axis=0) / predictions.scored.sum(axis=0)
     faults, places = explained_faults(predictions, standing)
     reasons = Counter[Fault]()
-    for place, count in enumerate(np.bincount(places[places >= 0]).tolist()):
+    for place, count in enumerate(np.bincount(places[(places >= 0) & due.ravel()]).tolist()):
         reasons[faults[place]] += count
     by_count = sorted((+reasons).items(), key=lambda item: (-item[1], item[0]))
     return ModelTotals(
-        **asdict(totals(predictions.status)),
-        role=role,
+        **asdict(totals(predictions.status[due])),
+        role=role_of(model, design),
         team=history.teams.get(model),
         timing=_timing(standing) if standing else None,
         took_part=not standing or len(standing.rows) > 0,
         rows_with_default_provenance=_rows_with_defaults(standing) if standing else 0,
-        mean_absolute_log_return_error=_finite(float(by_horizon.mean())),
+        mean_absolute_log_return_error=UNSET if design.by_round else _mean_error(predictions, analysis.outcomes),
         reasons=[Reason(status=status, reason=reason, count=count) for (status, reason), count in by_count],
     )
 
@@ -143,8 +140,10 @@ def _rows_with_defaults(standing: Standing) -> int:
     return int((~np.all(stated, axis=0)).sum())
 
 
-def _finite(value: float) -> float | None:
-    return value if math.isfinite(value) else None
+def _mean_error(predictions: Predictions, outcomes: Floats) -> float | None:
+    errors = rounded(absolute_error(predictions.forecast, outcomes))
+    with np.errstate(invalid="ignore"):
+        return finite(float((np.nansum(errors, axis=0) / predictions.scored.sum(axis=0)).mean()))
 
 
 def price_revisions(prices: Vintages) -> PriceRevisions:
