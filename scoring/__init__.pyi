@@ -30,7 +30,7 @@ from .planning.api import study_folds as study_folds
 from .planning.api import study_power as study_power
 from .planning.checks import DesignCheck as DesignCheck
 from .planning.power import Power as Power
-from .report.ranking_text import leaderboard_lines as leaderboard_lines
+from .report.ranking_text import leaderboard_text as leaderboard_text
 from .report.report import Candidate as Candidate
 from .report.report import Clause as Clause
 from .report.report import Gate as Gate

@@ -1,20 +1,22 @@
 """A report as one HTML file."""
 
-import gzip
-from base64 import b64encode
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import msgspec
+import numpy as np
 
 from ledger.errors import RefusedError
+from ledger.times import DAY
 from ledger.wording import listed
 
 from ..core.comparisons import Comparison
+from . import ranking_text
 from .figures import Figures, figures_of
 from .grids import calendar, least_gain, strata_map
+from .ranking_page import leaderboard_section, packed
 from .rendering import render
-from .report import Report
+from .report import Report, ReportV3
 from .svg import SvgRenderer
 
 if TYPE_CHECKING:
@@ -23,9 +25,11 @@ if TYPE_CHECKING:
 MOST_BYTES = 2_950_000
 _MOST_TABLE_BYTES = 1_500_000
 # These columns come first, so that they show without scrolling and in print.
-_TESTS_FIRST = "candidate comparator endpoint horizon_hours stratum difference adjusted_low adjusted_high p_holm status"
+_TESTS_FIRST = "candidate comparator endpoint horizon_hours horizon stratum difference adjusted_low adjusted_high p_holm status"
 _METRICS_FIRST = "model horizon_hours stratum scored mean_absolute_log_return_error direction_accuracy coverage width"
-_BEST_FIRST = ("eligible_for_human_review", "inconclusive", "blocked", "negative")
+_BEST_FIRST = ("eligible_for_human_review", "undecided", "inconclusive", "blocked", "negative")
+_MOST_DETAILED = 8  # candidates of a version 3 study, unless they are named
+_MOST_CALENDAR_DAYS = 1500
 
 
 class _Tables(NamedTuple):
@@ -53,14 +57,18 @@ def report_page(scored: "Scored", only: Sequence[str] = (), *, is_served: bool =
         tests[test.candidate].append(test)
     ranked = sorted(report.candidates, key=lambda name: _rank(report, name, tests[name]))
     detailed = [name for name in ranked if name in only or not only]
-    context = {"report": report, "ranked": ranked, "only": only, "is_served": is_served}
+    design, renderer = scored.analysis.design, SvgRenderer()
+    if design.by_round and not only:
+        detailed = detailed[:_MOST_DETAILED]
+    context = {"report": report, "design": design, "ranked": ranked, "only": only, "is_served": is_served}
+    context["leaderboard"] = leaderboard_section(report.leaderboard, report.ranking, renderer)
+    context["text"] = ranking_text
     context["gains"] = {name: _headline_gain(each) for name, each in tests.items()}
     context["champion_calendar"] = _calendar(scored, report.study.champion)
     room = MOST_BYTES - len(render("report.html", **context, sections=[], tables=_Tables()).encode())
     tables = _tables(report, only, min(room, _MOST_TABLE_BYTES))
     room -= tables.size
     sections: list[tuple[str, str]] = []
-    renderer = SvgRenderer()
     for name in detailed:
         section = _section(scored, name, tests[name], figures_of(scored, name, tests[name], renderer), not sections)
         if (room := room - len(section.encode())) < 0:
@@ -74,18 +82,26 @@ def _section(scored: "Scored", name: str, tests: list[Comparison], figures: Figu
     return render(
         "candidate.html",
         report=report,
+        design=scored.analysis.design,
         name=name,
         is_first=is_first,
         primary=_primary(tests),
         figures=figures,
         horizons=horizons,
-        strata=strata_map(tests, scored.analysis.design, horizons),
+        strata=strata_map(tests, scored.analysis.design, horizons) if isinstance(report, Report) else {},
         months=_calendar(scored, name),
     )
 
 
 def _calendar(scored: "Scored", model: str) -> list[Any]:
-    return list(calendar(scored.analysis.predictions[model].status, scored.analysis.design.schedule))
+    """Return a model's attempts by day, or nothing where rounds are too sparse or too many for a calendar."""
+    analysis, schedule, due = scored.analysis, scored.analysis.design.schedule, scored.analysis.observed.planned
+    if isinstance(scored.report, ReportV3):
+        days = (schedule.last_deadline - schedule.deadline(0)) // DAY
+        if days > min(_MOST_CALENDAR_DAYS, 7 * len(schedule)):
+            return []
+        due = due & (np.arange(len(due)) < scored.report.rounds_ended)[:, None]
+    return list(calendar(analysis.predictions[model].status, due, schedule))
 
 
 def _headline_gain(tests: Iterable[Comparison]) -> float | None:
@@ -98,7 +114,7 @@ def _primary(tests: Iterable[Comparison]) -> list[Comparison]:
     return [test for test in tests if (test.endpoint, test.stratum) == ("primary", "all")]
 
 
-def _rank(report: Report, name: str, tests: list[Comparison]) -> tuple[int, int, float]:
+def _rank(report: Report | ReportV3, name: str, tests: list[Comparison]) -> tuple[int, int, float]:
     candidate, gain = report.candidates[name], _headline_gain(tests)
     return (
         _BEST_FIRST.index(candidate.finding),
@@ -107,27 +123,19 @@ def _rank(report: Report, name: str, tests: list[Comparison]) -> tuple[int, int,
     )
 
 
-def _tables(report: Report, only: Sequence[str], room: int) -> _Tables:
+def _tables(report: Report | ReportV3, only: Sequence[str], room: int) -> _Tables:
     """Pack every row if they fit in `room` bytes, or else those of the stratum `all`, or else the primary tests."""
-    tests: list[dict[str, Any]] = [
-        msgspec.structs.asdict(test) for test in report.tests if test.candidate in only or not only
-    ]
-    summaries = [
-        row for row in report.summaries if row["model"] in only or row["model"] not in report.candidates or not only
-    ]
+    tests: list[dict[str, Any]] = msgspec.to_builtins([t for t in report.tests if t.candidate in only or not only])
+    summaries = report.summaries if isinstance(report, Report) else []
+    summaries = [row for row in summaries if row["model"] in only or row["model"] not in report.candidates or not only]
+    if isinstance(report, ReportV3):
+        tests = [{k: v for k, v in test.items() if k not in ("stratum", "p_holm", "p_percentile")} for test in tests]
     for kept in ({}, {"stratum": "all"}, {"stratum": "all", "endpoint": "primary"}):
         tests, summaries = (
             [row for row in rows if all(row.get(name, value) == value for name, value in kept.items())]
             for rows in (tests, summaries)
         )
-        tables = _Tables(_packed(tests, _TESTS_FIRST), _packed(summaries, _METRICS_FIRST), kept)
+        tables = _Tables(packed(tests, _TESTS_FIRST), packed(summaries, _METRICS_FIRST), kept)
         if tables.size < room:
             break
     return tables
-
-
-def _packed(rows: Sequence[Mapping[str, Any]], first: str) -> str:
-    """Return rows as JSON columns, rounded to four digits, gzipped and in base64. `first` names the first columns."""
-    names = [name for name in dict.fromkeys([*first.split(), *rows[0]]) if name in rows[0]] if rows else []
-    columns = {name: [float(f"{x:.4g}") if isinstance(x := row[name], float) else x for row in rows] for name in names}
-    return b64encode(gzip.compress(msgspec.json.encode(columns), 6, mtime=0)).decode()

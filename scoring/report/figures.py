@@ -7,9 +7,14 @@ from typing import TYPE_CHECKING
 import numpy as np
 from markupsafe import Markup
 
+from ledger.study.rows import Floats
+
+from ..core.analysis import Analysis
 from ..core.comparisons import Comparison
-from ..core.losses import nominal_coverage
+from ..core.losses import Forecast, nominal_coverage
 from . import plots
+from .report import Report
+from .scores import point_or_median
 from .sentences import rival_label
 from .svg import SvgRenderer
 
@@ -18,7 +23,7 @@ if TYPE_CHECKING:
 
 Titled = list[tuple[str, Markup]]
 _WIDE = 300, 165
-_HOURS_SHOWN = 7 * 24
+_HOURS_SHOWN, _ROUNDS_SHOWN = 7 * 24, 90
 
 
 @dataclass(frozen=True)
@@ -31,35 +36,46 @@ class Figures:
 
 def figures_of(scored: "Scored", candidate: str, tests: list[Comparison], renderer: SvgRenderer) -> Figures:
     """Draw a candidate's figures. `tests` are that candidate's own."""
-    design, losses = scored.analysis.design, scored.analysis.losses
-    figures, hours = Figures([], [], _intervals(scored, candidate, renderer), []), np.array(design.schedule.origins)
+    analysis, design, report = scored.analysis, scored.analysis.design, scored.report
+    figures = Figures([], [], _intervals(report, candidate, renderer) if isinstance(report, Report) else [], [])
+    ended = len(design.schedule) if isinstance(report, Report) else max(report.rounds_ended, 1)
+    rounds = report.candidates[candidate].decided_after_rounds or ended
+    instants = design.calendar.instant(design.schedule.origin(np.arange(rounds)))
     for comparator in design.comparators:
-        title, theirs = rival_label(comparator), losses[design.model_behind(comparator)]
+        title = rival_label(comparator)
         main = [
             t for t in tests if (t.comparator, t.stratum) == (comparator, "all") and t.endpoint in ("point", "primary")
         ]
-        main.sort(key=lambda test: test.horizon_hours or np.inf)
-        gains = partial(plots.gains, tests=main, floor=design.effect_floor)
+        main.sort(key=lambda test: np.inf if test.horizon_hours is None else test.horizon_hours)
+        gains = partial(plots.gains, tests=main, floor=design.effect_floor, unit="" if design.by_round else " h")
         if any(test.gain is not None for test in main):
             figures.gains.append((title, renderer.draw(gains, f"Gain by horizon, against: {title}")))
         if main[-1].gain is None:
             continue  # the line would have nowhere to end
-        saved = partial(
-            plots.cumulative,
-            hours=hours,
-            ours=losses[candidate]["point"],
-            theirs=theirs["point"],
-            floor=design.effect_floor,
-        )
+        ours, theirs = _paired(analysis, candidate, design.model_behind(comparator), rounds)
+        saved = partial(plots.cumulative, instants=instants, ours=ours, theirs=theirs, floor=design.effect_floor)
         figures.cumulative.append((title, renderer.draw(saved, f"Error saved over time, against: {title}")))
     if scored.analysis.predictions[candidate].scored.any():
         horizons = dict.fromkeys([min(design.horizons), max(design.horizons)])
-        figures.forecasts.extend(_forecasts(scored, candidate, horizon, renderer) for horizon in horizons)
+        draw = _forecasts if design.by_round else _prices
+        figures.forecasts.extend(draw(scored, candidate, horizon, renderer) for horizon in horizons)
     return figures
 
 
-def _intervals(scored: "Scored", candidate: str, renderer: SvgRenderer) -> Titled:
-    report, horizons = scored.report, sorted(scored.analysis.design.horizons)
+def _paired(analysis: Analysis, candidate: str, model: str, rounds: int) -> tuple[Floats, Floats]:
+    """Return two models' losses by round. Under version 3 an absent key ties, and an unproven one at best ties."""
+    if not analysis.design.by_round:
+        return analysis.losses[candidate]["point"], analysis.losses[model]["point"]
+    ours, theirs = (analysis.weighted_loss(name)[:rounds].reshape(rounds, -1) for name in (candidate, model))
+    doubted = np.isnan(ours + theirs)
+    if analysis.design.quorum.threshold:
+        doubted |= (analysis.predictions[candidate].unproven | analysis.predictions[model].unproven)[:rounds]
+    ours, theirs = np.where(doubted, np.fmax(ours, theirs), ours), np.where(np.isnan(theirs), ours, theirs)
+    return np.nansum(ours, axis=1, keepdims=True), np.nansum(theirs, axis=1, keepdims=True)
+
+
+def _intervals(report: Report, candidate: str, renderer: SvgRenderer) -> Titled:
+    horizons = sorted(report.terms.horizons)
     overall = {(row["model"], row["horizon_hours"]): row for row in report.summaries if row["stratum"] == "all"}
     if not any(overall[candidate, horizon].get("interval_count") for horizon in horizons):
         return []
@@ -74,7 +90,7 @@ def _intervals(scored: "Scored", candidate: str, renderer: SvgRenderer) -> Title
             partial(plots.by_horizon, horizons=horizons, shares=shares, nominal=nominal), title, _WIDE
         )
 
-    nominal = float(nominal_coverage(scored.analysis.design.levels))
+    nominal = float(nominal_coverage(report.terms.quantiles))
     return [
         draw("Outcomes inside the band", "coverage", nominal),
         draw("Width of the band, in log returns", "width", None),
@@ -82,6 +98,25 @@ def _intervals(scored: "Scored", candidate: str, renderer: SvgRenderer) -> Title
 
 
 def _forecasts(scored: "Scored", candidate: str, horizon: int, renderer: SvgRenderer) -> tuple[str, Markup]:
+    """Draw the last rounds of the first series that a candidate forecast, at one horizon and on the scale scored."""
+    analysis, keys = scored.analysis, scored.analysis.design.keys
+    predictions = analysis.predictions[candidate]
+    first = keys.series_place(int(predictions.scored.any(axis=0).argmax()))
+    column = keys.number(0, first, keys.horizons.index(horizon))
+    rounds = np.arange(np.flatnonzero(predictions.scored.any(axis=1))[-1] + 1)[-_ROUNDS_SHOWN:]
+    point, quantiles, levels = predictions.forecast
+    forecast = Forecast(point[rounds, column], quantiles[rounds, column], levels)
+    plot = partial(
+        plots.against_outcomes,
+        targets=keys.schedule.calendar.instant(keys.schedule.origin(rounds) + horizon),
+        outcomes=analysis.outcomes[rounds, column],
+        forecast=forecast._replace(point=point_or_median(forecast)),
+    )
+    title = f"{keys.series[first]}, horizon {horizon}"
+    return title, renderer.draw(plot, f"Forecasts and outcomes of {title}", _WIDE)
+
+
+def _prices(scored: "Scored", candidate: str, horizon: int, renderer: SvgRenderer) -> tuple[str, Markup]:
     """Draw the last week of a candidate's forecasts at one horizon, each at its target."""
     observed, predictions = scored.analysis.observed, scored.analysis.predictions[candidate]
     column = scored.analysis.design.horizons.index(horizon)

@@ -8,7 +8,7 @@ import numpy as np
 
 from ledger.entries.design import Design
 from ledger.entries.schedules import Schedule
-from ledger.study.rows import Column
+from ledger.study.rows import Column, Flags
 from ledger.times import DAY, show_instant
 from ledger.wording import listed
 
@@ -50,11 +50,11 @@ def least_gain(tests: Sequence[Comparison]) -> float | None:
     return min(gains) if len(gains) == len(tests) else None
 
 
-def calendar(status: Column, schedule: Schedule) -> Iterator[tuple[str, list[Day]]]:
-    """Yield each month with its days, given a model's status by round and horizon. Empty days pad the first month."""
-    first_day = schedule.start // DAY
+def calendar(status: Column, due: Flags, schedule: Schedule) -> Iterator[tuple[str, list[Day]]]:
+    """Yield each month with its days, given a model's status by round and column. A day with no key due is empty."""
+    first_day = schedule.calendar.instant(schedule.origins[0]) // DAY
     days = schedule.calendar.instant(np.array(schedule.origins))[:, None] // DAY - first_day
-    counts = np.bincount((days * len(STATUSES) + status).ravel(), minlength=(days.max() + 1) * len(STATUSES))
+    counts = np.bincount((days * len(STATUSES) + status)[due], minlength=(days.max() + 1) * len(STATUSES))
     dated = (
         (show_instant((first_day + day) * DAY)[:10], row)
         for day, row in enumerate(counts.reshape(-1, len(STATUSES)).tolist())
@@ -66,6 +66,6 @@ def calendar(status: Column, schedule: Schedule) -> Iterator[tuple[str, list[Day
 
 def _day(date: str, counts: list[int]) -> Day:
     if not any(lost := counts[1:]):
-        return Day("scored")
+        return Day("scored" if counts[0] else "")
     detail = listed(f"{count} {status}" for status, count in zip(STATUSES, counts, strict=True) if count)
     return Day(STATUSES[1 + lost.index(max(lost))], f"{date}: {detail}")

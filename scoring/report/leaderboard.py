@@ -7,6 +7,7 @@ from itertools import pairwise
 from typing import Any, Literal
 
 import numpy as np
+from msgspec.structs import asdict
 
 from ledger.entries.design import Design
 from ledger.study.batching import Batches, batches_of
@@ -15,7 +16,7 @@ from ledger.study.rows import Column, Flags, Floats
 from ..core.analysis import Analysis
 from ..core.batch_tests import bound_totals
 from .best_set import LEVEL, confidence_p_values
-from .report import Pair, Part, Ranked, Ranking, Role
+from .report import Basis, Pair, Part, Ranked, Ranking, Role
 from .scores import BELOW, Scores
 
 By = Literal["horizon", "series"]
@@ -65,10 +66,9 @@ class Leaderboard:
         p_values = self._p_values()
         return [self._row(place, float(p_values[place])) for place in self._order]
 
-    def ranking(self) -> Ranking:
-        """Return how the rows were made, with as many pairs and breakdowns as a report lists."""
-        pairs, by_horizon, by_series = self.pairs(_MOST_PAIRED), self._parts("horizon"), self._parts("series")
-        return Ranking(
+    @property
+    def basis(self) -> Basis:
+        return Basis(
             loss=self._design.loss,
             is_scaled=self._design.target.is_scaled,
             is_weighted=bool(self._design.weights),
@@ -78,6 +78,13 @@ class Leaderboard:
             level=LEVEL,
             batches=self.batches.size,
             resampled="series" if self.batches.of_series else "rounds",
+        )
+
+    def ranking(self) -> Ranking:
+        """Return how the rows were made, with as many pairs and breakdowns as a report lists."""
+        pairs, by_horizon, by_series = self.pairs(_MOST_PAIRED), self._parts("horizon"), self._parts("series")
+        return Ranking(
+            **asdict(self.basis),
             pairs=[Pair(**row) for row in _records(pairs)],
             by_horizon=by_horizon,
             by_series=by_series,

@@ -8,9 +8,10 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter, MaxNLocator, MultipleLocator
 
 from ledger.study.rows import Floats, Ints
-from ledger.times import HOUR, moment_at
+from ledger.times import DAY, HOUR, moment_at
 
 from ..core.comparisons import Comparison
+from ..core.losses import LARGEST_LOSS, Forecast, nominal_coverage
 from .svg import BLUE, GREY, INK, ORANGE
 
 _MOST_LABELS, _MOST_POINTS = 6, 240
@@ -19,9 +20,11 @@ _LINES: list[dict[str, Any]] = [
     {"color": BLUE, "marker": "o"},
     {"color": ORANGE, "marker": "s", "linestyle": "--", "fillstyle": "none", "markersize": 7},  # so that both show
 ]
+_MODELS = [(BLUE, "o", "●"), (ORANGE, "s", "■"), (INK, "^", "▲"), (GREY, "D", "◆")]
+MODEL_KEYS = [(colour, sign) for colour, _, sign in _MODELS]  # a page names the lines, so no name is drawn
 
 
-def gains(axes: Axes, tests: Sequence[Comparison], floor: float) -> None:
+def gains(axes: Axes, tests: Sequence[Comparison], floor: float, unit: str = " h") -> None:
     """Plot the gain and bounds of each test. `tests` are the point tests by horizon, and then the primary test."""
     for places, chosen, marker, colour in (
         (range(len(tests) - 1), tests[:-1], "o", BLUE),
@@ -34,17 +37,17 @@ def gains(axes: Axes, tests: Sequence[Comparison], floor: float) -> None:
         axes.plot(x[~ran], gain[~ran], "x", color=GREY)
     axes.axhline(0, color=GREY, linewidth=0.8)
     axes.axhline(float(_percent(floor)), color=ORANGE, linestyle="--", linewidth=1)
-    _label_places(axes, [f"{test.horizon_hours} h" if test.horizon_hours else "All" for test in tests])
+    _label_places(axes, ["All" if test.horizon_hours is None else f"{test.horizon_hours}{unit}" for test in tests])
     _label_percent(axes)
 
 
-def cumulative(axes: Axes, hours: Ints, ours: Floats, theirs: Floats, floor: float) -> None:
+def cumulative(axes: Axes, instants: Ints, ours: Floats, theirs: Floats, floor: float) -> None:
     """Plot the loss saved so far as a share of the comparator's whole primary loss, so that it ends at the gain."""
     paired = ~np.isnan(ours + theirs)
     weights = paired / paired.sum(axis=0).clip(1)
     saved, spent = ((np.nan_to_num(each) * weights).sum(axis=1).cumsum() for each in (theirs - ours, theirs))
-    shown = np.unique(np.linspace(0, len(hours) - 1, _MOST_POINTS).astype(int))
-    times, whole = _times(hours[shown]), spent[-1]
+    shown = np.unique(np.linspace(0, len(instants) - 1, _MOST_POINTS).astype(int))
+    times, whole = instants[shown] / DAY, spent[-1]
     axes.axhline(0, color=GREY, linewidth=0.8)
     axes.plot(times, _percent(floor * spent[shown] / whole), color=ORANGE, linestyle="--", linewidth=1)
     axes.plot(times, _percent(saved[shown] / whole), color=BLUE, marker="D", markevery=[-1], markersize=3.5)
@@ -66,6 +69,39 @@ def by_horizon(
         axes.set_ylim(bottom=0)
     _label_places(axes, [f"{horizon} h" for horizon in horizons])
     _label_percent(axes)
+
+
+def skill_by_horizon(axes: Axes, horizons: Sequence[object], skills: Mapping[str, Sequence[float | None]]) -> None:
+    for values, (colour, marker, _) in zip(skills.values(), _MODELS, strict=False):
+        shown = np.array(values, float).clip(max=_FARTHEST)
+        axes.plot(shown, color=colour, marker=marker, markevery=-(-len(horizons) // 12))
+    axes.yaxis.set_major_locator(MaxNLocator(4))
+    axes.yaxis.set_major_formatter(FuncFormatter(lambda skill, _: f"{skill:.4g}"))
+    _label_places(axes, list(map(str, horizons)))
+
+
+def calibration(axes: Axes, shares: Mapping[str, Mapping[str, float]], styles: Sequence[str]) -> None:
+    """Plot each model's shares against their levels. A calibrated model follows the dotted line."""
+    axes.plot([0, 100], [0, 100], color=INK, linestyle=":", linewidth=1)
+    for model, by_level in shares.items():
+        colour, marker, _ = _MODELS[styles.index(model)]
+        axes.plot(_percent([*by_level]), _percent([*by_level.values()]), color=colour, marker=marker, markersize=3)
+    axes.set_xticks(range(0, 101, 25), [f"{level}%" for level in range(0, 101, 25)])
+    _label_percent(axes)
+
+
+def against_outcomes(axes: Axes, targets: Ints, outcomes: Floats, forecast: Forecast) -> None:
+    """Plot forecasts and outcomes at the instants of their targets, with the band between the outer quantiles."""
+    times = targets / DAY
+    point, band = (each.clip(-LARGEST_LOSS, LARGEST_LOSS) for each in (forecast.point, forecast.quantiles))
+    if band.shape[1] > 1 and not np.isnan(band).all():
+        label = f"{float(nominal_coverage(forecast.levels)):.0%} band"
+        axes.fill_between(times, band[:, 0], band[:, -1], color=BLUE, alpha=0.16, linewidth=0, label=label)
+    axes.plot(times, point, color=BLUE, linestyle="--", linewidth=1, marker=".", markersize=3, label="forecast")
+    axes.plot(times, outcomes.clip(-LARGEST_LOSS, LARGEST_LOSS), color=INK, linewidth=1.1, label="outcome")
+    axes.yaxis.set_major_locator(MaxNLocator(4))
+    axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:z,.6g}"))
+    _label_times(axes, times)
 
 
 def against_price(axes: Axes, targets: Ints, closes: Floats, prices: Floats, band: Floats) -> None:

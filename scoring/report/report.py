@@ -75,8 +75,8 @@ class Part(Struct, frozen=True, kw_only=True):
     relative_skill: float | None
 
 
-class Ranking(Struct, frozen=True, kw_only=True):
-    """How the leaderboard was made, and its detail. `left_out` counts the rows that only the tables have."""
+class Basis(Struct, frozen=True, kw_only=True):
+    """How a leaderboard was made."""
 
     loss: str
     is_scaled: bool
@@ -87,6 +87,11 @@ class Ranking(Struct, frozen=True, kw_only=True):
     level: float
     batches: int
     resampled: Literal["rounds", "series"]
+
+
+class Ranking(Basis, frozen=True, kw_only=True):
+    """How the leaderboard was made, and its detail. `left_out` counts the rows that only the tables have."""
+
     pairs: list[Pair]
     by_horizon: list[Part]
     by_series: list[Part]
@@ -273,6 +278,7 @@ class ReportV3(_Report, frozen=True, kw_only=True):
     terms: ProtocolTermsV3
     rounds: int
     rounds_ended: int
+    first_deadline: str
     looks: Annotated[list[PlannedLook], Meta(description="Those that can decide a live study.")]
     is_running: Annotated[bool, Meta(description="A candidate is undecided, so there is no verdict yet.")]
     revised_outcomes: Annotated[int, Meta(description="Values that stand in place of a different first one.")]

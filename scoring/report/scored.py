@@ -172,6 +172,7 @@ def _report_v3(judging: Judging, ended: int, shared: dict[str, Any]) -> ReportV3
         terms=design.terms,
         rounds=len(design.schedule),
         rounds_ended=ended,
+        first_deadline=show_instant(design.schedule.deadline(0)),
         looks=[PlannedLook(rounds=rounds, time=show_instant(design.look_time(rounds))) for rounds in looks],
         is_running=bool(judging.undecided),
         revised_outcomes=outcomes.revised,

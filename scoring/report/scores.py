@@ -67,7 +67,7 @@ class Scores:
             return
         if forecast.levels:
             yield from _quantile_scores(forecast, outcomes)
-        point = Forecast(_point_or_median(forecast).clip(-LARGEST_LOSS, LARGEST_LOSS))
+        point = Forecast(point_or_median(forecast).clip(-LARGEST_LOSS, LARGEST_LOSS))
         yield "mae", (errors := absolute_error(point, outcomes))
         yield "rmse", squared_error(point, outcomes)  # until its mean is taken
         if target.transform != "log_return":  # where no change is 0, and so always scores 200
@@ -80,7 +80,7 @@ class Scores:
         return history_scale(self._analysis.observed, design).clip(1 / LARGEST_LOSS).repeat(len(design.horizons))
 
 
-def _point_or_median(forecast: Forecast) -> Floats:
+def point_or_median(forecast: Forecast) -> Floats:
     if 0.5 not in forecast.levels:
         return forecast.point
     return np.where(np.isnan(forecast.point), forecast.quantiles[..., forecast.levels.index(0.5)], forecast.point)

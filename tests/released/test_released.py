@@ -30,8 +30,8 @@ REPORTS = {name: json.loads(gzip.decompress((HERE / f"{name}.reports.json.gz").r
 
 
 def drift(kept, found, where=""):
-    """Every place where two reports differ. Another platform's logarithm may differ in its last digits."""
-    if isinstance(kept, dict) and isinstance(found, dict) and list(kept) == list(found):
+    """Every place where a report differs, but for added fields. A platform's logarithm may differ in its last digits."""
+    if isinstance(kept, dict) and isinstance(found, dict) and kept.keys() <= found.keys():
         for name in kept:
             yield from drift(kept[name], found[name], f"{where}/{name}")
     elif isinstance(kept, list) and isinstance(found, list) and len(kept) == len(found):

@@ -1,0 +1,156 @@
+"""The leaderboard in words and in columns, for a terminal and a page alike."""
+
+import math
+import textwrap
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import NamedTuple
+
+from ledger.wording import counted
+
+from .best_set import LEAST_BATCHES
+from .report import Basis, Ranked
+from .rounding import percent
+
+_LOSS_NAMES = {
+    "absolute_error": "MAE",
+    "squared_error": "MSE",
+    "mase": "MASE",
+    "pinball": "pinball loss",
+    "interval_score": "interval score",
+    "wis": "WIS",
+    "brier": "Brier score",
+    "log_score": "log score",
+}
+_SCALES = {"log1p": " of log(1 + value)", "log_return": " of log returns"}
+# In the order in which a narrow table keeps them.
+_HEADINGS = {"wis": "WIS", "brier": "Brier", "log_score": "Log score", "mae": "MAE"}
+_LATER_HEADINGS = {"rmse": "RMSE", "mase": "MASE", "smape": "sMAPE"}
+_SCORE_OF_LOSS = {"absolute_error": "mae", "wis": "wis", "brier": "brier", "log_score": "log_score"}
+WIDTH = 80
+_MOST_NAMED, _MOST_ROWS, _LONGEST_NAME = 3, 12, 34
+
+
+class Column(NamedTuple):
+    heading: str
+    cells: list[str]
+
+
+def loss_name(basis: Basis) -> str:
+    """Return the mean primary loss in words, such as "weighted WIS of log(1 + value)"."""
+    words = ["weighted" if basis.is_weighted else "", "scaled" if basis.is_scaled and basis.loss != "mase" else ""]
+    return " ".join(filter(None, [*words, _LOSS_NAMES.get(basis.loss, basis.loss)])) + _SCALES.get(basis.transform, "")
+
+
+def leader(rows: Sequence[Ranked]) -> Ranked | None:
+    """Return the first model of the best set."""
+    return next((row for row in rows if row.in_best_set), None)
+
+
+def answer(rows: Sequence[Ranked], basis: Basis) -> str:
+    """Say in one sentence which model is best, and how sure that is."""
+    if not (best := leader(rows)):
+        return "No forecast has been scored, so there is no best model."
+    rivals = [row.model for row in rows if row.in_best_set and row is not best]
+    if sum(row.count > 0 for row in rows) == 1:
+        return f"Only {best.model} has scored forecasts, so there is nothing to compare it with."
+    if basis.batches < LEAST_BATCHES:
+        return f"{best.model} leads, but there are too few rounds to tell any two models apart."
+    if not rivals:
+        skipped = any(row.count and row.p_value is None for row in rows)
+        return f"{best.model} is best, ahead of every other model{' that is complete enough' if skipped else ''}."
+    if len(rivals) <= _MOST_NAMED and len(rivals) + 1 < sum(row.p_value is not None for row in rows):
+        return f"{best.model} is best, and only {_joined(rivals)} cannot be told from it."
+    others = _joined(rivals) if len(rivals) <= _MOST_NAMED else counted(len(rivals), "other model")
+    return f"{best.model} leads, but {others} cannot be told from it."
+
+
+def remarks(rows: Sequence[Ranked], basis: Basis) -> Iterator[str]:
+    """Yield the sentences that follow the answer: the size of the lead, and whatever could mislead."""
+    if not (best := leader(rows)):
+        return
+    if basis.reference not in (None, best.model) and (skill := best.relative_skill) is not None:
+        side = "below" if skill <= 1 else "above"
+        yield f"Its {loss_name(basis)} is {percent(abs(1 - skill))} {side} that of {basis.reference}."
+    if skipped := [row.model for row in rows[: rows.index(best)] if row.share < 1]:
+        names = _joined(skipped) if len(skipped) < _MOST_NAMED else counted(len(skipped), "model")
+        yield f"{names} {'rank' if skipped[1:] else 'ranks'} higher, but skipped too much to be in the best set."
+    if basis.resampled == "series":
+        yield "With so few rounds the series were resampled, which overstates the evidence if they move together."
+    if unproven := sum(row.unproven for row in rows):
+        yield f"At {counted(unproven, 'key')} a forecast is not proven on time, and is at best a tie."
+
+
+def legend(basis: Basis) -> str:
+    against = basis.reference or "the average model"
+    return (
+        f"* is the best set, at {basis.level:.0%} confidence. Skill is {loss_name(basis)} relative to {against}, and "
+        "lower is better."
+    )
+
+
+def columns(rows: Sequence[Ranked], basis: Basis) -> list[Column]:
+    """Return the leaderboard's numbers as text, with the most useful columns first."""
+
+    def column(heading: str, values: list[float | None], show: Callable[[float], str] | None = None) -> Column:
+        show = show or _format_for([value for value in values if value])
+        return Column(heading, ["-" if value is None else show(value) for value in values])
+
+    names = dict.fromkeys(name for row in rows for name in row.scores)
+    bands = [name for name in names if name.startswith("coverage_")]
+    usual = [name for name in bands if name in ("coverage_50", "coverage_95")]
+    headings = _HEADINGS | {name: f"In {name[9:]}%" for name in (usual if usual[1:] else bands[-2:])} | _LATER_HEADINGS
+    primary = None if basis.is_scaled and basis.loss != "mase" else (_SCORE_OF_LOSS | {"mase": "mase"}).get(basis.loss)
+    found = [column("Skill", [row.relative_skill for row in rows], partial(_number, decimals=3))]
+    if any(0 < row.count < basis.keys for row in rows):
+        found.append(column("Scored", [row.share for row in rows], partial(percent, digits=0)))
+    if primary not in names:
+        found.append(column("Loss", [row.loss for row in rows]))
+    for name in sorted((name for name in headings if name in names), key=lambda name: name != primary):
+        show = "{:.0%}".format if name in bands else None
+        found.append(column(headings[name], [row.scores.get(name) for row in rows], show))
+    return found
+
+
+def leaderboard_text(rows: Sequence[Ranked], basis: Basis, between: str = "") -> list[str]:
+    """Return the lines that a terminal shows: the answer, any text `between`, the ranked table and its legend."""
+    head = [*wrapped(answer(rows, basis)), *wrapped(" ".join(remarks(rows, basis))), ""]
+    if between:
+        head += [*wrapped(between), ""]
+    return [*head, *_table(rows, basis), "", *wrapped(legend(basis))]
+
+
+def wrapped(text: str) -> list[str]:
+    return textwrap.wrap(text, WIDTH, break_long_words=False, break_on_hyphens=False)
+
+
+def _table(rows: Sequence[Ranked], basis: Basis) -> list[str]:
+    """Return the leaderboard as a table of text. Of many rows it keeps the best, the leader and the reference."""
+    needed = [place for place, row in enumerate(rows) if row.model == basis.reference or row is leader(rows)]
+    places = sorted([*dict.fromkeys([*needed, *range(len(rows))])][:_MOST_ROWS])
+    shown = [rows[place] for place in places]
+    names = [row.model if len(row.model) <= _LONGEST_NAME else row.model[: _LONGEST_NAME - 3] + "..." for row in shown]
+    digits = len(str(places[-1] + 1))
+    lines = [f"{'':{digits}}   Model"]
+    lines += [f"{p + 1:{digits}} {'*' if rows[p].in_best_set else ' '} {n}" for p, n in zip(places, names, strict=True)]
+    lines = [line.ljust(max(map(len, lines))) for line in lines]
+    for heading, cells in columns(shown, basis):
+        if len(lines[0]) + (size := 2 + max(map(len, [heading, *cells]))) <= WIDTH:
+            lines = [line + cell.rjust(size) for line, cell in zip(lines, [heading, *cells], strict=True)]
+    if hidden := len(rows) - len(shown):
+        lines.append(f"{'':{digits}}   and {hidden:,} more, which --json and the HTML report list")
+    return lines
+
+
+def _format_for(values: list[float]) -> Callable[[float], str]:
+    """Return a format that gives a column's typical value four digits, and lines its points up."""
+    typical = sorted(map(abs, values))[len(values) // 2] if values else 1
+    return "{:.3g}".format if typical < 1e-5 else partial(_number, decimals=max(3 - math.floor(math.log10(typical)), 0))
+
+
+def _number(value: float, decimals: int) -> str:
+    return f"{value:,.{decimals}f}" if abs(value) < 1e9 else f"{value:.3g}"
+
+
+def _joined(names: Sequence[str]) -> str:
+    return " and ".join([", ".join(names[:-1]), names[-1]] if names[1:] else names)
