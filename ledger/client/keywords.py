@@ -3,9 +3,11 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from os import PathLike
 from typing import Any, Literal, TypedDict
 
 from ledger.entries.base import parse_digest, parse_text
+from ledger.entries.design import Domain
 from ledger.errors import RefusedError
 from ledger.ingest.options import ForecastOptions, Label, Units, instant
 from ledger.ingest.sources import Source
@@ -38,6 +40,19 @@ class Reading(TypedDict, total=False):
     confirm: Time | Sequence[Time]
 
 
+class ReadingOutcomes(Reading, total=False):
+    series: str | None
+
+
+class Observing(ReadingOutcomes, total=False):
+    """How to log a table of outcomes, as the options of the same names say."""
+
+    step: str | None
+    domain: Domain | None
+    protocol: str | PathLike[str] | None
+    revert: bool
+
+
 class Stated(TypedDict, total=False):
     """What a model or its forecasts attest."""
 
@@ -52,6 +67,21 @@ class Committing(Reading, Stated, total=False):
     units: Units
     inputs: Source | None
     input_available_at: Time | None
+
+
+class Contesting(TypedDict, total=False):
+    """How to read a contest, as the options of `compare` and `import` say."""
+
+    outcomes: Source | None
+    select: str | Sequence[str]
+    horizons: str | Sequence[int] | None
+    baseline: str | None
+    loss: str | None
+    transform: str | None
+    season: int | None
+    timezone: str | None
+    column: Mapping[str, str | int]
+    sheet: str | None
 
 
 def check_text(**given: object) -> None:

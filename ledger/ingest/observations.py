@@ -18,7 +18,7 @@ from ledger.errors import RefusedError, located
 from ledger.ingest import bar_layouts as layouts
 from ledger.ingest import bars
 from ledger.ingest.arrays import distinct, matches
-from ledger.ingest.calendars import are_ticks, calendar_of, common_step, ends_of, infer_calendar, read_ticks
+from ledger.ingest.calendars import are_ticks, calendar_of, common_step, ends_of, infer_calendar, read_steps, read_ticks
 from ledger.ingest.cells import NOTHING, labels, numbers
 from ledger.ingest.names import ENDS, LAST_INSTANT, SERIES, Role, looks_like_time
 from ledger.ingest.options import TableOptions, instant
@@ -47,7 +47,12 @@ class ObservationOptions(TableOptions):
     """How to read a table of outcomes."""
 
     series: str | None = None  # the name of the only series, in a table that gives it none
+    needs_series: bool = False  # or else the heading of such a table's values will do
     step: str | None = None
+    # Beside a table of forecasts, times are read as that table's are.
+    as_written: bool = False  # no label moves them
+    counted: bool = False  # they are numbered steps
+    dated: bool | None = None  # as in `read_ticks`
 
     def confirmed_spans(self) -> list[range]:
         """Return the instants that `confirm` names. Each item is a time, or two with a slash between them."""
@@ -70,6 +75,7 @@ class Observed:
     notes: tuple[str, ...] = ()
     calendar: CalendarTerms | None = None  # that a table was read by, if it was given one or shows one
     are_closes: bool = False  # of bars, and so prices
+    is_named: bool = True  # by a column of series, and not only by headings
     doubts: dict[int, str] = field(default_factory=dict)  # by instant, what the table shows to be wrong with a value
 
     def __len__(self) -> int:
@@ -164,7 +170,7 @@ def read_observations(
         time = sheet.find(_TIME) if "target_end_date" in sheet.names else None
         time = time or bars.time_column(sheet, options.label)
         are_closes = sheet.find(_VALUE) in _CLOSE
-        sheet, columns, notes = _value_columns(sheet, time, options.series, selection)
+        sheet, columns, notes = _value_columns(sheet, time, options, selection)
         table, names, codes = _rows(sheet, time, columns, selection, notes)
         if not shared:
             selection.check_used()
@@ -194,6 +200,7 @@ def read_observations(
     if blanks:
         notes.append(f"Passed over {counted(blanks, 'empty cell')}.")
     doubts = {int(stamps[row]): text for row, text in doubts.items()}
+    found = replace(found, is_named=bool(sheet.find(_SERIES)))
     return replace(found, notes=(*sheet.notes, *notes), calendar=calendar, are_closes=are_closes, doubts=doubts)
 
 
@@ -224,7 +231,7 @@ def _with_roles(sheet: Sheet) -> Sheet:
 
 
 def _value_columns(
-    sheet: Sheet, time: str, only: str | None, selection: Selection
+    sheet: Sheet, time: str, options: ObservationOptions, selection: Selection
 ) -> tuple[Sheet, dict[str, str], list[str]]:
     """Return the columns of values, each with the name of its series unless the rows give one, and notes."""
     value, is_long = sheet.find(_VALUE), bool(sheet.find(_SERIES))
@@ -235,7 +242,9 @@ def _value_columns(
         others = [] if is_long or value in (*_CLOSE, *sheet.assigned) else _numeric(sheet, time)
         unread = [sheet.headings[place] for place in others if sheet.names[place] != value]
         notes = [f"Read the column {sheet.heading(value)}, and not {some_of(unread)}."] if unread else []
-        return sheet, {value: only or sheet.heading(value)}, notes
+        if options.needs_series and not (options.series or is_long):
+            raise RefusedError("it names no series, and the dataset has several; say which it holds with --series")
+        return sheet, {value: options.series or sheet.heading(value)}, notes
     else:
         named = {place: sheet.headings[place] for place in _numeric(sheet, time)}
         if not named or (is_long and len(named) > 1):
@@ -300,8 +309,12 @@ def _ticks(
 ) -> tuple[Ints, CalendarTerms | None]:
     """Return the instant that names each row's tick, and the calendar, unless a single time leaves that unknown."""
     table, _ = with_whole_stamps(sheet, table, time)
+    if options.counted:
+        return read_steps(table, time), None
+    if options.as_written:
+        return rounded_up(read_ticks(table, time, options.timezone, dated=options.dated, series=series)), None
     given = calendar or (calendar_of(options.step, np.zeros(1, np.int64)) if options.step else None)
-    dated = given and given.usual_step >= DAY and not given.anchor.hour + given.anchor.minute
+    dated = given.usual_step >= DAY and not given.anchor.hour + given.anchor.minute if given else None
     stamps = read_ticks(table, time, options.timezone, dated=dated, series=series)
     # A date names a whole day, whatever the label.
     label = None if dated is not False and are_dates(table, time) else ENDS.get(time) or options.label

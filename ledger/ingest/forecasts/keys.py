@@ -1,221 +1,295 @@
-"""Each row's origin and horizon. A label moves a table's own stamps to the ends of their bars, and never --origin."""
+"""Each row's series, origin and horizon, and so its key in a study."""
 
-import re
 from contextlib import suppress
 from dataclasses import dataclass
+from datetime import UTC, date, datetime
+from typing import NamedTuple
 
 import numpy as np
 
 from ledger.entries.design import Design
+from ledger.entries.schedules import Calendar
+from ledger.entries.terms_v3 import MAX_HORIZON
 from ledger.errors import RefusedError
-from ledger.ingest.arrays import distinct, matches
-from ledger.ingest.cells import instants, numbers
+from ledger.ingest.arrays import distinct
+from ledger.ingest.calendars import MOST_STEPS, are_steps, read_steps, read_ticks
+from ledger.ingest.cells import labels, numbers
 from ledger.ingest.forecasts import layouts
-from ledger.ingest.forecasts.columns import is_long_form
-from ledger.ingest.names import ENDS, SERIES, plain
-from ledger.ingest.options import ForecastOptions, Label
+from ledger.ingest.forecasts.columns import KeyColumns
+from ledger.ingest.forecasts.hours import read_hours
+from ledger.ingest.names import ENDS
+from ledger.ingest.options import ForecastOptions, instant
+from ledger.ingest.selection import Selection, refuse_unnamed
 from ledger.ingest.sheets import Sheet
-from ledger.ingest.stamps import are_dates, check_agrees, settle_label, to_close, with_whole_stamps
-from ledger.ingest.tables import Table
-from ledger.study.rows import Flags, Floats, Ints
-from ledger.times import END_OF_TIME, HOUR, show_hour, show_instant
-
-_LONG_STEPS = {"days": 24, "weeks": 168}  # in hours
-_LONG_STEP_WORD = r"(?i)(^|[^a-z])(wks?|weeks?|weekly|days?|daily|months?|monthly)([^a-z]|$)"
-
-
-@dataclass(frozen=True)
-class KeyColumns:
-    """The columns that place a row."""
-
-    origin: str | None
-    target: str | None
-    horizon: str | None
-    series: list[str]
-    has_nowcasts: bool  # whether a horizon may be 0 or less
-
-    @classmethod
-    def of(cls, sheet: Sheet) -> "KeyColumns":
-        """Raises RefusedError if the sheet has neither horizons nor targets."""
-        origin, target, horizon = map(sheet.find, (layouts.ORIGIN, layouts.TARGET, layouts.HORIZON))
-        if origin and horizon and target not in (*layouts.NAMED_TARGET, *sheet.assigned):
-            target = None  # the row is already placed, and so this may be when it was made
-        if not target and not horizon:
-            sheet.refuse_without("a horizon_hours or a target_at column", "horizon_hours")
-        # Hubs ask for nowcasts too. In any other table, a step of 0 shows that all are counted or stamped one short.
-        is_long = is_long_form(sheet)
-        series = (*SERIES, layouts.OUTPUT_SERIES) if is_long else SERIES
-        return cls(origin, target, horizon, sheet.present(series), is_long and horizon is not None)
-
-    @property
-    def names(self) -> list[str | None]:
-        return [self.origin, self.target, self.horizon, *self.series]
+from ledger.ingest.stamps import are_dates, with_whole_stamps
+from ledger.ingest.tables import Table, left_out, some_of
+from ledger.ingest.targets import are_hourly_prices, are_prices
+from ledger.study.rows import Flags, Ints
+from ledger.times import DAY, FIRST_YEAR, HOUR, MINUTE, instant_of, show_instant
+from ledger.wording import quoted
 
 
 @dataclass(frozen=True)
 class RowKeys:
-    origins: Ints  # in hours
+    series: Ints  # places in the study's
+    origins: Ints  # in ticks
     horizons: Ints
-    numbers: Ints  # as the study counts its keys; these mean nothing unless both flags are set
+    numbers: Ints  # as the study counts its keys; these mean nothing unless they are planned
     in_window: Flags
     on_horizon: Flags
+    planned: Flags
 
 
-def read_keys(sheet: Sheet, table: Table, columns: KeyColumns, options: ForecastOptions, design: Design) -> RowKeys:
-    """Place each row of a sheet's table in the study. Raises RefusedError if its times are unclear or not hourly."""
-    stamped = [column for column in (columns.origin, columns.target) if column]
-    if stamped and options.inputs is None and all(column in ENDS for column in stamped):
-        check_agrees(stamped[0], options.label)
-    if len(stamped) == 1:  # with two, a time of day could be either's
-        table, _ = with_whole_stamps(sheet, table, stamped[0])
-    if columns.horizon and columns.horizon != "horizon_hours" and not columns.target:
-        _check_counts_hours(sheet, table, columns, columns.horizon)
-    origins = _origins(table, columns, options)
-    horizons = _horizons(table, columns, options, origins)
-    if columns.target and columns.target not in ENDS:
-        _check_steps(table, columns, distinct(origins), distinct(horizons), design.horizons)
-    places = np.full(len(table), -1)
-    for place, horizon in enumerate(design.horizons):
-        places[horizons == horizon] = place
+class Stamps(NamedTuple):
+    """What a table's rows say of their times, before any calendar is applied. Each is None without its column."""
+
+    origins: Ints | None  # instants
+    targets: Ints | None
+    steps: Ints | None
+
+
+def named_series(table: Table, columns: KeyColumns, selection: Selection) -> tuple[Table, list[str], Ints]:
+    """Return the chosen rows, the names of their series, and each row's place among those.
+
+    The first column of series names them, and any other, such as a hub's target, must be narrowed to one value. With
+    no such column, the one name is empty.
+    """
+    table, _ = selection.one_series(table, columns.series[1:])
+    if not columns.series:
+        return table, [""], np.zeros(len(table), np.int64)
+    names, codes = labels.coded(table, columns.series[0])
+    if names[1:]:
+        refuse_unnamed(table, columns.series[0], names, codes)
+    if (chosen := {*selection.among(names)}) and len(chosen) < len(names):
+        table = table.only(np.array([name in chosen for name in names])[codes])
+        names, codes = labels.coded(table, columns.series[0])
+    return table, names, codes.astype(np.int64)
+
+
+def of_the_series(
+    table: Table, columns: KeyColumns, selection: Selection, design: Design
+) -> tuple[Table, Ints, list[str]]:
+    """Return the rows of a study's series, the place of each one's series, and a note that counts the others."""
+    ours, before = design.keys.series, len(table)
+    is_alone = ours == (design.dataset,)  # the ledger named it, so a table may call it anything
+    if is_alone and not (design.by_round and columns.series and ours[0] in labels.coded(table, columns.series[0])[0]):
+        table, notes = selection.one_series(table, columns.series)
+        return table, np.zeros(len(table), np.int64), notes
+    table, names, codes = named_series(table, columns, selection)
+    if names == [""] and len(names := selection.among(ours) or [*ours]) > 1:
+        raise RefusedError(
+            f"the study has the series {some_of(ours)}, and the table names none. Give it a column series, or say "
+            "with --select which one it is for"
+        )
+    known = {name: place for place, name in enumerate(ours)}
+    check_zeros([name for name in names if name not in known], ours)
+    places = np.array([known.get(name, -1) for name in names])[codes]
+    return table.only(places >= 0), places[places >= 0], left_out({"of other series": before - (places >= 0).sum()})
+
+
+def check_zeros(unknown: list[str], known: tuple[str, ...]) -> None:
+    """Refuse a series that is a known one but for leading zeros, which a spreadsheet drops."""
+    padded = {name.lstrip("0"): name for name in known if name.isdigit()} if unknown else {}
+    for name in unknown:
+        if name.isdigit() and (meant := padded.get(name.lstrip("0"))):
+            raise RefusedError(f"the series {quoted(name)} is not {quoted(meant)}; keep the names of series as text")
+
+
+def read_keys(
+    sheet: Sheet,
+    table: Table,
+    columns: KeyColumns,
+    series: Ints,
+    options: ForecastOptions,
+    design: Design,
+    *,
+    is_contest: bool = False,
+) -> RowKeys:
+    """Place each row of a sheet's table in the study. Raises RefusedError if its times are unclear."""
+    keys, calendar = design.keys, design.calendar
+    if not len(table):
+        origins = horizons = series
+    elif are_hourly_prices(design) and not is_contest:
+        origins, horizons = read_hours(sheet, table, columns, options, design)
+    else:
+        stamps = _as_ticks(sheet, table, columns, options, design, is_contest=is_contest)
+        if stamps.origins is None and stamps.targets is not None and (is_contest or keys.reach):
+            origins = _rounds_before(calendar.tick_at(stamps.targets), design)
+            horizons = calendar.tick_at(stamps.targets) - origins
+        else:
+            origins, horizons = on_calendar(table, columns, stamps, calendar)
+    wanted = np.array(design.horizons)
+    places = np.searchsorted(wanted, horizons).clip(max=len(wanted) - 1)
+    in_window, on_horizon = design.schedule.has_origin(origins), wanted[places] == horizons
     rounds = design.schedule.round_at(origins)
-    in_window = (rounds >= 0) & (rounds < len(design.schedule))
-    return RowKeys(origins, horizons, design.keys.first_of(origins) + places, in_window, places >= 0)
+    planned, numbered = in_window & on_horizon, keys.number(rounds, series, places)
+    if (keys.reach or keys.spans) and planned.any():
+        span = range(int(rounds[planned].min()), int(rounds[planned].max()) + 1)
+        planned[planned] = keys.planned(span).ravel()[numbered[planned] - span.start * keys.per_round]
+    return RowKeys(series, origins, horizons, numbered, in_window, on_horizon, planned)
 
 
-def _bar_ends(table: Table, column: str, options: ForecastOptions, meaning: str) -> Ints:
-    stamps = instants.read(table, column, options.timezone)
-    stamps += to_close(settle_label(column, options.label, int(stamps[0]), meaning))
-    return stamps
+def read_stamps(
+    sheet: Sheet, table: Table, columns: KeyColumns, timezone: str | None, *, counted: bool, dated: bool | None = None
+) -> Stamps:
+    """Read a table's times. If `counted`, whole numbers are steps. `dated` is as in `read_ticks`."""
+    if len(stamped := [column for column in (columns.origin, columns.target) if column]) == 1:
+        table, _ = with_whole_stamps(sheet, table, stamped[0])
+
+    def read(column: str, other: str | None) -> Ints:
+        if counted and are_steps(table, column):
+            return read_steps(table, column)
+        with suppress(RefusedError):
+            return read_ticks(table, column, timezone, dated=dated)
+        # Among rows that differ only in this time, their order tells apart an hour that the clocks repeat.
+        runs = np.zeros(len(table), np.int64)
+        for name in (other, *columns.series, sheet.find(layouts.MODEL), layouts.OUTPUT_TYPE, layouts.OUTPUT_ID):
+            if name in table.columns:
+                texts, codes = labels.coded(table, name)
+                runs = np.unique(runs * len(texts) + codes, return_inverse=True)[1]
+        return read_ticks(table, column, timezone, dated=dated, series=runs)
+
+    origins = read(columns.origin, columns.horizon) if columns.origin else None
+    targets = read(columns.target, columns.origin) if columns.target else None
+    if dated is None and origins is not None and targets is not None and (origins % DAY).any() != (targets % DAY).any():
+        return read_stamps(sheet, table, columns, timezone, counted=counted, dated=False)
+    if not columns.horizon:
+        return Stamps(origins, targets, None)
+    steps, _ = numbers.read(table, columns.horizon)
+    table.refuse_any(~((steps == np.floor(steps)) & (abs(steps) < 1e6)), columns.horizon, "is not a whole number")
+    return Stamps(origins, targets, steps.astype(np.int64))
 
 
-def _origins(table: Table, columns: KeyColumns, options: ForecastOptions) -> Ints:
-    given = options.origin_hour
-    if columns.origin is None:
-        if given is None:
-            raise RefusedError(
-                f"it has no column of origins, such as origin_at; {_origin_advice(table, columns, options)}"
-            )
-        return np.full(len(table), given)
-    origins, rest = np.divmod(_bar_ends(table, columns.origin, options, "the first row's origin is"), HOUR)
-    table.refuse_any(rest != 0, columns.origin, "is not a whole hour in UTC, so no hourly bar closes then")
-    if given is not None:
-        problem = f"is not the --origin, {show_hour(given)}; leave that option out, as the table gives its origins"
-        table.refuse_any(origins != given, columns.origin, problem)
-    return origins
-
-
-def _origin_advice(table: Table, columns: KeyColumns, options: ForecastOptions) -> str:
-    advice = "pass --origin, the instant at which the model's last bar closed"
-    if columns.target is None:
-        return advice
-    first = int(instants.read(table, columns.target, options.timezone or "UTC").min())
-    labels: list[Label] = [settled] if (settled := ENDS.get(columns.target) or options.label) else ["open", "close"]
-    readings = [f"{show_instant(first + to_close(label) - HOUR)} with --label {label}" for label in labels]
-    return f"{advice}. If its earliest row is one hour ahead, that is {', or '.join(readings)}"
-
-
-def _horizons(table: Table, columns: KeyColumns, options: ForecastOptions, origins: Ints) -> Ints:
-    least = -END_OF_TIME // HOUR if columns.has_nowcasts else 1
-    if columns.horizon:
-        hours, _ = numbers.read(table, columns.horizon)
-        whole = (hours >= least) & (hours == np.floor(hours)) & (hours < END_OF_TIME // HOUR)
-        table.refuse_any(~whole, columns.horizon, "is not a whole, positive number of hours")
-    if not columns.target:
-        return hours.astype(np.int64)
-    targets, rest = np.divmod(_bar_ends(table, columns.target, options, "the first row's target is"), HOUR)
-    table.refuse_any(rest != 0, columns.target, "is a target that is not whole hours after the origin; bars are hourly")
-    spans: Ints = targets - origins
-    advice = "" if columns.origin and columns.target in ENDS else "; check --label and --timezone, and any --origin"
-    if (spans < 0).any() and (spans > 0).any():
-        advice = _history_advice(table) + advice.replace("; check", ". Otherwise check")
-    table.refuse_any(spans < least, columns.target, f"is a target that is not after the origin{advice}")
-    if columns.horizon and not _has_long_steps(table, columns, spans, hours):
-        problem = f"is a target that is not exactly {columns.origin or '--origin'} plus {columns.horizon}, in hours"
-        table.refuse_any(spans != hours, columns.target, problem + advice)
-    return spans
-
-
-def _history_advice(table: Table) -> str:
-    advice = ". If the table starts with values that were fitted to the model's history, remove those rows"
-    for layout in layouts.LAYOUTS:
-        if layout.without_history and table.columns.keys() & {*layout.point}:
-            return f"{advice}, as {layout.producer} does with {layout.without_history}"
-    return advice
-
-
-def _has_long_steps(table: Table, columns: KeyColumns, spans: Ints, steps: Floats) -> bool:
-    """Tell whether the targets show that horizons count days or weeks. Such targets must name their very instant."""
-    for unit, length in _LONG_STEPS.items():
-        # A change of the clocks moves a local date by an hour.
-        if columns.horizon != "horizon_hours" and steps.any() and (abs(spans - steps * length) <= 1).all():
-            if columns.target not in ENDS:
-                raise RefusedError(
-                    f"its horizons count {unit}, and the ledger takes hourly bars. {_only_if_instants(table, columns)}"
-                )
-            return True
-    return False
-
-
-def _check_counts_hours(sheet: Sheet, table: Table, columns: KeyColumns, horizon: str) -> None:
-    """Refuse horizons that name no unit and have no targets to show it, if anything suggests days or weeks."""
-    units = sheet.present((*layouts.HORIZON_UNIT, layouts.OUTPUT_SERIES))
-    targets = [name for name in sheet.names if name in layouts.TARGET or (name and not layouts.is_known(name))]
-    table = sheet.with_evidence(table, [*units, *targets])
-    signs = [
-        f"its column {sheet.heading(name)} speaks of longer steps"
-        for name in (horizon, *units)
-        if name in table.columns
-        and (
-            re.search(_LONG_STEP_WORD, sheet.heading(name)) or matches(table.text(name).unique(), _LONG_STEP_WORD).any()
-        )
-    ]
+def on_calendar(table: Table, columns: KeyColumns, stamps: Stamps, calendar: Calendar) -> tuple[Ints, Ints]:
+    """Return each row's origin and horizon, in ticks. Raises RefusedError if its times do not fit the calendar."""
+    origins, targets, steps = stamps
+    if columns.horizon == "horizon_hours" and origins is not None and steps is not None:
+        if targets is not None:
+            table.refuse_any(targets != origins + steps * HOUR, columns.horizon, "is not the hours to its target")
+        targets, steps = origins + steps * HOUR, None
+    if targets is not None:
+        _check_ticks(table, columns.target or str(columns.horizon), targets, calendar)
+        targets = calendar.tick_at(targets)
+    if origins is None:
+        if targets is None or steps is None or columns.horizon == "horizon_hours":
+            raise RefusedError("it has no column of origins, such as origin_at; pass --origin, the last tick it read")
+        return targets - steps, steps
+    ticks = calendar.tick_at(origins)
+    # Where ticks are weeks or months, a forecast is often dated by the day on which it was made.
+    is_between = ~calendar.has(origins) & (calendar.step > DAY) & (targets is not None)
     if columns.origin:
-        origins = instants.read(table, columns.origin, "UTC") // HOUR
-        gaps = np.diff(distinct(origins))
-        heading = plain(sheet.heading(columns.origin))
-        is_of_hub = any(each.has_long_steps and heading in each.origin for each in layouts.LAYOUTS)
-        # A single origin at midnight is written as a date by pandas, however short its steps are.
-        if (
-            heading not in ENDS
-            and are_dates(table, columns.origin)
-            and (len(gaps) or is_of_hub or columns.has_nowcasts)
-        ):
-            signs.append("its origins are dates, with no time of day")
-        if is_of_hub and len(gaps) and not (gaps % _LONG_STEPS["weeks"]).any():
-            signs.append("its origins are whole weeks apart")
-        steps = numbers.read_loosely(table, horizon)
-        for name in table.columns.keys() & {*targets}:
-            with suppress(RefusedError):
-                spans = instants.read(table, name, "UTC") // HOUR - origins
-                if any((spans == steps * length).all() for length in _LONG_STEPS.values()):
-                    signs.append(f"its column {sheet.heading(name)} is that many days or weeks after the origin")
-    if signs:
+        _check_ticks(table, columns.origin, np.where(is_between, calendar.instant(ticks), origins), calendar)
+    if targets is None:
+        assert steps is not None
+        horizons = steps
+    elif steps is None:
+        horizons = targets - ticks
+    else:
+        ticks = ticks + (is_between & (targets - steps == ticks + 1))
+        problem = f"is a target that is not exactly {columns.origin or '--origin'} plus {columns.horizon}, in ticks"
+        table.refuse_any(targets - ticks != steps, str(columns.target), problem)
+        horizons = steps
+    column = columns.horizon or str(columns.target)
+    table.refuse_any(abs(horizons) > MAX_HORIZON, column, f"is past the limit of {MAX_HORIZON:,} ticks from its origin")
+    return ticks, horizons
+
+
+def given_origin(options: ForecastOptions, design: Design) -> int:
+    """Return the tick that --origin names. A date will do where ticks are a day or more apart."""
+    if are_hourly_prices(design):
+        assert options.origin_hour is not None
+        return options.origin_hour
+    calendar, text = design.calendar, str(options.origin)
+    try:
+        if calendar.step >= DAY and len(text) == len("2024-03-01"):
+            day = instant_of(datetime.combine(date.fromisoformat(text), datetime.min.time(), UTC), FIRST_YEAR)
+            named = int(_of_days(np.array([day]), calendar)[0])
+        else:
+            named = instant(text)
+    except ValueError as error:
+        raise RefusedError(f"--origin: {error}") from error
+    if not calendar.has(named):
+        nearest = calendar.show(calendar.tick_at(named))
+        raise RefusedError(f"--origin: {show_instant(named)} is not a tick of the study's calendar, as {nearest} is")
+    return calendar.tick_at(named)
+
+
+def running_origin(design: Design, now: int) -> int:
+    """Return the origin of the round that is open, or else of the one whose origin ended last."""
+    schedule, ended = design.schedule, design.calendar.ended_by(now)
+    round_ = min(schedule.rounds_due(now), len(schedule) - 1)
+    if now <= schedule.deadline(round_) <= design.calendar.end(schedule.origin(round_)):
+        return schedule.origin(round_)  # it is due before its origin, and so opens once the one before it closes
+    return schedule.origin(schedule.round_at(ended)) if schedule.origins[0] <= ended < schedule.origins[-1] else ended
+
+
+def _as_ticks(
+    sheet: Sheet, table: Table, columns: KeyColumns, options: ForecastOptions, design: Design, *, is_contest: bool
+) -> Stamps:
+    """Return a table's times as the study's calendar names its ticks, and with any --origin."""
+    calendar, first = design.calendar, design.calendar.instant(design.schedule.origins[0])
+    counted, is_daily = calendar.step < 28 * DAY and 0 <= first < MOST_STEPS * MINUTE, calendar.step >= DAY
+    timezone = options.timezone or ("UTC" if is_contest else None)
+    stamps = read_stamps(sheet, table, columns, timezone, counted=counted, dated=is_daily and not first % DAY)
+
+    def named(column: str | None, times: Ints | None) -> Ints | None:
+        if column is None or times is None or is_contest:
+            return times
+        if is_daily and are_dates(table, column):
+            return _of_days(read_ticks(table, column, None), calendar)
+        if column in ENDS or not (options.label or are_prices(design)):
+            return times
+        if not options.label:
+            raise RefusedError(
+                f"the column {column} does not say which end of a bar it names. Pass --label open if a bar begins at "
+                f"{show_instant(int(times[0]))}, as exchanges write it, or --label close if one ends then"
+            )
+        tick = design.schedule.origins[0]
+        is_named_by_end = calendar.end(tick) == calendar.instant(tick)
+        if (options.label == "open") != is_named_by_end:
+            return times
+        _check_ticks(table, column, times, calendar)
+        return calendar.instant(calendar.tick_at(times) + (1 if is_named_by_end else -1))
+
+    origins, targets = named(columns.origin, stamps.origins), named(columns.target, stamps.targets)
+    if options.origin is not None:
+        given = calendar.instant(given_origin(options, design))
+        if origins is not None:
+            problem = f"is not the --origin, {show_instant(given)}; leave that option out, as the table gives its own"
+            table.refuse_any(origins != given, str(columns.origin), problem)
+        origins = np.full(len(table), given)
+        if targets is not None and not columns.origin and not columns.horizon and columns.target not in ENDS:
+            _check_first_step(distinct(calendar.tick_at(targets)) - calendar.tick_at(given), design)
+    if stamps.steps is not None and not is_contest and min(design.horizons) > 0 and not columns.has_nowcasts:
+        table.refuse_any(stamps.steps < 1, str(columns.horizon), "is not a horizon: the first tick ahead is 1")
+    return Stamps(origins, targets, stamps.steps)
+
+
+def _of_days(days: Ints, calendar: Calendar) -> Ints:
+    """Return the tick that falls on each date, or else the date."""
+    ticks = calendar.instant(calendar.tick_at(days + DAY - 1))
+    return np.where(ticks // DAY == days // DAY, ticks, days)
+
+
+def _check_ticks(table: Table, column: str, instants: Ints, calendar: Calendar) -> None:
+    # A listed calendar cannot judge a time beyond its ends, and such a row is outside the study in any case.
+    ticks = calendar.tick_at(instants)
+    is_inside = (calendar.instant(ticks) <= instants) & (instants < calendar.instant(ticks + 1))
+    if (faulty := is_inside & ~calendar.has(instants)).any():
+        nearest = calendar.show(int(ticks[faulty.argmax()]))
+        table.refuse_any(faulty, column, f"is not a tick of the calendar, as {nearest} is; check any --timezone")
+
+
+def _check_first_step(steps: Ints, design: Design) -> None:
+    """Refuse a library's steps unless they start one tick after --origin, since a slip there would go unseen."""
+    if steps[0] != 1 and steps[0] != design.horizons[0] and (np.diff(steps) == 1).all():
         raise RefusedError(
-            f"its horizons may count days or weeks, as {signs[0]}, and the ledger takes hourly bars. Only if they "
-            f"count hours, pass --column horizon_hours={table.references[horizon]}"
+            f"its steps start {steps[0]} ticks after the origin, and not one tick after it; check --origin, and any "
+            "--label or --timezone"
         )
 
 
-def _only_if_instants(table: Table, columns: KeyColumns) -> str:
-    advice = f"--column target_at={table.references[str(columns.target)]}"
-    if columns.origin is None or columns.origin in ENDS:
-        advice += " and no --label"
-    return f"Only if each time is the very instant of its target, pass {advice}"
-
-
-def _check_steps(table: Table, columns: KeyColumns, origins: Ints, steps: Ints, horizons: tuple[int, ...]) -> None:
-    """Refuse steps that are not hourly, or do not start at the first. A library writes every step of its bars."""
-    if set(steps.tolist()) == set(horizons) and (len(origins) == 1 or np.diff(origins).min() == 1):
-        return
-    gaps = distinct(np.diff(steps)) if len(steps) > 1 else steps[: len(origins) - 1]
-    if len(gaps) != 1:
-        return
-    unless = _only_if_instants(table, columns)
-    if gaps[0] > 1 and not (np.diff(origins) % gaps[0]).any():
-        raise RefusedError(f"its steps are {gaps[0]} hours apart, and the ledger takes hourly bars. {unless}")
-    # Where the origin is stamped as the targets are, a wrong label moves both, and the steps cannot show it.
-    if gaps[0] == 1 and steps[0] > 1 and not columns.horizon and (columns.origin is None or columns.origin in ENDS):
-        raise RefusedError(
-            f"its hourly steps start {steps[0]} hours after the origin, and not one hour after it; check --label, "
-            f"--timezone and the origin. {unless}"
-        )
+def _rounds_before(targets: Ints, design: Design) -> Ints:
+    """Return the newest origin from which each target is forecast, where no two rounds share a target."""
+    schedule = design.schedule
+    return schedule.origin(schedule.round_at(targets - design.horizons[0]))
