@@ -25,6 +25,7 @@ _ARGUMENTS = "ledger.arguments"
 # In the order of a first study. A module is imported only when its command runs, to keep start-up short.
 _MODULES = {
     "demo": "demo",
+    "compare": "compare",
     "init": "init",
     "key": "keys",
     "member": "members",

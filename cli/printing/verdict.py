@@ -83,7 +83,9 @@ def _print_study(report: Report | ReportV3) -> None:
 def _print_revisions(report: Report | ReportV3) -> None:
     if isinstance(report, ReportV3):
         if report.revised_outcomes:
-            field("Revisions", f"{counted(report.revised_outcomes, 'outcome')} stood in place of a different first one.")
+            field(
+                "Revisions", f"{counted(report.revised_outcomes, 'outcome')} stood in place of a different first one."
+            )
         return
     found, used = report.price_revisions, "This run reads" if report.vintage == "latest" else "No verdict reads"
     if found.revised:
@@ -161,7 +163,13 @@ def _print_verdict(report: Report | ReportV3, detailed: list[str]) -> None:
     if others:
         click.echo("--json and `ledger report` give the reasons for each.")
     click.echo()
-    click.echo(wrapped(" ".join([f"Evidence{' so far' if is_running else ''}: {report.evidence.upper()}.", *report.evidence_reasons])))
+    click.echo(
+        wrapped(
+            " ".join(
+                [f"Evidence{' so far' if is_running else ''}: {report.evidence.upper()}.", *report.evidence_reasons]
+            )
+        )
+    )
     if report.vintage == "first" and not is_running:
         published = report.life.verdict
         click.echo(f"This verdict is published in entry {published.entry}." if published else "It is not published.")

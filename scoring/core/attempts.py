@@ -16,9 +16,9 @@ from .losses import Forecast
 from .observations import Observations
 
 STATUSES = ("scored", "failed", "abstained", "missing", "ineligible")
-_NO_OUTCOME = Fault("ineligible", "the close at the origin or the target is absent")
+NO_OUTCOME = Fault("ineligible", "the close at the origin or the target is absent")
 _NOT_COMMITTED = Fault("missing", "nothing was committed")
-_NO_BAR = Fault("missing", "the bar that it repeats is absent")
+NO_BAR = Fault("missing", "the bar that it repeats is absent")
 
 
 @dataclass(frozen=True)
@@ -81,7 +81,7 @@ def committed_predictions(standing: Standing, design: Design, observed: Observat
 
 def derived_predictions(forecast: Forecast, outcomes: Floats) -> Predictions:
     """Return a baseline's predictions. It misses a key only where a value that it reads is absent."""
-    return _settle([_NO_BAR], np.where(np.isnan(forecast.point), 0, -1), forecast, outcomes)
+    return _settle([NO_BAR], np.where(np.isnan(forecast.point), 0, -1), forecast, outcomes)
 
 
 def _standing(rows: Rows, late: Flags) -> Ints:
@@ -94,7 +94,7 @@ def _standing(rows: Rows, late: Flags) -> Ints:
 
 def _settle(faults: list[Fault], places: Ints, forecast: Forecast, outcomes: Floats) -> Predictions:
     """Give each key its status. `places` has its first fault, or -1, but an absent outcome comes before them all."""
-    faults = [*faults, _NO_OUTCOME]
+    faults = [*faults, NO_OUTCOME]
     places = np.where(np.isnan(outcomes), len(faults) - 1, places)
     status = np.array([*(STATUSES.index(fault.status) for fault in faults), 0], np.int8)[places]
     point = np.where(places < 0, forecast.point, np.nan)

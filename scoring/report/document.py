@@ -25,7 +25,9 @@ if TYPE_CHECKING:
 MOST_BYTES = 2_950_000
 _MOST_TABLE_BYTES = 1_500_000
 # These columns come first, so that they show without scrolling and in print.
-_TESTS_FIRST = "candidate comparator endpoint horizon_hours horizon stratum difference adjusted_low adjusted_high p_holm status"
+_TESTS_FIRST = (
+    "candidate comparator endpoint horizon_hours horizon stratum difference adjusted_low adjusted_high p_holm status"
+)
 _METRICS_FIRST = "model horizon_hours stratum scored mean_absolute_log_return_error direction_accuracy coverage width"
 _BEST_FIRST = ("eligible_for_human_review", "undecided", "inconclusive", "blocked", "negative")
 _MOST_DETAILED = 8  # candidates of a version 3 study, unless they are named

@@ -28,7 +28,7 @@ _HEADINGS = {"wis": "WIS", "brier": "Brier", "log_score": "Log score", "mae": "M
 _LATER_HEADINGS = {"rmse": "RMSE", "mase": "MASE", "smape": "sMAPE"}
 _SCORE_OF_LOSS = {"absolute_error": "mae", "wis": "wis", "brier": "brier", "log_score": "log_score"}
 WIDTH = 80
-_MOST_NAMED, _MOST_ROWS, _LONGEST_NAME = 3, 12, 34
+_MOST_NAMED, _MOST_ROWS, _LONGEST_NAME = 3, 10, 34
 
 
 class Column(NamedTuple):
@@ -81,11 +81,16 @@ def remarks(rows: Sequence[Ranked], basis: Basis) -> Iterator[str]:
         yield f"At {counted(unproven, 'key')} a forecast is not proven on time, and is at best a tie."
 
 
-def legend(basis: Basis) -> str:
+def mark(row: Ranked) -> str:
+    return "*" if row.in_best_set else "~" if row.p_value is None else ""
+
+
+def legend(rows: Sequence[Ranked], basis: Basis) -> str:
     against = basis.reference or "the average model"
+    skipped = ", and ~ skipped too much to be in it" if "~" in map(mark, rows) else ""
     return (
-        f"* is the best set, at {basis.level:.0%} confidence. Skill is {loss_name(basis)} relative to {against}, and "
-        "lower is better."
+        f"* is the best set, at {basis.level:.0%} confidence{skipped}. Skill is {loss_name(basis)} relative to "
+        f"{against}; lower is better."
     )
 
 
@@ -102,7 +107,7 @@ def columns(rows: Sequence[Ranked], basis: Basis) -> list[Column]:
     headings = _HEADINGS | {name: f"In {name[9:]}%" for name in (usual if usual[1:] else bands[-2:])} | _LATER_HEADINGS
     primary = None if basis.is_scaled and basis.loss != "mase" else (_SCORE_OF_LOSS | {"mase": "mase"}).get(basis.loss)
     found = [column("Skill", [row.relative_skill for row in rows], partial(_number, decimals=3))]
-    if any(0 < row.count < basis.keys for row in rows):
+    if any(row.share < (0.99 if row.role == "baseline" else 1) for row in rows):
         found.append(column("Scored", [row.share for row in rows], partial(percent, digits=0)))
     if primary not in names:
         found.append(column("Loss", [row.loss for row in rows]))
@@ -117,7 +122,7 @@ def leaderboard_text(rows: Sequence[Ranked], basis: Basis, between: str = "") ->
     head = [*wrapped(answer(rows, basis)), *wrapped(" ".join(remarks(rows, basis))), ""]
     if between:
         head += [*wrapped(between), ""]
-    return [*head, *_table(rows, basis), "", *wrapped(legend(basis))]
+    return [*head, *_table(rows, basis), "", *wrapped(legend(rows, basis))]
 
 
 def wrapped(text: str) -> list[str]:
@@ -132,7 +137,7 @@ def _table(rows: Sequence[Ranked], basis: Basis) -> list[str]:
     names = [row.model if len(row.model) <= _LONGEST_NAME else row.model[: _LONGEST_NAME - 3] + "..." for row in shown]
     digits = len(str(places[-1] + 1))
     lines = [f"{'':{digits}}   Model"]
-    lines += [f"{p + 1:{digits}} {'*' if rows[p].in_best_set else ' '} {n}" for p, n in zip(places, names, strict=True)]
+    lines += [f"{p + 1:{digits}} {mark(rows[p]) or ' '} {n}" for p, n in zip(places, names, strict=True)]
     lines = [line.ljust(max(map(len, lines))) for line in lines]
     for heading, cells in columns(shown, basis):
         if len(lines[0]) + (size := 2 + max(map(len, [heading, *cells]))) <= WIDTH:

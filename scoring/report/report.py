@@ -1,4 +1,4 @@
-"""The shape of a report. Null means undefined. Only in a study that is still running does a field depend on the time."""
+"""The shape of a report. Null means undefined. Only in a running study does a field depend on the time."""
 
 from typing import Annotated, Literal
 
@@ -110,8 +110,8 @@ class Gate(Struct, frozen=True, kw_only=True):
     on_failure: Finding
     reason: str
     comparator: str | None = None  # of the worst case
-    horizon_hours: int | None | UnsetType = None
-    horizon: int | None | UnsetType = UNSET  # in its place, under protocol version 3
+    horizon_hours: int | UnsetType | None = None
+    horizon: int | UnsetType | None = UNSET  # in its place, under protocol version 3
 
 
 class Candidate(Struct, frozen=True, kw_only=True):
@@ -161,7 +161,7 @@ class ModelTotals(Totals, frozen=True, kw_only=True):
     took_part: bool
     timing: Timing | None
     rows_with_default_provenance: int
-    mean_absolute_log_return_error: float | None | UnsetType = UNSET  # under protocol versions 1 and 2
+    mean_absolute_log_return_error: float | UnsetType | None = UNSET  # under protocol versions 1 and 2
     reasons: list[Reason]
 
 

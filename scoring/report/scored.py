@@ -102,7 +102,7 @@ def score_history(history: History, progress: Progress = unwatched, vintage: Vin
         gates = [replace(gate, horizon_hours=UNSET, horizon=gate.horizon_hours) for gate in described.gates]
         return replace(described, gates=gates) if design.by_round else described
 
-    shared: dict[str, Any] = dict(
+    shared: dict[str, Any] = dict(  # noqa: C408 (these are keywords)
         method=design.method,
         protocol_version=design.protocol_version,
         protocol_sha256=design.protocol_sha256,

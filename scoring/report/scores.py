@@ -8,7 +8,15 @@ import numpy as np
 from ledger.study.rows import Flags, Floats
 
 from ..core.analysis import Analysis
-from ..core.losses import LARGEST_LOSS, Forecast, absolute_error, brier_score, log_score, squared_error, weighted_interval_score
+from ..core.losses import (
+    LARGEST_LOSS,
+    Forecast,
+    absolute_error,
+    brier_score,
+    log_score,
+    squared_error,
+    weighted_interval_score,
+)
 from ..core.naive import history_scale
 
 WIS_PARTS = ("overprediction", "underprediction", "dispersion")
@@ -97,7 +105,10 @@ def _quantile_scores(forecast: Forecast, outcomes: Floats) -> Iterator[tuple[str
     levels = np.array(forecast.levels)
     pairs = np.argwhere(np.triu(np.abs(levels[:, None] + levels - 1) < 1e-9, 1)).tolist()
     above = np.moveaxis(forecast.quantiles, -1, 0).clip(-LARGEST_LOSS, LARGEST_LOSS, order="C") - outcomes
-    yield "wis", weighted_interval_score(Forecast(forecast.point, np.moveaxis(above, 0, -1), forecast.levels), np.zeros(1))
+    yield (
+        "wis",
+        weighted_interval_score(Forecast(forecast.point, np.moveaxis(above, 0, -1), forecast.levels), np.zeros(1)),
+    )
     if 2 * len(pairs) + (0.5 in forecast.levels) == len(levels):
         lower = (1 + np.sign(0.5 - levels)) / len(levels)  # the median counts half on each side
         yield "overprediction", np.einsum("l,l...", lower, np.maximum(above, 0))

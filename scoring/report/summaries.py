@@ -18,12 +18,13 @@ from ledger.study.rows import Column, Flags, Floats
 from ledger.times import SECOND, show_hour
 
 from ..core.analysis import Analysis
-from ..core.attempts import STATUSES, Predictions, Standing
+from ..core.attempts import NO_BAR, NO_OUTCOME, STATUSES, Predictions, Standing
 from ..core.losses import absolute_error, nominal_coverage, rounded
 from .leaderboard import finite, role_of
 from .report import ModelTotals, PriceRevision, PriceRevisions, Reason, Summary, Timing, Totals
 
 _MOST_LISTED = 20
+_OF_ANY_SERIES = {NO_OUTCOME.reason: "it has no outcome", NO_BAR.reason: "a value that it reads is absent"}
 
 
 def summaries(model: str, analysis: Analysis) -> Iterator[Summary]:
@@ -92,7 +93,7 @@ def model_totals(model: str, history: History, analysis: Analysis, due: Flags) -
     """Describe a model's attempts at the keys that are `due`."""
     design, predictions = analysis.design, analysis.predictions[model]
     standing = analysis.standing.get(model)
-    faults, places = explained_faults(predictions, standing)
+    faults, places = explained_faults(model, analysis)
     reasons = Counter[Fault]()
     for place, count in enumerate(np.bincount(places[(places >= 0) & due.ravel()]).tolist()):
         reasons[faults[place]] += count
@@ -109,9 +110,12 @@ def model_totals(model: str, history: History, analysis: Analysis, due: Flags) -
     )
 
 
-def explained_faults(predictions: Predictions, standing: Standing | None) -> tuple[list[Fault], Column]:
+def explained_faults(model: str, analysis: Analysis) -> tuple[list[Fault], Column]:
     """Return the faults with the reasons that the team declared, and each key's place among them, or -1."""
+    predictions, standing = analysis.predictions[model], analysis.standing.get(model)
     faults, places = list(predictions.faults), predictions.first_fault.flatten()
+    if analysis.design.by_round:
+        faults = [Fault(status, _OF_ANY_SERIES.get(reason, reason)) for status, reason in faults]
     if standing:
         rows = standing.rows
         declared = rows.states("reason") & (rows.marks != VALUED) & (places[rows.keys] == standing.first_fault)

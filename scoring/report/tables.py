@@ -38,9 +38,7 @@ def table_batches(scored: "Scored", name: str) -> Iterator[pa.Table]:
     return leaderboard_batches(scored.board, name, TABLES)
 
 
-def leaderboard_batches(
-    board: "Leaderboard", name: str, offered: Iterable[str] | None = None
-) -> Iterator[pa.Table]:
+def leaderboard_batches(board: "Leaderboard", name: str, offered: Iterable[str] | None = None) -> Iterator[pa.Table]:
     """Return one of the leaderboard's tables. Raises RefusedError, which lists those `offered`, on any other name."""
     if name not in LEADERBOARD_TABLES:
         raise RefusedError(f"there is no table {quoted(name)}; there are: {listed(offered or LEADERBOARD_TABLES)}")
@@ -99,7 +97,7 @@ def _attempts(scored: "Scored") -> Iterator[pa.Table]:
     unit = "_return" if design.target.transform == "log_return" else ""
     names = [f"{name}{unit}" for name in ("predicted", *map(quantile_column, design.levels))]
     for model, each in analysis.predictions.items():
-        known, faults = explained_faults(each, analysis.standing.get(model))
+        known, faults = explained_faults(model, analysis)
         reasons = pa.array([fault.reason for fault in known], pa.string()).take(pa.array(faults, mask=faults < 0))
         values = [each.forecast.point, *np.moveaxis(each.forecast.quantiles, 2, 0)]
         numbers = {"outcome": analysis.outcomes} | dict(zip(names, values, strict=True))

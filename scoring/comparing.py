@@ -1,0 +1,183 @@
+"""Ranking the models of a table or a hub with the scorer of a logged study, but with no ledger."""
+
+import shlex
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Unpack
+
+import numpy as np
+
+from ledger.client.keywords import Contesting
+from ledger.entries.design import Design
+from ledger.entries.terms_v3 import LISTED
+from ledger.ingest.contests import Contest, read_contest
+from ledger.ingest.options import ContestOptions
+from ledger.ingest.sources import Source, path_of
+from ledger.study.faults import first_faults
+from ledger.study.rows import Rows
+from ledger.study.starting_points import protocol_options, show_horizons
+from ledger.wording import counted
+
+from .core.analysis import Analysis
+from .core.attempts import Standing
+from .report import ranking_text
+from .report.leaderboard import Leaderboard
+from .report.report import Ranked, Ranking
+from .report.results import Tabulated, check_page_path, write_page
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+    from ledger.ingest.trust_files import File
+
+
+@dataclass(frozen=True, repr=False)
+class Compared(Tabulated):
+    """The ranking of a contest's models. It is exploratory: nothing shows that the forecasts came first.
+
+    Printing it gives what `ledger compare` shows.
+    """
+
+    leaderboard: list[Ranked]
+    understood: Mapping[str, str]
+    notes: tuple[str, ...]
+    confirm: tuple[str, ...]  # the commands that would put the best model to a live study, if it can have one
+    board: Leaderboard
+    design: Design
+    evidence: str = field(default="exploratory", init=False)
+
+    @property
+    def best(self) -> str | None:
+        """The first model of the best set."""
+        return row.model if (row := ranking_text.leader(self.leaderboard)) else None
+
+    @property
+    def answer(self) -> str:
+        return ranking_text.answer(self.leaderboard, self.board.basis)
+
+    @property
+    def remarks(self) -> list[str]:
+        return list(ranking_text.remarks(self.leaderboard, self.board.basis))
+
+    @cached_property
+    def ranking(self) -> Ranking:
+        return self.board.ranking()
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return what `--json` prints."""
+        from msgspec import to_builtins
+
+        names = ("evidence", "answer", "best", "understood", "notes", "leaderboard", "ranking", "confirm")
+        return {name: to_builtins(getattr(self, name)) for name in names}
+
+    def batches(self, name: str) -> "Iterator[pa.Table]":
+        from .report.tables import leaderboard_batches
+
+        return leaderboard_batches(self.board, name)
+
+    def to_html(self) -> str:
+        """Return the comparison as one HTML page."""
+        from .report.ranking_page import leaderboard_section
+        from .report.rendering import render
+        from .report.svg import SvgRenderer
+
+        section = leaderboard_section(self.leaderboard, self.ranking, SvgRenderer())
+        return render("comparison.html", compared=self, leaderboard=section)
+
+    def lines(self) -> list[str]:
+        """Return the screen that `ledger compare` prints."""
+        told, design = self.understood, self.design
+        read = (
+            f"Read {counted(len(design.models), 'model')} with {told['forecasts']}, on "
+            f"{counted(len(design.keys.series), 'series', 'series')} ({told['calendar']}), at "
+            f"{'horizons' if design.horizons[1:] else 'horizon'} {told['horizons']}. Rounds: {told['rounds']}."
+        )
+        ending = "EXPLORATORY: nothing here shows that the forecasts came before their outcomes."
+        if self.confirm:
+            ending += f" To confirm {self.best} in a live study:"
+        return [
+            *ranking_text.leaderboard_text(self.leaderboard, self.board.basis, read),
+            "",
+            *ranking_text.wrapped(ending),
+            *(line for command in self.confirm for line in _folded(command)),
+        ]
+
+    def __repr__(self) -> str:
+        return "\n".join(self.lines())
+
+
+def compare(forecasts: Source, *, output: "File | None" = None, **how: Unpack[Contesting]) -> Compared:
+    """Rank the models of a cross-validation table, a frame or a hubverse folder. It needs no ledger.
+
+    It writes nothing but an HTML report to `output`. Raises RefusedError if the forecasts cannot be read, or if
+    `output` holds anything but an earlier report.
+    """
+    options = ContestOptions(**how)
+    if output:
+        check_page_path(Path(output))  # before the long work too
+    contest = read_contest(forecasts, options)
+    design = contest.design
+    board = Leaderboard(Analysis(design, contest.grid, {m: _standing(contest.rows[m], design) for m in design.models}))
+    confirm = _confirming(contest, ranking_text.leader(board.rows), forecasts, options)
+    compared = Compared(board.rows, dict(contest.understood), contest.notes, tuple(confirm), board, design)
+    if output:
+        write_page(Path(output), compared.to_html())
+    return compared
+
+
+def _standing(rows: Rows, design: Design) -> Standing:
+    """Return rows as they would stand in a logged backtest, where each key comes once and no time is proven."""
+    everywhere = np.ones(len(rows), bool)
+    faults, first = first_faults(rows, design, 0)
+    return Standing(rows, faults, first, np.zeros(len(rows), np.int64), everywhere, ~everywhere, ~everywhere)
+
+
+def _confirming(contest: Contest, best: Ranked | None, source: Source, options: ContestOptions) -> Iterator[str]:
+    """Yield the commands of a live study of the best model. Importing logs its history and registers the models."""
+    design = contest.design
+    if not best or best.model in design.baselines or contest.understood["calendar"] == "numbered steps":
+        return
+    champion = design.baselines[0] if best.model == design.champion else design.champion
+    ticks = ["--ticks", "coming-ticks.txt"] if contest.protocol["calendar"]["step"] == LISTED else []
+    models = ["--champion", champion, "--candidate", best.model]
+    yield "ledger init"
+    yield shlex.join(["ledger", "import", _path(source, "forecasts.csv"), "--study", "past", *_as_options(options)])
+    yield shlex.join(["ledger", "protocol", "new", "protocol.json", *protocol_options(contest.protocol)])
+    yield "ledger protocol freeze protocol.json"
+    yield shlex.join(["ledger", "study", "new", "live.json", "--protocol", "1.0", *models, *ticks])
+    yield "ledger study register live.json"
+
+
+def _as_options(options: ContestOptions) -> Iterator[str]:
+    given: dict[str, object] = {
+        "outcomes": None if options.outcomes is None else _path(options.outcomes, "outcomes.csv"),
+        "horizons": show_horizons(options.horizon_list()) or None,
+    } | {name: getattr(options, name) for name in ("baseline", "loss", "transform", "season", "timezone", "sheet")}
+    repeated = [("select", name) for name in options.select]
+    repeated += [("column", f"{ours}={theirs}") for ours, theirs in options.column.items()]
+    for name, value in [*given.items(), *repeated]:
+        if value is not None:
+            yield from (f"--{name}", str(value))
+
+
+def _path(source: Source, stand_in: str) -> str:
+    """Return a source's path, or the name under which a frame would be saved."""
+    path = str(path_of(source) or stand_in)
+    return f"./{path}" if path.startswith("-") else path
+
+
+def _folded(command: str) -> list[str]:
+    """Break a command before its options, as a shell allows, so that it fits a terminal."""
+    if len(command) + 2 <= ranking_text.WIDTH:
+        return [f"  {command}"]
+    parts, lines = [""], [" "]
+    for word in shlex.split(command):
+        parts += [""] if word.startswith("--") else []
+        parts[-1] += f" {shlex.quote(word)}"
+    for part in parts:
+        if len(lines[-1] + part) + 2 > ranking_text.WIDTH and lines[-1].strip():
+            lines[-1:] = [f"{lines[-1]} \\", "     "]
+        lines[-1] += part
+    return lines
