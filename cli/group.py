@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from copy import copy
 from importlib import import_module
 from io import TextIOWrapper
+from keyword import iskeyword
 from typing import Any, NoReturn
 
 import click
@@ -26,6 +27,7 @@ _ARGUMENTS = "ledger.arguments"
 _MODULES = {
     "demo": "demo",
     "init": "init",
+    "import": "importing",
     "key": "keys",
     "member": "members",
     "protocol": "protocols",
@@ -61,7 +63,8 @@ class Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _MODULES:
             return None
-        command: click.Command = getattr(import_module(f".{_MODULES[cmd_name]}", __package__), cmd_name)
+        module = import_module(f".{_MODULES[cmd_name]}", __package__)
+        command: click.Command = getattr(module, f"{cmd_name}_" if iskeyword(cmd_name) else cmd_name)
         return command
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:

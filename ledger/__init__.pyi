@@ -8,6 +8,7 @@ from .client.book import Reveals as Reveals
 from .client.committing import Audited as Audited
 from .client.committing import Preview as Preview
 from .client.demo import run_demo as run_demo
+from .client.importing import Imported as Imported
 from .client.keywords import Declaration as Declaration
 from .client.listing import Description as Description
 from .client.listing import Heading as Heading

@@ -18,6 +18,7 @@ from ledger.client.attesters import Authorities, Witnesses
 from ledger.client.drafts import Drafter, Signing
 from ledger.client.keywords import (
     Committing,
+    Contesting,
     Declaration,
     Observing,
     Reading,
@@ -30,12 +31,13 @@ from ledger.client.keywords import (
 )
 from ledger.client.local import FileAccess, file_access, found_ledger
 from ledger.client.log import Log, as_trust
-from ledger.entries.base import Role
+from ledger.entries.base import Role, check_name
 from ledger.entries.members import MEMBERS, authorise, is_in_force
 from ledger.entries.models import Model
 from ledger.entries.verdicts import Decision, Verdict
 from ledger.errors import AttentionWarning, RefusedError, VerificationError, located
 from ledger.ingest.documents import PlanFile, read_protocol
+from ledger.ingest.options import ContestOptions
 from ledger.ingest.sources import Source, name_of
 from ledger.ingest.trust_files import File, read_signed
 from ledger.keys import public_key
@@ -47,6 +49,7 @@ from ledger.trust.receipts import MAX_RECEIPT_BYTES, Receipt, check_receipt
 
 if TYPE_CHECKING:
     from ledger.client.committing import Audited, Commitment, Preview
+    from ledger.client.importing import Imported
     from ledger.client.receipt_contents import ProvenForecasts
     from ledger.client.replicas import Followed
     from ledger.ingest.prices.auditing import Audit
@@ -274,6 +277,31 @@ class Ledger:
     def preview(self, forecasts: Source | Declaration, study: str, **how: Unpack[Committing]) -> "Preview":
         """Return the rows as `commit` would understand them, or raise its refusal. Nothing is written."""
         return self._commitment(forecasts, study, how).preview()
+
+    def import_contest(
+        self,
+        forecasts: Source,
+        study: str,
+        *,
+        dry_run: bool = False,
+        progress: Progress = unwatched,
+        **how: Unpack[Contesting],
+    ) -> "Imported":
+        """Log a table, a frame or a hubverse folder as a backtest, with its outcomes, protocol and models.
+
+        It needs the roles of oracle, referee and team. Every entry is checked before the first is written, and a
+        repeat finishes an import that was interrupted. A `dry_run` writes nothing, and needs no key.
+        """
+        from ledger.client.importing import import_contest  # NumPy and Arrow are slow to import
+        from ledger.ingest.contests import read_contest
+
+        check_text(study=study)
+        check_name(study, "study")
+        _ = self.access.log  # so that a ledger which is absent is refused before the table is read
+        contest = read_contest(forecasts, ContestOptions(**how), study)
+        done = import_contest(self.access, contest, progress, dry_run=dry_run)
+        self.warn(done.attention, depth=3)
+        return done
 
     def reveal(self, study: str) -> Landed:
         """As a team, open your rounds that have ended, or under version 1 or 2 all of a study that has ended."""

@@ -125,7 +125,7 @@ class Commitment:
             read = read_forecasts(self.forecasts, self.options, design, view)
         provenance = read.provenance(self.provenance)
         rows = {name: with_provenance(view.state, design, name, each, provenance) for name, each in read.rows.items()}
-        if self.options.units == "log-return":
+        if self.options.units == "log-return" and not design.by_round:
             for each in rows.values():
                 _check_origin_closes(view, design, each)
         seals = design.sealed and any(VALUED in each.marks for each in rows.values())

@@ -1,6 +1,6 @@
 """The entry that commits forecasts."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from msgspec import Meta
 
@@ -17,6 +17,7 @@ from ledger.wording import counted, listed, quoted
 
 # One mark for each key: not in this entry, a forecast with values, a declared failure, an abstention.
 SKIPPED, VALUED, FAILED, ABSTAINED = b".vfa"
+LOG_RETURN = "log-return"
 SEAL_BYTES = 12 + 16  # a nonce and a tag
 ROW_FIELDS = ("reason", "input_available_at", "selection_data_through", "vintage_id", "vintage_sha256")
 
@@ -39,6 +40,7 @@ class Attempts(Canonical, frozen=True, omit_defaults=True):
     vintage_id: tuple[Text | None, ...] = ()
     vintage_sha256: tuple[Sha256 | None, ...] = ()
     key_sha256: Sha256 | None = None  # the digest of the sealing key of `values`
+    units: Literal["log-return"] | None = None  # `values` are already on the target's scale
 
     @property
     def row_count(self) -> int:
@@ -73,6 +75,8 @@ class Attempts(Canonical, frozen=True, omit_defaults=True):
             raise RefusedError(f"{self.model} has rows outside the study's origins")
         if not rows or marks.translate(None, b".vfa"):
             raise RefusedError("marks must be made of . v f and a, and hold at least one row")
+        if self.units and not (design.by_round and design.target.transform == "log_return"):
+            raise RefusedError("units is only for a study under protocol version 3 that is scored on log returns")
         sealed = bool(design.sealed) and VALUED in marks
         if sealed != bool(self.key_sha256):
             raise RefusedError("values must be sealed if the study is sealed, and otherwise plain")

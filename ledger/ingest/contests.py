@@ -252,7 +252,7 @@ class _ContestReading:
         raise RefusedError(f"--baseline {given} is not one of its models, which are {some_of(self.levels)}")
 
     def _rows(self, design: Design) -> dict[str, Rows]:
-        rows, counts, unread = {}, Counter[str](), dict[str, None]()
+        rows, counts, unread = dict[str, Rows](), Counter[str](), dict[str, None]()
         for each in self.surveys:
             selection = Selection([*self.selection.chosen, *(() if each.only_model else self.levels)])
             options = ForecastOptions(model=each.only_model, timezone=self.options.timezone)

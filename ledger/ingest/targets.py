@@ -9,7 +9,6 @@ from ledger.entries.design import Design
 from ledger.entries.outcomes import Closes
 from ledger.entries.schedules import HOURS
 from ledger.entries.state import State
-from ledger.ingest.options import Units
 from ledger.ingest.prices.checks import PriceChecks
 from ledger.study.rows import Flags, Floats, Ints, Rows
 from ledger.times import DAY, HOUR, now, show_hour
@@ -43,13 +42,16 @@ class TargetChecks(Protocol):
     ) -> tuple[Rows, list[str], list[str]]:
         """Return forecasts in the units that are logged, with notes and what needs attention. Refuse wrong units."""
 
+    def check_units(self, rows: Rows, design: Design, confirmed: Flags) -> None:
+        """Refuse forecasts that are mostly in the wrong units."""
+
     def doubt_forecasts(self, rows: Rows, design: Design) -> Flags:
         """Flag each of `rows.values` that needs confirming."""
 
 
-def checks_for(state: State, series: str, units: Units = "price") -> TargetChecks:
-    """Return the checks of a series, for forecasts that come in these units."""
-    return PriceChecks(state, series, are_returns=units == "log-return")
+def checks_for(state: State, series: str) -> TargetChecks:
+    """Return the checks of a series of hourly prices."""
+    return PriceChecks(state, series, are_returns=False)
 
 
 def are_prices(design: Design) -> bool:

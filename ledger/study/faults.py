@@ -7,7 +7,7 @@ import numpy as np
 from ledger.entries.design import Design
 from ledger.entries.forecasts import ABSTAINED, FAILED
 from ledger.entries.sealing import Opened
-from ledger.study.rows import Flags, Ints, Rows
+from ledger.study.rows import UNITS, Flags, Ints, Rows
 
 
 class Fault(NamedTuple):
@@ -33,7 +33,10 @@ def first_faults(
     """Return the possible faults in order of precedence, and the place in that list of each row's first, or -1."""
     origins = design.calendar.end(design.keys.origin_of(rows.keys))
     target, allowed = design.target, design.target.forecasts
-    point, *quantiles = rows.values.T
+    values = rows.values
+    if (are_returns := rows.states(UNITS)).any():  # any finite return makes a positive price
+        values = np.where(are_returns[:, None] & np.isfinite(values), 1.0, values)
+    point, *quantiles = values.T
     other_vintage = rows.states("vintage_id")
     if other_vintage.any():
         other_vintage &= rows.column("vintage_id") != design.dataset

@@ -1,13 +1,19 @@
 """A series' standing closes around some hours, for looking up whole columns at once."""
 
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 
-from ledger.entries.outcomes import Closes, Series
+from ledger.entries.outcomes import Closes
 from ledger.study.rows import Floats, Ints
 
 _WORTH_SKIPPING = 64  # hours; the state may be remote, and a shorter gap saves no page of it
+
+
+class StandingCloses(Protocol):
+    def standing(self, first: int, last: int) -> Closes:
+        """Return the closes from one hour through another."""
 
 
 @dataclass(frozen=True)
@@ -16,7 +22,7 @@ class LoggedCloses:
     closes: Floats  # one for each hour, NaN where the series has none
 
     @classmethod
-    def around(cls, series: Series, hours: Ints, reach: int = 0) -> "LoggedCloses":
+    def around(cls, series: StandingCloses, hours: Ints, reach: int = 0) -> "LoggedCloses":
         """Fetch these hours, of which there is at least one, and `reach` more on either side of each."""
         hours = np.sort(hours, kind="stable")
         first = int(hours[0]) - reach

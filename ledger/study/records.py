@@ -7,10 +7,11 @@ from ledger.entries.design import Design
 from ledger.entries.forecasts import ROW_FIELDS
 from ledger.entries.sealing import Opened
 from ledger.study.faults import LATE, first_faults, lateness
-from ledger.study.rows import NO_TIME, TIME_FIELDS, Rows
+from ledger.study.rows import NO_TIME, TIME_FIELDS, UNITS, Rows
 from ledger.times import HOUR, show_duration, show_instant
 
 Record = dict[str, str | int | float | None]
+RETURN_COLUMN = "predicted_log_return"
 
 
 def quantile_column(level: float) -> str:
@@ -28,7 +29,10 @@ def records(model: str, rows: Rows, design: Design, logged_at: int, opened: Open
     faults, first = first_faults(rows, design, logged_at, opened)
     late = lateness(rows, design, logged_at).tolist()
     horizon_column = "horizon_hours" if design.calendar.step == HOUR else "horizon"
-    value_columns = [point_column(design), *map(quantile_column, design.levels)]
+    value_columns = [
+        RETURN_COLUMN if rows.states(UNITS).any() else point_column(design),
+        *map(quantile_column, design.levels),
+    ]
     stated = zip(*(rows.column(field).tolist() for field in ROW_FIELDS), strict=True)
     each_row = zip(rows.keys.tolist(), first, rows.values.tolist(), stated, late, strict=True)
     for key, place, values, extras, late_by in each_row:

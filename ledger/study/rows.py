@@ -20,6 +20,7 @@ Column = NDArray[Any]
 
 TIME_FIELDS = ("input_available_at", "selection_data_through")
 NO_TIME = -1
+UNITS = "units"  # stated by a row whose values are log returns
 
 
 @dataclass(frozen=True)
@@ -28,8 +29,8 @@ class Rows:
 
     keys: Ints
     marks: NDArray[np.uint8]
-    values: Floats  # the price and then each quantile; NaN where none was given
-    stated: dict[str, Column]  # those of ROW_FIELDS that any row may state
+    values: Floats  # the point and then each quantile; NaN where none was given
+    stated: dict[str, Column]  # those of ROW_FIELDS that any row may state, and UNITS
 
     def __len__(self) -> int:
         return len(self.keys)
@@ -42,7 +43,7 @@ class Rows:
         """Return whether each row states a value for one of ROW_FIELDS."""
         return _is_stated(self.stated[field]) if field in self.stated else np.zeros(len(self), bool)
 
-    def take(self, which: Ints | Flags) -> "Rows":
+    def take(self, which: Ints | Flags | slice) -> "Rows":
         stated = {field: column[which] for field, column in self.stated.items()}
         return Rows(self.keys[which], self.marks[which], self.values[which], stated)
 
@@ -87,6 +88,7 @@ def pack(model: str, rows: Rows, design: Design) -> Attempts:
     marks[places] = rows.marks
     values = rows.values.compress(rows.marks == VALUED, axis=0).astype("<f8", copy=False)
     lists: dict[str, Any] = {field: _shortest_list(column) for field, column in rows.stated.items()}
+    [lists[UNITS]] = lists.get(UNITS) or [None]  # which an entry states once for all of its rows
     return Attempts(
         model, moment_at(design.calendar.instant(origin)), marks.tobytes().decode(), values.tobytes(), **lists
     )
@@ -104,7 +106,10 @@ def unpack(packed: Sequence[Attempts], design: Design) -> Rows:
     values[marks == VALUED] = stored.reshape(-1, values.shape[1])
     counts = np.array([each.row_count for each in packed], np.int64)
     fields = [field for field in ROW_FIELDS if any(getattr(each, field) for each in packed)]
-    return Rows(keys, marks, values, {field: _expand(field, packed, counts) for field in fields})
+    stated = {field: _expand(field, packed, counts) for field in fields}
+    if any(each.units for each in packed):
+        stated[UNITS] = column_of(UNITS, [each.units for each in packed]).repeat(counts)
+    return Rows(keys, marks, values, stated)
 
 
 def _shortest_list(column: Column) -> tuple[Any, ...]:

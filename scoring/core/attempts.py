@@ -10,7 +10,7 @@ from ledger.entries.design import Design
 from ledger.entries.forecasts import VALUED
 from ledger.study.faults import Fault, first_faults, lateness
 from ledger.study.history import Commit
-from ledger.study.rows import Flags, Floats, Ints, Rows, unpack
+from ledger.study.rows import UNITS, Flags, Floats, Ints, Rows, unpack
 
 from .losses import Forecast
 from .observations import Observations
@@ -73,6 +73,8 @@ def committed_predictions(standing: Standing, design: Design, observed: Observat
     values = np.full((outcomes.size, design.values_per_key), np.nan)
     values[rows.keys] = rows.values
     transformed = observed.on_scale(values.reshape(*outcomes.shape, -1))
+    if (are_returns := rows.states(UNITS)).any():  # they are on that scale as they were given
+        transformed[np.divmod(rows.keys[are_returns], outcomes.shape[1])] = rows.values[are_returns]
     unproven, untrusted = np.zeros((2, *outcomes.shape), bool)
     unproven.flat[rows.keys], untrusted.flat[rows.keys] = standing.unproven, standing.untrusted
     forecast = Forecast(transformed[..., 0], transformed[..., 1:], design.levels)

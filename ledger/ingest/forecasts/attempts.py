@@ -12,8 +12,8 @@ import numpy as np
 from ledger import times
 from ledger.entries.base import parse_text
 from ledger.entries.design import Design
-from ledger.entries.forecasts import ABSTAINED, FAILED, ROW_FIELDS, VALUED, attempts_array
-from ledger.entries.outcomes import Series, prices_digest
+from ledger.entries.forecasts import ABSTAINED, FAILED, LOG_RETURN, ROW_FIELDS, VALUED, attempts_array
+from ledger.entries.outcomes import prices_digest
 from ledger.errors import RefusedError, located
 from ledger.ingest.bars import read_prices
 from ledger.ingest.cells import labels, numbers
@@ -45,9 +45,9 @@ from ledger.ingest.sheets import Sheet, open_sheet
 from ledger.ingest.sources import Source, is_standard_input, name_of
 from ledger.ingest.tables import left_out, some_of
 from ledger.ingest.targets import are_confirmed, are_hourly_prices, how_to_confirm
-from ledger.study.logged_closes import as_columns
+from ledger.study.logged_closes import StandingCloses, as_columns
 from ledger.study.outcomes import Log
-from ledger.study.records import point_column
+from ledger.study.records import RETURN_COLUMN, point_column
 from ledger.study.rows import Flags, Floats, Ints, Rows, column_of, declared
 from ledger.times import HOUR
 from ledger.wording import counted, listed
@@ -78,8 +78,11 @@ def read_forecasts(source: Source, options: ForecastOptions, design: Design, log
     """
     if is_standard_input(source) and is_standard_input(options.inputs):
         raise RefusedError("only one of the forecasts and --inputs can come from standard input")
-    selection, checks = Selection(options.select, sealed=bool(design.sealed)), ForecastChecks(log, design, options)
-    observed = _observe_inputs(options, selection, design, checks.only_series)
+    selection, checks = (
+        Selection(options.select, sealed=bool(design.sealed)),
+        ForecastChecks(log, design, options.units),
+    )
+    observed = _observe_inputs(options, selection, design, checks.closes(0))
     with located(name_of(source)):
         sheet = open_forecasts(source, options, selection, design.models)
         reading = Reading(sheet, options, selection, design, checks)
@@ -122,7 +125,7 @@ def declare(reason: str, options: ForecastOptions, design: Design, *, failed: bo
 
 
 def _observe_inputs(
-    options: ForecastOptions, selection: Selection, design: Design, series: Series | None = None
+    options: ForecastOptions, selection: Selection, design: Design, series: StandingCloses | None = None
 ) -> dict[str, int | str]:
     """Return the provenance that --inputs shows.
 
@@ -175,6 +178,9 @@ class Reading:
         has_values = columns.shared.point or (not design.needs_point and any(columns.shared.quantiles))
         if not columns.by_model and not columns.long_form and not has_values and VALUED in self.marks:
             self._refuse_without("a {} column")
+        if design.by_round and columns.shared.point == RETURN_COLUMN and options.units != LOG_RETURN:
+            remedy = "pass --units log-return" if checks else "name it with --column forecast=NAME to score it as it is"
+            raise RefusedError(f"its column {RETURN_COLUMN} holds log returns; {remedy}")
         self.keys = read_keys(sheet, self.table, self.key_columns, series, options, design, is_contest=not checks)
         self.stated = read_stated(self.table, stated, self.marks, options.timezone)
         self.used, self.repeated = np.zeros((2, len(self.table)), bool)

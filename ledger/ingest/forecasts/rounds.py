@@ -102,7 +102,9 @@ def find_rounds(
         every=every,
         until_next_origin=not has_origins and not every and not options.horizons and bool(horizons[1:].size),
         horizons=horizons.tolist(),
-        spans={series[place]: (int(earliest[place]), int(latest[place])) for place in np.flatnonzero(is_short)},
+        spans={
+            series[place]: (int(earliest[place]), int(latest[place])) for place in np.flatnonzero(is_short).tolist()
+        },
         instants_by_row=(calendar.instant(placed[0][0]), calendar.instant(placed[0][0] + placed[0][1])),
         notes=notes,
     )

@@ -12,9 +12,9 @@ from ledger.entries.state import State
 from ledger.errors import RefusedError
 from ledger.ingest.prices.plausibility import FAR, FAR_FORECAST, LOOK_BACK, far_values, find_jumps, price_range
 from ledger.ingest.prices.shifts import SAME, find_shift
-from ledger.study.logged_closes import LoggedCloses, as_columns
+from ledger.study.logged_closes import LoggedCloses, StandingCloses, as_columns
 from ledger.study.rows import Flags, Floats, Ints, Rows
-from ledger.times import show_hour
+from ledger.times import DAY, show_hour
 from ledger.wording import counted
 
 _FEWEST_OF_ANOTHER_MARKET = 3  # bars
@@ -28,9 +28,10 @@ _EXPLICIT_TIMES = "An origin_at, a target_at and --origin must each be the end o
 
 
 class PriceChecks:
-    def __init__(self, state: State, name: str, *, are_returns: bool) -> None:
-        """With `are_returns`, forecasts come as log returns from the origin."""
-        self._state, self._name, self._series, self._are_returns = state, name, Series(state, name), are_returns
+    def __init__(self, state: State, name: str, *, are_returns: bool, closes: StandingCloses | None = None) -> None:
+        """With `are_returns`, forecasts come as log returns from the origin. `closes` replace the series' own."""
+        self._state, self._name, self._are_returns = state, name, are_returns
+        self._series = closes or Series(state, name)
         self.doubted_forecast = f"makes a price over {FAR_FORECAST} times off the recent closes of {name}"
 
     def check_outcomes(self, outcomes: Closes) -> None:
@@ -106,15 +107,26 @@ class PriceChecks:
     def to_log(
         self, rows: Rows, at_origins: Floats, design: Design, confirmed: Flags
     ) -> tuple[Rows, list[str], list[str]]:
+        self.check_units(rows, design, confirmed)
+        return _as_prices(rows, at_origins, self._series, design) if self._are_returns else (rows, [], [])
+
+    def check_units(self, rows: Rows, design: Design, confirmed: Flags) -> None:
+        if not design.needs_point:  # a middle quantile speaks for a point that is not given
+            points = np.where(
+                np.isnan(rows.values[:, 0]), rows.values[:, (len(design.levels) + 1) // 2], rows.values[:, 0]
+            )
+            rows = replace(rows, values=np.column_stack([points, rows.values[:, 1:]]))
         judged = np.flatnonzero(np.isfinite(rows.values[:, 0]) & ~confirmed)
         # The verdict is on most rows, so that a few bad values do not refuse the others.
         sample = rows.take(judged[np.linspace(0, len(judged) - 1, min(len(judged), _SAMPLE)).astype(np.int64)])
         if sample:
             check = _check_returns if self._are_returns else _check_prices
             check(sample, *price_range(self._series, design.keys.origin_of(sample.keys), design), design)
-        return _as_prices(rows, at_origins, self._series, design) if self._are_returns else (rows, [], [])
 
     def doubt_forecasts(self, rows: Rows, design: Design) -> Flags:
+        if design.by_round and self._are_returns:  # they are logged as they are, and move a price of 1
+            with np.errstate(over="ignore"):
+                return far_values(np.exp(rows.values), *np.ones((2, len(rows))), is_live=design.is_live)
         lowest, highest = price_range(self._series, design.keys.origin_of(rows.keys), design)
         return far_values(rows.values, lowest, highest, is_live=design.is_live)
 
@@ -139,7 +151,7 @@ def _depend_on_target_alone(values: Floats, targets: Ints) -> bool:
     return not ((np.diff(targets[given][order]) == 0) & (ordered[1:] != ordered[:-1])).any()
 
 
-def _check_from_origin(series: Series, origins: Ints, targets: Ints, returns: Floats) -> None:
+def _check_from_origin(series: StandingCloses, origins: Ints, targets: Ints, returns: Floats) -> None:
     """Refuse actuals that are percentages, or each hour's own return in place of the return since the origin."""
     logged = LoggedCloses.around(series, np.append(origins, targets), 2)
 
@@ -166,7 +178,9 @@ def _check_returns(sample: Rows, lowest: Floats, highest: Floats, design: Design
     like_prices = (points > 0.8 * lowest) & (points < 1.2 * highest)
     # A point in percent is often small enough to pass, and its quantiles are not.
     widest = np.where(np.isfinite(sample.values), abs(sample.values), 0).max(axis=1)
-    too_large = np.maximum(abs(points), widest / 2) > _LARGE_DAILY_RETURN * np.sqrt(np.maximum(horizons / 24, 1))
+    too_large = np.maximum(abs(points), widest / 2) > _LARGE_DAILY_RETURN * np.sqrt(
+        np.maximum(horizons * design.calendar.step / DAY, 1)
+    )
     if like_prices.mean() > 0.75 or too_large.mean() > 0.5:
         raise RefusedError(
             "its values look like prices or percentages, and not log returns. For prices, leave out --units "
@@ -194,7 +208,9 @@ def _check_prices(sample: Rows, lowest: Floats, highest: Floats, design: Design)
         )
 
 
-def _as_prices(rows: Rows, own_prices: Floats, series: Series, design: Design) -> tuple[Rows, list[str], list[str]]:
+def _as_prices(
+    rows: Rows, own_prices: Floats, series: StandingCloses, design: Design
+) -> tuple[Rows, list[str], list[str]]:
     """Turn log returns into prices, from the ledger's close at the origin, or else from the table's own price there.
 
     A row that has neither is left out. Returns the other rows, notes, and what needs attention.

@@ -10,8 +10,7 @@ from itertools import pairwise
 import numpy as np
 
 from ledger.entries.design import Design
-from ledger.entries.outcomes import Series
-from ledger.study.logged_closes import LoggedCloses
+from ledger.study.logged_closes import LoggedCloses, StandingCloses
 from ledger.study.rows import Flags, Floats, Ints
 
 FAR = 5  # times a close, or that much less
@@ -83,7 +82,7 @@ def _limits_at_jumps(hours: Ints, levels: Floats) -> dict[int, float]:
     return limits
 
 
-def price_range(series: Series, origins: Ints, design: Design) -> tuple[Floats, Floats]:
+def price_range(series: StandingCloses, origins: Ints, design: Design) -> tuple[Floats, Floats]:
     """Return, for each origin, the lowest and highest of a few closes from the week up to it. NaN means none is known.
 
     Where the series has none that recent, the newest before them serve, and the range widens with their age.

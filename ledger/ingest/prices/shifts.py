@@ -10,8 +10,7 @@ from collections.abc import Iterator
 import msgspec
 import numpy as np
 
-from ledger.entries.outcomes import Series
-from ledger.study.logged_closes import LoggedCloses
+from ledger.study.logged_closes import LoggedCloses, StandingCloses
 from ledger.study.rows import Flags, Floats, Ints
 from ledger.times import show_hour
 from ledger.wording import counted
@@ -44,7 +43,7 @@ class Shift(msgspec.Struct, frozen=True):
         )
 
 
-def find_shift(series: Series, hours: Ints, prices: Floats, since: Ints | None = None) -> Shift | None:
+def find_shift(series: StandingCloses, hours: Ints, prices: Floats, since: Ints | None = None) -> Shift | None:
     """Return the shift under which most of these prices match the series, or None if none is proven.
 
     With `since`, each price is a multiple of the close at that other hour.

@@ -1,0 +1,151 @@
+"""Logging a contest as a backtest: its outcomes, protocol, models, study and forecasts."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import partial
+from itertools import pairwise
+
+import numpy as np
+
+from ledger import times
+from ledger.client.access import Access, Landed
+from ledger.client.datasets import CELLS_IN_ENTRY, Addition
+from ledger.client.drafts import Draft, Drafter, Signing, View
+from ledger.client.forecasts import draft_forecasts, with_provenance
+from ledger.client.registrations import draft_model, draft_protocol, draft_study
+from ledger.entries.admission import rehearse
+from ledger.entries.base import ANYONE, Body, Role
+from ledger.entries.datasets import DATASETS, series_of
+from ledger.entries.forecasts import Forecasts
+from ledger.entries.members import authorise
+from ledger.entries.models import MODELS, Model
+from ledger.entries.outcomes import SERIES
+from ledger.entries.protocols import Protocol
+from ledger.entries.state import State
+from ledger.entries.studies import STUDIES, design_of
+from ledger.entries.terms_v3 import ProtocolTermsV3
+from ledger.errors import ConflictError
+from ledger.ingest.contests import Contest
+from ledger.ingest.observations import Observed
+from ledger.keys import public_key
+from ledger.progress import Progress
+from ledger.study.outcomes import read_logged
+from ledger.study.rows import Rows
+from ledger.times import END_OF_TIME, FIRST_INSTANT
+
+_ROLES: tuple[Role, ...] = ("oracle", "referee", "team")
+
+
+@dataclass(frozen=True)
+class Imported:
+    """A contest as it was `understood`, with the `kinds` of its new entries. After a dry run, none has `landed`."""
+
+    study: str
+    understood: Mapping[str, str]
+    kinds: tuple[str, ...]
+    landed: tuple[Landed, ...]
+    notes: tuple[str, ...]
+    attention: tuple[str, ...]
+
+
+def import_contest(access: Access, contest: Contest, progress: Progress, *, dry_run: bool) -> Imported:
+    """Put every entry to its rule, and only then log those that are new. So a repeat finishes an interrupted import."""
+    with access.view() as view:
+        member = ANYONE
+        for role in () if dry_run else _ROLES:
+            member = authorise(view.state, public_key(access.key_in(view.state)), role)
+        _check_names(view, contest, member)
+        kinds, notes, attention = _rehearsed(view, contest)
+    landed: list[Landed] = []
+    for role, drafter in _writes(contest) if kinds and not dry_run else ():
+        if not (entry := access.write(role, drafter)).repeated:
+            landed.append(entry)
+            progress("Logging", len(landed), len(kinds))
+    attention += [text for entry in landed for text in entry.attention]
+    said = ((*dict.fromkeys(texts),) for texts in ([*contest.notes, *notes], attention))
+    return Imported(contest.design.name, contest.understood, tuple(kinds), tuple(landed), *said)
+
+
+def _check_names(view: View, contest: Contest, member: str) -> None:
+    """Refuse to add to a study, a dataset or a model that is not this import's own."""
+    state, design, name = view.state, contest.design, contest.design.name
+    for model in design.models:
+        MODELS.check_owner(state, model, member)
+    if known := STUDIES.get(state, name):
+        if known.body.plan != design.plan:
+            raise ConflictError(
+                f"entry {known.entry} already holds the study {name}, with other models, series, rounds or options. "
+                "A study cannot change, so choose another name"
+            )
+    elif SERIES.get(state, name) or (DATASETS.get(state, name) and not _holds_only_part(view, contest)):
+        raise ConflictError(f"the outcomes take the study's name, and {name} already holds others; choose another name")
+    DATASETS.check_owner(state, name, member)
+
+
+def _holds_only_part(view: View, contest: Contest) -> bool:
+    """Tell whether the dataset holds nothing but some of the contest's outcomes, as after an interruption."""
+    design, grid = contest.design, contest.grid
+    if not {*series_of(view.state, design.dataset)} <= {*design.keys.series}:
+        return False
+    logged = read_logged(view, design.dataset, design.keys.series, FIRST_INSTANT, END_OF_TIME)
+    rows = design.calendar.tick_at(logged.instants) - design.history_start
+    return bool(((rows >= 0) & (rows < len(grid))).all() and (grid[rows, logged.series_places] == logged.values).all())
+
+
+def _rehearsed(view: View, contest: Contest) -> tuple[list[str], list[str], list[str]]:
+    """Return the kinds of the entries that are new, with notes on revised outcomes and what needs attention."""
+    kinds, signing, is_repeat = list[str](), Signing(ANYONE, times.now()), STUDIES.get(view.state, contest.design.name)
+    notes, attention = [], []
+    for _, drafter in _writes(contest):
+        if isinstance(body := drafter(view, signing).content, Body):
+            # No later entry rests on forecasts, and a later draft would look for them in the log.
+            state = State(view.state.get) if isinstance(body, Forecasts) else view.state
+            rehearse(state, body, view.checkpoint.size + len(kinds), signing.time, view)
+            kinds.append(body.kind)
+        if isinstance(drafter, Addition) and is_repeat:
+            notes, attention = drafter.notes, drafter.attention
+    return kinds, notes, attention
+
+
+def _writes(contest: Contest) -> Iterator[tuple[Role, Drafter]]:
+    """Yield each write in turn. The next is known only once the last has been drafted."""
+    design, terms = contest.design, contest.design.terms
+    assert isinstance(terms, ProtocolTermsV3)
+    rows, places = np.nonzero(~np.isnan(contest.grid))
+    instants = design.calendar.instant(rows + design.history_start)
+    observed = Observed(design.keys.series, places, instants, contest.grid[rows, places])
+    outcomes = Addition(design.dataset, observed, terms.calendar, design.target.domain)
+    while not outcomes.is_done:
+        yield "oracle", outcomes
+    yield "referee", partial(draft_protocol, Protocol.of(contest.protocol))
+    for model in design.models:
+        yield "team", partial(_draft_model, model)
+    yield "referee", partial(draft_study, design.plan, ())
+    for batch in _batches(contest):
+        yield "team", partial(_draft_batch, design.name, batch)
+
+
+def _draft_model(name: str, view: View, signing: Signing) -> Draft:
+    known = MODELS.get(view.state, name)
+    return Draft(known.entry) if known else draft_model(Model(name), view, signing)
+
+
+def _draft_batch(study: str, batch: Mapping[str, Rows], view: View, signing: Signing) -> Draft:
+    design = design_of(view.state, study)  # which has the digest of its entry
+    rows = {model: with_provenance(view.state, design, model, each, {}) for model, each in batch.items()}
+    return draft_forecasts(design, rows, None, view, signing)
+
+
+def _batches(contest: Contest) -> Iterator[dict[str, Rows]]:
+    """Yield the forecasts in groups, each of which fits in an entry."""
+    most_keys = CELLS_IN_ENTRY // contest.design.values_per_key
+    batch, size = dict[str, Rows](), 0
+    for model, rows in contest.rows.items():
+        starts = np.flatnonzero(np.diff(rows.keys // most_keys, prepend=-1)).tolist()
+        for start, stop in pairwise([*starts, len(rows)]):
+            span = int(rows.keys[stop - 1] - rows.keys[start]) + 1
+            if batch and (model in batch or size + span > most_keys):
+                yield batch
+                batch, size = {}, 0
+            batch[model], size = rows.take(slice(start, stop)), size + span
+    yield batch
