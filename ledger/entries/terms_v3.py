@@ -87,7 +87,7 @@ class CalendarTerms(Canonical, frozen=True):
         if self.step == LISTED:
             if not ticks:
                 raise RefusedError(
-                    "ticks: the protocol's calendar is listed, so the study must list its ticks, as `ledger study new` does"
+                    "ticks: the calendar is listed, so the study must list them; `ledger study new` does"
                 )
             return ListedCalendar(step, ticks, Listed(tick + lag for tick in ticks))
         if not self.step.endswith("mo"):

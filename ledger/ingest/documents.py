@@ -43,6 +43,8 @@ _FREE_IN_VERSION_2 = [("issue",), ("horizons_hours",), ("market", "instrument")]
 def read_protocol(path: Path) -> Protocol:
     data = read_bytes(path, MAX_DOCUMENT_BYTES)
     document = _parse(data)
+    if document.get("schema_version") not in (1, 2, 3) and "calendar" in document:
+        raise _fault(data, ("schema_version",), "a protocol with a calendar needs the number 3 here, with no quotes")
     try:
         return Protocol.of(document)
     except RefusedError as error:
@@ -167,6 +169,14 @@ def _against_schema(error: "ValidationError") -> tuple[Place, str]:
         choices = [*map(str, schema["enum"])]
         return place, _unknown("value", str(error.instance), choices, choices)
     return place, _with_spelling(error.message[-300:])
+
+
+def explained(error: RefusedError) -> RefusedError:
+    """Return the refusal of a version 3 protocol that is in no file, with the fix for a malformed field."""
+    if not isinstance(error.__cause__, msgspec.ValidationError):
+        return error
+    place, problem = _against_shape(str(error.__cause__), ProtocolTermsV3)
+    return RefusedError(f"{'.'.join(map(str, place))}: {problem}")
 
 
 def _against_shape(message: str, shape: type[msgspec.Struct]) -> tuple[Place, str]:

@@ -1,17 +1,48 @@
 """A list of the times at which a series will have values, such as an exchange's trading days."""
 
-from ledger.errors import located
-from ledger.ingest import bar_layouts
-from ledger.ingest.calendars import read_ticks
-from ledger.ingest.options import TableOptions
-from ledger.ingest.selection import Selection
-from ledger.ingest.sheets import open_sheet
-from ledger.ingest.sources import Source, name_of
+import json
+import re
+from collections.abc import Iterable
+from datetime import UTC, date, datetime
+from os import PathLike
+from pathlib import Path
+
+from ledger.errors import RefusedError, located
+from ledger.ingest.sources import read_bytes
+from ledger.ingest.trust_files import File
+from ledger.times import FIRST_YEAR, instant_of
+from ledger.wording import quoted
+
+Ticks = File | Iterable[date | str]
+_MAX_BYTES = 16 << 20
 
 
-def read_tick_list(source: Source) -> list[int]:
-    """Return the instants in a table's first column, which needs no header. Raises RefusedError if one is unclear."""
-    with located(name_of(source)):
-        sheet = open_sheet(source, TableOptions(), bar_layouts.is_known, (), Selection(())).renamed({"tick": 1})
-        instants: list[int] = read_ticks(sheet.read(["tick"]), "tick", None).tolist()
+def read_tick_list(given: Ticks) -> list[int]:
+    """Return the instants of some times, or of a text file that has one at the start of each line.
+
+    The file may have a header. A date is midnight in UTC. Raises RefusedError if a time is unclear.
+    """
+    if not isinstance(given, str | PathLike):
+        with located("ticks"):
+            return [_instant(str(each)) for each in given]
+    with located(given):
+        data, instants = read_bytes(Path(given), _MAX_BYTES), []
+        for number, line in enumerate(data.decode(json.detect_encoding(data), "replace").splitlines(), 1):
+            cell = re.split("[,;\t]", line, maxsplit=1)[0].strip().strip('"').strip()
+            # Until the first time, a line with no digit is a header.
+            if cell and (instants or re.search("[0-9]", cell)):
+                with located(f"line {number}"):
+                    instants.append(_instant(cell))
+        if not instants:
+            raise RefusedError("no line of it starts with a date")
     return instants
+
+
+def _instant(text: str) -> int:
+    try:
+        moment = datetime.fromisoformat(text)
+    except ValueError:
+        raise RefusedError(f"{quoted(text)} is not like 2024-03-01 or 2024-03-01T21:00:00Z") from None
+    if not moment.tzinfo and moment.time() != datetime.min.time():
+        raise RefusedError(f"{quoted(text)} has a time of day, so it needs a zone such as Z or -05:00")
+    return instant_of(moment if moment.tzinfo else moment.replace(tzinfo=UTC), FIRST_YEAR)

@@ -31,7 +31,8 @@ from ledger.entries.studies import AnyPlan, describe
 from ledger.entries.terms import ProtocolTerms
 from ledger.errors import RefusedError, located
 from ledger.files import write_new
-from ledger.ingest.sources import Source
+from ledger.ingest.documents import explained
+from ledger.ingest.ticks import Ticks, read_tick_list
 from ledger.ingest.trust_files import File
 from ledger.progress import Progress, unwatched
 from ledger.study.folds import Fold, folds
@@ -104,9 +105,12 @@ def new_protocol(
     if whole_number("schema_version", schema_version, 1, 3) == 3:
         if not intervals and choices.get("quantiles") is not None:
             raise RefusedError("give either quantiles or no intervals")
-        document = starting_document(
-            start, version, instrument, **choices if intervals else choices | {"quantiles": ()}
-        )
+        try:
+            document = starting_document(
+                start, version, instrument, **choices if intervals else choices | {"quantiles": ()}
+            )
+        except RefusedError as error:
+            raise explained(error) from None
         check_zone(Protocol.of(document).terms)
         text = document_text(document)
     else:
@@ -179,18 +183,16 @@ def new_study(
     last_origin: Time | None = None,
     days: int | None = None,
     rounds: int | None = None,
-    ticks: Source | None = None,
+    ticks: Ticks | None = None,
     failure_rate_margin: float | None = None,
     exploratory: bool = False,
 ) -> NewStudy:
     """Write a study file that fits the protocol and the ledger's outcomes, and return its plan with any notes.
 
-    The defaults are those of `ledger study new`. `ticks` is a table whose first column has the coming ticks of a
-    listed calendar. Raises RefusedError if the file exists, if the outcomes do not allow the dates, or if no candidate
+    The defaults are those of `ledger study new`. `ticks` are the coming ticks of a listed calendar, or a
+    file of them. Raises RefusedError if the file exists, if the outcomes do not allow the dates, or if no candidate
     could be eligible in a shadow study that is not `exploratory`.
     """
-    from ledger.ingest.ticks import read_tick_list
-
     from . import proposals_v3
 
     check_text(champion=champion)
@@ -230,6 +232,9 @@ def new_study(
     stated = {key: value for key, value in msgspec.to_builtins(plan).items() if value not in (None, (), {})}
     write_new(Path(file), document_text(stated).encode())
     notes = market_notes(design) + ([guess] if plan.is_live and not request.has_length else [])
+    if isinstance(plan, StudyPlanV3) and plan.series_origins:
+        fewer = counted(len(plan.series_origins), "series", "series")
+        notes.append(f"The outcomes of {fewer} start late or end early, so series_origins leaves out those rounds.")
     try:
         _rehearse(book, plan, found, book.access.usual_witnesses)
     except RefusedError as error:

@@ -1,5 +1,6 @@
 """Explaining what a design under protocol version 3 implies."""
 
+import sys
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -61,7 +62,7 @@ def design_facts(design: Design) -> dict[str, str]:
     comparators = dict.fromkeys(short_name(design.model_behind(each)) for each in design.comparators)
     scaled = f", over each series' mean change at a lag of {counted(target.season, 'tick')}" if target.is_scaled else ""
     settling = f"for {terms.target.settling}" if design.settling is not None else "until the cutoff"
-    batches = batches_of(design)
+    batches, horizons = batches_of(design), "horizons" if keys.horizons[1:] else "horizon"
     facts = {
         "Series": f"{len(keys.series):,} of {design.dataset}: {_some(keys.series)}.",
         "Models": f"{_some(design.candidates)}, against the champion {design.champion}.",
@@ -71,7 +72,7 @@ def design_facts(design: Design) -> dict[str, str]:
             f"Each may be revised {settling}."
         ),
         "Forecast": _forecast_fact(design),
-        "Keys": f"{planned:,} a model, in {counted(rounds, 'round')}, at the horizons {show_horizons(keys.horizons)}.",
+        "Keys": f"{planned:,} a model, in {counted(rounds, 'round')}, at {horizons} {show_horizons(keys.horizons)}.",
         **{f"Round {round_ + 1}": _round_fact(design, round_) for round_ in shown},
         "Loss": f"{design.loss}{scaled}. Series count {'by their weights' if design.weights else 'alike'}.",
         "To pass": (
@@ -81,6 +82,8 @@ def design_facts(design: Design) -> dict[str, str]:
         ),
         "Batches": f"{batches.size:,}, of whole {'series' if batches.of_series else 'rounds'}.",
     }
+    if keys.spans:
+        facts["Series"] += f" Some rounds leave out {sum(len(span) < rounds for span in keys.spans):,} of them."
     if design.is_live:
         deciding = deciding_looks(design)
         for number, look in enumerate(design.looks, 1):
@@ -157,7 +160,7 @@ def _outcome_warnings(design: Design, log: Log) -> Iterator[str]:
         yield f"{ends}, and the study needs them to {calendar.show(keys.last_target)}. Log them before you score it."
     if (stop := calendar.tick_at(newest) + 1 - design.history_start) <= 0:
         return
-    absent = np.isnan(read_settled(log, design, 1 << 62).latest)
+    absent = np.isnan(read_settled(log, design, sys.maxsize).latest)
     if absent[:stop].all():
         yield "No logged value of its series is on a tick of the protocol's calendar. Check its step and its anchor."
         return

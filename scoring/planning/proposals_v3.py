@@ -1,9 +1,11 @@
 """Writing a sound study under protocol version 3: its series, its ticks and its dates."""
 
+import sys
 from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import cache
 
 import numpy as np
 from msgspec.structs import replace
@@ -14,7 +16,7 @@ from ledger.entries.schedules import Listed, ListedCalendar
 from ledger.entries.terms_v3 import LISTED, ProtocolTermsV3
 from ledger.errors import RefusedError, located
 from ledger.study.confirmation import hopeless_for
-from ledger.study.outcomes import Log, read_logged
+from ledger.study.outcomes import Log, read_logged, read_settled
 from ledger.study.plans import completed_plan, find_dataset, logged_span, utc_offsets, zone_of_protocol
 from ledger.times import DAY, END_OF_TIME, FIRST_YEAR, HOUR, instant_of, moment_at, show_instant
 from ledger.wording import counted
@@ -52,7 +54,8 @@ def propose(request: Request, terms: ProtocolTermsV3, log: Log, now: int) -> tup
 
     Raises RefusedError if the request is invalid, or if no candidate could be eligible and it is not exploratory.
     """
-    if sum(map(bool, (request.last_origin, request.days, request.rounds))) > 1:
+    has_start = request.first_origin or request.phase == "shadow"
+    if sum(map(bool, (has_start and request.last_origin, request.days, request.rounds))) > 1:
         raise RefusedError("give its length once: with --last-origin, --days or --rounds")
     if request.ticks and terms.calendar.step != LISTED:
         raise RefusedError(f"--ticks is for a listed calendar, and the protocol's step is {terms.calendar.step}")
@@ -71,10 +74,34 @@ def propose(request: Request, terms: ProtocolTermsV3, log: Log, now: int) -> tup
     plan = replace(plan, dataset=dataset, series=series, quorum=None, utc_offsets=())
     complete = completed_plan(plan, terms, log.state)
     assert isinstance(complete, StudyPlanV3)
-    # A file for all of a dataset's series stays short however many they are.
-    named = series if request.series and series == request.series else None
-    plan = replace(plan, series=named, history_from=complete.history_from)
-    return plan, describe(complete, terms)
+    design = describe(complete, terms)
+    plan = replace(
+        plan,
+        series=series if series == request.series else None,  # a file for a whole dataset stays short
+        history_from=complete.history_from,
+        ticks=plan.ticks[design.history_start : max(design.keys.last_target, design.schedule.origins[-1]) + 1],
+        series_origins={} if plan.is_live else _shorter_spans(design, log),
+    )
+    return plan, design
+
+
+def _shorter_spans(design: Design, log: Log) -> dict[str, tuple[datetime, datetime]]:
+    """Return the first and the last origin of each series whose outcomes start later or end sooner than the others'."""
+    keys, calendar, rounds = design.keys, design.calendar, np.arange(len(design.schedule))
+    has_value = ~np.isnan(read_settled(log, design, sys.maxsize).latest)
+    firsts = design.history_start + has_value.argmax(axis=0)
+    lasts = keys.last_target - has_value[::-1].argmax(axis=0)
+    origins = design.schedule.origin(rounds)
+    targets = origins + keys.horizons[-1]
+    targets = np.minimum(targets, keys.reach.at(rounds)) if keys.reach else targets
+    starts = np.searchsorted(keys.last_known(rounds), firsts + design.history_needed) * (firsts > firsts.min())
+    stops = np.where(lasts < lasts.max(), np.searchsorted(targets, lasts, "right"), len(rounds))
+    moments = cache(lambda round_: moment_at(calendar.instant(int(origins[round_]))))
+    return {
+        name: (moments(start), moments(stop - 1))
+        for name, start, stop in zip(keys.series, starts.tolist(), stops.tolist(), strict=True)
+        if 0 < stop - start < len(rounds)
+    }
 
 
 def usual_design(terms: ProtocolTermsV3, now: int) -> Design:

@@ -3,6 +3,7 @@
 import json
 from functools import partial
 
+import msgspec
 import numpy as np
 
 import ledger
@@ -10,9 +11,12 @@ from ledger.client.drafts import Draft
 from ledger.client.forecasts import draft_forecasts
 from ledger.entries.datasets import DATASETS, Observations
 from ledger.entries.forecasts import VALUED
-from ledger.entries.studies import design_of
+from ledger.entries.plans_v3 import StudyPlanV3
+from ledger.entries.protocols import Protocol
+from ledger.entries.studies import describe, design_of
 from ledger.entries.terms_v3 import CalendarTerms
 from ledger.study.history import read_history
+from ledger.study.plans import with_defaults
 from ledger.study.rows import Rows
 from ledger.times import DAY, SECOND, show_instant
 
@@ -87,3 +91,11 @@ class Panel:
     def history(self):
         with self.book.trusted_log() as trusted:
             return read_history(trusted, self.design.name)
+
+
+def described(first, last, plan=(), **terms):
+    """The description of a backtest from one origin to another, with no ledger. `terms` are as `protocol` takes."""
+    terms = Protocol.of(protocol(**terms)).terms
+    fields = {"name": "trial", "protocol_sha256": terms.sha256, "phase": "backtest", "dataset": "shops", "series": "s0"}
+    fields |= {"first_origin": first, "last_origin": last, "champion": "old", "candidates": ["new"]}
+    return describe(with_defaults(msgspec.convert(fields | dict(plan), StudyPlanV3), terms), terms)
