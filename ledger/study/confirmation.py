@@ -34,7 +34,7 @@ def design_shortfalls(design: Design) -> Iterator[Shortfall]:
     if not design.is_live:
         yield lambda: f"A {design.phase} cannot show that its forecasts came before their outcomes."
         return
-    if design.calendar.instant(schedule.origin(len(schedule))) - schedule.start < limits.least_days * DAY:
+    if design.calendar.end(schedule.origin(len(schedule))) - schedule.start < limits.least_days * DAY:
         yield lambda: f"It runs for less than {limits.least_days} days."
     if not design.quorum.threshold:
         yield lambda: "It has no witnesses, so nothing rules out a second history."

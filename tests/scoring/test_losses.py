@@ -1,12 +1,17 @@
 """Losses, against scoringrules and at their edges."""
 
 import numpy as np
+import polars as pl
 import pytest
 import scoringrules
+from utilsforecast import losses as utilsforecast
 
+from ledger.scoring.core.analysis import Analysis
+from ledger.scoring.core.losses import LOSSES as REGISTERED
 from ledger.scoring.core.losses import Forecast, coverage, direction_loss, interval_score
 from ledger.scoring.core.moving_block import endpoint_losses
 from support.histories import Scenario, plan_of
+from support.panels import Panel, protocol
 
 LEVELS = (0.1, 0.5, 0.9)
 GRAIN = 2.0**-32
@@ -71,3 +76,36 @@ def test_a_move_of_exactly_the_deadband_has_no_direction_on_either_side():
     edge, clear = np.array([0.25, -0.25]), np.array([0.5, 0.5])
     assert np.isnan([direction_loss(edge, clear, 0.25), direction_loss(clear, edge, 0.25)]).all()
     assert direction_loss(edge, clear, np.nextafter(0.25, 0)).tolist() == [0, 1]
+
+
+def test_the_quantile_losses_agree_with_scoringrules():
+    """The weighted interval score is built from its definition, since that of scoringrules 0.10 is wrong."""
+    forecast, (low, median, high) = Forecast(QUANTILES[:, 1], QUANTILES, LEVELS), QUANTILES.T
+    pinball = np.mean(
+        [scoringrules.quantile_score(OUTCOMES, *each) for each in zip(QUANTILES.T, LEVELS, strict=True)], 0
+    )
+    wis = (0.5 * abs(OUTCOMES - median) + 0.1 * scoringrules.interval_score(OUTCOMES, low, high, 0.2)) / 1.5
+    assert REGISTERED["pinball"].function(forecast, OUTCOMES) == pytest.approx(pinball)
+    assert REGISTERED["wis"].function(forecast, OUTCOMES) == pytest.approx(wis)
+
+
+@pytest.mark.parametrize(("name", "peer"), [("brier", scoringrules.brier_score), ("log_score", scoringrules.log_score)])
+def test_the_losses_of_probabilities_agree_with_scoringrules(name, peer):
+    chances, events = QUANTILES[:, 0] / 8, (OUTCOMES > 4.5).astype(float)
+    assert REGISTERED[name].function(Forecast(chances), events) == pytest.approx(peer(events, chances))
+
+
+@pytest.mark.parametrize(("loss", "peer"), [("absolute_error", "mae"), ("squared_error", "mse"), ("mase", "mase")])
+def test_each_series_weighted_loss_agrees_with_utilsforecast(desk, loss, peer):
+    values, points = OUTCOMES[:120].reshape(40, 3) * [1, 10, 100], QUANTILES[:10] * [1, 10, 100]
+    panel, weights = Panel(desk), [1, 2, 3]
+    panel.observe(values)
+    panel.register(protocol(loss, horizons=[1], target={"domain": "real", "season": 7}), 29, 38, weights=weights)
+    panel.commit("new", points)
+    table = pl.DataFrame(
+        {"unique_id": np.repeat([0, 1, 2], 40), "ds": np.tile(np.arange(40), 3), "y": values.T.ravel()}
+    )
+    scale = {"seasonality": 7, "train_df": table.filter(pl.col("ds") < 30)} if loss == "mase" else {}
+    tested = table.filter(pl.col("ds") >= 30).with_columns(new=points.T.ravel())
+    expected = getattr(utilsforecast, peer)(tested, ["new"], **scale).sort("unique_id")["new"].to_numpy()
+    assert Analysis.of(panel.history()).weighted_loss("new").mean(axis=(0, 2)) == pytest.approx(expected * weights / 2)
