@@ -10,15 +10,15 @@ from ledger.entries.design import Design
 from ledger.entries.forecasts import VALUED
 from ledger.study.faults import Fault, first_faults, lateness
 from ledger.study.history import Commit
-from ledger.study.rows import Flags, Floats, Ints, Rows, unpack
+from ledger.study.rows import UNITS, Flags, Floats, Ints, Rows, unpack
 
 from .losses import Forecast
 from .observations import Observations
 
 STATUSES = ("scored", "failed", "abstained", "missing", "ineligible")
-_NO_OUTCOME = Fault("ineligible", "the close at the origin or the target is absent")
+NO_OUTCOME = Fault("ineligible", "the close at the origin or the target is absent")
 _NOT_COMMITTED = Fault("missing", "nothing was committed")
-_NO_BAR = Fault("missing", "the bar that it repeats is absent")
+NO_BAR = Fault("missing", "the bar that it repeats is absent")
 
 
 @dataclass(frozen=True)
@@ -73,6 +73,8 @@ def committed_predictions(standing: Standing, design: Design, observed: Observat
     values = np.full((outcomes.size, design.values_per_key), np.nan)
     values[rows.keys] = rows.values
     transformed = observed.on_scale(values.reshape(*outcomes.shape, -1))
+    if (are_returns := rows.states(UNITS)).any():  # they are on that scale as they were given
+        transformed[np.divmod(rows.keys[are_returns], outcomes.shape[1])] = rows.values[are_returns]
     unproven, untrusted = np.zeros((2, *outcomes.shape), bool)
     unproven.flat[rows.keys], untrusted.flat[rows.keys] = standing.unproven, standing.untrusted
     forecast = Forecast(transformed[..., 0], transformed[..., 1:], design.levels)
@@ -81,7 +83,7 @@ def committed_predictions(standing: Standing, design: Design, observed: Observat
 
 def derived_predictions(forecast: Forecast, outcomes: Floats) -> Predictions:
     """Return a baseline's predictions. It misses a key only where a value that it reads is absent."""
-    return _settle([_NO_BAR], np.where(np.isnan(forecast.point), 0, -1), forecast, outcomes)
+    return _settle([NO_BAR], np.where(np.isnan(forecast.point), 0, -1), forecast, outcomes)
 
 
 def _standing(rows: Rows, late: Flags) -> Ints:
@@ -94,7 +96,7 @@ def _standing(rows: Rows, late: Flags) -> Ints:
 
 def _settle(faults: list[Fault], places: Ints, forecast: Forecast, outcomes: Floats) -> Predictions:
     """Give each key its status. `places` has its first fault, or -1, but an absent outcome comes before them all."""
-    faults = [*faults, _NO_OUTCOME]
+    faults = [*faults, NO_OUTCOME]
     places = np.where(np.isnan(outcomes), len(faults) - 1, places)
     status = np.array([*(STATUSES.index(fault.status) for fault in faults), 0], np.int8)[places]
     point = np.where(places < 0, forecast.point, np.nan)
