@@ -486,6 +486,7 @@ def studies(log):
         ([forecasts(PLAIN, bare("2024-03-11"))], "not an origin"),
         ([forecasts(PLAIN, bare("2024-02-29"))], "not an origin"),
         ([forecasts(PLAIN, bare(width=2))], "length of values"),
+        ([forecasts(PLAIN, bare(units="log-return"))], "units"),
         ([forecasts(PLAIN, item())], "presence of key_sha256"),
         ([forecasts(PLAIN, bare(), openings=...)], "ForecastsV3 has the wrong shape"),
         ([forecasts(PLAIN, bare(marks="f"), bare(marks=".v"))], "an origin twice"),
@@ -545,6 +546,13 @@ def studies(log):
 )
 def test_what_follows_a_study(studies, entries, reason):
     assert studies.refusal(*entries) == reason
+
+
+def test_a_study_of_hourly_prices_takes_no_field_of_version_3():
+    log = Twins().after(*forger.SAMPLE)
+    assert log.refusal(forger.forecasts(forger.attempts())) is None
+    assert log.refusal(forger.forecasts(forger.attempts(units="log-return"))) == "units"
+    assert log.refusal(forger.forecasts(forger.attempts(), openings=[])) == "Forecasts has the wrong shape"
 
 
 def test_a_holdout_is_compared_with_studies_of_hourly_prices():

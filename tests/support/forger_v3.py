@@ -170,7 +170,7 @@ RICH = terms(
     },
     horizons=[1, 25],
     estimands={"comparisons": {"window": 48}},
-    target={"domain": "positive", "transform": "log1p", "season": 24, "scaled": True, "settling": "1h"},
+    target={"domain": "positive", "transform": "log_return", "season": 24, "scaled": True, "settling": "1h"},
     design={"looks": [0.5], "limits": {"per_horizon_regression": 0.1, "directional_loss": 0.1}},
     sampling={
         "minimum_effective_sample": {"paired_origins_per_horizon": 2, "effective_independent_blocks_per_comparison": 2}
@@ -193,7 +193,12 @@ STORY = [
     protocol(RICH),
     TRIAL,
     forecasts(TRIAL, item(ORIGINS[0], "vf.a", width=3, reason=[None, "down", "unsure"]), item(ORIGINS[1], width=3)),
-    forecasts(TRIAL, item(ORIGINS[2], ".v", width=3, input_available_at=[0]), openings=[opening(0)], time="2024-03-31"),
+    forecasts(
+        TRIAL,
+        item(ORIGINS[2], ".v", width=3, input_available_at=[0], units="log-return"),
+        openings=[opening(0)],
+        time="2024-03-31",
+    ),
     observations(["2024-03-31", "2024-04-01T22:00"], number=1, series=["west", "süd"], time="2024-04-02"),
     reveal(TRIAL, opening(1), opening(2), time="2024-04-02"),
     verdict(TRIAL, len(OPENING) + 6, "2024-04-02"),

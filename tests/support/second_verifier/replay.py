@@ -308,6 +308,7 @@ class Replay:
         need(len({item["model"] for item in attempts}) == len(attempts), "a model twice")
         origins, per_origin = origins_of(plan), len(protocol["horizons_hours"])
         for item in attempts:
+            need("units" not in item, "units")
             self.attempt(study, item, (hour(item["first_origin"]) - origins[0]) * per_origin, len(origins) * per_origin)
             if digest := item.get("key_sha256", "").encode():
                 need(self.rows.setdefault(f"seal/{study}/{item['model']}", digest) == digest, "a second sealing key")

@@ -140,6 +140,7 @@ class ReplayV3(Replay):
         for item in attempts:
             round_, name = rounds.round_of(item["first_origin"]), f"{study}/{item['model']}"
             self.attempt(study, item, round_ * per_round, len(rounds.origins) * per_round)
+            need("units" not in item or terms["target"]["transform"] == "log_return", "units")
             if "key_sha256" in item:
                 need(len(item["marks"]) <= per_round, "a seal over two rounds")
                 if round_ > self.sealed.get(name, -1):
