@@ -78,7 +78,7 @@ class ReplayV3(Replay):
         names = self.series[dataset] = self.series.get(dataset, {}) | dict.fromkeys(series)
         need(len(set(series)) == len(series) and len(names) <= 100_000, "series")
         need(ascends(times), "order of times")
-        need(EARLIEST <= times[0] * SECOND and times[-1] * SECOND <= self.time, "range of times")
+        need(times[0] * SECOND >= EARLIEST and times[-1] * SECOND <= self.time, "range of times")
         given = [value for value in values if not math.isnan(value)]
         need(given and len(values) == len(times) * len(series), "number of values")
         need(all(math.isfinite(value) and IN_DOMAIN[domain](value) for value in given), "outside the domain")
