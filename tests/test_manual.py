@@ -15,8 +15,15 @@ from support.desk import FIRST_ORIGIN, HORIZONS, Desk, forecast, random_walk
 from support.live import Witness, start_shadow
 from support.served import Process
 
-AFTER_THE_README = ("verdicts", "reports", "checking", "keys", "planning", "studies")
-RUN_ELSEWHERE = {"inputs", "live", "serving", "accuracy", "performance"}  # the last two only start benchmarks
+AFTER_THE_README = ("verdicts", "reports", "checking", "keys", "planning", "studies", "hourly")
+RUN_ELSEWHERE = {
+    "starting-points",
+    "inputs",
+    "live",
+    "serving",
+    "accuracy",
+    "performance",
+}  # the last two only start benchmarks
 
 
 def scripts(page):

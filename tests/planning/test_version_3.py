@@ -2,6 +2,7 @@
 
 import csv
 import json
+import re
 from datetime import date, timedelta
 from typing import get_args
 
@@ -17,8 +18,9 @@ from ledger.study.folds import folds
 from ledger.study.protocol_texts import document_text
 from ledger.study.starting_points import protocol_options, show_horizons, starting_document
 from ledger.times import show_hour
+from support import ROOT
 from support.copies import said
-from support.desk import START
+from support.desk import FIRST_ORIGIN, START, random_walk
 from support.fuzz import spliced
 from support.panels import FIRST_DAY, Panel, day, described, protocol
 
@@ -299,3 +301,30 @@ def test_thirty_thousand_series_fit_a_study_unless_it_is_too_large(desk):
     assert (desk.folder / "study.json").stat().st_size > 1 << 20 and len(design.keys) == 180_000
     with pytest.raises(ledger.RefusedError, match="over the limit"):
         panel.register(protocol(), 3, 3000, name="long")
+
+
+def test_the_page_of_starting_points_runs_and_each_of_its_studies_registers(desk, clock, new_witness, monkeypatch):
+    monkeypatch.chdir(desk.folder)
+    clock.set(1656)
+    hours, days = range(FIRST_ORIGIN + 1400, FIRST_ORIGIN + 1656), [TODAY - timedelta(n) for n in range(120, 0, -1)]
+    desk.prices_file(dict(zip(hours, random_walk(len(hours)).values(), strict=True))).rename("btc.csv")
+    desk.file("trading-days.txt", "\n".join(map(str, weekdays(TODAY, 300))))
+    tables = {"closes": weekdays(days[0], 120), "spot": [*map(show_hour, hours)], "sales": days}
+    for name, times in (tables | {"admissions": [each for each in days if each.weekday() == 5], "rain": days}).items():
+        low = 0 if name == "rain" else 100
+        desk.csv(f"{name}.csv", [{"date": each, "a": low + n % 3 // 2, "b": low} for n, each in enumerate(times)])
+    lines = re.findall("^ledger (.*)", (ROOT / "docs/starting-points.md").read_text("utf-8"), re.MULTILINE)
+    for words in map(str.split, lines):
+        desk.run(*words)
+        if words == ["init"]:
+            new_witness().serve(desk)
+        if words[:2] == ["study", "new"]:
+            desk.run("study", "check", words[2])
+            desk.run("study", "register", words[2])
+    assert len(desk.json("study", "list")) == 6
+
+
+def test_the_manual_shows_the_protocol_that_its_command_writes(desk):
+    assert write_protocol(desk, "--for demand --version sales-1").read_text() in (ROOT / "docs/studies.md").read_text(
+        "utf-8"
+    )
