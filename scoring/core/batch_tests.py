@@ -63,13 +63,13 @@ def bound_totals(
     number of keys for a mean. `batches` are by default the whole study's. `sizes` are what the totals should be
     proportional to, such as the comparator's losses, so that a stormy month is not taken for a drift in skill.
     """
-    columns, units = totals.reshape(len(totals), -1), (batches or batches_of(design)).edges[-1]
+    columns, edges = totals.reshape(len(totals), -1), (batches or batches_of(design)).edges
     sizes = np.broadcast_to(1.0 if sizes is None else sizes, totals.shape).reshape(columns.shape)
     found = np.full((2 + 2 * len(tails), columns.shape[1]), np.nan)
     step = max(_CELLS_AT_ONCE // design.inference.replicates, 1)
     for first in range(0, columns.shape[1] if len(totals) > 1 else 0, step):
         part, counts = slice(first, first + step), batch_counts(design, len(totals))
-        found[:, part] = _bound(columns[:, part], sizes[:, part], counts, np.array(tails), units)
+        found[:, part] = _bound(columns[:, part], sizes[:, part], counts, np.array(tails), edges[-1] - edges[0])
     found = found.reshape(len(found), *totals.shape[1:])
     return BatchTest(totals.sum(axis=0), found[0], found[2 : 2 + len(tails)], found[2 + len(tails) :], found[1])
 

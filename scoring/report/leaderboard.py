@@ -106,7 +106,8 @@ class Leaderboard:
             part = has[:, first : first + step].astype(float)
             counts += part @ part.T
             weights += (part * cells[first : first + step]) @ part.T
-        test = bound_totals(self._by_batch[:, ours, theirs] - self._by_batch[:, theirs, ours], self._design)
+        differences = self._by_batch[:, ours, theirs] - self._by_batch[:, theirs, ours]
+        test = bound_totals(differences, self._design, batches=self.batches, sizes=self._by_batch[:, theirs, ours])
         names, totals = np.array(self._models, object), self._by_batch.sum(axis=0)
         shared = np.where(counts > 0, weights, np.nan)[ours, theirs]
         return {

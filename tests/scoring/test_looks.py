@@ -1,5 +1,7 @@
 """Studies under protocol version 3, judged look by look through signed ledgers."""
 
+import dataclasses
+
 import numpy as np
 import pytest
 from msgspec.structs import replace
@@ -7,10 +9,11 @@ from msgspec.structs import replace
 from ledger import scoring
 from ledger.client.drafts import Draft
 from ledger.entries.verdicts import ELIGIBLE, Result, Verdict
-from ledger.errors import FalseVerdictError, RefusedError
+from ledger.errors import FalseVerdictError, RefusedError, VerificationError
 from ledger.scoring.core.judging import Judging
 from ledger.scoring.report.sentences import describe_candidate
 from ledger.times import DAY, MINUTE
+from ledger.trust.evidence import NEVER
 from support.panels import FIRST_DAY, Panel, day, protocol
 
 FIRST, ROUNDS, LOOK = 10, 32, 16
@@ -142,6 +145,28 @@ def test_a_cosignature_by_the_deadline_outweighs_the_logs_clock(desk, clock, new
     history = live.history()
     history.commits["new"][:] = [each._replace(logged_at=each.logged_at + DAY) for each in history.commits["new"]]
     assert Judging(history).analysis.predictions["new"].scored[:3].all()
+
+
+def test_a_reader_who_trusts_other_witnesses_is_told_that_the_finding_does_not_hold(desk, clock, new_witness):
+    live = Live(desk, clock, new_witness())
+    live.play(LOOK + 4, new=GOOD)
+    history = dataclasses.replace(live.history(), identities="log and witnesses")
+    assert Judging(history).candidates()["new"].disposition == ELIGIBLE
+    commits = history.at_look(LOOK).commits["new"]
+    commits[:] = [each._replace(trusted_at=NEVER) for each in commits]
+    with pytest.raises(VerificationError, match="but not by your policy's"):
+        Judging(history).candidates()
+
+
+def test_the_command_line_shows_running_scores_and_publishes_only_after_a_look(desk, clock):
+    live = Live(desk, clock)
+    live.play(LOOK, new=BAD)
+    assert desk.json("score", "trial")["candidates"]["new"]["next_look"] == day(LOOK_DAY)
+    assert "undecided candidate" in desk.refused("score", "trial", "--publish")
+    live.play(LOOK + 4, new=BAD)
+    told = desk.json("score", "trial", "--publish")["candidates"]["new"]
+    assert (told["finding"], told["decided_after_rounds"]) == ("negative", LOOK)
+    assert "new negative" in " ".join(desk.run("replay").stdout.split())
 
 
 def test_a_backtest_is_decided_at_once_and_a_false_finding_does_not_replay(desk):
