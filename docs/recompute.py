@@ -26,6 +26,8 @@ def student_p(t, df):
 
 
 [study] = rows("study")
+if "block_length" not in study:
+    sys.exit("This recomputes only studies under protocol versions 1 and 2.")
 n, length = int(study["origins"]), int(study["block_length"])
 primaries = [row for row in rows("tests") if (row["endpoint"], row["stratum"]) == ("primary", "all")]
 test = next((row for row in primaries if row["status"] == "tested"), None)

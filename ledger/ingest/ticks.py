@@ -26,7 +26,7 @@ def read_tick_list(given: Ticks) -> list[int]:
         with located("ticks"):
             return [_instant(str(each)) for each in given]
     with located(given):
-        data, instants = read_bytes(Path(given), _MAX_BYTES), []
+        data, instants = read_bytes(Path(given), _MAX_BYTES), list[int]()
         for number, line in enumerate(data.decode(json.detect_encoding(data), "replace").splitlines(), 1):
             cell = re.split("[,;\t]", line, maxsplit=1)[0].strip().strip('"').strip()
             # Until the first time, a line with no digit is a header.

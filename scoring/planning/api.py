@@ -223,18 +223,17 @@ def new_study(
             from .proposals import propose
 
             design = describe(plan := propose(request, found.terms, view.state, times.now()), found.terms)
+            notes = market_notes(design)
             guess = (
                 "Its length is a guess that knows nothing of your model. Set --days from `ledger study power --pilot`."
             )
         else:
-            plan, design = proposals_v3.propose(request, found.terms, view, times.now())
+            plan, design, notes = proposals_v3.propose(request, found.terms, view, times.now())
             guess = "Its length is a plain default, and says nothing of its power. Set it with --days or --rounds."
     stated = {key: value for key, value in msgspec.to_builtins(plan).items() if value not in (None, (), {})}
     write_new(Path(file), document_text(stated).encode())
-    notes = market_notes(design) + ([guess] if plan.is_live and not request.has_length else [])
-    if isinstance(plan, StudyPlanV3) and plan.series_origins:
-        fewer = counted(len(plan.series_origins), "series", "series")
-        notes.append(f"The outcomes of {fewer} start late or end early, so series_origins leaves out those rounds.")
+    if plan.is_live and not request.has_length:
+        notes.append(guess)
     try:
         _rehearse(book, plan, found, book.access.usual_witnesses)
     except RefusedError as error:

@@ -19,6 +19,8 @@ from ledger.study.starting_points import show_horizons
 from ledger.times import DAY, FIRST_YEAR, MINUTE, instant_of, moment_at, show_instant
 from ledger.wording import counted, listed
 
+from ..core.naive import history_scale
+from ..core.observations import Observations
 from ..report.clauses import protocol_clauses
 from ..report.sentences import short_name
 from .checks import DesignCheck
@@ -160,10 +162,14 @@ def _outcome_warnings(design: Design, log: Log) -> Iterator[str]:
         yield f"{ends}, and the study needs them to {calendar.show(keys.last_target)}. Log them before you score it."
     if (stop := calendar.tick_at(newest) + 1 - design.history_start) <= 0:
         return
-    absent = np.isnan(read_settled(log, design, sys.maxsize).latest)
+    absent = np.isnan(grid := read_settled(log, design, sys.maxsize).latest)
     if absent[:stop].all():
         yield "No logged value of its series is on a tick of the protocol's calendar. Check its step and its anchor."
         return
+    if design.target.is_scaled and not design.is_live:
+        scales = history_scale(Observations.of(grid, design), design)
+        if flat := [keys.series[place] for place in np.flatnonzero(np.isnan(scales))]:
+            yield f"These series have no scale, so they count nowhere: {_some(flat)}. A later first round may give one."
     absent[stop:] = False
     planned, lost = keys.planned().reshape(keys.cube), 0
     origins = design.schedule.origin(np.arange(len(planned))) - design.history_start

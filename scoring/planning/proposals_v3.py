@@ -19,10 +19,11 @@ from ledger.study.confirmation import hopeless_for
 from ledger.study.outcomes import Log, read_logged, read_settled
 from ledger.study.plans import completed_plan, find_dataset, logged_span, utc_offsets, zone_of_protocol
 from ledger.times import DAY, END_OF_TIME, FIRST_YEAR, HOUR, instant_of, moment_at, show_instant
-from ledger.wording import counted
+from ledger.wording import counted, quoted
 
 _USUAL_DAYS, _USUAL_DAYS_IF_WEEKLY = 180, 364
 _LONGEST = 16  # times the usual length
+_SEASONS_FOR_A_SCALE = 4
 _WARM_UP_SHARE = 5  # at most one part in so many of the logged ticks comes before a backtest
 
 
@@ -49,8 +50,8 @@ class Request:
         return bool(self.last_origin or self.days or self.rounds)
 
 
-def propose(request: Request, terms: ProtocolTermsV3, log: Log, now: int) -> tuple[StudyPlanV3, Design]:
-    """Return a plan that could be registered at the instant `now`, and its description.
+def propose(request: Request, terms: ProtocolTermsV3, log: Log, now: int) -> tuple[StudyPlanV3, Design, list[str]]:
+    """Return a plan that could be registered at the instant `now`, its description, and any notes.
 
     Raises RefusedError if the request is invalid, or if no candidate could be eligible and it is not exploratory.
     """
@@ -75,18 +76,32 @@ def propose(request: Request, terms: ProtocolTermsV3, log: Log, now: int) -> tup
     complete = completed_plan(plan, terms, log.state)
     assert isinstance(complete, StudyPlanV3)
     design = describe(complete, terms)
+    spans = {} if plan.is_live else _shorter_spans(design, log)
+    kept = tuple(name for name in series if spans.get(name, True)) or series
     plan = replace(
         plan,
-        series=series if series == request.series else None,  # a file for a whole dataset stays short
+        series=kept if series == request.series or kept != series else None,  # a file for a whole dataset stays short
         history_from=complete.history_from,
         ticks=plan.ticks[design.history_start : max(design.keys.last_target, design.schedule.origins[-1]) + 1],
-        series_origins={} if plan.is_live else _shorter_spans(design, log),
+        series_origins={name: span for name, span in spans.items() if span},
     )
-    return plan, design
+    notes = []
+    if plan.series_origins:
+        fewer = counted(len(plan.series_origins), "series", "series")
+        notes.append(f"The outcomes of {fewer} start late or end early, so series_origins leaves out those rounds.")
+    if kept != series:
+        first = quoted(next(name for name, span in spans.items() if not span))
+        notes.append(
+            f"It leaves out {len(series) - len(kept):,} series with too few outcomes for any round, first {first}."
+        )
+    return plan, design, notes
 
 
-def _shorter_spans(design: Design, log: Log) -> dict[str, tuple[datetime, datetime]]:
-    """Return the first and the last origin of each series whose outcomes start later or end sooner than the others'."""
+def _shorter_spans(design: Design, log: Log) -> dict[str, tuple[datetime, datetime] | None]:
+    """Return the first and the last origin of each series whose outcomes start later or end sooner than the others'.
+
+    They are None for one that has no round.
+    """
     keys, calendar, rounds = design.keys, design.calendar, np.arange(len(design.schedule))
     has_value = ~np.isnan(read_settled(log, design, sys.maxsize).latest)
     firsts = design.history_start + has_value.argmax(axis=0)
@@ -94,13 +109,17 @@ def _shorter_spans(design: Design, log: Log) -> dict[str, tuple[datetime, dateti
     origins = design.schedule.origin(rounds)
     targets = origins + keys.horizons[-1]
     targets = np.minimum(targets, keys.reach.at(rounds)) if keys.reach else targets
-    starts = np.searchsorted(keys.last_known(rounds), firsts + design.history_needed) * (firsts > firsts.min())
-    stops = np.where(lasts < lasts.max(), np.searchsorted(targets, lasts, "right"), len(rounds))
+    history = max(design.history_needed, _SEASONS_FOR_A_SCALE * design.target.season * design.target.is_scaled)
+    is_logged = has_value.any(axis=0)
+    is_late = firsts > firsts.min(initial=keys.last_target, where=is_logged)
+    ends_early = lasts < lasts.max(initial=design.history_start, where=is_logged)
+    starts = np.searchsorted(keys.last_known(rounds), firsts + history) * is_late
+    stops = np.where(ends_early, np.searchsorted(targets, lasts, "right"), len(rounds)) * is_logged
     moments = cache(lambda round_: moment_at(calendar.instant(int(origins[round_]))))
     return {
-        name: (moments(start), moments(stop - 1))
+        name: (moments(start), moments(stop - 1)) if start < stop else None
         for name, start, stop in zip(keys.series, starts.tolist(), stops.tolist(), strict=True)
-        if 0 < stop - start < len(rounds)
+        if stop - start < len(rounds)
     }
 
 

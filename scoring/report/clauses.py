@@ -53,7 +53,7 @@ def _executed(design: Design) -> dict[str, str]:
         ("schedule.every", "schedule.at"): "Each such tick in the study's dates is the origin of a round.",
         "schedule.until_next_origin": "If true, a round has no target past the next origin.",
         ("schedule.deadline.after", "schedule.deadline.day", "schedule.deadline.time"): (
-            "In a live study, a forecast that is logged after its round's deadline is late."
+            "In a live study, a forecast is late unless it was logged or cosigned by its round's deadline."
         ),
         "schedule.zone": "Local times follow this zone's offsets, as the study's registration lists them.",
         "horizons": "Each round has a key for each series and horizon, whose target is that many ticks on.",
@@ -63,7 +63,7 @@ def _executed(design: Design) -> dict[str, str]:
         "target.scaled": "If true, or under MASE, each series' losses are divided by its mean absolute change.",
         "target.settling": "The newest value that is logged within this time stands, or else the first.",
         "estimands.point.primary": "Gains, and the limit at each horizon, are measured in this loss.",
-        "estimands.interval.quantiles": "A forecast's quantiles are at these levels, and may not descend.",
+        "estimands.interval.quantiles": "A forecast's quantiles are at these levels.",
         "estimands.comparisons.required": (
             f"Every gate must hold against {listed(map(short_name, design.comparators))}."
         ),

@@ -248,6 +248,14 @@ def test_an_unsound_request_writes_no_file(shops, options, words):
     assert not file.exists()
 
 
+def test_a_series_without_a_round_is_left_out_and_one_without_a_scale_is_warned_of(shops):
+    Panel(shops).observe(np.ones((100, 1)), series=["flat"])
+    shops.freeze(protocol("mase", protocol_version="scaled"))
+    new = "study", "new", shops.folder / "s.json", *MODELS, "--phase=holdout", "--days=10", "--protocol=scaled"
+    assert "leaves out 1 series with too few outcomes for any round, first 's2'" in said(shops.run(*new))
+    assert "count nowhere: flat." in said(shops.run("study", "check", new[2], code=4))
+
+
 def test_a_calendar_that_misses_the_outcomes_is_warned_of(shops):
     shops.freeze(protocol(protocol_version="noon", calendar={"step": "1d", "anchor": "2024-01-01T12:00:00Z"}))
     shops.run("study", "new", file := shops.folder / "s.json", *MODELS, "--phase=backtest", "--protocol=noon")
@@ -312,7 +320,9 @@ def test_the_page_of_starting_points_runs_and_each_of_its_studies_registers(desk
     tables = {"closes": weekdays(days[0], 120), "spot": [*map(show_hour, hours)], "sales": days}
     for name, times in (tables | {"admissions": [each for each in days if each.weekday() == 5], "rain": days}).items():
         low = 0 if name == "rain" else 100
-        desk.csv(f"{name}.csv", [{"date": each, "a": low + n % 3 // 2, "b": low} for n, each in enumerate(times)])
+        desk.csv(
+            f"{name}.csv", [{"date": each, "a": low + n % 3 // 2, "b": low + n % 2} for n, each in enumerate(times)]
+        )
     lines = re.findall("^ledger (.*)", (ROOT / "docs/starting-points.md").read_text("utf-8"), re.MULTILINE)
     for words in map(str.split, lines):
         desk.run(*words)
