@@ -190,7 +190,7 @@ def check_plan(plan: StudyPlanV3, terms: ProtocolTermsV3) -> Design:
         raise RefusedError(f"weights: give one for each of the {len(plan.series):,} series, or none")
     design = describe(plan, terms)
     keys = design.keys
-    if design.history_start > keys.schedule.origins[0] + max(keys.horizons[0], 0):
+    if design.history_start > min(keys.schedule.origins[0] + max(keys.horizons[0], 0), keys.last_target):
         raise RefusedError("history_from is after the first target")
     if design.is_live and keys.last_known(0) - design.history_start < design.history_needed:
         raise RefusedError(

@@ -15,7 +15,7 @@ from msgspec import Meta
 from ledger.entries.design import DOMAINS, Domain
 from ledger.entries.schedules import Calendar, FixedCalendar, Listed, ListedCalendar, ascends
 from ledger.errors import RefusedError
-from ledger.times import DAY, EPOCH, FIRST_YEAR, HOUR, LAST_YEAR, MINUTE, instant_of
+from ledger.times import DAY, EPOCH, FIRST_YEAR, HOUR, LAST_YEAR, MINUTE, instant_of, show_instant
 from ledger.tlog.canonical import Canonical, Sha256
 
 METHOD = "every-gate/v1"
@@ -226,6 +226,9 @@ class ProtocolTermsV3(Canonical, frozen=True, kw_only=True, dict=True):
         except msgspec.ValidationError as error:
             raise RefusedError(str(error)[:400]) from error
         terms.calendar.check()
+        spelled = show_instant(instant_of(terms.calendar.anchor, FIRST_YEAR))
+        if document["calendar"].get("anchor", spelled) != spelled:  # parsers differ on every other spelling
+            raise RefusedError(f"calendar.anchor: write it as {spelled}")
         terms._check_schedule()
         terms._check_target()
         terms._check_comparators()

@@ -83,8 +83,8 @@ LOOSE = [
 @cases(
     "changes",
     [
-        *(({"calendar": {"anchor": f"2024-01-01{rest}"}}, OK) for rest in LOOSE),
-        ({"calendar": {"anchor": "2024-01-01T00:00:00.0000005Z"}}, "an anchor within a minute"),
+        *(({"calendar": {"anchor": f"2024-01-01{rest}"}}, "time spelling") for rest in LOOSE),
+        ({"calendar": {"anchor": "2024-01-01T00:00:00.000001Z"}}, "an anchor within a minute"),
         *(({"calendar": each}, reason) for each, reason in ANCHORS),
         ({"schema_version": 3.0}, "protocol schema"),
         ({"horizons": [1.0]}, "protocol schema"),
@@ -235,7 +235,10 @@ def history_from(day, *args, **plan):
 
 def due_at(time, day=0, **changes):
     """Hourly or daily rounds in Berlin, whose targets are over before their deadline."""
-    return {"schedule": local(time, day, zone="Europe/Berlin"), "horizons": [-100]} | changes
+    return {
+        "schedule": local(time, day, zone="Europe/Berlin"),
+        "horizons": [-100 if "calendar" in changes else -5],
+    } | changes
 
 
 BERLIN = {"utc_offsets": [("2024-01-01", 60), ("2024-03-31T01:00", 120), ("2024-10-27T01:00", 60)]}
@@ -404,6 +407,7 @@ def minutes(count):
         (back(history_from="2024-03-03"), "history starts too late"),
         (back({"horizons": [-2]}, history_from="2024-03-01"), OK),
         (back({"horizons": [-2]}, history_from="2024-03-02"), "history starts too late"),
+        (back({"horizons": [-1]}, last="2024-03-01", history_from="2024-03-01"), "history starts too late"),
         (under(history_from="2024-03-01"), OK),
         *history_from(29, {"horizons": [0]}),
         *history_from(27, {"schedule": {"deadline": {"after": "-49h"}}}),
@@ -439,7 +443,7 @@ def test_a_study(log, entries, reason):
     assert log.refusal(*entries) == reason
 
 
-@pytest.mark.parametrize(("horizon", "reason"), [(10_000, "early cutoff"), (-10_000, "too little history")])
+@pytest.mark.parametrize(("horizon", "reason"), [(10_000, "early cutoff"), (-10_000, "history starts too late")])
 def test_a_study_that_reaches_past_any_date_is_refused(log, horizon, reason):
     far = {"calendar": calendar("52w", "2024-03-01"), "horizons": [horizon]}
     assert log.refusal(*under(far, last="2024-03-01", history_from="2024-03-01")) == reason

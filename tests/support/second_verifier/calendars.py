@@ -21,11 +21,7 @@ def time_of_day(text):
 
 
 def anchor_of(text):
-    """A protocol may spell its anchor more freely than any other time."""
-    found = re.fullmatch(r"([0-9-]{10})[Tt ]([0-9:]{8})(?:\.([0-9]+))?(?:[Zz]|[+-]00:?00)", text)
-    need(found, "time spelling")
-    tenths = int((found[3] or "")[:7].ljust(7, "0"))
-    anchor = time_of(f"{found[1]}T{found[2]}Z") + (tenths + 5) // 10
+    anchor = time_of(text)
     need(anchor % MINUTE == 0, "an anchor within a minute")
     return anchor
 

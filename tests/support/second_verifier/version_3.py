@@ -112,7 +112,8 @@ class ReplayV3(Replay):
             need(name in plan["series"] and rounds.round_of(first) <= rounds.round_of(last), "series_origins")
 
         start, horizons = rounds.calendar.named(plan["history_from"]), terms["horizons"]
-        need(start <= rounds.origins[0] + max(0, horizons[0]), "history starts too late")
+        latest = min(rounds.origins[0] + max(0, horizons[0]), rounds.last_target(rounds.last))
+        need(start <= latest, "history starts too late")
         if plan["phase"] == "shadow":
             need(self.time < min(rounds.calendar.end(rounds.origins[0]), rounds.deadline(0)), "registered too late")
             need(start <= rounds.last_known(0) - lead_of(terms, plan["champion"]), "too little history")
