@@ -16,10 +16,12 @@ _GATE = "  {:<6}{:<26}{:>10}  {:<18}{}"
 
 
 def print_report(report: Report | ReportV3) -> None:
-    """Of a version 3 study with many candidates, only the best ranked are shown in detail."""
+    """Of a version 3 study with many candidates, only the most promising are shown in detail."""
     detailed = list(report.candidates)
     if isinstance(report, ReportV3) and len(detailed) > _MOST_DETAILED:
-        detailed = [row.model for row in report.leaderboard if row.model in report.candidates][:_MOST_DETAILED]
+        eligible = [name for name, each in report.candidates.items() if each.finding == "eligible_for_human_review"]
+        rows = sorted(report.leaderboard, key=lambda row: (row.model not in eligible, not row.in_best_set))
+        detailed = [row.model for row in rows if row.model in report.candidates][:_MOST_DETAILED]
     _print_study(report)
     _print_models(report, [name for name in report.entrants if name in detailed or name == report.study.champion])
     for name in detailed:

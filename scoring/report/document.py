@@ -62,7 +62,7 @@ def report_page(scored: "Scored", only: Sequence[str] = (), *, is_served: bool =
     design, renderer = scored.analysis.design, SvgRenderer()
     if design.by_round and not only:
         detailed = detailed[:_MOST_DETAILED]
-    context = {"report": report, "design": design, "ranked": ranked, "only": only, "is_served": is_served}
+    context: dict[str, Any] = {"report": report, "design": design, "ranked": ranked, "only": only, "is_served": is_served}
     context["leaderboard"] = leaderboard_section(report.leaderboard, report.ranking, renderer)
     context["text"] = ranking_text
     context["gains"] = {name: _headline_gain(each) for name, each in tests.items()}
@@ -103,7 +103,7 @@ def _calendar(scored: "Scored", model: str) -> list[Any]:
         if days > min(_MOST_CALENDAR_DAYS, 7 * len(schedule)):
             return []
         due = due & (np.arange(len(due)) < scored.report.rounds_ended)[:, None]
-    return list(calendar(analysis.predictions[model].status, due, schedule))
+    return list(calendar(analysis.predictions[model].status, schedule, due))
 
 
 def _headline_gain(tests: Iterable[Comparison]) -> float | None:

@@ -105,7 +105,8 @@ def _forecasts(scored: "Scored", candidate: str, horizon: int, renderer: SvgRend
     column = keys.number(0, first, keys.horizons.index(horizon))
     rounds = np.arange(np.flatnonzero(predictions.scored.any(axis=1))[-1] + 1)[-_ROUNDS_SHOWN:]
     point, quantiles, levels = predictions.forecast
-    forecast = Forecast(point[rounds, column], quantiles[rounds, column], levels)
+    hidden = np.where(predictions.unproven[rounds, column] & bool(analysis.design.quorum.threshold), np.nan, 0)
+    forecast = Forecast(point[rounds, column] + hidden, quantiles[rounds, column] + hidden[:, None], levels)
     plot = partial(
         plots.against_outcomes,
         targets=keys.schedule.calendar.instant(keys.schedule.origin(rounds) + horizon),

@@ -50,11 +50,12 @@ def least_gain(tests: Sequence[Comparison]) -> float | None:
     return min(gains) if len(gains) == len(tests) else None
 
 
-def calendar(status: Column, due: Flags, schedule: Schedule) -> Iterator[tuple[str, list[Day]]]:
+def calendar(status: Column, schedule: Schedule, due: Flags | None = None) -> Iterator[tuple[str, list[Day]]]:
     """Yield each month with its days, given a model's status by round and column. A day with no key due is empty."""
     first_day = schedule.calendar.instant(schedule.origins[0]) // DAY
     days = schedule.calendar.instant(np.array(schedule.origins))[:, None] // DAY - first_day
-    counts = np.bincount((days * len(STATUSES) + status)[due], minlength=(days.max() + 1) * len(STATUSES))
+    cells = days * len(STATUSES) + status
+    counts = np.bincount(cells.ravel() if due is None else cells[due], minlength=(days.max() + 1) * len(STATUSES))
     dated = (
         (show_instant((first_day + day) * DAY)[:10], row)
         for day, row in enumerate(counts.reshape(-1, len(STATUSES)).tolist())

@@ -20,7 +20,7 @@ from .report import Basis, Pair, Part, Ranked, Ranking, Role
 from .scores import BELOW, Scores
 
 By = Literal["horizon", "series"]
-_MOST_SKIPPED = 0.05  # of the worst losses, beyond what the most complete model skips
+_MOST_SKIPPED = 0.05  # of the keys, or of their worst losses, beyond what the most complete model skips
 _MOST_PAIRED, _MOST_PARTS = 60, 4000  # models and rows in a report; the tables have all
 _CELLS_AT_ONCE = 1 << 21
 _TINY = 1e-300  # stands in for a loss of 0, so that a perfect model still leaves the others in order
@@ -204,19 +204,22 @@ class Leaderboard:
     def _p_values(self) -> Floats:
         """Return each model's p-value for the best set, or NaN if it skipped too much to contend.
 
-        At a key that it skipped, a model is charged the worst loss of any, so skipping never beats forecasting.
+        At a key that it skipped, a model is charged the worst loss of any. A baseline cannot choose what to skip, so
+        it is not charged. Its gaps are only kept from hiding that it is behind.
         """
-        losses, has = (each.reshape(len(self._models), -1) for each in (self._losses, self._has))
-        contested = has[self._pool].any(axis=0)
+        losses, has = self._losses.reshape(len(self._models), -1), self._has.reshape(len(self._models), -1)
+        contested, pool = has[self._pool].any(axis=0), self._pool
         worst, skipped = losses.max(axis=0) * contested, contested & ~has.all(axis=0)
         gaps: Flags = ~has[:, skipped]
-        beyond_own = (worst[skipped] - losses[:, skipped]) * ~gaps
-        charged = gaps @ beyond_own.T  # [i, j]: what i loses to j where only j has a forecast
-        lost = gaps @ worst[skipped] / max(worst.sum(), _TINY)
-        contend = np.flatnonzero(has.any(axis=1) & (lost <= lost[self._pool].min() + _MOST_SKIPPED))
-        differences = (self._by_batch - self._by_batch.transpose(0, 2, 1))[:, contend][:, :, contend]
-        p_values = np.full(len(self._models), np.nan)
-        p_values[contend] = confidence_p_values(differences, (charged - charged.T)[np.ix_(contend, contend)])
+        lost = np.array([gaps.sum(axis=1) / max(contested.sum(), 1), gaps @ worst[skipped] / max(worst.sum(), _TINY)])
+        shortfall = lost.max(axis=0)
+        is_complete = np.where(pool, shortfall <= shortfall[pool].min() + _MOST_SKIPPED, lost[0] <= 0.5)
+        differences = self._by_batch - self._by_batch.transpose(0, 2, 1)
+        charged = (gaps & pool[:, None]) @ ((worst[skipped] - losses[:, skipped]) * ~gaps).T  # what i loses to j
+        hidden = differences.sum(axis=0).clip(0) * (~pool * ((1 - lost[0].clip(max=0.5)) ** -0.5 - 1))[:, None]
+        contend = np.flatnonzero(is_complete & (has & contested).any(axis=1))
+        p_values, among = np.full(len(self._models), np.nan), np.ix_(contend, contend)
+        p_values[contend] = confidence_p_values(differences[:, *among], (charged - charged.T + hidden)[among])
         return p_values
 
 

@@ -15,6 +15,7 @@ from ..core.losses import LARGEST_LOSS, Forecast, nominal_coverage
 from .svg import BLUE, GREY, INK, ORANGE
 
 _MOST_LABELS, _MOST_POINTS = 6, 240
+_WIDEST = 200  # percentage points from a gain to the end of its drawn bound, so that the gain stays legible
 _FARTHEST = 1e9  # a wild forecast must not overflow the axes' arithmetic
 _LINES: list[dict[str, Any]] = [
     {"color": BLUE, "marker": "o"},
@@ -32,6 +33,7 @@ def gains(axes: Axes, tests: Sequence[Comparison], floor: float, unit: str = " h
     ):
         x, (gain, low, high) = np.array(places), _percent([(t.gain, *t.gain_bounds) for t in chosen]).T
         ran = ~np.isnan(low)
+        low, high = np.maximum(low, gain - _WIDEST), np.minimum(high, gain + _WIDEST)
         axes.vlines(x[ran], low[ran], high[ran], colour, linewidth=1.6 if len(tests) < 30 else 0.4)
         axes.plot(x[ran], gain[ran], marker, color=colour, markersize=4.5 if len(tests) < 30 else 2)
         axes.plot(x[~ran], gain[~ran], "x", color=GREY)

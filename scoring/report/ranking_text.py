@@ -130,8 +130,9 @@ def wrapped(text: str) -> list[str]:
 
 
 def _table(rows: Sequence[Ranked], basis: Basis) -> list[str]:
-    """Return the leaderboard as a table of text. Of many rows it keeps the best, the leader and the reference."""
-    needed = [place for place, row in enumerate(rows) if row.model == basis.reference or row is leader(rows)]
+    """Return the leaderboard as a table of text. Of many rows it keeps the first, and those that the answer names."""
+    needed = [place for place, row in enumerate(rows) if row.in_best_set][: 1 + _MOST_NAMED]
+    needed += [place for place, row in enumerate(rows) if row.model == basis.reference]
     places = sorted([*dict.fromkeys([*needed, *range(len(rows))])][:_MOST_ROWS])
     shown = [rows[place] for place in places]
     names = [row.model if len(row.model) <= _LONGEST_NAME else row.model[: _LONGEST_NAME - 3] + "..." for row in shown]

@@ -108,7 +108,7 @@ def why(failed: Gate | None, *, took_part: bool = True, design: Design | None = 
         value=percent(failed.value, failed.threshold),
         limit=percent(failed.threshold, failed.threshold, digits=0),
         comparator=_COMPARATORS.get(failed.comparator or "", failed.comparator),
-        hours=_horizon(failed.horizon_hours, design),
+        hours=_horizon(None if failed.horizon_hours is UNSET else failed.horizon_hours, design),
     )
 
 
