@@ -32,6 +32,8 @@ if TYPE_CHECKING:
 
     from ledger.ingest.trust_files import File
 
+_TICKS = "coming-ticks.txt"
+
 
 @dataclass(frozen=True, repr=False)
 class Compared(Tabulated):
@@ -61,6 +63,14 @@ class Compared(Tabulated):
     def remarks(self) -> list[str]:
         return list(ranking_text.remarks(self.leaderboard, self.board.basis))
 
+    @property
+    def then(self) -> str:
+        """What the commands of `confirm` leave to do, since it takes what only the user has."""
+        if not self.confirm:
+            return ""
+        ticks = f" {_TICKS} must list the coming ticks, one a line." if _TICKS in self.confirm[-1] else ""
+        return f"Then `ledger witness add` a witness, and `ledger study register live.json`.{ticks}"
+
     @cached_property
     def ranking(self) -> Ranking:
         return self.board.ranking()
@@ -69,7 +79,7 @@ class Compared(Tabulated):
         """Return what `--json` prints."""
         from msgspec import to_builtins
 
-        names = ("evidence", "answer", "best", "understood", "notes", "leaderboard", "ranking", "confirm")
+        names = ("evidence", "answer", "best", "understood", "notes", "leaderboard", "ranking", "confirm", "then")
         return {name: to_builtins(getattr(self, name)) for name in names}
 
     def batches(self, name: str) -> "Iterator[pa.Table]":
@@ -102,6 +112,7 @@ class Compared(Tabulated):
             "",
             *ranking_text.wrapped(ending),
             *(line for command in self.confirm for line in _folded(command)),
+            *ranking_text.wrapped(self.then),
         ]
 
     def __repr__(self) -> str:
@@ -140,14 +151,13 @@ def _confirming(contest: Contest, best: Ranked | None, source: Source, options: 
     if not best or best.model in design.baselines or contest.understood["calendar"] == "numbered steps":
         return
     champion = design.baselines[0] if best.model == design.champion else design.champion
-    ticks = ["--ticks", "coming-ticks.txt"] if contest.protocol["calendar"]["step"] == LISTED else []
+    ticks = ["--ticks", _TICKS] if contest.protocol["calendar"]["step"] == LISTED else []
     models = ["--champion", champion, "--candidate", best.model]
     yield "ledger init"
     yield shlex.join(["ledger", "import", _path(source, "forecasts.csv"), "--study", "past", *_as_options(options)])
     yield shlex.join(["ledger", "protocol", "new", "protocol.json", *protocol_options(contest.protocol)])
     yield "ledger protocol freeze protocol.json"
     yield shlex.join(["ledger", "study", "new", "live.json", "--protocol", "1.0", *models, *ticks])
-    yield "ledger study register live.json"
 
 
 def _as_options(options: ContestOptions) -> Iterator[str]:
@@ -155,7 +165,7 @@ def _as_options(options: ContestOptions) -> Iterator[str]:
         "outcomes": None if options.outcomes is None else _path(options.outcomes, "outcomes.csv"),
         "horizons": show_horizons(options.horizon_list()) or None,
     } | {name: getattr(options, name) for name in ("baseline", "loss", "transform", "season", "timezone", "sheet")}
-    repeated = [("select", name) for name in options.select]
+    repeated = [("select", name) for name in ([options.select] if isinstance(options.select, str) else options.select)]
     repeated += [("column", f"{ours}={theirs}") for ours, theirs in options.column.items()]
     for name, value in [*given.items(), *repeated]:
         if value is not None:

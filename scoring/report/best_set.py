@@ -4,6 +4,9 @@ Source: Hansen, Lunde and Nason (2011), "The model confidence set", with their r
 is summed by batch, and a replicate gives each whole batch a random normal weight, the same for every pair. Both the
 totals and the weights are scaled to length 1, so one pair alone gets Student's t-test, and the level holds with few
 batches. Source: Langsrud (2005), "Rotation tests".
+
+One dreadful batch would widen the doubt enough to keep a bad model in. So what counts against a model in one batch has
+a ceiling, and what counts for it has none.
 """
 
 from functools import lru_cache
@@ -16,6 +19,7 @@ from ledger.study.rows import Floats
 LEVEL = 0.9
 LEAST_BATCHES = 4
 _REPLICATES = 4000
+_CEILING = 2  # times a pair's typical batch
 
 
 def confidence_p_values(differences: Floats, penalties: Floats) -> Floats:
@@ -31,9 +35,11 @@ def confidence_p_values(differences: Floats, penalties: Floats) -> Floats:
     p_values = np.ones(len(penalties))
     if len(differences) < LEAST_BATCHES:
         return p_values
-    sizes, totals = np.sqrt((differences**2).sum(axis=0)), differences.sum(axis=0) + penalties
+    ceilings = _CEILING * _typical_sizes(differences)
+    counted, trimmed = np.minimum(differences, ceilings), differences.clip(-ceilings, ceilings)
+    sizes, totals = np.sqrt((counted**2).sum(axis=0)), counted.sum(axis=0) + penalties
     statistics = np.divide(totals, sizes, out=np.where(totals > 0, np.inf, 0), where=sizes > 0)
-    shares = np.divide(differences, sizes, out=np.zeros(differences.shape), where=sizes > 0)
+    shares = trimmed / np.sqrt((trimmed**2).sum(axis=0)).clip(1e-300)
     left, steps = list(range(len(penalties))), []
     while len(left) > 1:
         against_best = statistics[np.ix_(left, left)].max(axis=1)
@@ -46,6 +52,13 @@ def confidence_p_values(differences: Floats, penalties: Floats) -> Floats:
         left.append(model)
     p_values[left[::-1]] = np.maximum.accumulate(p_values[left[::-1]])
     return p_values
+
+
+def _typical_sizes(differences: Floats) -> Floats:
+    """Return each pair's median size of a difference, over the batches in which it has one."""
+    sizes = np.sort(np.abs(differences), axis=0)
+    middle = ((sizes == 0).sum(axis=0) + len(sizes)) // 2
+    return np.asarray(np.take_along_axis(sizes, middle.clip(max=len(sizes) - 1)[None], axis=0)[0])
 
 
 @lru_cache(maxsize=8)

@@ -26,12 +26,18 @@ def saved(frame):
     return "cv.csv"
 
 
-def follow(desk, screen):
-    """Run the commands at the end of a screen, and return the live study's plan."""
-    commands = screen[screen.index("  ledger init") :].replace("\\\n", "").splitlines()
-    for command in commands:
-        desk.run(*shlex.split(command)[1:])
-    return desk.json("study", "show", "live")
+@pytest.fixture
+def follow(here, new_witness):
+    """Does all that the end of a screen says."""
+
+    def run(screen):
+        commands, _, rest = screen[screen.index("  ledger init") :].replace("\\\n", "").partition("Then ")
+        for command in commands.splitlines():
+            here.run(*shlex.split(command)[1:])
+        new_witness().serve(here)
+        here.run(*rest.split("`")[3].split()[1:])
+
+    return run
 
 
 def test_one_screen_has_the_answer_first_and_nothing_is_written(here):
@@ -64,11 +70,11 @@ def test_comparing_gives_the_leaderboard_of_importing_and_scoring(here):
         ("MS", ["--loss=squared_error"]),
     ],
 )
-def test_the_last_commands_register_a_live_study_of_the_winner(here, step, options):
+def test_the_last_commands_register_a_live_study_of_the_winner(here, follow, step, options):
     frame = table(noisy({"Good one": 1, "poor": 3}, (30, 2, 2)), step)
     frame[["unique_id", "ds", "y"]].to_csv("my outcomes.csv", index=False)
     later = saved(frame[frame.cutoff > frame.cutoff.unique()[14]].drop(columns="y"))
-    follow(here, here.run("compare", later, "--outcomes=my outcomes.csv", *options).stdout)
+    follow(here.run("compare", later, "--outcomes=my outcomes.csv", *options).stdout)
     with (here.folder / "live.json").open() as file:
         plan = json.load(file)
     assert (plan["phase"], plan["candidates"]) == ("shadow", ["Good one"])
@@ -80,16 +86,16 @@ def test_the_last_commands_register_a_live_study_of_the_winner(here, step, optio
     )
 
 
-def test_probabilities_are_ranked_by_brier_and_can_be_confirmed(here):
+def test_probabilities_are_ranked_by_brier_and_can_be_confirmed(here, follow):
     events = 1.0 * (np.random.default_rng(0).random((80, 2, 1)) < 0.4)
     frame = table({"sharp": 0.1 - 0.2 * events, "vague": 0.4 - 0.8 * events}, outcomes=events)
     first = here.json("compare", saved(frame))["leaderboard"][0]
     assert (first["model"], first["scores"]) == ("sharp", pytest.approx({"brier": 0.01, "log_score": -np.log(0.9)}))
-    follow(here, here.run("compare", "cv.csv").stdout)
+    follow(here.run("compare", "cv.csv").stdout)
 
 
 @needs_shared
-def test_a_hub_gives_the_scores_of_scoringutils_and_can_be_confirmed(here):
+def test_a_hub_gives_the_scores_of_scoringutils_and_can_be_confirmed(here, follow):
     with tarfile.open(SHARED / "contests/flusight/hub.tar.gz") as archive:
         archive.extractall(here.folder, filter="data")
     compared = scoring.compare("hub", select="US", horizons="0-3", baseline="FluSight-baseline")
@@ -98,7 +104,7 @@ def test_a_hub_gives_the_scores_of_scoringutils_and_can_be_confirmed(here):
         for row in csv.DictReader(file):
             ours = found.loc[row.pop("model")]
             assert ours[[*row]].tolist() == pytest.approx([*map(float, row.values())])
-    follow(here, str(compared))
+    follow(str(compared))
 
 
 def test_one_round_resamples_series_or_says_that_it_cannot_tell():

@@ -96,6 +96,7 @@ def test_equal_models_are_all_kept_at_about_the_level(batches):
 @pytest.mark.parametrize("every", [2, 10, 40])
 def test_skipping_hard_rounds_earns_no_place(every):
     errors = noisy({"steady": 1, "picky": 1})
+    errors["picky"] = errors["steady"][::-1].copy()
     errors["steady"][::every] *= 8
     errors["picky"][::every] = np.nan
     rows = rows_of(table(errors))
