@@ -124,7 +124,8 @@ class ReplayV3(Replay):
         logged_domain, logged, _ = self.dataset(plan["dataset"])
         series = plan["series"]
         need(isinstance(series, list) and len(set(series)) == len(series) and set(series) <= logged, "series")
-        need(logged_domain in {domain, *INCLUDES.get(domain, ())}, "domain of the dataset")
+        nested = logged_domain in {domain, *INCLUDES.get(domain, ())} or domain in INCLUDES.get(logged_domain, ())
+        need(nested, "domain of the dataset")
         need(len(plan["weights"]) in (0, len(series)), "weights")
 
     def forecasts(self, study, study_sha256, attempts, openings=()):
