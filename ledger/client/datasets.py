@@ -20,6 +20,7 @@ from ledger.entries.outcomes import SERIES
 from ledger.entries.state import State
 from ledger.entries.studies import design_of
 from ledger.entries.terms_v3 import CalendarTerms, ProtocolTermsV3
+from ledger.entries.verdicts import newest_outcome
 from ledger.errors import RefusedError, located
 from ledger.ingest.arrays import distinct
 from ledger.ingest.calendars import show_calendar
@@ -112,6 +113,8 @@ class Addition:
         held = Held.of(table, logged_within(0))
         is_new, differs = held.entries < 0, held.newest != table.values
         revised, self.notes, self.attention = differs & ~is_new, [], []
+        if table.unclear and not (is_known and max(table.unclear) <= newest_outcome(view.state, name)):
+            self.attention.append("Two rows disagree on a new value, which was left out. Keep one, and send it again.")
         if differs.any() and held.was_logged[differs].all() and not self._revert:
             self.attention.append(
                 f"Nothing was logged, as this may be an old file: it only undoes revisions of "
@@ -245,8 +248,7 @@ class OutcomesFile:
 
     def _naming_only_series(self, options: ObservationOptions, state: State) -> ObservationOptions:
         """A table that names no series holds the dataset's only one, which by default has the dataset's name."""
-        names = series_of(state, self.dataset) or (self.dataset,)
-        return replace(options, series=options.series or (None if names[1:] else names[0]), needs_series=True)
+        return replace(options, known_series=series_of(state, self.dataset) or (self.dataset,))
 
 
 def _standing(trusted: "TrustedLog", design: Design, table: Observed) -> tuple[Observed, Logged]:

@@ -118,10 +118,10 @@ def read_ticks(
     firsts[codes[::-1]] = np.arange(len(codes))[::-1]
     few = replace(table, columns={column: encoded.dictionary}, row_numbers=table.row_numbers[firsts])
     texts = few.text(column)
-    for pattern, date in _PERIODS.items():
-        if matches(texts[:1], pattern).all():
+    if matches(texts[:1], "|".join(_PERIODS)).all():
+        for pattern, date in _PERIODS.items():
             texts = replaced(texts, pattern, date)
-            few = replace(few, columns={column: texts})
+        few = replace(few, columns={column: texts})
     if dated is not False and (days := _days(few, column, timezone)) is not None:
         return days[codes]
     try:

@@ -35,11 +35,12 @@ _TIME: Role = ("target_end_date", *layouts.TIME)
 _CLOSE: Role = ("close", "close_price")
 _VALUE: Role = ("value", "y", "observation", "oracle_value", "observed", "actual", *_CLOSE)
 _TARGET: Role = ("target", "target_name")  # what a hub counts; AutoGluon's values, if nothing else holds any
-_SERIES: Role = tuple(name for name in (*SERIES, "series_id", "id") if name not in _TARGET)
+_SERIES: Role = tuple(name for name in (*SERIES, "series_id") if name not in _TARGET)
 _RELEASE, _OUTPUT_TYPE = "as_of", "output_type"
 _PERIOD: Role = ("year", "quarter", "month", "week", "day", "period")  # times, if they are the first column
 _KNOWN = {*_TIME, *_PERIOD, *_VALUE, *_TARGET, *_SERIES, _RELEASE, _OUTPUT_TYPE}
 _CELLS_JUDGED = 200
+_RARE = 0.05  # of a table's values
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,7 +48,7 @@ class ObservationOptions(TableOptions):
     """How to read a table of outcomes."""
 
     series: str | None = None  # the name of the only series, in a table that gives it none
-    needs_series: bool = False  # or else the heading of such a table's values will do
+    known_series: Sequence[str] = ()  # such a table holds the only one of these; without any, a heading names it
     step: str | None = None
     # Beside a table of forecasts, times are read as that table's are.
     as_written: bool = False  # no label moves them
@@ -76,6 +77,7 @@ class Observed:
     calendar: CalendarTerms | None = None  # that a table was read by, if it was given one or shows one
     are_closes: bool = False  # of bars, and so prices
     is_named: bool = True  # by a column of series, and not only by headings
+    unclear: tuple[int, ...] = ()  # the instants of values that were left out, because two rows disagree
     doubts: dict[int, str] = field(default_factory=dict)  # by instant, what the table shows to be wrong with a value
 
     def __len__(self) -> int:
@@ -117,7 +119,8 @@ def observed_from(
 ) -> Observed:
     """Put columns of equal length in order, without NaN or repeats. A series that has no value is dropped.
 
-    Of several `releases` of a value, the newest is taken. Raises RefusedError if a series has two values at one time.
+    Of several `releases` of a value, the newest is taken. Raises RefusedError if a series has two values at one time,
+    except that a few such dates are only left out, with a note: published files do have them.
     """
     rows = np.flatnonzero(~np.isnan(values))
     if not len(rows):
@@ -130,22 +133,29 @@ def observed_from(
     rows, is_repeat = rows[order], np.diff(cells[order]) == 0
     earlier, later = rows[:-1][is_repeat], rows[1:][is_repeat]
     conflicts = (values[earlier] != values[later]) & (releases is None or releases[earlier] == releases[later])
+    kept, notes, unclear = np.append(~is_repeat, True), [], distinct(cells[order][1:][is_repeat][conflicts])
     for one, other in zip(earlier[conflicts][:1], later[conflicts][:1], strict=True):
         place = "" if row_numbers is None else f"rows {row_numbers[one]} and {row_numbers[other]}: "
-        raise RefusedError(
+        conflict = (
             f"{place}the series {quoted(series[series_places[one]])} has both {values[one]:g} and {values[other]:g} "
-            f"at {show_instant(int(instants[one]))}. Keep one, or name the column that tells the series apart with "
-            "--column series=NAME. If the clocks changed then, pass --timezone"
+            f"at {show_instant(int(instants[one]))}"
         )
-    rows = rows[np.append(~is_repeat, True)]
+        if (times % DAY).any() or len(unclear) > _RARE * kept.sum():
+            raise RefusedError(
+                f"{conflict}. Keep one, or name the column that tells the series apart with --column series=NAME. If "
+                "the clocks changed then, pass --timezone"
+            )
+        kept &= ~np.isin(cells[order], unclear)
+        notes.append(f"Left out {counted(len(unclear), 'value')} on which two rows disagree, first in {conflict}.")
+    rows = rows[kept]
     is_used = np.bincount(series_places[rows], minlength=len(series)) > 0
     names = tuple(name for name, used in zip(series, is_used.tolist(), strict=True) if used)
     if len(names) > MAX_SERIES:
         raise RefusedError(f"it has {len(names):,} series, and a dataset may have {MAX_SERIES:,} at most")
     check_series_names(names)
-    found = Observed(names, (np.cumsum(is_used) - 1)[series_places[rows]], instants[rows], values[rows])
+    found = Observed(names, (np.cumsum(is_used) - 1)[series_places[rows]], instants[rows], values[rows], tuple(notes))
     found.check_domain("real", "leave it empty if it is unknown")
-    return found
+    return replace(found, unclear=tuple(times[unclear // len(series)].tolist()))
 
 
 def read_observations(
@@ -170,7 +180,11 @@ def read_observations(
         time = sheet.find(_TIME) if "target_end_date" in sheet.names else None
         time = time or bars.time_column(sheet, options.label)
         are_closes = sheet.find(_VALUE) in _CLOSE
-        sheet, columns, notes = _value_columns(sheet, time, options, selection)
+        sheet, columns, notes = _value_columns(_with_series(sheet, time), time, options, selection)
+        if options.series is not None:
+            if len(columns) > 1 or sheet.find(_SERIES):
+                raise RefusedError("it names its own series, so leave out --series; --select takes only some")
+            columns = dict.fromkeys(columns, options.series)
         table, names, codes = _rows(sheet, time, columns, selection, notes)
         if not shared:
             selection.check_used()
@@ -201,7 +215,9 @@ def read_observations(
         notes.append(f"Passed over {counted(blanks, 'empty cell')}.")
     doubts = {int(stamps[row]): text for row, text in doubts.items()}
     found = replace(found, is_named=bool(sheet.find(_SERIES)))
-    return replace(found, notes=(*sheet.notes, *notes), calendar=calendar, are_closes=are_closes, doubts=doubts)
+    return replace(
+        found, notes=(*sheet.notes, *notes, *found.notes), calendar=calendar, are_closes=are_closes, doubts=doubts
+    )
 
 
 def _is_known(name: str) -> bool:
@@ -230,6 +246,19 @@ def _with_roles(sheet: Sheet) -> Sheet:
     return sheet
 
 
+def _with_series(sheet: Sheet, time: str) -> Sheet:
+    """Where times repeat, and no known column says why, take the only column of text for the series."""
+    if sheet.find((*_SERIES, *_TARGET, _RELEASE, "hour")) or sheet.present(_TIME) != [time]:
+        return sheet
+    texts = {place for place, name in enumerate(sheet.names) if name and not _is_known(name)}
+    if not texts or len(texts := texts - {*_numeric(sheet, time)}) != 1:
+        return sheet
+    named = sheet.laid_out({"series": texts.pop()})
+    table = named.read([time, *named.present(("series",))])
+    repeats = len(table.text(time).unique()) <= len(table) / 2
+    return named if repeats and not matches(table.text("series")[:1], r"^\d\d?:\d\d").any() else sheet
+
+
 def _value_columns(
     sheet: Sheet, time: str, options: ObservationOptions, selection: Selection
 ) -> tuple[Sheet, dict[str, str], list[str]]:
@@ -242,9 +271,9 @@ def _value_columns(
         others = [] if is_long or value in (*_CLOSE, *sheet.assigned) else _numeric(sheet, time)
         unread = [sheet.headings[place] for place in others if sheet.names[place] != value]
         notes = [f"Read the column {sheet.heading(value)}, and not {some_of(unread)}."] if unread else []
-        if options.needs_series and not (options.series or is_long):
+        if options.known_series[1:] and not (options.series or is_long):
             raise RefusedError("it names no series, and the dataset has several; say which it holds with --series")
-        return sheet, {value: options.series or sheet.heading(value)}, notes
+        return sheet, {value: next(iter(options.known_series), sheet.heading(value))}, notes
     else:
         named = {place: sheet.headings[place] for place in _numeric(sheet, time)}
         if not named or (is_long and len(named) > 1):

@@ -54,6 +54,13 @@ def test_only_what_is_new_or_revised_is_logged(desk, panel):
     assert len(desk.json("log")) == 3
 
 
+def test_a_rare_disagreement_between_rows_leaves_out_only_that_value(desk, panel):
+    file = table(desk, *range(25))
+    file.write_text(file.read_text() + "2024-01-25,99,-24\n")
+    assert "Left out 1 value on which two rows disagree, first in rows 26 and 27" in said(add(desk, file, code=4))
+    assert logged(desk)[-2:] == [("b", day(23), -23), ("b", day(24), -24)]
+
+
 def test_a_dry_run_prints_the_values_and_writes_nothing(desk, panel):
     assert add(desk, table(desk, 1, 2), "--dry-run").stdout.splitlines()[:2] == ["series,time,value", f"a,{day(0)},1.0"]
     assert len(desk.json("log")) == 1

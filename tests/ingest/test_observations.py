@@ -44,7 +44,7 @@ def rows(found):
     [
         LONG,
         "date,06,6,note\n2024-03-02,3,,late\n2024-03-01,0,-2.5,fine\n",
-        "Tag;06;6\n2024-03-01;0;-2,5\n2024-03-02;3;NA\n".replace("Tag", "day"),
+        "day;06;6\n2024-03-01;0;-2,5\n2024-03-02;3;NA\n",
         "item_id,timestamp,target\n06,2024-03-01 00:00:00,0\n6,2024-03-01 00:00:00,-2.5\n06,2024-03-02 00:00:00,3\n",
         "date,location,location_name,value,weekly_rate\n2024-03-01,06,A,0,9\n2024-03-01,6,B,-2.5,9\n2024-03-02,06,A,3,9\n",
         "as_of,target,target_end_date,location,observation\n2024-03-09,flu,2024-03-01,06,0\n"
@@ -61,6 +61,13 @@ def test_each_layout_gives_the_same_values(read, table):
     found = read(table)
     assert rows(found) == THREE
     assert (found.calendar.step, found.calendar.ends_after) == ("1d", "1d")
+
+
+def test_the_only_column_of_text_names_the_series_where_times_repeat(read):
+    assert read("country,date,sold\nDE,2024-03-01,1\nFR,2024-03-01,2\n").series == ("DE", "FR")
+    assert read("remark,date,sold\ngood,2024-03-01,1\nbad,2024-03-02,2\n", series="shop").series == ("shop",)
+    with pytest.raises(RefusedError, match="leave out --series"):
+        read(LONG, series="shop")
 
 
 def test_series_and_targets_are_chosen_by_name(read):

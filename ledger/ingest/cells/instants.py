@@ -58,7 +58,11 @@ def read(
     nanoseconds, given = _nanoseconds(table, column, timezone, series)
     microseconds = -(-nanoseconds // 1000)
     table.refuse_any(~given & (not optional), column, _NO_DATA)
-    table.refuse_any((microseconds < earliest) | (microseconds >= END_OF_TIME), column, _NOT_A_TIME)
+    table.refuse_any(
+        (microseconds < earliest) | (microseconds >= END_OF_TIME),
+        column,
+        _NOT_A_TIME.replace("1970", str(moment_at(earliest).year)),
+    )
     return microseconds if given.all() else np.where(given, microseconds, NO_TIME)
 
 
