@@ -16,7 +16,7 @@ from support.live import Witness, start_shadow
 from support.served import Process
 
 AFTER_THE_README = ("verdicts", "reports", "checking", "keys", "planning", "studies")
-RUN_ELSEWHERE = {"inputs", "live", "serving", "accuracy", "performance"}  # the last two only start benchmarks
+RUN_ELSEWHERE = {"inputs", "outcomes", "live", "serving", "accuracy", "performance"}  # the last two only start benchmarks
 
 
 def scripts(page):

@@ -139,9 +139,8 @@ def read_settled(log: Log, design: Design, size: int) -> Settled:
     """Settle each value: the newest that was logged within the settling time stands, or else the first.
 
     That time runs from the end of the tick, or from its first value if that came later, so a late oracle can still
-    correct itself. In a live study it ends at the cutoff. Without a settling time, a live study takes the newest
-    value by its cutoff, and any other study the newest by its verdict. A value that is off the study's calendar, or
-    outside its domain, counts as never logged.
+    correct itself. It always ends at the cutoff, except for a value that a study which is not live got only after
+    that. A value that is off the study's calendar, or outside its domain, counts as never logged.
     """
     calendar, keys = design.calendar, design.keys
     span = calendar.instant(design.history_start), calendar.instant(keys.last_target)
@@ -154,11 +153,10 @@ def read_settled(log: Log, design: Design, size: int) -> Settled:
     first[:] = len(cells)
     np.minimum.at(first, cells, numbers := np.arange(len(cells)))
     np.maximum.at(newest, cells, numbers)
-    stands = np.ones(len(cells), bool)
+    first_at = logged.logged_at[first[cells]]
+    stands = (logged.logged_at <= design.cutoff) | ((first_at > design.cutoff) & (not design.is_live))
     if design.settling is not None:
-        stands &= logged.logged_at <= np.maximum(calendar.end(ticks), logged.logged_at[first[cells]]) + design.settling
-    if design.is_live:
-        stands &= logged.logged_at <= design.cutoff
+        stands &= logged.logged_at <= np.maximum(calendar.end(ticks), first_at) + design.settling
     stands = (stands | (first[cells] == numbers)) & (logged.entries < size)
     standing = np.full(len(newest), -1)
     np.maximum.at(standing, cells[stands], numbers[stands])

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 import tarfile
 from datetime import datetime
 
@@ -9,11 +10,10 @@ import numpy as np
 import pytest
 
 import ledger
-from ledger.entries.studies import design_of
 from ledger.ingest.observations import ObservationOptions, read_observations
 from ledger.study.outcomes import read_settled
 from ledger.times import DAY, HOUR, MINUTE, instant_of, show_instant
-from support import SHARED, needs_shared
+from support import ROOT, SHARED, needs_shared
 from support.copies import said
 from support.panels import FIRST_DAY, Panel, day, protocol
 
@@ -35,7 +35,7 @@ def logged(desk, index=-1):
 def standing(panel):
     with panel.book.trusted_log() as trusted:
         verified = trusted.verified
-        return read_settled(verified, design_of(verified.state, "trial"), verified.checkpoint.size).standing
+        return read_settled(verified, panel.design, verified.checkpoint.size).standing
 
 
 @pytest.fixture
@@ -175,7 +175,7 @@ def test_an_audit_finds_differences_and_gaps(desk, panel):
 
 
 @needs_shared
-def test_a_hubs_releases_in_order_settle_on_its_final_values(desk, panel, clock):
+def test_a_hubs_releases_in_order_settle_on_those_of_the_cutoff(desk, panel, clock):
     with tarfile.open(SHARED / "contests/flusight/hub.tar.gz") as archive:
         files = {
             each.name.partition("target-data/")[2]: archive.extractfile(each).read()
@@ -189,7 +189,20 @@ def test_a_hubs_releases_in_order_settle_on_its_final_values(desk, panel, clock)
         panel.book.add_outcomes(desk.file("release.csv", files[f"vintages/{release['file']}"]), "flu")
     weekly = {"step": "1w", "anchor": "2025-11-22T00:00:00Z", "ends_after": "1d"}
     document = protocol(calendar=weekly, target={"domain": "non_negative", "settling": "cutoff"})
-    design = panel.register(document, 691, 691 + 24 * 7)
-    final = read_observations(desk.file("final.csv", files["target-hospital-admissions.csv"]), ObservationOptions())
-    assert standing(panel).size == len(final) == 266
-    np.testing.assert_array_equal(standing(panel), final.grid(design))
+    # The hub's own file is its release of 27 May. The five releases after that revise 85 of its values.
+    for name, cutoff, file in [
+        ("season", "2026-05-31T00:00:00Z", "target-hospital-admissions.csv"),
+        ("later", "2026-07-02T00:00:00Z", f"vintages/{releases[-1]['file']}"),
+    ]:
+        design = panel.register(document, 691, 691 + 24 * 7, name=name, cutoff=cutoff)
+        expected = read_observations(desk.file("final.csv", files[file]), ObservationOptions()).grid(design)
+        assert np.isfinite(expected).sum() == 266
+        np.testing.assert_array_equal(standing(panel), expected)
+
+
+def test_the_page_on_outcomes_runs(desk, panel, monkeypatch):
+    monkeypatch.chdir(desk.folder)
+    table(desk, 1, 2, name="sales.csv")
+    for line in re.findall(r"^ledger (outcomes [^#\n]*)", (ROOT / "docs/outcomes.md").read_text("utf-8"), re.M):
+        printed = desk.run(*line.split()).stdout
+    assert "4 values of 2 series in shops" in printed
