@@ -52,7 +52,8 @@ def _print_study(study: "StudyStatus") -> None:
     field("Study", f"{study.name}, {study.phase}{series}: {scoring.STAGES[study.stage]}")
     if study.cutoff:
         field("Origins", f"{study.origins_due:,} of {study.origins:,} are past their deadline")
-        field("Deadline", f"{study.next_deadline or 'None is left'}; the cutoff is {study.cutoff}")
+        following = study.next_round and f"{study.next_deadline}, for the origin {study.next_round.origin}"
+        field("Deadline", f"{following or 'None is left'}; the cutoff is {study.cutoff}")
     if study.next_look or study.looks_passed:
         following = f"the next is at {study.next_look}" if study.next_look else "none is left before the cutoff"
         field("Looks", f"{study.looks_passed} passed; {following}")

@@ -44,5 +44,6 @@ from .report.sentences import short_name as short_name
 from .report.status import Feed as Feed
 from .report.status import Status as Status
 from .report.study_status import STAGES as STAGES
+from .report.study_status import OpenRound as OpenRound
 from .report.study_status import StudyStatus as StudyStatus
 from .report.tables import TABLES as TABLES

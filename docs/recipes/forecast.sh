@@ -1,7 +1,7 @@
 #!/bin/sh
-# A team's hourly job. Usage: forecast.sh STUDY MODEL COMMAND...
-# COMMAND prints this hour's forecasts at every horizon, in any form that `ledger commit` reads. If it does not, the
-# hour is declared failed and the job exits 4. Running the job again before the deadline replaces that failure.
+# A team's job, for once a round. Usage: forecast.sh STUDY MODEL COMMAND...
+# COMMAND prints a forecast for each of this round's keys, in any form that `ledger commit` reads. If it does not, the
+# round is declared failed and the job exits 4. Running the job again before the deadline replaces that failure.
 set -u
 study=$1 model=$2
 shift 2
@@ -25,7 +25,14 @@ retry() {
   cat "$work/notes" >&2
   return "$result"
 }
-read_study() { ledger study show "$study" --json > "$work/study"; }
+read_study() {
+  ledger study show "$study" --json > "$work/study" || return
+  [ -z "$(field grace_minutes)" ] || return 0
+  # Under protocol version 3, `status` names the round that is open. Its alerts are not this job's to report.
+  ledger status "$study" --json > "$work/study"
+  set -- $?
+  [ "$1" -eq 4 ] || return "$1"
+}
 field() { sed -n "s/^ *\"$1\": \"*\([^\",]*\).*/\1/p" "$work/study" | head -n 1; }
 digits() { echo "$1" | tr -dc 0-9; }
 commit() { ledger commit --study "$study" --model "$model" "$@" < "$work/forecasts" > "$work/rows"; }
@@ -33,11 +40,11 @@ commit() { ledger commit --study "$study" --model "$model" "$@" < "$work/forecas
 declare_failed() {
   echo "$model has no forecast for $origin: $1." >&2
   retry commit --failed "$1" --origin "$origin" || return
-  echo "The hour is declared failed, and can be retried until its deadline." >&2
+  echo "The round is declared failed, and can be retried until its deadline." >&2
   return 4
 }
 
-commit_this_hour() {
+commit_this_round() {
   [ "$model_code" -eq 0 ] || { declare_failed "exit code $model_code"; return; }
   # The first forecast for a key stands, so look at the rows before they are logged.
   retry commit - --dry-run 2> "$work/refusal"
@@ -46,13 +53,13 @@ commit_this_hour() {
     2) cat "$work/refusal" >&2; declare_failed "its output was refused"; return ;;
     *) cat "$work/refusal" >&2; return "$result" ;;
   esac
-  cut -d , -f 2,4 "$work/rows" | grep "^$origin," > "$work/statuses"
+  grep "^[^,]*,$origin," "$work/rows" | cut -d , -f 4- > "$work/statuses"
+  series='^("([^"]|"")*",|[^,]*,)?' # which stands before the status, in a study that has several
   found=$(grep -c . "$work/statuses")
-  wanted=$(sed -n '/^ *"horizons": \[/,/]/p' "$work/study" | grep -c '[0-9]')
-  [ "$found" -eq "$wanted" ] || { declare_failed "its output has $found of this hour's $wanted horizons"; return; }
-  grep -qv ',failed$' "$work/statuses" || { declare_failed "its output has no usable value"; return; }
+  [ "$found" -eq "$wanted" ] || { declare_failed "its output has $found of this round's $wanted keys"; return; }
+  grep -qvE "${series}failed," "$work/statuses" || { declare_failed "its output has no usable value"; return; }
   retry commit - || return
-  grep -qE ',(failed|ineligible)$' "$work/statuses" || return 0
+  grep -qE "$series(failed|ineligible)," "$work/statuses" || return 0
   echo "Not every forecast of $model for $origin can be scored." >&2
   return 4
 }
@@ -62,17 +69,25 @@ read_study 2> /dev/null &
 "$@" > "$work/forecasts"
 model_code=$?
 wait $! || retry read_study || exit
-deadline=$((hour + 60 * $(field grace_minutes)))
 
-code=0 this=$(digits "$origin") first=$(digits "$(field first_origin)") last=$(digits "$(field last_origin)")
+if [ -n "$(field grace_minutes)" ]; then
+  deadline=$((hour + 60 * $(field grace_minutes)))
+  wanted=$(sed -n '/^ *"horizons": \[/,/]/p' "$work/study" | grep -c '[0-9]')
+  this=$(digits "$origin") first=$(digits "$(field first_origin)") last=$(digits "$(field last_origin)")
+  [ "$this" -ge "$first" ] && [ "$this" -le "$last" ] || origin=
+else
+  origin=$(field origin) wanted=$(field keys) deadline=$((${now% *} + $(field seconds_left) + 0))
+fi
+
+code=0
 if [ "$(field phase)" != shadow ]; then
-  echo "$study is not a shadow study, so it has no hour that is now running." >&2
+  echo "$study is not a shadow study, so it has no round that is now open." >&2
   code=2
-elif [ "$this" -ge "$first" ] && [ "$this" -le "$last" ]; then
-  commit_this_hour
+elif [ -n "$origin" ]; then
+  commit_this_round
   code=$?
 fi
 
-# Silent until the cutoff has passed, and then it opens all that the team sealed.
+# Silent unless something that the team sealed is due to be opened.
 retry ledger reveal --due || code=$?
 exit "$code"

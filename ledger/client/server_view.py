@@ -52,7 +52,7 @@ class Pins:
         rmtree(self._folder, ignore_errors=True)
 
 
-_PAGED = ("attempts/", "closes/", "observed/")
+_PAGED = ("attempts/", "observed/")  # these may have too many pages to list
 _PAGES_SINGLY = 2
 
 
@@ -156,8 +156,12 @@ class ServerView:
         prefix = key.rpartition("/")[0] + "/"
         if key not in self._rows and prefix not in self._listed:
             self._misses[prefix] += 1
-            if prefix.startswith(_PAGED) and self._misses[prefix] > _PAGES_SINGLY:
-                self._keys(prefix)  # a backfill reads thousands of pages
+            is_long_read = self._misses[prefix] > _PAGES_SINGLY  # a backfill reads thousands of pages
+            if is_long_read and prefix.startswith("closes/"):
+                self._keys(prefix)
+            elif is_long_read and prefix.startswith(_PAGED):
+                page = int(key.removeprefix(prefix))
+                self._ask(Question(keys=[f"{prefix}{number}" for number in range(page, page + MAX_ITEMS)]))
             else:
                 self._ask(Question(keys=[key.encode(errors="replace").decode()[:1200]]))
         value = self._rows.setdefault(key, None)

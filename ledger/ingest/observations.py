@@ -264,6 +264,7 @@ def _value_columns(
 ) -> tuple[Sheet, dict[str, str], list[str]]:
     """Return the columns of values, each with the name of its series unless the rows give one, and notes."""
     value, is_long = sheet.find(_VALUE), bool(sheet.find(_SERIES))
+    notes: list[str] = []
     levels = split_levels(sheet.grid.headings, _is_known)[1]
     if value and (places := [place for place, name in enumerate(sheet.names) if name == value and levels[place]]):
         named = {place: levels[place] for place in places}
@@ -278,6 +279,10 @@ def _value_columns(
         named = {place: sheet.headings[place] for place in _numeric(sheet, time)}
         if not named or (is_long and len(named) > 1):
             sheet.refuse_without("a column of values", "value")
+        pairs = enumerate(zip(sheet.headings, sheet.names, strict=True))
+        texts = [heading for place, (heading, name) in pairs if name and place not in named and not _is_known(name)]
+        if texts and not is_long:
+            notes.append(f"Left out the columns that hold no numbers: {some_of(texts)}.")
         chosen = {*selection.among(named.values())}
         named = {place: name for place, name in named.items() if name in chosen} or named
     # Two headings may differ only in case, so each column goes by its heading as written.
@@ -285,7 +290,7 @@ def _value_columns(
     if len({*columns.values()}) < len(columns):
         raise RefusedError("two columns of values have the same heading; rename or remove one")
     sheet = replace(sheet, names=[columns.get(place, name) for place, name in enumerate(sheet.names)])
-    return sheet, {columns[place]: name for place, name in named.items()}, []
+    return sheet, {columns[place]: name for place, name in named.items()}, notes
 
 
 def _numeric(sheet: Sheet, time: str) -> list[int]:

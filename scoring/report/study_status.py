@@ -17,7 +17,7 @@ from ledger.study.faults import SEALED
 from ledger.study.history import History, read_history
 from ledger.study.life import Life
 from ledger.study.rows import Column, Flags
-from ledger.times import HOUR, show_instant
+from ledger.times import HOUR, SECOND, show_instant
 from ledger.trust.evidence import NEVER
 from ledger.trust.reader import TrustedLog
 from ledger.wording import counted, listed, quoted
@@ -61,6 +61,14 @@ class Prospect(Struct, frozen=True, kw_only=True):
     reason: str
 
 
+class OpenRound(Struct, frozen=True, kw_only=True):
+    """The first round whose deadline has not passed."""
+
+    origin: str
+    keys: int  # that are planned
+    seconds_left: int
+
+
 class StudyStatus(Struct, frozen=True, kw_only=True):
     name: str
     phase: str
@@ -74,6 +82,7 @@ class StudyStatus(Struct, frozen=True, kw_only=True):
     series_count: int = 1
     next_look: str | None = None  # when the next planned look before the cutoff can decide
     looks_passed: int = 0
+    next_round: OpenRound | None = None
     models: list[ModelStatus] = []
     prospects: list[Prospect] = []
     attention: list[str] = []
@@ -103,6 +112,7 @@ def study_status(trusted: TrustedLog, life: Life, now: int, only: Collection[str
         reveals_due=still_sealed(state, design, decided),
         series_count=len(design.keys.series),
         next_look=next((show_instant(at) for at in looks if is_open and at > now), None),
+        next_round=_open_round(design, due, now) if stage in ("registered", "running") else None,
         looks_passed=sum(at <= now for at in looks),
     )
     if life.state != "open" and not in_full:
@@ -116,6 +126,14 @@ def study_status(trusted: TrustedLog, life: Life, now: int, only: Collection[str
         alerts = [*_model_alerts(found, keys, mine, state), *([] if only else _referee_alerts(found, keys, state))]
         found.attention.extend(f"{life.name}: {text}" for text in alerts if mine)
     return found
+
+
+def _open_round(design: Design, round_: int, now: int) -> OpenRound:
+    return OpenRound(
+        origin=design.calendar.show(design.schedule.origin(round_)),
+        keys=int(design.keys.planned(range(round_, round_ + 1)).sum()),
+        seconds_left=(design.schedule.deadline(round_) - now) // SECOND,
+    )
 
 
 def last_overdue(design: Design, now: int) -> int:

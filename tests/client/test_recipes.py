@@ -8,10 +8,11 @@ from pathlib import Path
 
 import pytest
 
-from ledger.times import HOUR, MINUTE, SECOND, now, show_hour
+from ledger.times import DAY, HOUR, MINUTE, SECOND, now, show_hour
 from support import ROOT, forger
 from support.desk import FIRST_ORIGIN, HORIZONS, START, forecast
 from support.live import Clock
+from support.panels import FIRST_DAY, Panel, day, protocol
 from support.served import Server, hourly, size_of, team_of, visitor
 
 
@@ -74,9 +75,9 @@ def test_the_hourly_job_commits_in_silence(live):
 @pytest.mark.parametrize(
     ("output", "reason"),
     [
-        (lambda live: rows(live, -1), "0 of this hour's 4 horizons"),
-        (lambda live: rows(live, 1), "0 of this hour's 4 horizons"),
-        (lambda live: rows(live, horizons=HORIZONS[:3]), "3 of this hour's 4 horizons"),
+        (lambda live: rows(live, -1), "0 of this round's 4 keys"),
+        (lambda live: rows(live, 1), "0 of this round's 4 keys"),
+        (lambda live: rows(live, horizons=HORIZONS[:3]), "3 of this round's 4 keys"),
         (lambda live: rows(live, price="nan"), "no usable value"),
         (lambda live: "", "was refused"),
         (lambda live: "Traceback (most recent call last)", "was refused"),
@@ -156,3 +157,19 @@ def test_the_oracle_reports_a_revision_once_even_across_a_restart(desk, start):
     code, output = cron(oracle, "oracle.sh", "btcusd", given=bars)
     assert (code, "another close for 1 bar" in output, size_of(desk)) == (4, True, 3)
     assert cron(oracle, "oracle.sh", "btcusd", given=bars) == (0, "")
+
+
+def test_the_jobs_serve_a_study_of_several_series_under_version_3(desk):
+    today, panel = now() // DAY - FIRST_DAY, Panel(desk)
+    sales = f'date,"north, old",south\n{day(today - 2)},1,0\n{day(today - 1)},2,-1\n'
+    assert cron(desk, "oracle.sh", "--dataset", "shops", given=sales) == (0, "")
+    code, printed = cron(desk, "oracle.sh", "--dataset", "shops", given=sales.replace("-1\n", "5\n"))
+    assert (code, "It revises 1 value" in printed) == (4, True)
+
+    panel.register(protocol(), today + 2, today + 5, phase="shadow", exploratory=True)
+    key = {"origin_at": day(today + 2), "predicted": 1}
+    whole = [key | {"series": name, "horizon": horizon} for name in ("north, old", "south") for horizon in (1, 2)]
+    code, printed = job(desk, whole[:3])
+    assert (code, "3 of this round's 4 keys" in printed, counts(desk)["failed"]) == (4, True, 4)
+    assert job(desk, whole) == (0, "")
+    assert counts(desk)["committed"] == 4
