@@ -192,10 +192,22 @@ class _Keys:
             gaps=[(show(first), show(last)) for first, last in runs.tolist()],
         )
 
+    def _counts(self, candidate: str, rounds: int) -> Counts:
+        """Return what the gates would count in the first so many rounds, if no more keys were lost."""
+        models, keys = (candidate, self.design.champion), int(self.planned[:rounds].sum())
+        lost = [self.lost(model)[:rounds] for model in models]
+        unproven = [self.unproven.get(model, self.unproven[candidate] & False)[: len(lost[0])] for model in models]
+        if not self.design.by_round:
+            return Counts.of_keys(keys, lost[0], lost[1], unproven[0] | unproven[1])
+        ours, champions = (int((one | other).sum()) for one, other in zip(lost, unproven, strict=True))
+        return Counts(keys, unscored_beyond_champion=ours - champions, unusable=ours, unproven=int(unproven[0].sum()))
+
     def prospect(self, candidate: str) -> Prospect:
         design = self.design
-        unproven = (self.unproven[candidate] | self.unproven.get(design.champion, False))[: self.due]
-        counts = Counts.of_keys(int(self.planned.sum()), self.lost(candidate), self.lost(design.champion), unproven)
+        # A look that has passed may have decided it, whatever it has lost since.
+        looks = [rounds for rounds in design.looks[:-1] if rounds <= self.due]
+        *earlier, counts = (self._counts(candidate, rounds) for rounds in (*looks, len(design.schedule)))
+        counts = next((each for each in earlier if not method_of(design).failed_counts(design, each)), counts)
         failed = method_of(design).failed_counts(design, counts) if design.is_live else {}
         shortfalls = evidence_shortfalls(self.history, has_begun=self.now >= design.schedule.start)
         obstacles = [*(shortfall() for shortfall in shortfalls), *unpassable_gates(design)]

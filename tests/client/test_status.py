@@ -2,13 +2,16 @@
 
 import json
 
+import numpy as np
 import pytest
 
+from ledger.times import DAY, MINUTE
 from support import forger
 from support.copies import said, stranger
 from support.desk import FIRST_ORIGIN
 from support.live import start_shadow
 from support.mocks import hang_up
+from support.panels import FIRST_DAY, Panel, day, protocol
 from support.served import hourly, twin
 
 LAST, CUTOFF, MONTH = 47, 63, 720
@@ -251,3 +254,36 @@ def test_a_ruled_out_candidate_alerts_only_a_referee_who_could_start_again(desk,
     assert (mine["attention"], mine["prospects"][0]["can_be_eligible"]) == ("", False)
     desk.run("study", "look", "trial", "--reason=to learn from it")
     assert not status(desk)["attention"]
+
+
+def test_under_version_3_it_names_the_next_look_and_asks_for_reveals_only_once_that_has_come(desk, clock):
+    def status(offset, code=0):
+        clock.instant = (FIRST_DAY + offset) * DAY + MINUTE
+        panel.observe(np.ones((1, 2)), offset)
+        return json.loads(desk.run("status", "--json", code=code).stdout)["studies"][0]
+
+    clock.instant = FIRST_DAY * DAY
+    panel = Panel(desk)
+    panel.observe(np.ones((1, 2)))
+    document = protocol(design={"practical_effect_floor": 0.03, "looks": [0.5]})
+    panel.register(document, 1, 80, phase="shadow", exploratory=True)
+    panel.commit("new", np.ones((80, 2, 2, 1)))
+    panel.commit("old", np.ones((36, 2, 2, 1)), 44)
+    before = status(44, code=4)
+    assert (before["next_look"], before["looks_passed"], before["reveals_due"]) == (day(45), 0, [])
+    assert before["next_round"] == {"origin": day(44), "keys": 4, "seconds_left": 240}
+    assert status(46, code=4)["reveals_due"] == ["old", "new"]
+    desk.run("reveal", "--due")
+    assert status(47)["next_look"] is None
+
+
+def test_under_version_3_a_champions_lost_keys_do_not_rule_a_candidate_out(desk, clock, new_witness):
+    clock.instant = FIRST_DAY * DAY
+    panel = Panel(desk)
+    new_witness().serve(desk)
+    panel.observe(np.ones((1, 2)))
+    panel.register(protocol(), 1, 200, phase="shadow", candidates=["new", "idle"])
+    panel.commit("new", np.ones((200, 2, 2, 1)))
+    clock.instant += 30 * DAY
+    prospects = json.loads(desk.run("status", "--json", code=4).stdout)["studies"][0]["prospects"]
+    assert [(each["candidate"], each["can_be_eligible"]) for each in prospects] == [("new", True), ("idle", False)]
