@@ -28,7 +28,7 @@ def contest(design: tuple[int, int, int, int, float], sizes: np.ndarray, random:
 
 
 def best_set(table: pa.Table) -> set[str]:
-    return {row.model for row in scoring.compare(table).leaderboard if row.in_best_set and row.role != "baseline"}
+    return {row.model for row in scoring.compare(table).leaderboard if row.in_best_set and row.role == "candidate"}
 
 
 def main() -> None:

@@ -19,7 +19,7 @@ from ledger.study.rows import Floats
 LEVEL = 0.9
 LEAST_BATCHES = 4
 _REPLICATES = 4000
-_CEILING = 2  # times a pair's typical batch
+_CEILING = 3  # times a pair's typical batch
 
 
 def confidence_p_values(differences: Floats, penalties: Floats) -> Floats:

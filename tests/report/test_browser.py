@@ -6,7 +6,9 @@ from contextlib import ExitStack
 import pytest
 from playwright.sync_api import sync_playwright
 
+from ledger import scoring
 from ledger.scoring.report.sentences import short_name
+from support.contests import noisy, table
 from support.histories import plan_of
 from support.showcase import entered, scored, small
 
@@ -231,3 +233,12 @@ def test_it_prints_within_the_paper_and_marks_each_page(visit, shown):
     assert 4 <= page.pdf(format="A4").count(b"/Type /Page\n") <= 15
     rules = page.evaluate("[...document.styleSheets[0].cssRules].map(rule => rule.cssText)")
     assert any(rule.startswith("@page") and "EXPLORATORY" in rule for rule in rules)
+
+
+def test_a_comparison_fits_a_phone_and_its_tables_filter(visit):
+    page = visit(scoring.compare(table(noisy({"a long name for the best model": 1, "b": 2}))).to_html())
+    page.evaluate(OPEN_ALL)
+    assert page.inner_text("h1").startswith("a long name for the best model is best")
+    assert page.evaluate(OVERFLOW) == 0 and page.evaluate(LEAST_CONTRAST) >= 4.5
+    page.select_option("#by_series select[name=series]", "s1")
+    assert page.locator("#by_series tbody tr").count() == page.locator(".board tbody tr").count()
