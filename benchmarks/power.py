@@ -1,94 +1,83 @@
-"""Compare the chances that `study power` gives with how often the full scorer reaches each finding."""
+"""Count how often the range that `study power` gives holds the true power, under protocol versions 1 and 3."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping
+from dataclasses import replace
 from itertools import product
 
 import numpy as np
 from forecasters import STYLES, Contest
-from simulation import CANDIDATE, Loop, World, options, print_head, print_row, rate, world_of
+from simulation import CANDIDATE, Loop, World, live_design, options, print_head, print_row, rate, world_of
 
-from ledger.entries.outcomes import Closes
-from ledger.entries.verdicts import ELIGIBLE, Finding
+from ledger.entries.design import Design
+from ledger.entries.verdicts import ELIGIBLE
+from ledger.scoring.core.every_gate import decide
+from ledger.scoring.core.look_tests import ModelLosses, StudyLosses
 from ledger.scoring.planning.pilots import Pilot
-from ledger.scoring.planning.power import Estimator
+from ledger.scoring.planning.power import PowerSimulation
+from ledger.study.rows import Floats
 
-CELLS = ["0.003:400", "0.06:365", "0.12:240", "0.2:120", "0.2:300"]
-TOLERANCE = 0.1
-_LEAST_PAST = 8760  # hours of closes that a ledger holds when it plans
-Chances = Mapping[Finding, float]
-
-
-def frequencies(world: World, contest: Contest, days: int, runs: int, random: np.random.Generator) -> Counter[Finding]:
-    windows = (world.window(24 * days, random) for _ in range(runs))
-    return Counter(
-        world.score(window, contest.forecasts(window, random)).candidates()[CANDIDATE].finding for window in windows
-    )
+# The days of each style's study, chosen for a power that is far from certain, where a range can most easily miss.
+CELLS = {
+    3: ["plain:0.06:180", "rival:0.06:365", "bold:0.12:180", "timid:0.06:45"],
+    1: ["plain:0.12:240", "rival:0.2:300", "bold:0.2:300", "timid:0.12:110"],
+}
 
 
-def pasts(world: World, days: int, count: int, random: np.random.Generator) -> Iterator[tuple[slice, Closes]]:
-    """Each is a pilot's window, and the closes that a ledger holds when that pilot ends."""
-    for _ in range(count):
-        window = world.window(24 * days, random, _LEAST_PAST)
-        today = world.design(window).keys.last_target
-        yield window, {hour: close for hour, close in world.closes.items() if hour <= today}
+def planned(world: World, version: int, days: int) -> Design:
+    if version == 1:
+        return world.design(slice(world.everything.start, world.everything.start + 24 * days))
+    design = live_design("prices", 24 * days)
+    inference = design.inference._replace(replicates=world.terms.replicates)
+    return replace(design, keys=replace(design.keys, horizons=world.terms.horizons), inference=inference)
 
 
-def from_pilot(world: World, contest: Contest, window: slice, closes: Closes, random: np.random.Generator) -> Estimator:
-    history = world.history(window, contest.forecasts(window, random))
-    return Estimator(history.design, Pilot.of_study(history.design, history, None), closes)
+def finding(world: World, design: Design, window: slice, forecasts: Mapping[str, Floats]) -> str:
+    """Judge one study on a window of the real closes, with no resampling."""
+    if not design.by_round:
+        return world.score(window, forecasts).candidates()[CANDIDATE].finding
+    outcomes = world.outcomes[window][:, None]
+    points = {name: each[:, None] for name, each in forecasts.items()} | {"baseline:no_change": np.zeros(1)}
+    models = {name: ModelLosses(np.abs(each - outcomes)) for name, each in points.items()}
+    return decide(design, StudyLosses(np.ones(design.keys.cube, bool), outcomes, models))[CANDIDATE].finding
 
 
-def from_baselines(world: World, window: slice, closes: Closes) -> Estimator:
-    design = world.design(window)
-    return Estimator(design, Pilot.of_baselines(design, closes), closes)
+def passes(world: World, contest: Contest, design: Design, runs: int, random: np.random.Generator) -> int:
+    windows = (world.window(len(design.schedule), random) for _ in range(runs))
+    return sum(finding(world, design, each, contest.forecasts(each, random)) == ELIGIBLE for each in windows)
 
 
-def compared(estimates: Sequence[Chances], counts: Counter[Finding], shown: Finding) -> str:
-    """The mean chance of one finding with its range, and how many estimates are near on every finding."""
-    chances = 100 * np.array([each[shown] for each in estimates])
-    gaps = [max(abs(chance - counts[name] / counts.total()) for name, chance in each.items()) for each in estimates]
-    near = sum(round(gap, 9) <= TOLERANCE for gap in gaps)
-    return f"{chances.mean():.0f}% ({chances.min():.0f} to {chances.max():.0f}), {near}/{len(gaps)}"
+def from_pilot(world: World, contest: Contest, design: Design, days: int, random: np.random.Generator) -> PowerSimulation:
+    window = world.window(24 * days, random)
+    return PowerSimulation(Pilot.of_study(design, world.history(window, contest.forecasts(window, random))))
 
 
 def main() -> None:
     parser = options(__doc__)
-    parser.add_argument("--cells", nargs="+", default=CELLS, metavar="GAIN:DAYS", help="the grid")
-    parser.add_argument("--styles", nargs="+", default=list(STYLES), choices=STYLES, help="of the forecasters")
-    parser.add_argument("--runs", type=int, default=300, help="studies scored in each cell")
-    parser.add_argument("--pilots", type=int, default=10, help="estimates of each kind in each cell")
+    parser.add_argument("--version", type=int, choices=CELLS, default=3, help="of the protocol")
+    parser.add_argument("--cells", nargs="+", metavar="STYLE:GAIN:DAYS", help="in place of the usual four")
+    parser.add_argument("--runs", type=int, default=1000, help="studies that give each true power")
+    parser.add_argument("--pilots", type=int, default=15, help="of each length in each cell")
     parser.add_argument("--pilot-days", nargs="+", type=int, default=[180, 730], help="the lengths of pilots")
     given = parser.parse_args()
-    world = Loop(world_of(given))
-    cells = [(float(gain), int(days)) for gain, days in (cell.split(":") for cell in given.cells)]
-    random = np.random.default_rng(given.seed)
-    seen = {length: list(pasts(world, length, given.pilots, random)) for length in given.pilot_days}
-    end = world.design(world.everything).keys.last_target
-    whole = world.everything, {hour: close for hour, close in world.closes.items() if hour <= end}
-    unaided = [from_baselines(world, *past) for past in seen[given.pilot_days[0]]]
-    by_baselines = {cell: [each.odds(cell[0], 24 * cell[1]).findings for each in unaided] for cell in cells}
-    print_head(
-        "Style",
-        "Gain",
-        "Days",
-        "Finding",
-        "Frequency",
-        "Whole-series pilots",
-        *(f"{n}-day pilots" for n in seen),
-        "Baselines",
-    )
-    for name, (gain, days) in product(given.styles, cells):
-        random = np.random.default_rng([given.seed, list(STYLES).index(name), round(1e4 * gain), days])
-        contest = Contest(world, STYLES[name], gain, random)
-        counts = frequencies(world, contest, days, given.runs, random.spawn(1)[0])
-        by_pilots = [
-            [from_pilot(world, contest, *past, random).odds(gain, 24 * days).findings for past in group]
-            for group in ([whole] * given.pilots, *seen.values())
-        ]
-        shown = ELIGIBLE if gain >= world.terms.effect_floor else "negative"
-        row = [name, f"{gain:.1%}", days, shown.partition("_")[0], rate(counts[shown], given.runs)]
-        print_row(row + [compared(each, counts, shown) for each in (*by_pilots, by_baselines[gain, days])])
+    world, totals = Loop(world_of(given)), Counter[str]()
+    columns = [f"{days}-day pilots, {how} gain" for days, how in product(given.pilot_days, ("stated", "own"))]
+    print_head("Style", "Gain", "Days", "True power", *columns)
+    for place, cell in enumerate(given.cells or CELLS[given.version]):
+        style, gain, days = (read(text) for read, text in zip((str, float, int), cell.split(":"), strict=True))
+        random = np.random.default_rng([given.seed, given.version, place])
+        contest, design = Contest(world, STYLES[style], gain, random), planned(world, given.version, days)
+        passed, ranges = passes(world, contest, design, given.runs, random), []
+        for length in given.pilot_days:
+            pilots = (from_pilot(world, contest, design, length, random) for _ in range(given.pilots))
+            ranges += zip(*([each.power_range(x, 24 * days) for x in (gain, None)] for each in pilots), strict=True)
+        row = [style, f"{gain:.0%}", days, rate(passed, given.runs)]
+        for column, (low, high) in zip(columns, np.array(ranges).transpose(0, 2, 1), strict=True):
+            covered = int(((low <= passed / given.runs) & (passed / given.runs <= high)).sum())
+            totals.update({column: covered, "pilots": given.pilots})
+            row.append(f"{covered}/{given.pilots}, {100 * np.median(low):.0f} to {np.median(high):.0%}")
+        print_row(row)
+    print_row(["All", "", "", "", *(rate(totals[each], totals["pilots"] // len(columns)) for each in columns)])
 
 
 if __name__ == "__main__":

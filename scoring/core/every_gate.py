@@ -38,15 +38,17 @@ def decide(
     losses: StudyLosses | Callable[[int], StudyLosses],
     looks: Sequence[int] | None = None,
     shortfalls: int = 0,
+    only: Sequence[str] = (),
 ) -> dict[str, Judgement]:
     """Return the judgement of each candidate that some looks decide, at the first that does. By default all have come.
 
     `losses` may be a function from a look's rounds to the losses as they stood then. `shortfalls` counts the reasons
-    why the evidence is exploratory. An early look decides only a candidate that is eligible or negative.
+    why the evidence is exploratory. An early look decides only a candidate that is eligible or negative. If `only`
+    names some candidates, the others need no losses, and still count in the levels.
     """
     decided: dict[str, Judgement] = {}
     for rounds in deciding_looks(design) if looks is None else looks:
-        if not (undecided := [name for name in design.candidates if name not in decided]):
+        if not (undecided := [name for name in only or design.candidates if name not in decided]):
             break
         tests = LookTests(design, losses(rounds) if callable(losses) else losses, rounds)
         for name in undecided:

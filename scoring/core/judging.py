@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from ledger.entries.design import Design
 from ledger.entries.sealing import Opened
 from ledger.entries.verdicts import ELIGIBLE, EvidenceLevel, Result, Verdict
 from ledger.errors import FalseVerdictError, RefusedError, VerificationError
@@ -17,10 +18,10 @@ from ledger.study.rows import Flags
 from ledger.wording import listed
 
 from .analysis import Analysis
-from .comparisons import Comparison
+from .comparisons import Comparison, Losses
 from .gates import UNDECIDED, Case, Counts, Judgement, judge
 from .looks import judge_looks
-from .methods import Tests
+from .methods import Tests, method_of
 
 
 class Judging:
@@ -138,14 +139,8 @@ class Judging:
             shortfalls=len(self.shortfalls),
         )
 
-        def is_gated(test: Comparison) -> bool:
-            model = design.model_behind(test.comparator)
-            losses, stratum = self.analysis.losses[model], self.analysis.strata[test.stratum]
-            applies = test.status == "tested" or method.can_apply(test, losses, stratum, design)
-            return applies and method.can_run(test.endpoint, model, test.horizon_hours)
-
         def gated(tests: Iterable[Comparison]) -> list[Comparison]:
-            return [test for test in tests if test.candidate == candidate and is_gated(test)]
+            return gated_tests(tests, candidate, design, self.analysis.strata, self.analysis.losses)
 
         return judge(
             Case(design, gated(self.tests), counts),
@@ -153,3 +148,21 @@ class Judging:
             method.evidence_gates(design),
             lambda: gated(family.results_with_ties(candidate, unproven, method.gated_endpoints(design))),
         )
+
+
+def gated_tests(
+    tests: Iterable[Comparison],
+    candidate: str,
+    design: Design,
+    strata: Mapping[str, Flags],
+    losses: Mapping[str, Losses],
+) -> list[Comparison]:
+    """Return the tests of a family that a candidate's gates read, which are those that could apply."""
+    method = method_of(design)
+
+    def is_gated(test: Comparison) -> bool:
+        model = design.model_behind(test.comparator)
+        applies = test.status == "tested" or method.can_apply(test, losses[model], strata[test.stratum], design)
+        return applies and method.can_run(test.endpoint, model, test.horizon_hours)
+
+    return [test for test in tests if test.candidate == candidate and is_gated(test)]

@@ -1,147 +1,147 @@
-"""The forecasts that a power estimate starts from: those of a backtest, or else the baselines'."""
+"""A pilot: the losses that a candidate and its comparators had at past rounds, scored as a planned study would."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from ledger.entries.design import Design
-from ledger.entries.outcomes import Closes
-from ledger.entries.terms import BASELINES, PERSISTENCE, STRONGEST_SIMPLE
+from ledger.entries.design import Design, Keys
+from ledger.entries.schedules import FixedCalendar, Listed, Schedule
 from ledger.errors import RefusedError
-from ledger.study.history import History
-from ledger.study.outcomes import grid_of
-from ledger.study.rows import Floats
-from ledger.wording import listed
+from ledger.progress import unwatched
+from ledger.study.history import Commit, History
+from ledger.study.rows import Floats, Ints
+from ledger.wording import counted, listed
 
 from ..core.analysis import Analysis
-from ..core.losses import Forecast, Loss, loss_of
-from .rehearsal import LEAST_PILOT_DAYS, hours_needed, on_past_prices
+from ..core.attempts import Standing
+from ..core.every_gate import decide
+from ..core.gates import Case, Counts, Judgement, judge
+from ..core.judging import gated_tests
+from ..core.look_tests import ModelLosses, StudyLosses
+from ..core.looks import study_losses
+from ..core.methods import method_of
 
-_MOST_HORIZONS = 8  # neighbouring horizons have like errors, so a few stand for many
-_HORIZONS_IN_PILOT = 8  # a pilot must span this many of its longest horizon, or its variance cannot be estimated
+Losses = dict[str, dict[str, Floats]]  # by model and endpoint, and then by round, series and horizon
+_REPLICATES, _REPLICATES_IN_FAMILY = 400, 20  # under Holm's rule the t-test is nearly always the more cautious
 
 
-@dataclass(frozen=True)
 class Pilot:
-    """Outcomes and forecasts as returns, by origin and by one of `horizons`. They are NaN where a key is not scored."""
+    """One candidate's past rounds. `losses` names the models as the planned study does."""
 
-    primary_loss: Loss
-    horizons: tuple[int, ...]
-    outcomes: Floats
-    candidate: Floats
-    comparators: dict[str, Floats]
-    no_outcome: Floats  # by origin, the share of keys with no outcome, over all of the protocol's horizons
-    unscored_beyond_champion: Floats  # by origin, the candidate's unscored share of keys less the champion's
-    interval_share: float  # of the keys with an outcome, where the candidate and the champion give every quantile
-    source: str
-    caveats: tuple[str, ...] = ()
-
-    @classmethod
-    def of_study(cls, design: Design, history: History, candidate: str | None) -> "Pilot":
-        """Return the pilot that one candidate of an earlier study gives for `design`.
-
-        Raises RefusedError if the horizons differ, the candidate is unknown or ambiguous, or there are too few pairs.
-        """
-        past = history.design
-        if past.horizons != design.horizons:
-            raise RefusedError(f"the pilot {past.name} has other horizons: {listed(past.horizons)}")
-        shared = [name for name in design.candidates if name in past.candidates]
-        choices = [candidate] if candidate else shared or past.candidates
-        if len(choices) > 1 or choices[0] not in past.candidates:
-            raise RefusedError(f"pass --candidate with one of the pilot's: {listed(past.candidates)}")
-        past = replace(past, pool=design.pool or past.pool, method=design.method)
-        analysis = Analysis.of(history, design=past)
-        champion = design.champion if design.champion in analysis.predictions else past.champion
-        pilot = cls._of(design, analysis, choices[0], champion, f"the pilot {past.name}")
-        caveats = {
-            "A pilot shows one market. A middling chance can be off by 30 points, or more if the pilot is short.": True,
-            f"The pilot has no {design.champion}, so {champion} stands in for it.": (champion != design.champion),
-            "The pilot's forecasts lack quantiles. If the study's do too, its interval tests are blocked.": (
-                design.levels and not pilot.interval_share
-            ),
+    def __init__(
+        self, design: Design, past: Design, grid: Floats, commits: Mapping[str, Sequence[Commit]], candidate: str | None
+    ) -> None:
+        """`past` describes the pilot, and `grid` has its outcomes. Raises RefusedError if it does not fit `design`."""
+        self.design, self.method = design, method_of(design)
+        self._check_fit(past)
+        champion = design.champion if design.champion in (*past.models, *design.baselines) else past.champion
+        if champion not in (*past.models, *design.baselines):
+            raise RefusedError(f"the pilot has no {design.champion}; its models are {listed(past.models)}")
+        offered = [model for model in past.models if model != champion]
+        choices = [candidate] if candidate else [each for each in design.candidates if each in offered] or offered
+        if len(choices) != 1 or choices[0] not in offered:
+            raise RefusedError(f"pass --candidate with one of the pilot's: {listed(offered)}")
+        self.source = f"{choices[0]} and the champion {champion} in the pilot {past.name}"
+        self.caveats = list(self._differences(past, champion))
+        self.candidate = choices[0] if choices[0] in design.candidates else design.candidates[0]
+        own = ("keys", "levels", "history_start", "sealed", "quorum")
+        scored = replace(
+            design,
+            **{field: getattr(past, field) for field in own},
+            champion=champion,
+            candidates=(choices[0],),
+            weights=design.weights if design.keys.series == past.keys.series else past.weights,
+        )
+        standing = {model: Standing.of(commits[model], past) for model in scored.models}
+        self._analysis = analysis = Analysis(scored, grid, standing)
+        names = {model: model for model in map(design.model_behind, design.comparators)}
+        names |= {design.champion: champion, self.candidate: choices[0]}
+        self._keys = past.keys
+        if self.method.tests:
+            losses = {name: analysis.losses[model] for name, model in names.items()}
+        else:
+            found = study_losses(analysis)
+            self._study = found._replace(models={name: found.models[model] for name, model in names.items()})
+            losses = {name: {"point": each.loss} for name, each in self._study.models.items()}
+        # The newest rounds may still wait for their outcomes, which a finished study would not.
+        planned, known = analysis.observed.planned, ~np.isnan(analysis.outcomes)
+        is_due, is_known = (each.reshape(past.keys.cube).any(axis=1) for each in (planned, known))
+        self.rounds = int(np.flatnonzero((is_due == is_known).all(axis=1)).max(initial=-1)) + 1
+        self.losses: Losses = {
+            name: {endpoint: values.reshape(past.keys.cube)[: self.rounds] for endpoint, values in each.items()}
+            for name, each in losses.items()
         }
-        source = f"{choices[0]} and the champion {champion} in {pilot.source}"
-        return replace(pilot, source=source, caveats=tuple(text for text, applies in caveats.items() if applies))
 
     @classmethod
-    def of_baselines(cls, design: Design, closes: Closes) -> "Pilot":
-        """Return a pilot made from past closes alone. Raises RefusedError if there are too few.
+    def of_study(cls, design: Design, history: History, candidate: str | None = None) -> "Pilot":
+        return cls(design, history.design, history.outcomes.grid(history.design, "first"), history.commits, candidate)
 
-        The candidate starts as persistence, so all of its skill and noise are those that `GainAdjuster` gives it.
-        """
-        if not (past := on_past_prices(design, closes)):
-            days = -(-hours_needed(design) // 24)
-            raise RefusedError(f"without a --pilot, power needs {days:,} days of closes in {design.dataset}")
-        champion = design.champion
-        if champion not in BASELINES:
-            champion = STRONGEST_SIMPLE if design.pool else "drift_7d"
-        past = replace(past.with_horizons(_spread_out(past.horizons)), champion=champion)
-        analysis = Analysis(past, grid_of(closes, past), {})
+    def study_of(self, rounds: int) -> Design:
+        """Return the planned study with so many evenly spaced rounds, the pilot's series and fewer replicates."""
+        design, keys, needs = self.design, self.design.keys, self.design.inference
+        planned, gap, step = np.arange(len(keys.schedule)), _gap(keys) or _gap(self._keys) or 1, design.calendar.step
+        lag = int((keys.schedule.origin(planned) - keys.last_known(planned)).max())
+        schedule = Schedule(FixedCalendar(step), range(0, rounds * gap, gap), grace=-lag * step)
+        reach = Listed(range(gap, (rounds + 1) * gap, gap)) if keys.reach else None
+        looks = {look * rounds // len(planned) for look in design.looks} - {0}
+        design = replace(design, keys=Keys(self._keys.series, schedule, keys.horizons, reach), looks=(*sorted(looks),))
+        if not self.method.tests:
+            return replace(design, inference=needs._replace(replicates=min(needs.replicates, _REPLICATES)))
+        # Holm's rule over several candidates that are alike is the rule for one, at that share of alpha.
+        alpha, replicates = needs.alpha / len(design.candidates), min(needs.replicates, _REPLICATES_IN_FAMILY)
         return replace(
-            cls._of(design, analysis, PERSISTENCE, champion, f"the series {design.dataset}"),
-            interval_share=1.0,
-            source=f"{design.dataset}, with an imagined regression as the candidate and a baseline as the champion",
-            caveats=(
-                "This is only a rough guide. A model with the same gain that is bolder or more timid, or that faces "
-                "a champion with skill, can be over 50 points away. Pass --pilot to estimate for your own.",
+            design, candidates=(self.candidate,), inference=needs._replace(alpha=alpha, replicates=replicates)
+        )
+
+    def judge(self, study: Design, losses: Losses, rounds: Ints) -> Judgement:
+        """Judge a study that is made of some of the pilot's rounds. Each brings its statuses and its strata."""
+        method, name = self.method, self.candidate
+        if not method.tests:
+            planned, outcomes, models, moves = self._study
+
+            def drawn(model: str) -> ModelLosses:
+                parts = models[model]._replace(loss=losses[model]["point"])
+                return ModelLosses(*(None if each is None else each[rounds] for each in parts))  # type: ignore[arg-type]
+
+            arrays = planned[rounds], outcomes[rounds], {model: drawn(model) for model in losses}
+            return decide(study, StudyLosses(*arrays, None if moves is None else moves[rounds]), only=[name])[name]
+        strata = {stratum: members[rounds] for stratum, members in self._analysis.strata.items()}
+        flat = {model: {key: x[:, 0].take(rounds, axis=0) for key, x in each.items()} for model, each in losses.items()}
+        ours, theirs = (np.isnan(flat[model]["point"]) for model in (name, study.champion))
+        counts = Counts.of_keys(ours.size, ours, theirs, np.zeros_like(ours))
+        counts = counts._replace(without_outcome=int(np.isnan(self._analysis.outcomes[rounds]).sum()))
+        tests = gated_tests(method.tests(study, strata, flat, unwatched).results(), name, study, strata, flat)
+        return judge(Case(study, tests, counts), method.finding_gates(study), (), lambda: tests)
+
+    def _check_fit(self, past: Design) -> None:
+        design, is_family = self.design, self.method.tests is not None
+        faults = {
+            f"other horizons: {listed(past.horizons)}": past.horizons != design.horizons,
+            "another time between its ticks or its rounds": (
+                round(past.calendar.step / design.calendar.step, 1) != 1
+                or len({_gap(past.keys), _gap(design.keys)} - {0}) > 1
             ),
-        )
+            "another kind of target": past.target.noun == "probability" and not design.target.is_event,
+            "no probabilities": design.target.is_event and not past.target.is_event,
+            f"other quantiles: {listed(past.levels) or 'none'}": (
+                past.levels != design.levels and (is_family or not design.needs_point)
+            ),
+            "protocol version 3, so register a backtest under the study's own protocol": is_family and past.by_round,
+        }
+        if fault := next((text for text, applies in faults.items() if applies), None):
+            raise RefusedError(f"the pilot {past.name} has {fault}")
 
-    @classmethod
-    def _of(cls, design: Design, analysis: Analysis, candidate: str, champion: str, source: str) -> "Pilot":
-        if (loss := loss_of(design)).inputs != "point":
-            raise RefusedError(f"power is estimated only for a loss of the point forecast, and {loss.name} is not one")
-        horizons = _spread_out(design.horizons)
-        columns = [analysis.design.horizons.index(horizon) for horizon in horizons]
-
-        def returns(model: str) -> Floats:
-            return analysis.predictions[champion if model == design.champion else model].forecast.point[:, columns]
-
-        ours, theirs = analysis.predictions[candidate], analysis.predictions[champion]
-        no_outcome = np.isnan(analysis.outcomes)
-        quantiles = ours.forecast.quantiles + theirs.forecast.quantiles
-        with_intervals = np.isfinite(quantiles).all(axis=2) & bool(quantiles.size)
-        pilot = cls(
-            primary_loss=loss,
-            horizons=horizons,
-            outcomes=analysis.outcomes[:, columns],
-            candidate=ours.forecast.point[:, columns],
-            comparators={name: returns(design.model_behind(name)) for name in design.comparators},
-            no_outcome=no_outcome.mean(axis=1),
-            unscored_beyond_champion=theirs.scored.mean(axis=1) - ours.scored.mean(axis=1),
-            interval_share=float((with_intervals.sum(axis=0) / (~no_outcome).sum(axis=0).clip(1)).min()),
-            source=source,
-        )
-        pilot._check()
-        return pilot
-
-    def _check(self) -> None:
-        least = max(24 * LEAST_PILOT_DAYS, _HORIZONS_IN_PILOT * max(self.horizons))
-        for name, returns in self.comparators.items():
-            paired = ~np.isnan(self.candidate + returns)
-            if (pairs := paired.sum(axis=0).min()) < least:
-                raise RefusedError(
-                    f"power needs {least:,} scored pairs at each horizon, and {self.source} has {pairs:,} with {name}"
-                )
-            if not self.loss(returns)[paired].any():
-                raise RefusedError(f"{name} makes no error in {self.source}, so nothing can gain on it")
-
-    def loss(self, predicted: Floats) -> Floats:
-        """Return the study's primary loss of these returns, whose last two axes are those of the outcomes."""
-        return self.primary_loss.function(Forecast(predicted), self.outcomes)
-
-    def gain(self, predicted: Floats, against: str) -> float:
-        """Return the share of a comparator's primary loss that is saved.
-
-        `predicted` may have a first axis of copies.
-        """
-        ours, theirs = self.loss(predicted), self.loss(self.comparators[against])
-        paired = ~np.isnan(self.candidate + theirs)
-        ours, theirs = (np.where(paired, losses, 0) / paired.sum(axis=0) for losses in (ours, theirs))
-        return float(1 - ours.sum(axis=(-2, -1)).mean() / theirs.sum())
+    def _differences(self, past: Design, champion: str) -> list[str]:
+        design, found = self.design, []
+        if champion != design.champion:
+            found.append(f"The pilot has no {design.champion}, so {champion} stands in for it.")
+        if (series := len(past.keys.series)) != len(design.keys.series):
+            found.append(f"The figures are for the pilot's {counted(series, 'series', 'series')}, not the study's.")
+        return found
 
 
-def _spread_out(horizons: tuple[int, ...]) -> tuple[int, ...]:
-    """Return a few of the horizons, evenly spread from the shortest to the longest."""
-    places = np.linspace(0, len(horizons) - 1, min(len(horizons), _MOST_HORIZONS)).round().astype(int)
-    return tuple(np.sort(horizons)[places].tolist())
+def _gap(keys: Keys) -> int:
+    """Return the usual number of ticks from one origin to the next, or 0 if there is one round."""
+    gaps = np.diff(keys.schedule.origin(np.arange(len(keys.schedule))))
+    return int(np.median(gaps)) if gaps.size else 0

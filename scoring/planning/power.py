@@ -1,37 +1,46 @@
-"""The chance of each finding for a true gain and a length, and what it would take to make eligibility likely."""
+"""Power: how often the method's own tests and gates reach each finding, in studies resampled from a pilot.
 
-from bisect import bisect_left
-from collections.abc import Callable, Sequence
+A pilot has its own luck. So the studies are drawn three times: from the pilot as it is, and from the pilot with its
+luck turned against the candidate and in its favour. Those two give the ends of each range.
+"""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Iterator
 from functools import lru_cache
-from itertools import pairwise
-from typing import TypeVar
+from itertools import islice
+from typing import NamedTuple, get_args
 
 import numpy as np
 from msgspec import Struct
+from scipy.special import chdtri, ndtri, stdtrit
 
 from ledger.entries.design import Design
-from ledger.entries.outcomes import Closes
 from ledger.entries.verdicts import ELIGIBLE, Finding
 from ledger.errors import RefusedError
+from ledger.progress import Progress, unwatched
+from ledger.study.batching import batch_length
+from ledger.study.rows import Floats
+from ledger.times import DAY
 
-from .filling import filling
-from .gains import GainAdjuster
-from .pilots import Pilot
-from .simulation import Odds, PowerSimulation
-from .stretches import past_moves
+from ..core.gates import Judgement
+from .pilots import Losses, Pilot
 
 WANTED_POWER = 0.8
-MOST_DAYS = 3 * 365
-_DAYS = [0, 30, 60, 90, 120, 180, 270, 365, 540, 730, MOST_DAYS]
+MOST_TRIALS, LEAST_TRIALS = 200, 20
+UNLUCKY, AS_SEEN, LUCKY = -1, 0, 1
+_TAIL = 0.1  # beyond each end, for the pilot's mean, its noise and the trials' own error alike
+_LOSSES_WANTED, _MOST_LOSSES = 30_000_000, 30_000_000  # in all the trials at one point, and in one trial
+_LEAST_STRETCHES, _USUAL_STRETCHES = 4, 8
 _MOST_PILOTS_IN_STUDY = 100
-_GAINS = [step / 400 for step in range(1, 201)]
-T = TypeVar("T")
+_DAYS_SEARCHED, _ROUNDS_SEARCHED, _GAIN_SEARCHED = 3 * 365, 200, 0.5
+_SEED = 1
 
 
 class Power(Struct, frozen=True, kw_only=True):
     """A power estimate. Gains are shares of the primary loss of `hardest_comparator`.
 
-    A null gain means over 50%, and a null number of days over three years.
+    Each range has its lower end first. A null gain means over 50%, and a null length over `days_searched`.
     """
 
     source: str
@@ -39,83 +48,227 @@ class Power(Struct, frozen=True, kw_only=True):
     pilot_gain: float
     hardest_comparator: str
     gain: float
+    gain_range: tuple[float, float]  # what the pilot leaves open, unless the gain was stated
     days: float
+    rounds: int
+    trials: int
+    power_range: tuple[float, float]  # of the chance of an eligible finding
     findings: dict[Finding, float]
     gates_failing: dict[str, float]
     binding_gate: str | None
+    decided_by_day: dict[int, float]  # the chance that a study is decided at each look
     smallest_detectable_gain: float | None
     days_for_80_percent: int | None
+    days_for_80_percent_range: tuple[int | None, int | None]
+    days_searched: int
     caveats: tuple[str, ...]
 
 
-def usual_gain(design: Design) -> float:
-    """Return the true gain to assume by default: twice the effect floor, kept between 2% and 50%.
+class _Paired(NamedTuple):
+    """A comparator's loss less the candidate's, with its mean and that mean's standard error at each horizon."""
 
-    At the floor itself, the observed gain falls short half of the time, however long the study.
+    saved: Floats
+    mean: Floats
+    error: Floats
+    keys: Floats
+    theirs: Floats  # the comparator's total on those keys
+
+    @property
+    def gain(self) -> float:
+        return float((self.mean * self.keys).sum() / self.theirs.sum())
+
+
+class PowerSimulation:
+    """Studies that are joined from stretches of a pilot, which is read as a loop. A gain of None is the pilot's own.
+
+    Source: Politis and Romano (1992), "A circular block-resampling procedure for stationary data".
     """
-    return min(max(2 * design.effect_floor, 0.02), _GAINS[-1])
+
+    def __init__(self, pilot: Pilot) -> None:
+        """Raises RefusedError if the pilot is too short, or has nothing to compare."""
+        self._pilot, design = pilot, pilot.design
+        least = batch_length(pilot.study_of(max(pilot.rounds, len(design.schedule))))
+        if (most := pilot.rounds // least) < _LEAST_STRETCHES:
+            raise RefusedError(
+                f"power needs a pilot of {_LEAST_STRETCHES * least:,} rounds with outcomes, and has {pilot.rounds:,}"
+            )
+        self._stretches = min(most, max(math.isqrt(most), _USUAL_STRETCHES))
+        ours = pilot.losses[pilot.candidate]["point"]
+        pairs = {
+            name: self._paired(ours, pilot.losses[design.model_behind(name)]["point"]) for name in design.comparators
+        }
+        for name, each in pairs.items():
+            if not each.keys.any() or not each.theirs.sum() > np.nansum(each.saved):
+                lack = "no error" if each.keys.any() else "no scored key"
+                raise RefusedError(f"the candidate has {lack} where {name} is scored, of {pilot.source}")
+            if not each.theirs.any():
+                raise RefusedError(f"{name} makes no error in the pilot, so nothing can gain on it")
+        self.hardest = min(pairs, key=lambda name: pairs[name].gain)
+        self.own_gain = pairs[self.hardest].gain
+        self._hardest, self._errors_out = pairs[self.hardest], float(stdtrit(self._stretches - 1, 1 - _TAIL))
+        self._per_round = ours[0].size * sum(map(len, pilot.losses.values()))
+        self.most_rounds = min(_MOST_PILOTS_IN_STUDY * pilot.rounds, _MOST_LOSSES // self._per_round)
+        self.trials = int(np.clip(_LOSSES_WANTED // (self._per_round * len(design.schedule)), LEAST_TRIALS, MOST_TRIALS))
+        self._losses = lru_cache(maxsize=1)(self.losses)
+        self._judged: dict[tuple[float | None, int, int], list[Judgement]] = {}
+
+    @property
+    def own_gain_range(self) -> tuple[float, float]:
+        paired = self._hardest
+        margin = self._errors_out * float((paired.error * paired.keys).sum() / paired.theirs.sum())
+        return self.own_gain - margin, min(self.own_gain + margin, 1)
+
+    def losses(self, gain: float | None, luck: int) -> Losses:
+        """Return the pilot's losses at a true gain, with each comparator's moved as far as the pilot's luck allows."""
+        pilot, freedom = self._pilot, self._stretches - 1
+        ours = pilot.losses[pilot.candidate]
+        if gain is not None:
+            ours = ours | {"point": ours["point"] * (1 - gain) / (1 - self.own_gain)}
+        # Stretches vary about the pilot's own mean, and so by less than they would about the true one.
+        noise = math.sqrt(self._stretches / (chdtri(freedom, 0.5 - luck * (0.5 - _TAIL)) if luck else freedom))
+        # A stated gain is certain, though how the horizons share it is not.
+        hardest, moved = self._hardest, {pilot.candidate: ours}
+        certain = (hardest.error * hardest.keys).sum() * hardest.theirs / hardest.theirs.sum() / hardest.keys.clip(1)
+        for model, theirs in pilot.losses.items():
+            if model != pilot.candidate:
+                moved[model] = dict(theirs)
+                for endpoint in pilot.method.gated_endpoints(pilot.design):
+                    if endpoint in theirs:
+                        paired = self._paired(ours[endpoint], theirs[endpoint])
+                        error = paired.error - (certain if gain is not None and endpoint == "point" else 0)
+                        change = luck * self._errors_out * error + (noise - 1) * (paired.saved - paired.mean)
+                        moved[model][endpoint] = theirs[endpoint] + np.nan_to_num(change)
+        return moved
+
+    def studies(self, gain: float | None, luck: int, rounds: int) -> Iterator[Judgement]:
+        """Yield the judgement of each trial. A trial draws the same stretches at every gain, luck and length."""
+        pilot, done = self._pilot, self._judged.setdefault((gain, luck, rounds), [])
+        study, length = pilot.study_of(rounds), pilot.rounds // self._stretches
+        for trial in range(self.trials):
+            if trial == len(done):
+                starts = np.random.default_rng([_SEED, trial]).integers(pilot.rounds, size=-(-rounds // length))
+                drawn = (starts[:, None] + np.arange(length)).ravel()[:rounds] % pilot.rounds
+                done.append(pilot.judge(study, self._losses(gain, luck), drawn))
+            yield done[trial]
+
+    def power_range(self, gain: float | None, rounds: int) -> tuple[float, float]:
+        """Return the range of the chance of an eligible finding. It allows for the error of so few trials too."""
+        passes = [_passes(self.studies(gain, luck, rounds)) for luck in (UNLUCKY, AS_SEEN, LUCKY)]
+        return _bound(min(passes), self.trials, -1), _bound(max(passes), self.trials, 1)
+
+    def rounds_needed(self, gain: float | None, luck: int, guess: int, most: int) -> int | None:
+        """Return about the fewest rounds that give 80% power, or None if `most` do not."""
+        found = _crossing(lambda rounds: self._power(gain, luck, math.ceil(rounds)), guess, 1, most)
+        return math.ceil(found) if found else None
+
+    def gain_needed(self, rounds: int, guess: float) -> float | None:
+        """Return about the smallest true gain that gives 80% power, or None if 50% does not."""
+        return _crossing(lambda gain: self._power(gain, AS_SEEN, rounds), guess, 1e-3, _GAIN_SEARCHED)
+
+    def _power(self, gain: float | None, luck: int, rounds: int) -> float:
+        """Return the share of trials that pass. If nearly none of the first quarter does, the rest are not run."""
+        if 5 * _passes(islice(self.studies(gain, luck, rounds), first := -(-self.trials // 4))) < first:
+            return 0.1
+        return (_passes(self.studies(gain, luck, rounds)) + 0.5) / (self.trials + 1)
+
+    def _paired(self, ours: Floats, theirs: Floats) -> _Paired:
+        saved, count = theirs - ours, self._stretches
+        is_paired, edges = ~np.isnan(saved), np.arange(count) * len(saved) // count
+        totals, keys = (np.add.reduceat(np.nansum(each, axis=1), edges) for each in (saved, is_paired))
+        size = keys.sum(axis=0).clip(1)
+        mean = totals.sum(axis=0) / size
+        error = np.linalg.norm(totals - keys * mean, axis=0) / size * math.sqrt(count / (count - 1))
+        return _Paired(saved, mean, error, keys.sum(axis=0), np.where(is_paired, theirs, 0).sum(axis=(0, 1)))
 
 
-class Estimator:
-    """Estimates a design's power from one pilot, at any true gain and length."""
+def estimate_power(
+    pilot: Pilot, gain: float | None = None, rounds: int | None = None, progress: Progress = unwatched
+) -> Power:
+    """Estimate the power of the planned study, or of one of so many rounds, at a true gain or else the pilot's own.
 
-    def __init__(self, design: Design, pilot: Pilot, closes: Closes) -> None:
-        self.adjuster, strata = GainAdjuster(pilot), filling(design, closes)
-        past = past_moves(design, closes, pilot.horizons) if closes else np.zeros(0)
-        self._simulation = lru_cache(maxsize=1)(
-            lambda gain: PowerSimulation(design, pilot, self.adjuster.with_gain(gain), strata, past)
-        )
-
-    def odds(self, gain: float, origins: int) -> Odds:
-        return self._simulation(gain).odds(origins)
-
-    def days_needed(self, gain: float) -> int | None:
-        """Return the fewest days that give 80% power at this gain, or None if three years do not.
-
-        Power can fall again with length, as a rare failure becomes certain, so the search starts from below.
-        """
-        for short, long in pairwise(_DAYS):
-            if self._is_likely(gain, 24 * long):
-                return _least(range(short + 1, long + 1), lambda days: self._is_likely(gain, 24 * days))
-        return None
-
-    def smallest_gain(self, origins: int) -> float | None:
-        """Return the smallest true gain that gives 80% power at this length, or None if 50% does not."""
-        return _least(_GAINS, lambda gain: self._is_likely(gain, origins))
-
-    def _is_likely(self, gain: float, origins: int) -> bool:
-        return self.odds(gain, origins).findings[ELIGIBLE] >= WANTED_POWER
-
-
-def estimate_power(design: Design, pilot: Pilot, closes: Closes, gain: float | None, origins: int) -> Power:
-    """Estimate the power of a study of so many origins, at the true `gain` or else at `usual_gain`.
-
-    Raises RefusedError if the pilot is far too short for such a study.
+    Raises RefusedError if the pilot is too short for such a study, or the study too large to simulate.
     """
-    if origins > _MOST_PILOTS_IN_STUDY * len(pilot.outcomes):
+    design, simulation = pilot.design, PowerSimulation(pilot)
+    rounds, each = rounds or len(design.schedule), days_per_round(design)
+    if rounds > simulation.most_rounds:
         raise RefusedError(
-            f"{len(pilot.outcomes) // 24:,} days of data cannot speak for a study that is over "
-            f"{_MOST_PILOTS_IN_STUDY} times as long; pass fewer --days"
+            f"this pilot can speak for at most {simulation.most_rounds:,} rounds: {_MOST_PILOTS_IN_STUDY} times its "
+            f"own, and {_MOST_LOSSES:,} losses in a study; pass fewer --days, or a longer pilot of fewer series"
         )
-    estimator = Estimator(design, pilot, closes)
-    gain = usual_gain(design) if gain is None else gain
-    odds = estimator.odds(gain, origins)
+    most = min(max(round(_DAYS_SEARCHED / each), _ROUNDS_SEARCHED, rounds), simulation.most_rounds)
+    lengths, guess = [], rounds
+    for step, luck in enumerate((LUCKY, AS_SEEN, UNLUCKY)):
+        progress("Simulating", step, 4)
+        found = simulation.rounds_needed(gain, luck, guess, most) if None not in lengths else None
+        lengths.append(found and math.ceil(round(found * each, 6)))
+    progress("Simulating", 3, 4)
+    power_range, studies = simulation.power_range(gain, rounds), list(simulation.studies(gain, AS_SEEN, rounds))
+    gates = {gate.name for gate in pilot.method.finding_gates(design)}
+    failing = Counter(
+        x.gate.name for study in studies for x in study.results if x.passed is False and x.gate.name in gates
+    )
+    findings = Counter(study.finding for study in studies)
+    decided = Counter(math.ceil(round((study.decided_after or rounds) * each, 6)) for study in studies)
+    (low, high), caveats = simulation.own_gain_range, list(pilot.caveats)
+    if gain is not None and not low <= gain <= high:
+        caveats.append(
+            "That gain is outside what the pilot shows. Only the size of the candidate's losses was changed, and a "
+            "model that really has it may be more or less steady, or call directions better or worse."
+        )
+    true_gain = simulation.own_gain if gain is None else gain
+    smallest = simulation.gain_needed(rounds, max(true_gain, 0.02))
+    progress("Simulating", 4, 4)
+    soonest, middle, latest = sorted(lengths, key=lambda days: days or math.inf)
     return Power(
         source=pilot.source,
-        pilot_days=len(pilot.outcomes) // 24,
-        pilot_gain=estimator.adjuster.own_gain,
-        hardest_comparator=estimator.adjuster.hardest,
-        gain=gain,
-        days=origins / 24,
-        findings=odds.findings,
-        gates_failing=odds.failing,
-        binding_gate=max(odds.failing, key=odds.failing.__getitem__, default=None),
-        days_for_80_percent=estimator.days_needed(gain),
-        smallest_detectable_gain=estimator.smallest_gain(origins),
-        caveats=pilot.caveats,
+        pilot_days=round(pilot.rounds * each),
+        pilot_gain=simulation.own_gain,
+        hardest_comparator=simulation.hardest,
+        gain=true_gain,
+        gain_range=(low, high) if gain is None else (gain, gain),
+        days=round(rounds * each, 6),
+        rounds=rounds,
+        trials=len(studies),
+        power_range=power_range,
+        findings={finding: findings[finding] / len(studies) for finding in get_args(Finding)},
+        gates_failing={gate: count / len(studies) for gate, count in failing.most_common()},
+        binding_gate=max(failing, key=failing.__getitem__, default=None),
+        decided_by_day={day: decided[day] / len(studies) for day in sorted(decided)},
+        smallest_detectable_gain=smallest,
+        days_for_80_percent=middle,
+        days_for_80_percent_range=(soonest, latest),
+        days_searched=round(most * each),
+        caveats=tuple(caveats),
     )
 
 
-def _least(choices: Sequence[T], is_enough: Callable[[T], bool]) -> T | None:
-    place = bisect_left(choices, True, key=is_enough)
-    return choices[place] if place < len(choices) else None
+def days_per_round(design: Design) -> float:
+    """Return the mean time from one of a study's origins to the next, in days."""
+    schedule = design.schedule
+    first, last = (design.calendar.instant(schedule.origins[end]) for end in (0, -1))
+    usual = design.calendar.step * getattr(schedule.origins, "step", 1)
+    return ((last - first) / (len(schedule) - 1) if last > first else usual) / DAY
+
+
+def _passes(studies: Iterator[Judgement]) -> int:
+    return sum(study.finding == ELIGIBLE for study in studies)
+
+
+def _bound(passes: int, trials: int, side: int) -> float:
+    """Return one end of Wilson's interval for a share."""
+    z = side * float(ndtri(1 - _TAIL))
+    end = (passes + z**2 / 2 + z * math.sqrt(passes * (trials - passes) / trials + z**2 / 4)) / (trials + z**2)
+    return round(end, 6) + 0.0
+
+
+def _crossing(power: Callable[[float], float], guess: float, least: float, most: float) -> float | None:
+    """Halve or double a guess until the power crosses 80%, and interpolate. Return None if `most` falls short."""
+    before = min(guess, most)
+    is_enough = power(before) >= WANTED_POWER
+    while before != (least if is_enough else most):
+        after = max(before / 2, least) if is_enough else min(2 * before, most)
+        if (power(after) >= WANTED_POWER) != is_enough:
+            ends = sorted((before, after))
+            return float(np.interp(ndtri(WANTED_POWER), ndtri([*map(power, ends)]), np.sqrt(ends)) ** 2)
+        before = after
+    return least if is_enough else None
