@@ -188,6 +188,7 @@ PRICES = forger.outcomes(0, 1.5)._replace(time=0)
         ([other(["1964-09-28T23:59:59", "1964-09-29"], calendar=calendar("1mo"))], OK),
         ([more(numbers=[nan, nan])], "number of values"),
         ([more(numbers=[1])], "number of values"),
+        ([more(values=forger.base64(b"x" * 17))], "length of an array"),
         ([more(numbers=[1, 1, 1])], "number of values"),
         *(
             ([other(numbers=[1, value], domain=domain)], reason)
@@ -351,6 +352,13 @@ def minutes(count):
         *cutoff_is("2024-03-10T11:00", due_at("12:00", calendar=HOURS), last="2024-03-10T22:00", **BERLIN),
         *cutoff_is("2024-03-11T11:00", due_at("12:00", calendar=HOURS), last="2024-03-10T23:00", **BERLIN),
         *closes_at("2024-02-29T11:00", due_at("12:00", -1, horizons=[1]), **BERLIN),
+        *(
+            (back(due_at("12:00", calendar=HOURS), "2024-03-01", "2024-03-02", utc_offsets=offsets), reason)
+            for offsets, reason in [
+                ([("2024-01-01", 0), ("2024-03-01T00:30", -60)], OK),
+                ([("2024-01-01", 0), ("2024-03-01T00:30", -61)], "order of deadlines"),
+            ]
+        ),
         # Origins at local times, and days of 23 and 25 hours
         *cutoff_is("2024-03-31T22:00", DAY_AHEAD, "2024-03-28T23:00", "2024-03-30T23:00", **BERLIN),
         *cutoff_is("2024-10-27T23:00", DAY_AHEAD, "2024-03-28T23:00", "2024-10-26T22:00", **BERLIN),
@@ -408,6 +416,15 @@ def minutes(count):
         *history_from(23, {"target": {"season": 7, "scaled": True}}),
         *history_from(23, {"target": {"season": 7}, "loss": "mase"}),
         # Sizes
+        *(
+            (back(changes, "1700-01-03", "1700-02-01", history_from="1700-01-01"), reason)
+            for changes, reason in [
+                ({"horizons": [-2, 1]}, OK),
+                ({"horizons": [-3, 1], "calendar": calendar("1d", ends_after="2d")}, "before 1700"),
+                ({"schedule": {"deadline": {"after": "-2880min"}}}, OK),
+                ({"schedule": {"deadline": {"after": "-2881min"}}}, "before 1700"),
+            ]
+        ),
         (back(MINUTES, 0, minutes(499_999), history_from=0), OK),
         (back(MINUTES, 0, minutes(500_000), history_from=0), "number of origins"),
         (back(SPARSE, 0, 0, history_from=minutes(-49_999_999)), OK),
@@ -469,6 +486,7 @@ def studies(log):
         ([forecasts(PLAIN, bare("2024-03-11"))], "not an origin"),
         ([forecasts(PLAIN, bare("2024-02-29"))], "not an origin"),
         ([forecasts(PLAIN, bare(width=2))], "length of values"),
+        ([forecasts(PLAIN, bare(units="log-return"))], "units"),
         ([forecasts(PLAIN, item())], "presence of key_sha256"),
         ([forecasts(PLAIN, bare(), openings=...)], "ForecastsV3 has the wrong shape"),
         ([forecasts(PLAIN, bare(marks="f"), bare(marks=".v"))], "an origin twice"),
@@ -528,6 +546,13 @@ def studies(log):
 )
 def test_what_follows_a_study(studies, entries, reason):
     assert studies.refusal(*entries) == reason
+
+
+def test_a_study_of_hourly_prices_takes_no_field_of_version_3():
+    log = Twins().after(*forger.SAMPLE)
+    assert log.refusal(forger.forecasts(forger.attempts())) is None
+    assert log.refusal(forger.forecasts(forger.attempts(units="log-return"))) == "units"
+    assert log.refusal(forger.forecasts(forger.attempts(), openings=[])) == "Forecasts has the wrong shape"
 
 
 def test_a_holdout_is_compared_with_studies_of_hourly_prices():
