@@ -47,7 +47,9 @@ def passes(world: World, contest: Contest, design: Design, runs: int, random: np
     return sum(finding(world, design, each, contest.forecasts(each, random)) == ELIGIBLE for each in windows)
 
 
-def from_pilot(world: World, contest: Contest, design: Design, days: int, random: np.random.Generator) -> PowerSimulation:
+def from_pilot(
+    world: World, contest: Contest, design: Design, days: int, random: np.random.Generator
+) -> PowerSimulation:
     window = world.window(24 * days, random)
     return PowerSimulation(Pilot.of_study(design, world.history(window, contest.forecasts(window, random))))
 

@@ -30,6 +30,7 @@ protocol_option = click.option("--protocol", metavar="FILE", help="The study's p
 @click.option("--last-origin", metavar="TIME", help="In place of --days or --rounds.")
 @click.option("--days", type=_DAYS, metavar="N", help="Its length. [a plain default, or as long as outcomes allow]")
 @click.option("--rounds", type=int, metavar="N", help="Its length, in rounds.")
+@click.option("--pilot", metavar="STUDY|FILE", help="A backtest, from which to set its length for 80% power.")
 @click.option("--ticks", type=FILE, help="The coming ticks of a listed calendar, such as trading days, one a line.")
 @click.option(
     "--failure-rate-margin",
@@ -73,18 +74,20 @@ def check_study(text: str, protocol: str | None, with_clauses: bool, as_json: bo
 
 @click.command("power")
 @study_argument
-@click.option("--gain", type=click.FloatRange(0, 0.9), metavar="SHARE", help="The true gain. [twice the floor]")
+@click.option("--gain", type=click.FloatRange(0, 0.9), metavar="SHARE", help="The true gain. [the pilot's own]")
 @click.option("--days", type=_DAYS, metavar="N", help="The length. [the study's]")
-@click.option("--pilot", metavar="STUDY", help="A backtest of the candidate. [the baselines, on past prices]")
+@click.option("--pilot", metavar="STUDY|FILE", help="A backtest, or forecasts as `ledger compare` reads them.")
+@click.option("--outcomes", type=FILE, help="The outcomes of a pilot file that lacks them.")
 @click.option("--candidate", metavar="MODEL", help="Which of the pilot's candidates.")
 @protocol_option
 @ledger_option
 @json_option
 def study_power(text: str, as_json: bool, **supposing: Any) -> None:
-    """Estimate the chance of each finding, for a true gain and a length.
+    """Estimate a study's power from a pilot, as a range.
 
-    A gain of 0.05 cuts the primary loss of the hardest comparator by 5%. It also gives the smallest gain and the
-    fewest days that make an eligible finding 80% likely, and the gate that fails most often.
+    It resamples the pilot's rounds, and runs the study's own tests and gates on them. It also gives the chance of each
+    finding, the gates that fail most, and the days that 80% power needs. A gain of 0.05 cuts the primary loss of the
+    hardest comparator by 5%.
     """
     with progress_line() as progress:
         power = scoring.study_power(open_ledger(), text, progress=progress, **supposing)

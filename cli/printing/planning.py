@@ -1,8 +1,8 @@
 """A design's check, power, clauses and changes, as a terminal shows them."""
 
 from collections import Counter
-from collections.abc import Iterable
-from typing import TYPE_CHECKING
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -44,27 +44,26 @@ def print_changes(changes: Iterable[Change]) -> None:
 
 
 def print_power(power: "Power") -> None:
+    (low, high), (least, most) = power.power_range, power.gain_range
+    field("Power", f"{low:.0%} to {high:.0%}, which is the chance of an eligible finding within {power.days:,g} days.")
+    soonest, latest = power.days_for_80_percent_range
+    longest = f"over {power.days_searched:,}"
+    span = f"{soonest:,} to {f'{latest:,}' if latest else longest}" if soonest else longest
+    middle = f", and about {power.days_for_80_percent:,} if the pilot is typical" if power.days_for_80_percent else ""
+    gain = power.smallest_detectable_gain
+    at_length = f"it needs a gain of about {gain:.1%}" if gain else "no gain up to 50% has it"
+    fields("80% power", [f"It needs {span} days{middle}.", f"At this length, {at_length}."])
     rival = scoring.short_name(power.hardest_comparator)
-    seen = f" There it gains {power.pilot_gain:z.1%}." if power.pilot_gain else ""
-    field("Based on", f"{power.pilot_days:,} days of {power.source}.{seen}")
-    field(
-        "Supposing",
-        f"A true gain of {power.gain:.1%} against {rival}, the hardest comparator, over {power.days:,g} days.",
-    )
-    fields("Findings", [f"{chance:>4.0%}  {finding}" for finding, chance in power.findings.items()])
-    by_chance = sorted(power.gates_failing.items(), key=lambda item: -item[1])
-    fields(
-        "Gates fail", [f"{chance:>4.0%}  {name}" for name, chance in by_chance if chance >= 0.005] or ["Hardly ever."]
-    )
-    field("Binding", power.binding_gate or "No gate failed in any trial.")
-    gain, days = power.smallest_detectable_gain, power.days_for_80_percent
-    fields(
-        "80% power",
-        [
-            f"At this length, from a gain of {gain:.2%}." if gain else "No gain up to 50% has it at this length.",
-            f"At this gain, from {days:,} days."
-            if days
-            else "No length tried, up to three years, has it at this gain.",
-        ],
-    )
+    gains = f"{least:z.1%}" if least == most else f"{least:z.1%} to {most:z.1%}"
+    field("Supposing", f"A true gain of {gains} against {rival}, the hardest comparator.")
+    field("Based on", f"{power.pilot_days:,} days of {power.source}. There it gains {power.pilot_gain:z.1%}.")
     fields("Beware", power.caveats)
+    click.echo(f"\nIf the pilot is typical and the gain is {power.gain:z.1%}, in {power.trials} simulated studies:")
+    fields("Findings", _chances(power.findings))
+    fields("Gates fail", _chances(power.gates_failing) or ["Never."])
+    if min(power.decided_at_day) < power.days:
+        fields("Decided", _chances({f"after {day:,} days": chance for day, chance in power.decided_at_day.items()}))
+
+
+def _chances(chances: Mapping[Any, float]) -> list[str]:
+    return [f"{chance:>4.0%}  {name}" for name, chance in chances.items()]

@@ -6,7 +6,7 @@ The modules that estimate are imported where they are used, because SciPy is slo
 import math
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date, datetime
 from functools import partial
 from operator import index
@@ -27,9 +27,9 @@ from ledger.entries.outcomes import Series
 from ledger.entries.plans import StudyPlan
 from ledger.entries.plans_v3 import MAX_ROUNDS, StudyPlanV3
 from ledger.entries.protocols import PROTOCOLS, Protocol
-from ledger.entries.studies import AnyPlan, describe
+from ledger.entries.studies import STUDIES, AnyPlan, describe
 from ledger.entries.terms import ProtocolTerms
-from ledger.errors import RefusedError, located
+from ledger.errors import NotFoundError, RefusedError, located
 from ledger.files import write_new
 from ledger.ingest.documents import explained
 from ledger.ingest.ticks import Ticks, read_tick_list
@@ -42,8 +42,12 @@ from ledger.study.starting_points import DesignChoices, StartingPoint, starting_
 from ledger.wording import counted, quoted
 
 if TYPE_CHECKING:
+    from ledger.ingest.sources import Source
+
     from .checks import DesignCheck
+    from .pilots import Pilot
     from .power import Power
+    from .proposals_v3 import Request
 
 _MOST_DAYS = 20_000
 _MOST_GAIN = 0.9
@@ -183,6 +187,7 @@ def new_study(
     last_origin: Time | None = None,
     days: int | None = None,
     rounds: int | None = None,
+    pilot: "Source | None" = None,
     ticks: Ticks | None = None,
     failure_rate_margin: float | None = None,
     exploratory: bool = False,
@@ -216,22 +221,19 @@ def new_study(
         failure_rate_margin=failure_rate_margin,
         exploratory=exploratory,
     )
-    plan: AnyPlan
-    with book.access.view() as view:
-        found = find_protocol(view.state, _text_of(protocol))
-        if isinstance(found.terms, ProtocolTerms):
-            from .proposals import propose
-
-            design = describe(plan := propose(request, found.terms, view.state, times.now()), found.terms)
-            guess = (
-                "Its length is a guess that knows nothing of your model. Set --days from `ledger study power --pilot`."
-            )
-        else:
-            plan, design = proposals_v3.propose(request, found.terms, view, times.now())
-            guess = "Its length is a plain default, and says nothing of its power. Set it with --days or --rounds."
+    plan, design, found = _propose(book, request, protocol)
+    length = (
+        "Its length is a plain default, and says nothing of its power. Set it with --days, or from a backtest with "
+        "--pilot."
+    )
+    if pilot is not None:
+        if request.has_length or not plan.is_live:
+            raise RefusedError("--pilot sets the length of a shadow study, so give no other length or phase")
+        plan, design, _ = _propose(book, replace(request, days=_days_by_pilot(book, design, pilot)), protocol)
+        length = "Its length aims at 80% power if the pilot's gain is true. `ledger study power` gives the range."
     stated = {key: value for key, value in msgspec.to_builtins(plan).items() if value not in (None, (), {})}
     write_new(Path(file), document_text(stated).encode())
-    notes = market_notes(design) + ([guess] if plan.is_live and not request.has_length else [])
+    notes = market_notes(design) + ([length] if plan.is_live and not request.has_length else [])
     if isinstance(plan, StudyPlanV3) and plan.series_origins:
         fewer = counted(len(plan.series_origins), "series", "series")
         notes.append(f"The outcomes of {fewer} start late or end early, so series_origins leaves out those rounds.")
@@ -240,6 +242,17 @@ def new_study(
     except RefusedError as error:
         notes.append(f"As the ledger now stands, registering it would be refused: {error}")
     return NewStudy(plan, _summary(design), tuple(notes))
+
+
+def _propose(book: Ledger, request: "Request", protocol: File | None) -> tuple[AnyPlan, Design, Protocol]:
+    from . import proposals, proposals_v3
+
+    with book.access.view() as view:
+        found = find_protocol(view.state, _text_of(protocol))
+        if not isinstance(found.terms, ProtocolTerms):
+            return *proposals_v3.propose(request, found.terms, view, times.now()), found
+        plan = proposals.propose(request, found.terms, view.state, times.now())
+        return plan, describe(plan, found.terms), found
 
 
 def check_study(book: Ledger, study: File, *, protocol: File | None = None) -> StudyCheck:
@@ -271,38 +284,76 @@ def study_power(
     *,
     gain: float | None = None,
     days: int | None = None,
-    pilot: str | None = None,
+    pilot: "Source | None" = None,
+    outcomes: "Source | None" = None,
     candidate: str | None = None,
     protocol: File | None = None,
     progress: Progress = unwatched,
 ) -> "Power":
     """Return the chance of each finding of a study, which is a file or a registered name.
 
-    `gain` is the true gain, by default twice the effect floor, and `days` the length, by default the study's. The
-    estimate rests on the `candidate` of the backtest `pilot`, or else on the baselines. Raises RefusedError if an
-    argument is out of range, or if there is too little data.
+    The estimate rests on the `candidate` of the `pilot`: a registered study, or forecasts as `compare` reads them, with
+    any separate `outcomes`. `gain` is the true gain, by default the pilot's own, and `days` the length, by default the
+    study's. Raises RefusedError if an argument is out of range, or if there is no pilot that fits the study.
     """
-    from ..core.replay import readable_history
-    from .pilots import Pilot
-    from .power import estimate_power
+    from .power import days_per_round, estimate_power
 
     if gain is not None and not 0 <= gain <= _MOST_GAIN:
         raise RefusedError("--gain must be a number" if math.isnan(gain) else f"gain must be from 0 to {_MOST_GAIN}")
-    if candidate and not pilot:
-        raise RefusedError("--candidate names a model of the --pilot")
     days = _days(days)
     with book.access.view() as view:
         plan, found = find_plan(view.state, fspath(study), _text_of(protocol), book.access.usual_witnesses)
-        if isinstance(plan, StudyPlanV3):
-            raise RefusedError("power is estimated only for studies under protocol versions 1 and 2")
-        closes = Series(view.state, plan.series).everything()
     design = describe(plan, found.terms)
-    if pilot:
-        with book.trusted_log(progress=progress) as trusted:
-            basis = Pilot.of_study(design, readable_history(trusted, pilot), candidate)
-    else:
-        basis = Pilot.of_baselines(design, closes)
-    return estimate_power(design, basis, closes, gain, 24 * days if days else len(design.schedule))
+    if pilot is None:
+        how = "Log a backtest with `ledger import FORECASTS --study past`"
+        if not design.by_round:
+            how = "Write a backtest with `ledger study new past.json --phase backtest`, register it, commit to it"
+        raise RefusedError(
+            "power depends on how steadily your model gains, which only a pilot of its past forecasts can show. "
+            f"{how}, and pass --pilot past"
+        )
+    rounds = max(round(days / days_per_round(design)), 1) if days else None
+    return estimate_power(_pilot(book, design, pilot, outcomes, candidate, progress), gain, rounds, progress)
+
+
+def _pilot(
+    book: Ledger,
+    design: Design,
+    pilot: "Source",
+    outcomes: "Source | None" = None,
+    candidate: str | None = None,
+    progress: Progress = unwatched,
+) -> "Pilot":
+    from ..core.replay import readable_history
+    from .pilots import Pilot
+
+    with book.access.view() as view:
+        is_study = isinstance(pilot, str) and STUDIES.get(view.state, pilot) is not None
+    if not is_study:
+        if isinstance(pilot, str) and pilot != "-" and not Path(pilot).exists():
+            raise NotFoundError(f"{quoted(pilot)} is neither a file nor a study; `ledger study list` shows the studies")
+        return Pilot.of_file(design, pilot, outcomes, candidate)
+    if outcomes is not None:
+        raise RefusedError("--outcomes is for a --pilot that is a file, because a study has its own")
+    with book.trusted_log(progress=progress) as trusted:
+        return Pilot.of_study(design, readable_history(trusted, str(pilot)), candidate)
+
+
+def _days_by_pilot(book: Ledger, design: Design, pilot: "Source") -> int:
+    """Return the days that give 80% power at the pilot's own gain, or the fewest that can be confirmatory."""
+    from ledger.study.batching import rounds_for_batches, rounds_for_quantiles
+
+    from .power import AS_SEEN, PowerSimulation, whole_days
+
+    simulation, planned = PowerSimulation(_pilot(book, design, pilot)), len(design.schedule)
+    if not (rounds := simulation.rounds_needed(None, AS_SEEN, planned)):
+        raise RefusedError(
+            f"at the pilot's gain of {simulation.own_gain:z.1%}, no length up to "
+            f"{whole_days(design, simulation.longest_searched(planned)):,} days gives 80% power; pass --days instead"
+        )
+    if design.by_round:
+        rounds = max(rounds, rounds_for_batches(design), rounds_for_quantiles(design))
+    return max(whole_days(design, rounds), design.evidence_limits.least_days)
 
 
 def study_folds(book: Ledger, study: File, *, inner: int = 3, protocol: File | None = None) -> list[Fold]:

@@ -24,7 +24,7 @@ from ..report.report import Clause
 from ..report.rounding import percent
 from ..report.sentences import short_name
 from .filling import USUAL_RARITY, by_block, filling, scorable_strata
-from .rehearsal import AMPLE_YEARS, LEAST_PILOT_DAYS, USUAL_GRACE, hours_needed, usual_plan
+from .rehearsal import AMPLE_YEARS, LEAST_PAST_DAYS, USUAL_GRACE, hours_needed, usual_plan
 
 _LIKELY = 0.8
 _QUIET_DAYS = 30
@@ -162,7 +162,7 @@ def _strata_fact(design: Design, series: str | None, fill: Fill | None) -> str:
     needs = design.inference
     need = f"Each of the {len(STRATA)} needs {needs.minimum_pairs:,} pairs in {needs.minimum_blocks:,} blocks."
     if not fill:
-        days = -(-(hours_needed(design) + max(0, needs.block_length - 24 * LEAST_PILOT_DAYS)) // 24)
+        days = -(-(hours_needed(design) + max(0, needs.block_length - 24 * LEAST_PAST_DAYS)) // 24)
         source = series or "the --series"
         return (
             f"{need} Estimating how long that takes needs {days:,} days of closes in the last three years of {source}."

@@ -1,16 +1,19 @@
 """A pilot: the losses that a candidate and its comparators had at past rounds, scored as a planned study would."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from ledger.entries.design import Design, Keys
 from ledger.entries.schedules import FixedCalendar, Listed, Schedule
 from ledger.errors import RefusedError
+from ledger.ingest.options import ContestOptions
+from ledger.ingest.sources import Source, name_of
 from ledger.progress import unwatched
 from ledger.study.history import Commit, History
-from ledger.study.rows import Floats, Ints
+from ledger.study.rows import Floats, Ints, pack
 from ledger.wording import counted, listed
 
 from ..core.analysis import Analysis
@@ -43,7 +46,7 @@ class Pilot:
         if len(choices) != 1 or choices[0] not in offered:
             raise RefusedError(f"pass --candidate with one of the pilot's: {listed(offered)}")
         self.source = f"{choices[0]} and the champion {champion} in the pilot {past.name}"
-        self.caveats = list(self._differences(past, champion))
+        self.caveats = self._differences(past, champion)
         self.candidate = choices[0] if choices[0] in design.candidates else design.candidates[0]
         own = ("keys", "levels", "history_start", "sealed", "quorum")
         scored = replace(
@@ -77,6 +80,17 @@ class Pilot:
     def of_study(cls, design: Design, history: History, candidate: str | None = None) -> "Pilot":
         return cls(design, history.design, history.outcomes.grid(history.design, "first"), history.commits, candidate)
 
+    @classmethod
+    def of_file(cls, design: Design, source: Source, outcomes: Source | None, candidate: str | None) -> "Pilot":
+        """Read a table or a hub's folder as `ledger compare` would, at the study's horizons."""
+        from ledger.ingest.contests import read_contest  # slow to import
+
+        if not design.by_round:
+            raise RefusedError("under protocol versions 1 and 2, --pilot must name a registered backtest")
+        contest = read_contest(source, ContestOptions(outcomes=outcomes, horizons=design.horizons))
+        commits = {model: [Commit(pack(model, rows, contest.design))] for model, rows in contest.rows.items()}
+        return cls(design, replace(contest.design, name=name_of(source)), contest.grid, commits, candidate)
+
     def study_of(self, rounds: int) -> Design:
         """Return the planned study with so many evenly spaced rounds, the pilot's series and fewer replicates."""
         design, keys, needs = self.design, self.design.keys, self.design.inference
@@ -98,14 +112,12 @@ class Pilot:
         """Judge a study that is made of some of the pilot's rounds. Each brings its statuses and its strata."""
         method, name = self.method, self.candidate
         if not method.tests:
-            planned, outcomes, models, moves = self._study
-
-            def drawn(model: str) -> ModelLosses:
-                parts = models[model]._replace(loss=losses[model]["point"])
-                return ModelLosses(*(None if each is None else each[rounds] for each in parts))  # type: ignore[arg-type]
-
-            arrays = planned[rounds], outcomes[rounds], {model: drawn(model) for model in losses}
-            return decide(study, StudyLosses(*arrays, None if moves is None else moves[rounds]), only=[name])[name]
+            drawn = {
+                model: ModelLosses(*_taken(self._study.models[model]._replace(loss=each["point"]), rounds))
+                for model, each in losses.items()
+            }
+            planned, outcomes, moves = _taken((self._study.planned, self._study.outcomes, self._study.moves), rounds)
+            return decide(study, StudyLosses(planned, outcomes, drawn, moves), only=[name])[name]
         strata = {stratum: members[rounds] for stratum, members in self._analysis.strata.items()}
         flat = {model: {key: x[:, 0].take(rounds, axis=0) for key, x in each.items()} for model, each in losses.items()}
         ours, theirs = (np.isnan(flat[model]["point"]) for model in (name, study.champion))
@@ -139,6 +151,10 @@ class Pilot:
         if (series := len(past.keys.series)) != len(design.keys.series):
             found.append(f"The figures are for the pilot's {counted(series, 'series', 'series')}, not the study's.")
         return found
+
+
+def _taken(arrays: Iterable[Any], rounds: Ints) -> list[Any]:
+    return [None if each is None else each.take(rounds, axis=0) for each in arrays]
 
 
 def _gap(keys: Keys) -> int:

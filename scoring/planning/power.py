@@ -8,7 +8,7 @@ import math
 from collections import Counter
 from collections.abc import Callable, Iterator
 from functools import lru_cache
-from itertools import islice
+from itertools import islice, product
 from typing import NamedTuple, get_args
 
 import numpy as np
@@ -29,8 +29,9 @@ from .pilots import Losses, Pilot
 WANTED_POWER = 0.8
 MOST_TRIALS, LEAST_TRIALS = 200, 20
 UNLUCKY, AS_SEEN, LUCKY = -1, 0, 1
-_TAIL = 0.1  # beyond each end, for the pilot's mean, its noise and the trials' own error alike
-_LOSSES_WANTED, _MOST_LOSSES = 30_000_000, 30_000_000  # in all the trials at one point, and in one trial
+# The chance beyond each end of a range. Noise and the trials' own error add to the luck of the means, so need less.
+_MEAN_TAIL, _TAIL = 0.05, 0.1
+_LOSSES_WANTED, _MOST_LOSSES = 8_000_000, 30_000_000  # in all the trials at one point, and in one trial
 _LEAST_STRETCHES, _USUAL_STRETCHES = 4, 8
 _MOST_PILOTS_IN_STUDY = 100
 _DAYS_SEARCHED, _ROUNDS_SEARCHED, _GAIN_SEARCHED = 3 * 365, 200, 0.5
@@ -56,7 +57,7 @@ class Power(Struct, frozen=True, kw_only=True):
     findings: dict[Finding, float]
     gates_failing: dict[str, float]
     binding_gate: str | None
-    decided_by_day: dict[int, float]  # the chance that a study is decided at each look
+    decided_at_day: dict[int, float]  # the chance that a study is decided at each look
     smallest_detectable_gain: float | None
     days_for_80_percent: int | None
     days_for_80_percent_range: tuple[int | None, int | None]
@@ -65,17 +66,21 @@ class Power(Struct, frozen=True, kw_only=True):
 
 
 class _Paired(NamedTuple):
-    """A comparator's loss less the candidate's, with its mean and that mean's standard error at each horizon."""
+    """A comparator's loss less the candidate's, on the keys that both have. Totals are at each horizon."""
 
-    saved: Floats
-    mean: Floats
-    error: Floats
+    saved: Floats  # by key
+    total: Floats
     keys: Floats
-    theirs: Floats  # the comparator's total on those keys
+    theirs: Floats  # the comparator's total loss
+    deviations: Floats  # by stretch and horizon; their norm is the total's standard error
 
     @property
     def gain(self) -> float:
-        return float((self.mean * self.keys).sum() / self.theirs.sum())
+        return float(self.total.sum() / self.theirs.sum())
+
+    def shared(self, totals: Floats) -> Floats:
+        """Add up over the horizons, and share the sum among them as the comparator's loss is shared."""
+        return np.asarray(totals.sum(axis=-1, keepdims=True) * self.theirs / self.theirs.sum())
 
 
 class PowerSimulation:
@@ -98,47 +103,52 @@ class PowerSimulation:
             name: self._paired(ours, pilot.losses[design.model_behind(name)]["point"]) for name in design.comparators
         }
         for name, each in pairs.items():
-            if not each.keys.any() or not each.theirs.sum() > np.nansum(each.saved):
-                lack = "no error" if each.keys.any() else "no scored key"
-                raise RefusedError(f"the candidate has {lack} where {name} is scored, of {pilot.source}")
             if not each.theirs.any():
-                raise RefusedError(f"{name} makes no error in the pilot, so nothing can gain on it")
+                fault = "makes no error" if each.keys.any() else "shares no scored key with the candidate"
+                raise RefusedError(f"{name} {fault} in the pilot, so it shows no gain")
         self.hardest = min(pairs, key=lambda name: pairs[name].gain)
         self.own_gain = pairs[self.hardest].gain
-        self._hardest, self._errors_out = pairs[self.hardest], float(stdtrit(self._stretches - 1, 1 - _TAIL))
+        self._reach = float(stdtrit(self._stretches - 1, 1 - _MEAN_TAIL))  # of luck, in standard errors
+        margin = self._reach * float(_error(pairs[self.hardest].deviations).sum() / pairs[self.hardest].theirs.sum())
+        self.own_gain_range = self.own_gain - margin, min(self.own_gain + margin, 1)
         self._per_round = ours[0].size * sum(map(len, pilot.losses.values()))
         self.most_rounds = min(_MOST_PILOTS_IN_STUDY * pilot.rounds, _MOST_LOSSES // self._per_round)
-        self.trials = int(np.clip(_LOSSES_WANTED // (self._per_round * len(design.schedule)), LEAST_TRIALS, MOST_TRIALS))
+        self.trials = int(
+            np.clip(_LOSSES_WANTED // (self._per_round * len(design.schedule)), LEAST_TRIALS, MOST_TRIALS)
+        )
         self._losses = lru_cache(maxsize=1)(self.losses)
         self._judged: dict[tuple[float | None, int, int], list[Judgement]] = {}
-
-    @property
-    def own_gain_range(self) -> tuple[float, float]:
-        paired = self._hardest
-        margin = self._errors_out * float((paired.error * paired.keys).sum() / paired.theirs.sum())
-        return self.own_gain - margin, min(self.own_gain + margin, 1)
 
     def losses(self, gain: float | None, luck: int) -> Losses:
         """Return the pilot's losses at a true gain, with each comparator's moved as far as the pilot's luck allows."""
         pilot, freedom = self._pilot, self._stretches - 1
         ours = pilot.losses[pilot.candidate]
         if gain is not None:
+            if np.isclose(self.own_gain, 1):
+                raise RefusedError("the candidate makes no error in the pilot, so it cannot be given another gain")
             ours = ours | {"point": ours["point"] * (1 - gain) / (1 - self.own_gain)}
+        hardest = self._paired(ours["point"], pilot.losses[pilot.design.model_behind(self.hardest)]["point"])
         # Stretches vary about the pilot's own mean, and so by less than they would about the true one.
         noise = math.sqrt(self._stretches / (chdtri(freedom, 0.5 - luck * (0.5 - _TAIL)) if luck else freedom))
-        # A stated gain is certain, though how the horizons share it is not.
-        hardest, moved = self._hardest, {pilot.candidate: ours}
-        certain = (hardest.error * hardest.keys).sum() * hardest.theirs / hardest.theirs.sum() / hardest.keys.clip(1)
-        for model, theirs in pilot.losses.items():
-            if model != pilot.candidate:
-                moved[model] = dict(theirs)
-                for endpoint in pilot.method.gated_endpoints(pilot.design):
-                    if endpoint in theirs:
-                        paired = self._paired(ours[endpoint], theirs[endpoint])
-                        error = paired.error - (certain if gain is not None and endpoint == "point" else 0)
-                        change = luck * self._errors_out * error + (noise - 1) * (paired.saved - paired.mean)
-                        moved[model][endpoint] = theirs[endpoint] + np.nan_to_num(change)
+        moved = {model: dict(each) for model, each in pilot.losses.items()} | {pilot.candidate: ours}
+        for model, endpoint in product(moved, pilot.method.gated_endpoints(pilot.design)):
+            if model != pilot.candidate and endpoint in ours:
+                paired = self._paired(ours[endpoint], theirs := moved[model][endpoint])
+                shift = luck * self._reach * _error(paired.deviations)
+                if gain is not None and endpoint == "point":
+                    shift = self._luck_beside_gain(paired, hardest, luck)
+                change = (shift - (noise - 1) * paired.total) / paired.keys.clip(1) + (noise - 1) * paired.saved
+                moved[model][endpoint] = theirs + np.nan_to_num(change)
         return moved
+
+    def _luck_beside_gain(self, paired: _Paired, hardest: _Paired, luck: int) -> Floats:
+        """Return what a stated gain leaves open: how evenly the horizons share it, and the other comparators' lag."""
+        lag = _error(paired.shared(paired.deviations - hardest.deviations))
+        uneven = paired.total - paired.shared(paired.total)
+        doubt = np.linalg.norm(paired.deviations - paired.shared(paired.deviations)) / (
+            np.linalg.norm(uneven) or np.inf
+        )
+        return np.asarray(luck * self._reach * lag - min(luck * self._reach * doubt, 1) * uneven)
 
     def studies(self, gain: float | None, luck: int, rounds: int) -> Iterator[Judgement]:
         """Yield the judgement of each trial. A trial draws the same stretches at every gain, luck and length."""
@@ -156,10 +166,14 @@ class PowerSimulation:
         passes = [_passes(self.studies(gain, luck, rounds)) for luck in (UNLUCKY, AS_SEEN, LUCKY)]
         return _bound(min(passes), self.trials, -1), _bound(max(passes), self.trials, 1)
 
-    def rounds_needed(self, gain: float | None, luck: int, guess: int, most: int) -> int | None:
-        """Return about the fewest rounds that give 80% power, or None if `most` do not."""
-        found = _crossing(lambda rounds: self._power(gain, luck, math.ceil(rounds)), guess, 1, most)
+    def rounds_needed(self, gain: float | None, luck: int, guess: int) -> int | None:
+        """Return about the fewest rounds that give 80% power, or None if the longest study searched does not."""
+        found = _crossing(lambda n: self._power(gain, luck, math.ceil(n)), guess, 1, self.longest_searched(guess))
         return math.ceil(found) if found else None
+
+    def longest_searched(self, planned: int) -> int:
+        usual = max(round(_DAYS_SEARCHED / days_per_round(self._pilot.design)), _ROUNDS_SEARCHED)
+        return max(min(max(usual, planned), self.most_rounds), 1)
 
     def gain_needed(self, rounds: int, guess: float) -> float | None:
         """Return about the smallest true gain that gives 80% power, or None if 50% does not."""
@@ -175,10 +189,9 @@ class PowerSimulation:
         saved, count = theirs - ours, self._stretches
         is_paired, edges = ~np.isnan(saved), np.arange(count) * len(saved) // count
         totals, keys = (np.add.reduceat(np.nansum(each, axis=1), edges) for each in (saved, is_paired))
-        size = keys.sum(axis=0).clip(1)
-        mean = totals.sum(axis=0) / size
-        error = np.linalg.norm(totals - keys * mean, axis=0) / size * math.sqrt(count / (count - 1))
-        return _Paired(saved, mean, error, keys.sum(axis=0), np.where(is_paired, theirs, 0).sum(axis=(0, 1)))
+        total, size = totals.sum(axis=0), keys.sum(axis=0)
+        deviations = (totals - keys * total / size.clip(1)) * math.sqrt(count / (count - 1))
+        return _Paired(saved, total, size, np.where(is_paired, theirs, 0).sum(axis=(0, 1)), deviations)
 
 
 def estimate_power(
@@ -195,12 +208,11 @@ def estimate_power(
             f"this pilot can speak for at most {simulation.most_rounds:,} rounds: {_MOST_PILOTS_IN_STUDY} times its "
             f"own, and {_MOST_LOSSES:,} losses in a study; pass fewer --days, or a longer pilot of fewer series"
         )
-    most = min(max(round(_DAYS_SEARCHED / each), _ROUNDS_SEARCHED, rounds), simulation.most_rounds)
-    lengths, guess = [], rounds
+    lengths: list[int | None] = []
     for step, luck in enumerate((LUCKY, AS_SEEN, UNLUCKY)):
         progress("Simulating", step, 4)
-        found = simulation.rounds_needed(gain, luck, guess, most) if None not in lengths else None
-        lengths.append(found and math.ceil(round(found * each, 6)))
+        found = None if None in lengths else simulation.rounds_needed(gain, luck, rounds)
+        lengths.append(found and whole_days(design, found))
     progress("Simulating", 3, 4)
     power_range, studies = simulation.power_range(gain, rounds), list(simulation.studies(gain, AS_SEEN, rounds))
     gates = {gate.name for gate in pilot.method.finding_gates(design)}
@@ -208,7 +220,7 @@ def estimate_power(
         x.gate.name for study in studies for x in study.results if x.passed is False and x.gate.name in gates
     )
     findings = Counter(study.finding for study in studies)
-    decided = Counter(math.ceil(round((study.decided_after or rounds) * each, 6)) for study in studies)
+    decided = Counter(whole_days(design, study.decided_after or rounds) for study in studies)
     (low, high), caveats = simulation.own_gain_range, list(pilot.caveats)
     if gain is not None and not low <= gain <= high:
         caveats.append(
@@ -233,11 +245,11 @@ def estimate_power(
         findings={finding: findings[finding] / len(studies) for finding in get_args(Finding)},
         gates_failing={gate: count / len(studies) for gate, count in failing.most_common()},
         binding_gate=max(failing, key=failing.__getitem__, default=None),
-        decided_by_day={day: decided[day] / len(studies) for day in sorted(decided)},
+        decided_at_day={day: decided[day] / len(studies) for day in sorted(decided)},
         smallest_detectable_gain=smallest,
         days_for_80_percent=middle,
         days_for_80_percent_range=(soonest, latest),
-        days_searched=round(most * each),
+        days_searched=whole_days(design, simulation.longest_searched(rounds)),
         caveats=tuple(caveats),
     )
 
@@ -248,6 +260,14 @@ def days_per_round(design: Design) -> float:
     first, last = (design.calendar.instant(schedule.origins[end]) for end in (0, -1))
     usual = design.calendar.step * getattr(schedule.origins, "step", 1)
     return ((last - first) / (len(schedule) - 1) if last > first else usual) / DAY
+
+
+def whole_days(design: Design, rounds: int) -> int:
+    return math.ceil(round(rounds * days_per_round(design), 6))
+
+
+def _error(deviations: Floats) -> Floats:
+    return np.asarray(np.linalg.norm(deviations, axis=0))
 
 
 def _passes(studies: Iterator[Judgement]) -> int:

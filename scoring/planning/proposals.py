@@ -14,12 +14,11 @@ from ledger.times import HOUR, hour_of, instant_of, moment_at, show_hour, show_i
 from ledger.wording import listed
 
 from .filling import USUAL_RARITY, filling
-from .pilots import Pilot
-from .power import MOST_DAYS, Estimator, usual_gain
 from .proposals_v3 import Request
 from .rehearsal import usual_plan
 
 _YEAR = 8760
+_USUAL_DAYS, _MOST_DAYS = 365, 3 * 365
 
 
 def propose(choices: Request, terms: ProtocolTerms, state: State, now: int) -> StudyPlan:
@@ -66,7 +65,7 @@ def _origins(choices: Request, usual: StudyPlan, terms: ProtocolTerms, closes: C
         first = (now // HOUR + 25) // 24 * 24 if first is None else first  # a midnight at least an hour away
         if first * HOUR <= now:
             raise RefusedError(f"a shadow study must start in the future, and it is now {show_instant(now)}")
-        return first, first + 24 * (choices.days or _days_needed(usual, terms, closes)) - 1
+        return first, first + 24 * (choices.days or _usual_days(usual, terms, closes)) - 1
     earliest, latest = min(closes) + usual.history_needed(terms), max(closes) - max(terms.horizons)
     if first is None and not choices.days and choices.phase == "holdout":
         raise RefusedError("say which history the holdout sets aside, with --days or --first-origin")
@@ -81,15 +80,8 @@ def _origins(choices: Request, usual: StudyPlan, terms: ProtocolTerms, closes: C
     return first, last
 
 
-def _days_needed(usual: StudyPlan, terms: ProtocolTerms, closes: Closes) -> int:
-    """Return the days that give 80% power, up to three years. With too few closes, those that fill the strata."""
-    design = describe(usual, terms)
-    try:
-        pilot = Pilot.of_baselines(design, closes)
-    except RefusedError:
-        found = filling(design, closes)
-        guess = max(3 * USUAL_RARITY * terms.minimum_pairs // 2, terms.minimum_blocks * terms.block_length * 3) // 24
-        days = (found and found.days(0.9)) or guess
-    else:
-        days = Estimator(design, pilot, closes).days_needed(usual_gain(design)) or MOST_DAYS
-    return min(max(design.evidence_limits.least_days, days), MOST_DAYS)
+def _usual_days(usual: StudyPlan, terms: ProtocolTerms, closes: Closes) -> int:
+    """Return a year, or up to three if the strata need longer to fill."""
+    found = filling(describe(usual, terms), closes)
+    guess = max(3 * USUAL_RARITY * terms.minimum_pairs // 2, terms.minimum_blocks * terms.block_length * 3) // 24
+    return min(max(_USUAL_DAYS, (found and found.days(0.9)) or guess), _MOST_DAYS)

@@ -12,7 +12,7 @@ from ledger.entries.terms import ProtocolTerms
 from ledger.study.confirmation import longest_grace
 from ledger.times import HOUR, moment_at
 
-LEAST_PILOT_DAYS = 14
+LEAST_PAST_DAYS = 14
 AMPLE_YEARS = 50
 USUAL_GRACE: int = next(field.default for field in structs.fields(StudyPlan) if field.name == "grace_minutes")
 _MOST_HOURS = 3 * 8760
@@ -39,7 +39,7 @@ def usual_plan(terms: ProtocolTerms) -> StudyPlan:
 
 def hours_needed(design: Design) -> int:
     """Return how many hours of closes `on_past_prices` needs."""
-    return design.history_needed + LEAST_PILOT_DAYS * 24 + max(design.horizons)
+    return design.history_needed + LEAST_PAST_DAYS * 24 + max(design.horizons)
 
 
 def on_past_prices(design: Design, closes: Closes) -> Design | None:

@@ -18,5 +18,5 @@ def office(desk, clock):
 
 @pytest.fixture(autouse=True)
 def few_trials(monkeypatch):
-    monkeypatch.setattr("ledger.scoring.planning.simulation.TRIALS", 200)
-    monkeypatch.setattr("ledger.scoring.planning.gains._MOST_COPIES", 4)
+    monkeypatch.setattr("ledger.scoring.planning.power.MOST_TRIALS", 8)
+    monkeypatch.setattr("ledger.scoring.planning.power.LEAST_TRIALS", 8)

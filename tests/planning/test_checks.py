@@ -89,7 +89,7 @@ def test_planning_writes_nothing(office, witnesses):
 
     before = everything()
     office.run("protocol", "check", "1.0")
-    for command in ("check", "power", "folds"):
+    for command in ("check", "folds"):
         office.run("study", command, file)
     assert everything() == before
 

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from ledger.times import show_hour
-from support.desk import FIRST_ORIGIN, START, random_walk
+from support.desk import FIRST_ORIGIN
 
 MODELS = ("--champion", "old", "--candidate", "new")
 PROTOCOLS = {"usual": (), "points": ("--horizons=1,6,24", "--no-intervals"), "weekly": ("--horizons=168",)}
@@ -28,11 +28,9 @@ def test_a_shadow_study_can_be_confirmatory(office, new_witness, protocol):
     assert (plan["first_origin"], plan["quorum"], plan["sealed"]) == (show_hour(FIRST_ORIGIN + 1680), 1, True)
 
 
-def test_a_shadow_study_is_as_long_as_power_asks(office):
+def test_a_shadow_study_lasts_a_year_unless_told_otherwise(office):
     office.run("study", "new", file := freeze(office), *MODELS)
-    power = office.json("study", "power", file)
-    assert power["days"] == power["days_for_80_percent"]
-    assert power["findings"]["eligible_for_human_review"] >= 0.8
+    assert json.loads(file.read_text())["last_origin"] == show_hour(FIRST_ORIGIN + 1680 + 8759)
 
 
 @pytest.mark.parametrize(("protocol", "longest"), [("usual", 16), ("points", 24), ("weekly", 168)])
@@ -65,16 +63,8 @@ def test_an_unsound_request_writes_no_file(office, options, words):
     assert not file.exists()
 
 
-def test_with_too_few_closes_for_power_the_strata_set_the_length(desk, clock):
-    desk.run("init")
-    desk.add_prices(random_walk(FIRST_ORIGIN - START - 1))
-    desk.run("study", "new", file := freeze(desk), *MODELS)
-    assert json.loads(file.read_text())["last_origin"] > show_hour(FIRST_ORIGIN + 24 * 92)
-    assert "needs 46 days of closes" in desk.refused("study", "power", file)
-
-
-def test_it_says_when_its_length_is_a_guess_and_when_it_could_not_be_registered(office):
+def test_it_says_when_its_length_is_a_default_and_when_it_could_not_be_registered(office):
     said = " ".join(office.run("study", "new", freeze(office), "--champion=nobody", "--candidate=new").stderr.split())
-    assert "length is a guess" in said and "would be refused" in said and "nobody" in said
+    assert "length is a plain default" in said and "would be refused" in said and "nobody" in said
     said = office.run("study", "new", office.folder / "past.json", *MODELS, "--phase=backtest").stderr
-    assert "guess" not in said and "refused" not in said
+    assert "plain default" not in said and "refused" not in said

@@ -1,167 +1,184 @@
-"""The power estimate: against the full scorer, on odd inputs, and through its command."""
+"""The power estimate: against the truth, on odd pilots, and through its command."""
 
-import importlib
-import tracemalloc
+import json
 from dataclasses import replace
 
 import numpy as np
 import pytest
+from msgspec import to_builtins
+from scipy.stats import norm
 
-from ledger.entries.terms import PERSISTENCE
+from ledger import scoring
+from ledger.entries.terms import CHAMPION, PERSISTENCE
 from ledger.entries.verdicts import ELIGIBLE
 from ledger.errors import RefusedError
-from ledger.scoring.planning.checks import explain
-from ledger.scoring.planning.gains import GainAdjuster
+from ledger.scoring.core.every_gate import decide
+from ledger.scoring.core.judging import Judging
+from ledger.scoring.core.look_tests import ModelLosses, StudyLosses
 from ledger.scoring.planning.pilots import Pilot
-from ledger.scoring.planning.power import Estimator, estimate_power
-from support import ROOT
-from support.desk import HORIZONS, forecast
-from support.histories import FIRST, Scenario, plan_of
+from ledger.scoring.planning.power import AS_SEEN, LUCKY, UNLUCKY, PowerSimulation, estimate_power
+from support.histories import Scenario, plan_of
 from support.live import start_shadow
+from support.panels import Panel, day, protocol
+
+ROUNDS, LEVELS = 120, (0.25, 0.5, 0.75)
+EMPTY = Scenario.of(plan_of(480), horizons=(2, 4), comparators=(CHAMPION, PERSISTENCE), replicates=20)
+HOURLY = EMPTY.committing(new=EMPTY.forecasts(0.15, 0.002), old=EMPTY.forecasts(0, seed=1))
 
 
-@pytest.fixture(scope="module")
-def pilot_study():
-    scenario = Scenario.of(plan_of(720))
-    return scenario.committing(new=scenario.forecasts(0.15, 0.002), old=scenario.forecasts(0, seed=1))
+def errors(rounds, random, spread):
+    return random.normal(0, spread, (rounds, 3, 2))
 
 
-def changed(scenario, change):
-    return scenario.committing(new=[change(row) for row in scenario.commits["new"][0]])
+def backtest(desk, spread=0.85, loss="absolute_error", seed=0):
+    """Three series of noise. The champion's errors have the spread 1, and the candidate's another."""
+    panel, random, is_event = Panel(desk), np.random.default_rng(seed), loss == "brier"
+    values = random.integers(2, size=(ROUNDS + 22, 3)) if is_event else random.normal(0, 5, (ROUNDS + 22, 3))
+    domain, levels = "binary" if is_event else "real", LEVELS if loss == "wis" else ()
+    panel.observe(values, domain=domain)
+    panel.register(protocol(loss, levels, ["champion"], target={"domain": domain}), 20, 19 + ROUNDS)
+    panel.outcomes, panel.points = np.stack([values[21:-1], values[22:]], axis=2), {}
+    for model, size in (("old", 1), ("new", spread)):
+        missed = errors(ROUNDS, random, size)
+        panel.points[model] = np.abs(panel.outcomes - np.abs(missed) / 5) if is_event else panel.outcomes + missed
+        panel.commit(model, panel.points[model][..., None] + size * norm.ppf([0.5, *levels]))
+    return panel
 
 
-def pilot_of(scenario):
-    return Pilot.of_study(scenario.design, scenario.history, None)
+def pilot_of(history, **changes):
+    return Pilot.of_study(replace(history.design, **changes), history)
 
 
-def estimator_of(scenario):
-    return Estimator(scenario.design, pilot_of(scenario), scenario.closes)
+def changed(change):
+    return HOURLY.committing(new=[change(row) for row in HOURLY.commits["new"][0]]).history
 
 
-@pytest.mark.parametrize(("gain", "finding"), [(0.008, "negative"), (0.065, ELIGIBLE)])
-def test_it_agrees_with_the_full_scorer(monkeypatch, gain, finding):
-    """A small run of the benchmark, on a heavy-tailed walk, in cells where the finding is far from certain."""
-    monkeypatch.syspath_prepend(ROOT / "benchmarks")
-    simulation, forecasters, power = map(importlib.import_module, ("simulation", "forecasters", "power"))
-    terms = replace(simulation.starting_terms(), horizons=(2, 4), quantiles=(), replicates=50, minimum_pairs=20)
-    random = np.random.default_rng(0)
-    prices = 40_000 * np.exp(0.004 * random.standard_t(4, 20_000).cumsum())
-    world = simulation.World(dict(enumerate(prices.tolist(), FIRST)), terms)
-    contest = forecasters.Contest(world, forecasters.STYLES["plain"], gain, random)
-    frequency = power.frequencies(world, contest, 90, 100, random)[finding] / 100
-    everything = slice(simulation.HISTORY, world.hours)  # so that the pilots' own luck counts for little
-    pilots = [power.from_pilot(world, contest, everything, world.closes, random) for _ in range(4)]
-    chances = [each.odds(gain, 24 * 90).findings[finding] for each in pilots]
-    assert 0.15 < frequency < 0.85
-    assert np.mean(chances) == pytest.approx(frequency, abs=0.15)  # the frequency's standard error is 0.05
+def failures(history, gain, **changes):
+    studies = PowerSimulation(pilot_of(history, **changes)).studies(gain, AS_SEEN, 2400)
+    return {each.first_failure and each.first_failure.gate.name for each in studies}
 
 
-@pytest.mark.parametrize("gain", [0, 0.02, 0.3, 0.9])
-def test_the_moved_forecasts_have_the_gain_asked_for(pilot_study, gain):
-    pilot = pilot_of(pilot_study)
-    ours = np.abs(GainAdjuster(pilot).with_gain(gain) - pilot.outcomes).mean()
-    hardest = min(np.abs(returns - pilot.outcomes).mean() for returns in pilot.comparators.values())
-    assert 1 - ours / hardest == pytest.approx(gain, abs=0.002)
+def test_the_range_holds_the_true_power(desk, monkeypatch):
+    monkeypatch.setattr("ledger.scoring.planning.power.MOST_TRIALS", 100)
+    history, random = backtest(desk, 0.88).history(), np.random.default_rng(1)
+    design, shape = history.design, history.design.keys.cube
+
+    def is_eligible():
+        models = {name: ModelLosses(np.abs(errors(ROUNDS, random, x))) for name, x in (("old", 1), ("new", 0.88))}
+        return decide(design, StudyLosses(np.ones(shape, bool), np.zeros(shape), models))["new"].finding == ELIGIBLE
+
+    true_power, simulation = np.mean([is_eligible() for _ in range(200)]), PowerSimulation(pilot_of(history))
+    (low, high), (own_low, own_high) = (simulation.power_range(gain, ROUNDS) for gain in (0.12, None))
+    assert 0.05 < low < true_power < high < 0.95
+    assert own_high - own_low > high - low
 
 
-def test_the_pilots_own_gain_is_the_scorers(pilot_study):
-    primary = [t for t in pilot_study.report()["tests"] if (t["endpoint"], t["stratum"]) == ("primary", "all")]
-    least = min(-test["difference"] / test["comparator_mean"] for test in primary)
-    assert GainAdjuster(pilot_of(pilot_study)).own_gain == pytest.approx(least)
+@pytest.mark.parametrize("version", [1, 3])
+def test_the_pilots_own_rounds_are_judged_as_the_scorer_judges_them(desk, version):
+    history = (
+        backtest(desk).history()
+        if version == 3
+        else changed(lambda row: row._replace(declared="failed") if row.origin % 50 == 0 else row)
+    )
+    history = replace(
+        history, design=replace(history.design, inference=history.design.inference._replace(replicates=20))
+    )
+    pilot, scored = pilot_of(history), Judging(history).candidates()["new"]
+    simulated = pilot.judge(pilot.study_of(pilot.rounds), pilot.losses, np.arange(pilot.rounds))
+    assert (simulated.finding, simulated.case.tests) == (scored.finding, scored.case.tests)
+    assert simulated.case.counts.unscored_beyond_champion == scored.case.counts.unscored_beyond_champion
 
 
-def test_the_smallest_gain_and_the_fewest_days_are_where_power_reaches_80_percent(pilot_study):
-    estimator = estimator_of(pilot_study)
-
-    def power(gain, days):
-        return estimator.odds(gain, 24 * days).findings[ELIGIBLE]
-
-    days, gain = estimator.days_needed(0.15), estimator.smallest_gain(24 * 200)
-    assert power(0.15, days - 1) < 0.8 <= power(0.15, days)
-    assert power(gain - 0.0025, 200) < 0.8 <= power(gain, 200)
-    assert estimator.days_needed(pilot_study.terms.effect_floor) is None
-
-
-def test_a_pilots_failures_block_unless_the_margin_allows_them(pilot_study):
-    flaky = changed(pilot_study, lambda row: row._replace(declared="failed") if row.origin % 100 == 0 else row)
-    odds = estimator_of(flaky).odds(0.3, 4000)
-    assert odds.findings["blocked"] == odds.failing["failure_rate"] == 1
-    lenient = replace(flaky, plan=plan_of(720, failure_rate_margin=0.02))
-    assert estimator_of(lenient).odds(0.3, 4000).findings[ELIGIBLE] > 0.9
+@pytest.mark.parametrize("loss", ["squared_error", "wis", "brier"])
+def test_any_loss_has_the_scorers_gain_and_can_be_given_another(desk, loss):
+    history = backtest(desk, loss=loss).history()
+    simulation = PowerSimulation(pilot_of(history))
+    [primary] = Judging(history).candidates()["new"].case.overall("primary")
+    assert simulation.own_gain == pytest.approx(primary.gain)
+    for luck in (UNLUCKY, AS_SEEN, LUCKY):
+        losses = simulation.losses(0.4, luck)
+        assert 1 - losses["new"]["point"].sum() / losses["old"]["point"].sum() == pytest.approx(0.4)
+    assert (failures(history, 0.4), None in failures(history, 0)) == ({None}, False)
 
 
-@pytest.mark.parametrize("kept", [(), (FIRST,)])
-def test_a_pilot_with_hardly_any_quantiles_cannot_be_eligible(pilot_study, kept):
-    bare = changed(pilot_study, lambda row: row if row.origin in kept else row._replace(quantiles=(None,) * 3))
-    power = estimate_power(bare.design, pilot_of(bare), bare.closes, 0.3, 2000)
-    assert (power.findings["inconclusive"], power.binding_gate) == (1, "all_tests_ran")
-    assert any("lack quantiles" in text for text in power.caveats) == (not kept)
+def test_more_candidates_need_more_rounds(desk, monkeypatch):
+    monkeypatch.setattr("ledger.scoring.planning.power.MOST_TRIALS", 30)
+    history, many = backtest(desk).history(), ("new", *map(str, range(99)))
+    one, hundred = (PowerSimulation(pilot_of(history, candidates=each)) for each in (many[:1], many))
+    needed = one.rounds_needed(0.15, AS_SEEN, ROUNDS)
+    assert hundred.rounds_needed(0.15, AS_SEEN, ROUNDS) > needed
+    passed = [
+        np.mean([x.finding == ELIGIBLE for x in one.studies(0.15, AS_SEEN, n)]) for n in (needed // 2, 2 * needed)
+    ]
+    assert passed[0] < 0.8 < passed[1]
 
 
-def test_a_gappy_series_is_expected_to_block():
-    scenario = Scenario.of(plan_of(900)).without(*range(FIRST, FIRST + 900, 20))
-    odds = Estimator(scenario.design, Pilot.of_baselines(scenario.design, scenario.closes), scenario.closes).odds
-    assert odds(0.3, 2000).failing["outcomes_present"] == 1
+def test_a_pilots_failures_block_unless_the_margin_allows_them():
+    flaky = changed(lambda row: row._replace(declared="failed") if row.origin % 100 == 0 else row)
+    assert failures(flaky, 0.3) == {"failure_rate"}
+    assert "failure_rate" not in failures(flaky, 0.3, rules=plan_of(failure_rate_margin=0.02).rules)
 
 
-def test_what_cannot_be_estimated_is_refused(pilot_study):
-    design, closes = pilot_study.design, pilot_study.closes
-    with pytest.raises(RefusedError, match="makes no error"):
-        Pilot.of_baselines(design, dict.fromkeys(closes, 5.0))
-    with pytest.raises(RefusedError, match=r"needs 336 scored pairs .* has 0 "):
-        pilot_of(changed(pilot_study, lambda row: row._replace(seal="sealed")))
-    with pytest.raises(RefusedError, match="needs 1,344 scored pairs"):
-        Pilot.of_baselines(design.with_horizons((168,)), closes)
-    with pytest.raises(RefusedError, match="other horizons"):
-        Pilot.of_study(design.with_horizons((1,)), pilot_study.history, None)
-    with pytest.raises(RefusedError, match="pass --candidate"):
-        Pilot.of_study(design, pilot_study.history, "old")
-    with pytest.raises(RefusedError, match="100 times as long"):
-        estimate_power(design, pilot_of(pilot_study), closes, None, 480_000)
+def test_a_pilot_without_quantiles_leaves_tests_blocked():
+    rows = [row._replace(quantiles=(None,) * 3) for row in EMPTY.forecasts(0.5, 0.0005)]
+    assert failures(HOURLY.committing(new=rows).history, None) == {"all_tests_ran"}
 
 
-@pytest.mark.parametrize(
-    ("terms", "can_pass"),
-    [
-        ({"minimum_pairs": 1, "minimum_blocks": 1, "block_length": 1, "effect_floor": 0.0}, True),
-        ({"comparators": (PERSISTENCE,), "pool": (), "quantiles": (), "horizons": (1,)}, True),
-        ({"minimum_pairs": 2**53 - 1}, False),
-        ({"minimum_blocks": 2**53 - 1}, False),
-        ({"block_length": 2**53 - 1}, False),
-        ({"effect_floor": 1e308}, False),
-        ({"alpha": 5e-324}, False),
-    ],
-)
-def test_extreme_terms_get_an_answer(terms, can_pass):
-    scenario = Scenario.of(plan_of(400), **{"horizons": (2,), "comparators": (PERSISTENCE,)} | terms)
-    design, closes = scenario.design, scenario.closes
-    power = estimate_power(design, Pilot.of_baselines(design, closes), closes, 0.4, 2000)
-    assert sum(power.findings.values()) == pytest.approx(1)
-    assert (power.findings[ELIGIBLE] > 0) == (power.days_for_80_percent is not None) == can_pass
+def test_what_cannot_be_estimated_is_refused():
+    history, design = HOURLY.history, HOURLY.design
+    for words, estimate in {
+        "shares no scored key": lambda: estimate_power(pilot_of(changed(lambda row: row._replace(seal="sealed")))),
+        "other horizons": lambda: Pilot.of_study(design.with_horizons((1,)), history),
+        "another time between": lambda: Pilot.of_study(design.with_origins(range(0, 99, 3)), history),
+        "other quantiles": lambda: pilot_of(history, levels=()),
+        "pass --candidate": lambda: Pilot.of_study(design, history, "old"),
+        "at most 48,000 rounds": lambda: estimate_power(pilot_of(history), rounds=48_001),
+        "needs a pilot of 800 rounds": lambda: estimate_power(
+            pilot_of(history, inference=design.inference._replace(block_length=200))
+        ),
+    }.items():
+        with pytest.raises(RefusedError, match=words):
+            estimate()
 
 
-def test_a_hundred_horizons_take_little_memory():
-    scenario = Scenario.of(plan_of(3000, purge_hours=100), horizons=tuple(range(1, 101)), block_length=120)
-    design, closes = scenario.design, scenario.closes
-    tracemalloc.start()
-    odds = Estimator(design, Pilot.of_baselines(design, closes), closes).odds(0.5, 8760)
-    _, peak = tracemalloc.get_traced_memory()
-    tracemalloc.stop()
-    assert odds.findings[ELIGIBLE] > 0.5
-    assert peak < 100e6
-    assert explain({}, design.terms, None, "btcusd", closes).family_size == 4 * 7 * (1 + 7 * 100)
+def test_the_commands_plan_a_live_study_from_a_pilot(desk):
+    panel, file, models = backtest(desk, 0.6), desk.folder / "live.json", ("--champion=old", "--candidate=new")
+    desk.run("study", "new", file, *models, "--exploratory", "--days=200")
+    assert "`ledger import" in desk.refused("study", "power", file)
+    assert "neither a file nor a study" in desk.refused("study", "power", file, "--pilot=nothing")
+    power = desk.json("study", "power", file, "--pilot=trial")
+    assert power == json.loads(json.dumps(to_builtins(scoring.study_power(panel.book, file, pilot="trial"))))
+    soonest, latest = power["days_for_80_percent_range"]
+    assert soonest <= power["days_for_80_percent"] <= latest < 100
+    assert power["gain_range"][0] < 0.4 < power["gain_range"][1]
+    assert power["decided_at_day"]["100"] > 0.5
+    text = " ".join(desk.run("study", "power", file, "--pilot=trial", "--gain=0.2", "--days=400").stdout.split())
+    assert "within 400 days" in text and "after 200 days" in text and "outside what the pilot shows" in text
+
+    desk.run("study", "new", file := desk.folder / "short.json", *models, "--exploratory", "--pilot=trial")
+    assert 30 <= desk.json("study", "power", file, "--pilot=trial")["days"] < 100
+    assert "no other length" in desk.refused(
+        "study", "new", desk.folder / "x.json", *models, "--pilot=trial", "--days=90"
+    )
 
 
-def test_the_command_reads_a_pilot_from_the_ledger(office):
-    office.run("study", "register", office.study_file(400))
-    assert "the pilot trial has 0" in office.refused("study", "power", "trial", "--pilot=trial")
-    for model, price in (("old", 30_000.0), ("new", 40_000.0)):
-        office.commit([forecast(offset, h, price) for offset in range(400) for h in HORIZONS], model=model)
-    text = " ".join(office.run("study", "power", "trial", "--pilot=trial", "--days=90").stdout.split())
-    assert "16 days of new and the champion old in the pilot trial. There it gains -" in text
-    assert "A true gain of 6.0% against persistence_origin_price, the hardest comparator, over 90 days" in text
-    assert "A pilot shows one market" in text
-    assert "only a rough guide" in office.run("study", "power", "trial").stdout
+def test_a_table_is_as_good_a_pilot_as_its_study(desk):
+    panel = backtest(desk)
+    rows = [
+        ",".join(
+            [
+                f"s{s}",
+                day(21 + r + h),
+                day(20 + r),
+                *(str(x[r, s, h]) for x in (panel.outcomes, *panel.points.values())),
+            ]
+        )
+        for r, s, h in np.ndindex(panel.outcomes.shape)
+    ]
+    table = desk.file("cv.csv", "\n".join(["unique_id,ds,cutoff,y,old,new", *rows, ""]))
+    by_table, by_study = (desk.json("study", "power", "trial", "--pilot", each) for each in (table, "trial"))
+    assert by_table["pilot_gain"] == pytest.approx(by_study["pilot_gain"])
+    assert by_table["power_range"] == by_study["power_range"]
 
 
 def test_a_running_shadow_study_is_no_pilot(desk, clock):

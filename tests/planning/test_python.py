@@ -60,10 +60,7 @@ def test_a_new_study_can_be_checked_and_registered(book, tmp_path):
     assert book.register_study(file).registered_study == "spring"
 
 
-def test_power_folds_and_details_are_those_of_the_commands(book, planned):
-    assert as_json(scoring.study_power(book, "trial", gain=0.2)) == planned.json(
-        "study", "power", "trial", "--gain=0.2"
-    )
+def test_folds_and_details_are_those_of_the_commands(book, planned):
     assert as_json(scoring.study_folds(book, "trial", inner=1)) == planned.json("study", "folds", "trial", "--inner=1")
     assert as_json(scoring.show_study(book, "trial").life) == planned.json("study", "show", "trial")["life"]
 

@@ -289,7 +289,7 @@ def test_a_study_file_in_the_hourly_shape_serves_unless_it_asks_for_something_el
     assert "does not read" in said(office.run("study", "register", office.study_file(rules=rules, **fields)))
     plan = office.json("study", "show", "trial")["study"]
     assert (plan["champion"], plan["history_from"]) == ("baseline:no_change", show_hour(START))
-    assert "versions 1 and 2" in office.refused("study", "power", "trial")
+    assert "only a pilot" in office.refused("study", "power", "trial")
     other = office.study_file(name="other", **fields | {"champion": "ar1"})
     assert "--schema-version 1" in office.refused("study", "register", other)
 

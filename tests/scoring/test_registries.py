@@ -2,6 +2,7 @@
 
 import runpy
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -10,13 +11,13 @@ import pytest
 from ledger.entries.terms import CHAMPION, PERSISTENCE
 from ledger.entries.verdicts import ELIGIBLE
 from ledger.errors import RefusedError
+from ledger.scoring.core.analysis import Analysis
 from ledger.scoring.core.gates import StatisticGate
 from ledger.scoring.core.judging import Judging
 from ledger.scoring.core.losses import LOSSES
 from ledger.scoring.core.methods import METHODS, method_of
-from ledger.scoring.planning.gains import GainAdjuster
 from ledger.scoring.planning.pilots import Pilot
-from ledger.scoring.planning.power import estimate_power
+from ledger.scoring.planning.power import AS_SEEN, PowerSimulation
 from ledger.scoring.report.scored import score_history
 from support.histories import Scenario, plan_of
 
@@ -37,8 +38,14 @@ def history_with(**changes):
     return replace(history, design=replace(history.design, **changes))
 
 
-def power_of(history, gain):
-    return estimate_power(history.design, Pilot.of_study(history.design, history, None), STUDY.closes, gain, 2400)
+def simulation_of(history):
+    return PowerSimulation(Pilot.of_study(history.design, history))
+
+
+def endings(history, gain):
+    """The finding and the first failed gate of a few simulated studies."""
+    studies = islice(simulation_of(history).studies(gain, AS_SEEN, 2400), 3)
+    return {(each.finding, each.first_failure and each.first_failure.gate.name) for each in studies}
 
 
 def squared_gain(forecasts, outcomes):
@@ -49,17 +56,16 @@ def squared_gain(forecasts, outcomes):
 def test_a_new_loss_is_what_scoring_tests_and_what_power_estimates(add):
     add("squared_error")
     history = history_with(loss="toy_squared_error")
-    scored, pilot = score_history(history), Pilot.of_study(history.design, history, None)
-    expected = squared_gain(pilot.candidate, pilot.outcomes)
+    scored, analysis = score_history(history), Analysis.of(history)
+    forecasts, outcomes = analysis.predictions["new"].forecast.point, analysis.outcomes
+    expected = squared_gain(forecasts, outcomes)
     [test] = [
         t for t in scored.report.tests if (t.comparator, t.endpoint, t.stratum) == (PERSISTENCE, "primary", "all")
     ]
     assert test.gain == pytest.approx(expected, rel=1e-4)
-    assert power_of(history, 0.2).pilot_gain == pytest.approx(expected)
-    assert power_of(STUDY.history, 0.2).pilot_gain < expected - 0.1
-    for gain in (expected + 0.001, 0.1, 0.8):
-        assert squared_gain(GainAdjuster(pilot).with_gain(gain), pilot.outcomes) == pytest.approx(gain, abs=0.002)
-    mean_absolute_error = np.abs(pilot.candidate - pilot.outcomes).mean()
+    assert simulation_of(history).own_gain == pytest.approx(expected, rel=1e-4)
+    assert simulation_of(STUDY.history).own_gain < expected - 0.1
+    mean_absolute_error = np.abs(forecasts - outcomes).mean()
     assert scored.report.models["new"].mean_absolute_log_return_error == pytest.approx(mean_absolute_error)
 
 
@@ -71,9 +77,8 @@ def test_a_new_method_decides_the_finding_and_the_power(add):
     assert (scored.verdict.method, list(scored.report.strata)) == ("half-or-nothing/v1", ["all"])
     assert (candidate.finding, candidate.why) == ("negative", "It did not pass the gate loss_halved.")
     assert "loss halved" in scored.to_html().replace("_", " ") and scored.table("strata").num_rows == 400
-    assert power_of(STUDY.history, 0.4).findings[ELIGIBLE] > 0.9
-    assert power_of(history, 0.4).gates_failing == {"loss_halved": 1}
-    assert power_of(history, 0.6).findings[ELIGIBLE] == 1
+    assert endings(STUDY.history, 0.4) == endings(history, 0.6) == {(ELIGIBLE, None)}
+    assert endings(history, 0.4) == {("negative", "loss_halved")}
 
 
 @pytest.mark.parametrize("change", [{"loss": "toy_squared_error"}, {"method": "half-or-nothing/v1"}], ids=str)
@@ -107,15 +112,9 @@ def with_gate_on(endpoint, monkeypatch):
 def test_a_gate_reads_its_methods_own_loss(monkeypatch):
     history = with_gate_on("own", monkeypatch)
     assert Judging(history).verdict().results[0].finding == "negative"
-    with pytest.raises(RefusedError, match="a gate reads own"):
-        power_of(history, 0.2)
+    assert endings(history, 0.2) == {("negative", "never")}
 
 
 def test_a_gate_that_has_no_loss_is_an_error_and_not_a_pass(monkeypatch):
     with pytest.raises(RefusedError, match="gate on misspelt"):
         Judging(with_gate_on("misspelt", monkeypatch))
-
-
-def test_power_refuses_a_loss_that_it_cannot_move():
-    with pytest.raises(RefusedError, match="interval_score is not one"):
-        power_of(history_with(loss="interval_score"), 0.2)
