@@ -221,22 +221,16 @@ def new_study(
         failure_rate_margin=failure_rate_margin,
         exploratory=exploratory,
     )
-    plan, design, found = _propose(book, request, protocol)
-    length = (
-        "Its length is a plain default, and says nothing of its power. Set it with --days, or from a backtest with "
-        "--pilot."
-    )
+    plan, design, found, notes = _propose(book, request, protocol)
     if pilot is not None:
         if request.has_length or not plan.is_live:
             raise RefusedError("--pilot sets the length of a shadow study, so give no other length or phase")
-        plan, design, _ = _propose(book, replace(request, days=_days_by_pilot(book, design, pilot)), protocol)
-        length = "Its length aims at 80% power if the pilot's gain is true. `ledger study power` gives the range."
+        plan, design, _, notes = _propose(book, replace(request, days=_days_by_pilot(book, design, pilot)), protocol)
+        notes.append("Its length aims at 80% power if the pilot's gain is true. `ledger study power` gives the range.")
+    elif plan.is_live and not request.has_length:
+        notes.append("Its length is a plain default, and says nothing of its power. Set it with --days or --pilot.")
     stated = {key: value for key, value in msgspec.to_builtins(plan).items() if value not in (None, (), {})}
     write_new(Path(file), document_text(stated).encode())
-    notes = market_notes(design) + ([length] if plan.is_live and not request.has_length else [])
-    if isinstance(plan, StudyPlanV3) and plan.series_origins:
-        fewer = counted(len(plan.series_origins), "series", "series")
-        notes.append(f"The outcomes of {fewer} start late or end early, so series_origins leaves out those rounds.")
     try:
         _rehearse(book, plan, found, book.access.usual_witnesses)
     except RefusedError as error:
@@ -244,15 +238,18 @@ def new_study(
     return NewStudy(plan, _summary(design), tuple(notes))
 
 
-def _propose(book: Ledger, request: "Request", protocol: File | None) -> tuple[AnyPlan, Design, Protocol]:
+def _propose(book: Ledger, request: "Request", protocol: File | None) -> tuple[AnyPlan, Design, Protocol, list[str]]:
     from . import proposals, proposals_v3
 
+    plan: AnyPlan
     with book.access.view() as view:
         found = find_protocol(view.state, _text_of(protocol))
-        if not isinstance(found.terms, ProtocolTerms):
-            return *proposals_v3.propose(request, found.terms, view, times.now()), found
-        plan = proposals.propose(request, found.terms, view.state, times.now())
-        return plan, describe(plan, found.terms), found
+        if isinstance(found.terms, ProtocolTerms):
+            design = describe(plan := proposals.propose(request, found.terms, view.state, times.now()), found.terms)
+            notes = market_notes(design)
+        else:
+            plan, design, notes = proposals_v3.propose(request, found.terms, view, times.now())
+    return plan, design, found, notes
 
 
 def check_study(book: Ledger, study: File, *, protocol: File | None = None) -> StudyCheck:
