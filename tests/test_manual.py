@@ -19,6 +19,7 @@ AFTER_THE_README = ("verdicts", "reports", "checking", "keys", "planning", "stud
 RUN_ELSEWHERE = {
     "starting-points",
     "inputs",
+    "outcomes",
     "live",
     "serving",
     "accuracy",

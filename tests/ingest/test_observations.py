@@ -152,7 +152,7 @@ def test_local_times_cross_a_change_of_the_clocks(read, day, hours, direction):
 
 
 def test_a_repeated_local_time_that_comes_once_is_refused(read):
-    with pytest.raises(RefusedError, match="row 3, time: .* came twice or never"):
+    with pytest.raises(RefusedError, match=r"row 3, time: .* came twice or never"):
         read("time,y\n2024-10-27 01:00,1\n2024-10-27 02:00,1\n2024-10-27 03:00,1\n", timezone="Europe/Berlin")
 
 
