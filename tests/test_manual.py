@@ -16,7 +16,7 @@ from support.live import Witness, start_shadow
 from support.served import Process
 
 AFTER_THE_README = ("verdicts", "reports", "checking", "keys", "planning", "studies", "hourly")
-RUN_ELSEWHERE = {
+RUN_ELSEWHERE = {"contests", 
     "starting-points",
     "inputs",
     "live",

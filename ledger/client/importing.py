@@ -30,8 +30,9 @@ from ledger.ingest.observations import Observed
 from ledger.keys import public_key
 from ledger.progress import Progress
 from ledger.study.outcomes import read_logged
-from ledger.study.rows import Rows
+from ledger.study.rows import Floats, Rows
 from ledger.times import END_OF_TIME, FIRST_INSTANT
+from ledger.wording import counted
 
 _ROLES: tuple[Role, ...] = ("oracle", "referee", "team")
 
@@ -54,69 +55,76 @@ def import_contest(access: Access, contest: Contest, progress: Progress, *, dry_
         member = ANYONE
         for role in () if dry_run else _ROLES:
             member = authorise(view.state, public_key(access.key_in(view.state)), role)
-        _check_names(view, contest, member)
-        kinds, notes, attention = _rehearsed(view, contest)
+        new, revised = _new_outcomes(view, contest, member)
+        kinds = _rehearsed(view, _writes(contest, new))
     landed: list[Landed] = []
-    for role, drafter in _writes(contest) if kinds and not dry_run else ():
+    for role, drafter in _writes(contest, new) if kinds and not dry_run else ():
         if not (entry := access.write(role, drafter)).repeated:
             landed.append(entry)
             progress("Logging", len(landed), len(kinds))
-    attention += [text for entry in landed for text in entry.attention]
-    said = ((*dict.fromkeys(texts),) for texts in ([*contest.notes, *notes], attention))
-    return Imported(contest.design.name, contest.understood, tuple(kinds), tuple(landed), *said)
+    name, notes = contest.design.name, [*contest.notes]
+    if revised:
+        notes.append(
+            f"The ledger has another value for {counted(revised, 'outcome')}, and an import revises none. "
+            f"`ledger outcomes add FILE --dataset {name}` does."
+        )
+    attention = dict.fromkeys(text for entry in landed for text in entry.attention)
+    return Imported(name, contest.understood, tuple(kinds), tuple(landed), tuple(notes), tuple(attention))
 
 
-def _check_names(view: View, contest: Contest, member: str) -> None:
-    """Refuse to add to a study, a dataset or a model that is not this import's own."""
-    state, design, name = view.state, contest.design, contest.design.name
+def _new_outcomes(view: View, contest: Contest, member: str) -> tuple[Floats, int]:
+    """Return the outcomes that are not logged yet, and count those that are logged otherwise.
+
+    Refuses to add to a study, a dataset or a model that is not this import's own.
+    """
+    state, design, name, new = view.state, contest.design, contest.design.name, contest.grid.copy()
     for model in design.models:
         MODELS.check_owner(state, model, member)
-    if known := STUDIES.get(state, name):
-        if known.body.plan != design.plan:
-            raise ConflictError(
-                f"entry {known.entry} already holds the study {name}, with other models, series, rounds or options. "
-                "A study cannot change, so choose another name"
-            )
-    elif SERIES.get(state, name) or (DATASETS.get(state, name) and not _holds_only_part(view, contest)):
+    if (known := STUDIES.get(state, name)) and known.body.plan != design.plan:
+        raise ConflictError(
+            f"entry {known.entry} already holds the study {name}, with other models, series, rounds or options. A "
+            "study cannot change, so choose another name"
+        )
+    revised, is_foreign = 0, bool(SERIES.get(state, name))
+    if DATASETS.get(state, name):
+        DATASETS.check_owner(state, name, member)
+        logged = read_logged(view, name, design.keys.series, FIRST_INSTANT, END_OF_TIME)
+        rows = design.calendar.tick_at(logged.instants) - design.history_start
+        is_ours = (rows >= 0) & (rows < len(new)) & design.calendar.has(logged.instants)
+        cells, newest = (rows[is_ours], logged.series_places[is_ours]), np.full(new.shape, np.nan)
+        newest[cells], new[cells] = logged.values[is_ours], np.nan
+        revised = int((abs(newest - contest.grid) > 0).sum())
+        # After an interruption, the dataset holds nothing but some of these very outcomes.
+        is_part = is_ours.all() and (contest.grid[cells] == logged.values).all()
+        is_foreign = not known and not (is_part and {*series_of(state, name)} <= {*design.keys.series})
+    if is_foreign:
         raise ConflictError(f"the outcomes take the study's name, and {name} already holds others; choose another name")
-    DATASETS.check_owner(state, name, member)
+    return new, revised
 
 
-def _holds_only_part(view: View, contest: Contest) -> bool:
-    """Tell whether the dataset holds nothing but some of the contest's outcomes, as after an interruption."""
-    design, grid = contest.design, contest.grid
-    if not {*series_of(view.state, design.dataset)} <= {*design.keys.series}:
-        return False
-    logged = read_logged(view, design.dataset, design.keys.series, FIRST_INSTANT, END_OF_TIME)
-    rows = design.calendar.tick_at(logged.instants) - design.history_start
-    return bool(((rows >= 0) & (rows < len(grid))).all() and (grid[rows, logged.series_places] == logged.values).all())
-
-
-def _rehearsed(view: View, contest: Contest) -> tuple[list[str], list[str], list[str]]:
-    """Return the kinds of the entries that are new, with notes on revised outcomes and what needs attention."""
-    kinds, signing, is_repeat = list[str](), Signing(ANYONE, times.now()), STUDIES.get(view.state, contest.design.name)
-    notes, attention = [], []
-    for _, drafter in _writes(contest):
+def _rehearsed(view: View, writes: Iterator[tuple[Role, Drafter]]) -> list[str]:
+    """Put each write to its rule, with no effect on the ledger, and return the kinds of those that are new."""
+    kinds, signing = list[str](), Signing(ANYONE, times.now())
+    for _, drafter in writes:
         if isinstance(body := drafter(view, signing).content, Body):
             # No later entry rests on forecasts, and a later draft would look for them in the log.
             state = State(view.state.get) if isinstance(body, Forecasts) else view.state
             rehearse(state, body, view.checkpoint.size + len(kinds), signing.time, view)
             kinds.append(body.kind)
-        if isinstance(drafter, Addition) and is_repeat:
-            notes, attention = drafter.notes, drafter.attention
-    return kinds, notes, attention
+    return kinds
 
 
-def _writes(contest: Contest) -> Iterator[tuple[Role, Drafter]]:
-    """Yield each write in turn. The next is known only once the last has been drafted."""
+def _writes(contest: Contest, grid: Floats) -> Iterator[tuple[Role, Drafter]]:
+    """Yield each write in turn, with the outcomes of `grid`. The next is known only once the last has been drafted."""
     design, terms = contest.design, contest.design.terms
     assert isinstance(terms, ProtocolTermsV3)
-    rows, places = np.nonzero(~np.isnan(contest.grid))
-    instants = design.calendar.instant(rows + design.history_start)
-    observed = Observed(design.keys.series, places, instants, contest.grid[rows, places])
-    outcomes = Addition(design.dataset, observed, terms.calendar, design.target.domain)
-    while not outcomes.is_done:
-        yield "oracle", outcomes
+    rows, places = np.nonzero(~np.isnan(grid))
+    if len(rows):
+        instants = design.calendar.instant(rows + design.history_start)
+        observed = Observed(design.keys.series, places, instants, grid[rows, places])
+        outcomes = Addition(design.dataset, observed, terms.calendar, design.target.domain)
+        while not outcomes.is_done:
+            yield "oracle", outcomes
     yield "referee", partial(draft_protocol, Protocol.of(contest.protocol))
     for model in design.models:
         yield "team", partial(_draft_model, model)

@@ -21,7 +21,7 @@ from ledger.keys import Keyring
 from ledger.store.replay import VerifiedLog
 from ledger.study.faults import lateness
 from ledger.study.records import point_column, quantile_column
-from ledger.study.rows import Flags, Ints, Rows, column_of, unpack
+from ledger.study.rows import UNITS, Flags, Ints, Rows, column_of, unpack
 from ledger.times import FIRST_YEAR, HOUR, instant_of, show_instant
 from ledger.trust.beliefs import Trust
 from ledger.trust.receipts import Receipt
@@ -203,6 +203,7 @@ class _Comparison:
             unequal |= dict(zip(columns, ~close.T, strict=True))
         for field in given.stated:
             unequal[field] = given.states(field) & (given.column(field) != logged.column(field))
+        unequal[UNITS] = given.states(UNITS) != logged.states(UNITS)
         return unequal
 
     def _opened(self, model: str, attempts: Sequence[Attempts]) -> Rows:

@@ -229,7 +229,7 @@ def _columns(path: Path, names: list[str]) -> tuple[dict[str, Cells], Ints]:
                 arrow_csv.ReadOptions(use_threads=False),
                 convert_options=arrow_csv.ConvertOptions(column_types=types),
             )
-        headings = table.column_names
+            headings = table.column_names
         _check_has(headings, names)
         return {name: whole(table[name]) for name in names}, np.arange(2, len(table) + 2)
     grid = open_grid(path, Query(names.__contains__, (), lambda offered: offered, None))

@@ -188,7 +188,7 @@ def test_real_closes_run_on_any_calendar_under_wis_and_brier(desk, step, offset,
     table = real_closes(step, offset)
     ticks, closes = table.closed_at, table.close.to_numpy()
     anchor = ticks[0].isoformat().replace("+00:00", "Z")
-    document = starting_document(step=step.replace("24h", "1d"), anchor=anchor, horizons=[1, 3], loss=loss)
+    document = starting_document(step=step.replace("24h", "1d"), anchor=anchor, ends_after="0min", horizons=[1, 3], loss=loss)
     book = start(desk, document, table, ticks[50], ticks[109])
     origins, horizons = np.repeat(np.arange(50, 110), 2), np.tile([1, 3], 60)
     moves = np.log(closes[origins + horizons] / closes[origins])

@@ -10,6 +10,7 @@ import pytest
 import ledger
 from ledger.client import datasets, importing
 from ledger.client.local import FileAccess
+from support.served import Server
 from support import ROOT, SHARED, needs_shared
 from support.contests import as_a_stranger, cross_validation, errors, mean_loss, write_hub
 
@@ -89,13 +90,21 @@ def test_a_fault_in_any_entry_is_found_before_the_first_is_written(desk, book, c
     )
 
 
+def test_a_repeat_adds_the_outcomes_that_have_come_and_revises_none(desk, book):
+    table = cross_validation(DAYS)
+    book.import_contest(table.assign(y=table.y.where(table.ds < DAYS[9])), "trial")
+    done = book.import_contest(table.assign(y=table.y + 5), "trial")
+    assert (done.kinds, "another value for 6 outcomes" in done.notes[-1]) == (("observations",), True)
+    assert errors(as_a_stranger(desk), "good")[:, 0].tolist() == [[1, 1], [1, -4]]
+
+
 def test_a_member_who_lacks_a_role_logs_nothing(desk, book):
     desk.run("member", "add", "ann", desk.run("key", "new", "ann").stdout.strip(), "--role", "oracle")
     assert "referee" in desk.refused("import", saved(desk, cross_validation(DAYS)), "--study", "one", "--key", "ann")
 
 
 def test_a_contest_is_imported_through_a_server(desk, book, start):
-    with ledger.open(start(desk).url, home=desk.home) as remote:
+    with ledger.open(start(Server, desk).url, home=desk.home) as remote:
         remote.import_contest(cross_validation(DAYS), "trial")
         assert not remote.import_contest(cross_validation(DAYS), "trial").landed
     assert mean_loss(as_a_stranger(desk), "bad") == 15
