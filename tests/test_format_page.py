@@ -141,12 +141,12 @@ def add_live_studies(desk, clock, witnesses):
 
 
 def add_holdout(desk):
-    document = desk.protocol() | {"schema_version": 2, "protocol_version": "points", "horizons_hours": [6, 1]}
+    document = desk.protocol() | {"schema_version": 2, "protocol_version": "points", "horizons_hours": [6, 1, 3]}
     del document["estimands"]["interval"]
     later = {"first_origin": show_hour(FIRST_ORIGIN + ORIGINS), "last_origin": show_hour(FIRST_ORIGIN + ORIGINS + 9)}
     file = desk.study_file(name="held", phase="holdout", protocol_sha256=desk.freeze(document), **later)
     desk.run("study", "register", file)
-    desk.run("commit", desk.csv("rows.csv", [forecast(ORIGINS, 1)]), "--study=held", "--model=new", "--key=lab")
+    desk.run("commit", desk.csv("rows.csv", [forecast(ORIGINS, 3)]), "--study=held", "--model=new", "--key=lab")
     desk.run("study", "withdraw", "held", "--reason=dépassé")
     desk.run("score", "held", "--publish")
     desk.run("review", "held", "--decision=defer", "--reason=à voir")
@@ -200,6 +200,13 @@ def test_both_verifiers_accept_a_released_ledger(desk, name, highest):
     assert desk.run("checkpoint").stdout.split("\n")[1:3] == [str(size), second_verifier.b64(root)]
 
 
+def test_marks_follow_the_protocols_order_of_horizons(trial):
+    document = trial.protocol() | {"schema_version": 2, "protocol_version": "falling", "horizons_hours": [6, 1]}
+    trial.run("study", "register", trial.study_file(name="falling", protocol_sha256=trial.freeze(document)))
+    trial.run("commit", trial.csv("rows.csv", [forecast(0, 1)]), "--study=falling", "--model=new")
+    assert bodies(trial, "forecasts")[0]["attempts"][0]["marks"] == ".v"
+
+
 def test_every_entry_fits_the_schema(full):
     schema = Draft202012Validator(json.loads((second_verifier.SCHEMAS / "entry.json").read_bytes()))
     for entry in entries(full):
@@ -212,7 +219,7 @@ def test_the_ledger_uses_every_kind_field_mark_and_state_key_of_hourly_prices(fu
     assert {entry["leaf"]["kind"] for entry in logged} == {"genesis", *second_verifier.ROLE_OF} - {"observations"}
     for kind, shape in {"model": "Model", "key": "KeyChange", "anchor": "Anchor"}.items():
         assert set().union(*bodies(full, kind)) == set(second_verifier.DEFS[shape]["properties"])
-    assert set().union(*items) == set(second_verifier.DEFS["Attempts"]["properties"])
+    assert set().union(*items) == set(second_verifier.DEFS["Attempts"]["properties"]) - {"units"}
     assert {mark for item in items for mark in item["marks"]} == set("vfa.")
     keys = {key for (key,) in query(full, "SELECT key FROM state")}
     assert len({key.split("/")[0] for key in keys}) == 18
