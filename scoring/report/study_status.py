@@ -17,7 +17,7 @@ from ledger.study.faults import SEALED
 from ledger.study.history import History, read_history
 from ledger.study.life import Life
 from ledger.study.rows import Column, Flags
-from ledger.times import HOUR, show_instant
+from ledger.times import HOUR, SECOND, show_instant
 from ledger.trust.evidence import NEVER
 from ledger.trust.reader import TrustedLog
 from ledger.wording import counted, listed, quoted
@@ -61,6 +61,14 @@ class Prospect(Struct, frozen=True, kw_only=True):
     reason: str
 
 
+class OpenRound(Struct, frozen=True, kw_only=True):
+    """The first round whose deadline has not passed."""
+
+    origin: str
+    keys: int  # that are planned
+    seconds_left: int
+
+
 class StudyStatus(Struct, frozen=True, kw_only=True):
     name: str
     phase: str
@@ -74,6 +82,7 @@ class StudyStatus(Struct, frozen=True, kw_only=True):
     series_count: int = 1
     next_look: str | None = None  # when the next planned look before the cutoff can decide
     looks_passed: int = 0
+    next_round: OpenRound | None = None
     models: list[ModelStatus] = []
     prospects: list[Prospect] = []
     attention: list[str] = []
@@ -103,6 +112,7 @@ def study_status(trusted: TrustedLog, life: Life, now: int, only: Collection[str
         reveals_due=still_sealed(state, design, decided),
         series_count=len(design.keys.series),
         next_look=next((show_instant(at) for at in looks if is_open and at > now), None),
+        next_round=_open_round(design, due, now) if stage in ("registered", "running") else None,
         looks_passed=sum(at <= now for at in looks),
     )
     if life.state != "open" and not in_full:
@@ -116,6 +126,14 @@ def study_status(trusted: TrustedLog, life: Life, now: int, only: Collection[str
         alerts = [*_model_alerts(found, keys, mine, state), *([] if only else _referee_alerts(found, keys, state))]
         found.attention.extend(f"{life.name}: {text}" for text in alerts if mine)
     return found
+
+
+def _open_round(design: Design, round_: int, now: int) -> OpenRound:
+    return OpenRound(
+        origin=design.calendar.show(design.schedule.origin(round_)),
+        keys=int(design.keys.planned(range(round_, round_ + 1)).sum()),
+        seconds_left=(design.schedule.deadline(round_) - now) // SECOND,
+    )
 
 
 def last_overdue(design: Design, now: int) -> int:
@@ -174,10 +192,22 @@ class _Keys:
             gaps=[(show(first), show(last)) for first, last in runs.tolist()],
         )
 
+    def _counts(self, candidate: str, rounds: int) -> Counts:
+        """Return what the gates would count in the first so many rounds, if no more keys were lost."""
+        models, keys = (candidate, self.design.champion), int(self.planned[:rounds].sum())
+        lost = [self.lost(model)[:rounds] for model in models]
+        unproven = [self.unproven.get(model, self.unproven[candidate] & False)[: len(lost[0])] for model in models]
+        if not self.design.by_round:
+            return Counts.of_keys(keys, lost[0], lost[1], unproven[0] | unproven[1])
+        ours, champions = (int((one | other).sum()) for one, other in zip(lost, unproven, strict=True))
+        return Counts(keys, unscored_beyond_champion=ours - champions, unusable=ours, unproven=int(unproven[0].sum()))
+
     def prospect(self, candidate: str) -> Prospect:
         design = self.design
-        unproven = (self.unproven[candidate] | self.unproven.get(design.champion, False))[: self.due]
-        counts = Counts.of_keys(int(self.planned.sum()), self.lost(candidate), self.lost(design.champion), unproven)
+        # A look that has passed may have decided it, whatever it has lost since.
+        looks = [rounds for rounds in design.looks[:-1] if rounds <= self.due]
+        *earlier, counts = (self._counts(candidate, rounds) for rounds in (*looks, len(design.schedule)))
+        counts = next((each for each in earlier if not method_of(design).failed_counts(design, each)), counts)
         failed = method_of(design).failed_counts(design, counts) if design.is_live else {}
         shortfalls = evidence_shortfalls(self.history, has_begun=self.now >= design.schedule.start)
         obstacles = [*(shortfall() for shortfall in shortfalls), *unpassable_gates(design)]
