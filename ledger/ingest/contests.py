@@ -292,10 +292,13 @@ class _ContestReading:
         if np.isnan(grid[np.unique(targets.clip(0, len(grid) - 1))]).all():
             first, last = (design.calendar.show(int(tick) + start) for tick in (targets.min(), targets.max()))
             raise RefusedError(f"none of its targets, from {first} to {last}, has an outcome")
-        if np.isnan(grid[: max(design.keys.last_known(0) - start + 1, 0)]).all():
+        known = design.keys.last_known(np.arange(len(schedule))) - start
+        is_blind = (known < 0) | np.isnan(grid[known.clip(0)]).all(axis=1)
+        if is_blind.any() and design.target.domain != "binary":
             self.notes.append(
-                "No outcome comes before the first round, so the baselines miss that round and MASE has no scale. "
-                "--outcomes can give a longer history."
+                f"The outcomes lack the last value before {is_blind.sum():,} of {counted(len(schedule), 'round')}, so "
+                "there the baselines start from an older one or have no forecast. --outcomes can give the whole "
+                "series, which MASE also needs."
             )
 
     def _understood(self, design: Design, rounds: Rounds) -> dict[str, str]:
