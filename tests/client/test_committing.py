@@ -12,8 +12,8 @@ from ledger import Declaration, RefusedError, times
 from ledger.study.starting_points import starting_document
 from ledger.times import HOUR, show_hour
 from support import SHARED, needs_shared
-from support.contests import LEVELS, as_a_stranger, errors, mean_loss, submission, week
 from support.desk import FIRST_ORIGIN, HORIZONS, forecast, random_walk
+from support.submissions import LEVELS, as_a_stranger, errors, mean_loss, submission, week
 
 DAYS = pd.date_range("2024-01-01", periods=40, tz="UTC")
 HOURS = pd.date_range("2024-01-01", periods=800, freq="h", tz="UTC")

@@ -10,9 +10,9 @@ import pytest
 import ledger
 from ledger.client import datasets, importing
 from ledger.client.local import FileAccess
-from support.served import Server
 from support import ROOT, SHARED, needs_shared
-from support.contests import as_a_stranger, cross_validation, errors, mean_loss, write_hub
+from support.served import Server
+from support.submissions import as_a_stranger, cross_validation, errors, mean_loss, write_hub
 
 DAYS = pd.date_range("2024-01-01", periods=40)
 CONTESTS = SHARED / "contests"

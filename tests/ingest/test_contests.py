@@ -12,8 +12,8 @@ from ledger import RefusedError
 from ledger.ingest.contests import read_contest
 from ledger.ingest.options import ContestOptions
 from ledger.times import show_instant
-from support.contests import LEVELS, cross_validation, write_hub
 from support.fuzz import spliced
+from support.submissions import LEVELS, cross_validation, write_hub
 
 DAYS = pd.date_range("2024-01-01", periods=40)
 
