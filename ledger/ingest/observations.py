@@ -20,15 +20,15 @@ from ledger.ingest import bars
 from ledger.ingest.arrays import distinct, matches
 from ledger.ingest.calendars import are_ticks, calendar_of, common_step, ends_of, infer_calendar, read_steps, read_ticks
 from ledger.ingest.cells import NOTHING, labels, numbers
-from ledger.ingest.names import ENDS, LAST_INSTANT, SERIES, Role, looks_like_time
+from ledger.ingest.names import ANY_TIME, ENDS, LAST_INSTANT, SERIES, Role, looks_like_time
 from ledger.ingest.options import TableOptions, instant
 from ledger.ingest.selection import Selection, refuse_unnamed
 from ledger.ingest.sheets import Sheet, open_sheet, split_levels
 from ledger.ingest.sources import Source, name_of, saved_at
-from ledger.ingest.stamps import are_dates, check_agrees, rounded_up, with_whole_stamps
+from ledger.ingest.stamps import are_dates, check_agrees, check_same_times, rounded_up, to_close, with_whole_stamps
 from ledger.ingest.tables import Table, left_out, some_of
 from ledger.study.rows import Flags, Floats, Ints
-from ledger.times import DAY, END_OF_TIME, SECOND, show_instant
+from ledger.times import DAY, END_OF_TIME, MINUTE, SECOND, show_instant
 from ledger.wording import counted, quoted
 
 _TIME: Role = ("target_end_date", *layouts.TIME)
@@ -40,6 +40,7 @@ _RELEASE, _OUTPUT_TYPE = "as_of", "output_type"
 _PERIOD: Role = ("year", "quarter", "month", "week", "day", "period")  # times, if they are the first column
 _KNOWN = {*_TIME, *_PERIOD, *_VALUE, *_TARGET, *_SERIES, _RELEASE, _OUTPUT_TYPE}
 _CELLS_JUDGED = 200
+_FEWEST_FOR_A_STEP = 10  # times, beside which another that is off their step is no tick
 _RARE = 0.05  # of a table's values
 
 
@@ -190,11 +191,11 @@ def read_observations(
             selection.check_used()
             check_agrees(time, options.label)
         if are_closes:
-            evidence = (*LAST_INSTANT, *layouts.HIGH, *layouts.LOW, *layouts.FINISHED)
+            evidence = (*layouts.TIME, *layouts.HIGH, *layouts.LOW, *layouts.FINISHED)
             table = sheet.with_evidence(table, sheet.present(evidence))
-        stamps, calendar = _ticks(sheet, table, time, codes, options, calendar, are_closes=are_closes)
+        stamps, calendar, taken_at = _ticks(sheet, table, time, codes, options, calendar, are_closes=are_closes)
         ends = ends_of(calendar, stamps) if calendar else stamps
-        running = ends > now
+        running = ends > min(now, taken_at)
         if are_closes and calendar:
             saved, newest = saved_at(source) or END_OF_TIME, int(ends.max())
             running |= (ends > saved) & (saved >= newest - calendar.usual_step)
@@ -340,13 +341,20 @@ def _ticks(
     calendar: CalendarTerms | None,
     *,
     are_closes: bool,
-) -> tuple[Ints, CalendarTerms | None]:
-    """Return the instant that names each row's tick, and the calendar, unless a single time leaves that unknown."""
-    table, _ = with_whole_stamps(sheet, table, time)
+) -> tuple[Ints, CalendarTerms | None, int]:
+    """Return the instant that names each row's tick, the calendar, and the time of a live price that ends the table.
+
+    A single time leaves the calendar unknown.
+    """
+    table, parts = with_whole_stamps(sheet, table, time)
     if options.counted:
-        return read_steps(table, time), None
+        return read_steps(table, time), None, END_OF_TIME
     if options.as_written:
-        return rounded_up(read_ticks(table, time, options.timezone, dated=options.dated, series=series)), None
+        return (
+            rounded_up(read_ticks(table, time, options.timezone, dated=options.dated, series=series)),
+            None,
+            END_OF_TIME,
+        )
     given = calendar or (calendar_of(options.step, np.zeros(1, np.int64)) if options.step else None)
     dated = given.usual_step >= DAY and not given.anchor.hour + given.anchor.minute if given else None
     stamps = read_ticks(table, time, options.timezone, dated=dated, series=series)
@@ -354,6 +362,12 @@ def _ticks(
     label = None if dated is not False and are_dates(table, time) else ENDS.get(time) or options.label
     if time in LAST_INSTANT or (label == "close" and (rounded_up(stamps) != stamps).all()):
         stamps = rounded_up(stamps)
+    taken_at = END_OF_TIME
+    if are_closes:
+        if label and time not in (*ENDS, *sheet.assigned) and (stamps % DAY).any():
+            for other in sorted({*ANY_TIME} & table.columns.keys() - {*parts}):
+                check_same_times(table, time, other, stamps + to_close(label), label, options.timezone)
+        stamps, taken_at = _live_price(stamps, calendar)
     table.refuse_any(stamps % SECOND != 0, time, "is not a whole second")
     ticks = distinct(stamps)
     if not calendar and (options.step or len(ticks) > 1):
@@ -365,7 +379,7 @@ def _ticks(
         elif label and not (are_closes and calendar.usual_step < DAY):
             calendar = amended(calendar, ends_after="1d" if calendar.usual_step == DAY else "step")
     if not calendar:
-        return stamps, None
+        return stamps, None, taken_at
     is_named_by_end = calendar.ends_after == "0min"
     if are_closes and not label and (is_named_by_end or calendar.usual_step < DAY) and not are_dates(table, time):
         raise RefusedError(
@@ -382,7 +396,18 @@ def _ticks(
     for other in {*LAST_INSTANT} & table.columns.keys() - {time} if label else ():
         rule = f"the calendar's step is {calendar.step}"
         bars.check_ends(table, other, ends_of(calendar, stamps), label or "open", options.timezone, rule)
-    return stamps, calendar
+    return stamps, calendar, taken_at
+
+
+def _live_price(stamps: Ints, calendar: CalendarTerms | None) -> tuple[Ints, int]:
+    """Move a newest time that is off the others' calendar to the next tick, which had not ended. Also return it."""
+    ticks = distinct(stamps)
+    others, newest = ticks[:-1], int(ticks[-1])
+    if not calendar and len(others) >= (2 if newest % MINUTE else _FEWEST_FOR_A_STEP):
+        calendar = calendar_of(common_step(others), others)
+    if not (calendar and len(others)) or are_ticks(calendar, ticks[-1:]).all():
+        return stamps, END_OF_TIME
+    return np.where(stamps == newest, _moved(ticks[-1:], calendar, 1), stamps), newest
 
 
 def _moved(stamps: Ints, terms: CalendarTerms, ticks: int) -> Ints:

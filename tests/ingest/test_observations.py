@@ -180,6 +180,18 @@ def test_an_exchanges_bars_end_where_they_should(read, step, first, ends_after):
         read(klines(step), label="close")
 
 
+def test_a_live_price_after_the_bars_is_left_out_with_the_bar_that_was_running(read):
+    times = ("00:00:00", "00:15:00", "00:30:00", "00:37:21")
+    found = read("open_time,close\n" + "".join(f"2024-03-01T{time}Z,1\n" for time in times))
+    assert (found.calendar.step, found.instants.tolist()) == ("15min", [MARCH + 15 * MINUTE, MARCH + 30 * MINUTE])
+
+
+def test_bars_whose_two_columns_of_times_disagree_are_refused(read):
+    table = "unix,date,close\n1709251200,2024-03-01T01:00Z,1\n1709252100,2024-03-01T01:15Z,1\n"
+    with pytest.raises(RefusedError, match="disagrees with unix"):
+        read(table, label="open")
+
+
 def test_longer_bars_than_the_calendars_are_refused(read):
     with pytest.raises(RefusedError, match="its bars are 1h apart"):
         read(klines(HOUR), CalendarTerms("15min"), label="open")
