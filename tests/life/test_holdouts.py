@@ -12,7 +12,7 @@ def planned(desk, name, first, last, **fields):
 
 def test_a_holdout_shares_no_origin_with_an_earlier_study_of_its_candidates(trial):
     assert "the study trial has new" in trial.refused(*planned(trial, "held", 47, 60))
-    assert "reads closes up to" in trial.run(*planned(trial, "held", 48, 60)).stderr
+    assert "reads outcomes up to" in trial.run(*planned(trial, "held", 48, 60)).stderr
     assert trial.json(*planned(trial, "held", 48, 60))["summary"] == "held: holdout of 13 origins"
 
 

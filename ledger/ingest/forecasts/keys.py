@@ -119,7 +119,8 @@ def read_keys(
         else:
             origins, horizons = on_calendar(table, columns, stamps, calendar)
     wanted = np.array(design.horizons)
-    places = np.searchsorted(wanted, horizons).clip(max=len(wanted) - 1)
+    order = np.argsort(wanted)  # a version 2 protocol may list them in any order
+    places = order.take(np.searchsorted(wanted, horizons, sorter=order), mode="clip")
     in_window, on_horizon = design.schedule.has_origin(origins), wanted[places] == horizons
     rounds = design.schedule.round_at(origins)
     planned, numbered = in_window & on_horizon, keys.number(rounds, series, places)
