@@ -139,6 +139,8 @@ def evidence_shortfalls(history: "History", *, vintage: "Vintage" = "first", has
     found += design_shortfalls(design)
     if has_begun and design.quorum.threshold and history.registration_witnessed_at >= design.schedule.start:
         found.append(lambda: "Its quorum of witnesses did not cosign its registration before the first origin.")
+    if foretold := history.outcomes.foretold:
+        found.append(lambda: f"The log held {counted(foretold, 'outcome')} before the deadline to forecast them.")
     if withdrawal:
         found.append(lambda: f"It was withdrawn, in entry {withdrawal.entry}.")
     if looks:

@@ -83,6 +83,11 @@ class Vintages(NamedTuple):
     first: Closes
     revisions: list[Revision]  # every other close, oldest entry first
 
+    @property
+    def foretold(self) -> int:
+        """None of them is, because a close is logged only once its hour has ended."""
+        return 0
+
     def closes(self, vintage: Vintage) -> Closes:
         """Return the first close of each hour, or its latest."""
         return self.first if vintage == "first" else self.first | {each.hour: each.close for each in self.revisions}
@@ -98,6 +103,7 @@ class Settled:
     standing: Floats
     latest: Floats
     revised: int = 0  # values that stand in place of a different first one
+    foretold: int = 0  # targets of a live study whose value was logged before a deadline for them
 
     def grid(self, design: Design, vintage: Vintage = "first") -> Floats:
         return self.standing if vintage == "first" else self.latest
@@ -162,4 +168,17 @@ def read_settled(log: Log, design: Design, size: int) -> Settled:
     np.maximum.at(standing, cells[stands], numbers[stands])
     values = np.append(logged.values, np.nan)  # which both -1 and the first's blank pick
     revised = int(((standing >= 0) & (values[standing] != values[first])).sum())
-    return Settled(values[standing].reshape(shape), values[newest].reshape(shape), revised)
+    is_foretold = (logged.logged_at < _last_deadlines(design)[ticks - design.history_start]) & (logged.entries < size)
+    foretold = len(np.unique(cells[is_foretold])) if design.is_live else 0
+    return Settled(values[standing].reshape(shape), values[newest].reshape(shape), revised, foretold)
+
+
+def _last_deadlines(design: Design) -> Ints:
+    """Return, for each tick from the study's history on, the last deadline of a forecast for it, or else 0."""
+    keys, deadlines = design.keys, np.zeros(design.keys.last_target - design.history_start + 1, np.int64)
+    rounds = np.arange(len(keys.schedule) if design.is_live else 0)
+    for horizon in keys.horizons:
+        targets = keys.schedule.origin(rounds) + horizon
+        wanted = (targets >= design.history_start) & (targets <= (keys.reach.at(rounds) if keys.reach else targets))
+        np.maximum.at(deadlines, targets[wanted] - design.history_start, keys.schedule.deadline(rounds[wanted]))
+    return deadlines

@@ -6,6 +6,7 @@ import pytest
 from ledger import times
 from ledger.entries.sealing import Opened
 from ledger.scoring.core.analysis import Analysis
+from ledger.study.confirmation import evidence_shortfalls
 from ledger.times import DAY, MINUTE
 from support.panels import FIRST_DAY, Panel, protocol
 
@@ -41,3 +42,18 @@ def test_a_commit_opens_the_rounds_whose_targets_have_ended(desk, monkeypatch):
         panel.commit("new", targets(20 + round_, 20 + round_), round_)
     desk.run("verify", "--full")
     assert [each.opened for each in panel.history().commits["new"]] == [Opened.YES] * 3 + [Opened.SEALED] * 2
+
+
+@pytest.mark.parametrize(("logged_on", "is_flawed"), [(21, True), (22, False)])
+def test_an_outcome_that_is_logged_before_its_deadline_makes_the_evidence_exploratory(
+    desk, clock, logged_on, is_flawed
+):
+    clock.instant = (FIRST_DAY + 19) * DAY
+    panel = Panel(desk)
+    panel.observe(VALUES[:20])
+    days = protocol(calendar={"step": "1d", "ends_after": "step"}, horizons=[1])
+    panel.register(days, 20, 50, phase="shadow", exploratory=True)
+    clock.instant = (FIRST_DAY + logged_on) * DAY
+    panel.observe(VALUES[21:22], first=21)
+    reasons = [shortfall() for shortfall in evidence_shortfalls(panel.history())]
+    assert any("held 3 outcomes before the deadline" in reason for reason in reasons) == is_flawed

@@ -324,7 +324,7 @@ def minutes(count):
         (back(LISTED, "2024-03-03", "2024-03-07", **WEEK), "not a tick"),
         *cutoff_is(
             "2024-03-01T16:00",
-            LISTED | {"horizons": [-3], "schedule": {"deadline": {"after": "-1w"}}},
+            LISTED | {"horizons": [-1], "schedule": {"deadline": {"after": "-1w"}}},
             "2024-03-04",
             "2024-03-04",
             **WEEK,
