@@ -67,6 +67,11 @@ _CONTEST_OPTIONS: list[Decorator] = [
     click.option("--transform", type=click.Choice(get_args(Transform)), help="The scale on which to score. [none]"),
     click.option("--season", type=click.IntRange(1), metavar="N", help="Ticks in a season. [by the calendar]"),
     click.option("--timezone", metavar="TZ", help="The zone of times that name none. [UTC]"),
+    click.option(
+        "--label",
+        type=click.Choice(["open", "close"]),
+        help="Which end of a bar --outcomes names. Only forecasts with origin_at or target_at can need it.",
+    ),
     _column_option,
     _sheet_option,
 ]

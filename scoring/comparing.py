@@ -164,7 +164,9 @@ def _as_options(options: ContestOptions) -> Iterator[str]:
     given: dict[str, object] = {
         "outcomes": None if options.outcomes is None else _path(options.outcomes, "outcomes.csv"),
         "horizons": show_horizons(options.horizon_list()) or None,
-    } | {name: getattr(options, name) for name in ("baseline", "loss", "transform", "season", "timezone", "sheet")}
+    }
+    for name in ("baseline", "loss", "transform", "season", "timezone", "label", "sheet"):
+        given[name] = getattr(options, name)
     repeated = [("select", name) for name in ([options.select] if isinstance(options.select, str) else options.select)]
     repeated += [("column", f"{ours}={theirs}") for ours, theirs in options.column.items()]
     for name, value in [*given.items(), *repeated]:

@@ -8,6 +8,7 @@ from typing import Any, Literal, TypedDict
 
 from ledger.entries.base import parse_digest, parse_text
 from ledger.entries.design import Domain
+from ledger.entries.terms_v3 import Transform
 from ledger.errors import RefusedError
 from ledger.ingest.options import ForecastOptions, Label, Units, instant
 from ledger.ingest.sources import Source
@@ -77,8 +78,9 @@ class Contesting(TypedDict, total=False):
     horizons: str | Sequence[int] | None
     baseline: str | None
     loss: str | None
-    transform: str | None
+    transform: Transform | None
     season: int | None
+    label: Label | None
     timezone: str | None
     column: Mapping[str, str | int]
     sheet: str | None

@@ -23,15 +23,19 @@ from ledger.entries.terms_v3 import (
     POINT_LOSSES,
     PROBABILITY_LOSSES,
     QUANTILE_LOSSES,
+    SEASONAL,
     ProtocolTermsV3,
 )
 from ledger.errors import RefusedError, located
+from ledger.ingest.calendars import ends_of
+from ledger.ingest.forecasts import layouts
 from ledger.ingest.forecasts.attempts import Reading, open_forecasts
 from ledger.ingest.forecasts.columns import MEDIAN
 from ledger.ingest.forecasts.keys import check_zeros
 from ledger.ingest.forecasts.rounds import Rounds, find_rounds
 from ledger.ingest.forecasts.surveys import Levels, actuals_of, survey
 from ledger.ingest.hubs import Hub, read_hub, target_data
+from ledger.ingest.names import ENDS
 from ledger.ingest.observations import ObservationOptions, Observed, read_observations
 from ledger.ingest.options import ContestOptions, ForecastOptions
 from ledger.ingest.selection import Selection
@@ -47,6 +51,7 @@ _LOSSES = (*POINT_LOSSES, *QUANTILE_LOSSES, *PROBABILITY_LOSSES)
 _SHORT_NAMES = {"mae": "absolute_error", "mse": "squared_error", "rmse": "squared_error"}
 _SEASONS = {"1d": 7, "1w": 52, "1mo": 12, "2mo": 6, "3mo": 4, "4mo": 3, "6mo": 2}
 _FEWEST_SEASONS = 3
+_FEWEST_SHIFTED = 3  # values
 
 
 @dataclass(frozen=True)
@@ -104,13 +109,28 @@ class _ContestReading:
             return None
         first = self.surveys[0]
         times = [each for each in (first.stamps.origins, first.stamps.targets) if each is not None]
-        # Outcomes are stamped as the forecasts are, so no label is needed to match them.
-        reading = ObservationOptions(timezone=self.timezone, as_written=True, counted=first.is_counted)
+        is_timed = any((each % DAY).any() for each in times)
+        # Outcomes are stamped as the forecasts are, unless those say that they name the ends of bars.
+        by_ends = is_timed and bool({first.columns.origin, first.columns.target} & ENDS.keys())
+        if self.options.label and not by_ends:
+            raise RefusedError("--label is only for forecasts with an origin_at or a target_at; leave it out")
+        reading = ObservationOptions(
+            label=self.options.label, timezone=self.timezone, as_written=not by_ends, counted=first.is_counted
+        )
         shared = Selection([*self.selection.chosen, *(self.hub.choices if self.hub else ())])
-        if self.options.timezone and any((each % DAY).any() for each in times):
+        if self.options.timezone and is_timed:
             reading = replace(reading, dated=False)
         observed = read_observations(self.outcomes, reading, shared=shared)
         self.selection.among(name for name in shared.offered if name in self.selection.chosen)
+        if self.hub and self.options.outcomes is None:
+            if not self.hub.is_usual and self.hub.target not in shared.offered:
+                raise RefusedError(
+                    f"{name_of(self.outcomes)} does not say that it holds {quoted(self.hub.target)}; pass its "
+                    "table as --outcomes"
+                )
+            self.notes.append(f"Took the outcomes from {name_of(self.outcomes)}.")
+        if by_ends and observed.calendar and observed.calendar.ends_after == "step":
+            return replace(observed, instants=ends_of(observed.calendar, observed.instants))
         return observed
 
     def contest(self, observed: Observed | None) -> Contest:
@@ -118,9 +138,7 @@ class _ContestReading:
         series, observed = self._series(observed)
         rounds = find_rounds(surveys, series, observed, self.options)
         if observed is None:
-            observed = actuals_of(
-                surveys[0], *rounds.instants_by_row, [name or series[0] for name in surveys[0].series]
-            )
+            observed = actuals_of(surveys[0], *rounds.instants_by_row, series[0])
         self.notes += rounds.notes
         loss = self._loss(observed)
         design, protocol = self._design(series, rounds, observed, loss)
@@ -134,6 +152,8 @@ class _ContestReading:
             design, protocol = self._design(series, rounds, observed, loss, design.levels)
         grid = observed.grid(design)
         self._check_outcomes(grid, design)
+        if self.outcomes is not None and surveys[0].sheet.find(layouts.ACTUAL):
+            self._compare_actuals(rounds, grid, design)
         rows = {model: self._completed(model, rows[model], design) for model in design.models}
         return Contest(protocol, design, grid, rows, self._understood(design, rounds), (*dict.fromkeys(self.notes),))
 
@@ -149,6 +169,8 @@ class _ContestReading:
                 )
             return observed.series, observed
         if len(names) == len(observed.series) == 1 and not observed.is_named:
+            if names != observed.series:
+                self.notes.append(f"Took the outcomes' column {observed.series[0]} for the series {names[0]}.")
             return names, replace(observed, series=names)
         known = {*observed.series}
         check_zeros(lacking := [name for name in names if name not in known], observed.series)
@@ -190,7 +212,7 @@ class _ContestReading:
         levels = () if is_event else levels or self._shared_levels()
         if loss in QUANTILE_LOSSES and not levels:
             raise RefusedError(f"--loss {loss} needs quantiles at levels that the models share, and it has none")
-        transform = (options.transform or "none").replace("-", "_")
+        transform = options.transform or "none"
         due = self.hub.due_day if self.hub else None
         document = starting_document(
             "demand",
@@ -203,7 +225,7 @@ class _ContestReading:
             zone=self.hub.zone if self.hub and due is not None else None,
             horizons=rounds.horizons,
             domain=_domain(observed, transform, is_event=is_event),
-            transform=transform,  # type: ignore[arg-type]
+            transform=transform,
             season=_usual_season(rounds, observed, transform) if options.season is None else options.season,
             settling="cutoff",
             loss=loss,
@@ -212,6 +234,8 @@ class _ContestReading:
         if rounds.until_next_origin:
             document["schedule"]["until_next_origin"] = True
         champion = self._champion(is_event=is_event)
+        if champion == SEASONAL and document["target"]["season"] == 1:
+            raise RefusedError("the seasonal baseline needs a season of two ticks or more; pass --season")
         document["estimands"]["comparisons"]["required"] = ["champion"]
         # The same design always has the same version, so two imports into one ledger never clash.
         document["protocol_version"] = f"backtest-{protocol_digest(document)[:12]}"
@@ -299,6 +323,24 @@ class _ContestReading:
                 f"The outcomes lack the last value before {is_blind.sum():,} of {counted(len(schedule), 'round')}, so "
                 "there the baselines start from an older one or have no forecast. --outcomes can give the whole "
                 "series, which MASE also needs."
+            )
+
+    def _compare_actuals(self, rounds: Rounds, grid: Floats, design: Design) -> None:
+        """Hold a table's own actuals against the outcomes, which stand. Refuse them if the two are a tick apart."""
+        try:
+            own = actuals_of(self.surveys[0], *rounds.instants_by_row, design.keys.series[0]).grid(design)
+        except RefusedError:
+            return  # they are only evidence
+        in_place, *shifted = (np.isclose(own, np.roll(grid, by, axis=0), rtol=1e-6, atol=0) for by in (0, 1, -1))
+        compared = ~np.isnan(own + grid)
+        differ = compared & ~in_place
+        if differ.sum() > max(_FEWEST_SHIFTED, compared.sum() / 2) and any(x[differ].mean() > 2 / 3 for x in shifted):
+            raise RefusedError(
+                "its own actuals are those of --outcomes one tick away; stamp both tables in the same way"
+            )
+        if differ.any():
+            self.notes.append(
+                f"Its own actuals differ from --outcomes, which stand, in {counted(int(differ.sum()), 'value')}."
             )
 
     def _understood(self, design: Design, rounds: Rounds) -> dict[str, str]:

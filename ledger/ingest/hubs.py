@@ -83,6 +83,7 @@ class _Admin(msgspec.Struct):
 class Hub:
     sheets: dict[str, Sheet]  # by model, each with the rows of one target
     target: str
+    is_usual: bool  # the target is the one that is taken without a choice
     choices: tuple[str, ...]  # the values that narrowed its task ids to one target and one column of series
     levels: tuple[float, ...]
     due_day: int | None  # counted from the day that names a round
@@ -124,7 +125,7 @@ def read_hub(folder: Path, selection: Selection) -> Hub:
         levels = tuple(sorted({*map(float, quantile.required or quantile.all)}))
     due_day = due.end if isinstance(due.end, int) and due.relative_to == origin else None
     choices = tuple(value for name, values in wanted.items() if name != series for value in values)
-    return Hub(sheets, names[0], choices, levels, due_day, admin.timezone, notes)
+    return Hub(sheets, names[0], names == (required or [*offered]), choices, levels, due_day, admin.timezone, notes)
 
 
 def target_data(folder: Path) -> Path:

@@ -7,7 +7,7 @@ from datetime import UTC, datetime, tzinfo
 from operator import index
 from typing import Literal, get_args
 
-from ledger.entries.terms_v3 import MAX_HORIZONS
+from ledger.entries.terms_v3 import MAX_HORIZON, MAX_HORIZONS, Transform
 from ledger.errors import RefusedError, located
 from ledger.ingest.sources import Source
 from ledger.times import HOUR, hour_of, instant_of, moment_at, now
@@ -79,8 +79,16 @@ class ContestOptions(TableOptions):
     horizons: str | Sequence[int] | None = None  # in ticks; as text, like 0-3 or 1,2,7
     baseline: str | None = None  # the champion; by default the no-change baseline
     loss: str | None = None
-    transform: str | None = None
+    transform: Transform | None = None
     season: int | None = None  # in ticks
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.transform is not None:
+            _check_choice("--transform", self.transform, get_args(Transform))
+        if self.season is not None and not 1 <= index(self.season) <= MAX_HORIZON:
+            raise RefusedError(f"--season must be from 1 to {MAX_HORIZON:,} ticks")
+        self.horizon_list()
 
     def horizon_list(self) -> list[int]:
         try:

@@ -96,6 +96,19 @@ def test_a_row_that_cannot_be_placed_refuses_the_table(desk, row, how, message):
         shops(desk).commit([{name: x for name, x in row.items() if x is not None}], "trial", model="new", **how)
 
 
+def test_a_target_past_the_last_trading_day_is_left_out_and_a_holiday_is_refused(desk):
+    days = pd.bdate_range("2024-01-01", periods=20, tz="UTC")
+    document, ticks = (
+        starting_document("demand", step="listed", horizons=[1, 2], season=1),
+        [x.isoformat() for x in days],
+    )
+    book = start(desk, document, pd.DataFrame({"date": days.date, "y": range(20)}), days[9], days[17], ticks=ticks)
+    rows = [{"cutoff": "2024-01-24", "ds": day, "new": 0} for day in ("2024-01-25", "2024-01-29")]
+    assert book.commit(rows, "trial").summary == "trial: 1 row of new"
+    with pytest.raises(RefusedError, match="not a tick"):
+        book.commit([{"cutoff": "2024-01-19", "ds": "2024-01-20", "new": 0}], "trial")
+
+
 def test_a_hubs_submission_is_committed_as_it_is_and_a_declaration_finds_the_open_round(desk, monkeypatch):
     monkeypatch.setattr(times, "now", lambda: pd.Timestamp(week(4)).value // 1000 + 48 * HOUR)
     outcomes = pd.DataFrame({"date": map(week, range(5)), "06": 50, "US": 50})
@@ -188,7 +201,9 @@ def test_real_closes_run_on_any_calendar_under_wis_and_brier(desk, step, offset,
     table = real_closes(step, offset)
     ticks, closes = table.closed_at, table.close.to_numpy()
     anchor = ticks[0].isoformat().replace("+00:00", "Z")
-    document = starting_document(step=step.replace("24h", "1d"), anchor=anchor, ends_after="0min", horizons=[1, 3], loss=loss)
+    document = starting_document(
+        step=step.replace("24h", "1d"), anchor=anchor, ends_after="0min", horizons=[1, 3], loss=loss
+    )
     book = start(desk, document, table, ticks[50], ticks[109])
     origins, horizons = np.repeat(np.arange(50, 110), 2), np.tile([1, 3], 60)
     moves = np.log(closes[origins + horizons] / closes[origins])

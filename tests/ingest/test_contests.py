@@ -37,6 +37,7 @@ def misses(contest, model):
         (pd.date_range("2024-01-01 00:37", periods=20, freq="2h"), "2h"),
         (pd.date_range("2024-01-01 18:00", periods=20, freq="h"), "1h"),
         (pd.date_range("2024-03-25", periods=20, tz="Europe/Berlin").astype(str), "1d"),
+        (pd.date_range("2024-03-25", periods=20, tz="Europe/Berlin"), "listed"),
         (pd.date_range("1890-01-01", periods=20), "1d"),
         (pd.date_range("2024-01-01", periods=20, freq="W-SUN"), "1w"),
         (pd.date_range("1949-01-01", periods=20, freq="MS"), "1mo"),
@@ -154,6 +155,22 @@ def test_the_horizons_of_a_table_with_no_origins_are_the_users_to_say(times, hor
     assert "gives no origins" in " ".join(contest.notes)
 
 
+def test_origins_that_are_closes_meet_bars_that_are_stamped_with_their_opens():
+    hours = pd.date_range("2024-01-01", periods=30, freq="h", tz="UTC")
+    table = pd.DataFrame({"origin_at": hours[5:9], "horizon_hours": 2, "predicted_price": [107.0, 108, 109, 110]})
+    bars = pd.DataFrame({"date": hours, "close": np.arange(30.0) + 101})
+    with pytest.raises(RefusedError, match="which end of a bar"):
+        read(table, outcomes=bars)
+    assert misses(read(table, outcomes=bars, label="open"), "forecast") == [0] * 4
+    for values in ("close", "value"):
+        assert misses(read(table, outcomes=bars.set_axis(["open_time", values], axis=1)), "forecast") == [0] * 4
+
+
+def test_models_may_be_named_mean_and_median_and_outcomes_may_be_true_and_false():
+    contest = read(pd.DataFrame({"date": DAYS[:2], "outcome": [True, False], "Mean": 0.5, "Median": 0.25, "Own": 1}))
+    assert [misses(contest, model) for model in contest.rows] == [[-0.5, 0.5], [-0.75, 0.25], [0, 1]]
+
+
 def test_select_takes_series_and_models_and_keeps_the_baseline():
     contest = read(cross_validation(DAYS).assign(third=1.0), select=["6", "third"], baseline="bad", horizons=[2])
     assert (contest.design.keys.series, contest.design.models) == (("6",), ("bad", "third"))
@@ -170,13 +187,14 @@ def test_select_takes_series_and_models_and_keeps_the_baseline():
         (lambda t: t.assign(horizon=1), {}, "not exactly cutoff plus horizon"),
         (lambda t: t.assign(bad=["1,234", *"1234567"]), {}, "more than one way"),
         (lambda t: t.assign(y=-t.y), {"transform": "log1p"}, "log1p cannot take it"),
+        (lambda t: t.assign(y=t.y + 1), {"outcomes": cross_validation(DAYS, range(9))}, "one tick away"),
         (lambda t: t, {"select": "god"}, "matches nothing"),
         (lambda t: t, {"baseline": "god"}, "not one of its models"),
         (lambda t: t, {"horizons": "7-9"}, "its own, which are 1,2"),
         (lambda t: t, {"loss": "wis"}, "needs quantiles"),
         (lambda t: t, {"loss": "brier"}, "--transform rise"),
         (lambda t: t, {"loss": "mape"}, "must be one of"),
-        (lambda t: t[:4], {"outcomes": [{"id": 6, "ds": x, "y": 1} for x in DAYS]}, "'06' is not '6'"),
+        (lambda t: t[:4], {"outcomes": [{"unique_id": 6, "ds": x, "y": 1} for x in DAYS]}, "'06' is not '6'"),
         (lambda t: t[:4], {"outcomes": [{"ds": x, "y": 1} for x in DAYS[:3]]}, "none of its targets"),
     ],
 )
@@ -186,8 +204,8 @@ def test_what_is_unclear_or_conflicting_is_refused(change, options, message):
 
 
 def test_a_study_past_the_limits_is_refused_before_its_arrays_are_made():
-    days = pd.date_range("1900-01-01", periods=30_001)
-    table = pd.DataFrame({"unique_id": range(30_000), "cutoff": days[:-1], "ds": days[1:], "y": 1.0, "mine": 2.0})
+    days = pd.date_range("1900-01-01", periods=11_001)
+    table = pd.DataFrame({"unique_id": range(11_000), "cutoff": days[:-1], "ds": days[1:], "y": 1.0, "mine": 2.0})
     with pytest.raises(RefusedError, match="over the limit"):
         read(table)
 
@@ -200,6 +218,14 @@ def test_a_hub_gives_its_required_target_its_levels_and_its_due_dates(tmp_path):
     assert (misses(contest, "team-close"), misses(contest, "team-far")) == ([0] * 12, [10] * 12)
     assert {"Left out 6 rows of other output types.", "Left out 78 rows with another target."} <= {*contest.notes}
     assert misses(read(tmp_path, select=["deaths", "US"]), "team-close") == [54, 55, 55, 56, 56, 57]
+
+
+def test_outcomes_that_name_no_target_serve_only_a_hubs_usual_one(tmp_path):
+    path = write_hub(tmp_path) / "target-data/time-series.csv"
+    pd.read_csv(path, dtype=str).query("target == 'cases'").drop(columns="target").to_csv(path, index=False)
+    assert misses(read(tmp_path), "team-far") == [10] * 12
+    with pytest.raises(RefusedError, match="does not say that it holds 'deaths'"):
+        read(tmp_path, select="deaths")
 
 
 def test_a_fault_in_a_hub_names_its_file_and_row(tmp_path):

@@ -142,6 +142,8 @@ class _WideForm:
         self._design = design
         self._names = [name for name in sheet.names if name and name not in not_forecasts]
         self._quantiles = quantiles_among(sheet.names, levels)
+        if "median" in map(plain, design.models):
+            self._quantiles.pop("median", None)
         self._point = sheet.find(layouts.POINT)
         self.unused: list[str] = []
         self.notes: list[str] = []
@@ -200,7 +202,7 @@ class _WideForm:
         }
         for name in self._names:
             is_free = not layouts.is_known(name) and name not in self._quantiles
-            if name in families or (name in asked and (is_free or name in layouts.POINT)):
+            if name in families or (name in asked and (is_free or name in (*layouts.POINT, "median"))):
                 families[name] = name if name in sheet.assigned else sheet.heading(name)
             elif may_be_models and is_free and name not in (*layouts.ROW_COUNTERS, *layouts.OF_BARS):
                 families[name] = sheet.heading(name)

@@ -28,6 +28,8 @@ from ledger.study.rows import Flags, Ints
 from ledger.times import DAY, FIRST_YEAR, HOUR, MINUTE, instant_of, show_instant
 from ledger.wording import quoted
 
+_NO_TICK = -(1 << 32)  # the origin of a row that lies beyond the ends of a listed calendar
+
 
 @dataclass(frozen=True)
 class RowKeys:
@@ -113,11 +115,10 @@ def read_keys(
         origins, horizons = read_hours(sheet, table, columns, options, design)
     else:
         stamps = _as_ticks(sheet, table, columns, options, design, is_contest=is_contest)
-        if stamps.origins is None and stamps.targets is not None and (is_contest or keys.reach):
-            origins = _rounds_before(calendar.tick_at(stamps.targets), design)
-            horizons = calendar.tick_at(stamps.targets) - origins
-        else:
-            origins, horizons = on_calendar(table, columns, stamps, calendar)
+        if stamps.origins is stamps.steps is None and stamps.targets is not None and (is_contest or keys.reach):
+            rounds = design.schedule.round_at(calendar.tick_at(stamps.targets) - design.horizons[0])
+            stamps = stamps._replace(origins=calendar.instant(design.schedule.origin(rounds)))
+        origins, horizons = on_calendar(table, columns, stamps, calendar)
     wanted = np.array(design.horizons)
     places = np.searchsorted(wanted, horizons).clip(max=len(wanted) - 1)
     in_window, on_horizon = design.schedule.has_origin(origins), wanted[places] == horizons
@@ -162,18 +163,18 @@ def read_stamps(
 
 def on_calendar(table: Table, columns: KeyColumns, stamps: Stamps, calendar: Calendar) -> tuple[Ints, Ints]:
     """Return each row's origin and horizon, in ticks. Raises RefusedError if its times do not fit the calendar."""
-    origins, targets, steps = stamps
+    (origins, targets, steps), is_beyond = stamps, np.zeros(len(table), bool)
     if columns.horizon == "horizon_hours" and origins is not None and steps is not None:
         if targets is not None:
             table.refuse_any(targets != origins + steps * HOUR, columns.horizon, "is not the hours to its target")
         targets, steps = origins + steps * HOUR, None
     if targets is not None:
         _check_ticks(table, columns.target or str(columns.horizon), targets, calendar)
-        targets = calendar.tick_at(targets)
+        is_beyond, targets = ~calendar.has(targets), calendar.tick_at(targets)
     if origins is None:
         if targets is None or steps is None or columns.horizon == "horizon_hours":
             raise RefusedError("it has no column of origins, such as origin_at; pass --origin, the last tick it read")
-        return targets - steps, steps
+        return np.where(is_beyond, _NO_TICK, targets - steps), steps
     ticks = calendar.tick_at(origins)
     # Where ticks are weeks or months, a forecast is often dated by the day on which it was made.
     is_between = ~calendar.has(origins) & (calendar.step > DAY) & (targets is not None)
@@ -187,11 +188,11 @@ def on_calendar(table: Table, columns: KeyColumns, stamps: Stamps, calendar: Cal
     else:
         ticks = ticks + (is_between & (targets - steps == ticks + 1))
         problem = f"is a target that is not exactly {columns.origin or '--origin'} plus {columns.horizon}, in ticks"
-        table.refuse_any(targets - ticks != steps, str(columns.target), problem)
+        table.refuse_any((targets - ticks != steps) & ~is_beyond, str(columns.target), problem)
         horizons = steps
     column = columns.horizon or str(columns.target)
     table.refuse_any(abs(horizons) > MAX_HORIZON, column, f"is past the limit of {MAX_HORIZON:,} ticks from its origin")
-    return ticks, horizons
+    return np.where(is_beyond | ~(is_between | calendar.has(origins)), _NO_TICK, ticks), horizons
 
 
 def given_origin(options: ForecastOptions, design: Design) -> int:
@@ -287,9 +288,3 @@ def _check_first_step(steps: Ints, design: Design) -> None:
             f"its steps start {steps[0]} ticks after the origin, and not one tick after it; check --origin, and any "
             "--label or --timezone"
         )
-
-
-def _rounds_before(targets: Ints, design: Design) -> Ints:
-    """Return the newest origin from which each target is forecast, where no two rounds share a target."""
-    schedule = design.schedule
-    return schedule.origin(schedule.round_at(targets - design.horizons[0]))

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ledger.entries.schedules import Calendar, Listed
-from ledger.entries.terms_v3 import LISTED, MAX_HORIZON, CalendarTerms
+from ledger.entries.terms_v3 import LISTED, MAX_HORIZON, MAX_HORIZONS, CalendarTerms, microseconds
 from ledger.errors import RefusedError
 from ledger.ingest.arrays import distinct
 from ledger.ingest.calendars import calendar_of, common_step, infer_calendar, skips_a_weekday
@@ -79,6 +79,8 @@ def find_rounds(
     if not len(origins):
         given = distinct(np.concatenate([horizons for _, horizons in placed])).tolist()
         raise RefusedError(f"--horizons matches none of its own, which are {show_horizons(given)}")
+    if len(horizons) > MAX_HORIZONS:
+        raise RefusedError(f"it has {len(horizons):,} horizons, and a study may have {MAX_HORIZONS:,}; pass --horizons")
     if absent := sorted({*wanted} - {*horizons.tolist()}):
         notes.append(f"It has no forecast at the horizons {show_horizons(absent)}.")
     if not wanted and horizons[0] < 1 and not first.columns.has_nowcasts:
@@ -133,13 +135,19 @@ def _calendar(
         return terms, []
     # Windows that are far apart leave most ticks empty, though each horizon is still a fixed time.
     step = common_step(every)
-    if first.is_counted or (step != LISTED and not observed and not skips_a_weekday(every, step)):
+    if first.is_counted or (step != LISTED and not observed and not _are_listed_days(every, step)):
         return calendar_of(step, every), []
     if first.stamps.origins is None:  # the first origins may lie before the data
         lead = int(first.stamps.steps.max()) if first.stamps.steps is not None else max(wanted, default=1)
         lacking = min(lead, MAX_HORIZON) - int(np.searchsorted(every, np.concatenate(targets).min()))
         every = np.append(every[0] - np.diff(every).min() * np.arange(lacking, 0, -1), every)
     return terms, every.tolist()
+
+
+def _are_listed_days(instants: Ints, step: str) -> bool:
+    """Tell whether instants are trading days, or local days that a change of the clocks has made uneven."""
+    is_local = bool(np.diff(instants).min() >= DAY - HOUR) and microseconds(step) <= HOUR
+    return is_local or (skips_a_weekday(instants, step) and len(distinct(instants // DAY % 7)) >= 5)
 
 
 def _supposed(targets: Ints, calendar: Calendar, wanted: list[int], timezone: str | None) -> tuple[Ints, Ints, str]:

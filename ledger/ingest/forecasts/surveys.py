@@ -19,10 +19,11 @@ from ledger.ingest.observations import Observed, observed_from
 from ledger.ingest.selection import Selection, refuse_unnamed
 from ledger.ingest.sheets import Sheet
 from ledger.ingest.tables import Table, some_of
-from ledger.study.rows import Ints
+from ledger.study.rows import Floats, Ints
 
 Levels = frozenset[float]
 _OF_ACTUALS = r"(^|_)(actual|observed|observation|outcome|real|reali[sz]ed|true|truth)s?($|_)"
+_TRUTHS = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
 _LEVEL_DIGITS = 6
 
 
@@ -67,7 +68,7 @@ def survey(sheet: Sheet, selection: Selection, timezone: str, unnamed: str) -> S
     return Survey(sheet, table, columns, series, places, stamps, is_counted, levels, only, notes)
 
 
-def actuals_of(found: Survey, origins: Ints, targets: Ints, series: Sequence[str]) -> Observed:
+def actuals_of(found: Survey, origins: Ints, targets: Ints, unnamed: str) -> Observed:
     """Return the outcomes that a table holds beside its forecasts. The instants are those of each row."""
     sheet, table = found.sheet, found.table
     if not sheet.find(layouts.ACTUAL):
@@ -76,8 +77,16 @@ def actuals_of(found: Survey, origins: Ints, targets: Ints, series: Sequence[str
             "column with --column actual=NAME"
         )
     roles = ((sheet.find(layouts.ACTUAL), targets), (sheet.find(layouts.ORIGIN_PRICE), origins))
-    parts = [(found.series_places, at, numbers.read(table, name)[0], table.row_numbers) for name, at in roles if name]
-    return observed_from(series, *map(np.concatenate, zip(*parts, strict=True)))
+    parts = [(found.series_places, at, _outcomes(table, name), table.row_numbers) for name, at in roles if name]
+    return observed_from([name or unnamed for name in found.series], *map(np.concatenate, zip(*parts, strict=True)))
+
+
+def _outcomes(table: Table, column: str) -> Floats:
+    """Read a column of numbers, or of true and false."""
+    values, _ = numbers.read(table, column)
+    if np.isnan(values).all():
+        return labels.read(table, column, lambda text: _TRUTHS.get(text.lower(), np.nan)).astype(float)
+    return values
 
 
 def _remembering(sheet: Sheet) -> Sheet:
@@ -122,6 +131,9 @@ def _families(sheet: Sheet, table: Table, selection: Selection, *, has_model: bo
         raise RefusedError(f"two columns are named {twice[0]}, if case and spaces are ignored; rename one")
     wide = sheet.with_evidence(table, unknown)
     points = [name for name in unknown if name in wide.columns and _holds_numbers(wide, name)]
+    if points and not has_model and "median" in quantiles and len(levels[""]) == 1:  # it is one more model
+        points.append("median")
+        del levels[""], titles[""]
     if has_model or point in ("predicted_price", *sheet.assigned) or "" in levels or not (points or levels):
         if not point and len(points) == 1 and (has_model or not levels):
             sheet = sheet.laid_out({"forecast": sheet.names.index(points[0])})
