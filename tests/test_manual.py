@@ -16,7 +16,8 @@ from support.live import Witness, start_shadow
 from support.served import Process
 
 AFTER_THE_README = ("verdicts", "reports", "checking", "keys", "planning", "studies", "hourly")
-RUN_ELSEWHERE = {"contests", 
+RUN_ELSEWHERE = {
+    "contests",
     "starting-points",
     "inputs",
     "outcomes",
