@@ -24,6 +24,7 @@ from ledger.study.rows import Floats
 from ledger.times import DAY
 
 from ..core.gates import Judgement
+from ..core.losses import rounded
 from .pilots import Losses, Pilot
 
 WANTED_POWER = 0.8
@@ -139,6 +140,8 @@ class PowerSimulation:
                     shift = self._luck_beside_gain(paired, hardest, luck)
                 change = (shift - (noise - 1) * paired.total) / paired.keys.clip(1) + (noise - 1) * paired.saved
                 moved[model][endpoint] = theirs + np.nan_to_num(change)
+        if pilot.method.tests:  # they derive some strata from others, which needs sums that are exact
+            return {model: {name: rounded(values) for name, values in each.items()} for model, each in moved.items()}
         return moved
 
     def _luck_beside_gain(self, paired: _Paired, hardest: _Paired, luck: int) -> Floats:

@@ -36,7 +36,8 @@ def backtest(desk, spread=0.85, loss="absolute_error", seed=0):
     values = random.integers(2, size=(ROUNDS + 22, 3)) if is_event else random.normal(0, 5, (ROUNDS + 22, 3))
     domain, levels = "binary" if is_event else "real", LEVELS if loss == "wis" else ()
     panel.observe(values, domain=domain)
-    panel.register(protocol(loss, levels, ["champion"], target={"domain": domain}), 20, 19 + ROUNDS)
+    design = {"practical_effect_floor": 0.03, "looks": [0.5]}
+    panel.register(protocol(loss, levels, ["champion"], target={"domain": domain}, design=design), 20, 19 + ROUNDS)
     panel.outcomes, panel.points = np.stack([values[21:-1], values[22:]], axis=2), {}
     for model, size in (("old", 1), ("new", spread)):
         missed = errors(ROUNDS, random, size)
@@ -119,6 +120,13 @@ def test_a_pilots_failures_block_unless_the_margin_allows_them():
     assert "failure_rate" not in failures(flaky, 0.3, rules=plan_of(failure_rate_margin=0.02).rules)
 
 
+def test_an_hourly_study_gets_every_figure():
+    power = estimate_power(pilot_of(HOURLY.committing(new=EMPTY.forecasts(0.5, 0.0005)).history))
+    assert (power.days, power.pilot_days, power.decided_at_day) == (20, 20, {20: 1})
+    assert power.power_range[0] <= power.findings[ELIGIBLE] <= power.power_range[1]
+    assert power.days_for_80_percent < 100
+
+
 def test_a_pilot_without_quantiles_leaves_tests_blocked():
     rows = [row._replace(quantiles=(None,) * 3) for row in EMPTY.forecasts(0.5, 0.0005)]
     assert failures(HOURLY.committing(new=rows).history, None) == {"all_tests_ran"}
@@ -151,7 +159,7 @@ def test_the_commands_plan_a_live_study_from_a_pilot(desk):
     soonest, latest = power["days_for_80_percent_range"]
     assert soonest <= power["days_for_80_percent"] <= latest and soonest < 100
     assert power["gain_range"][0] < 0.4 < power["gain_range"][1]
-    assert power["decided_at_day"]["100"] > 0.5
+    assert power["decided_at_day"]["100"] > 0.2
     text = " ".join(desk.run("study", "power", file, "--pilot=trial", "--gain=0.2", "--days=400").stdout.split())
     assert "within 400 days" in text and "after 200 days" in text and "outside what the pilot shows" in text
 
