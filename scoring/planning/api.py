@@ -221,10 +221,10 @@ def new_study(
         failure_rate_margin=failure_rate_margin,
         exploratory=exploratory,
     )
+    if pilot is not None and (request.has_length or phase != "shadow"):
+        raise RefusedError("--pilot sets the length of a shadow study, so give no other length or phase")
     plan, design, found, notes = _propose(book, request, protocol)
     if pilot is not None:
-        if request.has_length or not plan.is_live:
-            raise RefusedError("--pilot sets the length of a shadow study, so give no other length or phase")
         plan, design, _, notes = _propose(book, replace(request, days=_days_by_pilot(book, design, pilot)), protocol)
         notes.append("Its length aims at 80% power if the pilot's gain is true. `ledger study power` gives the range.")
     elif plan.is_live and not request.has_length:
@@ -342,7 +342,8 @@ def _days_by_pilot(book: Ledger, design: Design, pilot: "Source") -> int:
 
     from .power import AS_SEEN, PowerSimulation, whole_days
 
-    simulation, planned = PowerSimulation(_pilot(book, design, pilot)), len(design.schedule)
+    first = design.candidates[0] if design.candidates[1:] else None
+    simulation, planned = PowerSimulation(_pilot(book, design, pilot, candidate=first)), len(design.schedule)
     if not (rounds := simulation.rounds_needed(None, AS_SEEN, planned)):
         raise RefusedError(
             f"at the pilot's gain of {simulation.own_gain:z.1%}, no length up to "
