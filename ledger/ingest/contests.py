@@ -44,12 +44,13 @@ from ledger.ingest.tables import left_out, some_of
 from ledger.study.plans import with_defaults
 from ledger.study.rows import Floats, Rows
 from ledger.study.starting_points import show_horizons, starting_document
-from ledger.times import DAY, moment_at
+from ledger.times import DAY, moment_at, show_instant
 from ledger.wording import counted, listed, quoted
 
 _LOSSES = (*POINT_LOSSES, *QUANTILE_LOSSES, *PROBABILITY_LOSSES)
 _SHORT_NAMES = {"mae": "absolute_error", "mse": "squared_error", "rmse": "squared_error"}
 _SEASONS = {"1d": 7, "1w": 52, "1mo": 12, "2mo": 6, "3mo": 4, "4mo": 3, "6mo": 2}
+_MOST_NAMED = 10
 _FEWEST_SEASONS = 3
 _FEWEST_SHIFTED = 3  # values
 
@@ -129,6 +130,7 @@ class _ContestReading:
                     "table as --outcomes"
                 )
             self.notes.append(f"Took the outcomes from {name_of(self.outcomes)}.")
+        self.notes += [f"Outcomes: {note}" for note in observed.notes if "of other series" not in note]
         if by_ends and observed.calendar and observed.calendar.ends_after == "step":
             return replace(observed, instants=ends_of(observed.calendar, observed.instants))
         return observed
@@ -139,6 +141,11 @@ class _ContestReading:
         rounds = find_rounds(surveys, series, observed, self.options)
         if observed is None:
             observed = actuals_of(surveys[0], *rounds.instants_by_row, series[0])
+            if observed.unclear:
+                raise RefusedError(
+                    f"its rows give one series two different outcomes at {show_instant(observed.unclear[0])}; mend "
+                    "them, or pass --outcomes"
+                )
         self.notes += rounds.notes
         loss = self._loss(observed)
         design, protocol = self._design(series, rounds, observed, loss)
@@ -344,18 +351,22 @@ class _ContestReading:
             )
 
     def _understood(self, design: Design, rounds: Rounds) -> dict[str, str]:
-        target, series = design.target, design.keys.series
+        target = design.target
         values = [counted(len(design.levels), "quantile")] if design.levels else []
         values = ["probabilities"] if target.is_event else values or ["points"]
         scale = "" if target.transform == "none" else f", scored after {target.transform}"
         return {
-            "models": f"{len(design.models):,}, against {design.champion}",
-            "series": f"{len(series):,}: {listed(series[:5])}{' and others' if series[5:] else ''}",
+            "models": f"{_first_few(design.models)}, against {design.champion}",
+            "series": _first_few(design.keys.series),
             **rounds.describe(),
             "forecasts": values[0] + (f" of {self.hub.target}" if self.hub and self.hub.target else ""),
             "outcomes": f"{target.domain.replace('_', '-')}{scale}, with a season of {counted(target.season, 'tick')}",
             "loss": design.loss,
         }
+
+
+def _first_few(names: Sequence[str]) -> str:
+    return f"{len(names):,}: {listed(names[:_MOST_NAMED])}{' and others' if names[_MOST_NAMED:] else ''}"
 
 
 def _domain(observed: Observed, transform: str, *, is_event: bool) -> Domain:

@@ -13,6 +13,7 @@ from ledger.study.starting_points import starting_document
 from ledger.times import HOUR, show_hour
 from support import SHARED, needs_shared
 from support.desk import FIRST_ORIGIN, HORIZONS, forecast, random_walk
+from support.served import Server
 from support.submissions import LEVELS, as_a_stranger, errors, mean_loss, submission, week
 
 DAYS = pd.date_range("2024-01-01", periods=40, tz="UTC")
@@ -20,7 +21,7 @@ HOURS = pd.date_range("2024-01-01", periods=800, freq="h", tz="UTC")
 CLOSES = random_walk(800)
 
 
-def start(desk, document, outcomes, first, last, **plan):
+def begin(desk, document, outcomes, first, last, **plan):
     """Found a ledger with the study `trial` of the model `new`. `outcomes` is a table, or else hourly closes."""
     desk.run("init")
     digest = desk.freeze(document)
@@ -44,7 +45,7 @@ def start(desk, document, outcomes, first, last, **plan):
 
 def shops(desk, **choices):
     outcomes = pd.DataFrame({"date": DAYS.date, "06": np.arange(40) - 20, "6": 0})
-    return start(
+    return begin(
         desk,
         starting_document("demand", **{"domain": "real", "horizons": [1, 2]} | choices),
         outcomes,
@@ -102,7 +103,7 @@ def test_a_target_past_the_last_trading_day_is_left_out_and_a_holiday_is_refused
         starting_document("demand", step="listed", horizons=[1, 2], season=1),
         [x.isoformat() for x in days],
     )
-    book = start(desk, document, pd.DataFrame({"date": days.date, "y": range(20)}), days[9], days[17], ticks=ticks)
+    book = begin(desk, document, pd.DataFrame({"date": days.date, "y": range(20)}), days[9], days[17], ticks=ticks)
     rows = [{"cutoff": "2024-01-24", "ds": day, "new": 0} for day in ("2024-01-25", "2024-01-29")]
     assert book.commit(rows, "trial").summary == "trial: 1 row of new"
     with pytest.raises(RefusedError, match="not a tick"):
@@ -114,7 +115,7 @@ def test_a_hubs_submission_is_committed_as_it_is_and_a_declaration_finds_the_ope
     outcomes = pd.DataFrame({"date": map(week, range(5)), "06": 50, "US": 50})
     document = starting_document("hub", horizons=[0, 1], quantiles=LEVELS)
     live = {"phase": "shadow", "exploratory": True, "sealed": False}
-    book = start(desk, document, outcomes, f"{week(5)}T00:00Z", f"{week(7)}T00:00Z", **live)
+    book = begin(desk, document, outcomes, f"{week(5)}T00:00Z", f"{week(7)}T00:00Z", **live)
     with pytest.raises(RefusedError, match="cases, deaths; choose one with --select"):
         book.commit(submission(5), "trial", model="new")
     assert book.commit(submission(5), "trial", model="new", select="cases").summary == "trial: 4 rows of new"
@@ -129,7 +130,7 @@ def test_a_hubs_submission_is_committed_as_it_is_and_a_declaration_finds_the_ope
 def test_a_local_day_is_committed_across_a_change_of_the_clocks(desk, day, length):
     hours = pd.date_range(pd.Timestamp(day, tz="Europe/Berlin") - pd.Timedelta(days=3), periods=150, freq="h")
     outcomes = pd.DataFrame({"time": hours, "value": np.arange(150.0) - 80})
-    book = start(desk, starting_document("day-ahead"), outcomes, hours[71], hours[71 + length])
+    book = begin(desk, starting_document("day-ahead"), outcomes, hours[71], hours[71 + length])
     table = pd.DataFrame({"time": hours.tz_localize(None), "forecast": outcomes.value + 1})[72 : 72 + length]
     with pytest.raises(RefusedError, match="names no time zone"):
         book.commit(table, "trial", model="new")
@@ -144,7 +145,7 @@ def test_a_local_day_is_committed_across_a_change_of_the_clocks(desk, day, lengt
 @pytest.fixture(params=["series", "dataset"])
 def hourly(desk, request):
     table = pd.DataFrame({"closed_at": HOURS, "close": CLOSES.values()})
-    return start(desk, starting_document(), CLOSES if request.param == "series" else table, HOURS[744], HOURS[770])
+    return begin(desk, starting_document(), CLOSES if request.param == "series" else table, HOURS[744], HOURS[770])
 
 
 def test_hourly_prices_keep_their_table_and_their_protections(desk, hourly):
@@ -168,7 +169,7 @@ def test_hourly_prices_keep_their_table_and_their_protections(desk, hourly):
 
 def test_a_log_return_needs_no_close_and_is_scored_as_it_was_given(desk):
     early = {hour: close for hour, close in CLOSES.items() if hour < FIRST_ORIGIN - 5}
-    book = start(desk, starting_document(), early, HOURS[744], HOURS[770])
+    book = begin(desk, starting_document(), early, HOURS[744], HOURS[770])
     rows = [forecast(0, h, -0.001 * h, q10=-0.05, q50=0, q90=0.05) for h in HORIZONS]
     how = {"model": "new", "units": "log-return"}
     with pytest.raises(RefusedError, match="not log returns"):
@@ -183,6 +184,19 @@ def test_a_log_return_needs_no_close_and_is_scored_as_it_was_given(desk):
         [-0.001 * h for h in HORIZONS],
         [-0.05, 0, 0.05],
     )
+
+
+def test_sealed_returns_of_several_series_go_through_a_server_and_open_later(desk, start, clock):
+    table = pd.DataFrame({"closed_at": HOURS, "a": CLOSES.values(), "b": np.arange(800) + 500.0})
+    live = {"phase": "shadow", "exploratory": True}
+    begin(desk, starting_document(horizons=[1], deadline="5min"), table[:743], HOURS[744], HOURS[750], **live)
+    with ledger.open(start(Server, desk).url, home=desk.home, warn=False) as book:
+        for offset in range(3):
+            clock.set(offset, minutes=0.1)
+            book.add_outcomes(table[: 745 + offset], "data")
+            rows = [forecast(offset, 1, value, series=name) for name, value in {"a": -0.01, "b": 0.02}.items()]
+            book.commit(rows, "trial", model="new", units="log-return")
+    assert as_a_stranger(desk).predictions["new"].forecast.point[:2].tolist() == [[-0.01, 0.02]] * 2
 
 
 def real_closes(step, offset):
@@ -204,7 +218,7 @@ def test_real_closes_run_on_any_calendar_under_wis_and_brier(desk, step, offset,
     document = starting_document(
         step=step.replace("24h", "1d"), anchor=anchor, ends_after="0min", horizons=[1, 3], loss=loss
     )
-    book = start(desk, document, table, ticks[50], ticks[109])
+    book = begin(desk, document, table, ticks[50], ticks[109])
     origins, horizons = np.repeat(np.arange(50, 110), 2), np.tile([1, 3], 60)
     moves = np.log(closes[origins + horizons] / closes[origins])
     # Stamped with each bar's open, as a library that was fed an exchange's bars would write them.

@@ -182,6 +182,13 @@ def test_select_takes_series_and_models_and_keeps_the_baseline():
     [
         (lambda t: pd.concat([t, t[:1].assign(good=0.0)]), {}, "rows 1 and 9 conflict"),
         (lambda t: pd.concat([t, t[:1].assign(y=0.0)]), {}, "has both 6 and 0"),
+        (
+            lambda t: pd.concat(
+                [cross_validation(DAYS, range(38), series="abcdefghijklmnopqrstuvwxyz"), t, t[:1].assign(y=0.0)]
+            ),
+            {},
+            "two different outcomes|has both",
+        ),
         (lambda t: t.drop(columns="y"), {}, "no column of outcomes"),
         (lambda t: t.rename(columns={"y": "real"}).assign(truth=1), {}, "could hold the outcomes"),
         (lambda t: t.assign(horizon=1), {}, "not exactly cutoff plus horizon"),
