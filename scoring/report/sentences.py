@@ -248,5 +248,5 @@ def _where(test: Comparison, design: Design) -> str:
     return f"against {short_name(test.comparator)}{at}"
 
 
-def _horizon(horizon: int | None, design: Design | None) -> str:
+def _horizon(horizon: object, design: Design | None) -> str:
     return f"horizon {horizon}" if design and design.method == METHOD else f"{horizon} h"
