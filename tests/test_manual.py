@@ -17,8 +17,10 @@ from support.served import Process
 
 AFTER_THE_README = ("verdicts", "reports", "checking", "keys", "planning", "studies", "hourly")
 RUN_ELSEWHERE = {
+    "contests",
     "starting-points",
     "inputs",
+    "outcomes",
     "live",
     "serving",
     "accuracy",

@@ -23,15 +23,19 @@ from ledger.entries.terms_v3 import (
     POINT_LOSSES,
     PROBABILITY_LOSSES,
     QUANTILE_LOSSES,
+    SEASONAL,
     ProtocolTermsV3,
 )
 from ledger.errors import RefusedError, located
+from ledger.ingest.calendars import ends_of
+from ledger.ingest.forecasts import layouts
 from ledger.ingest.forecasts.attempts import Reading, open_forecasts
 from ledger.ingest.forecasts.columns import MEDIAN
 from ledger.ingest.forecasts.keys import check_zeros
 from ledger.ingest.forecasts.rounds import Rounds, find_rounds
 from ledger.ingest.forecasts.surveys import Levels, actuals_of, survey
 from ledger.ingest.hubs import Hub, read_hub, target_data
+from ledger.ingest.names import ENDS
 from ledger.ingest.observations import ObservationOptions, Observed, read_observations
 from ledger.ingest.options import ContestOptions, ForecastOptions
 from ledger.ingest.selection import Selection
@@ -40,13 +44,15 @@ from ledger.ingest.tables import left_out, some_of
 from ledger.study.plans import with_defaults
 from ledger.study.rows import Floats, Rows
 from ledger.study.starting_points import show_horizons, starting_document
-from ledger.times import DAY, moment_at
+from ledger.times import DAY, moment_at, show_instant
 from ledger.wording import counted, listed, quoted
 
 _LOSSES = (*POINT_LOSSES, *QUANTILE_LOSSES, *PROBABILITY_LOSSES)
 _SHORT_NAMES = {"mae": "absolute_error", "mse": "squared_error", "rmse": "squared_error"}
 _SEASONS = {"1d": 7, "1w": 52, "1mo": 12, "2mo": 6, "3mo": 4, "4mo": 3, "6mo": 2}
+_MOST_NAMED = 10
 _FEWEST_SEASONS = 3
+_FEWEST_SHIFTED = 3  # values
 
 
 @dataclass(frozen=True)
@@ -104,13 +110,29 @@ class _ContestReading:
             return None
         first = self.surveys[0]
         times = [each for each in (first.stamps.origins, first.stamps.targets) if each is not None]
-        # Outcomes are stamped as the forecasts are, so no label is needed to match them.
-        reading = ObservationOptions(timezone=self.timezone, as_written=True, counted=first.is_counted)
+        is_timed = any((each % DAY).any() for each in times)
+        # Outcomes are stamped as the forecasts are, unless those say that they name the ends of bars.
+        by_ends = is_timed and bool({first.columns.origin, first.columns.target} & ENDS.keys())
+        if self.options.label and not by_ends:
+            raise RefusedError("--label is only for forecasts with an origin_at or a target_at; leave it out")
+        reading = ObservationOptions(
+            label=self.options.label, timezone=self.timezone, as_written=not by_ends, counted=first.is_counted
+        )
         shared = Selection([*self.selection.chosen, *(self.hub.choices if self.hub else ())])
-        if self.options.timezone and any((each % DAY).any() for each in times):
+        if self.options.timezone and is_timed:
             reading = replace(reading, dated=False)
         observed = read_observations(self.outcomes, reading, shared=shared)
         self.selection.among(name for name in shared.offered if name in self.selection.chosen)
+        if self.hub and self.options.outcomes is None:
+            if not self.hub.is_usual and self.hub.target not in shared.offered:
+                raise RefusedError(
+                    f"{name_of(self.outcomes)} does not say that it holds {quoted(self.hub.target)}; pass its "
+                    "table as --outcomes"
+                )
+            self.notes.append(f"Took the outcomes from {name_of(self.outcomes)}.")
+        self.notes += [f"Outcomes: {note}" for note in observed.notes if "of other series" not in note]
+        if by_ends and observed.calendar and observed.calendar.ends_after == "step":
+            return replace(observed, instants=ends_of(observed.calendar, observed.instants))
         return observed
 
     def contest(self, observed: Observed | None) -> Contest:
@@ -118,9 +140,12 @@ class _ContestReading:
         series, observed = self._series(observed)
         rounds = find_rounds(surveys, series, observed, self.options)
         if observed is None:
-            observed = actuals_of(
-                surveys[0], *rounds.instants_by_row, [name or series[0] for name in surveys[0].series]
-            )
+            observed = actuals_of(surveys[0], *rounds.instants_by_row, series[0])
+            if observed.unclear:
+                raise RefusedError(
+                    f"its rows give one series two different outcomes at {show_instant(observed.unclear[0])}; mend "
+                    "them, or pass --outcomes"
+                )
         self.notes += rounds.notes
         loss = self._loss(observed)
         design, protocol = self._design(series, rounds, observed, loss)
@@ -134,6 +159,8 @@ class _ContestReading:
             design, protocol = self._design(series, rounds, observed, loss, design.levels)
         grid = observed.grid(design)
         self._check_outcomes(grid, design)
+        if self.outcomes is not None and surveys[0].sheet.find(layouts.ACTUAL):
+            self._compare_actuals(rounds, grid, design)
         rows = {model: self._completed(model, rows[model], design) for model in design.models}
         return Contest(protocol, design, grid, rows, self._understood(design, rounds), (*dict.fromkeys(self.notes),))
 
@@ -149,6 +176,8 @@ class _ContestReading:
                 )
             return observed.series, observed
         if len(names) == len(observed.series) == 1 and not observed.is_named:
+            if names != observed.series:
+                self.notes.append(f"Took the outcomes' column {observed.series[0]} for the series {names[0]}.")
             return names, replace(observed, series=names)
         known = {*observed.series}
         check_zeros(lacking := [name for name in names if name not in known], observed.series)
@@ -190,7 +219,7 @@ class _ContestReading:
         levels = () if is_event else levels or self._shared_levels()
         if loss in QUANTILE_LOSSES and not levels:
             raise RefusedError(f"--loss {loss} needs quantiles at levels that the models share, and it has none")
-        transform = (options.transform or "none").replace("-", "_")
+        transform = options.transform or "none"
         due = self.hub.due_day if self.hub else None
         document = starting_document(
             "demand",
@@ -203,7 +232,7 @@ class _ContestReading:
             zone=self.hub.zone if self.hub and due is not None else None,
             horizons=rounds.horizons,
             domain=_domain(observed, transform, is_event=is_event),
-            transform=transform,  # type: ignore[arg-type]
+            transform=transform,
             season=_usual_season(rounds, observed, transform) if options.season is None else options.season,
             settling="cutoff",
             loss=loss,
@@ -212,6 +241,8 @@ class _ContestReading:
         if rounds.until_next_origin:
             document["schedule"]["until_next_origin"] = True
         champion = self._champion(is_event=is_event)
+        if champion == SEASONAL and document["target"]["season"] == 1:
+            raise RefusedError("the seasonal baseline needs a season of two ticks or more; pass --season")
         document["estimands"]["comparisons"]["required"] = ["champion"]
         # The same design always has the same version, so two imports into one ledger never clash.
         document["protocol_version"] = f"backtest-{protocol_digest(document)[:12]}"
@@ -292,25 +323,50 @@ class _ContestReading:
         if np.isnan(grid[np.unique(targets.clip(0, len(grid) - 1))]).all():
             first, last = (design.calendar.show(int(tick) + start) for tick in (targets.min(), targets.max()))
             raise RefusedError(f"none of its targets, from {first} to {last}, has an outcome")
-        if np.isnan(grid[: max(design.keys.last_known(0) - start + 1, 0)]).all():
+        known = design.keys.last_known(np.arange(len(schedule))) - start
+        is_blind = (known < 0) | np.isnan(grid[known.clip(0)]).all(axis=1)
+        if is_blind.any() and design.target.domain != "binary":
             self.notes.append(
-                "No outcome comes before the first round, so the baselines miss that round and MASE has no scale. "
-                "--outcomes can give a longer history."
+                f"The outcomes lack the last value before {is_blind.sum():,} of {counted(len(schedule), 'round')}, so "
+                "there the baselines start from an older one or have no forecast. --outcomes can give the whole "
+                "series, which MASE also needs."
+            )
+
+    def _compare_actuals(self, rounds: Rounds, grid: Floats, design: Design) -> None:
+        """Hold a table's own actuals against the outcomes, which stand. Refuse them if the two are a tick apart."""
+        try:
+            own = actuals_of(self.surveys[0], *rounds.instants_by_row, design.keys.series[0]).grid(design)
+        except RefusedError:
+            return  # they are only evidence
+        in_place, *shifted = (np.isclose(own, np.roll(grid, by, axis=0), rtol=1e-6, atol=0) for by in (0, 1, -1))
+        compared = ~np.isnan(own + grid)
+        differ = compared & ~in_place
+        if differ.sum() > max(_FEWEST_SHIFTED, compared.sum() / 2) and any(x[differ].mean() > 2 / 3 for x in shifted):
+            raise RefusedError(
+                "its own actuals are those of --outcomes one tick away; stamp both tables in the same way"
+            )
+        if differ.any():
+            self.notes.append(
+                f"Its own actuals differ from --outcomes, which stand, in {counted(int(differ.sum()), 'value')}."
             )
 
     def _understood(self, design: Design, rounds: Rounds) -> dict[str, str]:
-        target, series = design.target, design.keys.series
+        target = design.target
         values = [counted(len(design.levels), "quantile")] if design.levels else []
         values = ["probabilities"] if target.is_event else values or ["points"]
         scale = "" if target.transform == "none" else f", scored after {target.transform}"
         return {
-            "models": f"{len(design.models):,}, against {design.champion}",
-            "series": f"{len(series):,}: {listed(series[:5])}{' and others' if series[5:] else ''}",
+            "models": f"{_first_few(design.models)}, against {design.champion}",
+            "series": _first_few(design.keys.series),
             **rounds.describe(),
             "forecasts": values[0] + (f" of {self.hub.target}" if self.hub and self.hub.target else ""),
             "outcomes": f"{target.domain.replace('_', '-')}{scale}, with a season of {counted(target.season, 'tick')}",
             "loss": design.loss,
         }
+
+
+def _first_few(names: Sequence[str]) -> str:
+    return f"{len(names):,}: {listed(names[:_MOST_NAMED])}{' and others' if names[_MOST_NAMED:] else ''}"
 
 
 def _domain(observed: Observed, transform: str, *, is_event: bool) -> Domain:
