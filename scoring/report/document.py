@@ -62,7 +62,13 @@ def report_page(scored: "Scored", only: Sequence[str] = (), *, is_served: bool =
     design, renderer = scored.analysis.design, SvgRenderer()
     if design.by_round and not only:
         detailed = detailed[:_MOST_DETAILED]
-    context: dict[str, Any] = {"report": report, "design": design, "ranked": ranked, "only": only, "is_served": is_served}
+    context: dict[str, Any] = {
+        "report": report,
+        "design": design,
+        "ranked": ranked,
+        "only": only,
+        "is_served": is_served,
+    }
     context["leaderboard"] = leaderboard_section(report.leaderboard, report.ranking, renderer)
     context["text"] = ranking_text
     context["gains"] = {name: _headline_gain(each) for name, each in tests.items()}

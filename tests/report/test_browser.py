@@ -80,7 +80,7 @@ def server(marked):
 
 def wait_for_tables(page):
     for table in page.locator(".explorer").all():
-        table.locator("output").wait_for()
+        table.locator("output").wait_for(state="attached")  # some are folded away
 
 
 def rows_of(page, table):

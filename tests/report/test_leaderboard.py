@@ -31,7 +31,10 @@ def test_point_scores_agree_with_utilsforecast_on_each_series():
     later = frame[frame.cutoff >= frame.cutoff.unique()[8]]
     compared = scoring.compare(later.drop(columns="y"), outcomes=history, season=3)
     ours = compared.to_pandas("by_series").set_index(["model", "series"])
-    later, train = later.drop(columns="cutoff"), history[history.ds <= later.cutoff.min()].sort_values(["unique_id", "ds"])
+    later, train = (
+        later.drop(columns="cutoff"),
+        history[history.ds <= later.cutoff.min()].sort_values(["unique_id", "ds"]),
+    )
     theirs = {name: getattr(losses, name)(later, ["a", "b"]) for name in ("mae", "rmse", "smape")}
     theirs["mase"] = losses.mase(later, ["a", "b"], 3, train)
     for name, found in theirs.items():

@@ -47,7 +47,10 @@ def numbers(text):
 
 
 def tables(page):
-    return [json.loads(gzip.decompress(b64decode(each))) for each in re.findall(r'id="(?:tests|summaries)"[^>]*data-rows="(.*?)"', page)]
+    return [
+        json.loads(gzip.decompress(b64decode(each)))
+        for each in re.findall(r'id="(?:tests|summaries)"[^>]*data-rows="(.*?)"', page)
+    ]
 
 
 @pytest.fixture(scope="module")

@@ -126,13 +126,18 @@ def test_an_unproven_forecast_is_at_best_a_tie_in_every_figure(live):
     play(range(10))
     history = panel.history()
     unproven = [commit._replace(witnessed_at=NEVER) for commit in history.commits["new"]]
-    proven, scored = score_history(history), score_history(replace(history, commits=history.commits | {"new": unproven}))
+    proven, scored = (
+        score_history(history),
+        score_history(replace(history, commits=history.commits | {"new": unproven})),
+    )
     assert proven.report.leaderboard[0].relative_skill == pytest.approx(0.05)
     rows = {row.model: row for row in scored.report.leaderboard}
     new, old = rows["new"], rows["old"]
     assert new.unproven == new.count and new.relative_skill == pytest.approx(1)
     assert (new.loss, new.scores, new.calibration) == (old.loss, old.scores, old.calibration)
     assert old.in_best_set and "not proven on time" in scored.to_html()
-    assert {pair.difference for pair in scored.report.ranking.pairs if {pair.model, pair.against} == {*"new old".split()}} == {0}
+    assert {
+        pair.difference for pair in scored.report.ranking.pairs if {pair.model, pair.against} == {*["new", "old"]}
+    } == {0}
     parts = scored.report.ranking.by_horizon + scored.report.ranking.by_series
     assert [part.relative_skill for part in parts if part.model == "new"] == pytest.approx([1] * 4)
