@@ -30,7 +30,7 @@ REPORTS = {name: json.loads(gzip.decompress((HERE / f"{name}.reports.json.gz").r
 
 
 def drift(kept, found, where=""):
-    """Every place where a report differs, but for added fields. A platform's logarithm may differ in its last digits."""
+    """Every difference but an added field. Another platform's logarithm may differ in its last digits."""
     if isinstance(kept, dict) and isinstance(found, dict) and kept.keys() <= found.keys():
         for name in kept:
             yield from drift(kept[name], found[name], f"{where}/{name}")

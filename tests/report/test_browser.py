@@ -79,8 +79,8 @@ def server(marked):
 
 
 def wait_for_tables(page):
-    for table in page.locator(".explorer").all():
-        table.locator("output").wait_for(state="attached")  # some are folded away
+    for explorer in page.locator(".explorer").all():
+        explorer.locator("output").wait_for(state="attached")  # some are folded away
 
 
 def rows_of(page, table):
