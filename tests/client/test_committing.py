@@ -192,7 +192,7 @@ def test_sealed_returns_of_several_series_go_through_a_server_and_open_later(des
     begin(desk, starting_document(horizons=[1], deadline="5min"), table[:743], HOURS[744], HOURS[750], **live)
     with ledger.open(start(Server, desk).url, home=desk.home, warn=False) as book:
         for offset in range(3):
-            clock.set(offset, minutes=0.1)
+            clock.set(offset, minutes=3)
             book.add_outcomes(table[: 745 + offset], "data")
             rows = [forecast(offset, 1, value, series=name) for name, value in {"a": -0.01, "b": 0.02}.items()]
             book.commit(rows, "trial", model="new", units="log-return")
