@@ -220,7 +220,9 @@ class Leaderboard:
         hidden = differences.sum(axis=0).clip(0) * (~pool * ((1 - lost[0].clip(max=0.5)) ** -0.5 - 1))[:, None]
         contend = np.flatnonzero(is_complete & (has & contested).any(axis=1))
         p_values, among = np.full(len(self._models), np.nan), np.ix_(contend, contend)
-        p_values[contend] = confidence_p_values(differences[:, among[0], among[1]], (charged - charged.T + hidden)[among])
+        p_values[contend] = confidence_p_values(
+            differences[:, among[0], among[1]], (charged - charged.T + hidden)[among]
+        )
         return p_values
 
 

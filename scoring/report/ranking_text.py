@@ -11,6 +11,7 @@ from ledger.wording import counted
 from .best_set import LEAST_BATCHES
 from .report import Basis, Ranked
 from .rounding import percent
+from .sentences import short_name
 
 _LOSS_NAMES = {
     "absolute_error": "MAE",
@@ -135,7 +136,8 @@ def _table(rows: Sequence[Ranked], basis: Basis) -> list[str]:
     needed += [place for place, row in enumerate(rows) if row.model == basis.reference]
     places = sorted([*dict.fromkeys([*needed, *range(len(rows))])][:_MOST_ROWS])
     shown = [rows[place] for place in places]
-    names = [row.model if len(row.model) <= _LONGEST_NAME else row.model[: _LONGEST_NAME - 3] + "..." for row in shown]
+    names = [short_name(row.model) for row in shown]
+    names = [name if len(name) <= _LONGEST_NAME else name[: _LONGEST_NAME - 3] + "..." for name in names]
     digits = len(str(places[-1] + 1))
     lines = [f"{'':{digits}}   Model"]
     lines += [f"{p + 1:{digits}} {mark(rows[p]) or ' '} {n}" for p, n in zip(places, names, strict=True)]
