@@ -106,25 +106,38 @@ def _daily(rounds: int, series: int = 1, **choices: object) -> Callable[[], Desi
     return partial(live_design, "demand", rounds, series, **{"horizons": [1], "loss": "absolute_error"} | choices)
 
 
+def _weekly(rounds: int, **choices: object) -> Callable[[], Design]:
+    return _daily(rounds, step="1w", season=1, **choices)
+
+
 def _hourly(days: int) -> Callable[[], Design]:
     return partial(live_design, "prices", 24 * days, horizons=[1], deadline="0min")
 
 
 _HUB = partial(live_design, "hub", 27)
 SCENARIOS = {
-    "Skewed candidates, 60 days": Scenario(_daily(60), partial(skewed, of_champion=False)),
-    "A skewed champion, 60 days": Scenario(_daily(60), partial(skewed, of_champion=True)),
-    "A narrow 80% band, 40 days": Scenario(_daily(40, loss="interval_score", quantiles=[0.1, 0.9]), narrow),
+    "Skewed candidates, 120 days": Scenario(_daily(120), partial(skewed, of_champion=False)),
+    "Skewed candidates, 18 weeks": Scenario(_weekly(18), partial(skewed, of_champion=False)),
+    "A skewed champion, 120 days": Scenario(_daily(120), partial(skewed, of_champion=True)),
+    "A narrow 80% band, 40 weeks": Scenario(_weekly(40, loss="interval_score", quantiles=[0.1, 0.9]), narrow),
     "A narrow 98% band, 400 days": Scenario(_daily(400, loss="interval_score", quantiles=[0.01, 0.99]), narrow),
+    "Two weeks' drift, 120 days": Scenario(_daily(120), partial(drifting, rounds=14)),
+    "Three weeks' drift, 120 days": Scenario(_daily(120), partial(drifting, rounds=21)),
     "Three weeks' drift, 180 days": Scenario(_daily(180), partial(drifting, rounds=21)),
-    "Two weeks' drift, 30 days of hours": Scenario(_hourly(30), partial(drifting, rounds=14 * 24)),
-    "Two weeks' drift, 90 days of hours": Scenario(_hourly(90), partial(drifting, rounds=14 * 24)),
-    "Two weeks' drift, 365 days of hours": Scenario(_hourly(365), partial(drifting, rounds=14 * 24)),
-    "Horizons 1 to 7, 90 days": Scenario(_daily(90, horizons=range(1, 8)), overlapping),
+    "Two weeks' drift, 120 days of hours": Scenario(_hourly(120), partial(drifting, rounds=14 * 24)),
+    "Three weeks' drift, 120 days of hours": Scenario(_hourly(120), partial(drifting, rounds=21 * 24)),
+    "Three weeks' drift, 160 days of hours": Scenario(_hourly(160), partial(drifting, rounds=21 * 24)),
+    "Three weeks' drift, 240 days of hours": Scenario(_hourly(240), partial(drifting, rounds=21 * 24)),
+    "Three weeks' drift, 150 days of hours, ten looks": Scenario(
+        lambda: replace(_hourly(150)(), looks=tuple(range(120 * 24, 150 * 24 + 1, 80))),
+        partial(drifting, rounds=21 * 24),
+    ),
+    "Three weeks' drift, 18 weeks": Scenario(_weekly(18), partial(drifting, rounds=3)),
+    "Horizons 1 to 7, 120 days": Scenario(_daily(120, horizons=range(1, 8)), overlapping),
     "27 weeks, overlapping": Scenario(partial(_HUB, 10), overlapping),
     "27 weeks, overlapping, with a peak": Scenario(partial(_HUB, 10), partial(overlapping, peak=20)),
     "27 weeks, 23 narrow quantiles": Scenario(_HUB, narrow),
-    "20 correlated series, 60 days": Scenario(_daily(60, 20), correlated),
+    "20 correlated series, 120 days": Scenario(_daily(120, 20), correlated),
     "Copies once ahead, 120 days": Scenario(_daily(120), copying),
     "Copies once ahead in each batch, 120 days": Scenario(
         _daily(120), partial(copying, each_batch=True, is_free=False)

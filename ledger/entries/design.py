@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 from ledger.entries.schedules import Calendar, Listed, Schedule, Whole
 from ledger.entries.terms import CHAMPION
 from ledger.errors import RefusedError
-from ledger.times import FIRST_YEAR, instant_of
+from ledger.times import DAY, FIRST_YEAR, HOUR, instant_of
 from ledger.tlog.policy import Quorum
 from ledger.wording import quoted
 
@@ -287,6 +287,15 @@ class Design:
     def model_behind(self, comparator: str) -> str:
         """Return the model that a comparator stands for: the study's champion, or the baseline of that name."""
         return self.champion if comparator in (CHAMPION, "champion") else comparator
+
+    def lasts_long_enough(self, rounds: int) -> bool:
+        """Return whether the first so many rounds take as many days as confirmatory evidence needs."""
+        schedule, end = self.schedule, self.calendar.end
+        until = end(schedule.origin(rounds))
+        if rounds == len(schedule) and isinstance(schedule.origins, Listed):
+            # No origin follows, so the last round is as long as the mean. Local clocks may have skipped an hour.
+            until += (until - end(schedule.origin(0))) // max(rounds - 1, 1) + HOUR
+        return until - schedule.start >= self.evidence_limits.least_days * DAY
 
     def rounds_decided(self, instant: int) -> int:
         """Return how many rounds the newest look covers that can decide at an instant, or 0. The cutoff is one too."""

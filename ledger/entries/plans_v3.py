@@ -38,7 +38,7 @@ _FORECASTS = {
 _PROBABILITY = Interval("from 0 to 1", low=0.0, high=1.0, is_closed=True)
 # Published verdicts rest on these, so none may ever change.
 _EVIDENCE_LIMITS = EvidenceLimits(
-    least_days=30,
+    least_days=120,  # a shorter study cannot tell skill from a bias that lasts for weeks
     rules_at_most=MappingProxyType(
         {
             "horizon_regression_limit": 0.05,

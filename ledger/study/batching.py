@@ -67,9 +67,10 @@ def rounds_for_quantiles(design: Design) -> int:
 
 
 def deciding_looks(design: Design) -> tuple[int, ...]:
-    """Return the rounds at each look that can decide. An early one with too few is passed over."""
+    """Return the rounds at each look that can decide. An early one too short to be confirmatory is passed over."""
     least = max(rounds_for_batches(design), rounds_for_quantiles(design))
-    return (*(rounds for rounds in design.looks[:-1] if rounds >= least), len(design.schedule))
+    early = (n for n in design.looks[:-1] if n >= least and (design.exploratory or design.lasts_long_enough(n)))
+    return (*early, len(design.schedule))
 
 
 def _rounds_spanned(design: Design, horizon: int) -> int:

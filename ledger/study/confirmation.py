@@ -10,7 +10,7 @@ from ledger.entries.design import Design
 from ledger.entries.family import can_run
 from ledger.entries.terms import MOVING_BLOCK_V1, STRONGEST_SIMPLE
 from ledger.entries.terms_v3 import FREQUENCY, METHOD, NO_CHANGE
-from ledger.times import DAY, MINUTE
+from ledger.times import MINUTE
 from ledger.wording import counted
 
 if TYPE_CHECKING:
@@ -34,8 +34,9 @@ def design_shortfalls(design: Design) -> Iterator[Shortfall]:
     if not design.is_live:
         yield lambda: f"A {design.phase} cannot show that its forecasts came before their outcomes."
         return
-    if design.calendar.end(schedule.origin(len(schedule))) - schedule.start < limits.least_days * DAY:
-        yield lambda: f"It runs for less than {limits.least_days} days."
+    if not design.lasts_long_enough(len(schedule)):
+        why = f", so a bias that lasts for weeks could pass for skill. It would do with {limits.least_days} days"
+        yield lambda: f"It runs for less than {limits.least_days} days{why if design.method == METHOD else ''}."
     if not design.quorum.threshold:
         yield lambda: "It has no witnesses, so nothing rules out a second history."
     if design.champion not in map(design.model_behind, design.comparators):

@@ -12,6 +12,7 @@ from ledger.entries.sealing import still_sealed
 from ledger.entries.state import State
 from ledger.entries.studies import design_of
 from ledger.entries.verdicts import PATIENCE_HOURS, awaited
+from ledger.study.batching import deciding_looks
 from ledger.study.confirmation import evidence_shortfalls, unpassable_gates
 from ledger.study.faults import SEALED
 from ledger.study.history import History, read_history
@@ -97,7 +98,7 @@ def study_status(trusted: TrustedLog, life: Life, now: int, only: Collection[str
     design = design_of(state, life.name)
     schedule, stage = design.schedule, _stage(state, design, life, now)
     due = schedule.rounds_due(now) if design.is_live else len(schedule)
-    is_open, looks = stage not in ("open", "withdrawn", "published"), [*map(design.look_time, design.looks[:-1])]
+    is_open, looks = stage not in ("open", "withdrawn", "published"), [*map(design.look_time, _early_looks(design))]
     # Between looks, a team's next commit opens what has ended.
     decided = design.rounds_decided(now) if is_open else 0
     found = StudyStatus(
@@ -126,6 +127,10 @@ def study_status(trusted: TrustedLog, life: Life, now: int, only: Collection[str
         alerts = [*_model_alerts(found, keys, mine, state), *([] if only else _referee_alerts(found, keys, state))]
         found.attention.extend(f"{life.name}: {text}" for text in alerts if mine)
     return found
+
+
+def _early_looks(design: Design) -> tuple[int, ...]:
+    return deciding_looks(design)[:-1] if design.looks[1:] else ()
 
 
 def _open_round(design: Design, round_: int, now: int) -> OpenRound:
@@ -205,7 +210,7 @@ class _Keys:
     def prospect(self, candidate: str) -> Prospect:
         design = self.design
         # A look that has passed may have decided it, whatever it has lost since.
-        looks = [rounds for rounds in design.looks[:-1] if rounds <= self.due]
+        looks = [rounds for rounds in _early_looks(design) if rounds <= self.due]
         *earlier, counts = (self._counts(candidate, rounds) for rounds in (*looks, len(design.schedule)))
         counts = next((each for each in earlier if not method_of(design).failed_counts(design, each)), counts)
         failed = method_of(design).failed_counts(design, counts) if design.is_live else {}

@@ -130,8 +130,11 @@ def test_a_live_study_of_prices_runs_180_days_from_midnight_and_can_be_withdrawn
     assert "plain default" in said(office.run("study", "new", file, *MODELS))
     facts = office.json("study", "check", file)["outlook"]["facts"]
     assert facts["Round 1"].endswith("Due Thu 2024-04-11T00:05Z.") and "Round 4320" in facts
-    assert facts["Look 1"] == "After 2,160 rounds, from 2024-07-13T15:00Z."  # 90 days, 15 hours and the settling time
+    assert facts["Look 1"] == "After 2,160 rounds, which is too few to decide."
+    assert facts["Look 2"] == "After 3,240 rounds, from 2024-08-27T15:00Z."  # 135 days, 15 hours and the settling time
+    assert "It would do with 120 days" in office.refused("study", "new", f"{file}.2", *MODELS, "--days=119")
     office.run("study", "register", file)
+    assert "2024-08-27T15:00" in office.run("status", "s", "--json").stdout
     assert "sealed round by round" in office.run("study", "show", "s").stdout
     assert "plans the looks" in office.refused("study", "look", "s", "--reason=curious")
     office.run("study", "withdraw", "s", "--reason=no money")
@@ -167,7 +170,7 @@ def test_a_day_ahead_study_is_named_by_its_days_and_crosses_a_change_of_the_cloc
 
 def test_trading_days_come_from_the_outcomes_and_then_from_a_file(office, new_witness):
     new_witness().serve(office)
-    past, coming = weekdays(TODAY - timedelta(60), 60), weekdays(TODAY, 100)
+    past, coming = weekdays(TODAY - timedelta(60), 60), weekdays(TODAY, 130)
     file = prepare(office, "--step=listed --horizons=1,2", {(each, "ACME"): 9 + each.day / 99 for each in past})
     assert "--ticks" in office.refused("study", "new", file, *MODELS, "--series=ACME")
     days = office.file("days.csv", "\r\n".join(["Date,Note", *(f"{each},open" for each in coming)]).encode("utf-16"))

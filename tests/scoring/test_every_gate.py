@@ -182,15 +182,27 @@ def test_few_rounds_of_many_series_resample_the_series_and_say_so():
 
 def test_batches_outlast_the_horizons_and_a_look_with_too_few_is_passed_over():
     assert batches_of(live_design("hub", 27)).edges == (0, 4, 9, 13, 18, 22, 27)
-    design = live_design("demand", 60)
+    design = replace(live_design("demand", 60), exploratory=True)
     assert (design.looks, deciding_looks(design)) == ((30, 45, 60), (45, 60))
+
+
+@pytest.mark.parametrize(("days", "looks"), [(159, [159]), (160, [120, 160]), (240, [120, 180, 240])])
+def test_no_look_decides_before_120_days(days, looks):
+    assert [rounds / 24 for rounds in deciding_looks(live_design("prices", 24 * days))] == looks
+
+
+@pytest.mark.parametrize(("days", "is_enough"), [(119, False), (120, True)])
+def test_the_last_of_listed_origins_counts_as_a_whole_round(days, is_enough):
+    design = live_design("demand", days)
+    schedule = replace(design.schedule, origins=Listed(design.schedule.origins))
+    assert replace(design, keys=replace(design.keys, schedule=schedule)).lasts_long_enough(days) == is_enough
 
 
 def obstacles(design, **changes):
     return " ".join(hopeless_for(replace(design, quorum=Quorum(1, ()), **changes)))
 
 
-@pytest.mark.parametrize(("start", "rounds"), [("prices", 720), ("hub", 27), ("demand", 42), ("events", 30)])
+@pytest.mark.parametrize(("start", "rounds"), [("prices", 2880), ("hub", 27), ("demand", 120), ("events", 120)])
 def test_each_starting_point_can_be_confirmatory(start, rounds):
     assert not obstacles(live_design(start, rounds))
 
@@ -198,6 +210,7 @@ def test_each_starting_point_can_be_confirmatory(start, rounds):
 @pytest.mark.parametrize(
     ("start", "rounds", "choices", "changes", "words"),
     [
+        ("prices", 2879, {}, {}, "It would do with 120 days"),
         ("hub", 23, {}, {}, "It would do with 24 rounds, or shorter horizons"),
         ("demand", 100, {"loss": "interval_score", "quantiles": [0.01, 0.99]}, {}, "It would do with 400 rounds"),
         ("demand", 100, {}, {"comparators": ("champion",)}, "lack baseline:no_change"),
@@ -216,10 +229,10 @@ def test_a_design_that_cannot_confirm_is_told_what_would_do(start, rounds, choic
 @pytest.mark.parametrize(
     "name",
     [
-        "Skewed candidates, 60 days",
-        "Two weeks' drift, 90 days of hours",
+        "Skewed candidates, 120 days",
+        "Three weeks' drift, 120 days of hours",
         "27 weeks, overlapping",
-        "20 correlated series, 60 days",
+        "20 correlated series, 120 days",
         "Copies once ahead, 120 days",
     ],
 )

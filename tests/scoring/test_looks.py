@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from ledger import scoring
 from ledger.client.drafts import Draft
+from ledger.entries import plans_v3
 from ledger.entries.verdicts import ELIGIBLE, Result, Verdict
 from ledger.errors import FalseVerdictError, RefusedError, VerificationError
 from ledger.scoring.core.judging import Judging
@@ -23,6 +24,12 @@ TARGETS = VALUES[FIRST + 1 :, :, None]
 GOOD, FAIR, BAD = (TARGETS + size * RANDOM.choice([-1, 1], TARGETS.shape) for size in (0.05, 1.0, 3.0))
 UNSURE = TARGETS + np.where(np.arange(ROUNDS) // 2 % 2, 0.1, 1.2)[:, None, None]
 LOOK_DAY = FIRST + LOOK + 3  # the last target of the look, and then the settling time
+
+
+@pytest.fixture
+def brief_studies_confirm(monkeypatch):
+    """Four months of signed rounds would be slow."""
+    monkeypatch.setattr(plans_v3, "_EVIDENCE_LIMITS", plans_v3._EVIDENCE_LIMITS._replace(least_days=LOOK))
 
 
 class Live(Panel):
@@ -59,6 +66,7 @@ class Live(Panel):
         return self.book.publish(Judging(self.history()).verdict())
 
 
+@pytest.mark.usefixtures("brief_studies_confirm")
 def test_a_clear_gain_is_published_at_the_first_look_and_replayed(desk, clock, new_witness):
     live = Live(desk, clock, new_witness())
     live.play(LOOK + 2, new=GOOD)
@@ -139,6 +147,7 @@ def test_an_outcome_that_is_logged_after_a_look_does_not_reach_it(desk, clock):
     np.testing.assert_array_equal(history.at_look(LOOK).outcomes.standing, before)
 
 
+@pytest.mark.usefixtures("brief_studies_confirm")
 def test_a_cosignature_by_the_deadline_outweighs_the_logs_clock(desk, clock, new_witness):
     live = Live(desk, clock, new_witness())
     live.play(4, new=GOOD)
@@ -147,6 +156,7 @@ def test_a_cosignature_by_the_deadline_outweighs_the_logs_clock(desk, clock, new
     assert Judging(history).analysis.predictions["new"].scored[:3].all()
 
 
+@pytest.mark.usefixtures("brief_studies_confirm")
 def test_a_reader_who_trusts_other_witnesses_is_told_that_the_finding_does_not_hold(desk, clock, new_witness):
     live = Live(desk, clock, new_witness())
     live.play(LOOK + 4, new=GOOD)
