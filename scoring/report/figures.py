@@ -47,7 +47,9 @@ def figures_of(scored: "Scored", candidate: str, tests: list[Comparison], render
             t for t in tests if (t.comparator, t.stratum) == (comparator, "all") and t.endpoint in ("point", "primary")
         ]
         main.sort(key=lambda test: np.inf if test.horizon_hours is None else test.horizon_hours)
-        gains = partial(plots.gains, tests=main, floor=design.effect_floor, unit="" if design.by_round else " h")
+        gains = partial(plots.gains, tests=main, floor=design.effect_floor)
+        if design.by_round:  # with few batches a bound can be so wide as to flatten every gain
+            gains = partial(gains, unit="", widest=200)
         if any(test.gain is not None for test in main):
             figures.gains.append((title, renderer.draw(gains, f"Gain by horizon, against: {title}")))
         if main[-1].gain is None:

@@ -15,7 +15,6 @@ from ..core.losses import LARGEST_LOSS, Forecast, nominal_coverage
 from .svg import BLUE, GREY, INK, ORANGE
 
 _MOST_LABELS, _MOST_POINTS = 6, 240
-_WIDEST = 200  # percentage points from a gain to the end of its drawn bound, so that the gain stays legible
 _FARTHEST = 1e9  # a wild forecast must not overflow the axes' arithmetic
 _LINES: list[dict[str, Any]] = [
     {"color": BLUE, "marker": "o"},
@@ -25,15 +24,18 @@ _MODELS = [(BLUE, "o", "●"), (ORANGE, "s", "■"), (INK, "^", "▲"), (GREY, "
 MODEL_KEYS = [(colour, sign) for colour, _, sign in _MODELS]  # a page names the lines, so no name is drawn
 
 
-def gains(axes: Axes, tests: Sequence[Comparison], floor: float, unit: str = " h") -> None:
-    """Plot the gain and bounds of each test. `tests` are the point tests by horizon, and then the primary test."""
+def gains(axes: Axes, tests: Sequence[Comparison], floor: float, unit: str = " h", widest: float = np.inf) -> None:
+    """Plot the gain and bounds of each test. `tests` are the point tests by horizon, and then the primary test.
+
+    A bound is drawn up to `widest` percentage points from its gain.
+    """
     for places, chosen, marker, colour in (
         (range(len(tests) - 1), tests[:-1], "o", BLUE),
         ([len(tests) - 1], tests[-1:], "D", INK),
     ):
         x, (gain, low, high) = np.array(places), _percent([(t.gain, *t.gain_bounds) for t in chosen]).T
         ran = ~np.isnan(low)
-        low, high = np.maximum(low, gain - _WIDEST), np.minimum(high, gain + _WIDEST)
+        low, high = np.maximum(low, gain - widest), np.minimum(high, gain + widest)
         axes.vlines(x[ran], low[ran], high[ran], colour, linewidth=1.6 if len(tests) < 30 else 0.4)
         axes.plot(x[ran], gain[ran], marker, color=colour, markersize=4.5 if len(tests) < 30 else 2)
         axes.plot(x[~ran], gain[~ran], "x", color=GREY)

@@ -92,8 +92,8 @@ def test_two_models_get_students_test():
 @pytest.mark.parametrize("batches", [5, 20])
 def test_equal_models_are_all_kept_at_about_the_level(batches):
     random = np.random.default_rng(batches)
-    totals = random.gamma(4, size=(500, batches, 5)) * random.lognormal(0, 0.3, (500, batches, 1))
-    assert 0.87 < np.mean([(p_values(each) > 0.1).all() for each in totals]) < 0.97
+    totals = random.gamma(4, size=(2000, batches, 5)) * random.lognormal(0, 0.3, (2000, batches, 1))
+    assert 0.88 < np.mean([(p_values(each) > 0.1).all() for each in totals]) < 0.95
 
 
 @pytest.mark.parametrize("every", [2, 10, 40])
