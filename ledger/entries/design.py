@@ -31,7 +31,8 @@ Domain = Literal["positive", "non_negative", "real", "binary"]
 class Keys:
     """All that a model could forecast, numbered from 0 by round, then by series, and then by horizon.
 
-    A key is planned unless its target is past its round's `reach`, or its round is outside its series' span.
+    A key is planned unless its target is past its round's `reach`, or its round is outside its series' span. Within a
+    span, a series with a stride has only the origins that are a whole number of those after its first.
     """
 
     series: tuple[str, ...]
@@ -39,6 +40,7 @@ class Keys:
     horizons: tuple[int, ...]  # in ticks
     reach: Listed | None = None  # the last target of each round
     spans: tuple[range, ...] | None = None  # the rounds of each series
+    strides: tuple[int, ...] | None = None  # in ticks, for each series
 
     def __len__(self) -> int:
         return len(self.schedule) * self.per_round
@@ -97,6 +99,9 @@ class Keys:
         if self.spans:
             starts, stops = np.array([(span.start, span.stop) for span in self.spans]).T
             planned &= ((starts <= numbers[:, None]) & (numbers[:, None] < stops))[..., None]
+            if self.strides:
+                since = self.schedule.origin(numbers)[:, None] - self.schedule.origin(starts)
+                planned &= (since % np.array(self.strides) == 0)[..., None]
         return planned.reshape(len(numbers), self.per_round)
 
     def last_known(self, round_: Whole) -> Whole:

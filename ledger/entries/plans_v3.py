@@ -96,7 +96,10 @@ def describe(plan: StudyPlanV3, terms: ProtocolTermsV3, sha256: str = "") -> Des
     """Return the description of a study. Raises RefusedError if its dates do not fit its protocol's calendar."""
     calendar = _calendar(plan, terms)
     schedule, reach = _schedule(plan, terms, calendar)
-    keys = Keys(plan.series_names, schedule, terms.horizons, reach, _spans(plan, schedule))
+    strides = None
+    if plan.origins and plan.series_origins and terms.schedule.every > 1:  # the series may take turns
+        strides = tuple(terms.schedule.every if name in plan.series_origins else 1 for name in plan.series_names)
+    keys = Keys(plan.series_names, schedule, terms.horizons, reach, _spans(plan, schedule), strides)
     if isinstance(calendar, ListedCalendar) and keys.last_target >= len(calendar.instants):
         raise RefusedError(f"ticks: the last target lies {keys.last_target - len(calendar.instants) + 1} past the last")
     target, limits, minimum = terms.target, terms.design.limits, terms.sampling.minimum_effective_sample

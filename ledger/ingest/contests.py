@@ -227,7 +227,7 @@ class _ContestReading:
             step=rounds.terms.step,
             anchor=rounds.terms.anchor.isoformat().replace("+00:00", "Z"),
             ends_after=rounds.terms.ends_after,
-            every=rounds.every,
+            every=rounds.every or rounds.stride,
             deadline="0min" if due is None else f"{due}d@23:59",
             zone=self.hub.zone if self.hub and due is not None else None,
             horizons=rounds.horizons,

@@ -19,7 +19,7 @@ Flags = NDArray[np.bool_]
 Column = NDArray[Any]
 
 TIME_FIELDS = ("input_available_at", "selection_data_through")
-NO_TIME = -1
+NO_TIME = -(1 << 63)  # before every origin, and those may precede 1970
 UNITS = "units"  # stated by a row whose values are log returns
 
 

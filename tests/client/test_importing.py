@@ -98,6 +98,11 @@ def test_a_repeat_adds_the_outcomes_that_have_come_and_revises_none(desk, book):
     assert errors(as_a_stranger(desk), "good")[:, 0].tolist() == [[1, 1], [1, -4]]
 
 
+def test_forecasts_from_before_1970_are_scored(desk, book):
+    book.import_contest(cross_validation(pd.date_range("1950-01-01", periods=20, freq="QE")), "trial")
+    assert errors(as_a_stranger(desk), "bad").ravel().tolist() == [-10, -20] * 4
+
+
 def test_a_member_who_lacks_a_role_logs_nothing(desk, book):
     desk.run("member", "add", "ann", desk.run("key", "new", "ann").stdout.strip(), "--role", "oracle")
     assert "referee" in desk.refused("import", saved(desk, cross_validation(DAYS)), "--study", "one", "--key", "ann")

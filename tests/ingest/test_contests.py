@@ -78,8 +78,10 @@ def test_every_row_lands_on_a_planned_key_whatever_the_cutoffs_and_the_order(cut
     assert misses(contest, "bad") == [-10 * horizons[place] for place in keys.horizon_place(rows.keys)]
 
 
-def test_series_with_different_cutoffs_lack_no_key():
-    table = pd.concat([cross_validation(DAYS, (5, 7), series=["a"]), cross_validation(DAYS, (9, 11), series=["b"])])
+@pytest.mark.parametrize("others", [(9, 11), (8, 11, 14), (6, 9), (4, 7, 10, 13), (7,)])
+def test_series_with_different_cutoffs_lack_no_key(others):
+    ours = (5, 7) if others == (9, 11) else (5, 8, 11)
+    table = pd.concat([cross_validation(DAYS, ours, series=["a"]), cross_validation(DAYS, others, series=["b"])])
     contest = read(table)
     assert np.flatnonzero(contest.design.keys.planned()).tolist() == contest.rows["good"].keys.tolist()
 

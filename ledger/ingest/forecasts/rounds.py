@@ -30,6 +30,7 @@ class Rounds:
     is_counted: bool
     origins: list[int]  # in ticks
     every: int | None  # unless the origins are uneven
+    stride: int | None  # the ticks between each series' own origins, if the series take turns
     until_next_origin: bool
     horizons: list[int]
     spans: dict[str, tuple[int, int]]  # the first and last origin of each series that lacks some
@@ -43,6 +44,7 @@ class Rounds:
 
         step = "listed times, such as trading days" if self.terms.step == LISTED else f"every {self.terms.step}"
         spacing = f", every {counted(self.every, 'tick')}".replace(" 1 ", " ") if self.every else ", unevenly spaced"
+        spacing = f", of which each series has one every {self.stride} ticks" if self.stride else spacing
         rounds = f"{len(self.origins):,}{spacing}, from {show(self.origins[0])} to {show(self.origins[-1])}"
         return {
             "calendar": "numbered steps" if self.is_counted else step,
@@ -66,16 +68,17 @@ def find_rounds(
         placed, wanted = [(origins, horizons)], []
         notes.append(f"It gives no origins, so {note}; --horizons says otherwise.")
     places = {name: place for place, name in enumerate(series)}
-    used_origins, used_horizons = [], []
+    used_rows, used_horizons = [], []
     earliest, latest = np.full(len(series), np.iinfo(np.int64).max), np.full(len(series), np.iinfo(np.int64).min)
     for each, (origins, horizons) in zip(surveys, placed, strict=True):
         ours = np.array([places.get(name, -1) if name else 0 for name in each.series])[each.series_places]
         used = (ours >= 0) & (np.isin(horizons, wanted) if wanted else True)
         np.minimum.at(earliest, ours[used], origins[used])
         np.maximum.at(latest, ours[used], origins[used])
-        used_origins.append(distinct(origins[used]))
+        used_rows.append((ours[used], origins[used]))
         used_horizons.append(distinct(horizons[used]))
-    origins, horizons = distinct(np.concatenate(used_origins)), distinct(np.concatenate(used_horizons))
+    origins = distinct(np.concatenate([distinct(own) for _, own in used_rows]))
+    horizons = distinct(np.concatenate(used_horizons))
     if not len(origins):
         given = distinct(np.concatenate([horizons for _, horizons in placed])).tolist()
         raise RefusedError(f"--horizons matches none of its own, which are {show_horizons(given)}")
@@ -94,14 +97,21 @@ def find_rounds(
         calendar = terms.calendar(Listed(ticks))
     gaps = distinct(np.diff(origins))
     every = None if gaps[1:].size else int(gaps[0]) if gaps.size else max(int(horizons[-1]), 1)
-    is_short = (earliest <= latest) & ((earliest > origins[0]) | (latest < origins[-1]))
+    is_short = (earliest > origins[0]) | (latest < origins[-1])
+    # Series that end on different days are cut off on different days, each at the same distance from its own end.
+    stride = int(
+        np.gcd.reduce([np.gcd.reduce(own - earliest[ours]) for ours, own in used_rows if is_short.any()] or [0])
+    )
+    take_turns = bool(stride and (gaps % stride).any())
+    is_short = (earliest <= latest) & (is_short | take_turns)
     return Rounds(
         terms=terms,
         calendar=calendar,
         ticks=ticks,
         is_counted=first.is_counted,
         origins=origins.tolist(),
-        every=every,
+        every=None if take_turns else every,
+        stride=stride if take_turns else None,
         until_next_origin=not has_origins and not every and not options.horizons and bool(horizons[1:].size),
         horizons=horizons.tolist(),
         spans={
