@@ -52,6 +52,7 @@ _SHORT_NAMES = {"mae": "absolute_error", "mse": "squared_error", "rmse": "square
 _SEASONS = {"1d": 7, "1w": 52, "1mo": 12, "2mo": 6, "3mo": 4, "4mo": 3, "6mo": 2}
 _MOST_NAMED = 10
 _FEWEST_SEASONS = 3
+_KEYS_JUDGED = 10_000
 _FEWEST_SHIFTED = 3  # values
 
 
@@ -118,7 +119,9 @@ class _ContestReading:
         reading = ObservationOptions(
             label=self.options.label, timezone=self.timezone, as_written=not by_ends, counted=first.is_counted
         )
-        shared = Selection([*self.selection.chosen, *(self.hub.choices if self.hub else ())])
+        shared = Selection([*self.selection.chosen, *(self.hub.choices.values() if self.hub else ())])
+        if self.hub:
+            reading = replace(reading, series_column=self.hub.series, only=self.hub.choices)
         if self.options.timezone and is_timed:
             reading = replace(reading, dated=False)
         observed = read_observations(self.outcomes, reading, shared=shared)
@@ -139,6 +142,11 @@ class _ContestReading:
         surveys = self.surveys
         series, observed = self._series(observed)
         rounds = find_rounds(surveys, series, observed, self.options)
+        if (hub := self.hub) and hub.step not in (None, rounds.terms.step) and not surveys[0].columns.target:
+            raise RefusedError(
+                f"its horizons count steps of {hub.step} from the origin, and its origins and outcomes are not that far "
+                "apart. With no target_end_date, pass --outcomes that have that step and are dated as the origins are"
+            )
         if observed is None:
             observed = actuals_of(surveys[0], *rounds.instants_by_row, series[0])
             if observed.unclear:
@@ -161,6 +169,7 @@ class _ContestReading:
         self._check_outcomes(grid, design)
         if self.outcomes is not None and surveys[0].sheet.find(layouts.ACTUAL):
             self._compare_actuals(rounds, grid, design)
+        self._doubt_columns(rows, grid, design)
         rows = {model: self._completed(model, rows[model], design) for model in design.models}
         return Contest(protocol, design, grid, rows, self._understood(design, rounds), (*dict.fromkeys(self.notes),))
 
@@ -296,7 +305,9 @@ class _ContestReading:
         self.selection.check_used()
         self.notes += left_out(counts)
         if unread:
-            self.notes.append(f"Columns not read: {some_of(unread)}.")
+            self.notes.append(
+                f"Columns not read: {some_of(unread)}. If one is a model, name every model with --select."
+            )
         if not rows:
             raise RefusedError(f"it has no forecast at the horizons {show_horizons(design.horizons)}")
         return {model: rows[model] for model in self.levels if model in rows}
@@ -330,6 +341,25 @@ class _ContestReading:
                 f"The outcomes lack the last value before {is_blind.sum():,} of {counted(len(schedule), 'round')}, so "
                 "there the baselines start from an older one or have no forecast. --outcomes can give the whole "
                 "series, which MASE also needs."
+            )
+
+    def _doubt_columns(self, rows: Mapping[str, Rows], grid: Floats, design: Design) -> None:
+        """Point out columns that may be features. They stay, since nothing tells one from a very bad model."""
+        first, keys, doubted = self.surveys[0], design.keys, []
+        if self.hub or first.sheet.find(layouts.MODEL) or len(rows) < 2 or design.target.transform == "rise":
+            return
+        for model, each in rows.items():
+            if not self.levels[model] and model not in self.selection.chosen:
+                some = each.take(slice(None, None, len(each) // _KEYS_JUDGED + 1))
+                ticks = keys.origin_of(some.keys) + np.array(keys.horizons)[keys.horizon_place(some.keys)]
+                outcomes = grid[ticks - design.history_start, keys.series_place(some.keys)]
+                misses = abs(some.values[:, 0] - outcomes)
+                if (known := np.isfinite(misses)).any() and misses[known].mean() > 1.25 * outcomes[known].std() > 0:
+                    doubted.append(model)
+        if doubted:
+            self.notes.append(
+                f"Far worse than a constant, and so perhaps no forecast: {some_of(doubted)}. To leave a column out, "
+                "name every model with --select."
             )
 
     def _compare_actuals(self, rounds: Rounds, grid: Floats, design: Design) -> None:

@@ -29,6 +29,7 @@ _MAX_CONFIG_BYTES = 64 << 20
 _SUFFIXES = (".csv", ".parquet", ".arrow")
 _OUTPUTS = (layouts.OUTPUT_TYPE, layouts.OUTPUT_ID, layouts.OUTPUT_VALUE)
 _OTHER_TYPES = ("cdf", "pmf", "sample")
+_STEPS = {"day": "1d", "week": "1w", "month": "1mo"}
 _Shape = TypeVar("_Shape")
 
 
@@ -50,6 +51,7 @@ class _Target(msgspec.Struct):
     target_id: str = ""
     target_keys: dict[str, str] | None = None
     is_step_ahead: bool = True
+    time_unit: str | None = None
 
 
 class _Task(msgspec.Struct):
@@ -84,7 +86,9 @@ class Hub:
     sheets: dict[str, Sheet]  # by model, each with the rows of one target
     target: str
     is_usual: bool  # the target is the one that is taken without a choice
-    choices: tuple[str, ...]  # the values that narrowed its task ids to one target and one column of series
+    series: str  # the task id that names them
+    choices: dict[str, str]  # the one value to which each other task id is narrowed
+    step: str | None  # that its horizons count
     levels: tuple[float, ...]
     due_day: int | None  # counted from the day that names a round
     zone: str
@@ -96,12 +100,13 @@ def read_hub(folder: Path, selection: Selection) -> Hub:
     if not (folder / "hub-config/tasks.json").is_file():
         raise RefusedError("it is a folder with no hub-config/tasks.json; give a table, or the root of a hubverse hub")
     admin = _config(folder, "admin.json", _Admin) if (folder / "hub-config/admin.json").is_file() else _Admin()
-    offered = {}
+    offered: dict[str, tuple[_Round, _Task, _Target]] = {}
     for round_ in _config(folder, "tasks.json", _Tasks).rounds:
         for task in round_.model_tasks:
             for target in task.target_metadata or [_Target()]:
                 if target.is_step_ahead and task.output_type.keys() & {*SCORED_TYPES}:
-                    offered[target.target_id] = round_, task, target
+                    earlier = offered.get(target.target_id)
+                    offered[target.target_id] = round_, _joined(earlier[1], task) if earlier else task, target
     if not offered:
         raise RefusedError("hub-config/tasks.json has no step-ahead target with quantiles, a mean or a median")
     # Without a choice, the target is the one that the hub requires.
@@ -124,8 +129,9 @@ def read_hub(folder: Path, selection: Selection) -> Hub:
     with located("hub-config/tasks.json"), read_as("levels"):
         levels = tuple(sorted({*map(float, quantile.required or quantile.all)}))
     due_day = due.end if isinstance(due.end, int) and due.relative_to == origin else None
-    choices = tuple(value for name, values in wanted.items() if name != series for value in values)
-    return Hub(sheets, names[0], names == (required or [*offered]), choices, levels, due_day, admin.timezone, notes)
+    choices = {name: values[0] for name, values in wanted.items() if name != series}
+    is_usual, step = names == (required or [*offered]), _STEPS.get(target.time_unit or "")
+    return Hub(sheets, names[0], is_usual, series, choices, step, levels, due_day, admin.timezone, notes)
 
 
 def target_data(folder: Path) -> Path:
@@ -146,6 +152,15 @@ def _config(folder: Path, name: str, shape: type[_Shape]) -> _Shape:
             return msgspec.json.decode(text, type=shape)
         except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
             raise RefusedError(str(error)[:200]) from error
+
+
+def _joined(earlier: _Task, task: _Task) -> _Task:
+    """Return a task with the values and outputs of an earlier one too, as a hub may ask for a target several times."""
+    ids = {
+        name: _Values([*dict.fromkeys(map(str, [*earlier.task_ids.get(name, values).all, *values.all]))])
+        for name, values in task.task_ids.items()
+    }
+    return _Task(ids, earlier.output_type | task.output_type)
 
 
 def _wanted_rows(

@@ -13,6 +13,7 @@ INDEX = "(index)"  # stands for a first column that has no name and holds times
 ANY_TIME: Role = ("unix", "unix_timestamp", "timestamp", "datetime", "time", "date", "date_time", "ds", INDEX)
 TIME_OF_DAY: Role = ("time", "hour")  # beside a date
 SERIES: Role = ("series", "unique_id", "item_id", "symbol", "ticker", "pair", "product_id", "location", "target_name")
+SUBGROUPS: Role = ("age_group", "scenario_id")  # by which a hub divides its series further
 LAST_INSTANT: Role = ("close_time", "closetime")  # of a bar, such as 59:59.999
 # The names that say which end of a bar they hold. Any other time needs --label.
 ENDS: dict[str, Label] = {

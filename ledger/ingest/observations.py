@@ -3,7 +3,7 @@
 A long table has a row for each series and time. A wide one has a row for each time, and a column for each series.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 
@@ -20,7 +20,7 @@ from ledger.ingest import bars
 from ledger.ingest.arrays import distinct, matches
 from ledger.ingest.calendars import are_ticks, calendar_of, common_step, ends_of, infer_calendar, read_steps, read_ticks
 from ledger.ingest.cells import NOTHING, labels, numbers
-from ledger.ingest.names import ANY_TIME, ENDS, LAST_INSTANT, SERIES, Role, looks_like_time
+from ledger.ingest.names import ANY_TIME, ENDS, LAST_INSTANT, SERIES, SUBGROUPS, Role, looks_like_time, plain
 from ledger.ingest.options import TableOptions, instant
 from ledger.ingest.selection import Selection, refuse_unnamed
 from ledger.ingest.sheets import Sheet, open_sheet, split_levels
@@ -55,6 +55,9 @@ class ObservationOptions(TableOptions):
     as_written: bool = False  # no label moves them
     counted: bool = False  # they are numbered steps
     dated: bool | None = None  # as in `read_ticks`
+    # A hub's task ids, each of which applies if the table has that column.
+    series_column: str = ""
+    only: Mapping[str, str] = field(default_factory=dict)  # the value that a row must have
 
     def confirmed_spans(self) -> list[range]:
         """Return the instants that `confirm` names. Each item is a time, or two with a slash between them."""
@@ -177,6 +180,8 @@ def read_observations(
         sheet = open_sheet(source, options, _is_known, layouts.LAYOUTS, _Several(selection))
         if not sheet.grid.has_header and not sheet.find(_VALUE):
             sheet = sheet.laid_out({"time": 0, "value": 1}) if len(sheet.names) == 2 else layouts.name_columns(sheet)
+        if options.series_column and (own := plain(options.series_column)) in sheet.names:
+            sheet = sheet.laid_out({"series": sheet.names.index(own)})
         sheet = _with_roles(sheet)
         time = sheet.find(_TIME) if "target_end_date" in sheet.names else None
         time = time or bars.time_column(sheet, options.label)
@@ -186,7 +191,7 @@ def read_observations(
             if len(columns) > 1 or sheet.find(_SERIES):
                 raise RefusedError("it names its own series, so leave out --series; --select takes only some")
             columns = dict.fromkeys(columns, options.series)
-        table, names, codes = _rows(sheet, time, columns, selection, notes)
+        table, names, codes = _rows(sheet, time, columns, options.only, selection, notes)
         if not shared:
             selection.check_used()
             check_agrees(time, options.label)
@@ -308,12 +313,21 @@ def _numeric(sheet: Sheet, time: str) -> list[int]:
 
 
 def _rows(
-    sheet: Sheet, time: str, columns: dict[str, str], selection: Selection, notes: list[str]
+    sheet: Sheet, time: str, columns: dict[str, str], only: Mapping[str, str], selection: Selection, notes: list[str]
 ) -> tuple[Table, list[str], Ints]:
     """Return the chosen rows, the names of the series, and the place among those of each row's first value."""
     series, targets = sheet.find(_SERIES), sheet.present(_TARGET)
-    table = sheet.read([time, *columns, series, *targets, *sheet.present((_RELEASE, _OUTPUT_TYPE))])
+    targets += sheet.present(SUBGROUPS) if series else []
+    only = {plain(name): value for name, value in only.items() if plain(name) in sheet.names}
+    table = sheet.read([time, *columns, series, *targets, *only, *sheet.present((_RELEASE, _OUTPUT_TYPE))])
     before = len(table)
+    for name, value in only.items():
+        offered, codes = labels.coded(table, name)
+        if value in offered:
+            table = table.only(codes == offered.index(value))
+            selection.among([value])
+        elif name not in _TARGET:  # which may go by another name there
+            raise RefusedError(f"its column {name} has {some_of(offered)}, and the forecasts are of {quoted(value)}")
     if _OUTPUT_TYPE in table.columns:  # a hub's oracle output also has a row of 0 or 1 for each category
         is_count = ~matches(table.text(_OUTPUT_TYPE), "^(pmf|cdf)$")
         table = table.only(is_count) if is_count.any() else table

@@ -1,5 +1,6 @@
 """Finding the study that a table or a hub implies."""
 
+import json
 from contextlib import suppress
 
 import numpy as np
@@ -173,6 +174,14 @@ def test_models_may_be_named_mean_and_median_and_outcomes_may_be_true_and_false(
     assert [misses(contest, model) for model in contest.rows] == [[-0.5, 0.5], [-0.75, 0.25], [0, 1]]
 
 
+def test_a_column_that_numbers_its_rows_is_no_model_and_a_feature_is_doubted():
+    table = cross_validation(DAYS).assign(window=1, store_id=7, month=1, abs_error=1.0, rolling_window=lambda t: t.y)
+    contest = read(table.assign(temperature=-40.0))
+    assert [*contest.rows] == ["good", "bad", "rolling_window", "temperature"]
+    assert "no forecast: temperature." in " ".join(contest.notes)
+    assert [*read(table, select=["good", "window"]).rows] == ["good", "window"]
+
+
 def test_select_takes_series_and_models_and_keeps_the_baseline():
     contest = read(cross_validation(DAYS).assign(third=1.0), select=["6", "third"], baseline="bad", horizons=[2])
     assert (contest.design.keys.series, contest.design.models) == (("6",), ("bad", "third"))
@@ -235,6 +244,46 @@ def test_outcomes_that_name_no_target_serve_only_a_hubs_usual_one(tmp_path):
     assert misses(read(tmp_path), "team-far") == [10] * 12
     with pytest.raises(RefusedError, match="does not say that it holds 'deaths'"):
         read(tmp_path, select="deaths")
+
+
+def edit_hub(folder, table, task):
+    """Change each table of a hub, and replace each of its tasks with a list."""
+    for path in folder.rglob("*.csv"):
+        table(pd.read_csv(path, dtype=str, keep_default_na=False)).to_csv(path, index=False)
+    config = json.loads((path := folder / "hub-config/tasks.json").read_text())
+    config["rounds"][0]["model_tasks"] = [new for old in config["rounds"][0]["model_tasks"] for new in task(old)]
+    path.write_text(json.dumps(config))
+
+
+@pytest.mark.parametrize(("place", "group"), [("location", "age_group"), ("region", "strain")])
+def test_a_hubs_other_task_ids_narrow_its_outcomes_too(tmp_path, place, group):
+    def table(rows):
+        rows = rows.rename(columns={"location": place})
+        return pd.concat([rows.assign(**{group: "old"}), rows.assign(**{group: "young", rows.columns[-1]: 7})])
+
+    def task(old):
+        ids = {name.replace("location", place): values for name, values in old["task_ids"].items()}
+        return [old | {"task_ids": ids | {group: {"optional": [value]}}} for value in ("old", "young")]
+
+    edit_hub(write_hub(tmp_path), table, task)
+    with pytest.raises(RefusedError, match=f"several values of {group}"):
+        read(tmp_path)
+    assert [misses(read(tmp_path, select=value), "team-far") for value in ("old", "young")] == [[10] * 12, [0] * 12]
+    outcomes = pd.read_csv(tmp_path / "target-data/time-series.csv", dtype=str).query(f"{group} == 'young'")
+    with pytest.raises(RefusedError, match="the forecasts are of 'old'"):
+        read(tmp_path, select="old", outcomes=outcomes)
+
+
+def test_a_hubs_weeks_are_not_counted_in_the_days_of_its_outcomes(tmp_path):
+    def task(old):
+        del old["task_ids"]["target_end_date"]
+        old["target_metadata"][0]["time_unit"] = "week"
+        return [old]
+
+    edit_hub(write_hub(tmp_path), lambda rows: rows, task)
+    assert misses(read(tmp_path), "team-far") == [10] * 12
+    with pytest.raises(RefusedError, match="steps of 1w"):
+        read(tmp_path, outcomes=pd.DataFrame({"date": pd.date_range("2024-01-01", periods=90), "06": 1, "US": 2}))
 
 
 def test_a_fault_in_a_hub_names_its_file_and_row(tmp_path):

@@ -12,7 +12,7 @@ from ledger.errors import RefusedError
 from ledger.ingest.cells import labels
 from ledger.ingest.forecasts import layouts
 from ledger.ingest.forecasts.layouts import LAYOUTS, Quantile, quantile_in
-from ledger.ingest.names import SERIES, plain
+from ledger.ingest.names import SERIES, SUBGROUPS, plain
 from ledger.ingest.selection import Selection, refuse_unnamed
 from ledger.ingest.sheets import Sheet
 from ledger.ingest.tables import Table, some_of
@@ -44,7 +44,7 @@ class KeyColumns:
             sheet.refuse_without("a horizon_hours or a target_at column", "horizon_hours")
         # Hubs ask for nowcasts too. In any other table, a step of 0 shows that all are counted or stamped one short.
         is_long = is_long_form(sheet)
-        series = (*SERIES, *layouts.KINDS_OF_TARGET) if is_long else SERIES
+        series = (*SERIES, *layouts.KINDS_OF_TARGET, *SUBGROUPS) if is_long else SERIES
         return cls(origin, target, horizon, sheet.present(series), is_long and horizon is not None)
 
     @property

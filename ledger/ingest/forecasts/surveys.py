@@ -23,6 +23,11 @@ from ledger.study.rows import Floats, Ints
 
 Levels = frozenset[float]
 _OF_ACTUALS = r"(^|_)(actual|observed|observation|outcome|real|reali[sz]ed|true|truth)s?($|_)"
+# Columns that number, date or judge a row, and so are no model's unless --select says so.
+_OF_ROWS = (
+    r"(cv_)?(fold|window|split|row|run|seed|store|sku|item)(_(no|num|number|index))?|(.*_)?(id|idx|error|resid|residual)"
+    r"|year|quarter|month|week|day|hour|weekday|day_?of_?(week|month|year)|dow|h|lead|weight|is_.*"
+)
 _TRUTHS = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
 _LEVEL_DIGITS = 6
 
@@ -126,7 +131,10 @@ def _families(sheet: Sheet, table: Table, selection: Selection, *, has_model: bo
         levels.setdefault(found.model, []).append(found.level)
         titles[found.model] = sheet.heading(name)[: len(found.model)]
     unknown = [name for name in unknown_columns(sheet, (), Selection(())) if name not in layouts.OF_BARS]
-    unknown = [name for name in unknown if not re.search(_OF_ACTUALS, name) or selection.among([sheet.heading(name)])]
+    others = [name for name in unknown if re.search(_OF_ACTUALS, name) or re.fullmatch(_OF_ROWS, name)]
+    unknown = [
+        name for name in unknown if name not in others or name in levels or selection.among([sheet.heading(name)])
+    ]
     if twice := [name for name in unknown if sheet.names.count(name) > 1]:
         raise RefusedError(f"two columns are named {twice[0]}, if case and spaces are ignored; rename one")
     wide = sheet.with_evidence(table, unknown)
