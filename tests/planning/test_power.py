@@ -164,7 +164,7 @@ def test_the_commands_plan_a_live_study_from_a_pilot(desk):
     assert "within 400 days" in text and "after 200 days" in text and "outside what the pilot shows" in text
 
     desk.run("study", "new", file := desk.folder / "short.json", *models, "--exploratory", "--pilot=trial")
-    assert 30 <= desk.json("study", "power", file, "--pilot=trial")["days"] < 100
+    assert desk.json("study", "power", file, "--pilot=trial")["days"] == 120
     assert "no other length" in desk.refused(
         "study", "new", desk.folder / "x.json", *models, "--pilot=trial", "--days=90"
     )

@@ -101,7 +101,7 @@ def live(desk, clock, new_witness):
     panel.observe(VALUES[:FIRST])
     rules = {"practical_effect_floor": 0.03, "looks": [0.5]}
     document = protocol(quantiles=(0.25, 0.5, 0.75), horizons=[1], design=rules)
-    panel.register(document, FIRST, FIRST + ROUNDS - 1, phase="shadow")
+    panel.register(document, FIRST, FIRST + ROUNDS - 1, phase="shadow", exploratory=True)
     return panel, play
 
 
