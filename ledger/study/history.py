@@ -93,7 +93,7 @@ def read_history(trusted: TrustedLog, study: str, size: int | None = None) -> Hi
         if (due := design.look_time(rounds)) <= as_of:
             ends = due, due + PATIENCE_HOURS * times.HOUR
             logged, opened = (min(bisect_right(verified.replay_state.times, end), size) for end in ends)
-            known = outcomes if rounds == len(design.schedule) else read_outcomes(verified, design, logged)
+            known = outcomes if logged == size else read_outcomes(verified, design, logged)
             looks[rounds] = known, _commits_within(trusted, design, commits, positions, logged, opened)
     return History(
         log=verified.log,

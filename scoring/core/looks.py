@@ -31,10 +31,18 @@ def judge_looks(
     design = history.design
     come, next_look = _looks_come(history)
 
-    def losses_at(rounds: int) -> StudyLosses:
-        then = history.at_look(rounds)
-        is_same = then.outcomes is history.outcomes and then.commits == history.commits
+    def losses_of(then: History) -> StudyLosses:
+        grid = then.outcomes.grid(design, vintage)
+        is_same = then.commits == history.commits and np.array_equal(grid, analysis.observed.grid, equal_nan=True)
         return study_losses(analysis if is_same else Analysis.of(then, vintage), as_reader=as_reader)
+
+    def losses_at(rounds: int) -> StudyLosses:
+        losses = losses_of(then := history.at_look(rounds))
+        absent = np.isnan(losses.outcomes[losses.planned])
+        # A late oracle must not cost a whole study, but nor may it reopen a finding by filling a gap.
+        if rounds == len(design.schedule) and absent.sum() / max(absent.size, 1) > design.rules.max_missing_outcomes:
+            return losses_of(replace(then, outcomes=history.outcomes))
+        return losses
 
     @cache
     def tests_of(rounds: int) -> LookTests:

@@ -194,3 +194,22 @@ def test_a_backtest_is_decided_at_once_and_a_false_finding_does_not_replay(desk)
     false = replace(true, results=(true.results[0], Result("few", ELIGIBLE, "blocked"), true.results[2]))
     with pytest.raises(FalseVerdictError, match="finding of few"):
         judging.check(false, "the verdict")
+
+
+@pytest.mark.parametrize(("gaps", "is_reopened"), [(1, False), (8, True)])
+def test_a_gap_that_is_filled_after_the_last_look_counts_only_if_the_study_was_blocked(desk, clock, gaps, is_reopened):
+    live, last = Live(desk, clock), FIRST + ROUNDS
+    live.play(ROUNDS, new=UNSURE)
+    live.set_day(last)
+    if gaps < 8:
+        live.observe(np.where(np.arange(8) < gaps, np.nan, VALUES[last])[None], last)
+    live.book.reveal("trial")
+    live.set_day(last + 10)
+    before = live.judged()
+    live.observe(VALUES[last][None], last)
+    after = live.judged()
+    assert (before.finding == "blocked") == (after.case.tests != before.case.tests) == is_reopened
+    assert after.finding != "blocked"
+    live.publish()
+    live.set_day(200)
+    assert scoring.verify(live.book, full=True).replayed[0].verdict.results[0].finding == after.finding
