@@ -1,11 +1,12 @@
 """Logging a contest as a backtest: its outcomes, protocol, models, study and forecasts."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import pairwise
 
 import numpy as np
+from msgspec import structs
 
 from ledger import times
 from ledger.client.access import Access, Landed
@@ -20,6 +21,7 @@ from ledger.entries.forecasts import Forecasts
 from ledger.entries.members import authorise
 from ledger.entries.models import MODELS, Model
 from ledger.entries.outcomes import SERIES
+from ledger.entries.plans_v3 import StudyPlanV3, describe
 from ledger.entries.protocols import Protocol
 from ledger.entries.state import State
 from ledger.entries.studies import STUDIES, design_of
@@ -55,6 +57,7 @@ def import_contest(access: Access, contest: Contest, progress: Progress, *, dry_
         member = ANYONE
         for role in () if dry_run else _ROLES:
             member = authorise(view.state, public_key(access.key_in(view.state)), role)
+        contest = _with_logged_rules(view.state, contest)
         new, revised = _new_outcomes(view, contest, member)
         kinds = _rehearsed(view, _writes(contest, new))
     landed: list[Landed] = []
@@ -70,6 +73,16 @@ def import_contest(access: Access, contest: Contest, progress: Progress, *, dry_
         )
     attention = dict.fromkeys(text for entry in landed for text in entry.attention)
     return Imported(name, contest.understood, tuple(kinds), tuple(landed), tuple(notes), tuple(attention))
+
+
+def _with_logged_rules(state: State, contest: Contest) -> Contest:
+    """Keep the limits of an earlier import, which allowed for the outcomes that were then still to come."""
+    plan, terms, known = contest.design.plan, contest.design.terms, STUDIES.get(state, contest.design.name)
+    if not (known and isinstance(known.body.plan, StudyPlanV3)):
+        return contest
+    assert isinstance(plan, StudyPlanV3)
+    assert isinstance(terms, ProtocolTermsV3)
+    return replace(contest, design=describe(structs.replace(plan, rules=known.body.plan.rules), terms))
 
 
 def _new_outcomes(view: View, contest: Contest, member: str) -> tuple[Floats, int]:

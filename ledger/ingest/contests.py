@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from msgspec import structs
 
 from ledger.entries.base import is_name
 from ledger.entries.design import Design, Domain
@@ -167,6 +168,7 @@ class _ContestReading:
             design, protocol = self._design(series, rounds, observed, loss, design.levels)
         grid = observed.grid(design)
         self._check_outcomes(grid, design)
+        design = _allowing_for_pending(design, grid)
         if self.outcomes is not None and surveys[0].sheet.find(layouts.ACTUAL):
             self._compare_actuals(rounds, grid, design)
         self._doubt_columns(rows, grid, design)
@@ -393,6 +395,20 @@ class _ContestReading:
             "outcomes": f"{target.domain.replace('_', '-')}{scale}, with a season of {counted(target.season, 'tick')}",
             "loss": design.loss,
         }
+
+
+def _allowing_for_pending(design: Design, grid: Floats) -> Design:
+    """Raise the limit on absent outcomes by the share of keys whose targets come after the newest outcome."""
+    plan, terms, keys = design.plan, design.terms, design.keys
+    assert isinstance(plan, StudyPlanV3)
+    assert isinstance(terms, ProtocolTermsV3)
+    newest = design.history_start + np.flatnonzero(~np.isnan(grid).all(axis=1))[-1]
+    if newest >= keys.last_target:
+        return design
+    planned = keys.planned().reshape(keys.cube).sum(axis=1)
+    is_pending = keys.schedule.origin(np.arange(len(planned)))[:, None] + np.array(keys.horizons) > newest
+    limit = min(round(plan.rules.max_missing_outcomes + float(planned[is_pending].sum() / planned.sum()), 4), 1.0)
+    return describe(structs.replace(plan, rules=structs.replace(plan.rules, max_missing_outcomes=limit)), terms)
 
 
 def _first_few(names: Sequence[str]) -> str:

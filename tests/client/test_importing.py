@@ -160,3 +160,13 @@ def test_no_change_on_trading_days_has_the_errors_of_utilsforecast(desk, book):
             misses = errors(analysis, model)[:, analysis.design.keys.series.index(ticker), (1, 5).index(horizon)]
             found = np.nanmean(abs(misses)) if metric == "mae" else np.sqrt(np.nanmean(misses**2))
             assert found == pytest.approx(value, rel=1e-12)
+
+
+@pytest.mark.parametrize(("absent", "is_blocked"), [(DAYS[9:], False), (DAYS[8:9], True)])
+def test_targets_that_are_still_to_come_block_nothing_but_gaps_do(desk, book, absent, is_blocked):
+    table = cross_validation(DAYS)
+    outcomes = table.loc[~pd.to_datetime(table.ds).isin(absent), ["unique_id", "ds", "y"]].drop_duplicates()
+    forecasts = saved(desk, table.drop(columns="y"))
+    desk.run("import", forecasts, "--study=trial", "--baseline=bad", "--outcomes", saved(desk, outcomes, "y.csv"))
+    gates = {gate["name"]: gate["passed"] for gate in desk.json("score", "trial")["candidates"]["good"]["gates"]}
+    assert gates["outcomes_present"] != is_blocked
