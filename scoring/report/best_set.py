@@ -6,7 +6,7 @@ totals and the weights are scaled to length 1, so one pair alone gets Student's 
 batches. Source: Langsrud (2005), "Rotation tests".
 
 One dreadful batch would widen the doubt enough to keep a bad model in. So what counts against a model in one batch has
-a ceiling, and what counts for it has none.
+a ceiling, and what counts for it has none. Errors that drift make neighbouring batches alike, which widens the doubt.
 """
 
 from functools import lru_cache
@@ -20,6 +20,7 @@ LEVEL = 0.9
 LEAST_BATCHES = 4
 _REPLICATES = 4000
 _CEILING = 3  # times a pair's typical batch
+_BATCHES_TO_SEE_DRIFT, _MOST_CORRELATION = 8, 0.7
 
 
 def confidence_p_values(differences: Floats, penalties: Floats) -> Floats:
@@ -37,7 +38,8 @@ def confidence_p_values(differences: Floats, penalties: Floats) -> Floats:
         return p_values
     ceilings = _CEILING * _typical_sizes(differences)
     counted, trimmed = np.minimum(differences, ceilings), differences.clip(-ceilings, ceilings)
-    sizes, totals = np.sqrt((counted**2).sum(axis=0)), counted.sum(axis=0) + penalties
+    widening = (_drift_inflation(trimmed) - 1) * len(counted) * counted.var(axis=0)
+    sizes, totals = np.sqrt((counted**2).sum(axis=0) + widening), counted.sum(axis=0) + penalties
     statistics = np.divide(totals, sizes, out=np.where(totals > 0, np.inf, 0), where=sizes > 0)
     shares = trimmed / np.sqrt((trimmed**2).sum(axis=0)).clip(1e-300)
     left, steps = list(range(len(penalties))), []
@@ -52,6 +54,18 @@ def confidence_p_values(differences: Floats, penalties: Floats) -> Floats:
         left.append(model)
     p_values[left[::-1]] = np.maximum.accumulate(p_values[left[::-1]])
     return p_values
+
+
+def _drift_inflation(differences: Floats) -> float:
+    """Return (1 + ρ) / (1 − ρ), where ρ is the correlation of neighbouring batches, pooled over the pairs that vary."""
+    count, errors = len(differences), differences - differences.mean(axis=0)
+    squares = (errors**2).sum(axis=0)
+    varies = squares > 1e-20 * (differences**2).sum(axis=0)
+    if count < _BATCHES_TO_SEE_DRIFT or not varies.any():
+        return 1
+    observed = np.mean((errors[1:] * errors[:-1]).sum(axis=0)[varies] / squares[varies])
+    correlation = float(np.clip((count * observed + 1) / (count - 3), 0, _MOST_CORRELATION))  # less its bias
+    return (1 + correlation) / (1 - correlation)
 
 
 def _typical_sizes(differences: Floats) -> Floats:
