@@ -24,10 +24,12 @@ def compare(forecasts: str, output: Path | None, as_json: bool, **how: Any) -> N
     result is exploratory, and ends with the commands that would confirm the best model live.
     """
     compared = scoring.compare(forecasts, output=output, **how)
+    if not as_json:
+        click.echo("\n".join(map(printable, compared.lines())))
     print_notes(compared.notes)
     if as_json:
         print_json(compared.to_dict())
     else:
-        click.echo("\n".join(map(printable, compared.lines())))
+        click.echo("\n".join(map(printable, compared.ending())))
     if output:
         note(f"Wrote {output}.")

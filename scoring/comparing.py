@@ -11,7 +11,9 @@ import numpy as np
 
 from ledger.client.keywords import Contesting
 from ledger.entries.design import Design
+from ledger.entries.models import check_model_name
 from ledger.entries.terms_v3 import LISTED
+from ledger.errors import RefusedError
 from ledger.ingest.contests import Contest, read_contest
 from ledger.ingest.options import ContestOptions
 from ledger.ingest.sources import Source, path_of
@@ -52,7 +54,7 @@ class Compared(Tabulated):
 
     @property
     def best(self) -> str | None:
-        """The first model of the best set."""
+        """The model that the answer names first."""
         return row.model if (row := ranking_text.leader(self.leaderboard)) else None
 
     @property
@@ -97,18 +99,21 @@ class Compared(Tabulated):
         return render("comparison.html", compared=self, leaderboard=section)
 
     def lines(self) -> list[str]:
-        """Return the screen that `ledger compare` prints."""
+        """Return the first part of the screen that `ledger compare` prints: the answer and the table."""
         told, design = self.understood, self.design
         read = (
             f"Read {counted(len(design.models), 'model')} with {told['forecasts']}, on "
             f"{counted(len(design.keys.series), 'series', 'series')} ({told['calendar']}), at "
             f"{'horizons' if design.horizons[1:] else 'horizon'} {told['horizons']}. Rounds: {told['rounds']}."
         )
+        return ranking_text.leaderboard_text(self.leaderboard, self.board.basis, read)
+
+    def ending(self) -> list[str]:
+        """Return the last part of the screen, which follows the notes."""
         ending = "EXPLORATORY: nothing here shows that the forecasts came before their outcomes."
         if self.confirm:
             ending += f" To confirm {self.best} in a live study:"
         return [
-            *ranking_text.leaderboard_text(self.leaderboard, self.board.basis, read),
             "",
             *ranking_text.wrapped(ending),
             *(line for command in self.confirm for line in _folded(command)),
@@ -116,7 +121,8 @@ class Compared(Tabulated):
         ]
 
     def __repr__(self) -> str:
-        return "\n".join(self.lines())
+        notes = (line for note in self.notes for line in ranking_text.wrapped(note))
+        return "\n".join([*self.lines(), *notes, *self.ending()])
 
 
 def compare(forecasts: Source, *, output: "File | None" = None, **how: Unpack[Contesting]) -> Compared:
@@ -131,8 +137,13 @@ def compare(forecasts: Source, *, output: "File | None" = None, **how: Unpack[Co
     contest = read_contest(forecasts, options)
     design = contest.design
     board = Leaderboard(Analysis(design, contest.grid, {m: _standing(contest.rows[m], design) for m in design.models}))
-    confirm = _confirming(contest, ranking_text.leader(board.rows), forecasts, options)
-    compared = Compared(board.rows, dict(contest.understood), contest.notes, tuple(confirm), board, design)
+    confirm, notes = tuple(_confirming(contest, ranking_text.leader(board.rows), forecasts, options)), contest.notes
+    try:
+        for model in design.models if confirm else ():
+            check_model_name(model)
+    except RefusedError as error:
+        confirm, notes = (), (*notes, f"Rename the models before a live study. In a ledger, {error}.")
+    compared = Compared(board.rows, dict(contest.understood), notes, confirm, board, design)
     if output:
         write_page(Path(output), compared.to_html())
     return compared

@@ -17,6 +17,14 @@ _MODEL_NAME = "[A-Za-z0-9]([A-Za-z0-9 ._+=,()-]{0,98}[A-Za-z0-9._+=,()-])?"
 ModelName = Annotated[str, Meta(extra_json_schema={"pattern": f"^{_MODEL_NAME}$"})]
 
 
+def check_model_name(name: str) -> None:
+    if not re.fullmatch(_MODEL_NAME, name):
+        raise RefusedError(
+            f"{quoted(name)} cannot name a model: use up to 100 letters, digits, spaces and . _ - + = , ( ), "
+            "start with a letter or digit, and do not end with a space"
+        )
+
+
 class Model(Body, frozen=True, omit_defaults=True):
     """A team's model. A commit copies the last three fields into rows that state none of their own."""
 
@@ -35,11 +43,7 @@ class Model(Body, frozen=True, omit_defaults=True):
         return 1 if is_name(self.name) else 3
 
     def admit(self, state: State, context: AdmissionContext) -> None:
-        if not re.fullmatch(_MODEL_NAME, self.name):
-            raise RefusedError(
-                f"{quoted(self.name)} cannot name a model: use up to 100 letters, digits, spaces and . _ - + = , ( ), "
-                "start with a letter or digit, and do not end with a space"
-            )
+        check_model_name(self.name)
         if self.name in COMPARATORS:
             raise RefusedError(f"{self.name} is built in, so a study can name it without registering it")
         MODELS.check_unused(state, self.name)
