@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cached_property
 from itertools import pairwise
 from typing import Any, Literal
@@ -22,6 +23,7 @@ from .scores import BELOW, Scores
 By = Literal["horizon", "series"]
 _MOST_SKIPPED = 0.05  # of the keys, or of their worst losses, beyond what the most complete model skips
 _MOST_PAIRED, _MOST_PARTS = 60, 4000  # models and rows in a report; the tables have all
+_PART_REPLICATES = 2000
 _CELLS_AT_ONCE = 1 << 21
 _TINY = 1e-300  # stands in for a loss of 0, so that a perfect model still leaves the others in order
 
@@ -146,11 +148,32 @@ class Leaderboard:
 
     def _parts(self, by: By) -> list[Part]:
         most = max(_MOST_PARTS // len(self._models), 1)
-        return [
-            Part(**row)
-            for place, columns in self._breakdown(by, most)
-            for row in _records(columns | {"loss": self._scores.mean_loss(self._models[place], by[0])[:most]})
-        ]
+        against, parts = self._against_reference(by, most), list[Part]()
+        for place, columns in self._breakdown(by, most):
+            columns["loss"] = self._scores.mean_loss(self._models[place], by[0])[:most]
+            parts += [Part(**row) for row in _records(columns | {name: x[:, place] for name, x in against.items()})]
+        return parts
+
+    def _against_reference(self, by: By, most: int) -> dict[str, Floats]:
+        """Return each model's mean difference from the reference, with its interval, by horizon or series and model.
+
+        One model's intervals all hold at once with 95% confidence, by Bonferroni's rule.
+        """
+        if not self.reference or (by == "series" and self.batches.of_series):
+            return {}
+        theirs, axis, by_batch = self._models.index(self.reference), 3 if by == "horizon" else 2, []
+        where = [slice(most if place == axis else None) for place in range(4)]
+        has, weights = self._has[tuple(where)], self._weights[where[2]]
+        shared = np.einsum(f"mrsh,s->{by[0]}m", has & has[theirs], weights)
+        shared[shared == 0] = shared[:, theirs] = np.nan
+        for ends in pairwise(self.batches.edges):
+            where[1 + self.batches.of_series] = slice(*ends)
+            totals = self._shared_totals(tuple(where), axis)
+            by_batch.append((totals[:, :, theirs] - totals[:, theirs], totals[:, theirs].copy()))
+        differences, sizes = map(np.array, zip(*by_batch, strict=True))
+        design = replace(self._design, inference=self._design.inference._replace(replicates=_PART_REPLICATES))
+        test = bound_totals(differences, design, (0.025 / len(shared),), batches=self.batches, sizes=sizes)
+        return {"difference": test.total / shared, "low": test.low[0] / shared, "high": test.high[0] / shared}
 
     def _row(self, place: int, p_value: float) -> Ranked:
         model = self._models[place]
@@ -217,6 +240,7 @@ class Leaderboard:
         is_complete = np.where(pool, shortfall <= shortfall[pool].min() + _MOST_SKIPPED, lost[0] <= 0.5)
         differences = self._by_batch - self._by_batch.transpose(0, 2, 1)
         charged = (gaps & pool[:, None]) @ ((worst[skipped] - losses[:, skipped]) * ~gaps).T  # what i loses to j
+        charged *= self._by_batch.any(axis=0)  # two models that share no key cannot be told apart
         hidden = differences.sum(axis=0).clip(0) * (~pool * ((1 - lost[0].clip(max=0.5)) ** -0.5 - 1))[:, None]
         contend = np.flatnonzero(is_complete & (has & contested).any(axis=1))
         p_values, among = np.full(len(self._models), np.nan), np.ix_(contend, contend)

@@ -30,6 +30,7 @@ _LATER_HEADINGS = {"rmse": "RMSE", "mase": "MASE", "smape": "sMAPE"}
 _SCORE_OF_LOSS = {"absolute_error": "mae", "wis": "wis", "brier": "brier", "log_score": "log_score"}
 WIDTH = 80
 _MOST_NAMED, _MOST_ROWS, _LONGEST_NAME = 3, 10, 34
+_MOST_KEYS = 0.9  # with a smaller share, a model is never called the best
 
 
 class Column(NamedTuple):
@@ -44,38 +45,47 @@ def loss_name(basis: Basis) -> str:
 
 
 def leader(rows: Sequence[Ranked]) -> Ranked | None:
-    """Return the first model of the best set."""
-    return next((row for row in rows if row.in_best_set), None)
+    """Return the first model with the highest p-value, which is the one that leads once skipped keys are charged."""
+    return max((row for row in rows if row.in_best_set), key=lambda row: row.p_value or 0, default=None)
 
 
 def answer(rows: Sequence[Ranked], basis: Basis) -> str:
     """Say in one sentence which model is best, and how sure that is."""
     if not (best := leader(rows)):
+        if basis.is_scaled and any(row.count for row in rows):
+            return "No series has changing outcomes before its first round, so none has a scale, and no model is best."
         return "No forecast has been scored, so there is no best model."
     rivals = [row.model for row in rows if row.in_best_set and row is not best]
     if sum(row.count > 0 for row in rows) == 1:
         return f"Only {best.model} has scored forecasts, so there is nothing to compare it with."
+    if tied := [
+        x.model for x in rows if x.model in rivals and (x.loss, x.relative_skill) == (best.loss, best.relative_skill)
+    ]:
+        others = f", and {_named([x for x in rivals if x not in tied])} cannot be told from them"
+        return f"{best.model} ties for the lead with {_named(tied)}{others if rivals[len(tied) :] else ''}."
     if basis.batches < LEAST_BATCHES:
         return f"{best.model} leads, but there are too few rounds to tell any two models apart."
-    if not rivals:
-        skipped = any(row.count and row.p_value is None for row in rows)
-        return f"{best.model} is best, ahead of every other model{' that is complete enough' if skipped else ''}."
-    if len(rivals) <= _MOST_NAMED and len(rivals) + 1 < sum(row.p_value is not None for row in rows):
-        return f"{best.model} is best, and only {_joined(rivals)} cannot be told from it."
-    others = _joined(rivals) if len(rivals) <= _MOST_NAMED else counted(len(rivals), "other model")
-    return f"{best.model} leads, but {others} cannot be told from it."
+    if rivals:
+        return f"{best.model} leads, but {_named(rivals)} cannot be told from it."
+    if best.share < _MOST_KEYS:
+        return f"{best.model} leads, but it is scored on only {percent(best.share, digits=0)} of the keys."
+    skipped = best is not rows[0] or any(row.count and row.p_value is None for row in rows)
+    return f"{best.model} is best, ahead of every other model{' that is complete enough' if skipped else ''}."
 
 
 def remarks(rows: Sequence[Ranked], basis: Basis) -> Iterator[str]:
     """Yield the sentences that follow the answer: the size of the lead, and whatever could mislead."""
     if not (best := leader(rows)):
         return
-    if basis.reference not in (None, best.model) and (skill := best.relative_skill) is not None:
-        side = "below" if skill <= 1 else "above"
-        yield f"Its {loss_name(basis)} is {percent(abs(1 - skill))} {side} that of {basis.reference}."
+    reference = next((row for row in rows if row.model == basis.reference), best)
+    if (skill := best.relative_skill) is not None and reference is not best and skill != 1:
+        gap = f"{percent(abs(1 - skill))} {'below' if skill < 1 else 'above'} that of {reference.model}"
+        # Skill is the ratio of the two means only if no model lacks a key.
+        is_ratio = math.isclose((best.loss or 0), skill * (reference.loss or 0), rel_tol=1e-4)
+        yield f"Its {'' if is_ratio else 'relative '}{loss_name(basis)} is {gap}."
     if skipped := [row.model for row in rows[: rows.index(best)] if row.share < 1]:
         names = _joined(skipped) if len(skipped) < _MOST_NAMED else counted(len(skipped), "model")
-        yield f"{names} {'rank' if skipped[1:] else 'ranks'} higher, but skipped too much to be in the best set."
+        yield f"{names} {'rank' if skipped[1:] else 'ranks'} higher, but skipped keys, and that counts against a model."
     if basis.resampled == "series":
         yield "With so few rounds the series were resampled, which overstates the evidence if they move together."
     if unproven := sum(row.unproven for row in rows):
@@ -132,8 +142,9 @@ def wrapped(text: str) -> list[str]:
 
 def _table(rows: Sequence[Ranked], basis: Basis) -> list[str]:
     """Return the leaderboard as a table of text. Of many rows it keeps the first, and those that the answer names."""
+    best = leader(rows)
     needed = [place for place, row in enumerate(rows) if row.in_best_set][: 1 + _MOST_NAMED]
-    needed += [place for place, row in enumerate(rows) if row.model == basis.reference]
+    needed += [place for place, row in enumerate(rows) if row is best or row.model == basis.reference]
     places = sorted([*dict.fromkeys([*needed, *range(len(rows))])][:_MOST_ROWS])
     shown = [rows[place] for place in places]
     names = [short_name(row.model) for row in shown]
@@ -158,6 +169,10 @@ def _format_for(values: list[float]) -> Callable[[float], str]:
 
 def _number(value: float, decimals: int) -> str:
     return f"{value:,.{decimals}f}" if abs(value) < 1e9 else f"{value:.3g}"
+
+
+def _named(models: Sequence[str]) -> str:
+    return _joined(models) if len(models) <= _MOST_NAMED else counted(len(models), "other model")
 
 
 def _joined(names: Sequence[str]) -> str:

@@ -65,7 +65,7 @@ class Pair(Struct, frozen=True, kw_only=True):
 
 
 class Part(Struct, frozen=True, kw_only=True):
-    """One model at one horizon, or on one series."""
+    """One model at one horizon, or on one series. Its intervals against the reference hold together at 95%."""
 
     model: str
     horizon: int | UnsetType = UNSET
@@ -73,6 +73,9 @@ class Part(Struct, frozen=True, kw_only=True):
     count: int
     loss: float | None
     relative_skill: float | None
+    difference: float | None = None
+    low: float | None = None
+    high: float | None = None
 
 
 class Basis(Struct, frozen=True, kw_only=True):

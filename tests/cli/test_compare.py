@@ -44,7 +44,7 @@ def test_one_screen_has_the_answer_first_and_nothing_is_written(here):
     errors = noisy(SIZES | {f"m{number}": 4 for number in range(30)})
     errors["twin"] = errors["Good one"][::-1] * 1.001
     lines = here.run("compare", saved(table(errors))).stdout.splitlines()
-    assert lines[0] == "Good one is best, and only twin cannot be told from it."
+    assert lines[0] == "Good one leads, but twin cannot be told from it."
     assert len(lines) <= 34 and max(map(len, lines)) <= 80 and any("EXPLORATORY" in line for line in lines)
     assert [path.name for path in here.folder.iterdir()] == ["cv.csv"]
 
@@ -130,3 +130,9 @@ def test_the_page_keeps_names_as_text_and_replaces_only_a_report(here):
     assert "Exploratory evidence" in page and "&lt;script&gt;alert" in page and "<script>alert" not in page
     here.run("compare", "cv.csv", "--output=cv.csv", code=2)
     assert (here.folder / "cv.csv").read_text().startswith("unique_id")
+
+
+def test_notes_follow_the_answer_and_no_command_is_offered_that_would_refuse_a_name(here):
+    result = here.run("compare", saved(table(noisy({"good": 1, "net[2]": 3}))))
+    assert result.output.startswith("good is best") and "ledger init" not in result.stdout
+    assert "'net[2]' cannot name a model" in " ".join(result.stderr.split())

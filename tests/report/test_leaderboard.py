@@ -5,6 +5,7 @@ import pytest
 import scoringrules
 from arch.bootstrap import MCS
 from scipy import stats
+from scipy.signal import lfilter
 from utilsforecast import losses
 
 from ledger import scoring
@@ -137,3 +138,41 @@ def test_registered_weights_count_in_every_mean(desk):
     assert (new["loss"], new["scores"]["mae"], new["relative_skill"]) == pytest.approx((2, 2, 1))
     parts = [part for part in report["ranking"]["by_series"] if part["model"] == "new"]
     assert {part["series"]: part["relative_skill"] for part in parts} == pytest.approx({"s0": 0.5, "s1": 2.5})
+
+
+def test_equal_models_whose_errors_drift_are_all_kept_at_about_the_level():
+    totals = lfilter([1], [1, -0.3], np.random.default_rng(8).normal(size=(500, 32, 5)), axis=1)
+    assert 0.85 < np.mean([(p_values(each) > 0.1).all() for each in totals]) < 0.95
+
+
+def test_the_answer_claims_no_lead_between_twins_or_models_that_share_no_key():
+    errors = noisy({"a": 1, "b": 1})
+    assert scoring.compare(table(errors | {"b": errors["a"]})).answer == "a ties for the lead with b."
+    errors["a"][:60] = errors["b"][60:] = np.nan
+    compared = scoring.compare(table(errors))
+    assert "is best" not in compared.answer and "relative MAE" in compared.remarks[0]
+    assert [row.in_best_set for row in compared.leaderboard[:2]] == [True, True]
+
+
+def test_a_lead_that_rests_on_skipped_keys_is_not_first_in_the_answer():
+    errors = noisy({"steady": 1, "wild": 2})
+    errors["picky"] = 0.99 * errors["steady"][::-1]
+    errors["picky"][60, 0, 0] = np.nan
+    compared = scoring.compare(table(errors))
+    assert (compared.leaderboard[0].model, compared.leaderboard[0].in_best_set) == ("picky", True)
+    assert compared.best == "steady" and "picky ranks higher" in " ".join(compared.remarks)
+
+
+def test_each_series_and_horizon_has_an_adjusted_interval_against_the_reference():
+    errors = noisy({"new": 1, "old": 1}, (120, 3, 1))
+    errors["new"] *= np.array([0.3, 1, 3])[:, None]
+    errors["new"][:9, 0] = np.nan
+    ranking = scoring.compare(table(errors), baseline="old").ranking
+    parts = [part for part in ranking.by_series if part.model == "new"]
+    true = np.nanmean(abs(errors["new"]) - abs(errors["old"]), axis=(0, 2))
+    assert [part.difference for part in parts] == pytest.approx(true.tolist())
+    assert [(part.low > 0, part.high < 0) for part in parts] == [(False, True), (False, False), (True, False)]
+    alone = scoring.compare(table(errors), baseline="old", select="s1").ranking.by_horizon
+    alone = next(part for part in alone if part.model == "new")
+    assert parts[1].low < alone.low < alone.high < parts[1].high
+    assert {part.difference for part in ranking.by_horizon if part.model == "old"} == {None}
