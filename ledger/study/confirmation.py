@@ -35,7 +35,7 @@ def design_shortfalls(design: Design) -> Iterator[Shortfall]:
         yield lambda: f"A {design.phase} cannot show that its forecasts came before their outcomes."
         return
     if not design.lasts_long_enough(len(schedule)):
-        why = f", so a bias that lasts for weeks could pass for skill. It would do with {limits.least_days} days"
+        why = f", so a bias that lasts for weeks could look like skill. It would do with {limits.least_days} days"
         yield lambda: f"It runs for less than {limits.least_days} days{why if design.method == METHOD else ''}."
     if not design.quorum.threshold:
         yield lambda: "It has no witnesses, so nothing rules out a second history."
