@@ -221,7 +221,7 @@ PROTOCOLS = {
 MODEL_RULES = {
     **{
         f"a model named {name[:8]!r}": ("cannot name a model", model(name))
-        for name in ("", "-x", "a/b", "x\n", "é", "x" * 65)
+        for name in ("", "-x", "a/b", "x\n", "é", "x" * 101)
     },
     **{f"a model named {name}": ("built in", model(name)) for name in (*REQUIRED, "ar1")},
     "redefining a model": ("already holds", model("old", description="better")),
@@ -289,7 +289,7 @@ STUDIES = {
     **{
         f"a false {field}": (f"its {field} does not follow", study(stated={field: value}))
         for field, value in {
-            "method": "moving-block/v2",
+            "method": "moving-block/v9",
             "family_sha256": ZEROS,
             "models_sha256": [digest(MODELS[name].body) for name in ("new", "old", "theirs")],
             "prices_through": show_hour(NEXT - 2),
@@ -304,11 +304,11 @@ FORECASTS = {
     "a model twice in a commit": ("a model twice", forecasts(attempts(), attempts(offset=20))),
     "a model outside the study": ("has no model 'x'", X, forecasts(attempts(model="x"))),
     "forecasting for a rival": ("belongs to rival", forecasts(attempts(), attempts(model="theirs"))),
-    "a row before the first origin": ("outside the study", forecasts(attempts(offset=-1))),
+    "a row before the first origin": ("not one of the study", forecasts(attempts(offset=-1))),
     "a row after the last origin": ("outside the study", forecasts(attempts("....v", ORIGINS - 1))),
-    "a blank before the first origin": ("outside the study", forecasts(attempts("....a", -1))),
+    "a blank before the first origin": ("not one of the study", forecasts(attempts("....a", -1))),
     "a blank after the last origin": ("outside the study", forecasts(attempts("v....", ORIGINS - 1))),
-    "an origin off the hour": ("whole hour", forecasts(attempts(first_origin="2024-02-02T00:30:00Z"))),
+    "an origin off the hour": ("not one of the study", forecasts(attempts(first_origin="2024-02-02T00:30:00Z"))),
     "no marks": ("at least one row", forecasts(attempts(""))),
     "only blanks": ("at least one row", forecasts(attempts(".."))),
     "an unknown mark": ("marks must", forecasts(attempts("vx"))),

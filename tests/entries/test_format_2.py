@@ -186,7 +186,7 @@ REFUSED = {
     "a holdout over a holdout": ("must be untouched", holdout(), holdout(name="again")),
     "a sealed holdout": ("cannot be sealed", holdout(sealed=True)),
     "a holdout with a witness": ("no witnesses", holdout(witnesses=[witness("w1")], quorum=1)),
-    "version 3": ("schema_version", protocol(document(schema_version=3))),
+    "version 4": ("schema_version", protocol(document(schema_version=4))),
     "version 1 on another instrument": ("instrument", protocol(document(instrument="ETH/USD"))),
     **{
         f"the horizons {str(horizons)[:12]}": ("horizons_hours", protocol(document_2(horizons_hours=horizons)))
@@ -285,10 +285,10 @@ def test_the_header_names_the_highest_format_of_any_leaf(desk, entries, false_ve
         second_verifier.verify(desk.path)
 
 
-def test_both_verifiers_call_format_3_too_new(desk):
+def test_both_verifiers_call_format_4_too_new(desk):
     restock(desk)
     with editing(desk) as database:
-        database.execute("PRAGMA user_version = 3")
+        database.execute("PRAGMA user_version = 4")
     assert "upgrade" in desk.refused("verify")
     with pytest.raises(second_verifier.TooNewError):
         second_verifier.verify(desk.path)

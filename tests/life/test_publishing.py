@@ -88,7 +88,7 @@ def test_a_log_clock_that_is_ahead_does_not_shorten_the_wait(live, clock):
 def test_a_close_after_the_verdict_does_not_count(desk):
     closes = random_walk(FIRST_ORIGIN - START + CUTOFF + 1)
     desk.start_study(closes={hour: close for hour, close in closes.items() if hour < FIRST_ORIGIN + 40})
-    assert f"prices end at {show_hour(FIRST_ORIGIN + 39)}" in desk.under_way().refused(*PUBLISH)
+    assert f"outcomes end at {show_hour(FIRST_ORIGIN + 39)}" in desk.under_way().refused(*PUBLISH)
     desk.run(*WITHDRAW)
     published = desk.json(*PUBLISH)
     desk.add_prices(closes)

@@ -77,4 +77,4 @@ def test_a_gap_is_bridged_for_features_but_not_for_outcomes():
     scenario = Scenario.of(plan_of()).without(START + 2)
     observed, closes = scenario.observed, scenario.closes
     assert observed.steps[2:4] == pytest.approx([0, math.log(closes[START + 3] / closes[START + 1])])
-    assert np.isnan(observed.outcomes(np.array([0, 2]))).tolist() == [[True, False, False, False], [True] * 4]
+    assert np.isnan(observed.returns(np.array([0, 2]))).tolist() == [[True, False, False, False], [True] * 4]

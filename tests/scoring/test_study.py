@@ -109,7 +109,7 @@ def test_the_report_fits_its_schema(report):
 
 
 def test_the_report_names_the_protocol_the_method_and_the_family_that_it_ran(logged, report):
-    assert report["method"] == "moving-block/v1"
+    assert report["method"] == "moving-block/v2"
     assert report["protocol_sha256"] == logged.freeze(logged.protocol())
     hypotheses = family(Scenario.of(plan_of()).design)
     assert (report["family_size"], report["family_sha256"]) == (812, family_digest(hypotheses))

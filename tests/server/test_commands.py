@@ -27,7 +27,7 @@ OPERATORS = [
     "authority add URL --roots ROOTS",
     "authority remove URL",
 ]
-WITHOUT_A_LEDGER = {"demo", "witness init", "witness serve"}
+WITHOUT_A_LEDGER = {"compare", "demo", "witness init", "witness serve"}
 # Each line starts with its exit code. A number alone sets the clock to that many hours after the first origin.
 STORY = """
 0 protocol new fresh.json
@@ -84,6 +84,9 @@ STORY = """
 2 study look trial --reason late
 0 replay trial
 0 report trial --output report.html
+0 import contest.csv --study past
+0 import contest.csv --study past
+0 score past --publish
 0 study list
 0 study show trial
 0 witness list
@@ -119,6 +122,9 @@ def provide_files(desk):
     for model, skill in [("old", 0), ("new", 0.5)]:
         rows = knowing(skill, closes, range(ORIGINS))
         desk.csv(f"{model}.csv", [forecast(row.origin - FIRST_ORIGIN, row.horizon, row.price) for row in rows])
+    days = [f"2023-01-{day:02}" for day in range(1, 21)]
+    contest = [{"ds": ds, "cutoff": days[n], "y": n % 5, "ets": n % 4, "theta": 2} for n, ds in enumerate(days[1:])]
+    desk.csv("contest.csv", contest)
     desk.file("protocol.json", json.dumps(document := forger.hashed(small_protocol(desk))))
     desk.study_file(ORIGINS, phase="shadow", protocol_sha256=document["protocol_sha256"])
 

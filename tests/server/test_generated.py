@@ -15,7 +15,7 @@ from schemathesis.specs.openapi.checks import (
 )
 
 from ledger.entries.admission import KINDS
-from support import forger
+from support import forger, forger_v3
 from support.desk import START, Desk
 from support.fuzz import spliced
 from support.served import Server, post
@@ -35,6 +35,8 @@ GOOD = [
     forger.withdrawal(),
     forger.verdict(len(forger.SAMPLE)),
     forger.review(),
+    forger_v3.observations(),
+    forger_v3.protocol(forger_v3.terms()),
 ]
 ODD = [None, True, -1, 0, 2**53 - 1, 1.5, "", "x", "é\0", "9999-12-31T23:00:00Z", "0001-01-01T00:00:00+01:00", [], {}]
 

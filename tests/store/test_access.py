@@ -130,10 +130,10 @@ def test_a_write_exits_3_with_a_read_only(sample, finish, unprivileged, what):
 
 def test_a_newer_format_is_too_new_and_not_damaged(sample):
     with editing(sample) as database:
-        database.executescript("PRAGMA user_version = 3; ALTER TABLE entries ADD COLUMN witnessed")
+        database.executescript("PRAGMA user_version = 4; ALTER TABLE entries ADD COLUMN witnessed")
     for command in [*READERS, ("model", "register", "x"), sample.commit_args([forecast(10)])]:
         message = sample.refused(*command)
-        assert "format version 3, which is newer" in message
+        assert "format version 4, which is newer" in message
         assert "upgrade" in message
 
 
