@@ -38,10 +38,10 @@ def confidence_p_values(differences: Floats, penalties: Floats) -> Floats:
         return p_values
     ceilings = _CEILING * _typical_sizes(differences)
     counted, trimmed = np.minimum(differences, ceilings), differences.clip(-ceilings, ceilings)
-    widening = (_drift_inflation(trimmed) - 1) * len(counted) * counted.var(axis=0)
+    shares = trimmed / np.sqrt((trimmed**2).sum(axis=0)).clip(1e-300)
+    widening = (_drift_inflation(shares) - 1) * len(counted) * counted.var(axis=0)
     sizes, totals = np.sqrt((counted**2).sum(axis=0) + widening), counted.sum(axis=0) + penalties
     statistics = np.divide(totals, sizes, out=np.where(totals > 0, np.inf, 0), where=sizes > 0)
-    shares = trimmed / np.sqrt((trimmed**2).sum(axis=0)).clip(1e-300)
     left, steps = list(range(len(penalties))), []
     while len(left) > 1:
         against_best = statistics[np.ix_(left, left)].max(axis=1)
@@ -56,14 +56,15 @@ def confidence_p_values(differences: Floats, penalties: Floats) -> Floats:
     return p_values
 
 
-def _drift_inflation(differences: Floats) -> float:
-    """Return (1 + ρ) / (1 − ρ), where ρ is the correlation of neighbouring batches, pooled over the pairs that vary."""
-    count, errors = len(differences), differences - differences.mean(axis=0)
-    squares = (errors**2).sum(axis=0)
-    varies = squares > 1e-20 * (differences**2).sum(axis=0)
-    if count < _BATCHES_TO_SEE_DRIFT or not varies.any():
+def _drift_inflation(shares: Floats) -> float:
+    """Return (1 + ρ) / (1 − ρ), where ρ is the correlation of neighbouring batches, pooled over the pairs.
+
+    Each pair's `shares` have length 1, so one that is far apart, and whose doubt does not matter, counts for little.
+    """
+    count, errors = len(shares), shares - shares.mean(axis=0)
+    if count < _BATCHES_TO_SEE_DRIFT or not (errors**2).any():
         return 1
-    observed = np.mean((errors[1:] * errors[:-1]).sum(axis=0)[varies] / squares[varies])
+    observed = (errors[1:] * errors[:-1]).sum() / (errors**2).sum()
     correlation = float(np.clip((count * observed + 1) / (count - 3), 0, _MOST_CORRELATION))  # less its bias
     return (1 + correlation) / (1 - correlation)
 

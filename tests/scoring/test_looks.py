@@ -213,3 +213,26 @@ def test_a_gap_that_is_filled_after_the_last_look_counts_only_if_the_study_was_b
     live.publish()
     live.set_day(200)
     assert scoring.verify(live.book, full=True).replayed[0].verdict.results[0].finding == after.finding
+
+
+def test_late_forecasts_and_later_entries_change_neither_a_finding_nor_its_replay(desk, clock):
+    live = Live(desk, clock)
+    live.play(5, new=BAD)
+    live.play(6, new=None)
+    live.play(LOOK + 4, new=BAD)
+    before = live.judged()
+    live.commit("new", GOOD[5], 5)
+    live.play(LOOK + 6, new=GOOD)
+    assert (before.finding, before.case.tests) == ("negative", live.judged().case.tests)
+    live.publish()
+    live.observe(VALUES[FIRST + LOOK + 5][None] + 9, FIRST + LOOK + 5)
+    live.set_day(200)
+    assert scoring.verify(live.book, full=True).replayed[0].verdict.results[0].finding == "negative"
+
+
+def test_running_scores_read_nothing_of_a_round_that_is_still_sealed(desk, clock):
+    live = Live(desk, clock)
+    live.play(8, new=np.where(np.arange(ROUNDS)[:, None, None] == 7, 1e6, GOOD))
+    live.play(9, new=None, old=None)
+    first = desk.json("score", "trial")["leaderboard"][0]
+    assert (first["model"], first["count"], first["loss"]) == ("new", 7 * 8, pytest.approx(0.05))
