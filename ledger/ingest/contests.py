@@ -30,6 +30,7 @@ from ledger.errors import RefusedError, located
 from ledger.ingest.calendars import ends_of
 from ledger.ingest.forecasts import layouts
 from ledger.ingest.forecasts.attempts import Reading, open_forecasts
+from ledger.ingest.forecasts.checks import are_a_tick_away
 from ledger.ingest.forecasts.columns import MEDIAN
 from ledger.ingest.forecasts.keys import check_zeros
 from ledger.ingest.forecasts.rounds import Rounds, find_rounds
@@ -53,7 +54,6 @@ _SEASONS = {"1d": 7, "1w": 52, "1mo": 12, "2mo": 6, "3mo": 4, "4mo": 3, "6mo": 2
 _MOST_NAMED = 10
 _FEWEST_SEASONS = 3
 _KEYS_JUDGED = 10_000
-_FEWEST_SHIFTED = 3  # values
 
 
 @dataclass(frozen=True)
@@ -144,7 +144,7 @@ class _ContestReading:
         rounds = find_rounds(surveys, series, observed, self.options)
         if (hub := self.hub) and hub.step not in (None, rounds.terms.step) and not surveys[0].columns.target:
             raise RefusedError(
-                f"its horizons count steps of {hub.step} from the origin, and its origins and outcomes are not that far "
+                f"its horizons count steps of {hub.step}, and its origins and outcomes are not that far "
                 "apart. With no target_end_date, pass --outcomes that have that step and are dated as the origins are"
             )
         if observed is None:
@@ -160,6 +160,10 @@ class _ContestReading:
         rows = self._rows(design)
         if loss == "brier" and not self.options.loss and not self.options.transform and not _are_probabilities(rows):
             loss = "absolute_error"  # counts that happen to be 0 or 1
+            self.notes.append(
+                "Its outcomes are all 0 or 1, but some forecasts are not from 0 to 1, so they were taken for counts. "
+                "--loss brier takes them for probabilities."
+            )
         if loss != design.loss or rows.keys() != self.levels.keys():
             if absent := [model for model in self.levels if model not in rows]:
                 self.notes.append(f"Left out {some_of(absent)}, with no forecast of these series and horizons.")
@@ -368,14 +372,11 @@ class _ContestReading:
             own = actuals_of(self.surveys[0], *rounds.instants_by_row, design.keys.series[0]).grid(design)
         except RefusedError:
             return  # they are only evidence
-        in_place, *shifted = (np.isclose(own, np.roll(grid, by, axis=0), rtol=1e-6, atol=0) for by in (0, 1, -1))
-        compared = ~np.isnan(own + grid)
-        differ = compared & ~in_place
-        if differ.sum() > max(_FEWEST_SHIFTED, compared.sum() / 2) and any(x[differ].mean() > 2 / 3 for x in shifted):
+        if are_a_tick_away(own, *(np.roll(grid, by, axis=0) for by in (0, 1, -1))):
             raise RefusedError(
                 "its own actuals are those of --outcomes one tick away; stamp both tables in the same way"
             )
-        if differ.any():
+        if (differ := ~np.isnan(own + grid) & ~np.isclose(own, grid, rtol=1e-6, atol=0)).any():
             self.notes.append(
                 f"Its own actuals differ from --outcomes, which stand, in {counted(int(differ.sum()), 'value')}."
             )

@@ -39,6 +39,8 @@ _SERIES: Role = tuple(name for name in (*SERIES, "series_id") if name not in _TA
 _RELEASE, _OUTPUT_TYPE = "as_of", "output_type"
 _PERIOD: Role = ("year", "quarter", "month", "week", "day", "period")  # times, if they are the first column
 _KNOWN = {*_TIME, *_PERIOD, *_VALUE, *_TARGET, *_SERIES, _RELEASE, _OUTPUT_TYPE}
+_TRUTHS = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
+_NUMBER, _TRUTH = r"^[-+]?[.,]?\d[^:]*$|(?i)^nan$", f"(?i)^({'|'.join(_TRUTHS)})$"
 _CELLS_JUDGED = 200
 _FEWEST_FOR_A_STEP = 10  # times, beside which another that is off their step is no tick
 _RARE = 0.05  # of a table's values
@@ -209,7 +211,7 @@ def read_observations(
             )
         if running.all():
             raise RefusedError(f"it has no tick that has ended; the first ends at {show_instant(int(ends.min()))}")
-        values = np.stack([numbers.read(table, column)[0] for column in columns], axis=1)
+        values = np.stack([read_values(table, column) for column in columns], axis=1)
         blanks, values[running] = int(np.isnan(values[~running]).sum()), np.nan
         places = (codes[:, None] + np.arange(len(columns))).ravel()
         releases = read_ticks(table, _RELEASE, "UTC").repeat(len(columns)) if _RELEASE in table.columns else None
@@ -224,6 +226,14 @@ def read_observations(
     return replace(
         found, notes=(*sheet.notes, *notes, *found.notes), calendar=calendar, are_closes=are_closes, doubts=doubts
     )
+
+
+def read_values(table: Table, column: str) -> Floats:
+    """Read a column of numbers, or of true and false."""
+    values, _ = numbers.read(table, column)
+    if np.isnan(values).all():
+        return labels.read(table, column, lambda text: _TRUTHS.get(text.lower(), np.nan)).astype(float)
+    return values
 
 
 def _is_known(name: str) -> bool:
@@ -282,7 +292,7 @@ def _value_columns(
             raise RefusedError("it names no series, and the dataset has several; say which it holds with --series")
         return sheet, {value: next(iter(options.known_series), sheet.heading(value))}, notes
     else:
-        named = {place: sheet.headings[place] for place in _numeric(sheet, time)}
+        named = {place: sheet.headings[place] for place in _numeric(sheet, time) or _numeric(sheet, time, _TRUTH)}
         if not named or (is_long and len(named) > 1):
             sheet.refuse_without("a column of values", "value")
         pairs = enumerate(zip(sheet.headings, sheet.names, strict=True))
@@ -299,7 +309,7 @@ def _value_columns(
     return sheet, {columns[place]: name for place, name in named.items()}, notes
 
 
-def _numeric(sheet: Sheet, time: str) -> list[int]:
+def _numeric(sheet: Sheet, time: str, spelling: str = _NUMBER) -> list[int]:
     """Return the places of the named columns that hold numbers or nothing, and have no other use."""
     taken = {"", time, *_TIME, "hour", *_SERIES, *_TARGET, _RELEASE}
     places = [place for place, name in enumerate(sheet.names) if name not in taken]
@@ -307,7 +317,7 @@ def _numeric(sheet: Sheet, time: str) -> list[int]:
     for place, cells in zip(places, sheet.grid.read(places)[0] if places else (), strict=False):
         texts = Table({"": cells[:_CELLS_JUDGED]}, np.arange(0), "", {}).text("")
         given = ~matches(texts, NOTHING)
-        if matches(texts, r"^[-+]?[.,]?\d[^:]*$|(?i)^nan$")[given].sum() >= given.sum() / 2:
+        if matches(texts, spelling)[given].sum() >= given.sum() / 2:
             found.append(place)
     return found
 

@@ -19,7 +19,7 @@ from ledger.study.confirmation import hopeless_for
 from ledger.study.outcomes import Log, read_logged, read_settled
 from ledger.study.plans import completed_plan, find_dataset, logged_span, utc_offsets, zone_of_protocol
 from ledger.times import DAY, END_OF_TIME, FIRST_YEAR, HOUR, instant_of, moment_at, show_instant
-from ledger.wording import counted, quoted
+from ledger.wording import counted, listed, quoted
 
 _USUAL_DAYS, _USUAL_DAYS_IF_WEEKLY = 180, 364
 _LONGEST = 16  # times the usual length
@@ -60,6 +60,8 @@ def propose(request: Request, terms: ProtocolTermsV3, log: Log, now: int) -> tup
         raise RefusedError("give its length once: with --last-origin, --days or --rounds")
     if request.ticks and terms.calendar.step != LISTED:
         raise RefusedError(f"--ticks is for a listed calendar, and the protocol's step is {terms.calendar.step}")
+    if request.champion.startswith("baseline:") and request.champion not in terms.baselines:
+        raise RefusedError(f"--champion: the protocol's baselines are {listed(terms.baselines)}")
     dataset, series = find_dataset(log.state, request.dataset, request.series)
     logged, ticks = logged_span(log.state, dataset), sorted({*request.ticks})
     if terms.calendar.step == LISTED:

@@ -6,6 +6,7 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
+import scoringrules
 
 import ledger
 from ledger import Declaration, RefusedError, times
@@ -14,7 +15,7 @@ from ledger.times import HOUR, show_hour
 from support import SHARED, needs_shared
 from support.desk import FIRST_ORIGIN, HORIZONS, forecast, random_walk
 from support.served import Server
-from support.submissions import LEVELS, as_a_stranger, errors, mean_loss, submission, week
+from support.submissions import LEVELS, as_a_stranger, errors, mean_loss, replayed_scores, submission, week
 
 DAYS = pd.date_range("2024-01-01", periods=40, tz="UTC")
 HOURS = pd.date_range("2024-01-01", periods=800, freq="h", tz="UTC")
@@ -95,6 +96,15 @@ def test_a_row_that_cannot_be_placed_refuses_the_table(desk, row, how, message):
     row = {"series": "06", "cutoff": "2024-01-21", "horizon": 1, "forecast": 1} | row
     with pytest.raises(RefusedError, match=message):
         shops(desk).commit([{name: x for name, x in row.items() if x is not None}], "trial", model="new", **how)
+
+
+@pytest.mark.parametrize("slip", [-1, 1])
+def test_a_table_whose_actuals_are_a_tick_away_is_refused_and_one_with_other_actuals_is_not(desk, slip):
+    book, targets = shops(desk), np.arange(21, 31)
+    rows = pd.DataFrame({"series": "06", "ds": DAYS[targets], "horizon": 1, "forecast": 1.0})
+    with pytest.raises(RefusedError, match="one tick away"):
+        book.commit(rows.assign(y=targets - 20 + slip), "trial", model="new")
+    assert "10 rows" in book.commit(rows.assign(y=targets - 19.5), "trial", model="new").summary
 
 
 def test_a_target_past_the_last_trading_day_is_left_out_and_a_holiday_is_refused(desk):
@@ -226,14 +236,14 @@ def test_real_closes_run_on_any_calendar_under_wis_and_brier(desk, step, offset,
     if loss == "wis":
         width = 0.004 * np.sqrt(horizons)
         rows = rows.assign(**{f"q{n}": closes[origins] * np.exp(z * width) for n, z in {10: -1, 50: 0, 90: 1}.items()})
-        interval_score = 2 * width + 10 * np.maximum(abs(moves) - width, 0)
+        interval_score = scoringrules.interval_score(moves, -width, width, 0.2)
         expected = ((abs(moves) / 2 + 0.1 * interval_score) / 1.5).mean()  # as Bracher and others write it
     else:
         rows = rows.assign(probability=np.where(closes[origins] > closes[origins - 1], 0.6, 0.3))
-        expected = ((rows.probability - (moves > 0)) ** 2).mean()
+        expected = scoringrules.brier_score((moves > 0).astype(float), rows.probability.to_numpy()).mean()
         with pytest.raises(RefusedError, match="not probabilities"):
             book.commit(rows.assign(probability=60), "trial", model="new", label="open")
     book.commit(rows, "trial", model="new", label="open")
-    analysis = as_a_stranger(desk)
-    assert analysis.predictions["new"].scored.all()
-    assert mean_loss(analysis, "new") == pytest.approx(expected, rel=1e-9)
+    desk.run("score", "trial", "--publish")
+    row = replayed_scores(desk)["new"]
+    assert (row["count"], row["loss"], row["scores"][loss]) == pytest.approx((120, expected, expected), rel=1e-9)

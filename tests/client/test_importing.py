@@ -1,7 +1,9 @@
 """Contests that are logged as backtests, and then verified by a stranger."""
 
 import itertools
+import json
 import tarfile
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -12,7 +14,7 @@ from ledger.client import datasets, importing
 from ledger.client.local import FileAccess
 from support import ROOT, SHARED, needs_shared
 from support.served import Server
-from support.submissions import as_a_stranger, cross_validation, errors, mean_loss, write_hub
+from support.submissions import as_a_stranger, cross_validation, errors, mean_loss, replayed_scores, write_hub
 
 DAYS = pd.date_range("2024-01-01", periods=40)
 CONTESTS = SHARED / "contests"
@@ -137,6 +139,39 @@ def test_the_flu_hub_has_the_scores_of_scoringutils(desk, book):
     for row in expected.itertuples():
         mae, count = np.nanmean(abs(errors(analysis, row.model))), analysis.predictions[row.model].scored.sum()
         assert (count, mean_loss(analysis, row.model), mae) == pytest.approx((row.count, row.wis, row.mae), rel=1e-12)
+
+
+@needs_shared
+def test_the_flu_hubs_releases_at_their_real_times_give_the_same_scores(desk, clock):
+    with tarfile.open(CONTESTS / "flusight/hub.tar.gz") as archive:
+        archive.extractall(desk.folder, filter="data")
+    hub, expected = desk.folder / "hub", pd.read_csv(CONTESTS / "flusight/expected.csv").set_index("model")
+    releases = pd.read_csv(hub / "target-data/vintages.csv")
+    assert len(releases) == 37
+    clock.instant = pd.Timestamp(releases.committed_at[0]).value // 1000
+    desk.run("init")
+    desk.run("protocol", "new", protocol := desk.folder / "protocol.json", "--for=hub")
+    digest = desk.json("protocol", "freeze", protocol)["protocol_sha256"]
+    read = {".csv": partial(pd.read_csv, dtype=str), ".parquet": lambda file: pd.read_parquet(file).astype(str)}
+    rows = pd.concat(read[file.suffix](file).assign(model_id=file.parent.name) for file in hub.glob("model-output/*/*"))
+    rows = rows[(rows.target == "wk inc flu hosp") & (rows.location == "US")]
+    plan = {"name": "trial", "protocol_sha256": digest, "phase": "backtest", "series": ["US"]}
+    plan |= {"champion": "FluSight-baseline", "candidates": [*expected.index.drop("FluSight-baseline")]}
+    plan |= {"first_origin": "2025-11-22T00:00:00Z", "last_origin": "2026-05-23T00:00:00Z"}
+    with ledger.open(desk.path, home=desk.home, warn=False) as book:
+        for release in releases.itertuples():
+            clock.instant = pd.Timestamp(release.committed_at).value // 1000
+            book.add_outcomes(hub / "target-data/vintages" / release.file, "flu", protocol=protocol)
+            # The reference is of this release. No cutoff may precede the last target, so a verdict must fix it.
+            if release.file.startswith("2026-05-27"):
+                for model in expected.index:
+                    book.register_model(model)
+                book.register_study(desk.file("study.json", json.dumps(plan)))
+                book.commit(rows, "trial")
+                desk.run("score", "trial", "--publish")
+    board = replayed_scores(desk)
+    found = pd.DataFrame({model: board[model] | board[model]["scores"] for model in expected.index}).T
+    np.testing.assert_allclose(found[expected.columns].astype(float), expected, rtol=1e-9)
 
 
 @needs_shared

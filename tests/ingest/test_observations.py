@@ -223,3 +223,17 @@ def test_a_mangled_table_is_read_or_refused(read, data, is_labelled):
         return
     assert np.isfinite(found.values).all()
     assert (np.diff(found.instants) >= 0).all()
+
+
+@pytest.mark.parametrize(
+    "text", ["date,rain\n2024-03-01,Yes\n2024-03-02,no\n", "ds,y\n2024-03-01,True\n2024-03-02,FALSE\n"]
+)
+def test_yes_and_no_are_1_and_0(read, text):
+    assert read(text).values.tolist() == [1, 0]
+
+
+def test_an_age_group_is_chosen_as_a_target_is(read):
+    text = "date,location,age_group,value\n2024-03-02,US,0-17,1\n2024-03-02,US,65+,2\n"
+    with pytest.raises(RefusedError, match=r"age_group.*--select"):
+        read(text)
+    assert rows(read(text, select="65+")) == [("US", "2024-03-02T00:00", 2)]

@@ -248,6 +248,11 @@ def test_an_unsound_request_writes_no_file(shops, options, words):
     assert not file.exists()
 
 
+def test_a_misspelt_baseline_is_answered_with_those_that_there_are(shops):
+    options = "--champion=baseline:naive", "--candidate=new"
+    assert "baseline:no_change" in shops.refused("study", "new", shops.folder / "s.json", *options)
+
+
 def test_a_series_without_a_round_is_left_out_and_one_without_a_scale_is_warned_of(shops):
     Panel(shops).observe(np.ones((100, 1)), series=["flat"])
     shops.freeze(protocol("mase", protocol_version="scaled"))

@@ -11,6 +11,7 @@ import ledger
 from ledger.scoring.core.analysis import Analysis
 from ledger.scoring.core.losses import loss_of
 from ledger.study.history import read_history
+from support.copies import stranger
 
 LEVELS = (0.25, 0.5, 0.75)
 SATURDAY = date(2024, 1, 6)
@@ -98,3 +99,10 @@ def errors(analysis, model):
 
 def mean_loss(analysis, model):
     return np.nanmean(loss_of(analysis.design).function(analysis.predictions[model].forecast, analysis.outcomes))
+
+
+def replayed_scores(desk, study="trial"):
+    """Have a stranger replay a published verdict from an export, and return its leaderboard by model."""
+    desk.run("export", (other := stranger(desk, f"reader-of-{study}")).path)
+    assert study in other.json("verify")["replayed"]
+    return {row["model"]: row for row in other.json("score", study)["leaderboard"]}

@@ -22,10 +22,22 @@ from ledger.study.rows import UNITS, Flags, Floats, Ints, Rows, column_of
 from ledger.times import HOUR
 
 _HOURS_READ_TOGETHER = 256
+_ROWS_COMPARED = 10_000
+_FEWEST_SHIFTED = 4  # values
+
+
+def are_a_tick_away(own: Floats, in_place: Floats, *beside: Floats) -> bool:
+    """Tell whether a table's own actuals fit the outcomes of neighbouring ticks far better than those of their own."""
+    for shifted in beside:
+        known = ~np.isnan(own + in_place + shifted)
+        here, there = ((~np.isclose(own, each, rtol=1e-6, atol=0) & known).sum() for each in (in_place, shifted))
+        if here >= _FEWEST_SHIFTED and 3 * there < here:
+            return True
+    return False
 
 
 class ForecastChecks:
-    """The checks of one study, made series by series. Only hourly prices are held against their closes."""
+    """The checks of one study, made series by series. Hourly prices have the most."""
 
     def __init__(self, log: Log, design: Design, units: Units) -> None:
         self.state, self._log, self._design, self._are_returns = log.state, log, design, units == LOG_RETURN
@@ -34,7 +46,7 @@ class ForecastChecks:
             raise RefusedError(
                 f"--units log-return is for a study of log returns from its origins, unlike {design.name}"
             )
-        self._block = cache(self._read_block)
+        self._block, self._grid = cache(self._read_block), cache(self._read_grid)
         self.doubted_forecast = self._of(0).doubted_forecast
 
     def closes(self, place: int) -> StandingCloses:
@@ -51,6 +63,15 @@ class ForecastChecks:
         return [*dict.fromkeys(found)]
 
     def check_actuals(self, keys: RowKeys, mine: Flags, at_targets: Floats, at_origins: Floats) -> None:
+        rows = np.flatnonzero(mine & keys.planned & ~np.isnan(at_targets))[:_ROWS_COMPARED]
+        if len(rows) and not are_hourly_prices(self._design):
+            targets = keys.origins[rows] + keys.horizons[rows]
+            grid = self._grid(first := int(targets.min()) - 1, int(targets.max()) + 1)
+            if are_a_tick_away(at_targets[rows], *(grid[targets - first + by, keys.series[rows]] for by in (0, 1, -1))):
+                raise RefusedError(
+                    "its own actuals are the study's outcomes one tick away, so its forecasts would meet the wrong "
+                    "ones; check any --label or --timezone, or stamp it as the outcomes are"
+                )
         for checks, rows in self._each(keys.series, mine & self._near_study(keys)):
             origins = keys.origins[rows]
             checks.check_actuals(origins, origins + keys.horizons[rows], at_targets[rows], at_origins[rows])
@@ -99,6 +120,15 @@ class ForecastChecks:
             mine = (logged.series_places == place) & (hours >= first) & (hours <= last) & (rest == 0)
             closes.update(zip(hours[mine].tolist(), logged.values[mine].tolist(), strict=True))
         return closes
+
+    def _read_grid(self, first: int, last: int) -> Floats:
+        """Return the newest outcomes from one tick through another, by tick and series."""
+        design, calendar = self._design, self._design.calendar
+        logged = read_logged(self._log, design.dataset, design.keys.series, *map(calendar.instant, (first, last)))
+        logged = logged.take(calendar.has(logged.instants))
+        grid = np.full((last - first + 1, len(design.keys.series)), np.nan)
+        grid[calendar.tick_at(logged.instants) - first, logged.series_places] = logged.values
+        return grid
 
     def _read_block(self, block: int) -> Logged:
         first, length = block * _HOURS_READ_TOGETHER * HOUR, _HOURS_READ_TOGETHER * HOUR

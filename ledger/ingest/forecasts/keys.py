@@ -124,6 +124,8 @@ def read_keys(
     places = order.take(np.searchsorted(wanted, horizons, sorter=order), mode="clip")
     in_window, on_horizon = design.schedule.has_origin(origins), wanted[places] == horizons
     rounds = design.schedule.round_at(origins)
+    if not columns.origin and not columns.horizon and options.origin is None:  # its origins were supposed
+        in_window &= (horizons >= wanted.min()) & (origins + horizons <= keys.last_target)
     planned, numbered = in_window & on_horizon, keys.number(rounds, series, places)
     if (keys.reach or keys.spans) and planned.any():
         span = range(int(rounds[planned].min()), int(rounds[planned].max()) + 1)
@@ -174,7 +176,10 @@ def on_calendar(table: Table, columns: KeyColumns, stamps: Stamps, calendar: Cal
         is_beyond, targets = ~calendar.has(targets), calendar.tick_at(targets)
     if origins is None:
         if targets is None or steps is None or columns.horizon == "horizon_hours":
-            raise RefusedError("it has no column of origins, such as origin_at; pass --origin, the last tick it read")
+            raise RefusedError(
+                "it has no column of origins. Give it one named origin, or else both targets and a column horizon; or "
+                "if it holds one round, pass --origin, the last tick it read"
+            )
         return np.where(is_beyond, _NO_TICK, targets - steps), steps
     ticks = calendar.tick_at(origins)
     # Where ticks are weeks or months, a forecast is often dated by the day on which it was made.

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from math import gcd
 
 import numpy as np
 
@@ -99,9 +100,7 @@ def find_rounds(
     every = None if gaps[1:].size else int(gaps[0]) if gaps.size else max(int(horizons[-1]), 1)
     is_short = (earliest > origins[0]) | (latest < origins[-1])
     # Series that end on different days are cut off on different days, each at the same distance from its own end.
-    stride = int(
-        np.gcd.reduce([np.gcd.reduce(own - earliest[ours]) for ours, own in used_rows if is_short.any()] or [0])
-    )
+    stride = gcd(*(np.gcd.reduce(own - earliest[ours]) for ours, own in used_rows)) if is_short.any() else 0
     take_turns = bool(stride and (gaps % stride).any())
     is_short = (earliest <= latest) & (is_short | take_turns)
     return Rounds(

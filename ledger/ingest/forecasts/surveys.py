@@ -15,11 +15,11 @@ from ledger.ingest.forecasts.columns import KeyColumns, is_long_form, quantiles_
 from ledger.ingest.forecasts.keys import Stamps, named_series, read_stamps
 from ledger.ingest.forecasts.values import Outputs, scored_outputs
 from ledger.ingest.names import plain
-from ledger.ingest.observations import Observed, observed_from
+from ledger.ingest.observations import Observed, observed_from, read_values
 from ledger.ingest.selection import Selection, refuse_unnamed
 from ledger.ingest.sheets import Sheet
 from ledger.ingest.tables import Table, some_of
-from ledger.study.rows import Floats, Ints
+from ledger.study.rows import Ints
 
 Levels = frozenset[float]
 _OF_ACTUALS = r"(^|_)(actual|observed|observation|outcome|real|reali[sz]ed|true|truth)s?($|_)"
@@ -28,7 +28,6 @@ _OF_ROWS = (
     r"(cv_)?(fold|window|split|row|run|seed|store|sku|item)(_(no|num|number|index))?|(.*_)?(id|idx|error|resid|residual)"
     r"|year|quarter|month|week|day|hour|weekday|day_?of_?(week|month|year)|dow|h|lead|weight|is_.*"
 )
-_TRUTHS = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
 _LEVEL_DIGITS = 6
 
 
@@ -82,16 +81,8 @@ def actuals_of(found: Survey, origins: Ints, targets: Ints, unnamed: str) -> Obs
             "column with --column actual=NAME"
         )
     roles = ((sheet.find(layouts.ACTUAL), targets), (sheet.find(layouts.ORIGIN_PRICE), origins))
-    parts = [(found.series_places, at, _outcomes(table, name), table.row_numbers) for name, at in roles if name]
+    parts = [(found.series_places, at, read_values(table, name), table.row_numbers) for name, at in roles if name]
     return observed_from([name or unnamed for name in found.series], *map(np.concatenate, zip(*parts, strict=True)))
-
-
-def _outcomes(table: Table, column: str) -> Floats:
-    """Read a column of numbers, or of true and false."""
-    values, _ = numbers.read(table, column)
-    if np.isnan(values).all():
-        return labels.read(table, column, lambda text: _TRUTHS.get(text.lower(), np.nan)).astype(float)
-    return values
 
 
 def _remembering(sheet: Sheet) -> Sheet:
