@@ -309,9 +309,8 @@ class _ContestReading:
         self.selection.check_used()
         self.notes += left_out(counts)
         if unread:
-            self.notes.append(
-                f"Columns not read: {some_of(unread)}. If one is a model, name every model with --select."
-            )
+            advice = " To rank one, name every model with --select." if reading.columns.by_model else ""
+            self.notes.append(f"Columns not read: {some_of(unread)}.{advice}")
         if not rows:
             raise RefusedError(f"it has no forecast at the horizons {show_horizons(design.horizons)}")
         return {model: rows[model] for model in self.levels if model in rows}

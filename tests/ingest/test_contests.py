@@ -87,6 +87,14 @@ def test_series_with_different_cutoffs_lack_no_key(others):
     assert np.flatnonzero(contest.design.keys.planned()).tolist() == contest.rows["good"].keys.tolist()
 
 
+def test_monthly_series_among_daily_ones_are_pointed_out():
+    months = pd.date_range("2024-01-01", periods=12, freq="MS")
+    daily = cross_validation(pd.date_range("2024-01-01", periods=300), range(0, 290, 2), series=["a"])
+    table = pd.concat([daily, cross_validation(months, series=["b"])])
+    assert "'b' has no horizon below 30" in " ".join(read(table).notes)
+    assert "no horizon" not in " ".join(read(cross_validation(months)).notes)
+
+
 def with_band(table, model, *widths):
     sides = {"lo": -1, "hi": 1}
     return table.assign(**{f"{model}-{x}-{w}": table[model] + sign * w for w in widths for x, sign in sides.items()})
@@ -175,7 +183,9 @@ def test_models_may_be_named_mean_and_median_and_outcomes_may_be_true_and_false(
 
 
 def test_a_column_that_numbers_its_rows_is_no_model_and_a_feature_is_doubted():
-    table = cross_validation(DAYS).assign(window=1, store_id=7, month=1, abs_error=1.0, rolling_window=lambda t: t.y)
+    table = cross_validation(DAYS).assign(
+        window=1, store_id=7, month=1, abs_error=1.0, good_lower=0.0, rolling_window=lambda t: t.y
+    )
     contest = read(table.assign(temperature=-40.0))
     assert [*contest.rows] == ["good", "bad", "rolling_window", "temperature"]
     assert "no forecast: temperature." in " ".join(contest.notes)

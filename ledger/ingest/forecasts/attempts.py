@@ -391,7 +391,7 @@ class Reading:
         if len(ones):
             one, other = map(self.table.row_name, sorted([int(ones[0]), int(others[0])]))
             key = self.design.keys.show(int(self.keys.numbers[ones[0]]))
-            advice = "" if self.checks else ". If a column tells their series apart, name it with --column series=NAME"
+            advice = "" if self.checks else ", or name what tells them apart with --column series=NAME or model=NAME"
             raise RefusedError(f"rows {one} and {other} conflict: both are for {key}; keep one{advice}")
 
     def _left_out(self, owners: dict[str, Flags]) -> dict[str, int]:

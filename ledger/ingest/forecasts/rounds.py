@@ -18,9 +18,10 @@ from ledger.ingest.options import ContestOptions, zone_of
 from ledger.study.rows import Ints
 from ledger.study.starting_points import show_horizons
 from ledger.times import DAY, HOUR, MINUTE, moment_at, show_instant
-from ledger.wording import counted
+from ledger.wording import counted, quoted
 
 _NOT_ANY = np.zeros(0, np.int64)
+_COARSER = 3  # as a quarter is than a month
 
 
 @dataclass(frozen=True)
@@ -71,11 +72,13 @@ def find_rounds(
     places = {name: place for place, name in enumerate(series)}
     used_rows, used_horizons = [], []
     earliest, latest = np.full(len(series), np.iinfo(np.int64).max), np.full(len(series), np.iinfo(np.int64).min)
+    nearest = earliest.copy()  # each series' least horizon
     for each, (origins, horizons) in zip(surveys, placed, strict=True):
         ours = np.array([places.get(name, -1) if name else 0 for name in each.series])[each.series_places]
         used = (ours >= 0) & (np.isin(horizons, wanted) if wanted else True)
         np.minimum.at(earliest, ours[used], origins[used])
         np.maximum.at(latest, ours[used], origins[used])
+        np.minimum.at(nearest, ours[used], horizons[used])
         used_rows.append((ours[used], origins[used]))
         used_horizons.append(distinct(horizons[used]))
     origins = distinct(np.concatenate([distinct(own) for _, own in used_rows]))
@@ -90,6 +93,12 @@ def find_rounds(
     if not wanted and horizons[0] < 1 and not first.columns.has_nowcasts:
         notes.append(
             "Some targets are not after their origins. If those are fitted values, --horizons leaves them out."
+        )
+    coarsest = int(np.where(earliest <= latest, nearest, 0).argmax())
+    if nearest[coarsest] >= _COARSER * horizons[0] > 0:
+        notes.append(
+            f"The series {quoted(series[coarsest])} has no horizon below {nearest[coarsest]}, unlike others. If its "
+            "step is longer than theirs, give it a table of its own: all are read on one calendar."
         )
     if terms.step == LISTED:
         # A round's farther targets may lie past the data. They get the next days, and never an outcome.

@@ -23,10 +23,10 @@ from ledger.study.rows import Ints
 
 Levels = frozenset[float]
 _OF_ACTUALS = r"(^|_)(actual|observed|observation|outcome|real|reali[sz]ed|true|truth)s?($|_)"
-# Columns that number, date or judge a row, and so are no model's unless --select says so.
+# Columns that number, date, bound or judge a row, and so are no model's unless --select says so.
 _OF_ROWS = (
     r"(cv_)?(fold|window|split|row|run|seed|store|sku|item)(_(no|num|number|index))?|(.*_)?(id|idx|error|resid|residual)"
-    r"|year|quarter|month|week|day|hour|weekday|day_?of_?(week|month|year)|dow|h|lead|weight|is_.*"
+    r"|(.*_)?(lower|upper|std)|year|quarter|month|week|day|hour|weekday|day_?of_?(week|month|year)|dow|h|lead|weight|is_.*"
 )
 _LEVEL_DIGITS = 6
 
