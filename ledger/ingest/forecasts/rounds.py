@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from math import gcd
 
 import numpy as np
 
@@ -17,9 +18,10 @@ from ledger.ingest.options import ContestOptions, zone_of
 from ledger.study.rows import Ints
 from ledger.study.starting_points import show_horizons
 from ledger.times import DAY, HOUR, MINUTE, moment_at, show_instant
-from ledger.wording import counted
+from ledger.wording import counted, quoted
 
 _NOT_ANY = np.zeros(0, np.int64)
+_COARSER = 3  # as a quarter is than a month
 
 
 @dataclass(frozen=True)
@@ -70,11 +72,13 @@ def find_rounds(
     places = {name: place for place, name in enumerate(series)}
     used_rows, used_horizons = [], []
     earliest, latest = np.full(len(series), np.iinfo(np.int64).max), np.full(len(series), np.iinfo(np.int64).min)
+    nearest = earliest.copy()  # each series' least horizon
     for each, (origins, horizons) in zip(surveys, placed, strict=True):
         ours = np.array([places.get(name, -1) if name else 0 for name in each.series])[each.series_places]
         used = (ours >= 0) & (np.isin(horizons, wanted) if wanted else True)
         np.minimum.at(earliest, ours[used], origins[used])
         np.maximum.at(latest, ours[used], origins[used])
+        np.minimum.at(nearest, ours[used], horizons[used])
         used_rows.append((ours[used], origins[used]))
         used_horizons.append(distinct(horizons[used]))
     origins = distinct(np.concatenate([distinct(own) for _, own in used_rows]))
@@ -90,6 +94,12 @@ def find_rounds(
         notes.append(
             "Some targets are not after their origins. If those are fitted values, --horizons leaves them out."
         )
+    coarsest = int(np.where(earliest <= latest, nearest, 0).argmax())
+    if nearest[coarsest] >= _COARSER * horizons[0] > 0:
+        notes.append(
+            f"The series {quoted(series[coarsest])} has no horizon below {nearest[coarsest]}, unlike others. If its "
+            "step is longer than theirs, give it a table of its own: all are read on one calendar."
+        )
     if terms.step == LISTED:
         # A round's farther targets may lie past the data. They get the next days, and never an outcome.
         beyond = int(origins[-1] + horizons[-1]) - len(ticks) + 1
@@ -99,9 +109,7 @@ def find_rounds(
     every = None if gaps[1:].size else int(gaps[0]) if gaps.size else max(int(horizons[-1]), 1)
     is_short = (earliest > origins[0]) | (latest < origins[-1])
     # Series that end on different days are cut off on different days, each at the same distance from its own end.
-    stride = int(
-        np.gcd.reduce([np.gcd.reduce(own - earliest[ours]) for ours, own in used_rows if is_short.any()] or [0])
-    )
+    stride = gcd(*(np.gcd.reduce(own - earliest[ours]) for ours, own in used_rows)) if is_short.any() else 0
     take_turns = bool(stride and (gaps % stride).any())
     is_short = (earliest <= latest) & (is_short | take_turns)
     return Rounds(
