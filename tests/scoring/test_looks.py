@@ -219,13 +219,15 @@ def test_late_forecasts_and_later_entries_change_neither_a_finding_nor_its_repla
     live = Live(desk, clock)
     live.play(5, new=BAD)
     live.play(6, new=None)
-    live.play(LOOK + 4, new=BAD)
+    live.play(ROUNDS + 1, new=BAD)
+    live.book.reveal("trial")
+    live.set_day(FIRST + ROUNDS + 3)
     before = live.judged()
+    live.set_day(FIRST + ROUNDS + 4)
     live.commit("new", GOOD[5], 5)
-    live.play(LOOK + 6, new=GOOD)
     assert (before.finding, before.case.tests) == ("negative", live.judged().case.tests)
     live.publish()
-    live.observe(VALUES[FIRST + LOOK + 5][None] + 9, FIRST + LOOK + 5)
+    live.observe(VALUES[FIRST + LOOK][None] + 9, FIRST + LOOK)
     live.set_day(200)
     assert scoring.verify(live.book, full=True).replayed[0].verdict.results[0].finding == "negative"
 
