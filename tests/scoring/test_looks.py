@@ -217,9 +217,10 @@ def test_a_gap_that_is_filled_after_the_last_look_counts_only_if_the_study_was_b
 
 def test_late_forecasts_and_later_entries_change_neither_a_finding_nor_its_replay(desk, clock):
     live = Live(desk, clock)
-    live.play(5, new=BAD)
+    noisy = TARGETS + np.random.default_rng(0).normal(0, 4, TARGETS.shape)
+    live.play(5, new=noisy)
     live.play(6, new=None)
-    live.play(ROUNDS + 1, new=BAD)
+    live.play(ROUNDS + 1, new=noisy)
     live.book.reveal("trial")
     live.set_day(FIRST + ROUNDS + 3)
     before = live.judged()
