@@ -30,7 +30,7 @@ def confidence_p_values(differences: Floats, penalties: Floats) -> Floats:
     their total as a certainty, so it cannot widen the doubt in which a model survives. With too few batches, all are 1.
 
     >>> worse = np.linspace(1, 2, 10)[:, None, None] * np.array([[0, -1], [1, 0]])
-    >>> confidence_p_values(worse, np.zeros((2, 2)))
+    >>> confidence_p_values(worse, np.zeros((2, 2))).round(2)
     array([1., 0.])
     """
     p_values = np.ones(len(penalties))
