@@ -300,7 +300,10 @@ class Design:
         if rounds == len(schedule) and isinstance(schedule.origins, Listed):
             # No origin follows, so the last round is as long as the mean. Local clocks may have skipped an hour.
             until += (until - end(schedule.origin(0))) // max(rounds - 1, 1) + HOUR
-        return until - schedule.start >= self.evidence_limits.least_days * DAY
+        least, first, last = self.evidence_limits.least_days * DAY, rounds // 4, min(3 * rounds // 4 + 1, rounds - 1)
+        # A few distant rounds must not lend their span to a crowd of near ones.
+        middle = end(schedule.origin(last)) - end(schedule.origin(first))
+        return until - schedule.start >= least and 3 * middle >= least
 
     def rounds_decided(self, instant: int) -> int:
         """Return how many rounds the newest look covers that can decide at an instant, or 0. The cutoff is one too."""

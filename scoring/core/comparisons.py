@@ -54,8 +54,9 @@ class Comparison(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
 
     @property
     def gain_bounds(self) -> tuple[float | None, float | None]:
-        """The adjusted lower and upper bounds of `gain`."""
-        return self._saved(self.adjusted_high), self._saved(self.adjusted_low)
+        """The adjusted lower and upper bounds of `gain`. No model can save more than the whole loss."""
+        high = self._saved(self.adjusted_low)
+        return self._saved(self.adjusted_high), high and min(high, 1.0)
 
     def _saved(self, difference: float | None) -> float | None:
         return -difference / self.comparator_mean if difference is not None and self.comparator_mean else None

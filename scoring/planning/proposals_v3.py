@@ -21,7 +21,7 @@ from ledger.study.plans import completed_plan, find_dataset, logged_span, utc_of
 from ledger.times import DAY, END_OF_TIME, FIRST_YEAR, HOUR, instant_of, moment_at, show_instant
 from ledger.wording import counted, listed, quoted
 
-_USUAL_DAYS, _USUAL_DAYS_IF_WEEKLY = 180, 364
+_USUAL_DAYS, _USUAL_DAYS_IF_WEEKLY = 240, 364  # 240 is the least at which a look at half way can decide
 _LONGEST = 16  # times the usual length
 _SEASONS_FOR_A_SCALE = 4
 _WARM_UP_SHARE = 5  # at most one part in so many of the logged ticks comes before a backtest

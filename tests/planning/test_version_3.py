@@ -124,17 +124,16 @@ def test_a_documents_text_holds_the_document(text, count):
     assert json.loads(document_text(document)) == document
 
 
-def test_a_live_study_of_prices_runs_180_days_from_midnight_and_can_be_withdrawn(office, new_witness):
+def test_a_live_study_of_prices_runs_240_days_from_midnight_and_can_be_withdrawn(office, new_witness):
     new_witness().serve(office)
     file = prepare(office)
     assert "plain default" in said(office.run("study", "new", file, *MODELS))
     facts = office.json("study", "check", file)["outlook"]["facts"]
-    assert facts["Round 1"].endswith("Due Thu 2024-04-11T00:05Z.") and "Round 4320" in facts
-    assert facts["Look 1"] == "After 2,160 rounds, which is too few to decide."
-    assert facts["Look 2"] == "After 3,240 rounds, from 2024-08-27T15:00Z."  # 135 days, 15 hours and the settling time
+    assert facts["Round 1"].endswith("Due Thu 2024-04-11T00:05Z.") and "Round 5760" in facts
+    assert facts["Look 1"] == "After 2,880 rounds, from 2024-08-12T15:00Z."  # 120 days, 15 hours and the settling time
     assert "It would do with 120 days" in office.refused("study", "new", f"{file}.2", *MODELS, "--days=119")
     office.run("study", "register", file)
-    assert "2024-08-27T15:00" in office.run("status", "s", "--json").stdout
+    assert "2024-08-12T15:00" in office.run("status", "s", "--json").stdout
     assert "sealed round by round" in office.run("study", "show", "s").stdout
     assert "plans the looks" in office.refused("study", "look", "s", "--reason=curious")
     office.run("study", "withdraw", "s", "--reason=no money")
@@ -146,7 +145,7 @@ def test_a_default_length_grows_to_the_least_that_the_rule_allows(office):
     office.run("study", "new", file, *MODELS)
     plan = json.loads(file.read_text())
     rounds = (date.fromisoformat(plan["last_origin"][:10]) - date.fromisoformat(plan["first_origin"][:10])).days + 1
-    assert rounds > 180
+    assert rounds > 240
     assert "pass --exploratory" in office.refused("study", "new", "t.json", *MODELS, f"--rounds={rounds - 1}")
 
 

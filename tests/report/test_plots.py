@@ -50,7 +50,9 @@ def test_gains_are_drawn_by_horizon_with_their_bounds_and_the_floor(uneven):
         bounds = [[-100 * x / test.comparator_mean for x in (test.adjusted_high, test.adjusted_low)] for test in tests]
         assert min(gains) > 0
         assert [*line(axes, marker="o")[1], *line(axes, marker="D")[1]] == pytest.approx(gains)
-        assert np.allclose([bar[:, 1] for each in axes.collections for bar in each.get_segments()], bounds)
+        assert np.allclose(
+            [bar[:, 1] for each in axes.collections for bar in each.get_segments()], np.minimum(bounds, 100)
+        )
         assert line(axes, linestyle="--")[1] == pytest.approx(3)
         labels = {label.get_position()[0]: label.get_text() for label in axes.get_xticklabels()}
         assert labels == {0: "2 h", 1: "4 h", 2: "8 h", 3: "All"}

@@ -191,6 +191,13 @@ def test_no_look_decides_before_120_days(days, looks):
     assert [rounds / 24 for rounds in deciding_looks(live_design("prices", 24 * days))] == looks
 
 
+def test_one_distant_origin_does_not_make_a_short_study_long():
+    design = live_design("prices", 24 * 200)
+    origins = design.schedule.origins
+    schedule = replace(design.schedule, origins=Listed([*origins[: 24 * 30], origins[-1]]))
+    assert not replace(design, keys=replace(design.keys, schedule=schedule)).lasts_long_enough(len(schedule))
+
+
 @pytest.mark.parametrize(("days", "is_enough"), [(119, False), (120, True)])
 def test_the_last_of_listed_origins_counts_as_a_whole_round(days, is_enough):
     design = live_design("demand", days)
