@@ -194,7 +194,8 @@ def shops(desk):
     """A hundred days of three series, of which the second starts on day 50 and the third ends on day 79."""
     values = np.random.default_rng(0).normal(size=(100, 3))
     values[:50, 1] = values[80:, 2] = np.nan
-    Panel(desk).observe(values)
+    with (panel := Panel(desk)).book:  # or the collector would close it, and checkpoint the file, in mid-test
+        panel.observe(values)
     desk.freeze(protocol())
     for model in ("old", "new"):
         desk.run("model", "register", model)
@@ -256,7 +257,8 @@ def test_a_misspelt_baseline_is_answered_with_those_that_there_are(shops):
 
 
 def test_a_series_without_a_round_is_left_out_and_one_without_a_scale_is_warned_of(shops):
-    Panel(shops).observe(np.ones((100, 1)), series=["flat"])
+    with (panel := Panel(shops)).book:
+        panel.observe(np.ones((100, 1)), series=["flat"])
     shops.freeze(protocol("mase", protocol_version="scaled"))
     new = "study", "new", shops.folder / "s.json", *MODELS, "--phase=holdout", "--days=10", "--protocol=scaled"
     assert "leaves out 1 series with too few outcomes for any round, first 's2'" in said(shops.run(*new))
