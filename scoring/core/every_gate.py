@@ -16,7 +16,7 @@ from ledger.study.batching import deciding_looks
 from ledger.study.rows import Floats
 
 from . import moving_block
-from .gates import Gate, Judgement, StatisticGate, judge
+from .gates import Gate, Judgement, StatisticGate, Statistics, judge
 from .look_tests import LookTests, StudyLosses
 from .losses import LARGEST_LOSS, Forecast, loss_of
 from .methods import Method, register_method
@@ -75,7 +75,19 @@ def finding_gates(design: Design) -> list[Gate]:
     if not design.gates_direction:
         left_out |= {"no_proven_direction_loss", "direction"}
     gates = (gate for gate in moving_block.finding_gates(design) if gate.name not in left_out)
-    return [_GAIN_PROVEN if gate.name == "significance" else gate for gate in gates]
+    return [_GAIN_PROVEN if gate.name == "significance" else _shown_within_reason(gate) for gate in gates]
+
+
+def _shown_within_reason(gate: Gate) -> Gate:
+    """Keep a wide bound from being shown as a saving of more than the whole loss. It changes no gate's outcome."""
+    if not isinstance(gate, StatisticGate) or gate.on_failure != "negative":
+        return gate
+
+    def value(test: Statistics) -> float | None:
+        share = gate.value(test)
+        return share and (min(share, 1.0) if gate.must_be == "at least" else max(share, -1.0))
+
+    return replace(gate, value=value)
 
 
 def evidence_gates(design: Design) -> list[Gate]:

@@ -250,3 +250,9 @@ def test_wrong_findings_are_rare_and_a_large_gain_is_found(name):
     assert error_rates.count_findings(design, draw, ELIGIBLE, 0, 120, [5]) <= most
     assert error_rates.count_findings(design, draw, "negative", design.effect_floor, 120, [6]) <= most
     assert error_rates.count_findings(design, draw, ELIGIBLE, 0.8, 20, [7]) >= 10
+
+
+def test_no_gate_shows_a_saving_of_more_than_the_whole_loss():
+    wild = NEW * np.where(np.arange(len(NEW)) == 5, 500, 0.1)[:, None, None]
+    shown = {each.gate.name: each.value for each in judged(wild).results}
+    assert (shown["gain_still_possible"], shown["no_proven_regression"]) == (1, -1)
