@@ -97,7 +97,8 @@ def price_range(series: StandingCloses, origins: Ints, design: Design) -> tuple[
     known = np.flatnonzero(~np.isnan(logged.closes))
     if not len(known):
         return np.full(len(origins), np.nan), np.full(len(origins), np.nan)
-    newest = known[(np.searchsorted(known, distinct - logged.first - _LAGS[:, None], side="right") - 1).clip(0)]
+    newest_known = np.maximum.accumulate(np.where(np.isnan(logged.closes), known[0], np.arange(len(logged.closes))))
+    newest = newest_known.take(distinct - logged.first - _LAGS[:, None], mode="clip")
     age = abs(distinct - logged.first - newest[0])
     widening = FAR ** (np.sqrt(np.maximum(age / _HALF_A_YEAR, 1)) - 1)
     closes = logged.closes[newest]
@@ -111,11 +112,11 @@ def far_values(values: Floats, lowest: Floats, highest: Floats, *, is_live: bool
     A value that is not finite and positive is not flagged, because it makes a failed attempt in any case. Nor, in a
     live study, are a few rows whose point and quantiles agree with each other: that is what the model said.
     """
-    lowest, highest = lowest[:, None], highest[:, None]
-    far: Flags = ((values < lowest / FAR_FORECAST) & (values > 0)) | (
-        (values / FAR_FORECAST > highest) & (values < np.inf)
-    )
-    rows = np.flatnonzero(far.any(axis=1))
+    least, most = lowest / FAR_FORECAST, highest.clip(max=1e307) * FAR_FORECAST
+    # A column at a time, because NumPy is slow along so short an axis.
+    columns = [((each < least) & (each > 0)) | ((each > most) & (each < np.inf)) for each in values.T]
+    far: Flags = np.column_stack(columns)
+    rows, lowest, highest = np.flatnonzero(np.logical_or.reduce(columns)), lowest[:, None], highest[:, None]
     quantiles = values[rows, 1:]
     is_wide = (quantiles < lowest[rows] / _WIDE).any(axis=1) & (quantiles / _WIDE > highest[rows]).any(axis=1)
     far[rows[is_wide], 1:] = False
