@@ -19,7 +19,7 @@ from . import moving_block
 from .gates import Gate, Judgement, StatisticGate, Statistics, judge
 from .look_tests import LookTests, StudyLosses
 from .losses import LARGEST_LOSS, Forecast, loss_of
-from .methods import Method, register_method
+from .methods import Method, method_of, register_method
 from .naive import naive_forecasts
 
 _GAIN_PROVEN = StatisticGate(
@@ -61,7 +61,8 @@ def decide(
 def judge_look(tests: LookTests, candidate: str, shortfalls: int = 0) -> Judgement:
     """Put a candidate through the gates at one look."""
     case = tests.case(candidate, shortfalls)
-    return judge(case, finding_gates(case.design), evidence_gates(case.design), lambda: case.tests)
+    method = method_of(design := case.design)
+    return judge(case, method.finding_gates(design), method.evidence_gates(design), lambda: case.tests)
 
 
 def endpoint_losses(forecast: Forecast, outcomes: Floats, design: Design) -> dict[str, Floats]:
@@ -95,7 +96,7 @@ def evidence_gates(design: Design) -> list[Gate]:
     return [gate for gate in moving_block.evidence_gates(design) if gate.name != "unproven_as_ties"]
 
 
-EVERY_GATE = register_method(
+register_method(
     Method(
         name=METHOD,
         baselines=naive_forecasts,

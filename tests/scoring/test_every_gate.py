@@ -16,7 +16,9 @@ from ledger.entries.schedules import Listed
 from ledger.entries.verdicts import ELIGIBLE
 from ledger.scoring.core.batch_tests import bound_totals
 from ledger.scoring.core.every_gate import decide
+from ledger.scoring.core.gates import CountGate
 from ledger.scoring.core.look_tests import ModelLosses, StudyLosses
+from ledger.scoring.core.methods import METHODS, method_of
 from ledger.scoring.core.spending import look_levels
 from ledger.scoring.report.sentences import describe_candidate
 from ledger.study.batching import batches_of, deciding_looks
@@ -256,3 +258,12 @@ def test_no_gate_shows_a_saving_of_more_than_the_whole_loss():
     wild = NEW * np.where(np.arange(len(NEW)) == 5, 500, 0.1)[:, None, None]
     shown = {each.gate.name: each.value for each in judged(wild).results}
     assert (shown["gain_still_possible"], shown["no_proven_regression"]) == (1, -1)
+
+
+def test_each_look_asks_the_gates_of_the_studys_own_method(monkeypatch):
+    never = CountGate("never", "blocked", lambda counts: 1)
+    monkeypatch.setitem(METHODS, "strict", replace(method_of(DESIGN), finding_gates=lambda design: [never]))
+    assert [judged(NEW, design=replace(DESIGN, method=name)).finding for name in (DESIGN.method, "strict")] == [
+        ELIGIBLE,
+        "blocked",
+    ]
