@@ -168,15 +168,17 @@ def read_settled(log: Log, design: Design, size: int) -> Settled:
     np.maximum.at(standing, cells[stands], numbers[stands])
     values = np.append(logged.values, np.nan)  # which both -1 and the first's blank pick
     revised = int(((standing >= 0) & (values[standing] != values[first])).sum())
-    is_foretold = (logged.logged_at < _last_deadlines(design)[ticks - design.history_start]) & (logged.entries < size)
-    foretold = len(np.unique(cells[is_foretold])) if design.is_live else 0
+    foretold = 0
+    if design.is_live:
+        is_early = logged.logged_at < _last_deadlines(design)[ticks - design.history_start]
+        foretold = len(np.unique(cells[is_early & (logged.entries < size)]))
     return Settled(values[standing].reshape(shape), values[newest].reshape(shape), revised, foretold)
 
 
 def _last_deadlines(design: Design) -> Ints:
     """Return, for each tick from the study's history on, the last deadline of a forecast for it, or else 0."""
     keys, deadlines = design.keys, np.zeros(design.keys.last_target - design.history_start + 1, np.int64)
-    rounds = np.arange(len(keys.schedule) if design.is_live else 0)
+    rounds = np.arange(len(keys.schedule))
     for horizon in keys.horizons:
         targets = keys.schedule.origin(rounds) + horizon
         wanted = (targets >= design.history_start) & (targets <= (keys.reach.at(rounds) if keys.reach else targets))
