@@ -68,6 +68,15 @@ class Witnessed:
     def is_live(self) -> bool:
         return self.phase == "shadow"
 
+    def proof_with_defaults(self, usual_witnesses: tuple[str, ...]) -> dict[str, object]:
+        """Return the fields `sealed`, `witnesses` and `quorum`, with a default for each that is not stated."""
+        witnesses = (usual_witnesses if self.is_live else ()) if self.witnesses is None else self.witnesses
+        return {
+            "sealed": self.is_live if self.sealed is None else self.sealed,
+            "witnesses": witnesses,
+            "quorum": majority_of(len(witnesses)) if self.quorum is None else self.quorum,
+        }
+
     def check_models(self, baselines: Collection[str]) -> None:
         if len({self.champion, *self.candidates}) <= len(self.candidates):
             raise RefusedError("a model is named twice among the champion and the candidates")
@@ -136,16 +145,8 @@ class StudyPlan(Witnessed, Canonical, frozen=True, dict=True):
         """
         given = {name: getattr(self, name) for name in ("history_from", "first_origin", "last_origin", "cutoff")}
         plan = replace(self, **{name: moment_at(instant_of(time)) for name, time in given.items() if time})
-        witnesses = self.witnesses
-        if witnesses is None:
-            witnesses = usual_witnesses if self.is_live else ()
-        return replace(
-            plan,
-            cutoff=plan.cutoff or moment_at(plan.keys(terms).last_target * HOUR),
-            sealed=self.is_live if self.sealed is None else self.sealed,
-            witnesses=witnesses,
-            quorum=majority_of(len(witnesses)) if self.quorum is None else self.quorum,
-        )
+        cutoff = plan.cutoff or moment_at(plan.keys(terms).last_target * HOUR)
+        return replace(plan, cutoff=cutoff, **self.proof_with_defaults(usual_witnesses))
 
     def check(self, terms: ProtocolTerms) -> None:
         """Raise RefusedError unless this completed plan can be registered under the protocol."""

@@ -19,7 +19,6 @@ from ledger.entries.terms import BASELINES, PERSISTENCE, ProtocolTerms
 from ledger.entries.terms_v3 import NO_CHANGE, ProtocolTermsV3
 from ledger.errors import RefusedError
 from ledger.times import DAY, END_OF_TIME, FIRST_INSTANT, FIRST_YEAR, HOUR, MINUTE, SECOND, instant_of, moment_at
-from ledger.tlog.policy import majority_of
 from ledger.wording import listed, quoted
 
 _ZONE_MARGIN_DAYS = 40
@@ -42,7 +41,6 @@ def completed_plan(plan: AnyPlan, terms: Terms, state: State, usual_witnesses: t
 
 def with_defaults(plan: StudyPlanV3, terms: ProtocolTermsV3, usual_witnesses: tuple[str, ...] = ()) -> StudyPlanV3:
     """Complete a plan that already names its dataset and its series. Raises RefusedError if it is invalid."""
-    witnesses = (usual_witnesses if plan.is_live else ()) if plan.witnesses is None else plan.witnesses
     plan = replace(
         plan,
         series=plan.series_names,
@@ -53,9 +51,7 @@ def with_defaults(plan: StudyPlanV3, terms: ProtocolTermsV3, usual_witnesses: tu
         ticks=tuple(map(_in_utc, plan.ticks)),
         series_origins={name: (_in_utc(first), _in_utc(last)) for name, (first, last) in plan.series_origins.items()},
         utc_offsets=tuple((_in_utc(at), minutes) for at, minutes in plan.utc_offsets) or _offsets_for(plan, terms),
-        sealed=plan.is_live if plan.sealed is None else plan.sealed,
-        witnesses=witnesses,
-        quorum=majority_of(len(witnesses)) if plan.quorum is None else plan.quorum,
+        **plan.proof_with_defaults(usual_witnesses),
     )
     design = describe(plan, terms)
     if design.cutoff >= END_OF_TIME:
