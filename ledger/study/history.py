@@ -5,12 +5,10 @@ from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from ledger import times
-from ledger.entries.datasets import DATASETS
 from ledger.entries.design import Design
 from ledger.entries.forecasts import Attempts, Forecasts, commit_positions
 from ledger.entries.members import KeyChange, member_name
 from ledger.entries.models import MODELS
-from ledger.entries.outcomes import SERIES
 from ledger.entries.protocols import PROTOCOLS
 from ledger.entries.sealing import ForecastsV3, Opened, RevealV3, Seal, revealed
 from ledger.entries.studies import STUDIES, AnyStudy, design_of
@@ -66,7 +64,6 @@ class History:
     clock_contradictions: int = 0
     size: int = 0  # of the prefix that counts
     as_of: int = NEVER  # the time of its verdict, or else of this reading, which says which looks have come
-    oracle: str = ""  # the member who supplied the outcomes
     # The outcomes and commits that each planned look reads, by its rounds, once it has come.
     looks: dict[int, tuple[Vintages | Settled, dict[str, list[Commit]]]] = field(default_factory=dict)
 
@@ -114,7 +111,6 @@ def read_history(trusted: TrustedLog, study: str, size: int | None = None) -> Hi
         size=size,
         as_of=as_of,
         looks=looks,
-        oracle=(DATASETS.get(state, design.dataset) or SERIES.require(state, design.dataset)).owner,
         clock_contradictions=verified.replay_state.contradictions,
     )
 
