@@ -37,7 +37,7 @@ _FORECASTS = {
 }
 _PROBABILITY = Interval("from 0 to 1", low=0.0, high=1.0, is_closed=True)
 # Published verdicts rest on these, so none may ever change.
-_EVIDENCE_LIMITS = EvidenceLimits(
+EVIDENCE_LIMITS = EvidenceLimits(
     least_days=120,  # a shorter study cannot tell skill from a bias that lasts for weeks
     rules_at_most=MappingProxyType(
         {
@@ -173,7 +173,7 @@ def describe(plan: StudyPlanV3, terms: ProtocolTermsV3, sha256: str = "") -> Des
             alpha=terms.uncertainty.multiplicity.alpha,
             seed=terms.uncertainty.seed,
         ),
-        evidence_limits=_EVIDENCE_LIMITS,
+        evidence_limits=EVIDENCE_LIMITS,
         plan=plan,
         terms=terms,
     )

@@ -9,6 +9,7 @@ from typing import Any, Literal, TypedDict, Unpack
 import msgspec
 
 from ledger.entries.design import Domain
+from ledger.entries.plans_v3 import EVIDENCE_LIMITS
 from ledger.entries.protocols import DIGEST_FIELD
 from ledger.entries.terms_v3 import (
     CHAMPION,
@@ -137,7 +138,6 @@ _STARTING_POINTS: dict[StartingPoint, dict[str, Any]] = {
     },
 }
 _DOMAIN_FOR = {"log_return": "positive", "log1p": "non_negative", "rise": "real", "none": "real"}
-_LOOKAHEAD_SHARE = 0.25
 
 
 def starting_document(
@@ -269,7 +269,7 @@ def _deadline(text: str) -> dict[str, object]:
 
 def _fitting_grace(terms: ProtocolTermsV3, usual: str) -> str:
     """Return the usual time from an origin's end to its deadline, or less if that would rule out confirmation."""
-    most, step = _LOOKAHEAD_SHARE * terms.design.practical_effect_floor, terms.calendar.usual_step
+    most, step = EVIDENCE_LIMITS.lookahead_share * terms.design.practical_effect_floor, terms.calendar.usual_step
     minutes = longest = microseconds(usual) // MINUTE
     while minutes and terms.horizons[0] > 0 and lookahead(minutes * MINUTE / step, terms.horizons) > most:
         minutes -= 1
