@@ -21,9 +21,9 @@ from ledger.ingest.names import SERIES, plain
 from ledger.ingest.selection import Selection
 from ledger.ingest.sheets import Sheet
 from ledger.ingest.sources import read_bytes
-from ledger.ingest.tables import some_of
+from ledger.ingest.tables import left_out, some_of
 from ledger.study.rows import Ints
-from ledger.wording import counted, quoted
+from ledger.wording import quoted
 
 _MAX_CONFIG_BYTES = 64 << 20
 _SUFFIXES = (".csv", ".parquet", ".arrow")
@@ -122,7 +122,7 @@ def read_hub(folder: Path, selection: Selection) -> Hub:
     sheets = {name: sheet for name, each in folders.items() if (sheet := files.joined(each, [*task.task_ids]))}
     if not sheets:
         raise RefusedError(f"{admin.model_output_dir} holds no forecast of {quoted(names[0])} that was asked for")
-    notes = [f"Left out {counted(count, 'row')} {why}." for why, count in files.left_out.items() if count]
+    notes = left_out(files.left_out)
     if others := [name for name in offered if name != names[0]]:
         notes.append(f"Took the target {quoted(names[0])}; --select can choose {some_of(map(quoted, others))}.")
     quantile, due = task.output_type.get("quantile", _Output()).output_type_id, round_.submissions_due
