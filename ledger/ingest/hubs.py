@@ -16,7 +16,7 @@ from ledger.ingest.arrays import Cells, as_arrow, as_numpy, as_text, whole
 from ledger.ingest.containers.grids import MAX_TABLE_BYTES, Grid, Query, read_as
 from ledger.ingest.containers.opening import open_grid
 from ledger.ingest.forecasts import layouts
-from ledger.ingest.forecasts.values import SCORED_TYPES
+from ledger.ingest.forecasts.values import OTHER_TYPES, SCORED_TYPES
 from ledger.ingest.names import SERIES, plain
 from ledger.ingest.selection import Selection
 from ledger.ingest.sheets import Sheet
@@ -28,7 +28,7 @@ from ledger.wording import quoted
 _MAX_CONFIG_BYTES = 64 << 20
 _SUFFIXES = (".csv", ".parquet", ".arrow")
 _OUTPUTS = (layouts.OUTPUT_TYPE, layouts.OUTPUT_ID, layouts.OUTPUT_VALUE)
-_OTHER_TYPES = ("cdf", "pmf", "sample")
+_TIMES = (*layouts.ORIGIN, *layouts.TARGET, *layouts.HORIZON)
 _STEPS = {"day": "1d", "week": "1w", "month": "1mo"}
 _Shape = TypeVar("_Shape")
 
@@ -168,8 +168,7 @@ def _wanted_rows(
 ) -> tuple[dict[str, list[str]], str]:
     """Return the values to which task ids are narrowed, and the task id that names the series."""
     wanted = {name: [value] for name, value in (target.target_keys or {}).items()}
-    times = (origin, *layouts.ORIGIN, *layouts.TARGET, *layouts.HORIZON)
-    free = {name: [*map(str, ids.all)] for name, ids in task.task_ids.items() if name not in (*times, *wanted)}
+    free = {name: [*map(str, ids.all)] for name, ids in task.task_ids.items() if name not in (origin, *_TIMES, *wanted)}
     named = [name for name in free if name in SERIES]
     series = named[0] if named else max(free, key=lambda name: len(free[name]), default="")
     for name, values in free.items():
@@ -189,8 +188,7 @@ class _Files:
 
     def joined(self, folder: Path, task_ids: list[str]) -> Sheet | None:
         """Return one model's files as a single table, or None if it has no wanted row."""
-        times = (*layouts.ORIGIN, *layouts.TARGET, *layouts.HORIZON)
-        names = [name for name in task_ids if name in times or name in self._renamed] + [*_OUTPUTS]
+        names = [name for name in task_ids if name in _TIMES or name in self._renamed] + [*_OUTPUTS]
         parts, files, before = [], [], 0
         for path in sorted(each for each in folder.iterdir() if each.suffix in _SUFFIXES and each.is_file()):
             with located(name := f"{folder.name}/{path.name}"):
@@ -229,7 +227,7 @@ class _Files:
                 as_numpy(coded[name].indices)
             ]
 
-        yield "of other output types", ~among(layouts.OUTPUT_TYPE, _OTHER_TYPES)
+        yield "of other output types", ~among(layouts.OUTPUT_TYPE, OTHER_TYPES)
         for name, values in self._wanted.items():
             yield f"with another {name}", among(name, values)
 

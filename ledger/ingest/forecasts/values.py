@@ -22,7 +22,8 @@ from ledger.wording import listed
 
 _POINTS = ("mean", "median")
 SCORED_TYPES = (*_POINTS, "quantile")
-_TYPES = (*SCORED_TYPES, "cdf", "pmf", "sample")
+OTHER_TYPES = ("cdf", "pmf", "sample")
+_TYPES = (*SCORED_TYPES, *OTHER_TYPES)
 _QUANTILE = _TYPES.index("quantile")
 _MARKS: Mapping[str, int] = {"": VALUED, "ok": VALUED, "scored": VALUED, "failed": FAILED, "abstained": ABSTAINED}
 
