@@ -8,13 +8,12 @@ import pyarrow.compute as pc
 from ledger.errors import RefusedError
 from ledger.ingest.arrays import as_scalar, as_text, matches, replaced
 from ledger.ingest.cells import instants
-from ledger.ingest.cells.instants import DAY
 from ledger.ingest.names import ANY_TIME, ENDS, TIME_OF_DAY
 from ledger.ingest.options import Label
 from ledger.ingest.sheets import Sheet
 from ledger.ingest.tables import Table
 from ledger.study.rows import Ints
-from ledger.times import HOUR, MINUTE, SECOND, show_instant
+from ledger.times import DAY, HOUR, MINUTE, SECOND, show_instant
 
 _CLOCK, _HOUR_NUMBER = r"(?i)^\d\d?(:\d\d| ?[AP]M$)", r"^\d\d?$"
 _MIDNIGHT = r"[ T]00:00:00(\.0+)?$"  # a workbook's dates have a time of day

@@ -15,9 +15,8 @@ from ledger.ingest.names import MONTHS
 from ledger.ingest.options import zone_of
 from ledger.ingest.tables import Table
 from ledger.study.rows import NO_TIME, Flags, Ints
-from ledger.times import END_OF_TIME, HOUR, moment_at, show_instant
+from ledger.times import DAY, END_OF_TIME, HOUR, moment_at, show_instant
 
-DAY = 24 * HOUR
 _YEAR_LAST = r"^(\d\d?)[-/.](\d\d?)[-/.](\d{4})\b,?"
 _PAST_TWELVE = r"(1[3-9]|[23]\d)"
 _TWELVE_HOUR = r"(?i)([ T])(0[1-9]|1[0-2])((?::\d\d){0,2})[- \x{202F}]?([AP])M\b"
