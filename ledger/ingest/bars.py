@@ -21,6 +21,7 @@ from ledger.ingest.stamps import (
     are_dates,
     check_agrees,
     check_same_times,
+    past_last_instants,
     rounded_up,
     settle_label,
     to_close,
@@ -109,8 +110,7 @@ def _bar_ends(sheet: Sheet, table: Table, time: str, options: PriceOptions) -> t
     with _or_as_dataset(are_dates(table, time)):
         stamps = instants.read(table, time, options.timezone)
         label = settle_label(time, options.label, int(stamps[0]), "the first row closes at")
-    if time in LAST_INSTANT or (label == "close" and (rounded_up(stamps) != stamps).all()):
-        stamps = rounded_up(stamps)
+    stamps = past_last_instants(stamps, time, label)
     if are_dates(table, time) and len(distinct(stamps)) <= len(stamps) / 2:
         table.refuse(0, time, "has no time of day, and several rows share a date; export the bars with their hours")
     tick = _live_tick(table, time, stamps)

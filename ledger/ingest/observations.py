@@ -25,7 +25,15 @@ from ledger.ingest.options import TableOptions, instant
 from ledger.ingest.selection import Selection, refuse_unnamed
 from ledger.ingest.sheets import Sheet, open_sheet, split_levels
 from ledger.ingest.sources import Source, name_of, saved_at
-from ledger.ingest.stamps import are_dates, check_agrees, check_same_times, rounded_up, to_close, with_whole_stamps
+from ledger.ingest.stamps import (
+    are_dates,
+    check_agrees,
+    check_same_times,
+    past_last_instants,
+    rounded_up,
+    to_close,
+    with_whole_stamps,
+)
 from ledger.ingest.tables import Table, left_out, some_of
 from ledger.study.rows import Flags, Floats, Ints
 from ledger.times import DAY, END_OF_TIME, MINUTE, SECOND, show_instant
@@ -384,8 +392,7 @@ def _ticks(
     stamps = read_ticks(table, time, options.timezone, dated=dated, series=series)
     # A date names a whole day, whatever the label.
     label = None if dated is not False and are_dates(table, time) else ENDS.get(time) or options.label
-    if time in LAST_INSTANT or (label == "close" and (rounded_up(stamps) != stamps).all()):
-        stamps = rounded_up(stamps)
+    stamps = past_last_instants(stamps, time, label)
     taken_at = END_OF_TIME
     if are_closes:
         if label and time not in (*ENDS, *sheet.assigned) and (stamps % DAY).any():

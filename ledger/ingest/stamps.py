@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 from ledger.errors import RefusedError
 from ledger.ingest.arrays import as_scalar, as_text, matches, replaced
 from ledger.ingest.cells import instants
-from ledger.ingest.names import ANY_TIME, ENDS, TIME_OF_DAY
+from ledger.ingest.names import ANY_TIME, ENDS, LAST_INSTANT, TIME_OF_DAY
 from ledger.ingest.options import Label
 from ledger.ingest.sheets import Sheet
 from ledger.ingest.tables import Table
@@ -51,6 +51,13 @@ def rounded_up(stamps: Ints) -> Ints:
     """Move a bar's last instant, such as 59:59.999, to its end."""
     short_by = -stamps % MINUTE
     return np.where(short_by <= SECOND, stamps + short_by, stamps)
+
+
+def past_last_instants(stamps: Ints, column: str, label: Label | None) -> Ints:
+    """Round stamps up if their column's name, or every one of them, shows that they are bars' last instants."""
+    if column in LAST_INSTANT or (label == "close" and (rounded_up(stamps) != stamps).all()):
+        return rounded_up(stamps)
+    return stamps
 
 
 def are_dates(table: Table, column: str) -> bool:
