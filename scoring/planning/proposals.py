@@ -9,12 +9,11 @@ from ledger.entries.state import State
 from ledger.entries.studies import describe
 from ledger.entries.terms import ProtocolTerms
 from ledger.errors import RefusedError
-from ledger.study.confirmation import hopeless_for
 from ledger.times import HOUR, hour_of, instant_of, moment_at, show_hour, show_instant
 from ledger.wording import listed
 
 from .filling import USUAL_RARITY, filling
-from .proposals_v3 import Request
+from .proposals_v3 import Request, refuse_if_hopeless
 from .rehearsal import usual_plan
 
 _YEAR = 8760
@@ -48,10 +47,7 @@ def propose(choices: Request, terms: ProtocolTerms, state: State, now: int) -> S
         exploratory=choices.exploratory,
         rules=replace(usual.rules, failure_rate_margin=choices.failure_rate_margin or 0.0),
     )
-    if (reasons := hopeless_for(describe(plan, terms))) and not plan.exploratory:
-        raise RefusedError(
-            f"no candidate could ever be eligible in it. {' '.join(reasons)} Change that, or pass --exploratory"
-        )
+    refuse_if_hopeless(describe(plan, terms))
     plan = replace(plan, quorum=None)  # it takes the witnesses that are in use when it is registered
     plan.completed(terms).check(terms)
     return plan

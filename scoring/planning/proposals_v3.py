@@ -69,10 +69,7 @@ def propose(request: Request, terms: ProtocolTermsV3, log: Log, now: int) -> tup
         ticks = np.unique(read_logged(log, dataset, series, logged[0], before).instants).tolist() + ticks
     rounds = _Rounds(request, terms, ticks)
     plan = rounds.plan(rounds.live(now) if request.phase == "shadow" else rounds.past(*logged))
-    if (reasons := hopeless_for(describe(plan, terms))) and not plan.exploratory:
-        raise RefusedError(
-            f"no candidate could ever be eligible in it. {' '.join(reasons)} Change that, or pass --exploratory"
-        )
+    refuse_if_hopeless(describe(plan, terms))
     # Registration fills these in, with the witnesses and the zone's rules of that day.
     plan = replace(plan, dataset=dataset, series=series, quorum=None, utc_offsets=())
     complete = completed_plan(plan, terms, log.state)
@@ -97,6 +94,14 @@ def propose(request: Request, terms: ProtocolTermsV3, log: Log, now: int) -> tup
             f"It leaves out {len(series) - len(kept):,} series with too few outcomes for any round, first {first}."
         )
     return plan, design, notes
+
+
+def refuse_if_hopeless(design: Design) -> None:
+    """Raise RefusedError if no candidate of a proposed study could be eligible, unless it is exploratory."""
+    if (reasons := hopeless_for(design)) and not design.exploratory:
+        raise RefusedError(
+            f"no candidate could ever be eligible in it. {' '.join(reasons)} Change that, or pass --exploratory"
+        )
 
 
 def _shorter_spans(design: Design, log: Log) -> dict[str, tuple[datetime, datetime] | None]:
