@@ -27,7 +27,7 @@ _SCALES = {"log1p": " of log(1 + value)", "log_return": " of log returns"}
 # In the order in which a narrow table keeps them.
 _HEADINGS = {"wis": "WIS", "brier": "Brier", "log_score": "Log score", "mae": "MAE"}
 _LATER_HEADINGS = {"rmse": "RMSE", "mase": "MASE", "smape": "sMAPE"}
-_SCORE_OF_LOSS = {"absolute_error": "mae", "wis": "wis", "brier": "brier", "log_score": "log_score"}
+_SCORE_OF_LOSS = {"absolute_error": "mae", "mase": "mase", "wis": "wis", "brier": "brier", "log_score": "log_score"}
 WIDTH = 80
 _MOST_NAMED, _MOST_ROWS, _LONGEST_NAME = 3, 10, 34
 _MOST_KEYS = 0.9  # with a smaller share, a model is never called the best
@@ -116,7 +116,7 @@ def columns(rows: Sequence[Ranked], basis: Basis) -> list[Column]:
     bands = [name for name in names if name.startswith("coverage_")]
     usual = [name for name in bands if name in ("coverage_50", "coverage_95")]
     headings = _HEADINGS | {name: f"In {name[9:]}%" for name in (usual if usual[1:] else bands[-2:])} | _LATER_HEADINGS
-    primary = None if basis.is_scaled and basis.loss != "mase" else (_SCORE_OF_LOSS | {"mase": "mase"}).get(basis.loss)
+    primary = None if basis.is_scaled and basis.loss != "mase" else _SCORE_OF_LOSS.get(basis.loss)
     found = [column("Skill", [row.relative_skill for row in rows], partial(_number, decimals=3))]
     if any(row.share < (0.99 if row.role == "baseline" else 1) for row in rows):
         found.append(column("Scored", [row.share for row in rows], partial(percent, digits=0)))
