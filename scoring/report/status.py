@@ -21,11 +21,10 @@ from ledger.trust.clock_alerts import clock_alerts
 from ledger.trust.reader import TrustedLog
 from ledger.wording import counted
 
-from .study_status import StudyStatus, last_overdue, study_status
+from .study_status import BEFORE_LAST_DEADLINE, StudyStatus, last_overdue, study_status
 
 _COSIGNING_TAKES = MINUTE
-_BEFORE_LAST_DEADLINE = ("registered", "running")
-_BEFORE_CUTOFF = (*_BEFORE_LAST_DEADLINE, "closing")
+_BEFORE_CUTOFF = (*BEFORE_LAST_DEADLINE, "closing")
 
 
 class Feed(Struct, frozen=True, kw_only=True):
@@ -80,7 +79,7 @@ def ledger_status(
     feeds = [_feed(trusted, name, now, live) for name in series]
     public_keys = [*in_use, *(key for each in live for key in _witness_keys(each))]
     witnesses = [_witness(trusted, key, now) for key in dict.fromkeys(public_keys)]
-    running = [design_of(state, each.name) for each in studies if each.stage in _BEFORE_LAST_DEADLINE]
+    running = [design_of(state, each.name) for each in studies if each.stage in BEFORE_LAST_DEADLINE]
     needed = {*in_use, *_short_of_quorum(running, witnesses)}
     witnesses = [replace(each, is_needed=each.key in needed) for each in witnesses]
     clocks = clock_alerts(verified.replay_state, now)

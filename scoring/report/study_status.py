@@ -38,6 +38,7 @@ STAGES: dict[Stage, str] = {
     "withdrawn": "withdrawn",
     "published": "published",
 }
+BEFORE_LAST_DEADLINE = ("registered", "running")
 COUNTED = ("committed", "failed", "abstained", "missing", "ineligible", "not_due")
 _COMMITTED, _MISSING, _NOT_DUE = map(COUNTED.index, ("committed", "missing", "not_due"))
 _UNPLANNED = -1
@@ -108,12 +109,12 @@ def study_status(trusted: TrustedLog, life: Life, now: int, only: Collection[str
         series=design.dataset,
         origins=len(schedule),
         origins_due=due,
-        next_deadline=show_instant(schedule.deadline(due)) if stage in ("registered", "running") else None,
+        next_deadline=show_instant(schedule.deadline(due)) if stage in BEFORE_LAST_DEADLINE else None,
         cutoff=show_instant(design.cutoff) if design.is_live else None,
         reveals_due=still_sealed(state, design, decided),
         series_count=len(design.keys.series),
         next_look=next((show_instant(at) for at in looks if is_open and at > now), None),
-        next_round=_open_round(design, due, now) if stage in ("registered", "running") else None,
+        next_round=_open_round(design, due, now) if stage in BEFORE_LAST_DEADLINE else None,
         looks_passed=sum(at <= now for at in looks),
     )
     if life.state != "open" and not in_full:
@@ -252,7 +253,7 @@ def _referee_alerts(found: StudyStatus, keys: _Keys, state: State) -> Iterator[s
     # evidence.
     is_meant = keys.design.exploratory or keys.history.life.looks
     is_hopeless = not any(each.can_be_eligible for each in found.prospects)
-    if found.stage in ("registered", "running") and is_hopeless and not is_meant:
+    if found.stage in BEFORE_LAST_DEADLINE and is_hopeless and not is_meant:
         reasons = " ".join(f"{each.candidate} can no longer be eligible. {each.reason}" for each in found.prospects)
         yield f"{reasons} No candidate is left, so consider `ledger study withdraw {found.name}` and a new study."
     if found.stage in ("running", "closing") and (quiet := _quiet_series(keys)):
