@@ -27,12 +27,21 @@ def with_provenance(state: State, design: Design, model: str, rows: Rows, option
     """Where a row states nothing, take the commit's options, and then the registered model's."""
     check_entrant(state, design, model, ANYONE)
     registered = MODELS.require(state, model).body
-    stated = dict(rows.stated)
-    for field in ROW_FIELDS:
-        fallback = getattr(registered, field, None) if options.get(field) is None else options[field]
-        if fallback is not None:
-            stated[field] = np.where(rows.states(field), rows.column(field), column_of(field, [fallback]))
-    return replace(rows, stated=stated)
+    fallbacks = {
+        field: getattr(registered, field, None) if options.get(field) is None else options[field]
+        for field in ROW_FIELDS
+    }
+    return stating(rows, fallbacks)
+
+
+def stating(rows: Rows, provenance: Provenance) -> Rows:
+    """Fill in the provenance that is given, where a row states none of its own."""
+    filled = {
+        field: np.where(rows.states(field), rows.column(field), column_of(field, [value]))
+        for field, value in provenance.items()
+        if value is not None
+    }
+    return replace(rows, stated=rows.stated | filled)
 
 
 def draft_forecasts(

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ledger.client.access import Access
-from ledger.client.forecasts import Provenance
+from ledger.client.forecasts import stating
 from ledger.client.keywords import Committing, options_and_provenance
 from ledger.entries.design import Design
 from ledger.entries.forecasts import ABSTAINED, FAILED, VALUED, Attempts, Forecasts, commit_positions
@@ -21,7 +21,7 @@ from ledger.keys import Keyring
 from ledger.store.replay import VerifiedLog
 from ledger.study.faults import lateness
 from ledger.study.records import point_column, quantile_column
-from ledger.study.rows import UNITS, Flags, Ints, Rows, column_of, unpack
+from ledger.study.rows import UNITS, Flags, Ints, Rows, unpack
 from ledger.times import FIRST_YEAR, HOUR, instant_of, show_instant
 from ledger.trust.beliefs import Trust
 from ledger.trust.receipts import Receipt
@@ -156,7 +156,7 @@ class _Comparison:
         models = [options.model] if options.model in self._logged else list(self._logged)
         for model in dict.fromkeys([*models, *read.rows]):
             given = read.rows.get(model, unpack([], self._design))
-            self._compare(model, _stating(given, read.provenance(stated)), tolerance)
+            self._compare(model, stating(given, read.provenance(stated)), tolerance)
         if self._differences:
             places = "; ".join(self._first_differences)
             if more := self._differences - len(self._first_differences):
@@ -231,12 +231,3 @@ class _Comparison:
         self._differences += len(keys)
         for key in keys[: _MOST_DIFFERENCES - len(self._first_differences)].tolist():
             self._first_differences.append(f"{model} at {self._design.keys.show(key)} {problem}")
-
-
-def _stating(rows: Rows, provenance: Provenance) -> Rows:
-    """Fill in the provenance that options give, where a row states none of its own."""
-    filled = {
-        field: np.where(rows.states(field), rows.column(field), column_of(field, [value]))
-        for field, value in provenance.items()
-    }
-    return replace(rows, stated=rows.stated | filled)
