@@ -15,7 +15,7 @@ from ledger.entries.design import Design
 from ledger.entries.forecasts import Forecasts
 from ledger.entries.plans import MAX_WITNESSES
 from ledger.entries.state import State
-from ledger.entries.studies import Study, StudyV3, design_of
+from ledger.entries.studies import AnyStudy, design_of
 from ledger.errors import RefusedError
 from ledger.files import created
 from ledger.times import show_duration
@@ -58,7 +58,7 @@ def need_of_study(state: State, body: Body, logged_at: int) -> Need:
 
     For any other entry the need is empty.
     """
-    if isinstance(body, Study | StudyV3) and body.plan.quorum:
+    if isinstance(body, AnyStudy) and body.plan.quorum:
         design = body.design(state)  # a client's view of the state may be from before this entry
         return Need(design.quorum, by=design.schedule.start - 1)
     if isinstance(body, Forecasts) and (design := design_of(state, body.study)).quorum.threshold:
