@@ -10,11 +10,12 @@ from ledger.entries.datasets import DATASETS
 from ledger.entries.design import DOMAINS, Design
 from ledger.entries.plans_v3 import StudyPlanV3
 from ledger.entries.terms_v3 import LISTED, CalendarTerms, ProtocolTermsV3
+from ledger.entries.verdicts import newest_outcome
 from ledger.ingest.calendars import ends_of, show_calendar
 from ledger.study.batching import batches_of, deciding_looks
 from ledger.study.confirmation import design_shortfalls, unpassable_gates
 from ledger.study.outcomes import Log, read_settled
-from ledger.study.plans import logged_span, utc_offsets
+from ledger.study.plans import utc_offsets
 from ledger.study.starting_points import show_horizons
 from ledger.times import DAY, FIRST_YEAR, MINUTE, instant_of, moment_at, show_instant
 from ledger.wording import counted, listed
@@ -154,7 +155,7 @@ def _calendar_warnings(design: Design, log: Log) -> Iterator[str]:
 
 
 def _outcome_warnings(design: Design, log: Log) -> Iterator[str]:
-    keys, calendar, newest = design.keys, design.calendar, logged_span(log.state, design.dataset)[1]
+    keys, calendar, newest = design.keys, design.calendar, newest_outcome(log.state, design.dataset)
     ends = f"The outcomes of {design.dataset} end at {show_instant(newest)}"
     if design.is_live and design.schedule.start - newest > max(_QUIET_DAYS * DAY, 3 * calendar.step):
         yield f"{ends}, long before the first origin. Log the later ones too: the baselines read them."
