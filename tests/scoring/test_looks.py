@@ -29,7 +29,7 @@ LOOK_DAY = FIRST + LOOK + 3  # the last target of the look, and then the settlin
 @pytest.fixture
 def brief_studies_confirm(monkeypatch):
     """Four months of signed rounds would be slow."""
-    monkeypatch.setattr(plans_v3, "_EVIDENCE_LIMITS", plans_v3._EVIDENCE_LIMITS._replace(least_days=LOOK))
+    monkeypatch.setattr(plans_v3, "EVIDENCE_LIMITS", plans_v3.EVIDENCE_LIMITS._replace(least_days=LOOK))
 
 
 class Live(Panel):
