@@ -20,6 +20,13 @@ def listed(names: Iterable[object]) -> str:
     return ", ".join(map(str, names)) or "none"
 
 
+def printable(text: str) -> str:
+    """Escape each character that could act on a terminal, or start a new line."""
+    if text.isprintable():
+        return text
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
 def quoted(text: str) -> str:
     """Quote a user's text, cut short enough for one line of a message."""
     return repr(text if len(text) <= 70 else text[:67] + "...")

@@ -15,18 +15,13 @@ import msgspec
 
 from ledger import Landed, Progress
 from ledger.wording import FORMULA_START
+from ledger.wording import printable as printable
 
 if TYPE_CHECKING:
     from ledger import Preview
 
 WIDTH = 80
 _QUIET_SECONDS = 0.3
-
-
-def printable(text: str) -> str:
-    if text.isprintable():
-        return text
-    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
 
 
 def wrapped(text: str, first: str = "", indent: int | None = None) -> str:
