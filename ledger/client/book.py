@@ -366,12 +366,12 @@ class Ledger:
         Returns its size `before`, and the `checkpoint` that it reached. Raises ForkError if this ledger does not extend
         it.
         """
-        from ledger.client.replicas import follow
+        from ledger.client.replicas import Replica
 
         if is_url(fspath(replica)):
             raise RefusedError("give the source, and then the path of the replica")
         with self.access.source() as source:
-            return follow(source, Path(replica).expanduser(), self.access.keyring.home, progress)
+            return Replica(Path(replica).expanduser(), self.home).follow(source, progress)
 
     def check_receipt(self, receipt: bytes | File, *, trust: Trust | File | None = None) -> Receipt:
         """Return what a receipt proves by itself. Raises VerificationError if it is false or of another ledger."""

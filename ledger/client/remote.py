@@ -76,11 +76,11 @@ class ServerAccess(Access):
     source = view
 
     def file(self, progress: Progress = unwatched) -> Path:
-        from ledger.client.replicas import follow  # which a commit does not need
+        from ledger.client.replicas import Replica  # which a commit does not need
 
         self.keyring.make_folder(self._replica.parent)
         with self.view() as view:
-            follow(view, self._replica, self.keyring.home, progress, recheck=False)  # `checked` does that
+            Replica(self._replica, self.keyring.home).follow(view, progress, recheck=False)  # `checked` does that
         return self._replica
 
     def forget(self) -> bool:

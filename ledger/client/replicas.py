@@ -1,7 +1,7 @@
 """A verified copy that follows a ledger. It is itself a ledger at every moment, and can take the other's place."""
 
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 from hashlib import sha256
 from os import fsencode
@@ -11,7 +11,7 @@ from typing import NamedTuple, Protocol
 from filelock import FileLock
 from msgspec import Raw
 
-from ledger.client.messages import PAGE_BYTES, PAGE_ENTRIES, Page, Span
+from ledger.client.messages import PAGE_BYTES, PAGE_ENTRIES, Head, Page, Span
 from ledger.errors import NotFoundError, VerificationError
 from ledger.files import check_parent, make_private
 from ledger.keys import PrivateKey
@@ -38,6 +38,13 @@ class ReplicaSource(Protocol):
         """Raise ForkError unless the source extends that checkpoint."""
 
     def page(self, span: Span) -> Page: ...
+
+
+def head_of(snapshot: Snapshot, sizes: Iterable[int]) -> Head:
+    """Return the newest checkpoint, with a consistency proof from each of `sizes` that the log has reached."""
+    note, size = snapshot.note(), snapshot.size()
+    proofs = {old: merkle.prove_consistency(snapshot.hash_at, old, size) for old in sizes if 0 < old <= size}
+    return Head(snapshot.log.text, note.decode(), proofs)
 
 
 def page_of(snapshot: Snapshot, span: Span, log_key: PrivateKey | None) -> Page:
@@ -75,30 +82,40 @@ class Followed(NamedTuple):
     checkpoint: Checkpoint
 
 
-def follow(
-    source: ReplicaSource, replica: Path, home: Path, progress: Progress = unwatched, *, recheck: bool = True
-) -> Followed:
-    """Fetch only what is new, and check it by every rule. After a cut, the pages that were whole stay.
+class Replica:
+    """A replica's file. One that is kept goes on from its last replay, so a few new entries cost little."""
 
-    With `recheck`, the replica is verified even if nothing is new, so that a damaged backup is never called current.
-    """
-    check_parent(replica)
-    cache, replay = ReplayCache(home), Replay()
-    with _turn(home, replica):
-        if replica.exists():
-            with snapshot_of(replica) as snapshot:
-                held = snapshot.checkpoint
-                source.hold_to(held.note, "the replica's checkpoint", "The replica is unchanged")
-                if held.size == source.checkpoint.size and not recheck:
-                    return Followed(held.size, held)
-                with blaming(f"the replica {replica}"):
-                    replay = verify(snapshot, cache.load(snapshot.log), progress).replay
-        before, goal = replay.size, source.checkpoint
-        while replay.size < goal.size:
-            with _writing(replica) as connection:
-                _add_pages(source, goal, replay, connection, progress)
-        cache.store(source.log, replay.replay_state)
-    return Followed(before, goal)
+    def __init__(self, path: Path, home: Path) -> None:
+        self.path, self._home = path, home
+        self._last: tuple[Checkpoint, Replay] | None = None
+
+    def follow(self, source: ReplicaSource, progress: Progress = unwatched, *, recheck: bool = True) -> Followed:
+        """Fetch only what is new, and check it by every rule. After a cut, the pages that were whole stay.
+
+        With `recheck`, the file is verified even if nothing is new, so that a damaged backup is never called current.
+        """
+        check_parent(self.path)
+        cache, replay, is_warm = ReplayCache(self._home), Replay(), False
+        with _turn(self._home, self.path):
+            if self.path.exists():
+                with snapshot_of(self.path) as snapshot:
+                    held = snapshot.checkpoint
+                    source.hold_to(held.note, "the replica's checkpoint", "The replica is unchanged")
+                    if held.size == source.checkpoint.size and not recheck:
+                        return Followed(held.size, held)
+                    if self._last and self._last[0] == held and not recheck:
+                        replay, is_warm = self._last[1], True
+                    else:
+                        with blaming(f"the replica {self.path}"):
+                            replay = verify(snapshot, cache.load(snapshot.log), progress).replay
+            before, goal, self._last = replay.size, source.checkpoint, None  # an error spoils the replay
+            while replay.size < goal.size:
+                with _writing(self.path) as connection:
+                    _add_pages(source, goal, replay, connection, progress)
+            self._last = goal, replay
+            if not is_warm:
+                cache.store(source.log, replay.replay_state)
+        return Followed(before, goal)
 
 
 def _add_pages(
@@ -113,7 +130,9 @@ def _add_pages(
         for size in replay.extend(rows):
             progress("Syncing", size, goal.size)
         with blaming(f"entries {start} to {replay.size - 1} are not those that the source signed"):
-            merkle.check_consistency(page.consistency, replay.size, replay.root_at(replay.size), goal.size, goal.root)
+            if page.checkpoint:  # other pages are kept only once a later checkpoint bears them out
+                root = replay.root_at(replay.size)
+                merkle.check_consistency(page.consistency, replay.size, root, goal.size, goal.root)
             if replay.log != source.log:
                 raise VerificationError("they belong to another ledger")
             end = Checkpoint.open(page.checkpoint.encode(), source.log) if page.checkpoint else None

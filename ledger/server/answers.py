@@ -4,8 +4,9 @@ from collections.abc import Iterable
 from contextlib import suppress
 
 from ledger import times
-from ledger.client.messages import PAGE_BYTES, Head, Proven, Question, Reading
+from ledger.client.messages import PAGE_BYTES, Proven, Question, Reading
 from ledger.client.proven_state import entry_behind
+from ledger.client.replicas import head_of
 from ledger.entries.datasets import DATASETS
 from ledger.entries.forecasts import attempts_array, sealed_under
 from ledger.entries.members import authorise
@@ -23,13 +24,6 @@ from ledger.tlog import merkle
 
 MOST_ROWS = 20_000
 _MOST_KEYS = 1 << 20  # that are read ahead for a model, at a byte each
-
-
-def head_of(snapshot: Snapshot, sizes: Iterable[int]) -> Head:
-    """Return the newest checkpoint, with a consistency proof from each of `sizes` that the log has reached."""
-    note, size = snapshot.note(), snapshot.size()
-    proofs = {old: merkle.prove_consistency(snapshot.hash_at, old, size) for old in sizes if 0 < old <= size}
-    return Head(snapshot.log.text, note.decode(), proofs)
 
 
 def answer(snapshot: Snapshot, question: Question, witnesses: Iterable[str]) -> Reading:

@@ -8,18 +8,19 @@ from queue import SimpleQueue
 from threading import Event, Thread
 from typing import Generic, NamedTuple, TypeVar
 
+from msgspec.structs import replace
 from starlette.concurrency import run_in_threadpool
 
 from ledger import times
 from ledger.client.access import Landed
 from ledger.client.local import FileAccess, need_of, wanted_for
 from ledger.client.messages import Acknowledgement, ReceiptWanted
+from ledger.client.replicas import head_of
 from ledger.entries.admission import admit
 from ledger.entries.anchors import Anchor
 from ledger.entries.members import authorise, member_name
 from ledger.entries.verdicts import Verdict
 from ledger.errors import LedgerError, NotAllowedError, RefusedError, UnavailableError
-from ledger.server.answers import head_of
 from ledger.store.connections import explained, open_database
 from ledger.store.snapshot import Snapshot
 from ledger.store.writer import Submission
@@ -97,6 +98,7 @@ class Sequencer:
         self._newest_waiting: dict[Quorum, Landed] = {}  # the newest entry that has waited for each quorum
         self._writes = Batcher[tuple[Submission, int], Landed](self._append)
         self._anchorings = Batcher[tuple[int, Need], _Messages](self._anchor_all)
+        self._uploads = Batcher[None, _Messages](lambda waiting: [_Messages(*access.upload())] * len(waiting))
         self._stopping = Event()
         self._retries = Thread(target=self._keep_anchored, daemon=True)
         self._retries.start()
@@ -104,7 +106,7 @@ class Sequencer:
     def close(self) -> None:
         self._stopping.set()
         self._retries.join()
-        for resource in (self._writes, self._anchorings):
+        for resource in (self._writes, self._anchorings, self._uploads):
             resource.close()
 
     async def read(self, reader: Callable[[Snapshot], T]) -> T:
@@ -153,7 +155,11 @@ class Sequencer:
                 landed, self._newest_waiting.get(wanted.quorum, landed), key=lambda x: x.index
             )
             messages = await self._anchorings.result_of((landed.index, wanted))
-        return await run_in_threadpool(self._acknowledgement, landed, since, messages)
+        answer = await run_in_threadpool(self._acknowledgement, landed, since, messages)
+        if self.access.peers.mirrors:  # last, so that they hold every checkpoint that the client is about to remember
+            notes, attention = await self._uploads.result_of(None)
+            answer = replace(answer, notes=[*answer.notes, *notes], attention=[*answer.attention, *attention])
+        return answer
 
     def landed(self, wanted: ReceiptWanted) -> Landed:
         """Return the entry that a receipt is wanted for. By default it is the newest that is not an anchor."""
@@ -217,6 +223,7 @@ class Sequencer:
                 lacking = [(each.index, wanted) for each in entries if (wanted := self._lacking(each))]
                 for asked in [*map(self._anchorings.add, lacking)]:
                     asked.result()
+                self._uploads.add(None).result()
             except (LedgerError, OSError):
                 continue  # the next write meets the same trouble, and reports it
 

@@ -3,7 +3,8 @@
 import secrets
 import sqlite3
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
+from hashlib import sha256
 from http import HTTPStatus
 from pathlib import Path
 from threading import Lock
@@ -11,19 +12,25 @@ from typing import NamedTuple
 
 from ledger import times
 from ledger.errors import RefusedError, UnavailableError, VerificationError
-from ledger.files import created
+from ledger.files import created, make_private
 from ledger.keys import Keyring, public_key
 from ledger.store.database import Database, check_locks, connect
+from ledger.store.snapshot import snapshot_of
 from ledger.tlog import merkle
 from ledger.tlog.checkpoint import Checkpoint
 from ledger.tlog.cosignature import cosign
-from ledger.tlog.note import COSIGNER, Note, VerifierKey, check_key_name, open_note
+from ledger.tlog.note import COSIGNER, Note, VerifierKey, check_key_name, open_note, signature_line
 from ledger.tlog.proofs import CosignRequest
 
 _SCHEMA = """
 CREATE TABLE witness (id INTEGER PRIMARY KEY CHECK (id = 0), name TEXT NOT NULL);
 CREATE TABLE logs (origin TEXT PRIMARY KEY, key TEXT NOT NULL, size INTEGER NOT NULL, root BLOB NOT NULL);
 """
+# A witness that an earlier release made gains these when it is opened.
+_ADDED_TABLES = (
+    "CREATE TABLE IF NOT EXISTS cosigned (origin_hash TEXT PRIMARY KEY, size INTEGER NOT NULL, note BLOB NOT NULL)",
+    "CREATE TABLE IF NOT EXISTS mirrors (public_key TEXT PRIMARY KEY, origin TEXT NOT NULL, most_bytes INTEGER)",
+)
 
 
 class Reply(NamedTuple):
@@ -32,18 +39,36 @@ class Reply(NamedTuple):
     content_type: str = "text/plain; charset=utf-8"
 
 
+class Mirrored(NamedTuple):
+    """A log that this witness mirrors, the file of its copy, and how large that may grow."""
+
+    log: VerifierKey
+    path: Path
+    most_bytes: int
+
+
+def origin_hash(log: VerifierKey) -> str:
+    """Return the name of a log in a witness's URLs."""
+    return sha256(log.name.encode()).hexdigest()
+
+
 class Cosigner:
-    """A witness that cosigns a log's checkpoint only if it extends the last one that it cosigned."""
+    """A witness that cosigns a log's checkpoint only if it extends the last one that it cosigned.
+
+    If it mirrors the log, it must also hold every entry under the checkpoint.
+    """
 
     def __init__(self, keyring: Keyring) -> None:
         self._state, key_path = _paths(keyring)
         if not (key_path.exists() and self._state.exists()):
             raise RefusedError(f"{key_path.parent} holds no witness; make one with `ledger witness init`")
-        self._turn = Lock()
+        self.home, self._turn = keyring.home, Lock()
         self._connection: Database | None = None
         self._private = keyring.load(key_path)
         with self._transaction() as state:
             (name,) = state.execute("SELECT name FROM witness").fetchone()
+            for table in _ADDED_TABLES:
+                state.execute(table)
         self.key = VerifierKey(name, public_key(self._private), COSIGNER)
 
     @classmethod
@@ -85,6 +110,25 @@ class Cosigner:
             if state.execute("SELECT key FROM logs WHERE origin = ?", [log.name]).fetchone() != (log.text,):
                 raise RefusedError(f"this witness already follows {log.name} under another key")
 
+    def mirror(self, log: VerifierKey, most_bytes: int) -> None:
+        """Follow a log, accept its entries, and from now on cosign only those that are held."""
+        self.follow(log)
+        make_private(self._state.parent / "mirrors")
+        with self._transaction() as state:
+            state.execute("REPLACE INTO mirrors VALUES (?, ?, ?)", [log.key.hex(), log.name, most_bytes])
+
+    def mirrored(self) -> dict[str, Mirrored]:
+        """Return the logs that it mirrors, by their public keys in hex."""
+        with self._transaction() as state:
+            rows = state.execute("SELECT public_key, key, most_bytes FROM mirrors JOIN logs USING (origin)").fetchall()
+        return {name: Mirrored(VerifierKey.parse(key), self._copy(name), most) for name, key, most in rows}
+
+    def newest(self, hashed_origin: str) -> Reply:
+        """Return the largest checkpoint that it cosigned of a log, with the first cosignature that it gave it."""
+        with self._transaction() as state:
+            row = state.execute("SELECT note FROM cosigned WHERE origin_hash = ?", [hashed_origin]).fetchone()
+        return Reply(HTTPStatus.OK, row[0]) if row else Reply(HTTPStatus.NOT_FOUND, b"it has cosigned no such log\n")
+
     def followed(self) -> dict[str, int]:
         """Return the newest cosigned size of each log, by the log's name."""
         with self._transaction() as state:
@@ -114,16 +158,28 @@ class Cosigner:
                     return Reply(HTTPStatus.CONFLICT, b"%d\n" % size, "text/x.tlog.size")
                 status = HTTPStatus.UNPROCESSABLE_ENTITY
                 _check_growth(request, root, checkpoint)
+                status = HTTPStatus.PRECONDITION_FAILED
+                if state.execute("SELECT 1 FROM mirrors WHERE origin = ?", [log_name]).fetchone():
+                    _check_holds(self._copy(log.key.hex()), checkpoint)
                 state.execute(
                     "UPDATE logs SET size = ?, root = ? WHERE origin = ?", [checkpoint.size, checkpoint.root, log_name]
                 )
-                # Read under the lock, so that no larger tree was known at the time that it states.
-                now = times.now()
+                # The clock is read under the lock, so that no larger tree was known at the time that it states.
+                line = cosign(checkpoint.text, self.key, self._private, times.now())
+                # Kept for an operator whose disk dies before it is logged. The earliest proves the most.
+                state.execute(
+                    "INSERT INTO cosigned VALUES (?, ?, ?) ON CONFLICT (origin_hash) DO UPDATE "
+                    "SET size = excluded.size, note = excluded.note WHERE size < excluded.size",
+                    [origin_hash(log), checkpoint.size, _signed_only_by(log, checkpoint) + line],
+                )
         except VerificationError as error:
             return Reply(status, f"{error}\n".encode())
         except UnavailableError:
             return Reply(HTTPStatus.SERVICE_UNAVAILABLE, b"the witness cannot store its state\n")
-        return Reply(HTTPStatus.OK, cosign(checkpoint.text, self.key, self._private, now))
+        return Reply(HTTPStatus.OK, line)
+
+    def _copy(self, public_key: str) -> Path:
+        return self._state.parent / "mirrors" / f"{public_key}.db"
 
     @contextmanager
     def _transaction(self) -> Iterator[sqlite3.Connection]:
@@ -138,6 +194,18 @@ class Cosigner:
 
 def _paths(keyring: Keyring) -> tuple[Path, Path]:
     return keyring.home / "witness" / "state.db", keyring.home / "witness" / "witness.key"
+
+
+def _signed_only_by(log: VerifierKey, checkpoint: Checkpoint) -> bytes:
+    """Return a checkpoint without other signature lines, which any sender could have added."""
+    return f"{checkpoint.text}\n".encode() + signature_line(log, Note.parse(checkpoint.note).signatures_by(log)[0])
+
+
+def _check_holds(copy: Path, checkpoint: Checkpoint) -> None:
+    with suppress(RefusedError, VerificationError), snapshot_of(copy) as held:
+        if checkpoint.size <= held.size() and held.root_at(checkpoint.size) == checkpoint.root:
+            return
+    raise VerificationError("this witness mirrors the log, and cosigns only entries that it holds")
 
 
 def _check_growth(request: CosignRequest, old_root: bytes, checkpoint: Checkpoint) -> None:
