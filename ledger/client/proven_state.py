@@ -6,6 +6,7 @@ from ledger.entries.base import Body, Entry
 from ledger.entries.members import MEMBERS, Genesis, KeyChange, Member, retirement
 from ledger.entries.models import Model
 from ledger.entries.protocols import Protocol
+from ledger.entries.replacements import Replacement
 from ledger.entries.rulings import Look, Ruling, Withdrawal
 from ledger.entries.sealing import ForecastsV3, Reveal, RevealV3
 from ledger.entries.state import State
@@ -14,7 +15,7 @@ from ledger.entries.verdicts import Review, Verdict
 from ledger.errors import VerificationError
 from ledger.wording import quoted
 
-_SHAPES = Study, Protocol, Model, Member, Reveal, Look, Withdrawal, Verdict, Review
+_SHAPES = Study, Protocol, Model, Member, Reveal, Look, Withdrawal, Verdict, Review, Replacement
 _PREFIXES = (*(f"{shape.kind}/" for shape in _SHAPES), "opened/", retirement(b""))
 
 
@@ -62,7 +63,7 @@ def _name(body: Body) -> str | None:
             return body.terms.sha256
         case Model() | Member():
             return body.name
-        case Look() | Review():
+        case Look() | Review() | Replacement():
             return f"{body.study}/{body.number}"
         case Ruling():
             return body.study

@@ -8,6 +8,7 @@ from ledger.entries.members import Genesis, KeyChange, Member, authorise
 from ledger.entries.models import Model
 from ledger.entries.outcomes import Outcomes
 from ledger.entries.protocols import Protocol
+from ledger.entries.replacements import Replacement
 from ledger.entries.rulings import Look, Withdrawal
 from ledger.entries.sealing import ForecastsV3, Reveal, RevealV3
 from ledger.entries.state import State
@@ -38,6 +39,7 @@ SHAPES: tuple[type[Body], ...] = (
     StudyV3,
     ForecastsV3,
     RevealV3,
+    Replacement,
 )
 KINDS = tuple(dict.fromkeys(shape.kind for shape in SHAPES))
 # By kind and format. Where a kind has two shapes, the newer takes the formats from its own on.

@@ -11,7 +11,7 @@ from ledger.errors import RefusedError, VerificationError
 from ledger.tlog.canonical import Count
 from ledger.tlog.checkpoint import Checkpoint
 from ledger.tlog.cosignature import cosigned_at
-from ledger.tlog.note import COSIGNER, Note, VerifierKey
+from ledger.tlog.note import ForeignKey, Note, VerifierKey, parse_witness_key
 from ledger.tlog.policy import Cosigned
 from ledger.wording import counted, listed
 
@@ -31,6 +31,10 @@ class Anchor(Body, frozen=True, dict=True, omit_defaults=True):
     witnesses: Witnesses = ()
     tokens: Tokens = ()
 
+    @property
+    def format(self) -> int:
+        return 3 if any(isinstance(parse_witness_key(text), ForeignKey) for text in self.witnesses) else 1
+
     # Results are cached by hand, because before Python 3.12 `cached_property` lets only one thread work at a time.
     @property
     def cosigned(self) -> Cosigned:
@@ -41,7 +45,7 @@ class Anchor(Body, frozen=True, dict=True, omit_defaults=True):
     def _check_cosignatures(self) -> Cosigned:
         note, cosigned = Note.parse(self.note.encode()), {}
         for text in self.witnesses:
-            witness = VerifierKey.parse(text, COSIGNER)
+            witness = parse_witness_key(text)
             if (instant := cosigned_at(note, witness)) is None:
                 raise VerificationError(f"it has no cosignature by {witness.name}")
             cosigned[witness] = instant

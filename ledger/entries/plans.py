@@ -1,6 +1,6 @@
 """A study's plan in formats 1 and 2: what its file says, and whether that makes sense under a protocol."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from datetime import datetime
 from functools import cached_property
 from typing import TYPE_CHECKING, Annotated
@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING, Annotated
 from msgspec import Meta
 from msgspec.structs import replace
 
-from ledger.entries.base import Name, Text, check_name
+from ledger.entries.base import Name, check_name
 from ledger.entries.design import Keys, Phase
 from ledger.entries.schedules import HOURS, Schedule
 from ledger.entries.terms import BASELINES, QUANTILE_WINDOW, STRONGEST_SIMPLE, WARM_UP_HOURS, ProtocolTerms
 from ledger.errors import RefusedError, located
 from ledger.times import HOUR, MINUTE, hour_of, instant_of, moment_at, show_hour
 from ledger.tlog.canonical import Canonical, Sha256
-from ledger.tlog.note import COSIGNER, VerifierKey
+from ledger.tlog.note import VerifierKey, parse_witness_key
 from ledger.tlog.policy import majority_of
 from ledger.wording import counted
 
@@ -27,7 +27,8 @@ MAX_REPLICATES = 1_000_000
 MAX_BLOCK_DRAWS = 250_000_000
 
 Moment = Annotated[datetime, Meta(tz=True)]
-Witnesses = Annotated[tuple[Text, ...], Meta(max_length=MAX_WITNESSES)]
+_WitnessKey = Annotated[str, Meta(min_length=1, max_length=2100)]  # an ML-DSA-44 key with the longest name fits
+Witnesses = Annotated[tuple[_WitnessKey, ...], Meta(max_length=MAX_WITNESSES)]
 Share = Annotated[float, Meta(ge=0, le=1)]
 Whole = Annotated[int, Meta(ge=0, le=1_000_000)]
 
@@ -62,7 +63,7 @@ class Witnessed:
     @cached_property
     def witness_keys(self) -> tuple[VerifierKey, ...]:
         with located("witnesses"):
-            return tuple(VerifierKey.parse(key, COSIGNER) for key in self.witnesses or ())
+            return tuple(map(parse_witness_key, self.witnesses or ()))
 
     @property
     def is_live(self) -> bool:
@@ -89,14 +90,19 @@ class Witnessed:
             raise RefusedError("sealed, witnesses and quorum must be stated")
         if not self.is_live and (self.sealed or self.witnesses or self.quorum):
             raise RefusedError(f"a {self.phase} cannot be sealed, and has no witnesses or quorum")
-        count = len(self.witnesses)
-        if len({witness.key for witness in self.witness_keys}) < count:
-            raise RefusedError("witnesses: two of them have the same public key")
-        if not majority_of(count) <= self.quorum <= count:
-            raise RefusedError(
-                f"quorum: with {counted(count, 'witness', 'witnesses')} it must be from {majority_of(count)} to "
-                f"{count}. With half or fewer, two histories could each find a quorum"
-            )
+        check_quorum(self.quorum, self.witness_keys)
+
+
+def check_quorum(threshold: int, witnesses: Sequence[VerifierKey]) -> None:
+    """Raise RefusedError unless the witnesses all differ, and any two groups of `threshold` share one."""
+    count = len(witnesses)
+    if len({witness.key for witness in witnesses}) < count:
+        raise RefusedError("witnesses: two of them have the same public key")
+    if not majority_of(count) <= threshold <= count:
+        raise RefusedError(
+            f"quorum: with {counted(count, 'witness', 'witnesses')} it must be from {majority_of(count)} to "
+            f"{count}. With half or fewer, two histories could each find a quorum"
+        )
 
 
 class StudyPlan(Witnessed, Canonical, frozen=True, dict=True):

@@ -25,6 +25,7 @@ from ledger.entries.terms_v3 import ProtocolTermsV3
 from ledger.errors import RefusedError
 from ledger.times import HOUR, hour_of, instant_of, moment_at, show_hour, show_instant
 from ledger.tlog.canonical import Sha256
+from ledger.tlog.note import ForeignKey
 from ledger.tlog.policy import Quorum
 from ledger.wording import counted, listed, quoted
 
@@ -103,6 +104,8 @@ class Study(Body, frozen=True):
 
     def admit(self, state: State, context: AdmissionContext) -> None:
         method = self.method if self.method in METHODS else MOVING_BLOCK_V2
+        if method == MOVING_BLOCK_V1 and any(isinstance(key, ForeignKey) for key in self.plan.witness_keys):
+            raise RefusedError(f"witnesses: under {method} each has an Ed25519 key")
         _admit_study(self, lambda: Study.of(self.plan, state, method), state, context)
 
     def describe(self) -> str:

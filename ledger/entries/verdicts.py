@@ -9,6 +9,7 @@ from ledger.entries.design import Design
 from ledger.entries.forecasts import commit_positions
 from ledger.entries.models import ModelName
 from ledger.entries.outcomes import SERIES, Series
+from ledger.entries.replacements import REPLACEMENTS
 from ledger.entries.rulings import LOOKS, WITHDRAWALS, Ruling
 from ledger.entries.sealing import revealed, still_sealed
 from ledger.entries.state import Record, Register, State
@@ -71,6 +72,7 @@ def last_change(state: State, design: Design) -> int:
     """Return the position of the newest entry, other than an anchor, that a score of the study reads."""
     records: list[Record[Any] | None] = [STUDIES.get(state, design.name), WITHDRAWALS.get(state, design.name)]
     records += [SERIES.get(state, design.dataset), DATASETS.get(state, design.dataset)]
+    records += REPLACEMENTS.run(state, design.name)
     positions = [record.entry for record in (*records, *LOOKS.run(state, design.name)) if record]
     for model in design.models:
         positions += commit_positions(state, design, model)[-1:]

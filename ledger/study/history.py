@@ -82,7 +82,7 @@ def read_history(trusted: TrustedLog, study: str, size: int | None = None) -> Hi
     state, design = verified.state, design_of(verified.state, study)
     life = lives_of(trusted.verified)[study]
     size = size or (life.verdict.size if life.verdict else verified.checkpoint.size)
-    witnessed = evidence.by(design.quorum)
+    witnessed = evidence.of_study(design)
     as_of = verified.replay_state.times[life.verdict.entry] if life.verdict else times.now()
     outcomes, (commits, positions) = read_outcomes(verified, design, size), _commits(trusted, design, size)
     looks = {}
@@ -120,7 +120,7 @@ def _commits(trusted: TrustedLog, design: Design, size: int) -> tuple[dict[str, 
     verified, evidence, models = trusted.verified, trusted.evidence, design.models
     by_model = (commit_positions(verified.state, design, model) for model in models)
     positions = sorted({each for held in by_model for each in held if each < size})
-    timelines = evidence.by(design.quorum), evidence.trusted, evidence.stamped
+    timelines = evidence.of_study(design), evidence.trusted, evidence.stamped
     by_study, by_reader, stamped = (timeline.first_seen(positions, size) for timeline in timelines)
     if trusted.identities != "log and witnesses":
         by_reader[:] = 0
@@ -155,7 +155,7 @@ def _commits_within(
             last_opened |= {each.model: each.round for each in body.openings}
     found: dict[str, list[Commit]] = {model: [] for model in commits}
     for model, held in commits.items():
-        seen = trusted.evidence.by(design.quorum).first_seen([p for p in positions[model] if p < logged], logged)
+        seen = trusted.evidence.of_study(design).first_seen([p for p in positions[model] if p < logged], logged)
         for commit, witnessed_at in zip(held, seen.tolist(), strict=False):
             is_sealed = design.sealed and commit.attempts.values and commit.first_round(design) > last_opened[model]
             state = Opened.SEALED if is_sealed else commit.opened

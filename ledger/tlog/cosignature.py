@@ -31,7 +31,7 @@ def cosigned_at(note: Note, witness: VerifierKey) -> int | None:
 
 
 def foreign_cosignatures(note: str, witnesses: Iterable[VerifierKey]) -> dict[VerifierKey, int]:
-    """Return when each witness with a `ForeignKey` cosigned a checkpoint. Admitting an anchor skips their lines."""
+    """Return when each witness with a `ForeignKey` cosigned a checkpoint. An anchor need not list those witnesses."""
     foreign = [witness for witness in witnesses if isinstance(witness, ForeignKey)]
     if not foreign:
         return {}
@@ -42,8 +42,8 @@ def foreign_cosignatures(note: str, witnesses: Iterable[VerifierKey]) -> dict[Ve
 def _foreign_cosigned_at(note: Note, witness: ForeignKey) -> int | None:
     """Return when an ML-DSA witness cosigned, or None.
 
-    A false line is not an error, because it was logged unchecked and cannot be removed. It just does not count, and nor
-    does a line with the time 0.
+    A false line is not an error, because it may have been logged unchecked. It just does not count, and nor does a
+    line with the time 0.
     """
     log_name, size, root, *_ = note.text.split("\n")
     names = [witness.name.encode(), log_name.encode()]

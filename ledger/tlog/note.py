@@ -69,7 +69,7 @@ class VerifierKey:
 
 @dataclass(frozen=True)
 class ForeignKey(VerifierKey):
-    """A public key of another type than Ed25519. A reader's policy may name it, but no entry may."""
+    """A public key of another type than Ed25519. A reader's policy may name any, and an entry an ML-DSA-44 one."""
 
     stated_id: bytes = b""  # stored, because each type of key computes its id in its own way
 
@@ -101,6 +101,20 @@ def parse_any_key(text: str, purpose: bytes = SIGNER) -> VerifierKey:
     if not match and len(text.partition("+")[2]) > 100:  # far too long for an Ed25519 key
         raise RefusedError("the public key is malformed or cut short; copy it again")
     return VerifierKey.parse(text, purpose)
+
+
+@lru_cache(maxsize=256)
+def parse_witness_key(text: str) -> VerifierKey:
+    """Parse the key of a witness that an entry may name. Raises RefusedError unless it is Ed25519 or ML-DSA-44."""
+    key = parse_any_key(text, COSIGNER)
+    if key.text != text:
+        raise RefusedError("the public key does not match its own checksum; copy it again")
+    if isinstance(key, ForeignKey) and not key.can_be_checked:
+        raise RefusedError(
+            f"this installation cannot check cosignatures by {key.name} ({key.type_name}). A witness's key is an "
+            "Ed25519 one, or an ML-DSA-44 one where the package `cryptography` has that"
+        )
+    return key
 
 
 def _usual_id(name: str, material: bytes) -> bytes:

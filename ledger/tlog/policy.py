@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from ledger.errors import RefusedError, located
 from ledger.tlog.note import COSIGNER, VerifierKey, parse_any_key
-from ledger.wording import quoted
+from ledger.wording import listed, quoted
 
 MAX_POLICY_ITEMS = 200
 Cosigned = Mapping[VerifierKey, int]  # when each witness cosigned one checkpoint
@@ -27,6 +27,11 @@ class Quorum:
     def witnesses(self) -> list[VerifierKey]:
         """The witnesses among its members, at any depth."""
         return [key for each in self.members for key in (each.witnesses if isinstance(each, Quorum) else [each])]
+
+    def describe(self) -> str:
+        """Return a phrase like `2 of ann, bob, eve`."""
+        names = (f"({each.describe()})" if isinstance(each, Quorum) else each.name for each in self.members)
+        return f"{self.threshold} of {listed(names)}"
 
     def met_at(self, cosigned: Cosigned) -> int | None:
         """Return the instant at which the quorum was met, or None if it was not. A quorum of nobody is met at 0."""

@@ -3,13 +3,14 @@
 from array import array
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache, partial
 
 import numpy as np
 from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from ledger.entries.anchors import Anchor
+from ledger.entries.design import Design
+from ledger.entries.replacements import REPLACEMENTS
 from ledger.entries.studies import STUDIES, all_designs
 from ledger.errors import VerificationError
 from ledger.store.replay import VerifiedLog
@@ -42,6 +43,24 @@ class Timeline:
         )
         return cls(anchors, sizes, _met_at(quorum, replay_state))
 
+    @classmethod
+    def across(cls, replay_state: ReplayState, quorum: Quorum, changes: Sequence[tuple[int, Quorum]]) -> "Timeline":
+        """Return when a quorum cosigned the log, if each of `changes` hands over to another at a position.
+
+        A quorum proves entries only up to the next change, whether or not that took effect. Otherwise two histories
+        could share the change, and the one that withheld its anchor could go on under the old quorum.
+        """
+        parts, first, logged, since = [], 0, 0, 0
+        for position, successor in [*changes, (NEVER, Quorum())]:
+            whole = cls.of(replay_state, quorum)
+            rows = np.maximum(whole.anchors, logged), whole.sizes.clip(max=position + 1), whole.instants.clip(min=since)
+            parts.append(np.array(rows)[:, whole.sizes > first])
+            if position == NEVER or not (handover := _first_held(replay_state, quorum, position)):
+                break
+            quorum, first, logged, since = successor, position, max(logged, handover[0]), max(since, handover[1])
+        joined = np.concatenate(parts, axis=1)
+        return cls(*joined[:, np.argsort(joined[0], kind="stable")])
+
     def first_seen(self, positions: Sequence[int] | Ints, within: int = NEVER) -> Ints:
         """Return when each entry was first seen, or NEVER. Only anchors among the first `within` entries count."""
         order = np.argsort(self.sizes[: np.searchsorted(self.anchors, within)], kind="stable")
@@ -52,6 +71,20 @@ class Timeline:
     def seen_size(self) -> int:
         """The size of the largest tree that was seen."""
         return int(self.sizes[self.instants < NEVER].max(initial=0))
+
+
+def _first_held(replay_state: ReplayState, quorum: Quorum, position: int) -> tuple[int, int] | None:
+    """Return the anchor by which a quorum had cosigned trees that hold an entry, and the instant, or None."""
+    firsts = {}
+    for witness in quorum.witnesses:
+        cosigned = zip(*replay_state.cosigned.get(witness.text, ((), ())), strict=True)
+        if first := next((each for each in cosigned if replay_state.anchored[each[0]] > position), None):
+            firsts[witness] = first
+    if (place := quorum.met_at({witness: first[0] for witness, first in firsts.items()})) is None:
+        return None
+    instant = quorum.met_at({witness: first[1] for witness, first in firsts.items() if first[0] <= place})
+    assert instant is not None
+    return replay_state.positions[Anchor.kind][place], instant
 
 
 def _met_at(member: Quorum | VerifierKey, replay_state: ReplayState) -> Ints:
@@ -67,12 +100,12 @@ def _met_at(member: Quorum | VerifierKey, replay_state: ReplayState) -> Ints:
 
 
 class Evidence:
-    """A log's timelines: `trusted` for the reader's quorum, `stamped` for timestamps, and `by` for any quorum."""
+    """A log's timelines: `trusted` for the reader's quorum, `stamped` for timestamps, and `of_study` for a study's."""
 
     def __init__(self, verified: VerifiedLog, trust: Trust) -> None:
         replay_state = verified.replay_state
         self._verified, self._trust = verified, trust
-        self.by = lru_cache(maxsize=8)(partial(Timeline.of, replay_state))  # the timeline of a quorum
+        self._of_study: dict[str, Timeline] = {}
         self.trusted = Timeline.of(_with_foreign_cosignatures(verified, trust.quorum), trust.quorum)
         self.last_claim = max(each[-1] for kind, each in replay_state.positions.items() if kind != Anchor.kind)
         stamps = [
@@ -83,6 +116,14 @@ class Evidence:
         ]
         self.stamped = Timeline(*np.array(stamps, np.int64).reshape(-1, 3).T)
         self.tokens, self.good_tokens = replay_state.tokens, len(stamps)
+
+    def of_study(self, design: Design) -> Timeline:
+        """Return when a study's own witnesses saw each entry, across any replacements."""
+        if design.name not in self._of_study:
+            logged = REPLACEMENTS.run(self._verified.state, design.name)
+            changes = [(each.entry, each.body.new_quorum) for each in logged]
+            self._of_study[design.name] = Timeline.across(self._verified.replay_state, design.quorum, changes)
+        return self._of_study[design.name]
 
     @property
     def cosigned_size(self) -> int:
@@ -104,7 +145,7 @@ class Evidence:
             if not design.quorum.threshold:
                 continue
             position = STUDIES.require(self._verified.state, design.name).entry
-            claimed, trusted = (each.first_seen([position]) for each in (self.by(design.quorum), self.trusted))
+            claimed, trusted = (each.first_seen([position]) for each in (self.of_study(design), self.trusted))
             if claimed < design.schedule.start <= trusted:
                 problem = (
                     f"entry {position}: the study {design.name} rests on witnesses that it chose, and your "

@@ -16,7 +16,7 @@ from ledger.tlog.canonical import Canonical
 from ledger.tlog.checkpoint import Checkpoint
 from ledger.tlog.cosignature import cosigned_at, foreign_cosignatures
 from ledger.tlog.leaf import Leaf
-from ledger.tlog.note import COSIGNER, Note, VerifierKey
+from ledger.tlog.note import Note, VerifierKey, parse_witness_key
 from ledger.tlog.policy import Cosigned, Quorum
 from ledger.tlog.proofs import InclusionProof
 from ledger.trust.beliefs import Trust
@@ -123,7 +123,7 @@ def check_receipt(unverified: bytes, trust: Trust, memory: Memory | None = None)
             raise RefusedError(f"its leaf was logged as entry {leaf.index}")
         leaf.check_signature(log)
         body = None if enclosure.body is None else parse_body(leaf, enclosure.body.encode())
-        named = (VerifierKey.parse(key, COSIGNER) for key in enclosure.witnesses)
+        named = map(parse_witness_key, enclosure.witnesses)
         note = Note.parse(proof.note)
         instants = {key: cosigned_at(note, key) for key in (trust.policy.witnesses if trust.policy else named)}
         cosigned = {key: instant for key, instant in instants.items() if instant is not None}
