@@ -12,7 +12,7 @@ from .options import json_option, ledger_option, open_ledger
 from .printing.terminal import call_attention, field, fields, print_json, progress_line
 
 if TYPE_CHECKING:
-    from ledger.scoring import Feed, Status, StudyStatus
+    from ledger.scoring import Feed, ModelStatus, Status, StudyStatus
 
 
 @click.command()
@@ -21,18 +21,30 @@ if TYPE_CHECKING:
 @ledger_option
 @json_option
 def status(study: str | None, models: tuple[str, ...], as_json: bool) -> None:
-    """Verify the ledger, and say where each study stands. It never shows a score.
+    """Say whether the round now due is in and cosigned, how much margin is left, and what is wrong.
 
-    It exits 4 when someone can still act: a model lost the newest round, a feed is quiet, a witness is behind, two
-    clocks disagree, a reveal or a verdict is due, or no candidate can be eligible any more. Past trouble is a note.
+    It verifies the ledger, and never shows a score. It exits 4 when someone can still act: a round is lost or not
+    cosigned, a feed is quiet, a witness is behind, two clocks disagree, this machine lacks its team's sealing secret,
+    a reveal or a verdict is due, or no candidate can be eligible any more. Past trouble is a note.
     """
     with progress_line() as progress:
         found = scoring.status(open_ledger(), study, models=models, progress=progress)
-    (print_json if as_json else _print_status)(found)
+    if as_json:
+        print_json(found)
+    else:
+        _print_status(found, models)
     call_attention(found.attention)
 
 
-def _print_status(found: "Status") -> None:
+def _print_status(found: "Status", only: tuple[str, ...]) -> None:
+    # What nobody can act on is not on stderr, which cron would mail every hour.
+    lasting = [each.text for each in found.troubles if not each.can_act]
+    urgent = [f"{counted(len(found.attention), 'thing')} to act on, listed last."] if found.attention else []
+    fields("Trouble", [*urgent, *lasting] or [f"None found{f' for {listed(only)}' if only else ''}."])
+    for each in found.studies:
+        click.echo()
+        _print_study(each)
+    click.echo()
     field("Ledger", f"{counted(found.size, 'entry', 'entries')} verified at {found.time}")
     fields("Feeds", [*map(_feed_line, found.feeds)] or ["none"])
     waiting = [
@@ -41,19 +53,20 @@ def _print_status(found: "Status") -> None:
         for each in found.witnesses
     ]
     fields("Witnesses", waiting or ["none"])
-    fields("Notes", found.notes)  # not on stderr, which cron would mail every hour
-    for each in found.studies:
-        click.echo()
-        _print_study(each)
+    fields("Notes", found.notes)
 
 
 def _print_study(study: "StudyStatus") -> None:
     series = f" of {study.series_count:,} series" if study.series_count > 1 else ""
     field("Study", f"{study.name}, {study.phase}{series}: {scoring.STAGES[study.stage]}")
+    if study.next_round:
+        left = show_duration(study.next_round.seconds_left * SECOND)
+        field("Now due", f"{study.next_round.origin}, by {study.next_deadline}, in {left}")
+        fields("", [_round_line(each) for each in study.models])
+    fields("Margin", [f"{each.model}: {each.margin.summary()}" for each in study.models if each.margin])
     if study.cutoff:
         field("Origins", f"{study.origins_due:,} of {study.origins:,} are past their deadline")
-        following = study.next_round and f"{study.next_deadline}, for the origin {study.next_round.origin}"
-        field("Deadline", f"{following or 'None is left'}; the cutoff is {study.cutoff}")
+        field("Cutoff", study.cutoff)
     if study.next_look or study.looks_passed:
         following = f"the next is at {study.next_look}" if study.next_look else "none is left before the cutoff"
         field("Looks", f"{study.looks_passed} passed; {following}")
@@ -68,6 +81,12 @@ def _print_study(study: "StudyStatus") -> None:
         field("Reveals due", listed(study.reveals_due))
     prospects = [f"{p.candidate}: {'possible' if p.can_be_eligible else 'no'}. {p.reason}" for p in study.prospects]
     fields("Eligibility", prospects)
+
+
+def _round_line(model: "ModelStatus") -> str:
+    assert model.next_round
+    last = f"; last commit {model.last_commit[:16]}Z" if model.last_commit else ""
+    return f"{model.model}: {scoring.ROUND_STATES[model.next_round.state]}{last}"
 
 
 def _feed_line(feed: "Feed") -> str:

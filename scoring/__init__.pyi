@@ -30,6 +30,10 @@ from .planning.api import study_folds as study_folds
 from .planning.api import study_power as study_power
 from .planning.checks import DesignCheck as DesignCheck
 from .planning.power import Power as Power
+from .report.margins import ROUND_STATES as ROUND_STATES
+from .report.margins import Margin as Margin
+from .report.margins import ModelRound as ModelRound
+from .report.margins import ModelStatus as ModelStatus
 from .report.ranking_text import leaderboard_text as leaderboard_text
 from .report.report import Candidate as Candidate
 from .report.report import Clause as Clause
@@ -47,3 +51,4 @@ from .report.study_status import STAGES as STAGES
 from .report.study_status import OpenRound as OpenRound
 from .report.study_status import StudyStatus as StudyStatus
 from .report.tables import TABLES as TABLES
+from .report.troubles import Trouble as Trouble

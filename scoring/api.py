@@ -233,7 +233,8 @@ def status(
 
     now, in_use = times.now(), book.access.usual_witnesses  # first, so that no deadline passes during the reading
     with book.trusted_log(progress=progress) as trusted:
-        return ledger_status(trusted, now, study, [models] if isinstance(models, str) else models, in_use)
+        named = [models] if isinstance(models, str) else models
+        return ledger_status(trusted, now, study, named, in_use, book.access.keyring)
 
 
 def cautions(book: "Ledger", study: str) -> list[str]:

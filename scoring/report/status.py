@@ -14,6 +14,7 @@ from ledger.entries.forecasts import check_entrant
 from ledger.entries.models import MODELS
 from ledger.entries.studies import design_of
 from ledger.entries.verdicts import newest_outcome
+from ledger.keys import Keyring
 from ledger.study.life import life_of, lives_of
 from ledger.times import MINUTE, SECOND, show_instant
 from ledger.tlog.note import VerifierKey
@@ -21,7 +22,9 @@ from ledger.trust.clock_alerts import clock_alerts
 from ledger.trust.reader import TrustedLog
 from ledger.wording import counted
 
-from .study_status import BEFORE_LAST_DEADLINE, StudyStatus, last_overdue, study_status
+from .margins import last_overdue
+from .study_status import StudyStatus, study_status
+from .troubles import BEFORE_LAST_DEADLINE, Secrets, Trouble
 
 _COSIGNING_TAKES = MINUTE
 _BEFORE_CUTOFF = (*BEFORE_LAST_DEADLINE, "closing")
@@ -57,15 +60,22 @@ class Status(Struct, frozen=True, kw_only=True):
     witnesses: list[WitnessHealth]
     attention: list[str]  # what someone can still act on
     notes: list[str]  # what went wrong, and needs nothing now
+    troubles: list[Trouble] = []  # all that is wrong now, whether or not anyone can act on it
 
 
 def ledger_status(
-    trusted: TrustedLog, now: int, study: str | None = None, models: Collection[str] = (), in_use: Sequence[str] = ()
+    trusted: TrustedLog,
+    now: int,
+    study: str | None = None,
+    models: Collection[str] = (),
+    in_use: Sequence[str] = (),
+    keyring: Keyring | None = None,
 ) -> Status:
     """Return the status of one study or of all, at the instant `now`.
 
-    `models` limits the alerts to those models, and `in_use` has the public keys of the witnesses that the operator
-    calls. Raises RefusedError if the study or a model is unknown, or if a model is not in the study.
+    `models` limits the troubles to those models, `in_use` has the public keys of the witnesses that the operator calls,
+    and `keyring` is the home whose sealing secret is checked. Raises RefusedError if the study or a model is unknown,
+    or if a model is not in the study.
     """
     verified, state = trusted.verified, trusted.verified.state
     for model in models:
@@ -73,30 +83,39 @@ def ledger_status(
         if study is not None:
             check_entrant(state, design_of(state, study), model, ANYONE)
     chosen = [life_of(verified, study)] if study is not None else list(lives_of(trusted.verified).values())
-    studies = [study_status(trusted, life, now, models, in_full=study is not None) for life in chosen]
-    live = [design_of(state, each.name) for each in studies if each.stage in _BEFORE_CUTOFF]
+    secrets = Secrets(keyring, state, models) if keyring else None
+    studies = [study_status(trusted, life, now, models, secrets, in_full=study is not None) for life in chosen]
+    live = {each.name: design_of(state, each.name) for each in studies if each.stage in _BEFORE_CUTOFF}
     series = [each.series for each in studies] if study else sorted([*state.names("series/"), *state.names("dataset/")])
-    feeds = [_feed(trusted, name, now, live) for name in series]
-    public_keys = [*in_use, *(key for each in live for key in _witness_keys(each))]
+    feeds = [_feed(trusted, name, now, live.values()) for name in series]
+    running = {each.name: live[each.name] for each in studies if each.stage in BEFORE_LAST_DEADLINE}
+    public_keys = [*in_use, *(key for each in live.values() for key in _witness_keys(each))]
     witnesses = [_witness(trusted, key, now) for key in dict.fromkeys(public_keys)]
-    running = [design_of(state, each.name) for each in studies if each.stage in BEFORE_LAST_DEADLINE]
-    needed = {*in_use, *_short_of_quorum(running, witnesses)}
+    quorums = {name: trouble for name, design in running.items() if (trouble := _quorum_down(design, witnesses))}
+    needed = {*in_use, *(key for name in quorums for key in _witness_keys(running[name]))}
     witnesses = [replace(each, is_needed=each.key in needed) for each in witnesses]
+    behind = {each.key: _witness_behind(each) for each in witnesses if each.is_behind and each.is_needed}
     clocks = clock_alerts(verified.replay_state, now)
-    attention = [*clocks.attention, *(text for each in studies for text in each.attention), *_alerts(feeds, witnesses)]
-    size = verified.checkpoint.size
+    of_clocks = [Trouble(id="clock", text=" ".join(clocks.attention))] if clocks.attention else []
+    for each in studies:
+        if design := live.get(each.name):
+            shared = [quorums.get(each.name), *map(behind.get, _witness_keys(design)), *of_clocks]
+            each.add([*filter(None, shared), *_feed_quiet(_feed(trusted, each.series, now, [design]))])
+    found = [*of_clocks, *(trouble for each in studies for trouble in each.troubles), *behind.values()]
+    troubles = list({each.id: each for each in found}.values())
     return Status(
         time=show_instant(now // SECOND * SECOND),
-        size=size,
+        size=verified.checkpoint.size,
         studies=studies,
         feeds=feeds,
         witnesses=witnesses,
-        attention=attention,
-        notes=[*clocks.notes, *_witness_notes(witnesses)],
+        attention=[each.text for each in troubles if each.can_act],
+        notes=[*clocks.notes, *_witness_notes(witnesses), *(secrets.notes if secrets else ())],
+        troubles=troubles,
     )
 
 
-def _feed(trusted: TrustedLog, series: str, now: int, live: Sequence[Design]) -> Feed:
+def _feed(trusted: TrustedLog, series: str, now: int, live: Collection[Design]) -> Feed:
     state = trusted.verified.state
     newest = newest_outcome(state, series)
     return Feed(
@@ -125,12 +144,16 @@ def _witness(trusted: TrustedLog, key: str, now: int) -> WitnessHealth:
     )
 
 
-def _short_of_quorum(studies: Sequence[Design], witnesses: Sequence[WitnessHealth]) -> Iterator[str]:
-    """Yield the witnesses of each study in which those that keep up are too few for its quorum."""
-    keeping_up = {each.key for each in witnesses if not each.is_behind}
-    for design in studies:
-        if len(keeping_up.intersection(_witness_keys(design))) < design.quorum.threshold:
-            yield from _witness_keys(design)
+def _quorum_down(design: Design, witnesses: Sequence[WitnessHealth]) -> Trouble | None:
+    """Return the trouble of a study whose witnesses that keep up are too few for its quorum, if they are."""
+    up = len({each.key for each in witnesses if not each.is_behind}.intersection(_witness_keys(design)))
+    if up >= design.quorum.threshold:
+        return None
+    text = (
+        f"{design.name}: its quorum is down, so no new forecast is proven. It needs "
+        f"{counted(design.quorum.threshold, 'witness', 'witnesses')} to cosign, and has {up}."
+    )
+    return Trouble(id=f"quorum-down/{design.name}", text=text)
 
 
 def _witness_keys(design: Design) -> list[str]:
@@ -143,10 +166,13 @@ def _witness_notes(witnesses: Sequence[WitnessHealth]) -> Iterator[str]:
             yield f"The witness {each.name} is behind, but it is not in use here and no study's quorum needs it."
 
 
-def _alerts(feeds: list[Feed], witnesses: list[WitnessHealth]) -> Iterator[str]:
-    for feed in feeds:
-        if feed.is_quiet:
-            yield f"The feed {feed.series} has gone quiet: its newest value is that of {feed.newest_close}."
-    for each in witnesses:
-        if each.is_behind and each.is_needed:
-            yield f"The witness {each.name} has not cosigned {counted(each.entries_waiting, 'entry', 'entries')}."
+def _witness_behind(witness: WitnessHealth) -> Trouble:
+    text = f"The witness {witness.name} has not cosigned {counted(witness.entries_waiting, 'entry', 'entries')}."
+    name_and_hash = "+".join(witness.key.split("+")[:2])  # two witnesses may have one name
+    return Trouble(id=f"witness-behind/{name_and_hash}", text=text)
+
+
+def _feed_quiet(feed: Feed) -> Iterator[Trouble]:
+    if feed.is_quiet:
+        text = f"The feed {feed.series} has gone quiet: its newest value is that of {feed.newest_close}."
+        yield Trouble(id=f"feed-quiet/{feed.series}", text=text)

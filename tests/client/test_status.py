@@ -25,6 +25,13 @@ def status(desk, *options):
     return found | found["studies"][0] | {"attention": " ".join(found["attention"])}
 
 
+def troubles(desk, *options):
+    """The text of each trouble by its id, which must be listed once."""
+    found = json.loads(forger.outcome(desk, "status", "--json", *options).stdout)["troubles"]
+    assert len({each["id"] for each in found}) == len(found)
+    return {each["id"]: each["text"] for each in found}
+
+
 def reach(desk, clock, offset, minutes=6):
     """Let time pass, with the feed up to date."""
     clock.set(offset, minutes)
@@ -54,7 +61,8 @@ def test_a_healthy_study_goes_through_each_stage(desk, clock):
     assert "old is still sealed" not in (mine := status(desk, "--model=new")["attention"])
     assert "new is still sealed" in mine
     desk.run("reveal", "--due")
-    assert seen()[::3] == ("awaiting", "trial: it awaits 16 closes of btcusd, the first at 2024-02-03T00:00:00Z.")
+    assert seen()[0] == "awaiting"
+    assert seen()[3].endswith("trial: it awaits 16 closes of btcusd, the first at 2024-02-03T00:00:00Z.")
     reach(desk, clock, CUTOFF)
     assert seen()[::3] == ("ready", "trial: it is ready. founder should run `ledger score trial --publish`.")
     assert not status(desk, "--model=new")["attention"]
@@ -116,7 +124,14 @@ def test_a_witness_that_is_down_shows_as_behind_and_then_as_unproven(desk, clock
     desk.commit(hourly(desk), code=4)
     assert (status(desk)["witnesses"][0]["entries_waiting"], status(desk)["attention"]) == (1, "")
     clock.set(-1, 2)
-    assert status(desk)["attention"] == "The witness w has not cosigned 1 entry."
+    assert [name.split("+")[0] for name in troubles(desk)] == [
+        "not-cosigned/trial/new",
+        "quorum-down/trial",
+        "witness-behind/w",
+    ]
+    assert "Run `ledger anchor` before the deadline, 2024-02-01T00:05:00Z" in status(desk, "--model=new")["attention"]
+    assert status(desk)["attention"].endswith("The witness w has not cosigned 1 entry.")
+    assert [each["next_round"]["state"] for each in status(desk)["models"]] == ["cosigned", "not_cosigned"]
     witness.behave(witness.honest)
     reach(desk, clock, 0)
     assert status(desk)["attention"].endswith("new for 2024-02-01T00:00:00Z was not cosigned by its deadline.")
@@ -129,7 +144,7 @@ def test_a_registration_without_its_quorum_alerts_and_then_rules_the_study_out(d
     desk.run("study", "register", desk.study_file(MONTH, name="real", phase="shadow"), code=4)
     assert "registration lacks its quorum" in status(desk, "real")["attention"]
     clock.set(0, 1)
-    assert "new can no longer be eligible. Its quorum" in status(desk, "real")["attention"]
+    assert "new can no longer be eligible. Its quorum" in troubles(desk, "real")["ruled-out/real/new"]
 
 
 def test_a_candidate_that_has_lost_too_much_is_ruled_out(desk, clock, add_witness):
@@ -140,7 +155,7 @@ def test_a_candidate_that_has_lost_too_much_is_ruled_out(desk, clock, add_witnes
     reach(desk, clock, 0)
     assert "is blocked unless that evens out" in status(desk)["prospects"][0]["reason"]
     reach(desk, clock, 99)
-    assert "new can no longer be eligible. 400 of its 2,880 keys" in status(desk)["attention"]
+    assert "new can no longer be eligible. 400 of its 2,880 keys" in said(desk.run("status", code=4))
     assert not status(desk, "--model=old")["attention"]
 
 
@@ -256,14 +271,15 @@ def test_a_ruled_out_candidate_alerts_only_a_referee_who_could_start_again(desk,
     assert not status(desk)["attention"]
 
 
-def test_under_version_3_it_names_the_next_look_and_asks_for_reveals_only_once_that_has_come(desk, clock):
+def test_under_version_3_it_names_the_next_look_and_its_reveals_are_due_once_that_has_come(desk, clock):
     def status(offset, code=0):
         clock.instant = (FIRST_DAY + offset) * DAY + MINUTE
-        panel.observe(np.ones((1, 2)), offset)
+        panel.observe(np.ones((offset - len(observed) + 1, 2)), len(observed))
+        observed[:] = range(offset + 1)
         return json.loads(desk.run("status", "--json", code=code).stdout)["studies"][0]
 
     clock.instant = FIRST_DAY * DAY
-    panel = Panel(desk)
+    panel, observed = Panel(desk), [0]
     panel.observe(np.ones((1, 2)))
     document = protocol(design={"practical_effect_floor": 0.03, "looks": [0.5]})
     panel.register(document, 1, 80, phase="shadow", exploratory=True)
@@ -287,3 +303,129 @@ def test_under_version_3_a_champions_lost_keys_do_not_rule_a_candidate_out(desk,
     clock.instant += 30 * DAY
     prospects = json.loads(desk.run("status", "--json", code=4).stdout)["studies"][0]["prospects"]
     assert [(each["candidate"], each["can_be_eligible"]) for each in prospects] == [("new", True), ("idle", False)]
+
+
+def daily(desk, clock, witness=None):
+    """A sealed study under version 3, of two series at two horizons. `panel.reach` lets time pass, with its feed."""
+    clock.instant = FIRST_DAY * DAY
+    panel = Panel(desk)
+    if witness:
+        witness.serve(desk)
+    panel.observe(np.ones((1, 2)))
+    panel.register(protocol(), 1, 150, phase="shadow", exploratory=not witness)
+
+    def reach(offset, minutes=1):
+        known = clock.instant // DAY - FIRST_DAY
+        clock.instant = (FIRST_DAY + offset) * DAY + minutes * MINUTE
+        if offset > known:
+            panel.observe(np.random.default_rng(offset).normal(size=(offset - known, 2)), known + 1)
+
+    panel.reach = reach
+    return panel
+
+
+def test_it_says_before_the_deadline_whether_the_round_now_due_is_in(shadow, clock):
+    def due():
+        found = status(shadow)["models"][1]["next_round"]
+        return found["state"], found["keys_in"], [*troubles(shadow)]
+
+    assert due() == ("missing", 0, [])
+    assert "Now due 2024-02-01T00:00:00Z, by 2024-02-01T00:05:00Z, in 0:04:00 old: not in" in said(shadow.run("status"))
+    shadow.run("commit", "--failed=no memory", "--study=trial", "--model=new")
+    assert due() == ("failed", 0, ["round-lost/trial/new"])
+    shadow.commit(hourly(shadow))
+    assert due() == ("in", 4, [])
+    assert "new: in, with no witness; last commit 2024-02-01T00:01Z" in said(shadow.run("status"))
+    shadow.commit(hourly(shadow)[:1], model="old")
+    assert status(shadow)["models"][0]["next_round"]["state"] == "partly_in"
+
+
+def test_a_late_forecast_is_not_also_unproven(shadow, clock):
+    clock.set(0, 6)
+    shadow.commit(hourly(shadow), code=4)
+    late = status(shadow)["models"][1]
+    assert (late["counts"]["ineligible"], late["unproven"]) == (4, 0)
+
+
+def test_a_trouble_keeps_its_id_while_its_text_changes(shadow, clock):
+    seen = []
+    for offset in (0, 1):
+        reach(shadow, clock, offset)
+        seen.append(troubles(shadow, "--model=old"))
+    assert [*seen[0]] == [*seen[1]] == ["round-lost/trial/old"] and seen[0] != seen[1]
+
+
+def test_the_margin_runs_down_and_then_out(desk, clock, new_witness):
+    def left(offset):
+        panel.reach(offset, 6)
+        desk.run("reveal", "--due")
+        margin = status(desk, "--model=new")["models"][1]["margin"]
+        return *margin.values(), [name for name in troubles(desk) if name.startswith("margin")]
+
+    panel = daily(desk, clock, witness=new_witness())
+    panel.commit("old", np.ones((150, 2, 2, 1)))
+    assert left(2) == (12, 4, 1, [])
+    assert "new: 4 keys left of 12, which is 1 whole round" in said(desk.run("status", code=4))
+    assert left(3) == (12, 0, 0, ["margin-low/trial/new"])
+    panel.commit("new", np.ones((146, 2, 2, 1)), 4)
+    assert left(5) == (12, -4, 0, ["margin-spent/trial/new"])
+    assert said(desk.run("status", "--model=new")).startswith("Trouble trial: the margin of new is exceeded by 4 keys.")
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_margin_is_spent_exactly_when_the_scorer_fails_a_gate_on_lost_keys(desk, clock, new_witness, seed):
+    random, panel = np.random.default_rng(seed), daily(desk, clock, witness := new_witness())
+    keep = random.permutation(600) >= 12 + seed % 2 + (spared := int(random.integers(3)))
+    ours = np.where(keep.reshape(150, 2, 2, 1), random.normal(size=(150, 2, 2, 1)), np.nan)
+    panel.commit("old", np.where(np.arange(600) < spared, np.nan, 0.0))
+    panel.commit("new", ours[:149])
+    if seed > 1:  # its last round is unproven
+        witness.stop()
+    panel.commit("new", ours[149:], 149)
+    panel.reach(160)
+    desk.run("reveal", "--due", code=4 * (seed > 1))
+    left = status(desk)["models"][1]["margin"]["keys_left"]
+    gates = {gate["name"]: gate for gate in desk.json("score", "trial")["candidates"]["new"]["gates"]}
+    rooms = [round(600 * (gates[name]["threshold"] - gates[name]["value"])) for name in ("failure_rate", "usable_keys")]
+    assert left == min(rooms) and (seed > 1 or left == -seed)
+
+
+@pytest.mark.parametrize("version", [1, 3])
+@pytest.mark.parametrize("mishap", ["lost", "replaced"])
+def test_a_team_without_its_sealing_secret_is_told_so(desk, clock, version, mishap):
+    if version == 3:
+        daily(desk, clock).commit("new", np.ones((1, 2, 2, 1)))
+    else:
+        commit_ahead(start_shadow(desk), [0], ["new"])
+    assert not troubles(desk)
+    secret = desk.home / "sealing.key"
+    kept = secret.rename(desk.folder / "backup")
+    if mishap == "replaced":
+        desk.run("key", "new", "spare")
+    assert "secret/trial/new" in troubles(desk, "--model=new") and status(desk, "--model=new")["attention"]
+    reader = status(stranger(desk), "--ledger", desk.path, "--model=new")
+    assert not reader["attention"] and "secret of new was not checked" in reader["notes"][0]
+    kept.replace(secret)
+    assert not troubles(desk)
+
+
+def test_a_team_that_stops_opening_its_rounds_is_told_so_and_one_that_commits_each_round_is_not(desk, clock):
+    panel = daily(desk, clock)
+    panel.commit("old", np.ones((150, 2, 2, 1)))
+    for offset in range(1, 8):
+        panel.reach(offset, 2)
+        panel.commit("new", np.ones((1, 2, 2, 1)), offset - 1)
+        panel.reach(offset, 600)
+        assert [*troubles(desk)] == (["sealed/trial/old"] if offset > 4 else [])
+    desk.run("reveal", "--due")
+    assert not troubles(desk)
+
+
+def test_a_gap_in_the_outcomes_is_a_trouble_once_it_would_block_the_study(shadow, clock):
+    commit_ahead(shadow, range(LAST + 1))
+    clock.set(30, 6)
+    gap = FIRST_ORIGIN + 20
+    shadow.add_prices({hour: close for hour, close in shadow.closes.items() if gap != hour <= gap + 10})
+    assert [*troubles(shadow, "--model=old")] == ["outcomes-missing/trial"]
+    reach(shadow, clock, 30)
+    assert not troubles(shadow)

@@ -1,0 +1,229 @@
+"""What each model has committed to a study, and how many more keys a candidate can lose. Nothing here scores."""
+
+from bisect import bisect_left
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+from msgspec import Struct
+
+from ledger.entries.design import Design
+from ledger.study.batching import deciding_looks
+from ledger.study.confirmation import evidence_shortfalls, unpassable_gates
+from ledger.study.faults import SEALED
+from ledger.study.history import History
+from ledger.study.rows import Column, Flags
+from ledger.times import show_instant
+from ledger.wording import counted
+
+from ..core.attempts import Standing
+from ..core.gates import CountGate, Counts
+from ..core.methods import method_of
+from ..core.observations import Observations
+
+RoundState = Literal["cosigned", "in", "not_cosigned", "partly_in", "failed", "abstained", "missing", "ineligible"]
+ROUND_STATES: dict[RoundState, str] = {
+    "cosigned": "in and cosigned",
+    "in": "in, with no witness",
+    "not_cosigned": "in, but not cosigned",
+    "partly_in": "only partly in",
+    "failed": "failed",
+    "abstained": "abstained",
+    "missing": "not in",
+    "ineligible": "late or otherwise ineligible",
+}
+COUNTED = ("committed", "failed", "abstained", "missing", "ineligible", "not_due")
+_COMMITTED, _MISSING, _NOT_DUE = map(COUNTED.index, ("committed", "missing", "not_due"))
+_UNPLANNED = -1
+_MOST_GAPS = 100
+
+
+class ModelRound(Struct, frozen=True, kw_only=True):
+    """How one model stands in one round. It is in once every planned key has a forecast that can count."""
+
+    origin: str
+    state: RoundState
+    keys: int  # that are planned
+    keys_in: int
+
+
+class Margin(Struct, frozen=True, kw_only=True):
+    """How many more keys a candidate can lose in the whole study before a gate blocks it."""
+
+    keys_allowed: int  # at the start
+    keys_left: int  # negative once it has lost too many
+    rounds_left: int  # of the study's largest
+
+    def summary(self) -> str:
+        if self.keys_left < 0:
+            return f"exceeded by {counted(-self.keys_left, 'key')}"
+        if not (self.keys_allowed or self.keys_left):
+            return "none, so one lost key can block it"
+        rounds = counted(self.rounds_left, "whole round")
+        return f"{counted(self.keys_left, 'key')} left of {self.keys_allowed:,}, which is {rounds}"
+
+
+class ModelStatus(Struct, frozen=True, kw_only=True):
+    """Planned keys by status, where a sealed one is committed. `gaps` are the newest runs of rounds that lost one."""
+
+    model: str
+    team: str
+    counts: dict[str, int]
+    unproven: int  # of those that are committed
+    gaps: list[tuple[str, str]]
+    last_commit: str | None = None  # by the log's clock
+    next_round: ModelRound | None = None  # the first whose deadline has not passed
+    last_round: ModelRound | None = None  # the newest whose deadline has
+    margin: Margin | None = None  # of a candidate in an open live study
+
+
+class Prospect(Struct, frozen=True, kw_only=True):
+    """Whether anything so far rules eligibility out. It says nothing of skill."""
+
+    candidate: str
+    can_be_eligible: bool
+    reason: str
+
+
+class StudyProgress:
+    """The status of each model's keys by round, at the instant `now`, when `due` rounds are past their deadline."""
+
+    def __init__(self, history: History, due: int, now: int) -> None:
+        self.history, self.design, self.due, self.now = history, history.design, due, now
+        design, self.planned = self.design, history.design.keys.planned()
+        self._is_open = history.life.state == "open" and design.is_live
+        self._status: dict[str, Column] = {}
+        self._unproven: dict[str, Flags] = {}
+        for model, commits in history.commits.items():
+            standing = Standing.of(commits, design)
+            places = [_COMMITTED if fault == SEALED else COUNTED.index(fault.status) for fault in standing.faults]
+            status, unproven = np.full(design.keys.shape, _NOT_DUE, np.int8), np.zeros(design.keys.shape, bool)
+            status[:due] = _MISSING
+            status.flat[standing.rows.keys] = np.array([*places, _COMMITTED])[standing.first_fault]
+            status[~self.planned] = _UNPLANNED
+            unproven.flat[standing.rows.keys] = standing.unproven & design.is_live
+            self._status[model], self._unproven[model] = status, unproven & (status == _COMMITTED)
+
+    def model_status(self, model: str) -> ModelStatus:
+        design, commits = self.design, self.history.commits[model]
+        edges = np.flatnonzero(np.diff(self._lost(model).any(axis=1), prepend=False, append=False))
+        edges[1::2] -= 1  # the last round of each run
+        runs = design.schedule.origin(edges.reshape(-1, 2)[-_MOST_GAPS:])
+        counts = np.bincount(self._status[model][self.planned], minlength=len(COUNTED)).tolist()
+        return ModelStatus(
+            model=model,
+            team=self.history.teams[model],
+            counts=dict(zip(COUNTED, counts, strict=True)),
+            unproven=int(self._unproven[model][: self.due].sum()),
+            gaps=[(design.calendar.show(first), design.calendar.show(last)) for first, last in runs.tolist()],
+            last_commit=show_instant(commits[-1].logged_at) if commits else None,
+            next_round=self._round(model, self.due),
+            last_round=self._round(model, self.due - 1),
+            margin=self._margin(model) if self._is_open and model in design.candidates else None,
+        )
+
+    def _round(self, model: str, round_: int) -> ModelRound | None:
+        design = self.design
+        if not (self._is_open and 0 <= round_ < len(design.schedule)):
+            return None
+        status = self._status[model][round_, self.planned[round_]]
+        keys_in, is_absent = int((status == _COMMITTED).sum()), np.isin(status, (_MISSING, _NOT_DUE))
+        state: RoundState = "partly_in" if keys_in else "missing"
+        if worst := status[~is_absent].max(initial=_COMMITTED):
+            state = COUNTED[worst]  # type: ignore[assignment]
+        elif keys_in == len(status):
+            state = "in" if not design.quorum.threshold else "cosigned"
+            if design.quorum.threshold and self._unproven[model][round_].any():
+                state = "not_cosigned"
+        origin = design.calendar.show(design.schedule.origin(round_))
+        return ModelRound(origin=origin, state=state, keys=len(status), keys_in=keys_in)
+
+    def _lost(self, model: str) -> Flags:
+        """Flag the keys that are past their deadline with no usable forecast. A baseline has no such key."""
+        status = self._status.get(model, np.zeros(self.planned.shape, np.int8))
+        return np.asarray(status[: self.due] > _COMMITTED)
+
+    @cached_property
+    def _without_outcome(self) -> Flags:
+        """Flag the keys that are past their deadline, and whose outcome is overdue."""
+        design = self.design
+        observed = Observations.of(self.history.outcomes.grid(design), design)
+        targets = observed.origins[:, None] + np.tile(observed.horizons, len(design.keys.series))
+        is_overdue = targets + design.history_start <= last_overdue(design, self.now)
+        return np.asarray(self.planned & is_overdue & np.isnan(observed.outcomes))[: self.due]
+
+    def _counts(self, candidate: str, rounds: int) -> list[Counts]:
+        """Return what the gates would count in the first so many rounds, if no more keys were lost.
+
+        The first counts hold if every overdue outcome still comes, and the second if none does.
+        """
+        design, keys, due = self.design, max(int(self.planned[:rounds].sum()), 1), min(rounds, self.due)
+        gaps, models = self._without_outcome[:due], (candidate, design.champion)
+        lost = [self._lost(model)[:due] for model in models]
+        # Without witnesses nothing is proven, and the evidence is exploratory whatever is lost.
+        unproven = [self._unproven.get(model, gaps & False)[:due] & bool(design.quorum.threshold) for model in models]
+
+        def counts(absent: Flags) -> Counts:
+            if not design.by_round:
+                found = Counts.of_keys(keys, lost[0] | absent, lost[1] | absent, unproven[0] | unproven[1])
+                return found._replace(without_outcome=int(absent.sum()))
+            ours, theirs = (int(((one | other) & ~absent).sum()) for one, other in zip(lost, unproven, strict=True))
+            return Counts(keys, int(absent.sum()), unscored_beyond_champion=ours - theirs, unusable=ours)
+
+        return [counts(gaps & False), counts(gaps)]
+
+    def _failed(self, counts: Counts) -> dict[str, CountGate]:
+        return method_of(self.design).failed_counts(self.design, counts)
+
+    def _keys_left(self, counts: Counts) -> int:
+        """Return the most keys that a candidate could lose beyond these counts, by asking the method's gates."""
+
+        def failed(more: int) -> set[str]:
+            beyond, unusable = counts.unscored_beyond_champion + more, counts.unusable + more
+            return {*self._failed(counts._replace(unscored_beyond_champion=beyond, unusable=unusable))}
+
+        tried, anyway = range(-counts.keys, counts.keys + 1), failed(-counts.keys)
+        return tried.start + bisect_left(tried, True, key=lambda more: failed(more) > anyway) - 1
+
+    def _margin(self, candidate: str) -> Margin:
+        counts = self._counts(candidate, len(self.design.schedule))
+        left = min(map(self._keys_left, counts))
+        rounds = max(left, 0) // max(int(self.planned.sum(axis=1).max()), 1)
+        return Margin(keys_allowed=self._keys_left(Counts(counts[0].keys)), keys_left=left, rounds_left=rounds)
+
+    def outcomes_blocking(self) -> int:
+        """Count the keys whose outcome is overdue, if they alone would block every candidate. Otherwise return 0."""
+        absent = int(self._without_outcome.sum())
+        return absent if self._failed(Counts(max(int(self.planned.sum()), 1), without_outcome=absent)) else 0
+
+    def prospect(self, candidate: str) -> Prospect:
+        design = self.design
+        shortfalls = evidence_shortfalls(self.history, has_begun=self.now >= design.schedule.start)
+        obstacles = [*(shortfall() for shortfall in shortfalls), *unpassable_gates(design)]
+        reason = "Nothing so far rules it out."
+        # A look that has passed may have decided it, whatever it has lost since.
+        looks = [len(design.schedule), *(rounds for rounds in early_looks(design) if rounds <= self.due)]
+        possible = [each for rounds in looks for each in self._counts(candidate, rounds)] if design.is_live else []
+        if possible and all(map(self._failed, possible)):
+            failed = self._failed(counts := possible[0])
+            if gate := failed.pop("usable_keys", None):
+                obstacles.append(
+                    f"{counts.unusable:,} of its {counts.keys:,} keys are lost or unproven, over {gate.threshold:.0%}."
+                )
+            if failed.pop("failure_rate", None):
+                lost = f"It has lost {counted(counts.unscored_beyond_champion, 'key')} more than the champion"
+                reason = f"{lost}, and is blocked unless that evens out."
+                if design.champion not in design.models or self.due == len(design.schedule):
+                    obstacles.append(f"{lost}.")
+            obstacles += [f"It cannot pass the gate {name}." for name in failed]
+        return Prospect(candidate=candidate, can_be_eligible=not obstacles, reason=(*obstacles, reason)[0])
+
+
+def early_looks(design: Design) -> tuple[int, ...]:
+    """Return the rounds of each look that can decide before the cutoff."""
+    return deciding_looks(design)[:-1] if design.looks[1:] else ()
+
+
+def last_overdue(design: Design, now: int) -> int:
+    """Return the last tick that a study needs, and whose value is over one step late."""
+    return min(design.calendar.ended_by(now - design.calendar.step - 1), design.keys.last_target)
