@@ -8,12 +8,13 @@ import numpy as np
 from msgspec import Struct
 
 from ledger.entries.design import Design
+from ledger.entries.verdicts import PATIENCE_HOURS
 from ledger.study.batching import deciding_looks
 from ledger.study.confirmation import evidence_shortfalls, unpassable_gates
 from ledger.study.faults import SEALED
 from ledger.study.history import History
 from ledger.study.rows import Column, Flags
-from ledger.times import show_instant
+from ledger.times import HOUR, show_instant
 from ledger.wording import counted
 
 from ..core.attempts import Standing
@@ -94,9 +95,14 @@ class StudyProgress:
         self._is_open = history.life.state == "open" and design.is_live
         self._status: dict[str, Column] = {}
         self._unproven: dict[str, Flags] = {}
-        for model, commits in history.commits.items():
+        # What the last look did not see opened is lost, even if it is opened later.
+        is_closed = design.by_round and history.as_of >= design.cutoff + PATIENCE_HOURS * HOUR
+        for model, commits in (history.at_look(len(design.schedule)) if is_closed else history).commits.items():
             standing = Standing.of(commits, design)
-            places = [_COMMITTED if fault == SEALED else COUNTED.index(fault.status) for fault in standing.faults]
+            places = [
+                _COMMITTED if fault == SEALED and not is_closed else COUNTED.index(fault.status)
+                for fault in standing.faults
+            ]
             status, unproven = np.full(design.keys.shape, _NOT_DUE, np.int8), np.zeros(design.keys.shape, bool)
             status[:due] = _MISSING
             status.flat[standing.rows.keys] = np.array([*places, _COMMITTED])[standing.first_fault]

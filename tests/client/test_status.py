@@ -32,6 +32,10 @@ def troubles(desk, *options):
     return {each["id"]: each["text"] for each in found}
 
 
+def printed(desk, *options, code=0):
+    return " ".join(desk.run("status", *options, code=code).stdout.split())
+
+
 def reach(desk, clock, offset, minutes=6):
     """Let time pass, with the feed up to date."""
     clock.set(offset, minutes)
@@ -155,7 +159,7 @@ def test_a_candidate_that_has_lost_too_much_is_ruled_out(desk, clock, add_witnes
     reach(desk, clock, 0)
     assert "is blocked unless that evens out" in status(desk)["prospects"][0]["reason"]
     reach(desk, clock, 99)
-    assert "new can no longer be eligible. 400 of its 2,880 keys" in said(desk.run("status", code=4))
+    assert "new can no longer be eligible. 400 of its 2,880 keys" in printed(desk, code=4)
     assert not status(desk, "--model=old")["attention"]
 
 
@@ -330,12 +334,12 @@ def test_it_says_before_the_deadline_whether_the_round_now_due_is_in(shadow, clo
         return found["state"], found["keys_in"], [*troubles(shadow)]
 
     assert due() == ("missing", 0, [])
-    assert "Now due 2024-02-01T00:00:00Z, by 2024-02-01T00:05:00Z, in 0:04:00 old: not in" in said(shadow.run("status"))
+    assert "Now due 2024-02-01T00:00:00Z, by 2024-02-01T00:05:00Z, in 0:04:00 old: not in" in printed(shadow)
     shadow.run("commit", "--failed=no memory", "--study=trial", "--model=new")
     assert due() == ("failed", 0, ["round-lost/trial/new"])
     shadow.commit(hourly(shadow))
     assert due() == ("in", 4, [])
-    assert "new: in, with no witness; last commit 2024-02-01T00:01Z" in said(shadow.run("status"))
+    assert "new: in, with no witness; last commit 2024-02-01T00:01Z" in printed(shadow)
     shadow.commit(hourly(shadow)[:1], model="old")
     assert status(shadow)["models"][0]["next_round"]["state"] == "partly_in"
 
@@ -365,14 +369,14 @@ def test_the_margin_runs_down_and_then_out(desk, clock, new_witness):
     panel = daily(desk, clock, witness=new_witness())
     panel.commit("old", np.ones((150, 2, 2, 1)))
     assert left(2) == (12, 4, 1, [])
-    assert "new: 4 keys left of 12, which is 1 whole round" in said(desk.run("status", code=4))
+    assert "new: 4 keys left of 12, which is 1 whole round" in printed(desk, code=4)
     assert left(3) == (12, 0, 0, ["margin-low/trial/new"])
     panel.commit("new", np.ones((146, 2, 2, 1)), 4)
     assert left(5) == (12, -4, 0, ["margin-spent/trial/new"])
-    assert said(desk.run("status", "--model=new")).startswith("Trouble trial: the margin of new is exceeded by 4 keys.")
+    assert printed(desk, "--model=new").startswith("Trouble trial: the margin of new is exceeded by 4 keys.")
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(5))
 def test_the_margin_is_spent_exactly_when_the_scorer_fails_a_gate_on_lost_keys(desk, clock, new_witness, seed):
     random, panel = np.random.default_rng(seed), daily(desk, clock, witness := new_witness())
     keep = random.permutation(600) >= 12 + seed % 2 + (spared := int(random.integers(3)))
@@ -382,7 +386,7 @@ def test_the_margin_is_spent_exactly_when_the_scorer_fails_a_gate_on_lost_keys(d
     if seed > 1:  # its last round is unproven
         witness.stop()
     panel.commit("new", ours[149:], 149)
-    panel.reach(160)
+    panel.reach(170 if seed == 4 else 156)  # the last reveals too late for the verdict
     desk.run("reveal", "--due", code=4 * (seed > 1))
     left = status(desk)["models"][1]["margin"]["keys_left"]
     gates = {gate["name"]: gate for gate in desk.json("score", "trial")["candidates"]["new"]["gates"]}
