@@ -34,6 +34,7 @@ _MODULES = {
     "protocol": "protocols",
     "model": "models",
     "outcomes": "outcomes",
+    "feed": "feed",
     "study": "studies",
     "commit": "commit",
     "reveal": "reveal",

@@ -19,7 +19,7 @@ from .printing.terminal import (
     print_preview,
     progress_line,
 )
-from .reading_options import TABLE, confirm_option, price_options
+from .reading_options import TABLE, all_of, confirm_option, price_options
 
 if TYPE_CHECKING:
     from ledger import Absent, Audit, DatasetAudit
@@ -29,6 +29,17 @@ series_option = click.option(
     "--series",
     metavar="NAME",
     help="A series of hourly prices, such as btcusd. With --dataset, the series of a file that names none.",
+)
+new_dataset_options = all_of(
+    [
+        click.option(
+            "--step", metavar="STEP", help="A new dataset's step, such as 15min, 1d, 1mo or listed. [the file's]"
+        ),
+        click.option(
+            "--domain", type=click.Choice(get_args(Domain)), help="The values that a new dataset takes. [real]"
+        ),
+        click.option("--protocol", metavar="PROTOCOL", help="Give a new dataset this protocol's calendar and domain."),
+    ]
 )
 
 
@@ -42,9 +53,7 @@ def outcomes() -> None:
 @dataset_option
 @series_option
 @price_options
-@click.option("--step", metavar="STEP", help="A new dataset's step, such as 15min, 1d, 1mo or listed. [the file's]")
-@click.option("--domain", type=click.Choice(get_args(Domain)), help="The values that a new dataset takes. [real]")
-@click.option("--protocol", metavar="PROTOCOL", help="Give a new dataset this protocol's calendar and domain.")
+@new_dataset_options
 @click.option("--revert", is_flag=True, help="Log a file that only undoes revisions, as an old file would.")
 @confirm_option("the value at this time, which for hourly prices is the bar's end,")
 @dry_run_option

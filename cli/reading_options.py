@@ -82,10 +82,10 @@ def confirm_option(what: str) -> Decorator:
     return click.option("--confirm", multiple=True, metavar="TIME", help=text)
 
 
-def _all_of(options: list[Decorator]) -> Decorator:
+def all_of(options: list[Decorator]) -> Decorator:
     return lambda command: reduce(lambda decorated, option: option(decorated), reversed(options), command)
 
 
-price_options = _all_of(_TABLE_OPTIONS)
-contest_options = _all_of(_CONTEST_OPTIONS)
-forecast_options = _all_of(_FORECAST_OPTIONS)
+price_options = all_of(_TABLE_OPTIONS)
+contest_options = all_of(_CONTEST_OPTIONS)
+forecast_options = all_of(_FORECAST_OPTIONS)

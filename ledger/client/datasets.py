@@ -185,9 +185,19 @@ class OutcomesFile:
 
     def addition(self, access: Access, how: Observing) -> Addition:
         """Read the table by the dataset's calendar and domain, or else by those of the options, or else by its own."""
+        options, calendar, domain = self.terms(access, how)
+        table = read_observations(self.source, options, calendar, now=times.now())
+        with located(name_of(self.source)):
+            confirmed, revert = options.confirmed_spans(), how.get("revert", False)
+            return Addition(
+                self.dataset, table, calendar_in(table), domain or "real", confirmed=confirmed, revert=revert
+            )
+
+    def terms(self, access: Access, how: Observing) -> tuple[ObservationOptions, CalendarTerms | None, Domain | None]:
+        """Return how to read the table, and the calendar and domain that the dataset or the options give it."""
         check_text(dataset=self.dataset)
         how = how.copy()
-        domain, protocol, revert = how.pop("domain", None), how.pop("protocol", None), how.pop("revert", False)
+        domain, protocol, _ = how.pop("domain", None), how.pop("protocol", None), how.pop("revert", False)
         options, calendar = ObservationOptions(**how), None  # type: ignore[misc]
         if domain is not None:
             check_choice("domain", domain, get_args(Domain))
@@ -214,12 +224,7 @@ class OutcomesFile:
             raise RefusedError(f"--step {step} is not the protocol's step, {calendar.step}")
         elif calendar and isinstance(terms, ProtocolTermsV3):
             domain = domain or terms.target.domain
-        table = read_observations(self.source, options, calendar, now=times.now())
-        with located(name_of(self.source)):
-            if not table.calendar:
-                raise RefusedError("it has only one time, which shows no calendar; pass --step, such as --step 1d")
-            confirmed = options.confirmed_spans()
-            return Addition(self.dataset, table, table.calendar, domain or "real", confirmed=confirmed, revert=revert)
+        return options, calendar, domain
 
     def audit(
         self, trusted: "TrustedLog", study: str | None, tolerance: float | None, reading: ReadingOutcomes
@@ -249,6 +254,12 @@ class OutcomesFile:
     def _naming_only_series(self, options: ObservationOptions, state: State) -> ObservationOptions:
         """A table that names no series holds the dataset's only one, which by default has the dataset's name."""
         return replace(options, known_series=series_of(state, self.dataset) or (self.dataset,))
+
+
+def calendar_in(table: Observed) -> CalendarTerms:
+    if not table.calendar:
+        raise RefusedError("it has only one time, which shows no calendar; pass --step, such as --step 1d")
+    return table.calendar
 
 
 def _standing(trusted: "TrustedLog", design: Design, table: Observed) -> tuple[Observed, Logged]:

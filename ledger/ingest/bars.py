@@ -46,12 +46,18 @@ class Prices:
 
 
 def read_prices(
-    source: Source, options: PriceOptions, now: int | None = None, *, shared: Selection | None = None
+    source: Source,
+    options: PriceOptions,
+    now: int | None = None,
+    *,
+    shared: Selection | None = None,
+    strict: bool = True,
 ) -> Prices:
     """Read the closes of a table's finished bars. Raises RefusedError if any bar's hour or close is unclear.
 
     `now` is in microseconds. `shared` is the selection of another table that has the same options, and so an option
     that does not apply to this table is no fault. Doubts refuse nothing here: whoever logs the closes weighs them.
+    Unless it is `strict`, that also holds for a close that is no price.
     """
     with located(name_of(source)):
         selection = shared or Selection(options.select)
@@ -74,7 +80,7 @@ def read_prices(
         values, _ = numbers.read(table, close)
         with _or_as_dataset(not shared):
             problem = "is not a finite, positive price; leave it empty if it is unknown"
-            table.refuse_any(np.isinf(values) | (values <= 0), close, problem)
+            table.refuse_any(strict & (np.isinf(values) | (values <= 0)), close, problem)
         gaps = np.isnan(values) & ~unfinished
         rows, hours = np.flatnonzero(~gaps & ~unfinished), ends // HOUR
         closes = _by_hour(table, close, rows, hours, values)

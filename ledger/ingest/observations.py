@@ -93,6 +93,7 @@ class Observed:
     is_named: bool = True  # by a column of series, and not only by headings
     unclear: tuple[int, ...] = ()  # the instants of values that were left out, because two rows disagree
     doubts: dict[int, str] = field(default_factory=dict)  # by instant, what the table shows to be wrong with a value
+    doubted: tuple[tuple[str, int], ...] = ()  # the series and instant of each such value
 
     def __len__(self) -> int:
         return len(self.values)
@@ -229,8 +230,9 @@ def read_observations(
     notes += left_out({"whose tick had not ended; send the table again once it has": int(running.sum())})
     if blanks:
         notes.append(f"Passed over {counted(blanks, 'empty cell')}.")
+    doubted = tuple((names[codes[row] + len(columns) - 1], int(stamps[row])) for row in doubts)
     doubts = {int(stamps[row]): text for row, text in doubts.items()}
-    found = replace(found, is_named=bool(sheet.find(_SERIES)))
+    found = replace(found, is_named=bool(sheet.find(_SERIES)), doubted=doubted)
     return replace(
         found, notes=(*sheet.notes, *notes, *found.notes), calendar=calendar, are_closes=are_closes, doubts=doubts
     )

@@ -73,6 +73,11 @@ def find_shift(table: Observed, held: Held, logged: Logged, step: int) -> str | 
 
 def doubt_closes(table: Observed, held: Held, logged: Logged, step: int) -> dict[int, str]:
     """Return, by instant, each close that jumps implausibly, or that is the first not to be positive."""
+    return {int(table.instants[row]): text for row, text in doubted_rows(table, held, logged, step).items()}
+
+
+def doubted_rows(table: Observed, held: Held, logged: Logged, step: int, *, whole: bool = False) -> dict[int, str]:
+    """Return what `doubt_closes` does, by place in the table. `whole` is as in `find_jumps`."""
     own = len(table)
     series, instants, values = (
         np.append(getattr(table, name), getattr(logged, name)[::-1]) for name in ("series_places", "instants", "values")
@@ -87,11 +92,11 @@ def doubt_closes(table: Observed, held: Held, logged: Logged, step: int) -> dict
             # Some markets do go negative. One that has done so before is not held to the checks of a price.
             if is_new[~is_positive].all():
                 for row in rows[~is_positive].tolist():
-                    doubts[int(instants[row])] = f"the close {values[row]:g} of {table.show(row)} is not positive"
+                    doubts[row] = f"the close {values[row]:g} of {table.show(row)} is not positive"
         elif is_new.any() and len(distinct(ticks := instants[rows] // unit)) == len(rows):
-            for tick, beside in find_jumps(ticks, values[rows], is_logged[rows], is_new).items():
+            for tick, beside in find_jumps(ticks, values[rows], is_logged[rows], is_new, whole=whole).items():
                 row, other = rows[np.searchsorted(ticks, [tick, beside])].tolist()
-                doubts[int(instants[row])] = (
+                doubts[row] = (
                     f"the close {values[row]:g} of {table.show(row)} is {values[row] / values[other]:,.3g} times the "
                     f"{values[other]:g} at {show_instant(instants[other])}, a move that its history makes implausible"
                 )

@@ -28,13 +28,14 @@ _LAGS = np.array([0, 1, 24, LOOK_BACK])  # hours before an origin, whose closes 
 _WIDE = 1.4  # times the price, which a wide interval passes on both sides
 
 
-def find_jumps(hours: Ints, closes: Floats, is_logged: Flags, is_new: Flags) -> dict[int, int]:
+def find_jumps(hours: Ints, closes: Floats, is_logged: Flags, is_new: Flags, *, whole: bool = False) -> dict[int, int]:
     """Return the new closes that jump to an implausible level, as the hour of each and the hour that it jumps from.
 
     `hours` ascend. The closes are split at each implausible move. A stretch is believed if it holds a logged close,
     or if it joins one that is believed across the stretches between them. With hardly any logged closes, the longest
     stretch is believed. Each other stretch is reported once, by its new close that is nearest the believed ones. A
     close that is neither logged nor new is a revision, which is evidence but is never reported: it changes no score.
+    With `whole`, every new close of such a stretch is reported.
     """
     levels = np.log(closes)
     limits = _limits_at_jumps(hours, levels)
@@ -60,7 +61,7 @@ def find_jumps(hours: Ints, closes: Floats, is_logged: Flags, is_new: Flags) -> 
         new = hours[stretch.start : stretch.stop][is_new[stretch.start : stretch.stop]]
         if len(new):
             inside, outside = (new[0], stretch.start - 1) if stretch.start > start else (new[-1], stretch.stop)
-            jumps[int(inside)] = int(hours[outside])
+            jumps |= dict.fromkeys(new.tolist() if whole else [int(inside)], int(hours[outside]))
     return jumps
 
 

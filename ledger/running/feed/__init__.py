@@ -1,0 +1,1 @@
+"""`ledger feed`: its sources, what it logs of their readings, and when it reads them."""

@@ -1,0 +1,228 @@
+"""One poll of a source: what to ask for, what to log of the answer, and what the ledger still lacks."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import msgspec
+import numpy as np
+
+from ledger import times
+from ledger.client.access import Access
+from ledger.entries.design import DOMAINS
+from ledger.entries.members import authorise
+from ledger.entries.terms_v3 import LISTED, microseconds
+from ledger.errors import VerificationError, located
+from ledger.ingest.arrays import distinct
+from ledger.ingest.observations import Observed
+from ledger.ingest.revisions import context_of
+from ledger.ingest.screening import Screened, screen
+from ledger.keys import public_key
+from ledger.running.feed.sources import WHOLE, FeedSource
+from ledger.running.feed.targets import Target
+from ledger.store.snapshot import Snapshot
+from ledger.study.outcomes import Logged, read_logged
+from ledger.study.rows import Ints
+from ledger.times import DAY, END_OF_TIME, FIRST_INSTANT, SECOND, show_instant
+from ledger.wording import counted
+
+HISTORY = 9000  # ticks with which a series starts; an hourly study takes a year
+LONGEST_HISTORY = 3653 * DAY
+RECENT = 200  # ticks that are asked for again, for corrections and late values; one page at the usual exchanges
+SECOND_READING = 30 * SECOND  # after the first, so that a cache or a glitch has had time to pass
+
+
+class Progress(msgspec.Struct):
+    """What a feed remembers. The ledger says what is logged, so losing this costs only requests."""
+
+    settings: str = ""  # their digest, since another source may have what this one lacked
+    asked: dict[str, int] = {}  # by part, the instant before which nothing more is asked for
+    told: dict[str, int] = {}  # by part, the instant up to which gaps have been reported
+    held: dict[str, tuple[float, int]] = {}  # by time and series, a doubted value and when it was first read
+    not_before: int = 0
+
+
+@dataclass
+class Findings:
+    """Troubles by name. `events` happen once, and `conditions` last for as long as polls find them."""
+
+    events: dict[str, str] = field(default_factory=dict)
+    conditions: dict[str, str] = field(default_factory=dict)
+    is_behind: bool = False  # the newest tick that has ended still lacks a value
+
+
+@dataclass
+class Poller:
+    """It reads the ledger from a file, which for a server is the verified replica. So no revision can be hidden."""
+
+    access: Access
+    source: FeedSource
+    target: Target
+    first: int | None  # the earliest instant that the user wants
+    progress: Progress
+    report: Callable[[str], None]
+    meanwhile: Callable[[], None]
+    found: Findings = field(default_factory=Findings)
+
+    @property
+    def step(self) -> int:
+        return DAY if self.target.step == LISTED else microseconds(self.target.step or "1h")
+
+    @property
+    def patience(self) -> int:
+        """How long after a first reading a second one counts."""
+        return min(SECOND_READING, self.step // 6)
+
+    def poll(self) -> None:
+        """Log what the source has that is new. Whatever was read before a failure is logged too."""
+        with self.access.snapshot() as log:
+            self.target.prepare(log.state, authorise(log.state, public_key(self.access.key_in(log.state)), "oracle"))
+            newest = self.target.newest(log.state)
+            since = {part: self._since(log, part, newest) for part in self.source.parts}
+        cursor, read_before, held = since, FIRST_INSTANT, {}
+        while True:
+            # A table may name a bar by its open, which is a step before the tick.
+            reading = self.source.read({x: at - self.step for x, at in cursor.items()}, self.step, self.meanwhile)
+            last = FIRST_INSTANT
+            if reading.table and not (isinstance(reading.table, bytes) and reading.table.strip() in (b"", b"[]")):
+                with located(self.source.name):
+                    table = self.target.read(reading)
+                    self._take(table, reading.taken_at, newest, held)
+                last = int(table.instants[-1])
+            if reading.failure:
+                raise reading.failure
+            if not (self.source.has_pages and read_before < last <= reading.taken_at - self.step):
+                break
+            cursor, read_before = {WHOLE: last}, last
+        self.progress.held = held
+        with self.access.snapshot() as log:
+            self._review(log, since, newest)
+
+    def _since(self, log: Snapshot, part: str, newest: int | None) -> int:
+        """Return the first instant to ask for: that of the first gap not yet asked for, or else a recent one."""
+        start = times.now() - min(HISTORY * self.step, LONGEST_HISTORY) if self.first is None else self.first
+        if newest is not None and part in self.progress.asked:
+            since = min(self.progress.asked[part], newest - RECENT * self.step)
+        elif not len(instants := self._instants(log, part, FIRST_INSTANT)):
+            return start
+        elif self.first is not None and self.first <= instants[0] - self.step:
+            return self.first
+        else:
+            gaps = [before for before, after in self._gaps(instants) if after > start]
+            since = min([*gaps, int(instants[-1]) - RECENT * self.step])
+        return max(since, FIRST_INSTANT + self.step if self.first is None else self.first)
+
+    def _take(self, table: Observed, taken_at: int, newest: int | None, held: dict[str, tuple[float, int]]) -> None:
+        """Log a table's news, except for what it adds to `held`."""
+        progress, recent = self.progress, RECENT * self.step
+        reached = {part: int(at[-1]) for part in self.source.parts if len(at := _instants_of(table, part))}
+        table = self._possible(table, newest)
+        if not len(table):
+            return
+        is_new, is_correction, doubts = self._screen(table)
+        # Prices are not revised after days, so an old one that differs came from another source.
+        is_left = is_correction & (table.are_closes & (table.instants < (newest or 0) - recent))
+        for row in (row for row in doubts if not is_left[row]):
+            place, value = f"{table.instants[row]} {table.series[table.series_places[row]]}", float(table.values[row])
+            first, first_at = progress.held.get(place, (None, taken_at))
+            if first != value or taken_at - first_at < self.patience:
+                if first != value and not held:
+                    self.report(f"Held back until a second reading agrees: {doubts[row]}.")
+                if first not in (None, value):
+                    self.found.conditions["held"] = f"Two readings disagree, so it is still held back: {doubts[row]}."
+                held[place], is_left[row] = (value, first_at if first == value else taken_at), True
+        progress.held = progress.held | held
+        if (is_news := (is_new | is_correction) & ~is_left).any():
+            self._log(table.take(~is_left), table.take(is_news), table.take(is_correction & ~is_left))
+        oldest_held = min((int(place.partition(" ")[0]) for place in held), default=END_OF_TIME)
+        progress.asked |= {part: min(at - recent, oldest_held) for part, at in reached.items()}
+
+    def _possible(self, table: Observed, newest: int | None) -> Observed:
+        """Leave out what the user does not want, and what the ledger would refuse."""
+        table, domain = table.take(table.instants >= (self.first or FIRST_INSTANT)), DOMAINS[self.target.domain]
+        admitted = domain.admits(table.values)
+        for row in np.flatnonzero(~admitted & (table.instants > (newest or FIRST_INSTANT)))[:1].tolist():
+            self.found.conditions["impossible"] = (
+                f"The value {table.values[row]:g} of {table.show(row)} is not {domain.values.words}, and was left out."
+            )
+        if table.unclear and max(table.unclear) > (newest or FIRST_INSTANT):
+            self.found.conditions["unclear"] = f"Two rows disagree at {show_instant(max(table.unclear))}."
+        return table.take(admitted)
+
+    def _screen(self, table: Observed) -> Screened:
+        margin, name, logged = context_of(self.step), self.target.name, Logged.nothing()
+        with self.access.snapshot() as log:
+            if (newest := self.target.newest(log.state)) is not None:
+                first = min(int(table.instants[0]), newest) - margin
+                logged = read_logged(log, name, table.series, first, int(table.instants[-1]) + margin)
+        return screen(table, logged, self.step, can_revert=self.target.can_revert)
+
+    def _log(self, table: Observed, news: Observed, corrections: Observed) -> None:
+        """The entry holds only the `news`, but the checks of a draft read the whole table."""
+        landed = self.target.log(table)
+        if landed.repeated and np.logical_or(*self._screen(news)[:2]).any():
+            raise VerificationError(f"the server says that it holds {news.show(0)}, and its log does not")
+        self.report(f"Entry {landed.index}: {landed.summary}.")
+        for note in landed.notes:
+            if not note.startswith("Left out"):  # as it is at every poll
+                self.report(note)
+        if landed.attention:
+            self.found.events["entry"] = " ".join(landed.attention)
+        if len(corrections) and not self.target.can_revert:
+            self.found.events["revised"] = (
+                f"The source changed {counted(len(corrections), 'close')}, first of {corrections.show(0)}. Under "
+                "protocol versions 1 and 2, the first close still stands."
+            )
+
+    def _review(self, log: Snapshot, since: dict[str, int], newest: int | None) -> None:
+        """Say which gaps the source could not fill, and whether it has fallen behind."""
+        name, terms, told = self.target.name, self.target.calendar, self.progress.told
+        if not terms or not self.target.series(log.state):
+            self.found.is_behind = True
+            self.found.conditions["stale"] = f"Nothing is logged yet, as {self.source.name} has given no value."
+            return
+        if terms.step == LISTED:  # only a study knows its ticks
+            return
+        calendar = terms.calendar()
+        due = calendar.ended_by(times.now())
+        previous, latest = calendar.instant(due - 1), calendar.instant(due)
+        logged = read_logged(log, name, self.target.series(log.state), previous, latest)
+        had, has = ({*logged.series_places[logged.instants == at].tolist()} for at in (previous, latest))
+        self.found.is_behind = not had <= has
+        for part in self.source.parts:
+            what, instants = part or name, self._instants(log, part, since[part] - self.step)
+            last = int(instants[-1]) if len(instants) else FIRST_INSTANT
+            self.found.is_behind |= last < latest
+            if last < previous:
+                lacking = calendar.show(max(calendar.tick_at(max(last, since[part])) + 1, 0))
+                self.found.conditions[f"stale {what}"] = f"{what} has had no value from {lacking} on."
+            if self.progress.held or not len(instants):
+                continue
+            if newest is None and instants[0] > since[part] + 2 * self.step and part != WHOLE:
+                self.report(f"{self.source.name} has nothing of {what} before {show_instant(instants[0])}.")
+            if gaps := [gap for gap in self._gaps(instants) if gap[1] > told.get(part, FIRST_INSTANT)]:
+                ticks = [range(calendar.tick_at(before) + 1, calendar.tick_at(after)) for before, after in gaps]
+                text = (
+                    f"{what} lacks {counted(sum(map(len, ticks)), 'tick')} that {self.source.name} does not have, "
+                    f"the last from {calendar.show(ticks[-1][0])} to {calendar.show(ticks[-1][-1])}. Fill the gap from "
+                    "elsewhere with `ledger outcomes add`."
+                )
+                if gaps[-1][1] > told.get(part, newest or END_OF_TIME):
+                    self.found.events[f"gap {what}"] = text
+                else:
+                    self.report(text)
+            told[part] = last
+
+    def _instants(self, log: Snapshot, part: str, first: int) -> Ints:
+        """Return the instants from `first` on at which a part has a logged value."""
+        if not (series := self.target.series(log.state)):
+            return np.zeros(0, np.int64)
+        return distinct(read_logged(log, self.target.name, (part,) if part else series, first, END_OF_TIME).instants)
+
+    def _gaps(self, instants: Ints) -> list[tuple[int, int]]:
+        """Return the instants on either side of each gap."""
+        places = np.flatnonzero(np.diff(instants) > 1.5 * self.step) if self.target.step != LISTED else ()
+        return [(int(instants[place]), int(instants[place + 1])) for place in places]
+
+
+def _instants_of(table: Observed, part: str) -> Ints:
+    return table.instants[np.array([part in (name, WHOLE) for name in table.series])[table.series_places]]
