@@ -4,8 +4,9 @@ import asyncio
 import signal
 import socket
 from http import HTTPStatus
-from typing import Any
+from typing import Any, TypeVar
 
+import msgspec
 import uvicorn
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
@@ -14,6 +15,7 @@ from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from ledger.errors import UnavailableError
 
+T = TypeVar("T")
 MAX_CONNECTIONS = 1000
 MAX_HEADER_BYTES = 64 << 10
 PATIENCE_SECONDS = 10.0  # for a request's headers, and for its body to start
@@ -54,6 +56,14 @@ def check_headers(request: Request) -> None:
     """Refuse headers that are too large. uvicorn's own limit applies only while they are incomplete."""
     if sum(len(name) + len(value) for name, value in request.headers.raw) > MAX_HEADER_BYTES:
         raise HTTPException(HTTPStatus.BAD_REQUEST, f"the headers may have {MAX_HEADER_BYTES >> 10} KiB at most")
+
+
+def read_query(request: Request, shape: type[T]) -> T:
+    """Return a request's query as a message, or raise HTTPException if it is malformed."""
+    try:
+        return msgspec.convert(dict(request.query_params), shape, strict=False)
+    except (msgspec.ValidationError, UnicodeError) as error:
+        raise HTTPException(HTTPStatus.BAD_REQUEST, f"the query is malformed: {str(error)[:200]}") from error
 
 
 async def read_body(request: Request, limit: int) -> bytes:

@@ -5,6 +5,7 @@ from typing import Annotated
 
 from msgspec import Meta, Raw, Struct
 
+from ledger.entries.admission import MAX_BODY_BYTES
 from ledger.errors import ConflictError, LedgerError, NotAllowedError, NotFoundError, RefusedError, UnavailableError
 from ledger.tlog.canonical import Count, Sha256
 from ledger.tlog.leaf import PublicKey
@@ -14,7 +15,9 @@ LARGE_BYTES = 1 << 20  # a larger body waits for a turn
 MAX_QUESTION_BYTES = 64 << 10
 MAX_ITEMS = 256
 PAGE_ENTRIES, PAGE_BYTES = 4096, 4 << 20
+MAX_PAGE_BYTES = MAX_BODY_BYTES + 2 * PAGE_BYTES  # with its leaves, and the entry that overfills it
 USUAL_RATE = 200
+USUAL_MIRROR_LIMIT = 10_240  # in MiB
 STATUS_OF: dict[type[LedgerError], HTTPStatus] = {
     NotAllowedError: HTTPStatus.FORBIDDEN,
     NotFoundError: HTTPStatus.NOT_FOUND,
@@ -110,6 +113,19 @@ class Page(Struct, frozen=True):
     entries: list[Annotated[list[Raw], Meta(min_length=2, max_length=2)]]
     checkpoint: str | None
     consistency: _Proof
+
+
+class Wanted(Message, frozen=True):
+    """Asks a mirror for its head."""
+
+    since: _Since
+
+
+class Upload(Message, frozen=True):
+    """Says where the page that is sent to a mirror starts, and binds the request's signature to its bytes."""
+
+    start: Count
+    sha256: Sha256
 
 
 class Problem(Struct, frozen=True):

@@ -3,11 +3,13 @@
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 from socket import socket
 from threading import Thread
 from typing import TYPE_CHECKING, Self
 
 from ledger.client.arguments import texts, whole_number
+from ledger.client.messages import USUAL_MIRROR_LIMIT
 from ledger.client.opening import Passphrase, Where, keyring_at
 from ledger.errors import RefusedError
 from ledger.tlog.note import VerifierKey
@@ -93,43 +95,59 @@ class Server:
 
 @dataclass(frozen=True)
 class Witness:
-    """A witness's public `key`, and the size that it has cosigned of each log that it `follows`, by the log's name."""
+    """A witness's public `key`, and the size that it has cosigned of each log that it `follows`, by the log's name.
+
+    `mirrors` has the path of its copy of each log that it mirrors.
+    """
 
     key: str
     follows: dict[str, int]
+    mirrors: dict[str, Path]
 
 
 def init_witness(
     logs: str | Iterable[str] = (),
     *,
     name: str | None = None,
+    mirror: bool | None = None,
+    mirror_limit: int = USUAL_MIRROR_LIMIT,
     home: Where | None = None,
     passphrase: Passphrase | None = None,
     new_passphrase: str | None = None,
 ) -> Witness:
     """Make a witness in `home` unless it has one, have it follow the logs with these public keys, and return it.
 
-    The keywords for keys are those of `open`. Raises RefusedError if a key is malformed, if the witness has another
-    name, or if it follows one of the logs under another key.
+    With `mirror` it also keeps a copy of each, of up to `mirror_limit` MiB, and cosigns only what it holds. False
+    ends that. The keywords for keys are those of `open`. Raises RefusedError if a key is malformed, if the witness
+    has another name, or if it follows one of the logs under another key.
     """
     keys = [VerifierKey.parse(log.strip()) for log in texts("logs", logs)]
+    most_bytes = whole_number("mirror_limit", mirror_limit, 1, 1 << 40) << 20
+    if mirror is not None and not keys:
+        raise RefusedError("name the ledgers to mirror, or to stop mirroring, by their log keys")
     with closing(Cosigner.set_up(keyring_at(home, passphrase, new_passphrase), name)) as cosigner:
         for log in keys:
             cosigner.follow(log)
-        return Witness(cosigner.key.text, cosigner.followed())
+            if mirror:
+                cosigner.mirror(log, most_bytes)
+            elif mirror is not None:
+                cosigner.stop_mirroring(log)
+        copies = {each.log.name: each.path for each in cosigner.mirrored().values()}
+        return Witness(cosigner.key.text, cosigner.followed(), copies)
 
 
 def witness_server(
     *, host: str = "127.0.0.1", port: int = 7380, home: Where | None = None, passphrase: Passphrase | None = None
 ) -> Server:
     """Return a server that cosigns as the witness in `home`. Raises RefusedError if there is no witness there."""
-    from ledger.witness.server import application  # a web server is slow to import
+    from ledger.client.mirror_server import MirrorService  # a web server is slow to import
+    from ledger.witness.server import application
 
     with closing(Cosigner(keyring_at(home, passphrase))) as cosigner:  # it connects again when it is next used
 
         @contextmanager
         def cosigning() -> "Iterator[ASGIApp]":
             with closing(cosigner):
-                yield application(cosigner)
+                yield application(cosigner, MirrorService(cosigner).routes)
 
         return Server(cosigning, host, port, cosigner.key.text)

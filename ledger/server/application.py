@@ -34,7 +34,7 @@ from ledger.server.access_control import AccessConfig, AccessControl
 from ledger.server.answers import answer
 from ledger.server.openapi import description
 from ledger.server.sequencer import Sequencer
-from ledger.serving import check_headers, read_body
+from ledger.serving import check_headers, read_body, read_query
 from ledger.store.snapshot import Snapshot
 from ledger.store.writer import Submission
 
@@ -95,14 +95,14 @@ class Service:
         return await self._sequencer.read(lambda snapshot: _json(answer(snapshot, question, access.usual_witnesses)))
 
     async def _page(self, request: Request) -> Response:
-        span = _query(request, Span)
+        span = read_query(request, Span)
         async with self._log_pages:
             return await self._sequencer.read(
                 lambda snapshot: _json(page_of(snapshot, span, self._sequencer.access.log_key))
             )
 
     async def _submit(self, request: Request) -> Response:
-        signed = _query(request, Signed)
+        signed = read_query(request, Signed)
         submission = Submission(signed.kind, b"", signed.body_sha256, signed.author, signed.signature, signed.format)
         member, landed = await run_in_threadpool(self._sequencer.signer, submission)
         self._control.check_member(member)
@@ -123,13 +123,6 @@ class Service:
         return _json(
             await self._sequencer.acknowledge(await run_in_threadpool(self._sequencer.landed, wanted), wanted.since)
         )
-
-
-def _query(request: Request, shape: type[T]) -> T:
-    try:
-        return msgspec.convert(dict(request.query_params), shape, strict=False)
-    except (msgspec.ValidationError, UnicodeError) as error:
-        raise HTTPException(HTTPStatus.BAD_REQUEST, f"the query is malformed: {str(error)[:200]}") from error
 
 
 async def _message(request: Request, shape: type[T]) -> T:

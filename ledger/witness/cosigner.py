@@ -111,11 +111,15 @@ class Cosigner:
                 raise RefusedError(f"this witness already follows {log.name} under another key")
 
     def mirror(self, log: VerifierKey, most_bytes: int) -> None:
-        """Follow a log, accept its entries, and from now on cosign only those that are held."""
-        self.follow(log)
+        """Accept the entries of a log that it follows, and from now on cosign only those that it holds."""
         make_private(self._state.parent / "mirrors")
         with self._transaction() as state:
             state.execute("REPLACE INTO mirrors VALUES (?, ?, ?)", [log.key.hex(), log.name, most_bytes])
+
+    def stop_mirroring(self, log: VerifierKey) -> None:
+        """Be a plain witness of a log again. The copy stays on disk."""
+        with self._transaction() as state:
+            state.execute("DELETE FROM mirrors WHERE public_key = ?", [log.key.hex()])
 
     def mirrored(self) -> dict[str, Mirrored]:
         """Return the logs that it mirrors, by their public keys in hex."""
