@@ -1,22 +1,30 @@
 """Find the days that a live study needs for 80% power, under protocol versions 1 and 3, on real closes."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache, partial
 from itertools import product
 
 import numpy as np
 from forecasters import STYLES, Contest
-from simulation import CANDIDATE, CHAMPION, Loop, World, live_design, options, print_head, print_row, world_of
+from simulation import (
+    CANDIDATE,
+    CHAMPION,
+    Loop,
+    World,
+    live_design,
+    options,
+    print_head,
+    print_row,
+    whole_scales,
+    world_of,
+)
 
 from ledger.entries.family import can_run, family_size
-from ledger.entries.terms_v3 import NO_CHANGE
 from ledger.entries.verdicts import ELIGIBLE
 from ledger.scoring.core.analysis import Analysis
-from ledger.scoring.core.every_gate import decide
 from ledger.scoring.core.gates import StatisticGate, Statistics
 from ledger.scoring.core.inference import batch_test, bound_tail
-from ledger.scoring.core.look_tests import ModelLosses, StudyLosses
 from ledger.scoring.core.losses import direction_loss
 from ledger.scoring.core.moving_block import finding_gates
 from ledger.scoring.core.observations import Observations
@@ -91,8 +99,9 @@ def is_eligible(world: World, study: Study) -> bool:
 class Studies:
     """Random windows of one contest. At each length, every contest and both versions get the same windows."""
 
-    def __init__(self, world: World, contest: Contest, runs: int, seed: int) -> None:
+    def __init__(self, world: World, contest: Contest, runs: int, seed: int, scale_window: int | None = None) -> None:
         self._world, self._contest, self._runs, self._seed = world, contest, runs, seed
+        self._scale_window = scale_window
 
     def under_version_1(self, version: Version1, days: int) -> float:
         return sum(map(version.passes, self.drawn(days))) / self._runs
@@ -102,17 +111,11 @@ class Studies:
 
     def days_to_pass(self, days: int, *, looks: bool) -> list[float]:
         """Return the days of rounds that each eligible study read, under the starting protocol for prices."""
-        design, found = live_design("prices", 24 * days), []
+        design = live_design("prices", 24 * days, scale_window=self._scale_window)
         inference = design.inference._replace(replicates=self._world.terms.replicates)
         design = replace(design, inference=inference, looks=design.looks[0 if looks else -1 :])
-        for window, forecasts in self.drawn(days):
-            outcomes = self._world.outcomes[window]
-            points: Mapping[str, Floats] = forecasts | {NO_CHANGE: np.zeros(1)}
-            models = {name: ModelLosses(np.abs(each - outcomes)[:, None]) for name, each in points.items()}
-            judged = decide(design, StudyLosses(np.ones(design.keys.cube, bool), outcomes[:, None], models))[CANDIDATE]
-            if judged.finding == ELIGIBLE and judged.decided_after:
-                found.append(judged.decided_after / 24)
-        return found
+        judged = (self._world.judge(window, design, forecasts) for window, forecasts in self.drawn(days))
+        return [each.decided_after / 24 for each in judged if each.finding == ELIGIBLE and each.decided_after]
 
     def drawn(self, days: int) -> Iterator[Study]:
         windows, errors = np.random.default_rng([self._seed, days]).spawn(2)
@@ -138,24 +141,36 @@ def main() -> None:
     parser = options(__doc__)
     parser.add_argument("--runs", type=int, default=200, help="studies at each length")
     parser.add_argument("--checks", type=int, default=0, help="studies of each contest to give the whole scorer too")
+    parser.add_argument("--scale-window", type=int, metavar="N", help="in place of the starting point's; 0 for none")
+    parser.add_argument("--scaled-gain", action="store_true", help="under version 3, set each gain on its scaled loss")
+    parser.add_argument("--version-1", type=int, nargs=8, metavar="DAYS", help="from an earlier run with these draws")
     given = parser.parse_args()
     world = Loop(world_of(given))
     version_1, least = Version1(world), live_design("prices", 1).evidence_limits.least_days
-    accepted = [days for days in LENGTHS if days >= least]
-    print_head("Style", "Gain", "Version 1", "Version 3", "Ratio", "With looks", "Ratio", "Median pass", "Passed early")
-    found, checked = [], []
-    for gain, (place, name) in product((0.06, 0.12), enumerate(STYLES)):
-        contest = Contest(world, STYLES[name], gain, np.random.default_rng([given.seed, place]))
-        studies = Studies(world, contest, given.runs, given.seed)
+    accepted, scales = [days for days in LENGTHS if days >= least], whole_scales(world, given.scale_window)
+    print_head(
+        *("Style", "Gain", "As scored", "Version 1", "Version 3", "Ratio", "With looks", "Ratio"),
+        *("Early passes", "Planned for 6%"),
+    )
+    found, checked, planned_for_less = [], [], dict[str, int]()
+    for row, (gain, (place, name)) in enumerate(product((0.06, 0.12), enumerate(STYLES))):
+        plain, contest = (
+            Contest(world, STYLES[name], gain, np.random.default_rng([given.seed, place]), each)
+            for each in (1, scales if given.scaled_gain else 1)
+        )
+        studies = Studies(world, contest, given.runs, given.seed, given.scale_window)
         once = days_needed(partial(studies.under_version_3, looks=False), accepted, 300)
         looking = days_needed(partial(studies.under_version_3, looks=True), accepted, once)
-        first = days_needed(partial(studies.under_version_1, version_1), LENGTHS, 2 * once)
-        passes = np.array(studies.days_to_pass(planned := round(looking), looks=True))
+        power_at = partial(Studies(world, plain, given.runs, given.seed).under_version_1, version_1)
+        first = given.version_1[row] if given.version_1 else days_needed(power_at, LENGTHS, 2 * once)
         found.append((first, once, looking))
-        days = [f"{first:.0f}{'+' if first == LENGTHS[-1] else ''}", f"{once:.0f}", f"{first / once:.1f}", planned]
-        early = f"{np.median(passes):.0f}", f"{(passes < planned).mean():.0%}"
-        print_row([name, f"{gain:.0%}", *days, f"{first / looking:.1f}", *early])
-        sample = Studies(world, contest, given.checks, given.seed).drawn(round(first))
+        days = [f"{first:.0f}{'+' if first == LENGTHS[-1] else ''}", f"{once:.0f}", f"{first / once:.1f}"]
+        days += [f"{looking:.0f}", f"{first / looking:.1f}"]
+        for planned in (round(looking), planned_for_less.setdefault(name, round(looking))):
+            passes = np.array(studies.days_to_pass(planned, looks=True))
+            days.append(f"{(passes < planned).mean():.0%}, {np.median(passes):.0f} days")
+        print_row([name, f"{gain:.0%}", f"{contest.gain(scales):.1%}", *days])
+        sample = Studies(world, plain, given.checks, given.seed).drawn(round(first))
         checked += [(version_1.passes(each), is_eligible(world, each)) for each in sample]
     table = np.array(found)
     for what, ratios in (

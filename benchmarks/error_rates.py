@@ -16,6 +16,8 @@ from ledger.entries.verdicts import ELIGIBLE
 from ledger.scoring.core.every_gate import decide
 from ledger.scoring.core.look_tests import ModelLosses, StudyLosses
 from ledger.scoring.core.losses import Forecast, loss_of
+from ledger.scoring.core.naive import loss_scale
+from ledger.scoring.core.observations import Observations
 from ledger.study.batching import batches_of
 from ledger.study.rows import Floats
 
@@ -97,6 +99,16 @@ def copying(design: Design, random: np.random.Generator, *, each_batch: bool = F
     return losses
 
 
+def stormy(design: Design, random: np.random.Generator, *, rounds: float) -> Floats:
+    """Drifting errors of a price with heavy tails, whose volatility changes for weeks, over the scorer's own scale."""
+    past, hours = design.schedule.origins[0] - design.history_start, len(design.schedule)
+    storms = np.exp(0.7 * drifting_noise((past + hours + 1, 1), np.exp(-1 / rounds), random))
+    moves = storms * random.standard_t(4, storms.shape) / np.sqrt(2)
+    scales = loss_scale(Observations.of(np.exp(0.005 * moves.cumsum(axis=0)), design), design)
+    errors = moves[past + 1 :, None] + 0.5 * storms[past + 1 :, None] * _drift(design, rounds, random)
+    return np.asarray(np.abs(errors) / scales[..., None])
+
+
 class Scenario(NamedTuple):
     design: Callable[[], Design]
     draw: Draw
@@ -143,6 +155,10 @@ SCENARIOS = {
         _daily(120), partial(copying, each_batch=True, is_free=False)
     ),
     "The same, if bets cost nothing": Scenario(_daily(120), partial(copying, each_batch=True)),
+    "Three weeks' drift and storms, 120 days of hours, scaled": Scenario(
+        lambda: replace(design := _hourly(120)(), history_start=design.history_start - 720),
+        partial(stormy, rounds=21 * 24),
+    ),
 }
 
 

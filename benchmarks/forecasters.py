@@ -40,25 +40,38 @@ STYLES = {
 
 
 class Contest:
-    """A candidate that saves the share `gain` of its hardest comparator's loss, over the whole series."""
+    """A candidate that saves the share `gain` of its hardest comparator's loss, over the whole series.
 
-    def __init__(self, world: World, style: Style, gain: float, random: np.random.Generator) -> None:
+    Each round's loss is first divided by its `scales`.
+    """
+
+    def __init__(
+        self, world: World, style: Style, gain: float, random: np.random.Generator, scales: Floats | float = 1
+    ) -> None:
         self._world, self._style = world, style
         everything = world.everything
         errors = np.stack([style.errors(world, everything.stop - everything.start, random) for _ in range(_LONG_RUNS)])
 
         def loss(returns: Floats) -> float:
-            return float(np.abs(returns - world.outcomes[everything]).mean())
+            return self._loss(returns, scales)
 
         def skill_for(wanted: float) -> float:
             return float(brentq(lambda s: loss(self._forecast(s, everything, errors)) - wanted, 1e-3, 0.7, xtol=1e-4))
 
         design = world.design(everything)
         baselines = Analysis(design, grid_of(world.closes, design), {}).predictions
-        losses = [loss(baselines[name].forecast.point) for name in world.terms.comparators if name in baselines]
+        self._comparators = [baselines[name].forecast.point for name in world.terms.comparators if name in baselines]
         self._champion_skill = style.champion_gain and skill_for((1 - style.champion_gain) * loss(np.zeros(1)))
-        losses.append(loss(self._forecast(self._champion_skill, everything, errors)))
-        self._skill = skill_for((1 - gain) * min(losses))
+        self._comparators.append(self._forecast(self._champion_skill, everything, errors))
+        self._skill = skill_for((1 - gain) * min(map(loss, self._comparators)))
+        self._candidate = self._forecast(self._skill, everything, errors)
+
+    def gain(self, scales: Floats) -> float:
+        """Return the same candidate's gain under other scales."""
+        return 1 - self._loss(self._candidate, scales) / min(self._loss(each, scales) for each in self._comparators)
+
+    def _loss(self, returns: Floats, scales: Floats | float) -> float:
+        return float((np.abs(returns - self._world.outcomes[self._world.everything]) / scales).mean())
 
     def forecasts(self, window: slice, random: np.random.Generator) -> dict[str, Floats]:
         return {

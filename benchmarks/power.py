@@ -7,12 +7,10 @@ from itertools import product
 
 import numpy as np
 from forecasters import STYLES, Contest
-from simulation import CANDIDATE, Loop, World, live_design, options, print_head, print_row, rate, world_of
+from simulation import CANDIDATE, Loop, World, live_design, options, print_head, print_row, rate, whole_scales, world_of
 
 from ledger.entries.design import Design
 from ledger.entries.verdicts import ELIGIBLE
-from ledger.scoring.core.every_gate import decide
-from ledger.scoring.core.look_tests import ModelLosses, StudyLosses
 from ledger.scoring.planning.pilots import Pilot
 from ledger.scoring.planning.power import PowerSimulation
 from ledger.study.rows import Floats
@@ -36,10 +34,7 @@ def finding(world: World, design: Design, window: slice, forecasts: Mapping[str,
     """Judge one study on a window of the real closes, with no resampling."""
     if not design.by_round:
         return world.score(window, forecasts).candidates()[CANDIDATE].finding
-    outcomes = world.outcomes[window][:, None]
-    points = {name: each[:, None] for name, each in forecasts.items()} | {"baseline:no_change": np.zeros(1)}
-    models = {name: ModelLosses(np.abs(each - outcomes)) for name, each in points.items()}
-    return decide(design, StudyLosses(np.ones(design.keys.cube, bool), outcomes, models))[CANDIDATE].finding
+    return world.judge(window, design, forecasts).finding
 
 
 def passes(world: World, contest: Contest, design: Design, runs: int, random: np.random.Generator) -> int:
@@ -63,12 +58,13 @@ def main() -> None:
     parser.add_argument("--pilot-days", nargs="+", type=int, default=[180, 730], help="the lengths of pilots")
     given = parser.parse_args()
     world, totals = Loop(world_of(given)), Counter[str]()
+    scales = whole_scales(world) if given.version == 3 else 1
     columns = [f"{days}-day pilots, {how} gain" for days, how in product(given.pilot_days, ("stated", "own"))]
     print_head("Style", "Gain", "Days", "True power", *columns)
     for place, cell in enumerate(given.cells or CELLS[given.version]):
         style, gain, days = (read(text) for read, text in zip((str, float, int), cell.split(":"), strict=True))
         random = np.random.default_rng([given.seed, given.version, place])
-        contest, design = Contest(world, STYLES[style], gain, random), planned(world, given.version, days)
+        contest, design = Contest(world, STYLES[style], gain, random, scales), planned(world, given.version, days)
         passed, ranges = passes(world, contest, design, given.runs, random), []
         for length in given.pilot_days:
             pilots = (from_pilot(world, contest, design, length, random) for _ in range(given.pilots))

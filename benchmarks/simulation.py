@@ -21,10 +21,15 @@ from ledger.entries.plans_v3 import StudyPlanV3
 from ledger.entries.protocols import Protocol
 from ledger.entries.studies import Study, describe
 from ledger.entries.terms import ProtocolTerms
-from ledger.entries.terms_v3 import ProtocolTermsV3
+from ledger.entries.terms_v3 import NO_CHANGE, ProtocolTermsV3
 from ledger.ingest.bars import read_prices
 from ledger.ingest.options import PriceOptions
+from ledger.scoring.core.every_gate import decide
+from ledger.scoring.core.gates import Judgement
 from ledger.scoring.core.judging import Judging
+from ledger.scoring.core.look_tests import ModelLosses, StudyLosses
+from ledger.scoring.core.naive import loss_scale
+from ledger.scoring.core.observations import Observations
 from ledger.study.history import Commit, History
 from ledger.study.life import Event, Life, outline
 from ledger.study.outcomes import Vintages
@@ -72,6 +77,20 @@ class World:
             "trial", self.terms.sha256, "backtest", "series", history_from, first, last, CHAMPION, candidates
         )
         return describe(plan.completed(self.terms), self.terms)
+
+    def scales(self, window: slice, design: Design) -> Floats:
+        """What a study of version 3 divides its losses by, in a column by round, if it is run on this window."""
+        if not design.target.scale_window:
+            return np.ones((1, 1))
+        past = max(design.baseline_window, design.target.scale_window)  # about what `ledger study new` gives it
+        design = replace(design, history_start=design.schedule.origins[0] - past)
+        return loss_scale(Observations.of(self._prices[window.start - past : window.stop, None], design), design)
+
+    def judge(self, window: slice, design: Design, returns: Mapping[str, Floats]) -> Judgement:
+        """Judge the candidate of a study of version 3 on this window."""
+        outcomes, scales, points = self.outcomes[window], self.scales(window, design), {**returns, NO_CHANGE: 0.0}
+        models = {name: ModelLosses((np.abs(each - outcomes) / scales)[:, None]) for name, each in points.items()}
+        return decide(design, StudyLosses(np.ones(design.keys.cube, bool), outcomes[:, None], models))[CANDIDATE]
 
     def history(self, window: slice, returns: Mapping[str, Floats]) -> History:
         """Each model's quantiles are those of a normal outcome around its predicted return."""
@@ -133,6 +152,12 @@ def live_design(start: StartingPoint, rounds: int, series: int = 1, **choices: A
         candidates=(CANDIDATE,),
     )
     return describe(with_defaults(plan, terms), terms)
+
+
+def whole_scales(world: World, scale_window: int | None = None) -> Floats:
+    """The scales of one study of the whole series, under the starting point for prices."""
+    whole = world.everything
+    return world.scales(whole, live_design("prices", whole.stop - whole.start, scale_window=scale_window))
 
 
 def drifting_noise(shape: tuple[int, int], persistence: float, random: np.random.Generator) -> Floats:

@@ -50,6 +50,7 @@ def _levels(text: str) -> list[float]:
 @click.option("--domain", type=click.Choice(get_args(Domain)), help="The values that a series can take.")
 @click.option("--transform", type=click.Choice(get_args(Transform)), help="The scale on which they are scored.")
 @click.option("--season", type=int, metavar="N", help="Ticks in a season, for its baseline and for MASE.")
+@click.option("--scale-window", type=int, metavar="N", help="Scale losses by the last N ticks' changes. 0 for none.")
 @click.option("--settling", metavar="LENGTH", help="For how long an outcome may be revised: 72h, 2w, or cutoff.")
 @click.option("--loss", metavar="NAME", help="The primary loss, such as absolute_error, mase, wis or brier.")
 @click.option("--quantiles", type=_levels, metavar="LEVELS", help="Such as 0.1,0.5,0.9, or none.")

@@ -180,6 +180,7 @@ class Target(NamedTuple):
     transform: str
     season: int = 1  # in ticks
     is_scaled: bool = False  # each series' losses are divided by its mean absolute change at the season's lag
+    scale_window: int = 0  # if not 0, that mean is taken anew at each round, over so many ticks
 
     @property
     def is_event(self) -> bool:

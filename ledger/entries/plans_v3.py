@@ -126,7 +126,8 @@ def describe(plan: StudyPlanV3, terms: ProtocolTermsV3, sha256: str = "") -> Des
             forecasts=_PROBABILITY if target.is_event else _FORECASTS[target.transform],
             transform=target.transform,
             season=target.season,
-            is_scaled=target.scaled or terms.estimands.point.primary == "mase",
+            is_scaled=terms.is_scaled,
+            scale_window=target.scale_window,
         ),
         levels=terms.estimands.interval.quantiles,
         needs_point=terms.estimands.point.primary not in terms_v3.QUANTILE_LOSSES,
@@ -228,8 +229,7 @@ def _history_needed(plan: StudyPlanV3, terms: ProtocolTermsV3) -> int:
     # Quantiles, drift and the frequency of a rise need at least one past change over the longest horizon.
     reads_changes = terms.estimands.interval.quantiles or target.transform == "rise"
     needs = [0, terms.horizons[-1] + 1 - min(terms.horizons[0], 1) if reads_changes else 0]
-    needs += [target.season] if terms_v3.SEASONAL in used or target.scaled else []
-    needs += [target.season] if terms.estimands.point.primary == "mase" else []
+    needs += [target.season] if terms_v3.SEASONAL in used or terms.is_scaled else []
     return max([*needs, 1] if terms_v3.DRIFT in used else needs)
 
 

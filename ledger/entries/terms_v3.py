@@ -123,14 +123,16 @@ class ScheduleTerms(Canonical, frozen=True):
 class TargetTerms(Canonical, frozen=True):
     """What is forecast. With the transform "rise", it is whether the value will be above the last one known.
 
-    `season` is in ticks. If `scaled`, each series' losses are divided by its mean absolute change at that lag. The
-    newest value that is logged within the `settling` time stands.
+    `season` is in ticks. If `scaled`, each series' losses are divided by its mean absolute change at that lag. With a
+    `scale_window`, that mean is instead taken anew at each round, over so many ticks. The newest value that is logged
+    within the `settling` time stands.
     """
 
     domain: Domain
     transform: Transform = "none"
     season: Annotated[int, Meta(ge=1, le=MAX_HORIZON)] = 1
     scaled: bool = False
+    scale_window: Annotated[int, Meta(ge=0, le=MAX_HORIZON)] = 0
     settling: Annotated[
         str, Meta(pattern=f"^({_LENGTH}|cutoff)$(?!\\n)", description="Write it like 72h, 2w or cutoff.")
     ] = "72h"
@@ -242,6 +244,10 @@ class ProtocolTermsV3(Canonical, frozen=True, kw_only=True, dict=True):
     def version(self) -> str:
         return self.protocol_version
 
+    @property
+    def is_scaled(self) -> bool:
+        return self.target.scaled or self.target.scale_window > 0 or self.estimands.point.primary == "mase"
+
     @cached_property
     def baselines(self) -> tuple[str, ...]:
         """Those that can forecast this target."""
@@ -279,8 +285,10 @@ class ProtocolTermsV3(Canonical, frozen=True, kw_only=True, dict=True):
             raise RefusedError(
                 "estimands.point.primary: brier and log_score are for yes-or-no targets, and no other is"
             )
-        if target.is_event and (levels or target.scaled or self.design.limits.directional_loss is not None):
+        if target.is_event and (levels or self.is_scaled or self.design.limits.directional_loss is not None):
             raise RefusedError("target: a yes-or-no target has no quantiles, no scale and no direction")
+        if target.scale_window and (target.scaled or loss == "mase"):
+            raise RefusedError('target.scale_window: it cannot stand beside "scaled" or mase, whose scale is fixed')
         if loss in QUANTILE_LOSSES and not levels:
             raise RefusedError(f"estimands.interval.quantiles: the loss {loss} needs some")
         if loss == "interval_score" and (len(levels) < 2 or abs(levels[0] + levels[-1] - 1) > 1e-9):

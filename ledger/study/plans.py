@@ -113,13 +113,13 @@ def logged_span(state: State, dataset: str) -> tuple[int, int]:
 
 
 def _history_start(design: Design, first_logged: int) -> int:
-    """Return the earliest tick that a baseline would read. A scale reads all that is logged."""
+    """Return the earliest tick that a baseline would read. A fixed scale reads all that is logged."""
     known, logged = design.keys.last_known(0), design.calendar.tick_at(first_logged - 1) + 1
-    start = known - design.baseline_window - max(design.horizons[-1], 0) - design.target.season
+    target = design.target
+    start = known - max(design.baseline_window, target.scale_window) - max(design.horizons[-1], 0) - target.season
+    first = logged if target.is_scaled and not target.scale_window else max(start, logged)
     # A live study may begin before its outcomes do, and then the baselines wait for them.
-    return min(
-        logged if design.target.is_scaled else max(start, logged), known - design.history_needed * design.is_live
-    )
+    return min(first, known - design.history_needed * design.is_live)
 
 
 def _first_moment(design: Design, tick: int) -> datetime:

@@ -41,6 +41,7 @@ class DesignChoices(TypedDict, total=False):
     domain: Domain | None
     transform: Transform | None
     season: int | None
+    scale_window: int | None
     settling: str | None
     loss: str | None
     quantiles: Iterable[float] | None
@@ -60,6 +61,7 @@ _PATHS = {
     "domain": "target.domain",
     "transform": "target.transform",
     "season": "target.season",
+    "scale_window": "target.scale_window",
     "settling": "target.settling",
     "loss": "estimands.point.primary",
     "quantiles": "estimands.interval.quantiles",
@@ -90,6 +92,7 @@ _STARTING_POINTS: dict[StartingPoint, dict[str, Any]] = {
         "horizons": [2, 4, 8, 16],
         "domain": "positive",
         "transform": "log_return",
+        "scale_window": 168,  # a week, so that it has each hour of the day and each weekday
         "quantiles": [0.1, 0.5, 0.9],
     },
     "day-ahead": {
@@ -252,6 +255,8 @@ def _implied(start: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, An
     is_dated = re.fullmatch(rf"\d+(d|w|mo)|{LISTED}", values["step"])
     if values["step"] == LISTED or (is_dated and "ends_after" not in start):
         implied["ends_after"] = "1d"  # a close that is named by its date is known once that day has ended
+    if given.get("loss") == "mase" or any(values[name] != start[name] for name in ("step", "transform")):
+        implied["scale_window"] = None
     if values["settling"] == "cutoff":
         implied["looks"] = ()
     if given.get("every", 1) > 1 or given.get("at") in ((), []):

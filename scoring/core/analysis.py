@@ -8,12 +8,12 @@ import numpy as np
 from ledger.entries.design import Design
 from ledger.study.history import History
 from ledger.study.outcomes import Vintage
-from ledger.study.rows import Floats
+from ledger.study.rows import Flags, Floats
 
 from .attempts import Standing, committed_predictions, derived_predictions
 from .losses import LARGEST_LOSS, loss_of
 from .methods import method_of
-from .naive import history_scale
+from .naive import loss_scale
 from .observations import Observations
 
 
@@ -46,17 +46,25 @@ class Analysis:
     def series_factors(self) -> Floats:
         """What each series' primary loss is multiplied by: its weight, where the mean is 1, over any scale.
 
-        It is NaN for a series whose history gives no scale, and such a series counts nowhere.
+        A scale with a window gives it a first axis of rounds. It is NaN without a scale, and such keys count nowhere.
         """
         design = self.design
         weights = np.array(design.weights) / np.mean(design.weights) if design.weights else np.ones(design.keys.cube[1])
         if not design.target.is_scaled:
             return weights
-        scales = history_scale(self.observed, design).clip(1 / LARGEST_LOSS, LARGEST_LOSS)
+        scales = loss_scale(self.observed, design).clip(1 / LARGEST_LOSS, LARGEST_LOSS)
         return np.asarray(weights / scales ** loss_of(design).degree)
+
+    @property
+    def keys_that_count(self) -> Flags:
+        """The planned keys that have a scale, by round, series and horizon."""
+        cube, counts = self.design.keys.cube, ~np.isnan(self.series_factors)[..., None]
+        if self.design.target.scale_window:  # or an oracle could drop the first months unseen, by logging nothing
+            counts = counts | np.isnan(self.outcomes).reshape(cube)
+        return np.asarray(self.observed.planned.reshape(cube) & counts)
 
     def weighted_loss(self, model: str) -> Floats:
         """Return a model's primary loss by round, series and horizon, scaled and weighted. It is NaN unless scored."""
         losses = self.losses[model]["point"].reshape(self.design.keys.cube)
         with np.errstate(over="ignore"):
-            return np.asarray(np.minimum(losses * self.series_factors[:, None], LARGEST_LOSS))
+            return np.asarray(np.minimum(losses * self.series_factors[..., None], LARGEST_LOSS))

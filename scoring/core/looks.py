@@ -79,7 +79,7 @@ def study_losses(analysis: Analysis, *, as_reader: bool = False) -> StudyLosses:
 
     compared = {*design.models, design.champion, *map(design.model_behind, design.comparators)}
     return StudyLosses(
-        planned=observed.planned.reshape(cube) & ~np.isnan(analysis.series_factors)[:, None],
+        planned=analysis.keys_that_count,
         outcomes=analysis.outcomes.reshape(cube),
         models={model: model_losses(model) for model in compared},
         moves=move(analysis.outcomes),

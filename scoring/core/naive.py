@@ -15,6 +15,8 @@ from .losses import Forecast
 from .observations import Observations, at_ticks
 
 _CELLS_AT_ONCE = 1 << 21
+_LEAST_MOVES = 10  # in a series' history, before a round has a recent scale
+_LEAST_SCALE = 0.25  # as a share of the whole history's, so that a lull cannot give a few rounds all the weight
 
 
 def naive_forecasts(observed: Observations, design: Design) -> tuple[dict[str, Forecast], dict[str, int]]:
@@ -41,6 +43,22 @@ def naive_forecasts(observed: Observations, design: Design) -> tuple[dict[str, F
             point, quantiles = np.maximum(point, 0), np.maximum(quantiles, 0, out=quantiles)
         forecasts[name] = Forecast(point.reshape(shape), quantiles.reshape(*shape, -1), design.levels)
     return forecasts, {}
+
+
+def loss_scale(observed: Observations, design: Design) -> Floats:
+    """Return the scale of a scaled target's losses. It runs by series, or with a window by round and series.
+
+    A round's scale is the mean of |z(t) − z(t − season)| over the window through its last known tick. Every model can
+    know it in time and none can move it, so a proper loss stays proper. It is NaN until the series has moved enough.
+    """
+    if not (window := design.target.scale_window):
+        return history_scale(observed, design)
+    sizes, known = np.abs(_changes(_on_scale(observed.grid, design), design.target.season)), observed.last_known
+    whole = int(known.max()) + 1
+    recent, usual = (_window_mean(sizes, known, ticks) for ticks in (window, whole))
+    moves, _ = _window_totals(1.0 * (sizes > 0), known, whole)
+    scales = np.where(np.isnan(recent), usual, np.maximum(recent, _LEAST_SCALE * usual))
+    return np.where(moves >= _LEAST_MOVES, scales, np.nan)
 
 
 def history_scale(observed: Observations, design: Design) -> Floats:

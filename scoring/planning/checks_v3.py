@@ -20,7 +20,7 @@ from ledger.study.starting_points import show_horizons
 from ledger.times import DAY, FIRST_YEAR, MINUTE, instant_of, moment_at, show_instant
 from ledger.wording import counted, listed
 
-from ..core.naive import history_scale
+from ..core.naive import loss_scale
 from ..core.observations import Observations
 from ..report.clauses import protocol_clauses
 from ..report.sentences import short_name
@@ -64,6 +64,8 @@ def design_facts(design: Design) -> dict[str, str]:
     shown = dict.fromkeys([*range(min(rounds, _ROUNDS_SHOWN)), rounds - 1])
     comparators = dict.fromkeys(short_name(design.model_behind(each)) for each in design.comparators)
     scaled = f", over each series' mean change at a lag of {counted(target.season, 'tick')}" if target.is_scaled else ""
+    if target.scale_window:
+        scaled += f" in the {counted(target.scale_window, 'tick')} before each round"
     settling = f"for {terms.target.settling}" if design.settling is not None else "until the cutoff"
     batches, horizons = batches_of(design), "horizons" if keys.horizons[1:] else "horizon"
     facts = {
@@ -168,8 +170,8 @@ def _outcome_warnings(design: Design, log: Log) -> Iterator[str]:
         yield "No logged value of its series is on a tick of the protocol's calendar. Check its step and its anchor."
         return
     if design.target.is_scaled and not design.is_live:
-        scales = history_scale(Observations.of(grid, design), design)
-        if flat := [keys.series[place] for place in np.flatnonzero(np.isnan(scales))]:
+        scales = np.atleast_2d(loss_scale(Observations.of(grid, design), design))
+        if flat := [keys.series[place] for place in np.flatnonzero(np.isnan(scales).all(axis=0))]:
             yield f"These series have no scale, so they count nowhere: {_some(flat)}. A later first round may give one."
     absent[stop:] = False
     planned, lost = keys.planned().reshape(keys.cube), 0

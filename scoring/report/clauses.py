@@ -61,6 +61,7 @@ def _executed(design: Design) -> dict[str, str]:
         "target.transform": "Forecasts and outcomes are scored on this scale.",
         "target.season": "The lag, in ticks, of the seasonal baseline and of a series' scale.",
         "target.scaled": "If true, or under MASE, each series' losses are divided by its mean absolute change.",
+        "target.scale_window": "Unless it is 0, a round's losses are divided by the mean change in so many past ticks.",
         "target.settling": "The newest value that is logged within this time stands, or else the first.",
         "estimands.point.primary": "Gains, and the limit at each horizon, are measured in this loss.",
         "estimands.interval.quantiles": "A forecast's quantiles are at these levels.",

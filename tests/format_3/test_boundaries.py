@@ -118,6 +118,12 @@ LOOSE = [
         (EVENT | {"required": ["baseline:no_change"]}, "comparators"),
         (EVENT | {"quantiles": [0.5]}, "an event"),
         (EVENT | {"target": {"transform": "rise", "scaled": True}}, "an event"),
+        (EVENT | {"target": {"transform": "rise", "scale_window": 1}}, "window of the scale"),
+        (EVENT | {"target": {"transform": "rise", "scale_window": 0}}, OK),
+        ({"target": {"scale_window": 10_000}}, OK),
+        ({"target": {"scale_window": 10_001}}, "protocol schema"),
+        ({"target": {"scale_window": 1, "scaled": True}}, "window of the scale"),
+        ({"loss": "mase", "target": {"scale_window": 1}}, "window of the scale"),
         (EVENT | {"design": {"limits": {"directional_loss": 0}}}, "an event"),
         (EVENT | {"design": {"limits": {"directional_loss": None}}}, OK),
         ({"loss": "pinball"}, "quantiles of the loss"),
@@ -418,6 +424,7 @@ def minutes(count):
         *history_from(29, {"required": ["baseline:drift"], "target": {"season": 7}}),
         *history_from(23, {"target": {"season": 7}}, champion="baseline:seasonal"),
         *history_from(23, {"target": {"season": 7, "scaled": True}}),
+        *history_from(23, {"target": {"season": 7, "scale_window": 50}}),
         *history_from(23, {"target": {"season": 7}, "loss": "mase"}),
         # Sizes
         *(

@@ -24,6 +24,10 @@ def is_event(terms):
     return terms["target"]["domain"] == "binary" or terms["target"]["transform"] == "rise"
 
 
+def has_fixed_scale(terms):
+    return terms["target"]["scaled"] or terms["estimands"]["point"]["primary"] == "mase"
+
+
 def baselines_of(terms):
     if is_event(terms):
         return {"baseline:past_frequency"}
@@ -36,7 +40,7 @@ def lead_of(terms, champion):
     used, leads = {champion, *estimands["comparisons"]["required"]}, [0]
     if estimands["interval"]["quantiles"] or target["transform"] == "rise":
         leads.append(horizons[-1] + 1 - min(1, horizons[0]))
-    if "baseline:seasonal" in used or target["scaled"] or estimands["point"]["primary"] == "mase":
+    if "baseline:seasonal" in used or has_fixed_scale(terms) or target["scale_window"]:
         leads.append(target["season"])
     if "baseline:drift" in used:
         leads.append(1)
@@ -63,6 +67,7 @@ def check_terms(document):
     need((loss in ("brier", "log_score")) == is_event(terms), "loss of an event")
     if is_event(terms):
         need(not quantiles and not target["scaled"] and design["limits"]["directional_loss"] is None, "an event")
+    need(not target["scale_window"] or not (is_event(terms) or has_fixed_scale(terms)), "window of the scale")
     need(quantiles or loss not in ("pinball", "interval_score", "wis"), "quantiles of the loss")
     if loss == "interval_score":
         need(len(quantiles) > 1 and abs(quantiles[0] + quantiles[-1] - 1) <= 1e-9, "quantiles of the loss")
