@@ -51,6 +51,8 @@ _MODULES = {
     "serve": "serve",
     "sync": "serve",
     "witness": "witness",
+    "mirror": "mirrors",
+    "restore": "mirrors",
     "authority": "anchor",
     "anchor": "anchor",
     "log": "browse",

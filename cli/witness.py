@@ -1,6 +1,7 @@
 """Commands to run a witness, and to use one."""
 
 from shlex import quote
+from typing import Any
 
 import click
 
@@ -20,13 +21,26 @@ def witness() -> None:
 @witness.command("init")
 @click.option("--log", "logs", metavar="KEY", multiple=True, help="Follow a ledger: its `ledger key show --log`.")
 @click.option("--name", help="The witness's name, such as example.com/witness. [a random one]")
+@click.option(
+    "--mirror/--no-mirror", default=None, help="Also keep a whole copy of those ledgers, and cosign only what it holds."
+)
+@click.option(
+    "--mirror-limit",
+    default=ledger.USUAL_MIRROR_LIMIT,
+    show_default=True,
+    type=click.IntRange(1),
+    metavar="MIB",
+    help="How large each copy may grow.",
+)
 @passphrase_option
 @json_option
-def init_witness(logs: tuple[str, ...], name: str | None, passphrase: bool, as_json: bool) -> None:
+def init_witness(logs: tuple[str, ...], passphrase: bool, as_json: bool, **settings: Any) -> None:
     """Make a witness in LEDGER_HOME, and print its key. Run it again to follow more ledgers."""
-    made = ledger.init_witness(logs, name=name, passphrase=passphrase_of, new_passphrase=new_passphrase(passphrase))
+    made = ledger.init_witness(logs, passphrase=passphrase_of, new_passphrase=new_passphrase(passphrase), **settings)
     print_key(made.key, as_json)
     note(f"It follows: {listed(made.follows)}. Start it with `ledger witness serve`.")
+    for name, path in made.mirrors.items():
+        note(f"It mirrors {name} in {path}, once that ledger's operator runs `ledger mirror add`.", wrap=False)
 
 
 @witness.command("serve")

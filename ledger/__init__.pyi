@@ -13,7 +13,9 @@ from .client.keywords import Declaration as Declaration
 from .client.listing import Description as Description
 from .client.listing import Heading as Heading
 from .client.log import KINDS as KINDS
+from .client.messages import USUAL_MIRROR_LIMIT as USUAL_MIRROR_LIMIT
 from .client.messages import USUAL_RATE as USUAL_RATE
+from .client.mirrors import MirrorInUse as MirrorInUse
 from .client.opening import NewKey as NewKey
 from .client.opening import create as create
 from .client.opening import new_key as new_key
@@ -21,6 +23,7 @@ from .client.opening import open as open
 from .client.opening import usual_place as usual_place
 from .client.receipt_contents import ProvenForecasts as ProvenForecasts
 from .client.receipt_contents import ProvenKeys as ProvenKeys
+from .client.restoring import Restored as Restored
 from .client.servers import Server as Server
 from .client.servers import Witness as Witness
 from .client.servers import init_witness as init_witness

@@ -1,7 +1,7 @@
 """The Python API. The command line is a thin layer on this and on `ledger.scoring`."""
 
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from functools import partial
@@ -31,6 +31,7 @@ from ledger.client.keywords import (
 )
 from ledger.client.local import FileAccess, file_access, found_ledger
 from ledger.client.log import Log, as_trust
+from ledger.client.mirrors import Mirrors
 from ledger.entries.base import Role, check_name
 from ledger.entries.members import MEMBERS, authorise, is_in_force
 from ledger.entries.models import Model
@@ -52,6 +53,7 @@ if TYPE_CHECKING:
     from ledger.client.importing import Imported
     from ledger.client.receipt_contents import ProvenForecasts
     from ledger.client.replicas import Followed
+    from ledger.client.restoring import Restored
     from ledger.ingest.prices.auditing import Audit
     from ledger.ingest.revisions import DatasetAudit
     from ledger.study.life import Life
@@ -83,12 +85,13 @@ class Ledger:
     the request is wrong or the key lacks the role, and UnavailableError if a disk, a lock or the network is in the
     way. If it needs attention, it gives an AttentionWarning.
 
-    `log` reads single entries, and `witnesses` and `authorities` manage those who attest them.
+    `log` reads single entries. `witnesses` and `authorities` manage those who attest them, and `mirrors` those who
+    store them.
     """
 
     def __init__(self, access: Access, *, warns: bool = True) -> None:
         self.access, self._warns = access, warns
-        self.log = Log(access)
+        self.log, self.mirrors = Log(access), Mirrors(access)
         self.witnesses, self.authorities = Witnesses(access, self._warned), Authorities(access, self._warned)
 
     def __repr__(self) -> str:
@@ -372,6 +375,25 @@ class Ledger:
             raise RefusedError("give the source, and then the path of the replica")
         with self.access.source() as source:
             return Replica(Path(replica).expanduser(), self.home).follow(source, progress)
+
+    def restore(
+        self,
+        *copies: File,
+        witnesses: Mapping[str, str] | None = None,
+        log: str | None = None,
+        progress: Progress = unwatched,
+    ) -> "Restored":
+        """As the operator, get this ledger's file back from its mirrors and these copies, with its last cosignatures.
+
+        A copy is a mirror's URL, a replica, or the folder or URL of a site. `witnesses` has URLs by public key, if
+        their list is lost, and `log` is the start of the name of the log key's file, if the home has several. Raises
+        ForkError if a witness knows a longer history, and UnavailableError if most do not answer.
+        """
+        from ledger.client.restoring import restore
+
+        done = restore(file_access(self.access), [*map(fspath, copies)], witnesses or {}, log, progress)
+        self.warn(done.attention, depth=3)
+        return done
 
     def check_receipt(self, receipt: bytes | File, *, trust: Trust | File | None = None) -> Receipt:
         """Return what a receipt proves by itself. Raises VerificationError if it is false or of another ledger."""

@@ -1,5 +1,6 @@
 """A ledger in a file: founding it, and writing to it with the log's own key."""
 
+import os
 import secrets
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
@@ -34,16 +35,16 @@ if TYPE_CHECKING:
     from ledger.witness.anchoring import Anchoring
 
 _RESTORED = (
-    "Writing here would fork the log, so nothing was written. Find the newest copy of the ledger, with its -wal "
-    "file, and write to that. If it is lost for good, start a new ledger; or run `ledger forget --signed` to go on "
-    "here, and every witness and reader who saw the lost entries will refuse this one"
+    "Writing here would fork the log, so nothing was written. Run `ledger restore` with a mirror or the newest copy of "
+    "the ledger, with its -wal file. If it is lost for good, start a new ledger; or run `ledger forget --signed` to go "
+    "on here, and every witness and reader who saw the lost entries will refuse this one"
 )
 
 
 class FileAccess(Access):
     def __init__(self, path: Path, keyring: Keyring, key_name: str = DEFAULT_KEY) -> None:
         super().__init__(keyring, key_name)
-        self.path = path
+        self.path, self.anchors_later = path, os.environ.get("LEDGER_ANCHOR") == "later"
         self.signed = Memory(keyring.home / "signed.db", hasty=True)
         self._writer: Writer | None = None
         self._writing = Lock()
@@ -119,12 +120,22 @@ class FileAccess(Access):
             need = need_of(snapshot, landed, peers)
         if (ahead := signing.time - now) > CLOCK_TOLERANCE:
             landed = landed.adding([f"The log's clock is {times.show_duration(ahead)} ahead of this machine's."])
-        if not need:
-            return landed
-        catch_up = self.catch_up(landed.index, peers)
-        catch_up.run(wanted_for(landed, need, peers))
-        catch_up.report(need, is_new=not landed.repeated)
-        return landed.adding(catch_up.notes, catch_up.attention)
+        if need and self.anchors_later:
+            landed = landed.adding(["It is not cosigned until you run `ledger anchor`, because LEDGER_ANCHOR=later."])
+        elif need:
+            catch_up = self.catch_up(landed.index, peers)
+            catch_up.run(wanted_for(landed, need, peers))
+            catch_up.report(need, is_new=not landed.repeated)
+            landed = landed.adding(catch_up.notes, catch_up.attention)
+        return landed.adding(*self.upload()) if peers.mirrors else landed
+
+    def upload(self) -> tuple[list[str], list[str]]:
+        """Give the mirrors every entry so far, and return the notes and what needs attention."""
+        if not (urls := self.peers.mirrors):
+            return [], []
+        from ledger.client.mirror_client import upload_to_all  # an HTTP client is slow to import
+
+        return upload_to_all(urls, self.log_key, self.snapshot)
 
     def append_all(self, submissions: Sequence[tuple[Submission, int]]) -> list[Landed | LedgerError]:
         """Log what others signed, each at its time, with one wait for the disk. One refusal leaves the rest alone."""
@@ -144,7 +155,7 @@ class FileAccess(Access):
     def catch_up(self, position: int, peers: Peers) -> "Anchoring":
         from ledger.witness.anchoring import Anchoring  # an HTTP client is slow to import
 
-        return Anchoring(self.snapshot, self._append_anchor, peers, self.path, position)
+        return Anchoring(self.snapshot, self.append_anchor, peers, self.path, position, self.upload)
 
     def anchor(self, newcomer: Peers | None = None) -> Landed:
         """Ask every peer about all that is waiting. A newcomer joins them for good, if it answers first."""
@@ -163,7 +174,8 @@ class FileAccess(Access):
         with self.snapshot() as snapshot:
             catch_up.report(need_of(snapshot, newest, peers), is_new=False)
             best = max(catch_up.anchors, key=lambda each: (len(each.witnesses), len(each.tokens)), default=None)
-            return (Landed.at(snapshot, best.position) if best else newest).adding(catch_up.notes, catch_up.attention)
+            landed = Landed.at(snapshot, best.position) if best else newest
+        return landed.adding(catch_up.notes, catch_up.attention).adding(*self.upload())
 
     def check_can_write(self) -> Landed:
         """Refuse a restored backup before anyone sees it, and return the newest entry that is not an anchor."""
@@ -175,7 +187,7 @@ class FileAccess(Access):
         if self._writer:
             self._writer.check_in_place()
 
-    def _append_anchor(self, at_position: Callable[[int], Anchor]) -> Anchor:
+    def append_anchor(self, at_position: Callable[[int], Anchor]) -> Anchor:
         with self._transaction() as (snapshot, tip):
             anchor = at_position(tip.chain.size)
             tip.append(snapshot, Submission.sign(anchor, tip.log, tip.log_key), times.now())

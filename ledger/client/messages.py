@@ -30,6 +30,7 @@ _Key = Annotated[str, Meta(max_length=1200)]
 _Prefix = Annotated[str, Meta(pattern="^[A-Za-z0-9._/-]{1,200}/$")]
 _Since = Annotated[Count, Meta(description="The size of a checkpoint that the client holds, to be proven a prefix.")]
 _Proof = Annotated[list[bytes], Meta(max_length=64)]
+StoredEntries = list[Annotated[list[Raw], Meta(min_length=2, max_length=2)]]
 
 
 class Message(Struct, frozen=True, forbid_unknown_fields=True):
@@ -110,7 +111,7 @@ class Span(Message, frozen=True):
 class Page(Struct, frozen=True):
     """Each entry's leaf and body, byte for byte, and the checkpoint at which they end, proven a prefix of `stop`."""
 
-    entries: list[Annotated[list[Raw], Meta(min_length=2, max_length=2)]]
+    entries: StoredEntries
     checkpoint: str | None
     consistency: _Proof
 

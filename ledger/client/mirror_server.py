@@ -99,7 +99,9 @@ class MirrorService:
         replica = self._replicas.setdefault(mirrored.log, Replica(mirrored.path, self._cosigner.home))
         try:
             with suppress(ConflictError):
-                replica.follow(_Uploaded(mirrored.log, upload.start, msgspec.json.decode(body, type=Page)), recheck=False)
+                replica.follow(
+                    _Uploaded(mirrored.log, upload.start, msgspec.json.decode(body, type=Page)), recheck=False
+                )
         except (VerificationError, msgspec.DecodeError, UnicodeError, RecursionError) as error:
             problem = str(error).replace(str(mirrored.path), "at the mirror")
             raise HTTPException(HTTPStatus.UNPROCESSABLE_ENTITY, problem[:500]) from None

@@ -3,11 +3,17 @@
 import re
 from base64 import b64decode, b64encode
 from dataclasses import dataclass
+from hashlib import sha256
 
 from ledger.errors import VerificationError
-from ledger.tlog.note import Signer, VerifierKey, open_note, sign_note
+from ledger.tlog.note import Note, Signer, VerifierKey, open_note, sign_note, signature_line
 
 _TEXT = re.compile(r"(.+)\n(0|[1-9][0-9]{0,17})\n([A-Za-z0-9+/]{42}[AEIMQUYcgkosw048]=)\n(?:.+\n)*")
+
+
+def origin_hash(log: VerifierKey) -> str:
+    """Return the name of a log in a witness's URLs."""
+    return sha256(log.name.encode()).hexdigest()
 
 
 @dataclass(frozen=True)
@@ -29,6 +35,11 @@ class Checkpoint:
         if self.note.count(b"\n") != 5:
             raise VerificationError("lines were added to it")
         return self
+
+    def signed_only_by(self, log: VerifierKey) -> "Checkpoint":
+        """Return this opened checkpoint without its other signature lines."""
+        line = signature_line(log, Note.parse(self.note).signatures_by(log)[0])
+        return Checkpoint(self.size, self.root, f"{self.text}\n".encode() + line)
 
     @staticmethod
     def size_in(note: bytes) -> int:

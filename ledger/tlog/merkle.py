@@ -24,7 +24,7 @@ class Frontier:
 
     def __init__(self, size: int = 0, peaks: Sequence[bytes] = ()) -> None:
         self.size = size
-        self._peaks = list(peaks)
+        self.peaks = list(peaks)
 
     @classmethod
     def read(cls, reader: HashReader, start: int, stop: int) -> "Frontier":
@@ -40,17 +40,17 @@ class Frontier:
         """Add a leaf's hash. Returns it, followed by the hash of each subtree that it completes."""
         completed, carry = digest, self.size
         while carry & 1:
-            digest = node_hash(self._peaks.pop(), digest)
+            digest = node_hash(self.peaks.pop(), digest)
             completed += digest
             carry >>= 1
-        self._peaks.append(digest)
+        self.peaks.append(digest)
         self.size += 1
         return completed
 
     def root(self) -> bytes:
-        if not self._peaks:
+        if not self.peaks:
             return sha256().digest()
-        *others, digest = self._peaks
+        *others, digest = self.peaks
         for peak in reversed(others):
             digest = node_hash(peak, digest)
         return digest

@@ -62,7 +62,11 @@ class Answers:
 
 
 def ask_everyone(
-    snapshot: Callable[[], AbstractContextManager[Snapshot]], peers: Peers, wanted: Need, wait: float
+    snapshot: Callable[[], AbstractContextManager[Snapshot]],
+    peers: Peers,
+    wanted: Need,
+    wait: float,
+    upload: Callable[[], object],
 ) -> Answers:
     """Ask all peers at once about the newest checkpoint, and return their answers within `wait` seconds.
 
@@ -83,6 +87,7 @@ def ask_everyone(
             )
         tasks |= {url: partial(calls.token, url, roots, checkpoint, wait) for url, roots in peers.authorities.items()}
 
+    upload()  # to the mirrors first, so that no witness gets ahead of every copy
     results: SimpleQueue[tuple[Peer, calls.Cosignature | bytes | LedgerError]] = SimpleQueue()
 
     def run(peer: Peer) -> None:
@@ -117,6 +122,7 @@ class Anchoring:
     peers: Peers
     path: Path  # of the ledger
     position: int
+    upload: Callable[[], object]  # gives the mirrors every entry so far
     anchors: list[Anchor] = field(default_factory=list)  # the anchors that cover the entry
     notes: list[str] = field(default_factory=list)
     attention: list[str] = field(default_factory=list)
@@ -128,7 +134,7 @@ class Anchoring:
             with self._turn():
                 if not self.has(wanted):
                     wait = max(WAIT_SECONDS - (time.monotonic() - started), _LEAST_WAIT_SECONDS)
-                    self._keep(ask_everyone(self.snapshot, self.peers, wanted, wait))
+                    self._keep(ask_everyone(self.snapshot, self.peers, wanted, wait, self.upload))
         except (UnavailableError, OSError) as error:
             if not self.has(wanted):  # another process may have got the anchor meanwhile
                 self.notes.append(f"No anchor could be logged: {error}.")
@@ -140,7 +146,7 @@ class Anchoring:
         """
         with self._turn():
             self.has(self.peers.everyone)
-            answers = ask_everyone(self.snapshot, self.peers, self.peers.everyone, WAIT_SECONDS)
+            answers = ask_everyone(self.snapshot, self.peers, self.peers.everyone, WAIT_SECONDS, self.upload)
             for peer, error in answers.failures.items():
                 if peer in (*newcomer.witness_keys, *newcomer.authorities):
                     sort = RefusedError if isinstance(error, VerificationError) else UnavailableError

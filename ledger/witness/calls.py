@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 from ledger.entries.anchors import MAX_TOKEN_BYTES
 from ledger.errors import ForkError, UnavailableError, VerificationError
 from ledger.fetching import fetch, new_pool
-from ledger.tlog.checkpoint import Checkpoint
+from ledger.tlog.checkpoint import Checkpoint, origin_hash
 from ledger.tlog.cosignature import cosigned_at
 from ledger.tlog.note import Note, VerifierKey
 from ledger.tlog.proofs import CosignRequest
@@ -60,6 +60,14 @@ def cosignature(
     raise UnavailableError("it keeps naming another size")
 
 
+def newest_cosigned(url: str, witness: VerifierKey, log: VerifierKey, wait: float) -> tuple[Checkpoint, Cosignature]:
+    """Return the checkpoint of a log that a witness shows to monitors, with its checked cosignature."""
+    with new_pool(wait) as pool:
+        note = fetch(pool, "GET", _endpoint(url, f"{origin_hash(log)}/checkpoint"), None, {}, MAX_TOKEN_BYTES).body
+    checkpoint = Checkpoint.open(note, log).signed_only_by(log)
+    return checkpoint, _read_cosignature(note.rpartition(b"\n\n")[2], witness, checkpoint)
+
+
 def token(url: str, roots_pem: str, checkpoint: Checkpoint, wait: float) -> bytes:
     """Ask an authority to timestamp a checkpoint, and return its checked RFC 3161 response.
 
@@ -78,11 +86,11 @@ def token(url: str, roots_pem: str, checkpoint: Checkpoint, wait: float) -> byte
     return answer
 
 
-def _endpoint(url: str) -> str:
-    """Return the address of `add-checkpoint`, given either that or the witness's prefix."""
+def _endpoint(url: str, name: str = "add-checkpoint") -> str:
+    """Return an address at a witness, given either its prefix or that of `add-checkpoint`."""
     parts = urlsplit(url)
     prefix = parts.path.rstrip("/").removesuffix("/add-checkpoint")
-    return parts._replace(path=f"{prefix}/add-checkpoint", fragment="").geturl()
+    return parts._replace(path=f"{prefix}/{name}", fragment="").geturl()
 
 
 def _refusal(status: int, answer: bytes) -> str:
@@ -94,6 +102,8 @@ def _refusal(status: int, answer: bytes) -> str:
             "it refused this ledger with HTTP status 403. It does not know the ledger, knows its name under another "
             "key, or takes no requests at this URL. Send its owner the key that `ledger key show --log` prints"
         )
+    if status == 412:
+        return "it mirrors this ledger, and cosigns only entries that it holds; see `ledger mirror add`"
     return f"it answered with HTTP status {status}"
 
 

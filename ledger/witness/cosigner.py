@@ -4,7 +4,6 @@ import secrets
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
-from hashlib import sha256
 from http import HTTPStatus
 from pathlib import Path
 from threading import Lock
@@ -17,9 +16,9 @@ from ledger.keys import Keyring, public_key
 from ledger.store.database import Database, check_locks, connect
 from ledger.store.snapshot import snapshot_of
 from ledger.tlog import merkle
-from ledger.tlog.checkpoint import Checkpoint
+from ledger.tlog.checkpoint import Checkpoint, origin_hash
 from ledger.tlog.cosignature import cosign
-from ledger.tlog.note import COSIGNER, Note, VerifierKey, check_key_name, open_note, signature_line
+from ledger.tlog.note import COSIGNER, Note, VerifierKey, check_key_name, open_note
 from ledger.tlog.proofs import CosignRequest
 
 _SCHEMA = """
@@ -45,11 +44,6 @@ class Mirrored(NamedTuple):
     log: VerifierKey
     path: Path
     most_bytes: int
-
-
-def origin_hash(log: VerifierKey) -> str:
-    """Return the name of a log in a witness's URLs."""
-    return sha256(log.name.encode()).hexdigest()
 
 
 class Cosigner:
@@ -174,7 +168,7 @@ class Cosigner:
                 state.execute(
                     "INSERT INTO cosigned VALUES (?, ?, ?) ON CONFLICT (origin_hash) DO UPDATE "
                     "SET size = excluded.size, note = excluded.note WHERE size < excluded.size",
-                    [origin_hash(log), checkpoint.size, _signed_only_by(log, checkpoint) + line],
+                    [origin_hash(log), checkpoint.size, checkpoint.signed_only_by(log).note + line],
                 )
         except VerificationError as error:
             return Reply(status, f"{error}\n".encode())
@@ -198,11 +192,6 @@ class Cosigner:
 
 def _paths(keyring: Keyring) -> tuple[Path, Path]:
     return keyring.home / "witness" / "state.db", keyring.home / "witness" / "witness.key"
-
-
-def _signed_only_by(log: VerifierKey, checkpoint: Checkpoint) -> bytes:
-    """Return a checkpoint without other signature lines, which any sender could have added."""
-    return f"{checkpoint.text}\n".encode() + signature_line(log, Note.parse(checkpoint.note).signatures_by(log)[0])
 
 
 def _check_holds(copy: Path, checkpoint: Checkpoint) -> None:

@@ -79,6 +79,7 @@ def _next_deadline(forecasts: Forecasts, design: Design, logged_at: int) -> int 
 class Peers(msgspec.Struct, forbid_unknown_fields=True):
     witnesses: dict[str, str] = {}  # each one's URL, by its verifier key
     authorities: dict[str, str] = {}  # each one's root certificates in PEM, by its URL
+    mirrors: list[str] = []  # their URLs
 
     def __repr__(self) -> str:
         return f"Peers({[shown_url(url) for url in (*self.witnesses.values(), *self.authorities)]})"
@@ -96,7 +97,7 @@ class Peers(msgspec.Struct, forbid_unknown_fields=True):
 
         Raises RefusedError if two witnesses would share a name or a public key, or if there would be too many.
         """
-        joined = Peers(self.witnesses | newcomer.witnesses, self.authorities | newcomer.authorities)
+        joined = Peers(self.witnesses | newcomer.witnesses, self.authorities | newcomer.authorities, self.mirrors)
         keys = joined.witness_keys
         if len({each.name for each in keys}) < len(keys) or len({each.key for each in keys}) < len(keys):
             raise RefusedError("another witness here has that name or key; see `ledger witness list`")

@@ -26,6 +26,10 @@ OPERATORS = [
     "witness remove w",
     "authority add URL --roots ROOTS",
     "authority remove URL",
+    "mirror add URL",
+    "mirror remove URL",
+    "mirror list",
+    "restore",
 ]
 WITHOUT_A_LEDGER = {"compare", "demo", "witness init", "witness serve"}
 # Each line starts with its exit code. A number alone sets the clock to that many hours after the first origin.

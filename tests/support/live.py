@@ -7,6 +7,7 @@ from pathlib import Path
 from threading import Thread
 
 from ledger.client.drafts import Draft
+from ledger.client.mirror_server import MirrorService
 from ledger.entries.plans import StudyPlan
 from ledger.entries.protocols import PROTOCOLS
 from ledger.entries.studies import Study
@@ -47,7 +48,8 @@ class Witness:
         return f"http://127.0.0.1:{self.port}"
 
     def start(self):
-        listener, running = listen("127.0.0.1", self.port), server_for(application(self.cosigner))
+        served = application(self.cosigner, MirrorService(self.cosigner).routes)
+        listener, running = listen("127.0.0.1", self.port), server_for(served)
         self.port = listener.getsockname()[1]
         self._running = running, Thread(target=running.run, args=[[listener]], daemon=True)
         self._running[1].start()
