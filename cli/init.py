@@ -2,7 +2,7 @@
 
 import click
 
-from .options import json_option, key_option, ledger_option, open_ledger, passphrase_option
+from .options import json_option, key_option, ledger_option, local_place, open_ledger, passphrase_option
 from .printing.terminal import finish_write, note
 
 
@@ -15,7 +15,7 @@ from .printing.terminal import finish_write, note
 @json_option
 def init(name: str | None, founder: str | None, passphrase: bool, as_json: bool) -> None:
     """Make a ledger, and any keys that it needs."""
-    book = open_ledger(lock_new_keys=passphrase)
+    book = open_ledger(local_place(), lock_new_keys=passphrase)
     landed = book.init(name=name, founder=founder)
     if not landed.repeated:
         note(f"Made {book.place}. Its private keys are in {book.home}; back that folder up.")

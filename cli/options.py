@@ -89,6 +89,11 @@ def _passphrase(prompt: str, *, confirm: bool = False) -> str:
     return str(click.prompt(prompt, hide_input=True, confirmation_prompt=confirm, err=True))
 
 
+def local_place() -> str:
+    """Return the selected ledger for a command that makes its file, and so never means a server that was joined."""
+    return ledger.usual_place(given_option("ledger"), joined=False)
+
+
 def open_ledger(where: str | None = None, *, key: str | None = None, lock_new_keys: bool = False) -> "ledger.Ledger":
     """Return the selected ledger, which is closed when the command ends."""
     book = ledger.open(

@@ -1,5 +1,6 @@
 """Commands that put a ledger on HTTP, and follow one."""
 
+from pathlib import Path
 from typing import Any
 
 import click
@@ -7,7 +8,7 @@ import click
 from ledger import USUAL_RATE, RefusedError, is_url, scoring, usual_place
 from ledger.wording import counted
 
-from .options import FILE, given_option, json_option, ledger_option, open_ledger
+from .options import FILE, given_option, json_option, ledger_option, local_place, open_ledger
 from .printing.terminal import field, note, print_json, print_notes, printable, progress_line
 
 
@@ -24,16 +25,21 @@ from .printing.terminal import field, note, print_json, print_notes, printable, 
     metavar="N",
     help="Requests a second from one address, over 10 seconds. A member may log a quarter as many entries.",
 )
+@click.option("--init", is_flag=True, help="First make the ledger, as `ledger init` does, unless it is there.")
 @ledger_option
-def serve(**settings: Any) -> None:
+def serve(init: bool, **settings: Any) -> None:
     """Put the ledger on HTTP, until stopped.
 
     Teams then pass its URL as --ledger, and sign on their own machines. A browser gets read-only pages.
     Any address but loopback needs a read token or --public. It speaks plain HTTP, so put a TLS proxy in
     front of it.
     """
+    book = open_ledger(local_place())
+    if init and not Path(book.place).exists():
+        book.init()
+        note(f"Made {book.place}. Its private keys are in {book.home}; back that folder up.")
     with progress_line() as progress:
-        server = scoring.server(open_ledger(), progress=progress, **settings)
+        server = scoring.server(book, progress=progress, **settings)
     print_notes(server.attention)
     with server:
         click.echo(printable(f"Listening at {server.listen()}"))
@@ -53,7 +59,7 @@ def sync(places: tuple[str, ...], as_json: bool) -> None:
     ledger, and with the log's key it can take the place of a lost one.
     """
     if len(places) == 1:
-        selected = usual_place(given_option("ledger"))
+        selected = local_place() if is_url(places[0]) else usual_place(given_option("ledger"))
         places = (places[0], selected) if is_url(places[0]) else (selected, places[0])
     if len(places) != 2:
         raise RefusedError("give the source, and then the path of the replica")

@@ -9,6 +9,10 @@ from .client.committing import Audited as Audited
 from .client.committing import Preview as Preview
 from .client.demo import run_demo as run_demo
 from .client.importing import Imported as Imported
+from .client.invitations import InvitationStatus as InvitationStatus
+from .client.invitations import Invited as Invited
+from .client.joining import Joined as Joined
+from .client.joining import join as join
 from .client.keywords import Declaration as Declaration
 from .client.listing import Description as Description
 from .client.listing import Heading as Heading
@@ -19,6 +23,7 @@ from .client.opening import create as create
 from .client.opening import new_key as new_key
 from .client.opening import open as open
 from .client.opening import usual_place as usual_place
+from .client.policies import PolicyKey as PolicyKey
 from .client.receipt_contents import ProvenForecasts as ProvenForecasts
 from .client.receipt_contents import ProvenKeys as ProvenKeys
 from .client.servers import Server as Server

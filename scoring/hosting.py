@@ -1,20 +1,17 @@
 """A ledger on HTTP. `ledger` takes the writes, and this package checks verdicts and draws the pages for it."""
 
-import os
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from functools import partial
-from pathlib import Path
 
 from starlette.types import ASGIApp
 
 from ledger.client.arguments import whole_number
 from ledger.client.book import Ledger
+from ledger.client.known_servers import read_token
 from ledger.client.local import file_access
 from ledger.client.messages import USUAL_RATE
 from ledger.client.servers import Server
-from ledger.errors import RefusedError, located
-from ledger.ingest.sources import read_bytes
 from ledger.ingest.trust_files import File
 from ledger.progress import Progress, unwatched
 from ledger.server.access_control import AccessConfig
@@ -43,7 +40,7 @@ def server(
     read, and `rate` is the requests a second from one address. Raises RefusedError for a URL, for a weak token, and
     for an address beyond loopback with neither a token nor `public`.
     """
-    config = AccessConfig(_read_token(token, token_file, public), public, whole_number("rate", rate, 1, 10**6))
+    config = AccessConfig(read_token(token, token_file, public), public, whole_number("rate", rate, 1, 10**6))
     config.check_for(host)
     access = file_access(book.access)
     with book.trusted_log(progress=progress) as trusted:  # a writer trusts the file's index
@@ -55,14 +52,3 @@ def server(
             yield Service(sequencer, config).application(Pages(sequencer, Site(book)).handlers)
 
     return Server(application, host, port, access.log.text, attention)
-
-
-def _read_token(token: str | None, file: File | None, public: bool) -> str | None:
-    if file and token is not None:
-        raise RefusedError("give a token or a token_file, not both")
-    if file:
-        with located(file):
-            return read_bytes(Path(file), 1 << 20).decode("utf-8-sig", "replace").strip()
-    if token is not None or public:
-        return token
-    return os.environ.get("LEDGER_TOKEN", "").strip() or None

@@ -13,9 +13,10 @@ from typing import TYPE_CHECKING, Self, Unpack, get_args
 from ledger import times
 from ledger.client import registrations, rulings
 from ledger.client.access import Access, Landed
-from ledger.client.arguments import check_choice, is_url
+from ledger.client.arguments import check_choice, is_url, texts
 from ledger.client.attesters import Authorities, Witnesses
 from ledger.client.drafts import Drafter, Signing
+from ledger.client.invitations import Invitations
 from ledger.client.keywords import (
     Committing,
     Contesting,
@@ -50,6 +51,7 @@ from ledger.trust.receipts import MAX_RECEIPT_BYTES, Receipt, check_receipt
 if TYPE_CHECKING:
     from ledger.client.committing import Audited, Commitment, Preview
     from ledger.client.importing import Imported
+    from ledger.client.policies import PolicyKey
     from ledger.client.receipt_contents import ProvenForecasts
     from ledger.client.replicas import Followed
     from ledger.ingest.prices.auditing import Audit
@@ -89,6 +91,7 @@ class Ledger:
     def __init__(self, access: Access, *, warns: bool = True) -> None:
         self.access, self._warns = access, warns
         self.log = Log(access)
+        self.invitations = Invitations(access)
         self.witnesses, self.authorities = Witnesses(access, self._warned), Authorities(access, self._warned)
 
     def __repr__(self) -> str:
@@ -372,6 +375,18 @@ class Ledger:
             raise RefusedError("give the source, and then the path of the replica")
         with self.access.source() as source:
             return follow(source, Path(replica).expanduser(), self.access.keyring.home, progress)
+
+    def write_policy(
+        self, file: File, *, study: str | None = None, checked: str | Iterable[str] = ()
+    ) -> "list[PolicyKey]":
+        """Write a trust policy with the log's key and its witnesses, or a study's, and return those keys.
+
+        It cannot be used until each key is checked, by an edit or by being among those `checked`, which you got from
+        their owners. Raises VerificationError if one of those is not the ledger's, and RefusedError if the file exists.
+        """
+        from ledger.client.policies import write_policy
+
+        return write_policy(self.access, Path(file), study, texts("checked", checked))
 
     def check_receipt(self, receipt: bytes | File, *, trust: Trust | File | None = None) -> Receipt:
         """Return what a receipt proves by itself. Raises VerificationError if it is false or of another ledger."""

@@ -10,6 +10,7 @@ from pathlib import Path
 from ledger.client.access import Access
 from ledger.client.arguments import is_url
 from ledger.client.book import Ledger
+from ledger.client.known_servers import KnownServer, known_servers, read_token
 from ledger.client.local import FileAccess
 from ledger.errors import RefusedError
 from ledger.keys import DEFAULT_KEY, Keyring, public_key, usual_home
@@ -19,6 +20,7 @@ from ledger.wording import quoted
 
 Where = str | PathLike[str]
 Passphrase = str | Callable[[Path], str]  # or a function that is asked for that of a key file
+_USUAL_FILE = "ledger.db"
 _MISTYPED_URL = re.compile(r"^\s*https?:/|\?\w+=|^[^/\\]+:[^/\\]+@", re.IGNORECASE)
 
 
@@ -42,11 +44,15 @@ def open(
 ) -> Ledger:
     """Return the ledger at a path or URL. Nothing is read until it is used. Raises RefusedError for a malformed URL.
 
-    The defaults are LEDGER or ledger.db, LEDGER_KEY, LEDGER_HOME, LEDGER_TOKEN and LEDGER_PASSPHRASE. `passphrase`
-    opens locked keys, and `new_passphrase` locks any that are made. Without `warn`, no AttentionWarning is given.
+    The defaults are `usual_place`, LEDGER_KEY, LEDGER_HOME, LEDGER_TOKEN and LEDGER_PASSPHRASE, and then the key and
+    token that `join` remembered. `passphrase` opens locked keys, and `new_passphrase` locks any that are made. Without
+    `warn`, no AttentionWarning is given.
     """
     keyring = keyring_at(home, passphrase, new_passphrase)
-    return Ledger(access_to(usual_place(where), keyring, usual_key(key), token), warns=warn)
+    place = usual_place(where, home=home)
+    known = (known_servers(keyring.home) if is_url(place) else {}).get(place.rstrip("/"), KnownServer())
+    token = read_token(token or None, None) or known.token
+    return Ledger(access_to(place, keyring, usual_key(key, known.key), token), warns=warn)
 
 
 def create(
@@ -60,7 +66,9 @@ def create(
     new_passphrase: str | None = None,
 ) -> Ledger:
     """Make a ledger and any keys that it needs, and return it open. This is `open`, and then `Ledger.init`."""
-    book = open(path, key=key, home=home, passphrase=passphrase, new_passphrase=new_passphrase)
+    book = open(
+        usual_place(path, joined=False), key=key, home=home, passphrase=passphrase, new_passphrase=new_passphrase
+    )
     book.init(name=name, founder=founder)
     return book
 
@@ -79,13 +87,21 @@ def keyring_at(home: Where | None, passphrase: Passphrase | None = None, new_pas
     return Keyring(usual_home(home), given if callable(given) else lambda path: given, new_passphrase or "")
 
 
-def usual_place(given: Where | None = None) -> str:
-    """Return the path or URL that `open` would use: the one given, or LEDGER, or ledger.db."""
-    return (os.environ.get("LEDGER") or "ledger.db") if given is None else os.fspath(given)
+def usual_place(given: Where | None = None, *, home: Where | None = None, joined: bool = True) -> str:
+    """Return the path or URL that `open` would use: the one given, or LEDGER, or ledger.db.
+
+    If there is no such file as ledger.db, it is the first server that `home` has `joined`, if any.
+    """
+    if given is not None:
+        return os.fspath(given)
+    if named := os.environ.get("LEDGER"):
+        return named
+    servers = known_servers(usual_home(home)) if joined and not os.path.lexists(_USUAL_FILE) else {}
+    return next(iter(servers), _USUAL_FILE)
 
 
-def usual_key(given: str | None) -> str:
-    return (os.environ.get("LEDGER_KEY") or DEFAULT_KEY) if given is None else given
+def usual_key(given: str | None, remembered: str | None = None) -> str:
+    return (os.environ.get("LEDGER_KEY") or remembered or DEFAULT_KEY) if given is None else given
 
 
 def access_to(where: str, keyring: Keyring, key: str, token: str | None = None) -> Access:
@@ -96,4 +112,4 @@ def access_to(where: str, keyring: Keyring, key: str, token: str | None = None) 
         return FileAccess(Path(where).expanduser(), keyring, key)
     from ledger.client.remote import ServerAccess  # an HTTP client is slow to import
 
-    return ServerAccess(where, keyring, key, token or os.environ.get("LEDGER_TOKEN", "").strip())
+    return ServerAccess(where, keyring, key, token)

@@ -3,6 +3,7 @@
 from hashlib import sha256
 
 from ledger.entries.base import Body, Entry
+from ledger.entries.invitations import Cancellation, Invitation, Join
 from ledger.entries.members import MEMBERS, Genesis, KeyChange, Member, retirement
 from ledger.entries.models import Model
 from ledger.entries.protocols import Protocol
@@ -14,7 +15,7 @@ from ledger.entries.verdicts import Review, Verdict
 from ledger.errors import VerificationError
 from ledger.wording import quoted
 
-_SHAPES = Study, Protocol, Model, Member, Reveal, Look, Withdrawal, Verdict, Review
+_SHAPES = Study, Protocol, Model, Member, Invitation, Reveal, Look, Withdrawal, Verdict, Review
 _PREFIXES = (*(f"{shape.kind}/" for shape in _SHAPES), "opened/", retirement(b""))
 
 
@@ -45,6 +46,10 @@ def _follows(key: str, value: bytes, entry: Entry) -> bool:
             return enrols(body.founder, leaf.author)
         case KeyChange():
             return key == retirement(body.old_key) or enrols(body.member, body.new_key)
+        case Join():
+            return key == retirement(leaf.author) or enrols(body.name, body.key)
+        case Cancellation():
+            return key == retirement(body.key)
         case Reveal():
             opened = {f"{body.kind}/{body.study}/{each.model}": each.key for each in body.openings}
             return opened.get(key) == value.partition(b" ")[2]
@@ -60,7 +65,7 @@ def _name(body: Body) -> str | None:
             return body.plan.name
         case Protocol():
             return body.terms.sha256
-        case Model() | Member():
+        case Model() | Member() | Invitation():
             return body.name
         case Look() | Review():
             return f"{body.study}/{body.number}"

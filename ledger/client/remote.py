@@ -1,6 +1,5 @@
 """A ledger on a server. Keys stay on this machine, and every checkpoint, entry and receipt is checked."""
 
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from hashlib import sha256
@@ -10,6 +9,7 @@ from ledger import times
 from ledger.client.access import Access, Landed
 from ledger.client.drafts import Drafter, Signing, View
 from ledger.client.http import HttpClient
+from ledger.client.known_servers import check_server_url
 from ledger.client.messages import MAX_ENTRY_BYTES, Acknowledgement, Question, ReceiptWanted, Signed
 from ledger.client.server_view import Pins, ServerView
 from ledger.entries.anchors import Anchor
@@ -18,7 +18,7 @@ from ledger.entries.forecasts import Forecasts
 from ledger.entries.members import authorise
 from ledger.entries.verdicts import Verdict
 from ledger.errors import RefusedError, UnavailableError, VerificationError
-from ledger.keys import DEFAULT_KEY, Keyring, public_key
+from ledger.keys import DEFAULT_KEY, Keyring, PrivateKey, public_key
 from ledger.progress import Progress, unwatched
 from ledger.store.database import journals_of
 from ledger.store.replay_state import CLOCK_TOLERANCE
@@ -28,20 +28,14 @@ from ledger.tlog.policy import Cosigned
 from ledger.trust.beliefs import Trust
 from ledger.trust.memory import REMEMBERED, check_held, first_sight, name_of_log, name_of_place
 from ledger.trust.receipts import check_receipt
-from ledger.urls import check_url, shown_url
+from ledger.urls import shown_url
 from ledger.witness.peers import need_of_study
-from ledger.wording import quoted
 
 
 class ServerAccess(Access):
     def __init__(self, url: str, keyring: Keyring, key_name: str = DEFAULT_KEY, token: str | None = None) -> None:
         super().__init__(keyring, key_name)
-        if re.search(r"[?#]|//[^/]*@", url):
-            raise RefusedError(
-                f"{quoted(shown_url(url))}: a ledger's URL has no user name, query or fragment. "
-                "Give a read token in LEDGER_TOKEN"
-            )
-        self.url = check_url(url).rstrip("/")
+        self.url, self.token = check_server_url(url), token
         self._http, self._name = HttpClient(self.url, token), f"url {self.url}"
         stem = sha256(self.url.encode()).hexdigest()[:32]
         self._replica = keyring.home / "replicas" / f"{stem}.db"
@@ -133,9 +127,13 @@ class ServerAccess(Access):
         except UnavailableError as error:
             self._notes = [f"Nothing was remembered for next time: {error}"]
 
-    def _write(self, role: Role | None, drafter: Drafter, view: ServerView) -> Landed:
+    def _signer(self, view: View, role: Role | None) -> tuple[PrivateKey, str]:
         key = self.key_in(view.state)
-        signing = Signing(authorise(view.state, public_key(key), role), times.now())
+        return key, authorise(view.state, public_key(key), role)
+
+    def _write(self, role: Role | None, drafter: Drafter, view: ServerView) -> Landed:
+        key, member = self._signer(view, role)
+        signing = Signing(member, times.now())
         content, notes, attention = drafter(view, signing)
         if isinstance(content, int):
             wanted = ReceiptWanted(content, view.checkpoint.size)

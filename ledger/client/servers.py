@@ -1,10 +1,11 @@
 """Running a server from Python, and making and running a witness."""
 
+import signal
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from socket import socket
-from threading import Thread
+from threading import Event, Thread
 from typing import TYPE_CHECKING, Self
 
 from ledger.client.arguments import texts, whole_number
@@ -15,6 +16,8 @@ from ledger.witness.cosigner import Cosigner
 
 if TYPE_CHECKING:
     from starlette.types import ASGIApp
+
+WITNESS_PORT = 7380
 
 
 class Server:
@@ -66,6 +69,15 @@ class Server:
         self._resources.callback(thread.join)
         self._resources.callback(setattr, server, "should_exit", True)
         return url
+
+    def wait(self, ready: Callable[[], object] = lambda: None) -> None:
+        """After `start`, replace the handlers of SIGINT and SIGTERM, call `ready`, and wait for either signal."""
+        stopped = Event()
+        for number in (signal.SIGTERM, signal.SIGINT):
+            signal.signal(number, lambda *_: stopped.set())
+        ready()
+        while not stopped.wait(1):  # on Windows, no signal interrupts a wait
+            pass
 
     def close(self) -> None:
         """Finish the requests under way, and free the port."""
@@ -120,7 +132,11 @@ def init_witness(
 
 
 def witness_server(
-    *, host: str = "127.0.0.1", port: int = 7380, home: Where | None = None, passphrase: Passphrase | None = None
+    *,
+    host: str = "127.0.0.1",
+    port: int = WITNESS_PORT,
+    home: Where | None = None,
+    passphrase: Passphrase | None = None,
 ) -> Server:
     """Return a server that cosigns as the witness in `home`. Raises RefusedError if there is no witness there."""
     from ledger.witness.server import application  # a web server is slow to import

@@ -4,6 +4,7 @@ from ledger.entries.anchors import Anchor
 from ledger.entries.base import ANYONE, AdmissionContext, Body, Tree
 from ledger.entries.datasets import Observations
 from ledger.entries.forecasts import Forecasts
+from ledger.entries.invitations import Cancellation, Invitation, Join
 from ledger.entries.members import Genesis, KeyChange, Member, authorise
 from ledger.entries.models import Model
 from ledger.entries.outcomes import Outcomes
@@ -38,6 +39,9 @@ SHAPES: tuple[type[Body], ...] = (
     StudyV3,
     ForecastsV3,
     RevealV3,
+    Invitation,
+    Join,
+    Cancellation,
 )
 KINDS = tuple(dict.fromkeys(shape.kind for shape in SHAPES))
 # By kind and format. Where a kind has two shapes, the newer takes the formats from its own on.
@@ -68,7 +72,8 @@ def admit(state: State, leaf: Leaf, body: Body, stored: bytes, tree: Tree) -> No
     if isinstance(body, Genesis):
         member = body.founder
     else:
-        member = ANYONE if isinstance(body, Anchor) else authorise(state, leaf.author, body.role)
+        # No member signs these two, so their own rules check the author.
+        member = ANYONE if isinstance(body, Anchor | Join) else authorise(state, leaf.author, body.role)
     body.admit(state, AdmissionContext(leaf.index, leaf.time, leaf.author, member, stored, tree))
     if leaf.format != body.format:
         raise RefusedError(f"it claims format {leaf.format}, but its body is of format {body.format}")

@@ -104,8 +104,14 @@ class KeyChange(Body, frozen=True, omit_defaults=True):
 
 def member_name(state: State, key: bytes) -> str | None:
     """Return the member whose public key this is or was, or None."""
+    holder = holder_of(state, key)
+    return None if holder is None or " " in holder else holder
+
+
+def holder_of(state: State, key: bytes) -> str | None:
+    """Return the member, or in several words the log or the invitation, that has ever had a public key."""
     holder = state.get(_holder_row(key))
-    return None if holder is None or holder == _THE_LOG else holder.decode(errors="replace")
+    return None if holder is None else holder.decode(errors="replace")
 
 
 def authorise(state: State, key: bytes, role: Role | None) -> str:
@@ -133,8 +139,8 @@ def claim_key(state: State, key: bytes, name: str) -> None:
     So a retired key can never come back.
     """
     ed25519.check_public_key(key)
-    if holder := state.get(_holder_row(key)):
-        raise RefusedError(f"that key already belongs to {holder.decode(errors='replace')}")
+    if holder := holder_of(state, key):
+        raise RefusedError(f"that key already belongs to {holder}")
     state.put(_holder_row(key), name.encode())
 
 

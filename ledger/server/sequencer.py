@@ -5,18 +5,20 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from contextlib import closing, nullcontext
 from queue import SimpleQueue
-from threading import Event, Thread
+from threading import Event, Lock, Thread
 from typing import Generic, NamedTuple, TypeVar
 
 from starlette.concurrency import run_in_threadpool
 
 from ledger import times
 from ledger.client.access import Landed
+from ledger.client.invitations import add_joined_witnesses
 from ledger.client.local import FileAccess, need_of, wanted_for
 from ledger.client.messages import Acknowledgement, ReceiptWanted
 from ledger.entries.admission import admit
 from ledger.entries.anchors import Anchor
-from ledger.entries.members import authorise, member_name
+from ledger.entries.invitations import Join, open_invitation
+from ledger.entries.members import authorise, holder_of
 from ledger.entries.verdicts import Verdict
 from ledger.errors import LedgerError, NotAllowedError, RefusedError, UnavailableError
 from ledger.server.answers import head_of
@@ -97,7 +99,7 @@ class Sequencer:
         self._newest_waiting: dict[Quorum, Landed] = {}  # the newest entry that has waited for each quorum
         self._writes = Batcher[tuple[Submission, int], Landed](self._append)
         self._anchorings = Batcher[tuple[int, Need], _Messages](self._anchor_all)
-        self._stopping = Event()
+        self._stopping, self._one_newcomer = Event(), Lock()
         self._retries = Thread(target=self._keep_anchored, daemon=True)
         self._retries.start()
 
@@ -122,12 +124,13 @@ class Sequencer:
             raise NotAllowedError(str(error)) from error
         with self.readers.snapshot() as snapshot:
             try:
+                if unverified.kind == Join.kind:
+                    return open_invitation(snapshot.state, unverified.author, times.now()).name, None
                 return authorise(snapshot.state, unverified.author, None), None
             except NotAllowedError:
-                if (member := member_name(snapshot.state, unverified.author)) and (
-                    earlier := _earlier(snapshot, unverified)
-                ):
-                    return member, earlier
+                holder = holder_of(snapshot.state, unverified.author)
+                if holder and (earlier := _earlier(snapshot, unverified)):
+                    return holder, earlier
                 raise
 
     async def submit(self, submission: Submission) -> Landed:
@@ -153,6 +156,9 @@ class Sequencer:
                 landed, self._newest_waiting.get(wanted.quorum, landed), key=lambda x: x.index
             )
             messages = await self._anchorings.result_of((landed.index, wanted))
+        if isinstance(landed.body, Join):
+            problems = await run_in_threadpool(self._add_witnesses, landed.body.name)
+            messages = messages._replace(attention=[*messages.attention, *problems])
         return await run_in_threadpool(self._acknowledgement, landed, since, messages)
 
     def landed(self, wanted: ReceiptWanted) -> Landed:
@@ -165,6 +171,10 @@ class Sequencer:
             return self.access.append_all(submissions)
         except (LedgerError, OSError) as error:  # the operator's to mend, and not the author's
             raise UnavailableError(f"the server cannot write: {error}") from error
+
+    def _add_witnesses(self, only: str | None = None) -> list[str]:
+        with self._one_newcomer:  # each rewrites the file of witnesses
+            return add_joined_witnesses(self.access, only)
 
     def _find(self, submission: Submission) -> Landed | None:
         with self.readers.snapshot() as snapshot:
@@ -217,6 +227,7 @@ class Sequencer:
                 lacking = [(each.index, wanted) for each in entries if (wanted := self._lacking(each))]
                 for asked in [*map(self._anchorings.add, lacking)]:
                     asked.result()
+                self._add_witnesses()
             except (LedgerError, OSError):
                 continue  # the next write meets the same trouble, and reports it
 

@@ -9,6 +9,7 @@ from ledger.tlog.note import COSIGNER, VerifierKey, parse_any_key
 from ledger.wording import quoted
 
 MAX_POLICY_ITEMS = 200
+UNCHECKED = "unchecked"  # starts each line that `ledger policy` copied from a ledger, so that no reader accepts it yet
 Cosigned = Mapping[VerifierKey, int]  # when each witness cosigned one checkpoint
 
 
@@ -73,6 +74,10 @@ class _Parser:
                 pass
             case [comment, *_] if comment.startswith("#"):
                 pass
+            case [word, *_] if word == UNCHECKED:
+                raise RefusedError(
+                    f"its key was copied from the ledger. Compare it with its owner's, and then delete `{UNCHECKED}`"
+                )
             case ["log", key] | ["log", key, _]:
                 _add_once(self.logs, parse_any_key(key))
             case ["witness", name, key] | ["witness", name, key, _]:

@@ -101,6 +101,7 @@ STORY = """
 0 sync replica.db
 """
 TESTED_APART = {"key new", "key rotate", "anchor", "forget"}
+TESTED_APART |= {"invite", "invitation", "join", "policy"}
 
 
 def command_names(group=main, prefix=""):

@@ -40,6 +40,8 @@ ROLE_OF = {
     "forecasts": "team",
     "reveal": "team",
     **dict.fromkeys(["look", "withdrawal", "verdict", "review"], "referee"),
+    **dict.fromkeys(["invitation", "cancellation"], "admin"),
+    "join": None,
     "key": None,
     "anchor": None,
 }
@@ -106,7 +108,7 @@ class Replay:
         self.time, self.body, self.digest = leaf["time"], body_bytes, leaf["body_sha256"]
         self.times.append(self.time)
         self.signer = public_key(leaf["author"])
-        if kind not in ("genesis", "anchor"):
+        if kind not in ("genesis", "anchor", "join"):
             self.author = self.names.get(self.signer)
             need(self.author and self.signer not in self.retired, "author's key")
             need(ROLE_OF[kind] in (None, *self.members[self.author]["roles"]), "author's role")
@@ -159,8 +161,11 @@ class Replay:
         if known := self.members.get(name):
             need(known["key"] == key and set(known["roles"]) < set(roles), "a known member")
         else:
-            need(raw != self.log_key and raw not in self.names, "key in use")
+            self.need_unused(raw)
         self.enrol(name, key, roles)
+
+    def need_unused(self, key):
+        need(f"key/{key.hex()}" not in self.rows, "key in use")
 
     def enrol(self, name, key, roles):
         raw = unbase64(key)
@@ -175,7 +180,7 @@ class Replay:
         need(old_key == self.members[member]["key"], "not the newest key")
         if new_key:
             new = public_key(new_key)
-            need(new != self.log_key and new not in self.names, "key in use")
+            self.need_unused(new)
             self.enrol(member, new_key, self.members[member]["roles"])
         else:
             need(old not in self.retired, "retired already")

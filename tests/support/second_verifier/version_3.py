@@ -7,8 +7,9 @@ import struct
 import rfc8785
 
 from .calendars import Calendar, Rounds
-from .conventions import SECOND, ascends, need, time_of, unbase64
-from .replay import Replay, quantiles_of
+from .conventions import SECOND, ascends, need, public_key, time_of, unbase64
+from .notes import KEY_NAME
+from .replay import ROLES, Replay, quantiles_of
 from .sealing import earlier_key
 from .terms import baselines_of, check_terms, filled, lead_of
 
@@ -39,6 +40,7 @@ class ReplayV3(Replay):
         super().__init__()
         self.datasets, self.series = {}, {}
         self.rounds, self.sealed, self.opened = {}, {}, {}
+        self.invitations = {}
 
     def is_version_3(self, kind, body):
         if not isinstance(body, dict):
@@ -51,7 +53,37 @@ class ReplayV3(Replay):
         return super().shape_of(kind, body) + "V3" * self.is_version_3(kind, body)
 
     def format_of(self, kind, body):
+        if kind in ("invitation", "join", "cancellation"):
+            return 3
         return 3 if kind == "observations" or self.is_version_3(kind, body) else super().format_of(kind, body)
+
+    def invitation(self, name, key, expires, roles=None):
+        need(re.fullmatch("[A-Za-z0-9][A-Za-z0-9._-]{0,63}" if roles else KEY_NAME + "{1,255}", name), "invited name")
+        need(roles in (None, [role for role in ROLES if role in (roles or ())] or None), "order of roles")
+        need(not (roles and name in self.members), "a member already")
+        need(expires > self.time, "expired at once")
+        self.need_unused(raw := public_key(key))
+        self.invitations[name] = raw, expires, roles
+        self.rows[f"key/{raw.hex()}"] = f"the invitation of {name}".encode()
+        self.record(f"invitation/{name}")
+
+    def spend(self, name, key):
+        one_time, expires, roles = self.invitations.pop(name, (None, None, None))
+        need(key == one_time, "no open invitation")
+        self.rows[f"retired/{key.hex()}"] = b"%d" % self.position
+        return expires, roles
+
+    def join(self, name, key):
+        expires, roles = self.spend(name, self.signer)
+        need(self.time <= expires, "expired")
+        public_key(key)
+        if roles:
+            need(name not in self.members, "a member already")
+            self.author = name
+            self.member(name, key, roles)
+
+    def cancellation(self, name, key):
+        self.spend(name, unbase64(key))
 
     def check_terms(self, rules):
         if isinstance(rules, dict) and rules.get("schema_version") == 3:
