@@ -60,7 +60,7 @@ def _parsed(text: str) -> VerifierKey:
 
 
 def _quorum(access: Access, study: str | None) -> Quorum:
-    """Return a study's quorum, or a majority of the witnesses in use. A copy of a ledger knows only who cosigned last."""
+    """Return a study's quorum, or a majority of the witnesses in use. A copy knows only who cosigned last."""
     in_use = access.usual_witnesses
     with access.view() as view:
         if study is not None:

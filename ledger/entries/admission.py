@@ -9,6 +9,7 @@ from ledger.entries.members import Genesis, KeyChange, Member, authorise
 from ledger.entries.models import Model
 from ledger.entries.outcomes import Outcomes
 from ledger.entries.protocols import Protocol
+from ledger.entries.replacements import Replacement
 from ledger.entries.rulings import Look, Withdrawal
 from ledger.entries.sealing import ForecastsV3, Reveal, RevealV3
 from ledger.entries.state import State
@@ -42,6 +43,7 @@ SHAPES: tuple[type[Body], ...] = (
     Invitation,
     Join,
     Cancellation,
+    Replacement,
 )
 KINDS = tuple(dict.fromkeys(shape.kind for shape in SHAPES))
 # By kind and format. Where a kind has two shapes, the newer takes the formats from its own on.

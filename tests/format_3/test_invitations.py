@@ -6,23 +6,10 @@ import pytest
 
 from support import forger
 from support.forger import base64, public
-from support.forger_v3 import NOW, OPENING, at, sign
+from support.forger_v3 import NOW, OPENING, at, cancel, invite, join, sign
 from support.twins import BothRefuseError, Twins
 
 END = at("2024-01-08")
-
-
-def invite(name="ann", roles=("team",), key="once", expires=END, **how):
-    body = {"name": name, "key": base64(public(key)), "expires": expires}
-    return sign("invitation", body | ({"roles": roles} if roles else {}), **how)
-
-
-def join(name="ann", key="ann", by="once", **how):
-    return sign("join", {"name": name, "key": base64(public(key) if isinstance(key, str) else key)}, by=by, **how)
-
-
-def cancel(name="ann", key="once", **how):
-    return sign("cancellation", {"name": name, "key": base64(public(key))}, **how)
 
 
 def older(entry):
