@@ -51,11 +51,12 @@ def commit(
     """Log a table of forecasts, whole or not at all, and save a receipt. A FILE of - is standard input.
 
     It may have the columns origin_at, horizon_hours and predicted_price, or be as Nixtla's libraries, Chronos,
-    AutoGluon, Darts, sktime, skforecast, Prophet or a hubverse hub write it. The first forecast for an origin and
-    horizon stands, so look with --dry-run first.
+    AutoGluon, Darts, sktime, skforecast, Prophet or a hubverse hub write it. In a live study under protocol version
+    3, a forecast can be replaced until its deadline. Anywhere else the first stands, so look with --dry-run first.
 
     It exits 4 if a forecast is late, if part of a live study's table was held back, if a log return had no price to
-    start from, or if the witnesses' quorum has not cosigned within 5 seconds. The commit is logged all the same.
+    start from, if it began a new sealing secret, or if the witnesses' quorum has not cosigned within 5 seconds. The
+    commit is logged all the same.
     """
     if [file, failed, abstain].count(None) != 2:
         raise RefusedError("give one of FILE, --failed REASON and --abstain REASON")

@@ -11,10 +11,11 @@ from .printing.terminal import call_attention, facts_of, finish_write, print_ent
 @click.command()
 @click.option("--study", metavar="NAME", help="Reveal your forecasts in this study.")
 @click.option("--due", is_flag=True, help="Reveal whatever is due, in every study. Silent if nothing is.")
+@click.option("--secret", metavar="FILE", help="An earlier sealing.key that has turned up. [the one in LEDGER_HOME]")
 @ledger_option
 @key_option
 @json_option
-def reveal(study: str | None, due: bool, as_json: bool) -> None:
+def reveal(study: str | None, due: bool, secret: str | None, as_json: bool) -> None:
     """Open your sealed forecasts for the rounds whose targets have all ended.
 
     Under protocol versions 1 and 2, it opens a whole study, after its cutoff.
@@ -23,9 +24,9 @@ def reveal(study: str | None, due: bool, as_json: bool) -> None:
         raise RefusedError("give one of --study NAME and --due")
     book = open_ledger()
     if study:
-        finish_write(book.reveal(study), as_json)
+        finish_write(book.reveal(study, secret=secret), as_json)
         return
-    reveals = book.reveal_all_due()
+    reveals = book.reveal_all_due(secret=secret)
     for landed in reveals.landed:
         print_notes(landed.notes)
         if not as_json:

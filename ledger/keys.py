@@ -86,14 +86,14 @@ class Keyring:
             raise RefusedError(f"{path} holds another key than the log key of {log.name}")
         return key
 
-    def sealing_secret(self) -> bytes:
-        """Return the secret from which sealing keys are derived.
+    def sealing_secret(self, path: Path | None = None) -> bytes:
+        """Return the secret from which sealing keys are derived, from its usual file or another.
 
         It belongs to the folder and to no signing key, so it outlives every rotation and recovery.
         """
-        if not self.sealing_path.is_file():
-            raise RefusedError(f"the sealing secret is not at {self.sealing_path}; restore it from your backup")
-        return self.load(self.sealing_path).private_bytes_raw()
+        if not (path := path or self.sealing_path).is_file():
+            raise RefusedError(f"the sealing secret is not at {path}; restore it from your backup")
+        return self.load(path).private_bytes_raw()
 
     def provide(self, path: Path) -> Path:
         """Make a private key at `path` unless there is one, and return the path."""

@@ -219,7 +219,11 @@ def test_the_ledger_uses_every_kind_field_mark_and_state_key_of_hourly_prices(fu
     assert {entry["leaf"]["kind"] for entry in logged} == {"genesis", *second_verifier.ROLE_OF} - {"observations"}
     for kind, shape in {"model": "Model", "key": "KeyChange", "anchor": "Anchor"}.items():
         assert set().union(*bodies(full, kind)) == set(second_verifier.DEFS[shape]["properties"])
-    assert set().union(*items) == set(second_verifier.DEFS["Attempts"]["properties"]) - {"units"}
+    assert set().union(*items) == set(second_verifier.DEFS["Attempts"]["properties"]) - {
+        "units",
+        "secret_id",
+        "replacement",
+    }
     assert {mark for item in items for mark in item["marks"]} == set("vfa.")
     keys = {key for (key,) in query(full, "SELECT key FROM state")}
     assert len({key.split("/")[0] for key in keys}) == 18

@@ -269,8 +269,8 @@ class Ledger:
     ) -> Landed:
         """As a team, log a file, a frame, a list of dicts or a Declaration, and save the receipt.
 
-        `receipt` is where to save it, by default in the home. The first forecast of a key stands, so another raises
-        ConflictError.
+        `receipt` is where to save it, by default in the home. In a live study under version 3, another forecast of a
+        key replaces the first until the deadline. Otherwise it raises ConflictError.
         """
         return self._warned(self._commitment(forecasts, study, how).land(Path(receipt) if receipt else None))
 
@@ -303,22 +303,26 @@ class Ledger:
         self.warn(done.attention, depth=3)
         return done
 
-    def reveal(self, study: str) -> Landed:
-        """As a team, open your rounds that have ended, or under version 1 or 2 all of a study that has ended."""
-        return self._warned(self._reveal(study))
+    def reveal(self, study: str, *, secret: File | None = None) -> Landed:
+        """As a team, open your rounds that have ended, or under version 1 or 2 all of a study that has ended.
 
-    def reveals_due(self) -> list[str]:
+        `secret` is a file to use in place of the home's sealing.key, such as one that was lost and has turned up.
+        """
+        return self._warned(self._reveal(study, secret))
+
+    def reveals_due(self, *, secret: File | None = None) -> list[str]:
         """Return the names of the studies in which this member has sealed forecasts that are due to be opened."""
         with self.access.view() as view:
             member = authorise(view.state, public_key(self.access.key_in(view.state)), "team")
-            return rulings.studies_due(view, Signing(member, times.now()))
+            at_hand = self._sealing_secret(secret) if secret or self.access.keyring.sealing_path.is_file() else None
+            return rulings.studies_due(at_hand, view, Signing(member, times.now()))
 
-    def reveal_all_due(self) -> Reveals:
+    def reveal_all_due(self, *, secret: File | None = None) -> Reveals:
         """Reveal each study of `reveals_due`, and return what landed. One that is refused only needs attention."""
         landed, attention = [], []
-        for study in self.reveals_due():
+        for study in self.reveals_due(secret=secret):
             try:
-                landed.append(self._reveal(study))
+                landed.append(self._reveal(study, secret))
             except RefusedError as error:  # one study's trouble must not keep the others sealed
                 attention.append(f"{study} is still sealed: {error}.")
         attention += [text for each in landed for text in each.attention]
@@ -408,8 +412,11 @@ class Ledger:
         for text in attention if self._warns else ():
             warnings.warn(text, AttentionWarning, stacklevel=depth)
 
-    def _reveal(self, study: str) -> Landed:
-        return self.access.write("team", partial(rulings.draft_reveal, study, self.access.keyring.sealing_secret()))
+    def _reveal(self, study: str, secret: File | None) -> Landed:
+        return self.access.write("team", partial(rulings.draft_reveal, study, self._sealing_secret(secret)))
+
+    def _sealing_secret(self, file: File | None) -> bytes:
+        return self.access.keyring.sealing_secret(Path(file).expanduser() if file else None)
 
     def _commitment(self, forecasts: Source | Declaration, study: str, how: Committing) -> "Commitment":
         from ledger.client.committing import Commitment  # NumPy and Arrow are slow to import

@@ -1,5 +1,6 @@
 """From a table or a declaration to an entry of forecasts, and its saved receipt."""
 
+import secrets
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
@@ -100,7 +101,7 @@ class Commitment:
 
     def preview(self) -> Preview:
         with self.access.view(self.study) as view:
-            design, read, drafter = self._prepare(view)
+            design, read, drafter = self._prepare(view, is_dry_run=True)
         with located(self.place):
             draft = self.access.rehearse(drafter, study=self.study)
         rows = (row for name, each in read.rows.items() for row in records(name, each, design, times.now()))
@@ -117,7 +118,7 @@ class Commitment:
         landed = replace(landed, notes=(*read.notes, *landed.notes), receipt=self.access.receipt(landed))
         return _with_saved_receipt(self.access.keyring, log, landed.adding(attention=read.attention), receipt_path)
 
-    def _prepare(self, view: View) -> tuple[Design, ForecastFile, Drafter]:
+    def _prepare(self, view: View, *, is_dry_run: bool = False) -> tuple[Design, ForecastFile, Drafter]:
         design = design_of(view.state, self.study)
         if isinstance(self.forecasts, Declaration):
             read = declare(self.forecasts.reason, self.options, design, failed=self.forecasts.status == "failed")
@@ -125,11 +126,20 @@ class Commitment:
             read = read_forecasts(self.forecasts, self.options, design, view)
         provenance = read.provenance(self.provenance)
         rows = {name: with_provenance(view.state, design, name, each, provenance) for name, each in read.rows.items()}
-        if self.options.units == "log-return" and not design.by_round:
+        if self.options.units == "log-return" and not design.keeps_returns:
             for each in rows.values():
                 _check_origin_closes(view, design, each)
         seals = design.sealed and any(VALUED in each.marks for each in rows.values())
-        secret = self.access.keyring.sealing_secret() if seals else None
+        keyring, secret = self.access.keyring, None
+        if seals and design.by_round and not keyring.sealing_path.exists():  # a deadline will not wait for a backup
+            next(keyring.member_keys(self.access.key_name))  # so this is a team's home, and its passphrase is known
+            if is_dry_run:
+                secret = secrets.token_bytes(32)
+            else:
+                read.attention.append(f"There was no sealing secret, so {keyring.sealing_path} is new. Back it up.")
+                keyring.provide(keyring.sealing_path)
+        if seals and not secret:
+            secret = keyring.sealing_secret()
         return design, replace(read, rows=rows), partial(draft_forecasts, design, rows, secret)
 
 

@@ -2,21 +2,44 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from itertools import count
+from typing import NamedTuple
 
 import numpy as np
+from msgspec import structs
 
 from ledger.client.drafts import Draft, Signing, View
 from ledger.client.rulings import due_openings
 from ledger.entries.base import ANYONE
 from ledger.entries.design import Design
-from ledger.entries.forecasts import FAILED, ROW_FIELDS, VALUED, Forecasts, attempts_array, check_entrant
+from ledger.entries.forecasts import (
+    FAILED,
+    ROW_FIELDS,
+    VALUED,
+    Attempts,
+    Forecasts,
+    attempts_array,
+    check_entrant,
+    first_open_key,
+    needs_format_3,
+    replacements,
+)
 from ledger.entries.models import MODELS
 from ledger.entries.rulings import WITHDRAWALS, is_published
-from ledger.entries.sealing import ForecastsV3, RoundOpening, Seal, SealingKey
+from ledger.entries.sealing import (
+    ForecastsV3,
+    Opened,
+    RoundOpening,
+    Seal,
+    SealingKey,
+    revealed_keys,
+    secrets_of,
+    show_rounds,
+)
 from ledger.entries.state import State
 from ledger.errors import RefusedError
 from ledger.study.faults import LATE, first_faults, lateness
-from ledger.study.rows import Ints, Rows, column_of, pack, unpack
+from ledger.study.rows import Flags, Ints, Rows, column_of, pack, unpack
 from ledger.times import show_duration
 from ledger.wording import counted
 
@@ -49,33 +72,74 @@ def draft_forecasts(
 ) -> Draft:
     """Draft the rows that are not logged yet. `secret` is the sealing secret, which only sealed values need."""
     openings: list[RoundOpening] = []
-    attempts, notes, attention, newest_holder = [], [], [], 0
+    attempts: list[Attempts] = []
+    notes, attention, uncompared, newest_holder = [], [], [], 0
     for model, rows in sorted(by_model.items()):
         check_entrant(view.state, design, model, signing.member)
-        seal = Seal(view.log, design, model) if design.sealed else None
-        key = seal.key(secret) if seal and secret else None
-        if seal and key:
+        seal = Seal(view.log, design, model)
+        key = seal.key(secret) if design.sealed and secret else None
+        if key:
             # Before any comparison, so that a guess at a sealed value is never confirmed.
             seal.check_key(view.state, key)
             openings += due_openings(view.state, design, model, seal, key)
-        holders = _holders(view, design, model, rows, key)
-        newest_holder = max(newest_holder, int(holders.max()))
-        new = rows.take(holders == 0) if holders.any() else rows
-        if 0 < len(new) < len(rows):
-            notes.append(f"{model}: left out {counted(len(rows) - len(new), 'row')} already committed.")
-        if new:
-            _check_can_count(view.state, design, new)
-            packed = [
-                pack(model, part, design) for part in (_by_round(new, design) if seal and design.by_round else [new])
-            ]
-            attempts += [seal.close(each, key) for each in packed] if seal and key else packed
-            notes += _fault_notes(model, new, design, signing.time)
-            attention += _late_notes(model, new, design, signing.time)
+        logged = _Logged.of(view, design, model, rows, seal, key)
+        newest_holder = max(newest_holder, int(logged.holders.max()))
+        is_open, is_held = rows.keys >= first_open_key(design, signing.time), logged.holders > 0
+        if is_held.any() and not is_held.all():
+            notes.append(f"{model}: left out {counted(int(is_held.sum()), 'row')} already committed.")
+        if (is_shut := logged.is_shut & ~is_open).any():
+            uncompared.append(
+                f"{model}: left out {counted(int(is_shut.sum()), 'row')} already committed under another sealing "
+                "secret, which cannot be compared or replaced."
+            )
+        if not (is_new := ~is_held & ~is_shut).any():
+            continue
+        new = rows if is_new.all() else rows.take(is_new)
+        _check_can_count(view.state, design, new)
+        replacing = rows.keys[is_new & is_open & logged.is_final & (rows.marks != FAILED)]
+        packed = _packed(view.state, design, model, new, replacing)
+        attempts += [seal.close(each, key) for each in packed] if key else packed
+        if len(replacing):
+            notes.append(f"{model}: replaced {counted(len(replacing), 'row')} before the deadline. The new ones stand.")
+        if key and VALUED in new.marks:
+            attention += _new_secret_notes(view.state, design, model, seal.id_of(key))
+        notes += _fault_notes(model, new, design, signing.time)
+        attention += _late_notes(model, new, design, signing.time)
     if not attempts:
+        if uncompared:
+            raise RefusedError(f"nothing in it is new. {' '.join(uncompared).removesuffix('.')}")
         return Draft(newest_holder)
     fields = design.name, design.sha256, tuple(attempts)
-    body = ForecastsV3(*fields, tuple(openings)) if design.by_round else Forecasts(*fields)
-    return Draft(body, tuple(notes), tuple(attention))
+    body = ForecastsV3(*fields, tuple(openings)) if needs_format_3(design, attempts) else Forecasts(*fields)
+    return Draft(body, (*notes, *uncompared), tuple(attention))
+
+
+def _packed(state: State, design: Design, model: str, rows: Rows, replacing: Ints) -> list[Attempts]:
+    """Return a model's items. Each that has one of the keys in `replacing` takes the next number of a replacement."""
+    parts = _by_round(rows, design) if design.sealed and design.by_round else [rows]
+    if not len(replacing):
+        return [pack(model, part, design) for part in parts]
+    numbers = count(replacements(state, design, model))
+    return [
+        structs.replace(pack(model, x, design), replacement=next(numbers) if np.isin(x.keys, replacing).any() else None)
+        for x in parts
+    ]
+
+
+def _new_secret_notes(state: State, design: Design, model: str, secret_id: str) -> list[str]:
+    """Say what it costs to seal under a secret for the first time, if the model had another."""
+    known = secrets_of(state, design, model)
+    if not known or any(each.id == secret_id for each in known):
+        return []
+    start = f"{model} goes on under a new sealing secret."
+    if not (shut := known[-1].unopened):
+        return [f"{start} The one before had no round left to open, so nothing is lost."]
+    cost = "a tie" if model == design.champion else "the worst round that it opened"
+    return [
+        f"{start} Its rounds of {show_rounds(design, shut)} stay shut, and each counts as {cost}. If the old "
+        f"sealing.key turns up, keep both files and run `ledger reveal --study {design.name} --secret FILE`. A second "
+        "lost secret rules the model out."
+    ]
 
 
 def _by_round(rows: Rows, design: Design) -> list[Rows]:
@@ -97,40 +161,50 @@ def _check_can_count(state: State, design: Design, rows: Rows) -> None:
         )
 
 
-def _holders(view: View, design: Design, model: str, rows: Rows, key: SealingKey | None) -> Ints:
-    """For each row, the entry that already holds it, or 0."""
-    holders = np.zeros(len(rows), np.int64)
-    cells = attempts_array(view.state, design, model)
-    start, count = int(rows.keys[0]), int(rows.keys[-1] - rows.keys[0]) + 1
-    if not np.frombuffer(cells.read(start, count), np.uint8)[rows.keys - start].any():
-        return holders
-    seal = Seal(view.log, design, model)
-    bodies = {leaf.index: body for leaf, body in view.entries(cells.writers(start, count))}
-    packed = [
-        (position, seal.open(attempts, key)[0])
-        for position, body in bodies.items()
-        if isinstance(body, Forecasts) and body.study_sha256 == design.sha256
-        for attempts in body.attempts
-        if attempts.model == model
-    ]
-    earlier = unpack([each for _, each in packed], design)
-    positions = np.repeat(np.array([at for at, _ in packed], np.int64), [each.row_count for _, each in packed])
-    places = np.searchsorted(rows.keys, earlier.keys).clip(max=len(rows) - 1)
-    ours = rows.take(places)
-    # A retry that fails again adds nothing, whatever its reason.
-    failed_again = (ours.keys == earlier.keys) & (ours.marks == FAILED) & (earlier.marks == FAILED)
-    same = ours.equals(earlier) | failed_again
-    holders[places[same]] = positions[same]
-    return holders
+class _Logged(NamedTuple):
+    """What the ledger already has at the key of each of some rows."""
+
+    holders: Ints  # the entry that holds the same row, or 0
+    is_final: Flags  # it has a forecast or an abstention
+    is_shut: Flags  # the row is a forecast, and so is the one that stands, under a secret that is not at hand
+
+    @classmethod
+    def of(cls, view: View, design: Design, model: str, rows: Rows, seal: Seal, key: SealingKey | None) -> "_Logged":
+        found = cls(np.zeros(len(rows), np.int64), np.zeros(len(rows), bool), np.zeros(len(rows), bool))
+        cells = attempts_array(view.state, design, model)
+        start, span = int(rows.keys[0]), int(rows.keys[-1] - rows.keys[0]) + 1
+        if not np.frombuffer(cells.read(start, span), np.uint8)[rows.keys - start].any():
+            return found
+        keys = revealed_keys(view.state, design, model) | {seal.id_of(key): key} if key else {}
+        packed = [
+            (leaf.index, *seal.open(attempts, keys))
+            for leaf, body in view.entries(cells.writers(start, span))
+            if isinstance(body, Forecasts) and body.study_sha256 == design.sha256
+            for attempts in body.attempts
+            if attempts.model == model
+        ]
+        earlier = unpack([each for _, each, _ in packed], design)
+        facts = np.array([(position, opened) for position, _, opened in packed], np.int64).reshape(-1, 2)
+        positions, opened = facts.repeat([each.row_count for _, each, _ in packed], axis=0).T
+        places = np.searchsorted(rows.keys, earlier.keys).clip(max=len(rows) - 1)
+        ours = rows.take(places)
+        counts = (ours.keys == earlier.keys) & ~earlier.are_replaced()
+        shut = counts & (opened == Opened.SEALED) & (ours.marks == VALUED) & (earlier.marks == VALUED)
+        # A retry that fails again adds nothing, whatever its reason.
+        same = counts & ~shut & (ours.equals(earlier) | ((ours.marks == FAILED) & (earlier.marks == FAILED)))
+        found.holders[places[same]] = positions[same]
+        found.is_final[places[counts & (earlier.marks != FAILED)]] = True
+        found.is_shut[places[shut]] = True
+        return found
 
 
 def _fault_notes(model: str, rows: Rows, design: Design, time: int) -> list[str]:
     faults, first = first_faults(rows, design, time)
     counts = np.bincount(first[first >= 0], minlength=len(faults)).tolist()
     return [
-        f"{model}: {counted(count, 'row')} will count as {fault.status}: {fault.reason}."
-        for fault, count in zip(faults, counts, strict=True)
-        if count and fault != LATE
+        f"{model}: {counted(number, 'row')} will count as {fault.status}: {fault.reason}."
+        for fault, number in zip(faults, counts, strict=True)
+        if number and fault != LATE
     ]
 
 

@@ -13,7 +13,7 @@ from ledger.entries.forecasts import Forecasts
 from ledger.entries.members import member_name
 from ledger.entries.outcomes import Outcomes, close_records
 from ledger.entries.protocols import Protocol
-from ledger.entries.sealing import Seal, revealed
+from ledger.entries.sealing import Seal, revealed_keys
 from ledger.entries.studies import design_of
 from ledger.store.snapshot import Snapshot, blaming
 from ledger.times import show_instant
@@ -87,9 +87,9 @@ def _rows(snapshot: Snapshot, entry: Entry) -> Iterator[Mapping[str, object]] | 
     design = design_of(snapshot.state, body.study)
     for attempts in body.attempts:
         attempts.check_shape(design)
-    keys = {each.model: reveal[1] for each in body.attempts if (reveal := revealed(snapshot.state, design, each.model))}
     seals = {each.model: Seal(snapshot.log, design, each.model) for each in body.attempts}
-    plain = (seals[each.model].open(each, keys.get(each.model)) for each in body.attempts)
+    keys = {model: revealed_keys(snapshot.state, design, model) for model in seals}
+    plain = (seals[each.model].open(each, keys[each.model]) for each in body.attempts)
     return (
         row
         for each, opened in plain

@@ -50,7 +50,9 @@ def _follows(key: str, value: bytes, entry: Entry) -> bool:
             opened = {f"{body.kind}/{body.study}/{each.model}": each.key for each in body.openings}
             return opened.get(key) == value.partition(b" ")[2]
         case RevealV3() | ForecastsV3():
-            opened = {f"opened/{body.study}/{x.model}": b"%d %b" % (x.round, x.key) for x in body.openings}
+            opened = {
+                f"opened/{body.study}/{x.model}/{x.secret_id}": b"%d %b" % (x.round, x.key) for x in body.openings
+            }
             return opened.get(key) == value.partition(b" ")[2]
     return sha256(value.split(b" ", 2)[-1]).hexdigest() == leaf.body_sha256 and key == f"{leaf.kind}/{_name(body)}"
 

@@ -12,7 +12,7 @@ from ledger.client.forecasts import stating
 from ledger.client.keywords import Committing, options_and_provenance
 from ledger.entries.design import Design
 from ledger.entries.forecasts import ABSTAINED, FAILED, VALUED, Attempts, Forecasts, commit_positions
-from ledger.entries.sealing import Opened, Seal, SealingKey, revealed
+from ledger.entries.sealing import Opened, Seal, SealingKey, revealed_keys
 from ledger.entries.studies import design_of
 from ledger.errors import RefusedError, VerificationError
 from ledger.ingest.forecasts.attempts import read_forecasts
@@ -110,7 +110,7 @@ def _counts(attempts: Attempts) -> Iterator[ProvenKeys]:
 
 def _runs(model: str, attempts: Sequence[Attempts], seal: Seal, design: Design, logged_at: int) -> Iterator[ProvenKeys]:
     """Group a model's rows into runs of rounds that have the same status at the same series and horizons."""
-    rows, keys = unpack([seal.open(each, None)[0] for each in attempts], design), design.keys
+    rows, keys = unpack([seal.open(each, {})[0] for each in attempts], design), design.keys
     late = (lateness(rows, design, logged_at) > 0) & (rows.marks == VALUED)
     places: defaultdict[tuple[str, int], list[int]] = defaultdict(list)
     for key, mark, is_late in zip(rows.keys.tolist(), rows.marks.tolist(), late.tolist(), strict=True):
@@ -152,7 +152,7 @@ class _Comparison:
         if options.model is None and len(self._logged) == 1:
             options = replace(options, model=next(iter(self._logged)))
         read = read_forecasts(table, options, self._design, self._verified)
-        tolerance = _EXP_ROUNDING if options.units == "log-return" else 0.0
+        tolerance = _EXP_ROUNDING if options.units == "log-return" and not self._design.keeps_returns else 0.0
         models = [options.model] if options.model in self._logged else list(self._logged)
         for model in dict.fromkeys([*models, *read.rows]):
             given = read.rows.get(model, unpack([], self._design))
@@ -190,7 +190,7 @@ class _Comparison:
         bodies = (body for _, body in self._verified.entries([each for each in positions if each < self._position]))
         attempts = [each for body in bodies if isinstance(body, Forecasts) for each in body.attempts]
         earlier = self._opened(model, [each for each in attempts if each.model == model])
-        earlier = earlier.take(np.isin(earlier.keys, extra.keys))
+        earlier = earlier.take(np.isin(earlier.keys, extra.keys) & ~earlier.are_replaced())
         unequal = self._unequal(model, extra.take(np.searchsorted(extra.keys, earlier.keys)), earlier, tolerance)
         return np.setdiff1d(extra.keys, earlier.keys[~np.any([*unequal.values()], axis=0)])
 
@@ -208,8 +208,8 @@ class _Comparison:
 
     def _opened(self, model: str, attempts: Sequence[Attempts]) -> Rows:
         seal = Seal(self._verified.log, self._design, model)
-        key = self._key(model, seal) if any(each.key_sha256 for each in attempts) else None
-        opened = [seal.open(each, key) for each in attempts]
+        keys = self._keys(model, seal) if any(each.key_sha256 for each in attempts) else {}
+        opened = [seal.open(each, keys) for each in attempts]
         outcomes = {outcome for _, outcome in opened}
         if Opened.BROKEN in outcomes:
             raise VerificationError(f"the sealed values of {model} do not open under their own key")
@@ -217,15 +217,15 @@ class _Comparison:
             self._unopened.add(model)
         return unpack([plain for plain, _ in opened], self._design)
 
-    def _key(self, model: str, seal: Seal) -> SealingKey | None:
-        """The key that a reveal made public, or else the one from this user's secret, if that sealed the model."""
+    def _keys(self, model: str, seal: Seal) -> dict[str, SealingKey]:
+        """The keys that are public, and the one from this user's secret, if that may have sealed the model."""
         state = self._verified.state
+        keys = revealed_keys(state, self._design, model)
         if self._keyring.sealing_path.is_file():
             with suppress(RefusedError):
                 seal.check_key(state, key := seal.key(self._keyring.sealing_secret()))
-                return key
-        reveal = revealed(state, self._design, model)
-        return reveal[1] if reveal else None
+                keys[seal.id_of(key)] = key
+        return keys
 
     def _report(self, model: str, keys: Ints, problem: str) -> None:
         self._differences += len(keys)

@@ -3,10 +3,10 @@
 from ledger import times
 from ledger.client.drafts import Draft, Signing, View
 from ledger.entries.design import Design
-from ledger.entries.forecasts import commit_positions, sealed_under
+from ledger.entries.forecasts import commit_positions, sealed_otherwise, sealed_under
 from ledger.entries.models import MODELS
 from ledger.entries.rulings import LOOKS, WITHDRAWALS, Look, Withdrawal, check_readable, is_published
-from ledger.entries.sealing import Opening, Reveal, RevealV3, RoundOpening, Seal, SealingKey, revealed, rounds_to_open
+from ledger.entries.sealing import Opening, Reveal, RevealV3, RoundOpening, Seal, SealingKey, secret_named, secrets_of
 from ledger.entries.state import State
 from ledger.entries.studies import STUDIES, design_of
 from ledger.entries.verdicts import (
@@ -33,17 +33,21 @@ def draft_reveal(study: str, secret: bytes, view: View, signing: Signing) -> Dra
         raise RefusedError(f"{signing.member} has no sealed forecasts in {study}")
     check_readable(state, design, times.now())  # the rule reads the log's clock, which is the operator's to set
     seals = {model: Seal(view.log, design, model) for model in models}
-    earlier = {model: reveal[0] for model in models if (reveal := revealed(state, design, model))}
+    keys = {model: seal.key(secret) for model, seal in seals.items()}
+    known = {model: secret_named(state, design, model, seal.id_of(keys[model])) for model, seal in seals.items()}
+    earlier = {model: each.revealed_at for model, each in known.items() if each.key}
     if design.by_round:
-        due = [
-            each for model, seal in seals.items() for each in due_openings(state, design, model, seal, seal.key(secret))
-        ]
-        if not (due or earlier):
+        if due := [each for m, seal in seals.items() for each in due_openings(state, design, m, seal, keys[m])]:
+            return Draft(RevealV3(study, design.sha256, tuple(due)))
+        for model, mine in known.items():
+            if not mine.sealed or secrets_of(state, design, model)[-1].to_open(_rounds_ended(design)):
+                raise RefusedError(sealed_otherwise(model))
+        if not earlier:
             raise RefusedError(
                 f"none of your rounds in {study} has ended, and each is opened only once its targets have"
             )
-        return Draft(RevealV3(study, design.sha256, tuple(due)) if due else max(earlier.values()))
-    openings = [Opening(model, seal.key(secret).secret) for model, seal in seals.items() if model not in earlier]
+        return Draft(max(earlier.values()))
+    openings = [Opening(model, key.secret) for model, key in keys.items() if model not in earlier]
     if not openings:
         return Draft(max(earlier.values()))
     early = "The study is still running, so anyone can now read these models' later forecasts as they are committed."
@@ -52,23 +56,30 @@ def draft_reveal(study: str, secret: bytes, view: View, signing: Signing) -> Dra
 
 
 def due_openings(state: State, design: Design, model: str, seal: Seal, key: SealingKey) -> list[RoundOpening]:
-    """Return what opens a model's rounds that have ended, if any is still sealed."""
-    if not design.by_round or not (rounds := rounds_to_open(state, design, model, _rounds_ended(design))):
+    """Return what opens the rounds that have ended, if any is still sealed under the secret that gave this key."""
+    secret = secret_named(state, design, model, seal.id_of(key))
+    if not design.by_round or not (rounds := secret.to_open(_rounds_ended(design))):
         return []
-    seal.check_key(state, key)  # a wrong key would leave every round unopened for good
-    return [RoundOpening(model, rounds[-1], seal.key_at(key, rounds[-1]).secret)]
+    return [RoundOpening(model, secret.id, rounds[-1], seal.key_at(key, rounds[-1]).secret)]
 
 
-def studies_due(view: View, signing: Signing) -> list[str]:
-    """Return the studies in which the member has sealed forecasts that are now due to be opened."""
+def studies_due(secret: bytes | None, view: View, signing: Signing) -> list[str]:
+    """Return the studies in which the member has sealed forecasts that are now due to be opened.
+
+    Those under a secret that was replaced count only if it is the one at hand.
+    """
     state, due = view.state, []
     for design in (design_of(state, name) for name in state.names("study/")):
         if design.by_round:
             rounds = 0 if is_published(state, design.name) else _rounds_ended(design)
         else:
             rounds = len(design.schedule) if design.cutoff <= signing.time else 0
-        if any(rounds_to_open(state, design, model, rounds) for model in _sealed_models(state, design, signing.member)):
-            due.append(design.name)
+        for model in _sealed_models(state, design, signing.member):
+            seal, known = Seal(view.log, design, model), secrets_of(state, design, model)
+            wanted = known[-1].id, secret and seal.id_of(seal.key(secret))
+            if any(each.to_open(rounds) for each in known if each.id in wanted):
+                due.append(design.name)
+                break
     return due
 
 

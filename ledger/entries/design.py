@@ -8,7 +8,7 @@ from datetime import datetime
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from ledger.entries.schedules import Calendar, Listed, Schedule, Whole
-from ledger.entries.terms import CHAMPION
+from ledger.entries.terms import CHAMPION, MOVING_BLOCK_V1
 from ledger.errors import RefusedError
 from ledger.times import DAY, FIRST_YEAR, HOUR, instant_of
 from ledger.tlog.policy import Quorum
@@ -275,6 +275,17 @@ class Design:
     @property
     def is_live(self) -> bool:
         return self.phase == "shadow"
+
+    @property
+    def keeps_returns(self) -> bool:
+        """Whether log returns are logged as they are given, and so need no close at the time of the commit."""
+        is_recent = self.by_round or (self.is_live and self.method != MOVING_BLOCK_V1)
+        return is_recent and self.target.transform == "log_return"
+
+    @property
+    def takes_replacements(self) -> bool:
+        """Whether a forecast may be replaced until its deadline."""
+        return self.by_round and self.is_live
 
     @property
     def models(self) -> tuple[str, ...]:

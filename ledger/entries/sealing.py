@@ -2,9 +2,12 @@
 
 Under protocol versions 1 and 2, a model has one sealing key for a whole study. Under version 3 it has one for each
 round, and each is a hash of the next. So a key opens its round and all earlier ones, and a team cannot choose which.
+Those keys come from the team's secret. A team that loses it goes on under another, which has a chain of its own.
 """
 
+import re
 import secrets
+from collections.abc import Mapping
 from contextlib import suppress
 from enum import IntEnum
 from hashlib import sha256
@@ -19,26 +22,22 @@ from msgspec.structs import replace
 
 from ledger.entries.base import AdmissionContext, Body, Name
 from ledger.entries.design import Design
-from ledger.entries.forecasts import (
-    SEAL_BYTES,
-    Attempts,
-    Forecasts,
-    check_entrant,
-    check_seal,
-    newest_seal,
-    sealed_under,
-)
+from ledger.entries.forecasts import SEAL_BYTES, Attempts, Forecasts, check_entrant, check_seal, seal_row, sealed_under
 from ledger.entries.models import ModelName
 from ledger.entries.rulings import check_readable, is_published
 from ledger.entries.state import State
 from ledger.entries.studies import design_of
-from ledger.errors import RefusedError
-from ledger.times import FIRST_YEAR, SECOND, hour_of, instant_of
+from ledger.errors import RefusedError, VerificationError
+from ledger.times import FIRST_YEAR, MINUTE, SECOND, hour_of, instant_of
 from ledger.tlog.canonical import Canonical, Count, Sha256
 from ledger.tlog.note import VerifierKey
 from ledger.wording import listed
 
+MOST_SECRETS = 8  # of one model in one study
+MOST_UNOPENED = 2  # secrets of a model that have unopened rounds: the one in use, and one that was lost
+OPENING_SLACK = 5 * MINUTE  # for clocks that differ a little, and a round that ends while a commit is on its way
 _NONCE_BYTES = 12
+_SPAN = re.compile("([0-9a-f]{64}) ([0-9]{1,9}) ([0-9]{1,9})")
 
 
 class Opened(IntEnum):
@@ -55,6 +54,26 @@ class SealingKey(NamedTuple):
 
     def earlier(self) -> "SealingKey":
         return SealingKey(sha256(b"prospective-ledger earlier round\n" + self.secret).digest(), self.last_round - 1)
+
+
+class Secret(NamedTuple):
+    """What the log knows of one of a model's sealing secrets.
+
+    Where one key seals a whole study, there is one secret. Its `id` is empty, and every round counts as round 0.
+    """
+
+    id: str
+    sealed: range  # from its lowest round through its highest, though it may have sealed only some of those
+    key: SealingKey | None = None  # the newest that was revealed
+    revealed_at: int = 0  # the position of the entry that revealed it
+
+    @property
+    def unopened(self) -> range:
+        return range(max(self.sealed.start, self.key.last_round + 1 if self.key else 0), self.sealed.stop)
+
+    def to_open(self, rounds: int) -> range:
+        """Return its unopened rounds among a study's first so many."""
+        return range(self.unopened.start, min(self.sealed.stop, rounds))
 
 
 class Seal:
@@ -77,11 +96,14 @@ class Seal:
             chain.append(chain[-1].earlier())
         return chain[key.last_round - round_]
 
+    def id_of(self, key: SealingKey) -> str:
+        """Return a secret's public name, given its key to every round. It is no key, and leads to none."""
+        return sha256(b"prospective-ledger secret id\n" + key.secret).hexdigest() if self._design.by_round else ""
+
     def check_key(self, state: State, key: SealingKey) -> None:
-        """Raise RefusedError if the model's forecasts so far were sealed with another secret."""
-        if (round_ := newest_seal(state, self._design, self._model)[0]) >= 0:
-            digest = sha256(self.key_at(key, min(round_, key.last_round)).secret).hexdigest()
-            check_seal(state, self._design, self._model, digest)
+        """Raise RefusedError if one key seals the whole study, and the model has used another."""
+        if not self._design.by_round:
+            check_seal(state, self._design, self._model, sha256(key.secret).hexdigest())
 
     def close(self, attempts: Attempts, key: SealingKey) -> Attempts:
         """Return the attempts with their values encrypted. Under version 3 they must be of one round."""
@@ -90,15 +112,20 @@ class Seal:
         secret, nonce = self.key_at(key, self._round_of(attempts)).secret, secrets.token_bytes(_NONCE_BYTES)
         sealed = nonce + ChaCha20Poly1305(secret).encrypt(nonce, attempts.values, self._context(attempts))
         # A ciphertext alone can be made to open under two sealing keys, so the entry commits to the one that it used.
-        return replace(attempts, values=sealed, key_sha256=sha256(secret).hexdigest())
+        return replace(
+            attempts, values=sealed, key_sha256=sha256(secret).hexdigest(), secret_id=self.id_of(key) or None
+        )
 
-    def open(self, attempts: Attempts, key: SealingKey | None) -> tuple[Attempts, Opened]:
-        """Return the attempts with plain values, and whether they opened. If they did not, every value is NaN."""
+    def open(self, attempts: Attempts, keys: Mapping[str, SealingKey]) -> tuple[Attempts, Opened]:
+        """Return the attempts with plain values, and whether they opened. If they did not, every value is NaN.
+
+        `keys` are by the id of their secret.
+        """
         if not attempts.key_sha256:
             return attempts, Opened.YES
         nonce, ciphertext = attempts.values[:_NONCE_BYTES], attempts.values[_NONCE_BYTES:]
         values, opened = b"\xff" * (len(attempts.values) - SEAL_BYTES), Opened.SEALED
-        if key and (round_ := self._round_of(attempts)) <= key.last_round:
+        if (key := keys.get(attempts.secret_id or "")) and (round_ := self._round_of(attempts)) <= key.last_round:
             secret, opened = self.key_at(key, round_).secret, Opened.BROKEN
             if sha256(secret).hexdigest() == attempts.key_sha256:
                 with suppress(InvalidTag):
@@ -140,7 +167,7 @@ class Reveal(Body, frozen=True):
         for opening in self.openings:
             model = opening.model
             check_entrant(state, design, model, context.member)
-            if not sealed_under(state, design, model) or revealed(state, design, model):
+            if not any(secret.unopened for secret in secrets_of(state, design, model)):
                 raise RefusedError(f"{model} has nothing sealed in {self.study}")
             check_seal(state, design, model, sha256(opening.key).hexdigest())
             state.put(_reveal_row(design, model), b"%d " % context.position + opening.key)
@@ -150,16 +177,18 @@ class Reveal(Body, frozen=True):
 
 
 class RoundOpening(Canonical, frozen=True):
-    """The sealing key of one of a model's rounds, which opens every earlier round too."""
+    """The sealing key of one of a model's rounds, which opens every earlier round under the same secret too."""
 
     model: ModelName
+    secret_id: Sha256
     round: Count
     key: Annotated[bytes, Meta(min_length=32, max_length=32)]
 
     def admit(self, state: State, context: AdmissionContext, design: Design) -> None:
         check_entrant(state, design, self.model, context.member)
-        _, opened = revealed(state, design, self.model) or (0, SealingKey(b"", -1))
-        if not opened.last_round < self.round <= newest_seal(state, design, self.model)[0]:
+        secret = secret_named(state, design, self.model, self.secret_id)
+        opened = secret.key or SealingKey(b"", -1)
+        if not opened.last_round < self.round < secret.sealed.stop:
             raise RefusedError(f"{self.model} has nothing more sealed through round {self.round} of {design.name}")
         if self.round >= design.keys.rounds_ended(context.time):
             raise RefusedError(f"round {self.round} of {design.name} is opened only once its targets have all ended")
@@ -168,11 +197,15 @@ class RoundOpening(Canonical, frozen=True):
             key = key.earlier()
         if opened.secret and key != opened:
             raise RefusedError(f"the key of {self.model} does not lead back to the one that it revealed before")
-        state.put(_reveal_row(design, self.model), b"%d %d %b" % (context.position, self.round, self.key))
+        row = _reveal_row(design, self.model, self.secret_id)
+        state.put(row, b"%d %d %b" % (context.position, self.round, self.key))
 
 
 class ForecastsV3(Forecasts, frozen=True):
-    """One commit to a study under protocol version 3. It may also open the team's rounds that have ended."""
+    """One commit to a study under protocol version 3, which also opens the team's rounds that have ended.
+
+    Under versions 1 and 2 it is a commit of log returns, and opens nothing.
+    """
 
     since: ClassVar[int] = 3
 
@@ -180,7 +213,58 @@ class ForecastsV3(Forecasts, frozen=True):
 
     def admit(self, state: State, context: AdmissionContext) -> None:
         Forecasts.admit(self, state, context)
-        _open_rounds(self, state, context)
+        design = design_of(state, self.study)
+        rounds: dict[tuple[str, str], list[int]] = {}
+        for each in self.attempts:
+            if each.secret_id:
+                round_ = design.schedule.round_at(design.origin_named(each.first_origin))
+                place = each.model, each.secret_id
+                rounds[place] = rounds.pop(place, [])  # in the order of last use
+                rounds[place].append(round_)
+        earlier = {place: _record_seal(state, design, *place, sealed) for place, sealed in rounds.items()}
+        if design.by_round or self.openings:
+            _open_rounds(self, state, context)
+        for (model, secret_id), sealed in rounds.items():
+            owed = earlier[model, secret_id].to_open(_rounds_owed(design, max(sealed), context.time))
+            if owed and owed[-1] in secret_named(state, design, model, secret_id).unopened:
+                raise RefusedError(
+                    f"by the log's clock, {model} must open its rounds through {show_rounds(design, owed[-1:])} to "
+                    f"seal that of {show_rounds(design, range(max(sealed), max(sealed) + 1))}. If that clock is ahead, "
+                    "commit this round once the deadline before it has passed"
+                )
+            _check_few_secrets(state, design, model)
+
+
+def _record_seal(state: State, design: Design, model: str, secret_id: str, rounds: list[int]) -> Secret:
+    """Record that a secret sealed these rounds, and is now the one in use. Return it as it was before."""
+    before = secret_named(state, design, model, secret_id)
+    ends = [*rounds, *before.sealed[:1], *before.sealed[-1:]]
+    spans = {each.id: each.sealed for each in secrets_of(state, design, model) if each.id != secret_id}
+    spans[secret_id] = range(min(ends), max(ends) + 1)
+    if len(spans) > MOST_SECRETS:
+        raise RefusedError(f"{model} may use {MOST_SECRETS} sealing secrets in a study at most; restore sealing.key")
+    lines = (f"{name} {span[0]} {span[-1]}" for name, span in spans.items())
+    state.put(seal_row(design, model), "\n".join(lines).encode())
+    return before
+
+
+def _rounds_owed(design: Design, sealed: int, time: int) -> int:
+    """Count the rounds that an entry must leave open if it seals this one.
+
+    The log's clock may be ahead, so it is believed only as far as the time at which that round is usually forecast.
+    """
+    schedule = design.schedule
+    usual = min(schedule.deadline(sealed - 1), design.calendar.end(schedule.origin(sealed)))
+    return design.keys.rounds_ended(min(time, usual) - OPENING_SLACK) if sealed else 0
+
+
+def _check_few_secrets(state: State, design: Design, model: str) -> None:
+    shut = [each.unopened for each in secrets_of(state, design, model) if each.unopened]
+    if len(shut) > MOST_UNOPENED:
+        raise RefusedError(
+            f"a second lost sealing secret rules {model} out of {design.name}. To go on, restore to LEDGER_HOME the "
+            f"sealing.key that sealed its rounds of {' or of '.join(show_rounds(design, each) for each in shut[:-1])}"
+        )
 
 
 class RevealV3(Body, frozen=True):
@@ -213,27 +297,52 @@ def _open_rounds(body: ForecastsV3 | RevealV3, state: State, context: AdmissionC
         opening.admit(state, context, design)
 
 
-def revealed(state: State, design: Design, model: str) -> tuple[int, SealingKey] | None:
-    """Return the position of the entry that revealed a model's newest public key, and that key, or None."""
-    stored = state.get(_reveal_row(design, model)) or b""
-    numbers = stored[:-32].split()
-    if len(numbers) != (2 if design.by_round else 1) or not all(map(bytes.isdigit, numbers)):
-        return None
-    return int(numbers[0]), SealingKey(stored[-32:], *map(int, numbers[1:]))
+def secrets_of(state: State, design: Design, model: str) -> list[Secret]:
+    """Return a model's secrets in the order of their last use. The last is in use, and has replaced the others."""
+    if not (row := sealed_under(state, design, model)):
+        return []
+    if not design.by_round:
+        return [_with_key(state, design, model, Secret("", range(1)))]
+    spans = [_SPAN.fullmatch(line) for line in row.split("\n")]
+    if not all(spans) or len(spans) > MOST_SECRETS:
+        raise VerificationError(f"table state: the seal of {model} is damaged")
+    return [_with_key(state, design, model, Secret(x[1], range(int(x[2]), int(x[3]) + 1))) for x in spans if x]
 
 
-def rounds_to_open(state: State, design: Design, model: str, rounds: int) -> range:
-    """Return the rounds, among the first so many, that a model's next key would open. It may have sealed only some."""
-    reveal = revealed(state, design, model)
-    return range(reveal[1].last_round + 1 if reveal else 0, min(newest_seal(state, design, model)[0] + 1, rounds))
+def secret_named(state: State, design: Design, model: str, secret_id: str) -> Secret:
+    """Return one of a model's secrets. One that it has never used has sealed no round."""
+    known = (each for each in secrets_of(state, design, model) if each.id == secret_id)
+    return next(known, Secret(secret_id, range(0)))
+
+
+def revealed_keys(state: State, design: Design, model: str, size: int | None = None) -> dict[str, SealingKey]:
+    """Return the newest public key of each of a model's secrets, unless it came after the first `size` entries."""
+    known = secrets_of(state, design, model)
+    return {each.id: each.key for each in known if each.key and (size is None or each.revealed_at < size)}
 
 
 def still_sealed(state: State, design: Design, rounds: int | None = None) -> list[str]:
-    """Return the models that have yet to open some of a study's first so many rounds, or of all."""
-    return [
-        m for m in design.models if rounds_to_open(state, design, m, len(design.schedule) if rounds is None else rounds)
-    ]
+    """Return the models that have yet to open some of a study's first so many rounds, or of all.
+
+    A secret that its team has replaced is taken for lost, so nobody waits for it.
+    """
+    rounds = len(design.schedule) if rounds is None else rounds
+    return [m for m in design.models if any(each.to_open(rounds) for each in secrets_of(state, design, m)[-1:])]
 
 
-def _reveal_row(design: Design, model: str) -> str:
-    return f"{'opened' if design.by_round else 'reveal'}/{design.name}/{model}"
+def show_rounds(design: Design, rounds: range) -> str:
+    """Name one or more rounds by their origins."""
+    ends = dict.fromkeys((rounds[0], rounds[-1]))
+    return " to ".join(design.calendar.show(design.schedule.origin(each)) for each in ends)
+
+
+def _with_key(state: State, design: Design, model: str, secret: Secret) -> Secret:
+    stored = state.get(_reveal_row(design, model, secret.id)) or b""
+    numbers = stored[:-32].split()
+    if len(numbers) != (2 if design.by_round else 1) or not all(map(bytes.isdigit, numbers)):
+        return secret
+    return secret._replace(key=SealingKey(stored[-32:], *map(int, numbers[1:])), revealed_at=int(numbers[0]))
+
+
+def _reveal_row(design: Design, model: str, secret_id: str = "") -> str:
+    return f"opened/{design.name}/{model}/{secret_id}" if design.by_round else f"reveal/{design.name}/{model}"

@@ -11,7 +11,7 @@ from ledger.entries.models import ModelName
 from ledger.entries.outcomes import SERIES, Series
 from ledger.entries.replacements import REPLACEMENTS
 from ledger.entries.rulings import LOOKS, WITHDRAWALS, Ruling
-from ledger.entries.sealing import revealed, still_sealed
+from ledger.entries.sealing import secrets_of, still_sealed
 from ledger.entries.state import Record, Register, State
 from ledger.entries.studies import STUDIES, design_of
 from ledger.errors import RefusedError
@@ -76,7 +76,7 @@ def last_change(state: State, design: Design) -> int:
     positions = [record.entry for record in (*records, *LOOKS.run(state, design.name)) if record]
     for model in design.models:
         positions += commit_positions(state, design, model)[-1:]
-        positions += (revealed(state, design, model) or ())[:1]
+        positions += [secret.revealed_at for secret in secrets_of(state, design, model)]
     return max(positions)
 
 

@@ -7,12 +7,12 @@ from ledger import times
 from ledger.client.messages import PAGE_BYTES, Head, Proven, Question, Reading
 from ledger.client.proven_state import entry_behind
 from ledger.entries.datasets import DATASETS
-from ledger.entries.forecasts import attempts_array, sealed_under
+from ledger.entries.forecasts import attempts_array
 from ledger.entries.members import authorise
 from ledger.entries.models import MODELS
 from ledger.entries.outcomes import SERIES, Series
 from ledger.entries.rulings import WITHDRAWALS, is_published
-from ledger.entries.sealing import revealed
+from ledger.entries.sealing import secrets_of
 from ledger.entries.state import State
 from ledger.entries.studies import design_of
 from ledger.errors import RefusedError
@@ -69,9 +69,7 @@ def _read_ahead(whole: State, noted: State, question: Question) -> None:
     for model in design.models:
         if MODELS.require(whole, model).owner == member:
             MODELS.get(noted, model)
-            sealed_under(noted, design, model)
-            if design.by_round:
-                revealed(noted, design, model)
+            secrets_of(noted, design, model)
             # The round that has just closed is read too, for a forecast that comes a little late.
             rounds = range(max(open_round - 1, 0), min(open_round + 1, len(design.schedule)))
             if 0 < (keys := len(rounds) * design.keys.per_round) <= _MOST_KEYS:

@@ -40,11 +40,16 @@ def first_faults(
     other_vintage = rows.states("vintage_id")
     if other_vintage.any():
         other_vintage &= rows.column("vintage_id") != design.dataset
-    bad_quantile, descending, highest = (np.zeros(len(rows), bool), np.zeros(len(rows), bool), np.zeros(len(rows)))
-    for quantile in quantiles:  # NaN means that it was not given, which will do unless the loss needs it
+    bad_quantile, descending, highest = (
+        np.zeros(len(rows), bool),
+        np.zeros(len(rows), bool),
+        np.full(len(rows), -np.inf),
+    )
+    # NaN means that it was not given, which will do unless the loss needs it.
+    for quantile, given in zip(quantiles, rows.values.T[1:], strict=True):
         bad_quantile |= ~(allowed.admits(quantile) | (np.isnan(quantile) & design.needs_point))
-        descending |= quantile < highest
-        highest = np.fmax(highest, quantile)
+        descending |= given < highest
+        highest = np.fmax(highest, given)
     found = {
         Fault("failed", "declared by the team"): rows.marks == FAILED,
         Fault("abstained", "declared by the team"): rows.marks == ABSTAINED,

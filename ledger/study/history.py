@@ -10,7 +10,7 @@ from ledger.entries.forecasts import Attempts, Forecasts, commit_positions
 from ledger.entries.members import KeyChange, member_name
 from ledger.entries.models import MODELS
 from ledger.entries.protocols import PROTOCOLS
-from ledger.entries.sealing import ForecastsV3, Opened, RevealV3, Seal, revealed
+from ledger.entries.sealing import ForecastsV3, Opened, RevealV3, Seal, revealed_keys
 from ledger.entries.studies import STUDIES, AnyStudy, design_of
 from ledger.entries.verdicts import PATIENCE_HOURS
 from ledger.store.replay import VerifiedLog
@@ -32,6 +32,11 @@ class Commit(NamedTuple):
     witnessed_at: int = NEVER  # by the study's quorum
     trusted_at: int = 0  # by the quorum of the reader's policy, if that has one
     stamped_at: int = NEVER
+
+    @property
+    def secret_id(self) -> str:
+        """Which of the model's secrets sealed it, under version 3. Otherwise, or if it has no values, it is empty."""
+        return self.attempts.secret_id or ""
 
     def first_round(self, design: Design) -> int:
         return design.schedule.round_at(design.origin_named(self.attempts.first_origin))
@@ -126,14 +131,13 @@ def _commits(trusted: TrustedLog, design: Design, size: int) -> tuple[dict[str, 
         by_reader[:] = 0
     seen = zip(by_study.tolist(), by_reader.tolist(), stamped.tolist(), strict=True)
     seals = {model: Seal(verified.log, design, model) for model in models}
-    reveals = {model: revealed(verified.state, design, model) for model in models}
-    sealing_keys = {model: reveal[1] for model, reveal in reveals.items() if reveal and reveal[0] < size}
+    sealing_keys = {model: revealed_keys(verified.state, design, model, size) for model in models}
     found: dict[str, list[Commit]] = {model: [] for model in models}
     places: dict[str, list[int]] = {model: [] for model in models}
     for (leaf, body), instants in zip(verified.entries(positions), seen, strict=True):
         assert isinstance(body, Forecasts)
         for attempts in body.attempts:
-            plain, opened = seals[attempts.model].open(attempts, sealing_keys.get(attempts.model))
+            plain, opened = seals[attempts.model].open(attempts, sealing_keys[attempts.model])
             found[attempts.model].append(Commit(plain, leaf.time, opened, *instants))
             places[attempts.model].append(leaf.index)
     return found, places
@@ -148,16 +152,16 @@ def _commits_within(
     opened: int,
 ) -> dict[str, list[Commit]]:
     """Return the commits as the first `logged` entries hold and prove them, and as the first `opened` open them."""
-    verified, last_opened = trusted.verified, dict.fromkeys(commits, -1)
+    verified, last_opened = trusted.verified, dict[tuple[str, str], int]()
     may_open = {*verified.replay_state.positions.get(RevealV3.kind, ())}.union(*positions.values())
     for _, body in verified.entries(sorted(each for each in may_open if each < opened)) if design.sealed else ():
         if isinstance(body, ForecastsV3 | RevealV3) and body.study == design.name:
-            last_opened |= {each.model: each.round for each in body.openings}
+            last_opened |= {(each.model, each.secret_id): each.round for each in body.openings}
     found: dict[str, list[Commit]] = {model: [] for model in commits}
     for model, held in commits.items():
         seen = trusted.evidence.of_study(design).first_seen([p for p in positions[model] if p < logged], logged)
         for commit, witnessed_at in zip(held, seen.tolist(), strict=False):
-            is_sealed = design.sealed and commit.attempts.values and commit.first_round(design) > last_opened[model]
+            is_sealed = commit.secret_id and commit.first_round(design) > last_opened.get((model, commit.secret_id), -1)
             state = Opened.SEALED if is_sealed else commit.opened
             found[model].append(commit._replace(witnessed_at=witnessed_at, opened=state))
     return found

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ledger.entries.design import Design
-from ledger.entries.forecasts import ROW_FIELDS, SKIPPED, VALUED, Attempts
+from ledger.entries.forecasts import FAILED, ROW_FIELDS, SKIPPED, VALUED, Attempts
 from ledger.errors import RefusedError
 from ledger.times import moment_at
 
@@ -46,6 +46,13 @@ class Rows:
     def take(self, which: Ints | Flags | slice) -> "Rows":
         stated = {field: column[which] for field, column in self.stated.items()}
         return Rows(self.keys[which], self.marks[which], self.values[which], stated)
+
+    def are_replaced(self) -> Flags:
+        """Flag each forecast or abstention that a later row of the same key replaces."""
+        _, from_the_end = np.unique(self.keys[::-1], return_index=True)
+        replaced: Flags = self.marks != FAILED
+        replaced[len(self) - 1 - from_the_end] = False
+        return replaced
 
     def equals(self, other: "Rows") -> Flags:
         """Return whether each row says the same as the row in the same place of `other`."""
@@ -95,7 +102,7 @@ def pack(model: str, rows: Rows, design: Design) -> Attempts:
 
 
 def unpack(packed: Sequence[Attempts], design: Design) -> Rows:
-    """Return the rows of several commits, in the order given. A key comes twice where a failure was retried."""
+    """Return the rows of several commits, in the order given. A key comes again if it was retried or replaced."""
     lengths = np.array([len(each.marks) for each in packed], np.int64)
     starts = np.array([design.keys.first_of(design.origin_named(each.first_origin)) for each in packed], np.int64)
     marks = np.frombuffer("".join([each.marks for each in packed]).encode(), np.uint8)

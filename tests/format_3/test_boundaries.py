@@ -11,6 +11,7 @@ import pytest
 from support import forger
 from support.forger_v3 import (
     OPENING,
+    SECRET,
     about,
     at,
     forecasts,
@@ -555,7 +556,9 @@ def test_what_follows_a_study(studies, entries, reason):
 def test_a_study_of_hourly_prices_takes_no_field_of_version_3():
     log = Twins().after(*forger.SAMPLE)
     assert log.refusal(forger.forecasts(forger.attempts())) is None
-    assert log.refusal(forger.forecasts(forger.attempts(units="log-return"))) == "units"
+    assert log.refusal(forger.forecasts(forger.attempts(units="log-return"), openings=[])) == "units"
+    assert log.refusal(forger.forecasts(forger.attempts(secret_id=SECRET))) == "presence of secret_id"
+    assert log.refusal(forger.forecasts(forger.attempts(replacement=0))) == "a replacement outside a live study"
     assert log.refusal(forger.forecasts(forger.attempts(), openings=[])) == "Forecasts has the wrong shape"
 
 

@@ -9,6 +9,7 @@ from support.forger import base64, compact, digest, doubles, hashed
 from support.second_verifier.conventions import EPOCH, SECOND, microseconds
 
 NOW = "2024-01-01"
+SECRET = digest(b"the first secret")
 MODELS = {
     "old": forger.model("old")._replace(time=0),
     "new": forger.model("new")._replace(time=0),
@@ -126,11 +127,12 @@ def item(origin="2024-03-01", marks="v", model="new", sealed=True, width=1, **ch
     sealed = sealed and "v" in marks
     values = base64(bytes(8 * width * marks.count("v") + 28 * sealed))
     fields = {"model": model, "first_origin": spelled(origin), "marks": marks, "values": values}
-    return merged(fields | ({"key_sha256": digest(f"{origin}{marks}".encode())} if sealed else {}), changes)
+    seal = {"key_sha256": digest(f"{origin}{marks}".encode()), "secret_id": SECRET}
+    return merged(fields | (seal if sealed else {}), changes)
 
 
-def opening(round_, model="new", key=None):
-    return {"model": model, "round": round_, "key": base64(key or round_key(round_))}
+def opening(round_, model="new", key=None, secret_id=SECRET):
+    return {"model": model, "secret_id": secret_id, "round": round_, "key": base64(key or round_key(round_))}
 
 
 def forecasts(of, *items, time=NOW, by="founder", **changes):

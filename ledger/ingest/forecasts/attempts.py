@@ -12,7 +12,7 @@ import numpy as np
 from ledger import times
 from ledger.entries.base import parse_text
 from ledger.entries.design import Design
-from ledger.entries.forecasts import ABSTAINED, FAILED, LOG_RETURN, ROW_FIELDS, VALUED, attempts_array
+from ledger.entries.forecasts import ABSTAINED, FAILED, LOG_RETURN, ROW_FIELDS, VALUED, attempts_array, first_open_key
 from ledger.entries.outcomes import prices_digest
 from ledger.errors import RefusedError, located
 from ledger.ingest.bars import read_prices
@@ -278,10 +278,11 @@ class Reading:
             return rows
         origins = self._origin_hours(rows)
         doubted &= ~are_confirmed(origins, self.options.confirmed_spans())
-        # What is already logged cannot be changed, so a file that repeats it needs no confirming again.
+        # What is logged and cannot be replaced needs no confirming again when a file repeats it.
         first, count = int(rows.keys[0]), int(rows.keys[-1] - rows.keys[0]) + 1
         logged = np.frombuffer(attempts_array(checks.state, self.design, model).read(first, count), np.uint8)
-        doubted &= (logged[rows.keys - first] & _FINAL) == 0
+        is_final = (logged[rows.keys - first] & _FINAL) > 0
+        doubted &= ~is_final | (rows.keys >= first_open_key(self.design, times.now()))
         if not doubted.any():
             return rows
         row = int(doubted.argmax())
@@ -291,7 +292,7 @@ class Reading:
             place, column = self._cell(model, wanted & (self.keys.numbers == rows.keys[row]), int(far[row].argmax()))
             problem = self.table.describe(place, column, f"{checks.doubted_forecast}, and may have been cut short")
         remedy = f"If the table is right, pass {how_to_confirm(origins[doubted].tolist())}"
-        if not self.design.is_live:
+        if not self.design.is_live or is_final[doubted].any():  # a failure cannot replace a forecast
             raise RefusedError(f"{problem}. {remedy}")
         held_back = f"{model}: {problem}. Declared {counted(int(doubted.sum()), 'row')} failed"
         if (self.design.keys.deadline_of(rows.keys)[doubted] >= times.now()).any():

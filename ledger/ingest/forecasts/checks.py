@@ -79,7 +79,7 @@ class ForecastChecks:
     def to_log(self, rows: Rows, at_origins: Floats, confirmed: Flags) -> tuple[Rows, list[str], list[str]]:
         """Return forecasts as they are logged, with notes and what needs attention. Refuse wrong units."""
         design, points = self._design, rows.values[rows.marks == VALUED, 0]
-        if not design.by_round:
+        if not (design.by_round or design.keeps_returns):
             return self._of(0).to_log(rows, at_origins, design, confirmed)
         if design.target.is_event and 2 * ((points < 0) | (points > 1)).sum() > len(points):
             raise RefusedError("most of its values are not probabilities from 0 to 1; write 55% as 0.55")

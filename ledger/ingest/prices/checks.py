@@ -124,7 +124,7 @@ class PriceChecks:
             check(sample, *price_range(self._series, design.keys.origin_of(sample.keys), design), design)
 
     def doubt_forecasts(self, rows: Rows, design: Design) -> Flags:
-        if design.by_round and self._are_returns:  # they are logged as they are, and move a price of 1
+        if design.keeps_returns and self._are_returns:  # they are logged as they are, and move a price of 1
             with np.errstate(over="ignore"):
                 return far_values(np.exp(rows.values), *np.ones((2, len(rows))), is_live=design.is_live)
         lowest, highest = price_range(self._series, design.keys.origin_of(rows.keys), design)

@@ -304,16 +304,18 @@ class Replay:
         return found
 
     def forecasts(self, study, study_sha256, attempts):
-        _, plan, protocol, *_ = self.study_of(study, study_sha256, attempts)
+        _, plan, protocol, *_, method = self.study_of(study, study_sha256, attempts)
         need(len({item["model"] for item in attempts}) == len(attempts), "a model twice")
         origins, per_origin = origins_of(plan), len(protocol["horizons_hours"])
         for item in attempts:
-            need("units" not in item, "units")
+            need("units" not in item or (plan["phase"], method) == ("shadow", "moving-block/v2"), "units")
+            need("secret_id" not in item, "presence of secret_id")
+            need("replacement" not in item, "a replacement outside a live study")
             self.attempt(study, item, (hour(item["first_origin"]) - origins[0]) * per_origin, len(origins) * per_origin)
             if digest := item.get("key_sha256", "").encode():
                 need(self.rows.setdefault(f"seal/{study}/{item['model']}", digest) == digest, "a second sealing key")
 
-    def attempt(self, study, item, first, keys):
+    def attempt(self, study, item, first, keys, may_replace=lambda key: False):
         """One item of `attempts`, whose first mark is on the key `first` of so many."""
         _, plan, protocol, *_ = self.studies[study]
         no_empty_fields(item)
@@ -330,7 +332,7 @@ class Replay:
         for key, mark in enumerate(marks, first):
             if mark != ".":
                 page, code = self.pages[f"{prefix}/{key // 512}"], 1 if mark == "f" else 3
-                need(page[key % 512] < code, "a repeated row")
+                need(page[key % 512] < code or (mark != "f" and may_replace(key)), "a repeated row")
                 page[key % 512] = code
 
     def reveal(self, study, study_sha256, openings):

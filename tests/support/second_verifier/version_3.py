@@ -45,6 +45,9 @@ class ReplayV3(Replay):
             return False
         if kind == "study":
             return body.get("method") == METHOD
+        items = body.get("attempts") if kind == "forecasts" else None
+        if isinstance(items, list) and any(isinstance(item, dict) and "units" in item for item in items):
+            return True
         return kind in ("forecasts", "reveal") and isinstance(body.get("study"), str) and body["study"] in self.rounds
 
     def shape_of(self, kind, body):
@@ -134,19 +137,49 @@ class ReplayV3(Replay):
     def forecasts(self, study, study_sha256, attempts, openings=()):
         if study not in self.rounds:
             super().forecasts(study, study_sha256, attempts)
+            need(not openings, "an opening outside version 3")
             return
         _, plan, terms, *_ = self.study_of(study, study_sha256, attempts)
         need(len({(item["model"], item["first_origin"]) for item in attempts}) == len(attempts), "an origin twice")
         rounds, per_round = self.rounds[study], len(plan["series"]) * len(terms["horizons"])
+        before, highest = {name: dict(spans) for name, spans in self.sealed.items()}, {}
+
+        def is_open(key):
+            return self.time <= rounds.deadline(key // per_round)
+
         for item in attempts:
             round_, name = rounds.round_of(item["first_origin"]), f"{study}/{item['model']}"
-            self.attempt(study, item, round_ * per_round, len(rounds.origins) * per_round)
+            replacing = [is_open] if "replacement" in item else []
+            if replacing:
+                need(plan["phase"] == "shadow", "a replacement outside a live study")
+                need(item["replacement"] == self.counts["replacement", name], "a replacement's number")
+                self.counts["replacement", name] += 1
+                self.rows[f"replacements/{name}"] = b"%d" % self.counts["replacement", name]
+            self.attempt(study, item, round_ * per_round, len(rounds.origins) * per_round, *replacing)
             need("units" not in item or terms["target"]["transform"] == "log_return", "units")
-            if "key_sha256" in item:
+            need(("secret_id" in item) == ("key_sha256" in item), "presence of secret_id")
+            if secret := item.get("secret_id"):
                 need(len(item["marks"]) <= per_round, "a seal over two rounds")
-                if round_ > self.sealed.get(name, -1):
-                    self.sealed[name], self.rows[f"seal/{name}"] = round_, f"{round_} {item['key_sha256']}".encode()
+                spans = self.sealed.setdefault(name, {})
+                low, high = spans.pop(secret, (round_, round_))
+                spans[secret] = min(low, round_), max(high, round_)
+                need(len(spans) <= 8, "too many secrets")
+                self.rows[f"seal/{name}"] = "\n".join(f"{each} {a} {b}" for each, (a, b) in spans.items()).encode()
+                highest[name, secret] = max(round_, highest.get((name, secret), 0))
         self.reveal(study, study_sha256, openings)
+        for (name, secret), round_ in highest.items():
+            if round_ and secret in before.get(name, {}):
+                origin_end = rounds.calendar.end(rounds.origins[round_])
+                by = min(self.time, rounds.deadline(round_ - 1), origin_end) - 300 * SECOND
+                shut = self.unopened(name, secret, before)
+                need(
+                    not shut or by <= rounds.deadline(shut[0]) or by < rounds.target_end(shut[0]), "an opening is owed"
+                )
+            need(sum(bool(self.unopened(name, each, self.sealed)) for each in self.sealed[name]) <= 2, "a third secret")
+
+    def unopened(self, name, secret, sealed):
+        low, high = sealed[name][secret]
+        return range(max(low, self.opened.get(f"{name}/{secret}", (-1,))[0] + 1), high + 1)
 
     def reveal(self, study, study_sha256, openings):
         if study not in self.rounds:
@@ -157,8 +190,10 @@ class ReplayV3(Replay):
         rounds = self.rounds[study]
         for opening in openings:
             name, round_, key = f"{study}/{opening['model']}", opening["round"], unbase64(opening["key"])
+            _, highest = self.sealed.get(name, {}).get(opening["secret_id"], (-1, -1))
+            name += f"/{opening['secret_id']}"
             previous, previous_key = self.opened.get(name, (-1, None))
-            need(len(key) == 32 and previous < round_ <= self.sealed.get(name, -1), "nothing to open")
+            need(len(key) == 32 and previous < round_ <= highest, "nothing to open")
             need(self.time > rounds.deadline(round_) and self.time >= rounds.target_end(round_), "an early opening")
             need(previous < 0 or earlier_key(key, round_ - previous) == previous_key, "a key of another chain")
             self.opened[name], self.rows[f"opened/{name}"] = (round_, key), b"%d %d " % (self.position, round_) + key
@@ -182,6 +217,7 @@ class ReplayV3(Replay):
             return
         found, rounds, (last, _) = self.studies[study], self.rounds[study], self.current_look(study)
         for name in (f"{study}/{model}" for model in found.models):
-            need(self.opened.get(name, (-1,))[0] >= min(last, self.sealed.get(name, -1)), "an opening is awaited")
+            for secret in [*self.sealed.get(name, ())][-1:]:
+                need(all(round_ > last for round_ in self.unopened(name, secret, self.sealed)), "an opening is awaited")
         *_, latest = self.dataset(found.plan["dataset"])
         need(latest >= rounds.calendar.name(rounds.last_target(last)), "a value is awaited")
