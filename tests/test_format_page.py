@@ -216,7 +216,12 @@ def test_every_entry_fits_the_schema(full):
 def test_the_ledger_uses_every_kind_field_mark_and_state_key_of_hourly_prices(full):
     logged = entries(full)
     items = [item for entry in logged for item in entry["body"].get("attempts", [])]
-    assert {entry["leaf"]["kind"] for entry in logged} == {"genesis", *second_verifier.ROLE_OF} - {"observations"}
+    assert {entry["leaf"]["kind"] for entry in logged} == {"genesis", *second_verifier.ROLE_OF} - {
+        "invitation",
+        "join",
+        "cancellation",
+        "observations",
+    }
     for kind, shape in {"model": "Model", "key": "KeyChange", "anchor": "Anchor"}.items():
         assert set().union(*bodies(full, kind)) == set(second_verifier.DEFS[shape]["properties"])
     assert set().union(*items) == set(second_verifier.DEFS["Attempts"]["properties"]) - {

@@ -77,7 +77,8 @@ def test_a_lost_answer_is_harmless_even_after_expiry(admin, ann, impatient, monk
     admin.relay.meddle = lambda exchange: exchange.path == "/v1/entries" and setattr(exchange, "status", 0)
     ann.run("join", ann.file, "--model=new", code=3)
     admin.relay.be_honest()
-    monkeypatch.setattr("ledger.times.now", lambda later=ledger.times.now() + 8 * ledger.times.DAY: later)
+    later = ledger.times.now() + 8 * ledger.times.DAY
+    monkeypatch.setattr("ledger.times.now", lambda: later)
     assert [each["kind"] for each in ann.json("join", ann.file, "--model=new")["entries"]] == ["join", "model"]
     assert size_of(admin) == 4
 
@@ -140,7 +141,9 @@ def test_a_taken_model_name_or_an_edited_role_does_not_spend_the_invitation(admi
 
 
 def test_another_ledger_at_the_address_is_caught_at_first_contact_and_later(admin, ann, start):
-    (other := stranger(admin, "impostor")).run("init", "--name", admin.json("key", "show", "--log")["key"].split("+")[0])
+    (other := stranger(admin, "impostor")).run(
+        "init", "--name", admin.json("key", "show", "--log")["key"].split("+")[0]
+    )
     real, false = admin.relay.target, start(Server, other).url
     admin.relay.target = false
     assert "Do not use this server" in said(ann.run("join", ann.file, code=1))
@@ -160,7 +163,9 @@ def test_the_secret_never_reaches_the_server_or_the_terminal(admin, ann):
 def test_the_read_token_is_passed_on_and_kept_for_that_server(desk, start, monkeypatch):
     desk.run("init")
     url = start(Server, desk, token=TOKEN).url
-    desk.run("invite", "--team=ann", "--url", url, "--folder", desk.folder / "sent", "--token-file", desk.file("t", TOKEN))
+    desk.run(
+        "invite", "--team=ann", "--url", url, "--folder", desk.folder / "sent", "--token-file", desk.file("t", TOKEN)
+    )
     ann = newcomer(desk, "ann", monkeypatch)
     ann.run("join", ann.file)
     ann.run("model", "register", "new")

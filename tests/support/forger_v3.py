@@ -117,7 +117,9 @@ def invite(name="ann", roles=("team",), key="once", expires="2024-01-08", **how)
 
 
 def join(name="ann", key="ann", by="once", **how):
-    return sign("join", {"name": name, "key": base64(forger.public(key) if isinstance(key, str) else key)}, by=by, **how)
+    return sign(
+        "join", {"name": name, "key": base64(forger.public(key) if isinstance(key, str) else key)}, by=by, **how
+    )
 
 
 def cancel(name="ann", key="once", **how):
