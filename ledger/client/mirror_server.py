@@ -98,10 +98,9 @@ class MirrorService:
             raise HTTPException(HTTPStatus(413), problem)
         replica = self._replicas.setdefault(mirrored.log, Replica(mirrored.path, self._cosigner.home))
         try:
+            page = _Uploaded(mirrored.log, upload.start, msgspec.json.decode(body, type=Page))
             with suppress(ConflictError):
-                replica.follow(
-                    _Uploaded(mirrored.log, upload.start, msgspec.json.decode(body, type=Page)), recheck=False
-                )
+                replica.follow(page, recheck=False)
         except (VerificationError, msgspec.DecodeError, UnicodeError, RecursionError) as error:
             problem = str(error).replace(str(mirrored.path), "at the mirror")
             raise HTTPException(HTTPStatus.UNPROCESSABLE_ENTITY, problem[:500]) from None

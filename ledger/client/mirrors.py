@@ -80,7 +80,7 @@ def mirror_url(url: str) -> str:
     """Return a mirror's URL as it is kept. Raises RefusedError if it is malformed."""
     check_text(url=url)
     if shown_url(check_url(url)) != url:
-        raise RefusedError(f"{quoted(shown_url(url))}: a mirror's URL has no query or fragment")
+        raise RefusedError(f"{quoted(shown_url(url))}: the URL of a mirror or a copy has no query or fragment")
     return url.rstrip("/").removesuffix("/add-checkpoint")
 
 

@@ -3,6 +3,7 @@
 from hashlib import sha256
 
 from ledger.entries.base import Body, Entry
+from ledger.entries.invitations import Cancellation, Invitation, Join
 from ledger.entries.members import MEMBERS, Genesis, KeyChange, Member, retirement
 from ledger.entries.models import Model
 from ledger.entries.protocols import Protocol
@@ -15,7 +16,7 @@ from ledger.entries.verdicts import Review, Verdict
 from ledger.errors import VerificationError
 from ledger.wording import quoted
 
-_SHAPES = Study, Protocol, Model, Member, Reveal, Look, Withdrawal, Verdict, Review, Replacement
+_SHAPES = Study, Protocol, Model, Member, Invitation, Reveal, Look, Withdrawal, Verdict, Review, Replacement
 _PREFIXES = (*(f"{shape.kind}/" for shape in _SHAPES), "opened/", retirement(b""))
 
 
@@ -46,11 +47,17 @@ def _follows(key: str, value: bytes, entry: Entry) -> bool:
             return enrols(body.founder, leaf.author)
         case KeyChange():
             return key == retirement(body.old_key) or enrols(body.member, body.new_key)
+        case Join():
+            return key == retirement(leaf.author) or enrols(body.name, body.key)
+        case Cancellation():
+            return key == retirement(body.key)
         case Reveal():
             opened = {f"{body.kind}/{body.study}/{each.model}": each.key for each in body.openings}
             return opened.get(key) == value.partition(b" ")[2]
         case RevealV3() | ForecastsV3():
-            opened = {f"opened/{body.study}/{x.model}": b"%d %b" % (x.round, x.key) for x in body.openings}
+            opened = {
+                f"opened/{body.study}/{x.model}/{x.secret_id}": b"%d %b" % (x.round, x.key) for x in body.openings
+            }
             return opened.get(key) == value.partition(b" ")[2]
     return sha256(value.split(b" ", 2)[-1]).hexdigest() == leaf.body_sha256 and key == f"{leaf.kind}/{_name(body)}"
 
@@ -61,7 +68,7 @@ def _name(body: Body) -> str | None:
             return body.plan.name
         case Protocol():
             return body.terms.sha256
-        case Model() | Member():
+        case Model() | Member() | Invitation():
             return body.name
         case Look() | Review() | Replacement():
             return f"{body.study}/{body.number}"

@@ -5,7 +5,7 @@ name ever has two contents, and a host's cache cannot pair a head with the wrong
 """
 
 from bisect import bisect_right
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
 from itertools import pairwise
 from pathlib import Path
@@ -17,8 +17,8 @@ from msgspec import Struct
 from ledger.client.messages import MAX_PAGE_BYTES, Head, Page, Span, StoredEntries
 from ledger.client.replicas import page_of
 from ledger.client.server_view import SignedHead
-from ledger.entries.anchors import anchored_size
 from ledger.errors import NotFoundError, VerificationError
+from ledger.files import created
 from ledger.ingest.sources import read_bytes
 from ledger.store.snapshot import Snapshot
 from ledger.tlog import merkle
@@ -34,7 +34,6 @@ class StaticHead(Struct, frozen=True):
     log: str
     checkpoint: str
     bundle_ends: list[Count]
-    anchored: Count  # the size of the largest tree that an anchor covers
     witnesses: list[str]  # the public keys of those in use
 
 
@@ -49,25 +48,8 @@ def bundle_name(start: int, stop: int) -> str:
     return f"log/{start:09}-{stop:09}.json"
 
 
-def head_for(snapshot: Snapshot, witnesses: list[str], earlier: StaticHead | None) -> StaticHead:
-    """Return the head of a log's files. It keeps the bundles that were closed in an `earlier` one."""
-    ends, size, held = earlier.bundle_ends[:-1] if earlier else [], snapshot.size(), 0
-    start = ends[-1] if ends else 0
-    for position in range(start, size):
-        held += snapshot.body_size(position)
-        if held >= BUNDLE_BYTES or position + 1 in (start + BUNDLE_ENTRIES, size):
-            start, held = position + 1, 0
-            ends.append(start)
-    return StaticHead(snapshot.log.text, snapshot.note().decode(), ends, anchored_size(snapshot.state), witnesses)
-
-
 def spans_of(head: StaticHead) -> Iterator[tuple[int, int]]:
     return pairwise([0, *head.bundle_ends])
-
-
-def bundle_of(snapshot: Snapshot, start: int, stop: int) -> Bundle:
-    frontier = merkle.Frontier.read(snapshot.hash_at, 0, start).peaks
-    return Bundle(frontier, page_of(snapshot, Span(start, stop), None).entries)
 
 
 class StaticSource:
@@ -76,7 +58,7 @@ class StaticSource:
     def __init__(self, read: Callable[[str, type[Any]], Any]) -> None:
         self.head: StaticHead = read(HEAD, StaticHead)
         signed = SignedHead.open(Head(self.head.log, self.head.checkpoint, {}), {})
-        self.log, self.checkpoint = signed.log, signed.checkpoint
+        self.log, self.checkpoint, self.witnesses = signed.log, signed.checkpoint, tuple(self.head.witnesses)
         self._bundle: Callable[[str], Bundle] = lru_cache(maxsize=1)(lambda name: read(name, Bundle))
         if self.head.bundle_ends[-1:] != [self.checkpoint.size] or any(a >= b for a, b in spans_of(self.head)):
             raise VerificationError(f"{HEAD}: its bundles are not those of its checkpoint")
@@ -121,3 +103,44 @@ class StaticSource:
         if (len(bundle.frontier), len(bundle.entries)) != (start.bit_count(), stop - start):
             raise VerificationError(f"{name}: it does not hold what its name says")
         return start, bundle
+
+
+def write_log(snapshot: Snapshot, folder: Path, witnesses: Iterable[str]) -> list[Path]:
+    """Bring a folder's log up to a verified snapshot, and return the files that changed.
+
+    Raises ForkError if the folder has entries that the snapshot lacks. The head is replaced last, in one step.
+    """
+    earlier = StaticSource.in_folder(folder).head if (folder / HEAD).exists() else None
+    if earlier:
+        check_held(snapshot, earlier.checkpoint.encode(), f"the checkpoint in {folder}", "The folder is unchanged")
+    ends = _bundle_ends(snapshot, earlier.bundle_ends[:-1] if earlier else [])
+    head = StaticHead(snapshot.log.text, snapshot.note().decode(), ends, [*witnesses])
+    (folder / HEAD).parent.mkdir(parents=True, exist_ok=True)
+    written: list[Path] = []
+
+    def write(path: Path, content: Struct) -> None:
+        with created(path, replace=True) as draft:
+            draft.write_bytes(msgspec.json.encode(content))
+        written.append(path)
+
+    bundles = {folder / bundle_name(*span): span for span in spans_of(head)}
+    kept = set(spans_of(earlier)) if earlier else set()
+    for path, (start, stop) in bundles.items():
+        if (start, stop) not in kept or not path.exists():
+            frontier = merkle.Frontier.read(snapshot.hash_at, 0, start).peaks
+            write(path, Bundle(frontier, page_of(snapshot, Span(start, stop), None).entries))
+    if head != earlier:
+        write(folder / HEAD, head)
+    for path in set(folder.glob(f"log/{'[0-9]' * 9}-{'[0-9]' * 9}.json")) - bundles.keys():
+        path.unlink()
+    return written
+
+
+def _bundle_ends(snapshot: Snapshot, closed: list[int]) -> list[int]:
+    ends, size, start, held = [*closed], snapshot.size(), closed[-1] if closed else 0, 0
+    for position in range(start, size):
+        held += snapshot.body_size(position)
+        if held >= BUNDLE_BYTES or position + 1 in (start + BUNDLE_ENTRIES, size):
+            start, held = position + 1, 0
+            ends.append(start)
+    return ends

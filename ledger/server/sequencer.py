@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from contextlib import closing, nullcontext
 from queue import SimpleQueue
-from threading import Event, Thread
+from threading import Event, Lock, Thread
 from typing import Generic, NamedTuple, TypeVar
 
 from msgspec.structs import replace
@@ -13,12 +13,14 @@ from starlette.concurrency import run_in_threadpool
 
 from ledger import times
 from ledger.client.access import Landed
+from ledger.client.invitations import add_joined_witnesses
 from ledger.client.local import FileAccess, need_of, wanted_for
 from ledger.client.messages import Acknowledgement, ReceiptWanted
 from ledger.client.replicas import head_of
 from ledger.entries.admission import admit
 from ledger.entries.anchors import Anchor
-from ledger.entries.members import authorise, member_name
+from ledger.entries.invitations import Join, open_invitation
+from ledger.entries.members import authorise, holder_of
 from ledger.entries.verdicts import Verdict
 from ledger.errors import LedgerError, NotAllowedError, RefusedError, UnavailableError
 from ledger.store.connections import explained, open_database
@@ -99,7 +101,7 @@ class Sequencer:
         self._writes = Batcher[tuple[Submission, int], Landed](self._append)
         self._anchorings = Batcher[tuple[int, Need], _Messages](self._anchor_all)
         self._uploads = Batcher[None, _Messages](lambda waiting: [_Messages(*access.upload())] * len(waiting))
-        self._stopping = Event()
+        self._stopping, self._one_newcomer = Event(), Lock()
         self._retries = Thread(target=self._keep_anchored, daemon=True)
         self._retries.start()
 
@@ -124,12 +126,13 @@ class Sequencer:
             raise NotAllowedError(str(error)) from error
         with self.readers.snapshot() as snapshot:
             try:
+                if unverified.kind == Join.kind:
+                    return open_invitation(snapshot.state, unverified.author, times.now()).name, None
                 return authorise(snapshot.state, unverified.author, None), None
             except NotAllowedError:
-                if (member := member_name(snapshot.state, unverified.author)) and (
-                    earlier := _earlier(snapshot, unverified)
-                ):
-                    return member, earlier
+                holder = holder_of(snapshot.state, unverified.author)
+                if holder and (earlier := _earlier(snapshot, unverified)):
+                    return holder, earlier
                 raise
 
     async def submit(self, submission: Submission) -> Landed:
@@ -155,6 +158,9 @@ class Sequencer:
                 landed, self._newest_waiting.get(wanted.quorum, landed), key=lambda x: x.index
             )
             messages = await self._anchorings.result_of((landed.index, wanted))
+        if isinstance(landed.body, Join):
+            problems = await run_in_threadpool(self._add_witnesses, landed.body.name)
+            messages = messages._replace(attention=[*messages.attention, *problems])
         answer = await run_in_threadpool(self._acknowledgement, landed, since, messages)
         if self.access.peers.mirrors:  # last, so that they hold every checkpoint that the client is about to remember
             notes, attention = await self._uploads.result_of(None)
@@ -171,6 +177,10 @@ class Sequencer:
             return self.access.append_all(submissions)
         except (LedgerError, OSError) as error:  # the operator's to mend, and not the author's
             raise UnavailableError(f"the server cannot write: {error}") from error
+
+    def _add_witnesses(self, only: str | None = None) -> list[str]:
+        with self._one_newcomer:  # each rewrites the file of witnesses
+            return add_joined_witnesses(self.access, only)
 
     def _find(self, submission: Submission) -> Landed | None:
         with self.readers.snapshot() as snapshot:
@@ -224,6 +234,7 @@ class Sequencer:
                 for asked in [*map(self._anchorings.add, lacking)]:
                     asked.result()
                 self._uploads.add(None).result()
+                self._add_witnesses()
             except (LedgerError, OSError):
                 continue  # the next write meets the same trouble, and reports it
 
