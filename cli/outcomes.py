@@ -4,8 +4,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, get_args
 
 import click
+from msgspec import to_builtins
 
-from ledger import DEFAULT_TOLERANCE, Domain, RefusedError
+from ledger import DEFAULT_TOLERANCE, Domain, RefusedError, scoring
 from ledger.wording import IDENTITIES, counted, listed
 
 from .options import dry_run_option, json_option, key_option, ledger_option, open_ledger, trust_option
@@ -68,11 +69,26 @@ def add_outcomes(file: str, dataset: str | None, dry_run: bool, as_json: bool, *
         finish_write(add(file, name, **how), as_json)
 
 
+@outcomes.command("second")
+@click.argument("dataset")
+@click.option("--study", metavar="NAME", required=True, help="The live study whose oracle owns a candidate.")
+@ledger_option
+@key_option
+@json_option
+def name_second_source(dataset: str, study: str, as_json: bool) -> None:
+    """Name your DATASET, or your series of hourly prices, as a second source for a study.
+
+    A candidate whose own team supplies the outcomes is eligible only if its finding holds on a second source too. You
+    must own no candidate, and log the values with `ledger outcomes add` before the verdict.
+    """
+    finish_write(open_ledger().add_second_source(study, dataset), as_json)
+
+
 @outcomes.command("audit")
 @click.argument("file", type=TABLE)
 @dataset_option
 @series_option
-@click.option("--study", metavar="NAME", help="Compare the values that this study scores. [the dataset's newest]")
+@click.option("--study", metavar="NAME", help="Compare the values that this study scores, and replay it on yours.")
 @price_options
 @click.option(
     "--tolerance",
@@ -84,26 +100,33 @@ def add_outcomes(file: str, dataset: str | None, dry_run: bool, as_json: bool, *
 @trust_option
 @ledger_option
 @json_option
-def audit_outcomes(file: str, dataset: str | None, policy: Path | None, as_json: bool, **how: Any) -> None:
+def audit_outcomes(
+    file: str, dataset: str | None, study: str | None, policy: Path | None, as_json: bool, **how: Any
+) -> None:
     """Verify the ledger, and compare its outcomes with a file of your own. Needs no key, and logs nothing.
 
     It exits 4 if a value differs by more than the tolerance, if small differences are typical, if the ledger lacks a
-    value inside its own span, or if the two match better at other times.
+    value inside its own span, if the two match better at other times, or if a finding of --study changes on your file.
     """
-    book = open_ledger()
+    book, replayed = open_ledger(), None
+    found: Any
     with progress_line() as progress:
-        found: Any = (
-            book.audit_prices(file, _series(how, "study"), trust=policy, progress=progress, **how)
-            if dataset is None
-            else book.audit_outcomes(file, dataset, trust=policy, progress=progress, **how)
-        )
+        if study is not None:
+            replayed = scoring.audit_study(book, file, study, dataset=dataset, trust=policy, progress=progress, **how)
+            found = replayed.values
+        elif dataset is None:
+            found = book.audit_prices(file, _series(how), trust=policy, progress=progress, **how)
+        else:
+            found = book.audit_outcomes(file, dataset, trust=policy, progress=progress, **how)
     print_notes(found.notes)
     if as_json:
-        print_json(found.audit)
+        print_json(to_builtins(found.audit) | ({"replay": replayed.replay} if replayed else {}))
     else:
-        (_print_audit if dataset is None else _print_dataset_audit)(found.audit)
+        if replayed:
+            _print_replay(replayed)
+        (_print_dataset_audit if hasattr(found.audit, "dataset") else _print_audit)(found.audit)
         field("Trust", IDENTITIES[found.identities])
-    call_attention(found.attention)
+    call_attention((replayed or found).attention)
 
 
 def _series(how: dict[str, Any], *for_datasets: str) -> str:
@@ -114,6 +137,14 @@ def _series(how: dict[str, Any], *for_datasets: str) -> str:
     if how["series"] is None:
         raise RefusedError("give --dataset NAME for any table of outcomes, or --series NAME for hourly prices")
     return str(how.pop("series"))
+
+
+def _print_replay(audit: "scoring.StudyAudit") -> None:
+    replay = audit.replay
+    ending = "CHANGES" if replay.changes else "is the same"
+    field("Verdict", f"It {ending} on your file, which has {replay.share:.1%} of the outcomes of {replay.study}.")
+    changed = [each for each in replay.findings if each.ledger != each.file]
+    fields("Changed", (f"{each.candidate}: {each.ledger} on the ledger, {each.file} on your file" for each in changed))
 
 
 def _print_dataset_audit(audit: "DatasetAudit") -> None:

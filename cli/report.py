@@ -7,7 +7,7 @@ import click
 from ledger import Vintage, read_trust, scoring
 
 from .options import NEW_FILE, ledger_option, open_ledger, roots_option, trust_option, vintage_option
-from .printing.terminal import call_attention, field, print_notes, progress_line
+from .printing.terminal import call_attention, field, print_denials, print_notes, progress_line
 
 
 @click.command()
@@ -28,5 +28,6 @@ def report(
             book, study, output, candidates=only, vintage=vintage, trust=trust, progress=progress
         )
     print_notes(written.scored.notes)
+    print_denials(written.scored.report.denials)
     field("Wrote", f"{written.path}: the {written.scored.report.evidence} report of {study}")
     call_attention(written.scored.attention)

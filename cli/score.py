@@ -19,7 +19,15 @@ from .options import (
     vintage_option,
 )
 from .printing.lives import print_replayed
-from .printing.terminal import call_attention, field, finish_write, print_json, print_notes, progress_line
+from .printing.terminal import (
+    call_attention,
+    field,
+    finish_write,
+    print_denials,
+    print_json,
+    print_notes,
+    progress_line,
+)
 from .printing.verdict import print_report
 
 
@@ -74,6 +82,7 @@ def replay(study: str | None, policy: Path | None, roots: Path | None, as_json: 
     if as_json:
         print_json({"replayed": found.replayed, "identities": found.identities, "attention": found.attention})
     else:
+        print_denials(found.denials)
         print_replayed(found.replayed)
         field("Trust", IDENTITIES[found.identities])
     call_attention(found.attention)

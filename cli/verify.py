@@ -11,7 +11,7 @@ from ledger.wording import IDENTITIES
 
 from .options import FILE, given_option, json_option, ledger_option, open_ledger, roots_option, trust_option
 from .printing.checked import ledger_facts, print_forecasts, print_ledger, print_receipt, receipt_facts
-from .printing.terminal import call_attention, field, note, print_json, print_notes, progress_line
+from .printing.terminal import call_attention, field, note, print_denials, print_json, print_notes, progress_line
 from .reading_options import TABLE, forecast_options
 
 
@@ -61,6 +61,7 @@ def verify(
         facts = {"receipt": receipt_json, "identities": trust.identities, "attention": attention}
         print_json({"verified": True, **(ledger_facts(found) if found else {}), **facts})
     else:
+        print_denials(found.denials if found else ())
         if receipt:
             print_receipt(receipt)
         if proven:

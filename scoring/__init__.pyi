@@ -10,6 +10,8 @@ from .api import show_study as show_study
 from .api import status as status
 from .api import verify as verify
 from .api import verify_receipt as verify_receipt
+from .auditing import StudyAudit as StudyAudit
+from .auditing import audit_study as audit_study
 from .comparing import Compared as Compared
 from .comparing import compare as compare
 from .core.comparisons import Comparison as Comparison

@@ -53,6 +53,7 @@ class Verification:
     root: bytes
     kinds: dict[str, int]
     replayed: list[Life]
+    denials: tuple[str, ...]  # eligible results of an old method that the current rules deny; also in `attention`
     identities: Identities
     unchanged: int  # entries that were byte for byte those verified here before, and were not checked again
     first_sight: bool
@@ -143,13 +144,14 @@ def replay(
 ) -> Verification:
     """Do as `verify`, but with a study replay only its verdict. Raises RefusedError if it has none."""
     with book.trusted_log(trust, progress, full=full) as trusted:
-        verified, evidence = trusted.verified, trusted.evidence
+        verified, evidence, replayed = trusted.verified, trusted.evidence, replay_verdicts(trusted, study, progress)
         return Verification(
             key=verified.log.text,
             size=verified.checkpoint.size,
             root=verified.checkpoint.root,
             kinds={kind: len(positions) for kind, positions in verified.replay_state.positions.items()},
-            replayed=replay_verdicts(trusted, study, progress),
+            replayed=replayed.studies,
+            denials=tuple(replayed.denials),
             identities=trusted.identities,
             unchanged=verified.resumed_at,
             first_sight=trusted.first_sight,
@@ -158,7 +160,7 @@ def replay(
             tokens=evidence.tokens,
             verified_tokens=evidence.good_tokens,
             notes=trusted.notes,
-            attention=warned(book, trusted),
+            attention=warned(book, trusted, replayed.denials),
         )
 
 
@@ -181,7 +183,7 @@ def score(
         raise RefusedError("the vintage is first or latest")
     with book.trusted_log(trust, progress) as trusted:
         scored = score_study(trusted, study, vintage, progress)
-    return replace(scored, notes=trusted.notes, attention=warned(book, trusted))
+    return replace(scored, notes=trusted.notes, attention=warned(book, trusted, scored.report.denials))
 
 
 def published_verdict(book: "Ledger", study: str, *, progress: Progress = unwatched) -> Verdict:
@@ -256,7 +258,7 @@ def check_verdict(book: "Ledger", verdict: Verdict) -> None:
     Judging(history).check(verdict, "the verdict")
 
 
-def warned(book: "Ledger", trusted: TrustedLog) -> tuple[str, ...]:
-    """Return what needs attention in a log, and warn the caller of the public call about it."""
-    book.warn(trusted.attention, depth=4)
-    return trusted.attention
+def warned(book: "Ledger", trusted: TrustedLog, denials: Collection[str]) -> tuple[str, ...]:
+    """Return what needs attention in a log and its verdicts, and warn the caller of the public call about it."""
+    book.warn(attention := (*denials, *trusted.attention), depth=4)
+    return attention

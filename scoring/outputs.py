@@ -90,21 +90,25 @@ def export(
     for name, check in (("ledger", check_new), ("sqlite", check_new), ("csv", check_folder)):
         if name in paths:
             check(paths[name])
+    denials: list[str] = []
     with book.trusted_log(trust, progress) as trusted:
         if study:
             from .report.scored import score_study
             from .report.tables import TABLES, table_batches
 
             scored = score_study(trusted, study, progress=progress)
+            denials += scored.report.denials
         if file:
-            replay_verdicts(trusted, progress=progress)
+            denials += replay_verdicts(trusted, progress=progress).denials
             write_copy(trusted.verified.snapshot, paths["ledger"])
     if csv:
         write_csv(paths["csv"], {name: table_batches(scored, name) for name in TABLES})
     if sqlite:
         write_sqlite(paths["sqlite"], {name: table_batches(scored, name) for name in TABLES}, _table_keys(scored))
     checkpoint = trusted.verified.checkpoint
-    return Exported(paths, checkpoint.size, checkpoint.root, trusted.notes, warned(book, trusted))
+    return Exported(
+        paths, checkpoint.size, checkpoint.root, trusted.notes, warned(book, trusted, dict.fromkeys(denials))
+    )
 
 
 def _table_keys(scored: "Scored") -> "dict[str, TableKeys]":

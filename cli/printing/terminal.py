@@ -87,6 +87,12 @@ def print_key(public_key: str, as_json: bool) -> None:
         click.echo(public_key)
 
 
+def print_denials(denials: Sequence[str]) -> None:
+    """Say, before anything else, which eligible results the current rules of evidence deny."""
+    for text in denials:
+        click.echo(wrapped(f"NOT ELIGIBLE UNDER THE CURRENT RULES: {text}", indent=2) + "\n")
+
+
 def call_attention(attention: Sequence[str]) -> None:
     """Ends the command with exit code 4, if there is anything to say."""
     print_notes(f"ATTENTION: {text}" for text in attention)

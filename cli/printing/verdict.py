@@ -6,7 +6,7 @@ from ledger.scoring import Comparison, Gate, Report, ReportV3, leaderboard_text,
 from ledger.wording import IDENTITIES, counted, listed
 
 from .lives import print_events
-from .terminal import WIDTH, field, fields, printable, wrapped
+from .terminal import WIDTH, field, fields, print_denials, printable, wrapped
 
 _RESULTS = {True: "pass", False: "FAIL", None: "open"}
 _MOST_REASONS = _MOST_DETAILED = 3
@@ -17,6 +17,7 @@ _GATE = "  {:<6}{:<26}{:>10}  {:<18}{}"
 
 def print_report(report: Report | ReportV3) -> None:
     """Of a version 3 study with many candidates, only the most promising are shown in detail."""
+    print_denials(report.denials)
     detailed = list(report.candidates)
     if isinstance(report, ReportV3) and len(detailed) > _MOST_DETAILED:
         eligible = [name for name, each in report.candidates.items() if each.finding == "eligible_for_human_review"]

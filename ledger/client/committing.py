@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Generic, TypeVar
@@ -25,8 +25,9 @@ from ledger.ingest.options import ForecastOptions, PriceOptions
 from ledger.ingest.prices.auditing import DEFAULT_TOLERANCE, Audit, audit_series
 from ledger.ingest.sources import Source, name_of
 from ledger.keys import Keyring
+from ledger.study.outcomes import grid_of
 from ledger.study.records import records
-from ledger.study.rows import Rows
+from ledger.study.rows import Floats, Rows
 from ledger.tlog.note import VerifierKey
 from ledger.tlog.proofs import PROOF_HEADER
 from ledger.trust.beliefs import Identities
@@ -65,6 +66,7 @@ class Audited(Generic[AuditT]):
     identities: Identities
     notes: tuple[str, ...]
     attention: tuple[str, ...]
+    grid: Callable[[Design], Floats] = field(repr=False)  # the table's values, by a study's ticks and series
 
 
 def audit_prices(
@@ -80,7 +82,8 @@ def audit_prices(
         SERIES.require(state, series)
     with located(name_of(table)):
         audit = audit_series(state, series, prices.closes, DEFAULT_TOLERANCE if tolerance is None else tolerance)
-    return Audited(audit, trusted.identities, (*trusted.notes, *prices.notes), (*trusted.attention, *audit.attention))
+    notes, attention = (*trusted.notes, *prices.notes), (*trusted.attention, *audit.attention)
+    return Audited(audit, trusted.identities, notes, attention, partial(grid_of, prices.closes))
 
 
 @dataclass(frozen=True)

@@ -29,8 +29,8 @@ from ledger.ingest.prices.auditing import DEFAULT_TOLERANCE
 from ledger.ingest.revisions import DatasetAudit, Held, audit_dataset, context_of, doubt_closes, find_shift
 from ledger.ingest.sources import Source, name_of
 from ledger.ingest.targets import are_confirmed
-from ledger.study.life import life_of
-from ledger.study.outcomes import Logged, read_logged, read_settled
+from ledger.study.history import read_history
+from ledger.study.outcomes import Logged, read_logged
 from ledger.study.rows import Flags
 from ledger.times import END_OF_TIME, FIRST_INSTANT, SECOND, show_instant
 from ledger.wording import counted, listed, quoted
@@ -244,7 +244,7 @@ class OutcomesFile:
                 f"The ledger has revised {audit.revised:,} of these values, and the newest were compared. A study may "
                 "score earlier ones; --study compares those."
             )
-        return Audited(audit, trusted.identities, tuple(notes), (*trusted.attention, *audit.attention))
+        return Audited(audit, trusted.identities, tuple(notes), (*trusted.attention, *audit.attention), table.grid)
 
     def _naming_only_series(self, options: ObservationOptions, state: State) -> ObservationOptions:
         """A table that names no series holds the dataset's only one, which by default has the dataset's name."""
@@ -253,10 +253,7 @@ class OutcomesFile:
 
 def _standing(trusted: "TrustedLog", design: Design, table: Observed) -> tuple[Observed, Logged]:
     """Return a table's values in a study's series, and the values that stand in the study as if they were the log."""
-    verdict = life_of(trusted.verified, design.name).verdict
-    grid = read_settled(
-        trusted.verified, design, verdict.size if verdict else trusted.verified.checkpoint.size
-    ).standing
+    grid = read_history(trusted, design.name).outcomes.grid(design)
     places = {name: place for place, name in enumerate(table.series)}
     columns = np.array([places.get(name, -1) for name in design.keys.series])
     rows, at = np.nonzero(~np.isnan(grid) & (columns >= 0))

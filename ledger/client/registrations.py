@@ -10,6 +10,7 @@ from ledger.entries.members import MEMBERS, KeyChange, Member, retired_by
 from ledger.entries.models import MODELS, Model
 from ledger.entries.outcomes import Series
 from ledger.entries.protocols import PROTOCOLS, Protocol
+from ledger.entries.sources import self_supplied
 from ledger.entries.state import State
 from ledger.entries.studies import STUDIES, AnyPlan, all_designs, study_of
 from ledger.entries.terms import ProtocolTerms
@@ -85,6 +86,12 @@ def draft_study(given: PlanFile | AnyPlan, usual_witnesses: tuple[str, ...], vie
     notes = market_notes(design) + (given.notes if isinstance(given, PlanFile) else [])
     if reasons:
         notes.append("Its evidence can only be exploratory.")
+    elif own := self_supplied(state, design):
+        notes.append(
+            f"The owner of {listed(own)} also supplies the outcomes. Such a candidate is not eligible until a member "
+            "who owns no candidate logs a second source, names it with `ledger outcomes second`, and the finding "
+            "holds on both."
+        )
     return Draft(study, (*notes, *_gap_notes(design, state), *_overlap_notes(design, state)))
 
 

@@ -7,9 +7,12 @@ from ledger.entries.forecasts import commit_positions, sealed_under
 from ledger.entries.models import MODELS
 from ledger.entries.rulings import LOOKS, WITHDRAWALS, Look, Withdrawal, check_readable, is_published
 from ledger.entries.sealing import Opening, Reveal, RevealV3, RoundOpening, Seal, SealingKey, revealed, rounds_to_open
+from ledger.entries.sources import SOURCES, SecondSource, self_supplied
 from ledger.entries.state import State
 from ledger.entries.studies import STUDIES, design_of
 from ledger.entries.verdicts import (
+    ELIGIBLE,
+    PATIENCE_HOURS,
     REVIEWS,
     VERDICTS,
     Decision,
@@ -98,6 +101,14 @@ def draft_withdrawal(study: str, reason: str, view: View, signing: Signing) -> D
     return Draft(known.entry if known and known.body == withdrawal else withdrawal)
 
 
+def draft_source(study: str, dataset: str, view: View, signing: Signing) -> Draft:
+    design, named = design_of(view.state, study), SOURCES.run(view.state, study)
+    if known := [each.entry for each in named if each.body.dataset == dataset]:
+        return Draft(known[0])
+    note = f"Keep {dataset} current: it counts only if it lacks as few of the study's outcomes as the first source may."
+    return Draft(SecondSource(study, design.sha256, len(named), dataset), (note,))
+
+
 def draft_verdict(verdict: Verdict, view: View, signing: Signing) -> Draft:
     state, design = view.state, _own_design(view, verdict.study, signing)
     if known := VERDICTS.get(state, verdict.study):
@@ -105,6 +116,8 @@ def draft_verdict(verdict: Verdict, view: View, signing: Signing) -> Draft:
     check_ripe(state, design, times.now())  # the rule reads the log's clock, which is the operator's to set
     if not design.is_live and not WITHDRAWALS.get(state, verdict.study):
         _check_under_way(state, design)
+    if not WITHDRAWALS.get(state, verdict.study):
+        _check_second_source(state, design, verdict)
     if (last := last_change(state, design)) >= verdict.size:
         raise UnavailableError(f"entry {last} landed while {verdict.study} was being scored; publish it again")
     return Draft(verdict)
@@ -126,6 +139,19 @@ def draft_review(
     if mine and (mine[-1].body.decision, mine[-1].body.reason) == (decision, reason):
         return Draft(mine[-1].entry)
     return Draft(Review(study, design.sha256, len(reviews), candidate, decision, reason))
+
+
+def _check_second_source(state: State, design: Design, verdict: Verdict) -> None:
+    """Refuse to block a candidate for good while a second source could still make it eligible."""
+    own, latest = self_supplied(state, design), design.cutoff + PATIENCE_HOURS * times.HOUR
+    passing = [x.candidate for x in verdict.results if x.candidate in own and x.finding == ELIGIBLE != x.disposition]
+    is_final = times.now() >= (design.cutoff if SOURCES.run(state, design.name) else latest)
+    if passing and verdict.evidence == "confirmatory" and not (is_final or design.is_legacy):
+        raise RefusedError(
+            f"{listed(passing)} passes on outcomes that its own team supplied, and no second source bears that out "
+            "yet. A member who owns no candidate can name one with `ledger outcomes second`. A verdict is permanent, "
+            f"so it can be published without that only from {times.show_instant(latest)}"
+        )
 
 
 def _check_under_way(state: State, design: Design) -> None:

@@ -10,6 +10,7 @@ from ledger.entries.outcomes import Outcomes
 from ledger.entries.protocols import Protocol
 from ledger.entries.rulings import Look, Withdrawal
 from ledger.entries.sealing import ForecastsV3, Reveal, RevealV3
+from ledger.entries.sources import SecondSource
 from ledger.entries.state import State
 from ledger.entries.studies import Study, StudyV3, study_shape
 from ledger.entries.verdicts import Review, Verdict
@@ -38,6 +39,7 @@ SHAPES: tuple[type[Body], ...] = (
     StudyV3,
     ForecastsV3,
     RevealV3,
+    SecondSource,
 )
 KINDS = tuple(dict.fromkeys(shape.kind for shape in SHAPES))
 # By kind and format. Where a kind has two shapes, the newer takes the formats from its own on.

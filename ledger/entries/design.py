@@ -8,7 +8,7 @@ from datetime import datetime
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from ledger.entries.schedules import Calendar, Listed, Schedule, Whole
-from ledger.entries.terms import CHAMPION
+from ledger.entries.terms import CHAMPION, MOVING_BLOCK_V1
 from ledger.errors import RefusedError
 from ledger.times import DAY, FIRST_YEAR, HOUR, instant_of
 from ledger.tlog.policy import Quorum
@@ -275,6 +275,16 @@ class Design:
     @property
     def is_live(self) -> bool:
         return self.phase == "shadow"
+
+    @property
+    def is_legacy(self) -> bool:
+        """Whether it has the method of formats 1 and 2, under which withholding evidence could help a candidate."""
+        return self.method == MOVING_BLOCK_V1
+
+    @property
+    def needs_proof(self) -> bool:
+        """Whether a forecast counts in full only if the study's witnesses cosigned it by its deadline."""
+        return self.is_live and bool(self.quorum.threshold) and not self.is_legacy
 
     @property
     def models(self) -> tuple[str, ...]:

@@ -203,7 +203,8 @@ def describe(plan: AnyPlan, terms: Terms, entry: AnyStudy | None = None, sha256:
         return plans_v3.describe(plan, terms, sha256)
     if not (isinstance(plan, StudyPlan) and isinstance(terms, ProtocolTerms)) or isinstance(entry, StudyV3):
         raise RefusedError(_OTHER_VERSION)
-    keys = plan.keys(terms)
+    keys, method = plan.keys(terms), entry.method if entry else MOVING_BLOCK_V2
+    is_lax = terms.schema_version == 1 and method == MOVING_BLOCK_V1
     return Design(
         name=plan.name,
         sha256=sha256,
@@ -216,7 +217,7 @@ def describe(plan: AnyPlan, terms: Terms, entry: AnyStudy | None = None, sha256:
         target=_PRICE,
         levels=terms.quantiles,
         loss=_LOSS,
-        method=entry.method if entry else MOVING_BLOCK_V2,
+        method=method,
         champion=plan.champion,
         candidates=plan.candidates,
         comparators=terms.comparators,
@@ -233,7 +234,7 @@ def describe(plan: AnyPlan, terms: Terms, entry: AnyStudy | None = None, sha256:
         effect_floor=terms.effect_floor,
         rules=plan.rules,
         inference=Inference(*(getattr(terms, name) for name in Inference._fields)),
-        evidence_limits=_EVIDENCE_LIMITS._replace(blocks_outlast_horizons=terms.schema_version > 1),
+        evidence_limits=_EVIDENCE_LIMITS._replace(blocks_outlast_horizons=not is_lax),
         plan=plan,
         terms=terms,
     )

@@ -11,6 +11,7 @@ from ledger.entries.models import ModelName
 from ledger.entries.outcomes import SERIES, Series
 from ledger.entries.rulings import LOOKS, WITHDRAWALS, Ruling
 from ledger.entries.sealing import revealed, still_sealed
+from ledger.entries.sources import SOURCES, outcomes_record
 from ledger.entries.state import Record, Register, State
 from ledger.entries.studies import STUDIES, design_of
 from ledger.errors import RefusedError
@@ -70,8 +71,9 @@ VERDICTS = Register("verdict", Verdict)
 def last_change(state: State, design: Design) -> int:
     """Return the position of the newest entry, other than an anchor, that a score of the study reads."""
     records: list[Record[Any] | None] = [STUDIES.get(state, design.name), WITHDRAWALS.get(state, design.name)]
-    records += [SERIES.get(state, design.dataset), DATASETS.get(state, design.dataset)]
-    positions = [record.entry for record in (*records, *LOOKS.run(state, design.name)) if record]
+    sources = SOURCES.run(state, design.name)
+    records += [outcomes_record(state, name) for name in (design.dataset, *(each.body.dataset for each in sources))]
+    positions = [record.entry for record in (*records, *sources, *LOOKS.run(state, design.name)) if record]
     for model in design.models:
         positions += commit_positions(state, design, model)[-1:]
         positions += (revealed(state, design, model) or ())[:1]

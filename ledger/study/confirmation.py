@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from ledger.entries.design import Design
 from ledger.entries.family import can_run
-from ledger.entries.terms import MOVING_BLOCK_V1, STRONGEST_SIMPLE
+from ledger.entries.terms import PERSISTENCE, STRONGEST_SIMPLE
 from ledger.entries.terms_v3 import FREQUENCY, METHOD, NO_CHANGE
 from ledger.times import MINUTE
 from ledger.wording import counted
@@ -49,8 +49,10 @@ def design_shortfalls(design: Design) -> Iterator[Shortfall]:
         if not least <= value <= most:
             loosest = least if value < least else most
             yield partial("Its rule {} is {:g}, which is looser than {:g}.".format, name, value, loosest)
+    if not design.is_legacy:
+        yield from (partial(str, reason) for reason in _weak_protocol(design))
     if design.method == METHOD:
-        yield from (partial(str, reason) for reason in (*_weak_protocol(design), *_late_deadlines(design)))
+        yield from (partial(str, reason) for reason in _late_deadlines(design))
     elif (gain := grace_lookahead(design)) > most_lookahead(design):
         yield (
             lambda: (
@@ -82,13 +84,23 @@ def _weak_tests(design: Design) -> Iterator[str]:
 
 
 def _weak_protocol(design: Design) -> Iterator[str]:
-    plainest = FREQUENCY if design.target.is_event else NO_CHANGE
+    from ledger.study.batching import LEAST_BATCHES  # it needs NumPy
+
+    plainest = no_change_baseline(design)
     if plainest not in map(design.model_behind, design.comparators):
         yield f"Its comparators lack {plainest}, so a weak champion would be enough to beat."
     if not design.effect_floor:
         yield "Its effect floor is 0, so a team could get ahead by luck and then copy a comparator."
-    if design.inference.replicates < _LEAST_REPLICATES:
-        yield f"Its bootstrap has fewer than {_LEAST_REPLICATES} replicates."
+    if design.method == METHOD:
+        if design.inference.replicates < _LEAST_REPLICATES:
+            yield f"Its bootstrap has fewer than {_LEAST_REPLICATES} replicates."
+    elif len(design.schedule) < (least := LEAST_BATCHES * design.inference.block_length):
+        yield f"Its tests need {LEAST_BATCHES} whole blocks. It would do with {least:,} origins."
+
+
+def no_change_baseline(design: Design) -> str:
+    """Return the name of the baseline that forecasts with no skill at all."""
+    return FREQUENCY if design.target.is_event else NO_CHANGE if design.by_round else PERSISTENCE
 
 
 def _late_deadlines(design: Design) -> Iterator[str]:
@@ -164,7 +176,7 @@ def unpassable_gates(design: Design) -> Iterator[str]:
             f"has {rounds:,} origins."
         )
     flat = [h for h in design.horizons if not any(can_run("direction", member, h) for member in design.pool)]
-    if flat and design.method == MOVING_BLOCK_V1 and STRONGEST_SIMPLE in map(design.model_behind, design.comparators):
+    if flat and design.is_legacy and STRONGEST_SIMPLE in map(design.model_behind, design.comparators):
         yield f"No member of its pool predicts a move at {flat[0]} h, so some direction tests can never run."
     if design.effect_floor > 1:
         yield f"Its effect floor is {design.effect_floor:g}, and no gain can exceed 1. Write 3% as 0.03."

@@ -1,8 +1,11 @@
 """One study's part of a verified log: all that the scorer may read."""
 
-from bisect import bisect_right
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
+
+import numpy as np
+from msgspec import structs
 
 from ledger import times
 from ledger.entries.design import Design
@@ -11,11 +14,13 @@ from ledger.entries.members import KeyChange, member_name
 from ledger.entries.models import MODELS
 from ledger.entries.protocols import PROTOCOLS
 from ledger.entries.sealing import ForecastsV3, Opened, RevealV3, Seal, revealed
+from ledger.entries.sources import SOURCES, outcomes_record, series_in
 from ledger.entries.studies import STUDIES, AnyStudy, design_of
 from ledger.entries.verdicts import PATIENCE_HOURS
 from ledger.store.replay import VerifiedLog
 from ledger.study.life import Life, lives_of
 from ledger.study.outcomes import Settled, Vintages, read_outcomes
+from ledger.study.rows import Floats, Ints
 from ledger.tlog.checkpoint import Checkpoint
 from ledger.tlog.note import VerifierKey
 from ledger.trust.beliefs import Identities
@@ -44,6 +49,14 @@ class KeyEvent(NamedTuple):
     by: str
 
 
+class Source(NamedTuple):
+    """A second source of a study's outcomes, with the values that stand by tick and series."""
+
+    dataset: str
+    member: str
+    grid: Floats
+
+
 @dataclass(frozen=True)
 class History:
     log: VerifierKey
@@ -56,6 +69,9 @@ class History:
     other_studies: list[Life] = field(default_factory=list)
     protocol: dict[str, Any] = field(default_factory=dict)
     teams: dict[str, str] = field(default_factory=dict)  # by model
+    oracle: str | None = None  # the member who supplies its outcomes
+    second_sources: list[Source] = field(default_factory=list)
+    late_rounds: Sequence[int] = ()  # under versions 1 and 2, those whose origin got its close after the deadline
     registration_witnessed_at: int = NEVER
     key_events: list[KeyEvent] = field(default_factory=list)
     identities: Identities = "unchecked"
@@ -72,6 +88,28 @@ class History:
         outcomes, commits = self.looks.get(rounds, (self.outcomes, self.commits))
         return replace(self, outcomes=outcomes, commits=commits)
 
+    def on_outcomes(self, grid: Floats) -> "History":
+        """Return the history as if these values, by tick and series, had been logged in time by a stranger."""
+        outcomes = Settled(grid, grid)
+        looks = {rounds: (outcomes, commits) for rounds, (_, commits) in self.looks.items()}
+        return replace(self.unpublished(), outcomes=outcomes, looks=looks, oracle=None, second_sources=[])
+
+    def unpublished(self) -> "History":
+        """Return the history without its verdict, to be judged in another way."""
+        return replace(self, life=structs.replace(self.life, verdict=None))
+
+    def as_trusted(self) -> "History":
+        """Return the history with each commit witnessed only once the reader's own quorum had seen it too."""
+
+        def doubted(commits: dict[str, list[Commit]]) -> dict[str, list[Commit]]:
+            return {
+                model: [each._replace(witnessed_at=max(each.witnessed_at, each.trusted_at)) for each in held]
+                for model, held in commits.items()
+            }
+
+        looks = {rounds: (outcomes, doubted(commits)) for rounds, (outcomes, commits) in self.looks.items()}
+        return replace(self, commits=doubted(self.commits), looks=looks)
+
 
 def read_history(trusted: TrustedLog, study: str, size: int | None = None) -> History:
     """Return a study's history from the first `size` entries. Raises NotFoundError if there is no such study.
@@ -84,13 +122,16 @@ def read_history(trusted: TrustedLog, study: str, size: int | None = None) -> Hi
     size = size or (life.verdict.size if life.verdict else verified.checkpoint.size)
     witnessed = evidence.by(design.quorum)
     as_of = verified.replay_state.times[life.verdict.entry] if life.verdict else times.now()
-    outcomes, (commits, positions) = read_outcomes(verified, design, size), _commits(trusted, design, size)
+    clock = np.array(verified.replay_state.times, np.int64)
+    if design.needs_proof:  # a cosignature outweighs the log's own clock
+        clock = np.minimum(clock, witnessed.first_seen(np.arange(len(clock)), size))
+    outcomes, (commits, positions) = read_outcomes(verified, design, size, clock), _commits(trusted, design, size)
     looks = {}
     for rounds in design.looks if design.is_live else ():
         if (due := design.look_time(rounds)) <= as_of:
             ends = due, due + PATIENCE_HOURS * times.HOUR
-            logged, opened = (min(bisect_right(verified.replay_state.times, end), size) for end in ends)
-            known = outcomes if logged == size else read_outcomes(verified, design, logged)
+            logged, opened = (min(int(clock.searchsorted(end, "right")), size) for end in ends)
+            known = outcomes if logged == size else read_outcomes(verified, design, logged, clock)
             looks[rounds] = known, _commits_within(trusted, design, commits, positions, logged, opened)
     return History(
         log=verified.log,
@@ -103,6 +144,9 @@ def read_history(trusted: TrustedLog, study: str, size: int | None = None) -> Hi
         other_studies=[other for other in lives_of(trusted.verified).values() if other is not life],
         protocol=PROTOCOLS.require(state, design.protocol_sha256).body.parsed,
         teams={model: MODELS.require(state, model).owner for model in design.models},
+        oracle=outcomes_record(state, design.dataset).owner,
+        second_sources=_second_sources(verified, design, outcomes, len(clock) if design.is_legacy else size, clock),
+        late_rounds=outcomes.late_rounds if isinstance(outcomes, Vintages) else (),
         registration_witnessed_at=int(witnessed.first_seen([life.registration.entry], size)[0]),
         key_events=_key_events(verified),
         identities=trusted.identities,
@@ -160,6 +204,22 @@ def _commits_within(
             is_sealed = design.sealed and commit.attempts.values and commit.first_round(design) > last_opened[model]
             state = Opened.SEALED if is_sealed else commit.opened
             found[model].append(commit._replace(witnessed_at=witnessed_at, opened=state))
+    return found
+
+
+def _second_sources(
+    verified: VerifiedLog, design: Design, first: Vintages | Settled, size: int, clock: Ints
+) -> list[Source]:
+    """Return the second sources among the first `size` entries. The first source fills gaps before the study."""
+    found, start = [], max(design.keys.last_known(0) - design.history_start, 0)
+    for record in SOURCES.run(verified.state, design.name):
+        if record.entry < size:
+            name = record.body.dataset
+            keys = replace(design.keys, series=series_in(verified.state, design, name))
+            other = replace(design, dataset=name, keys=keys, hashed_through=None if design.by_round else 0)
+            grid = read_outcomes(verified, other, size, clock).grid(design)
+            np.copyto(grid[:start], first.grid(design)[:start], where=np.isnan(grid[:start]))
+            found.append(Source(name, record.owner, grid))
     return found
 
 

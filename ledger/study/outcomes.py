@@ -82,6 +82,7 @@ class Vintages(NamedTuple):
 
     first: Closes
     revisions: list[Revision]  # every other close, oldest entry first
+    late_rounds: Sequence[int] = ()  # those whose origin got its close only after the deadline
 
     @property
     def foretold(self) -> int:
@@ -115,12 +116,12 @@ def grid_of(closes: Closes, design: Design) -> Floats:
     return np.array([closes.get(tick, np.nan) for tick in ticks])[:, None]
 
 
-def read_outcomes(log: Log, design: Design, size: int) -> Vintages | Settled:
-    """Return a study's values. Only those in the first `size` entries can stand."""
-    return read_settled(log, design, size) if design.hashed_through is None else read_vintages(log, design, size)
+def read_outcomes(log: Log, design: Design, size: int, clock: Ints) -> Vintages | Settled:
+    """Return a study's values. Only those in the first `size` entries can stand. `clock` dates each entry."""
+    return (read_settled if design.hashed_through is None else read_vintages)(log, design, size, clock)
 
 
-def read_vintages(log: Log, design: Design, size: int) -> Vintages:
+def read_vintages(log: Log, design: Design, size: int, clock: Ints | None = None) -> Vintages:
     """Split a study's closes into those that stand and the revisions.
 
     The first close of an hour stands. It counts as a revision instead if it is not among the first `size` entries, or
@@ -128,7 +129,7 @@ def read_vintages(log: Log, design: Design, size: int) -> Vintages:
     """
     hours = range(design.history_start, design.keys.last_target + 1)
     registered, hashed_through = STUDIES.require(log.state, design.name).entry, design.hashed_through or 0
-    found = Vintages({}, [])
+    found, late, schedule = Vintages({}, []), [], design.schedule
     for leaf, body in log.entries(Series(log.state, design.dataset).cells.writers(hours.start, len(hours))):
         assert isinstance(body, Outcomes)
         for hour, close in body.by_hour().items():
@@ -138,10 +139,13 @@ def read_vintages(log: Log, design: Design, size: int) -> Vintages:
                 found.revisions.append(Revision(hour, leaf.index, close))
             else:
                 found.first[hour] = close
-    return found
+                logged_at = leaf.time if clock is None else clock[leaf.index]
+                if schedule.has_origin(hour) and logged_at > schedule.deadline(schedule.round_at(hour)):
+                    late.append(schedule.round_at(hour))
+    return found._replace(late_rounds=late)
 
 
-def read_settled(log: Log, design: Design, size: int) -> Settled:
+def read_settled(log: Log, design: Design, size: int, clock: Ints | None = None) -> Settled:
     """Settle each value: the newest that was logged within the settling time stands, or else the first.
 
     That time runs from the end of the tick, or from its first value if that came later, so a late oracle can still
@@ -153,6 +157,8 @@ def read_settled(log: Log, design: Design, size: int) -> Settled:
     logged = read_logged(log, design.dataset, keys.series, *span)
     if not (fits := calendar.has(logged.instants) & DOMAINS[design.target.domain].admits(logged.values)).all():
         logged = logged.take(fits)
+    if clock is not None:
+        logged = logged._replace(logged_at=clock[logged.entries])
     ticks, shape = calendar.tick_at(logged.instants), (keys.last_target - design.history_start + 1, len(keys.series))
     cells = (ticks - design.history_start) * len(keys.series) + logged.series_places
     first, newest = np.full((2, shape[0] * shape[1]), -1)

@@ -1,17 +1,17 @@
 """Every model's predictions and losses at every key of a study."""
 
 from collections.abc import Mapping
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
 from ledger.entries.design import Design
 from ledger.study.history import History
 from ledger.study.outcomes import Vintage
-from ledger.study.rows import Floats
+from ledger.study.rows import UNITS, Flags, Floats, Rows
 
 from .attempts import Standing, committed_predictions, derived_predictions
-from .losses import LARGEST_LOSS, loss_of
+from .losses import LARGEST_LOSS, Forecast, loss_of
 from .methods import method_of
 from .naive import history_scale
 from .observations import Observations
@@ -39,8 +39,14 @@ class Analysis:
     def of(cls, history: History, vintage: Vintage = "first", design: Design | None = None) -> "Analysis":
         """Analyse a study's history, under its own design or one with the same keys."""
         design = design or history.design
-        standing = {model: Standing.of(commits, design) for model, commits in history.commits.items()}
-        return cls(design, history.outcomes.grid(design, vintage), standing)
+        grid = history.outcomes.grid(design, vintage)
+        loss = partial(_row_losses, grid, design)
+        return cls(design, grid, {model: Standing.of(each, design, loss) for model, each in history.commits.items()})
+
+    def unproven(self, *models: str) -> Flags:
+        """Return the keys at which any of these models can at best tie, in every figure that is shown."""
+        doubted = [self.predictions[model].unproven | self.predictions[model].untrusted for model in models]
+        return np.asarray(np.any(doubted, axis=0) & self.design.needs_proof)
 
     @cached_property
     def series_factors(self) -> Floats:
@@ -60,3 +66,13 @@ class Analysis:
         losses = self.losses[model]["point"].reshape(self.design.keys.cube)
         with np.errstate(over="ignore"):
             return np.asarray(np.minimum(losses * self.series_factors[:, None], LARGEST_LOSS))
+
+
+def _row_losses(grid: Floats, design: Design, rows: Rows) -> Floats:
+    """Return the primary loss of each of some rows, which may share a key."""
+    observed, keys = Observations.of(grid, design), design.keys
+    bases = observed.bases[keys.round_of(rows.keys), keys.series_place(rows.keys), None]
+    values = np.where(rows.states(UNITS)[:, None], rows.values, observed.transform.forecast(rows.values, bases))
+    with np.errstate(all="ignore"):
+        forecast = Forecast(values[:, 0], values[:, 1:], design.levels)
+        return loss_of(design).function(forecast, observed.outcomes.flat[rows.keys])

@@ -1,15 +1,16 @@
 """The status of every planned attempt, and the forecasts of those that are scored."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ledger.entries.design import Design
-from ledger.entries.forecasts import VALUED
+from ledger.entries.forecasts import FAILED, VALUED
+from ledger.entries.sealing import Opened
 from ledger.study.faults import Fault, first_faults, lateness
-from ledger.study.history import Commit
+from ledger.study.history import Commit, History
 from ledger.study.rows import UNITS, Flags, Floats, Ints, Rows, unpack
 
 from .losses import Forecast
@@ -19,6 +20,7 @@ STATUSES = ("scored", "failed", "abstained", "missing", "ineligible")
 NO_OUTCOME = Fault("ineligible", "the close at the origin or the target is absent")
 _NOT_COMMITTED = Fault("missing", "nothing was committed")
 NO_BAR = Fault("missing", "the bar that it repeats is absent")
+_FACTS = ("logged_at", "opened", "witnessed_at", "trusted_at", "stamped_at")
 
 
 @dataclass(frozen=True)
@@ -34,19 +36,42 @@ class Standing:
     stamped: Flags
 
     @classmethod
-    def of(cls, commits: Sequence[Commit], design: Design) -> "Standing":
-        """Pick the standing attempts from one model's commits, which must be oldest first."""
+    def of(cls, commits: Sequence[Commit], design: Design, loss: Callable[[Rows], Floats] | None = None) -> "Standing":
+        """Pick the standing attempts from one model's commits, which must be oldest first.
+
+        `loss` gives each row's primary loss. It chooses where the proofs leave several attempts that might stand.
+        """
         rows = unpack([commit.attempts for commit in commits], design)
-        facts = np.array([commit[1:] for commit in commits], np.int64).reshape(-1, len(Commit._fields) - 1)
-        facts = facts.repeat([commit.attempts.row_count for commit in commits], axis=0)
-        if design.by_round:  # a cosignature outweighs the log's own clock
-            facts[:, 0] = np.minimum(facts[:, 0], facts[:, Commit._fields.index("witnessed_at") - 1])
-        standing = _standing(rows, lateness(rows, design, facts[:, 0]) > 0)
-        rows, (logged_at, opened, *seen_at) = rows.take(standing), facts[standing].T
-        seen_late = np.array(seen_at) > design.keys.deadline_of(rows.keys)
-        unproven, untrusted, unstamped = (rows.marks == VALUED) & seen_late
-        faults, first = first_faults(rows, design, logged_at, opened)
-        return cls(rows, faults, first, lateness(rows, design, logged_at), unproven, untrusted, ~unstamped)
+        facts = np.array([[getattr(commit, name) for name in _FACTS] for commit in commits], np.int64)
+        facts = facts.reshape(-1, len(_FACTS)).repeat([commit.attempts.row_count for commit in commits], axis=0)
+        logged_at, opened, deadlines = facts[:, 0], facts[:, 1], design.keys.deadline_of(rows.keys)
+        unproven, untrusted, unstamped = deadlines < facts[:, 2:].T
+        is_champion = bool(commits) and commits[0].attempts.model == design.champion
+        if design.needs_proof:
+            is_rescued = (logged_at > deadlines) & ~unproven
+            logged_at = np.minimum(logged_at, facts[:, 2])  # a cosignature outweighs the log's own clock
+            is_late = (logged_at > deadlines) & (rows.marks == VALUED)
+            # The operator could date every entry late, and then log only the cosignatures that turned out to suit.
+            if is_rescued.any() and is_late.any():
+                if is_champion:
+                    unproven = unproven | is_rescued
+                else:
+                    logged_at = np.where(is_late, deadlines, logged_at)
+        late_by = lateness(rows, design, logged_at)
+        standing = _last_on_time(rows.keys, late_by > 0)
+        if loss and design.needs_proof and len(contested := _contested(rows.keys, late_by > 0, unproven)):
+            rivals = rows.take(contested)
+            losses = np.where(first_faults(rivals, design, logged_at[contested])[1] < 0, loss(rivals), np.nan)
+            harm = -losses if is_champion else np.where(opened[contested] == Opened.YES, losses, np.inf)
+            order = np.lexsort((np.where(np.isnan(harm), -np.inf, harm), rivals.keys))
+            standing[np.searchsorted(rows.keys[standing], rivals.keys[order])] = contested[order]  # the last one stays
+            unproven[contested] = True
+        rows = rows.take(standing)
+        faults, first = first_faults(rows, design, logged_at[standing], opened[standing])
+        unproven, untrusted, unstamped = (
+            (rows.marks == VALUED) & each[standing] for each in (unproven, untrusted, unstamped)
+        )
+        return cls(rows, faults, first, late_by[standing], unproven, untrusted, ~unstamped)
 
 
 @dataclass(frozen=True)
@@ -86,12 +111,37 @@ def derived_predictions(forecast: Forecast, outcomes: Floats) -> Predictions:
     return _settle([NO_BAR], np.where(np.isnan(forecast.point), 0, -1), forecast, outcomes)
 
 
-def _standing(rows: Rows, late: Flags) -> Ints:
-    """Return the place of each key's standing row. A retry of a failure replaces it only if it came on time."""
-    _, first = np.unique(rows.keys, return_index=True)
-    _, from_the_end = np.unique(rows.keys[::-1], return_index=True)
-    last = len(rows) - 1 - from_the_end
-    return np.where(late[last], first, last)
+def excused_failures(history: History, standing: Standing, champion_has: Flags) -> int:
+    """Count the failures that a model declared at rounds whose close came late, at keys that the champion has.
+
+    They would have cost nothing if the close had never come, so they are excused up to the limit on absent outcomes.
+    Protocol version 1 has no margin to absorb them.
+    """
+    design, rows = history.design, standing.rows
+    if design.is_legacy or not design.is_live:
+        return 0
+    keys = rows.keys[(rows.marks == FAILED) & np.isin(design.keys.round_of(rows.keys), history.late_rounds)]
+    return min(int(champion_has.flat[keys].sum()), int(design.rules.max_missing_outcomes * len(design.keys)))
+
+
+def _last_on_time(keys: Ints, late: Flags) -> Ints:
+    """Return the place of each key's standing row, in the order of the keys: its last on time, or else its first."""
+    if (keys[1:] > keys[:-1]).all():
+        return np.arange(len(keys))
+    _, standing, places = np.unique(keys, return_index=True, return_inverse=True)
+    np.maximum.at(standing, places[~late], np.flatnonzero(~late))
+    return standing
+
+
+def _contested(keys: Ints, late: Flags, unproven: Flags) -> Ints:
+    """Return the places of the rows that might each be the one that stands: a key's last proven, and all after it."""
+    if not unproven.any():
+        return np.zeros(0, np.int64)
+    places = np.unique(keys, return_inverse=True)[1]
+    last_proven = np.full(len(keys), -1)
+    np.maximum.at(last_proven, places[~unproven], np.flatnonzero(~unproven))
+    might = ~late & (np.arange(len(keys)) >= last_proven[places])
+    return np.flatnonzero(might & (np.bincount(places, might)[places] > 1))
 
 
 def _settle(faults: list[Fault], places: Ints, forecast: Forecast, outcomes: Floats) -> Predictions:

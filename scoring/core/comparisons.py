@@ -80,10 +80,9 @@ class HolmFamily:
         return self._adjusted(self._tables)
 
     def results_with_ties(
-        self, candidate: str, unproven: Mapping[str, Flags], endpoints: Sequence[str]
+        self, candidates: Sequence[str], unproven: Mapping[str, Flags], endpoints: Sequence[str]
     ) -> list[Comparison]:
-        tied = self._run([candidate], endpoints, unproven)
-        return [test for test in self._adjusted(self._tables | tied) if test.candidate == candidate]
+        return self._adjusted(self._tables | self._run(candidates, endpoints, unproven))
 
     def _run(self, candidates: Sequence[str], chosen: Sequence[str], unproven: Mapping[str, Flags]) -> _Tables:
         def compare(task: tuple[str, str, str]) -> Table:
@@ -91,7 +90,8 @@ class HolmFamily:
             model = self._design.model_behind(comparator)
             ours, theirs = self._losses[candidate][endpoint], self._losses[model][endpoint]
             if unproven:
-                ours = np.where(unproven[candidate] | unproven[model], np.maximum(ours, theirs), ours)
+                worse = np.minimum if endpoint == "coverage" else np.maximum
+                ours = np.where(unproven[candidate] | unproven[model], worse(ours, theirs), ours)
             return self._paired.compare(ours, theirs, with_primary=endpoint == "point")
 
         tasks, tables = list(product(candidates, self._design.comparators, chosen)), {}

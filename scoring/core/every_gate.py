@@ -16,7 +16,7 @@ from ledger.study.batching import deciding_looks
 from ledger.study.rows import Floats
 
 from . import moving_block
-from .gates import Gate, Judgement, StatisticGate, Statistics, judge
+from .gates import CountGate, Gate, Judgement, StatisticGate, Statistics, judge
 from .look_tests import LookTests, StudyLosses
 from .losses import LARGEST_LOSS, Forecast, loss_of
 from .methods import Method, method_of, register_method
@@ -62,7 +62,8 @@ def judge_look(tests: LookTests, candidate: str, shortfalls: int = 0) -> Judgeme
     """Put a candidate through the gates at one look."""
     case = tests.case(candidate, shortfalls)
     method = method_of(design := case.design)
-    return judge(case, method.finding_gates(design), method.evidence_gates(design), lambda: case.tests)
+    recount = (lambda: tests.as_given().case(candidate)) if case.counts.unproven else None
+    return judge(case, method.finding_gates(design), method.evidence_gates(design), recount)
 
 
 def endpoint_losses(forecast: Forecast, outcomes: Floats, design: Design) -> dict[str, Floats]:
@@ -92,8 +93,9 @@ def _shown_within_reason(gate: Gate) -> Gate:
 
 
 def evidence_gates(design: Design) -> list[Gate]:
-    """Return the further gates of a disposition. The tests have already counted unproven keys as ties at best."""
-    return [gate for gate in moving_block.evidence_gates(design) if gate.name != "unproven_as_ties"]
+    """Return the further gates of a disposition."""
+    secrets = CountGate("secrets_kept", "blocked", lambda counts: counts.lost_secrets, threshold=1)
+    return [*moving_block.evidence_gates(design), *([secrets] if design.sealed else [])]
 
 
 register_method(

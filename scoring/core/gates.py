@@ -30,11 +30,13 @@ class Counts(NamedTuple):
     blocked_main_tests: Any = 0
     blocked_tests: Any = 0
     shortfalls: Any = 0  # reasons why the evidence is exploratory
-    lost_to_ties: Any = 0  # gates that fail once unproven keys are ties at best; None where that was not tried
+    lost_on_recount: Any = 0  # gates that fail when unproven keys are counted the other way; None if not tried
+    lost_secrets: Any = 0  # its sealing secrets that leave rounds unopened
+    lacks_second_source: Any = 0  # 1 if its owner supplied the outcomes and no other source agrees; None if not tried
 
     @classmethod
     def of_keys(cls, keys: int, lost: Flags, lost_by_champion: Flags, unproven: Flags) -> "Counts":
-        """Return the counts from flags by key: where each model is not scored, and where either is unproven."""
+        """Return the counts from flags by key: where each model has failed, and where either is unproven."""
         return cls(
             keys=keys,
             unscored_beyond_champion=int(lost.sum() - lost_by_champion.sum()),
@@ -125,7 +127,7 @@ class Judgement:
     finding: Ending
     disposition: Ending
     results: list[GateResult]
-    lost_to_ties: list[str]  # the gates that fail once unproven keys are ties at best
+    lost_on_recount: list[str]  # the gates that fail when unproven keys are counted the other way
     decided_after: int | None = None  # the rounds that the deciding look read, under a method with looks
     next_look: int | None = None  # the instant of the next look, while it is undecided
 
@@ -133,25 +135,28 @@ class Judgement:
     def first_failure(self) -> GateResult | None:
         return _first_failure(self.results)
 
+    def with_counts(self, **counts: int | None) -> "Judgement":
+        """Return the judgement with counts that only its evidence gates read."""
+        case = replace(self.case, counts=self.case.counts._replace(**counts))
+        results = _apply([each.gate for each in self.results], case)
+        return replace(self, case=case, results=results, disposition=_ending(results))
+
 
 def judge(
-    case: Case,
-    finding_gates: Sequence[Gate],
-    evidence_gates: Sequence[Gate],
-    tests_with_ties: Callable[[], Sequence[Comparison]],
+    case: Case, finding_gates: Sequence[Gate], evidence_gates: Sequence[Gate], recount: Callable[[], Case] | None = None
 ) -> Judgement:
     """Put a case through the gates. The first that fails gives the finding, or else the disposition.
 
-    An eligible finding with unproven keys is tried again on `tests_with_ties`. So a backdated forecast can at best
-    tie, and a short outage of the witnesses costs only a little power.
+    Where some keys are unproven, `recount` gives the case with those counted the other way: as ties at best if this
+    case takes them as given, and as given if it has them as ties. An eligible finding is tried again on that.
     """
+    lost: list[str] = []
+    if recount:
+        if is_tried := _ending(_apply(finding_gates, case)) == ELIGIBLE:
+            lost = [each.gate.name for each in _apply(finding_gates, recount()) if each.passed is False]
+        case = replace(case, counts=case.counts._replace(lost_on_recount=len(lost) if is_tried else None))
     results = _apply(finding_gates, case)
-    finding, lost = _ending(results), []
-    if case.counts.unproven and finding == ELIGIBLE:
-        again = _apply(finding_gates, replace(case, tests=tests_with_ties()))
-        lost = [each.gate.name for each in again if each.passed is False]
-    was_tried = finding == ELIGIBLE or not case.counts.unproven
-    case = replace(case, counts=case.counts._replace(lost_to_ties=len(lost) if was_tried else None))
+    finding = _ending(results)
     results += _apply(evidence_gates, case)
     return Judgement(case, finding, _ending(results), results, lost)
 

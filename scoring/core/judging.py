@@ -1,27 +1,26 @@
 """Running a study's tests and gates, and holding a published verdict to the result."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 
-import numpy as np
+from msgspec import structs
 
-from ledger.entries.design import Design
-from ledger.entries.sealing import Opened
+from ledger.entries.studies import describe
+from ledger.entries.terms import MOVING_BLOCK_V2
 from ledger.entries.verdicts import ELIGIBLE, EvidenceLevel, Result, Verdict
 from ledger.errors import FalseVerdictError, RefusedError, VerificationError
 from ledger.progress import Progress, unwatched
-from ledger.study.confirmation import evidence_shortfalls
+from ledger.study.confirmation import Shortfall, evidence_shortfalls
 from ledger.study.history import History
 from ledger.study.life import Publication
 from ledger.study.outcomes import Vintage
-from ledger.study.rows import Flags
 from ledger.wording import listed
 
 from .analysis import Analysis
-from .comparisons import Comparison, Losses
-from .gates import UNDECIDED, Case, Counts, Judgement, judge
+from .families import FamilyTests
+from .gates import UNDECIDED, Judgement
 from .looks import judge_looks
-from .methods import Tests, method_of
 
 
 class Judging:
@@ -32,13 +31,10 @@ class Judging:
         self.analysis = analysis = Analysis.of(history, vintage)
         self.shortfalls = evidence_shortfalls(history, vintage=vintage)
         self.evidence: EvidenceLevel = "exploratory" if self.shortfalls else "confirmatory"
-        self._vintage, method = vintage, analysis.method
-        self._family = method.tests(self.design, analysis.strata, analysis.losses, progress) if method.tests else None
+        self._vintage, self._has_policy = vintage, history.identities == "log and witnesses"
+        self._family = FamilyTests(history, analysis, progress) if analysis.method.tests else None
         if self._family:
-            self.tests = self._family.results()
-            # A gate without tests would pass.
-            if untested := {*method.gated_endpoints(self.design)} - {test.endpoint for test in self.tests}:
-                raise RefusedError(f"the method {self.design.method} has a gate on {min(untested)}, and no such loss")
+            self.tests = self._family.results(as_reader=self._has_policy)
         else:
             self.tests = [test for each in self._as_claimed.values() for test in each.case.tests]
         if (published := history.life.verdict) and vintage == "first":
@@ -83,7 +79,7 @@ class Judging:
 
         Raises VerificationError if one is eligible only on witnesses that the reader does not trust.
         """
-        if self.history.identities != "log and witnesses":
+        if not self._has_policy:
             return self._as_claimed
         found = self._judged(as_reader=True)
         for name, claimed in self._as_claimed.items():
@@ -99,70 +95,69 @@ class Judging:
         # More ties can shrink a standard error, but less trust must never make a candidate eligible.
         return {name: self._as_claimed[name] if each.disposition == ELIGIBLE else each for name, each in found.items()}
 
+    @cached_property
+    def on_second_sources(self) -> dict[str, dict[str, Judgement]]:
+        """Each candidate's judgement on each second source, by the source's name."""
+        history = self.history
+        return {each.dataset: Judging(history.on_outcomes(each.grid))._as_claimed for each in history.second_sources}
+
+    @cached_property
+    def denials(self) -> dict[str, str]:
+        """Why the current rules of evidence would deny each candidate that the method of formats 1 and 2 admits."""
+        history, design = self.history, self.design
+        eligible = [name for name, each in self._as_claimed.items() if each.disposition == ELIGIBLE]
+        if not (design.is_legacy and eligible):
+            return {}
+        entry = structs.replace(history.registration, method=MOVING_BLOCK_V2)
+        current = Judging(replace(history.unpublished(), design=describe(design.plan, design.terms, entry)))
+        judged = current._judged(as_reader=self._has_policy)
+        return {
+            name: f"{name} is eligible in {design.name} only under the rules of formats 1 and 2. {why}"
+            for name in eligible
+            if (why := _denial(judged[name], current.shortfalls))
+        }
+
     def unscored_beyond(self, candidate: str, model: str) -> int:
-        """Count how many more keys the candidate leaves unscored than the model does."""
-        return int(self.analysis.predictions[model].scored.sum() - self.analysis.predictions[candidate].scored.sum())
-
-    def unopened(self, candidate: str) -> dict[str, Opened]:
-        """Return which of a candidate and the champion has a forecast that is still sealed, or that does not open.
-
-        Only what was logged by the last deadline counts. Otherwise a team could block a verdict once it was known.
-        """
-        last_deadline, found = self.design.schedule.last_deadline, {}
-        for model in (candidate, self.design.champion):
-            states = {each.opened for each in self.history.commits.get(model, ()) if each.logged_at <= last_deadline}
-            if faults := states - {Opened.YES}:
-                found[model] = Opened.SEALED if Opened.SEALED in faults else Opened.BROKEN
-        return found
+        """Count how many more keys the candidate leaves unscored or unproven than the model does."""
+        analysis = self.analysis
+        ours, theirs = (
+            (analysis.predictions[each].scored & ~analysis.unproven(each)).sum() for each in (candidate, model)
+        )
+        return int(theirs - ours)
 
     @cached_property
     def _as_claimed(self) -> dict[str, Judgement]:
         return self._judged(as_reader=False)
 
     def _judged(self, *, as_reader: bool) -> dict[str, Judgement]:
-        if not self._family:
-            return judge_looks(self.history, self.analysis, self._vintage, len(self.shortfalls), as_reader=as_reader)
-        predictions = self.analysis.predictions
-        unproven = {model: each.unproven | (each.untrusted & as_reader) for model, each in predictions.items()}
-        return {candidate: self._judge(candidate, self._family, unproven) for candidate in self.design.candidates}
+        history, analysis, shortfalls = self.history, self.analysis, len(self.shortfalls)
+        if self._family:
+            found = {name: self._family.judge(name, shortfalls, as_reader=as_reader) for name in self.design.candidates}
+        else:
+            if as_reader and (history := history.as_trusted()).commits != self.history.commits:
+                analysis = Analysis.of(history, self._vintage)
+            found = judge_looks(history, analysis, self._vintage, shortfalls)
+        if self.design.is_legacy or not self.design.is_live:
+            return found
+        return {name: each if each.finding == UNDECIDED else self._disposed(name, each) for name, each in found.items()}
 
-    def _judge(self, candidate: str, family: Tests, unproven: Mapping[str, Flags]) -> Judgement:
-        design, method, predictions = self.design, self.analysis.method, self.analysis.predictions
-        counts = Counts.of_keys(
-            len(design.keys),
-            ~predictions[candidate].scored,
-            ~predictions[design.champion].scored,
-            (unproven[candidate] | unproven[design.champion]) & design.is_live,
-        )._replace(
-            without_outcome=int(np.isnan(self.analysis.outcomes).sum()),
-            unopened=len(self.unopened(candidate)),
-            shortfalls=len(self.shortfalls),
-        )
-
-        def gated(tests: Iterable[Comparison]) -> list[Comparison]:
-            return gated_tests(tests, candidate, design, self.analysis.strata, self.analysis.losses)
-
-        return judge(
-            Case(design, gated(self.tests), counts),
-            method.finding_gates(design),
-            method.evidence_gates(design),
-            lambda: gated(family.results_with_ties(candidate, unproven, method.gated_endpoints(design))),
-        )
+    def _disposed(self, candidate: str, found: Judgement) -> Judgement:
+        """Add the counts that rest on who held what: the outcomes, and the secrets."""
+        history, lacks = self.history, None
+        if history.teams.get(candidate, "") != history.oracle:
+            lacks = 0
+        elif found.finding == ELIGIBLE or not history.second_sources:
+            # A source with too many gaps says nothing, or a rival could veto by naming an empty one.
+            findings = {each[candidate].finding for each in self.on_second_sources.values()} - {"blocked"}
+            lacks = int(findings != {ELIGIBLE})
+        return found.with_counts(lacks_second_source=lacks)
 
 
-def gated_tests(
-    tests: Iterable[Comparison],
-    candidate: str,
-    design: Design,
-    strata: Mapping[str, Flags],
-    losses: Mapping[str, Losses],
-) -> list[Comparison]:
-    """Return the tests of a family that a candidate's gates read, which are those that could apply."""
-    method = method_of(design)
-
-    def is_gated(test: Comparison) -> bool:
-        model = design.model_behind(test.comparator)
-        applies = test.status == "tested" or method.can_apply(test, losses[model], strata[test.stratum], design)
-        return applies and method.can_run(test.endpoint, model, test.horizon_hours)
-
-    return [test for test in tests if test.candidate == candidate and is_gated(test)]
+def _denial(judgement: Judgement, shortfalls: Sequence[Shortfall]) -> str:
+    failed = [each.gate.name for each in judgement.results if each.passed is False]
+    reasons = [shortfall() for shortfall in shortfalls]
+    if "independent_outcomes" in failed:
+        reasons.append("Its own team supplied the outcomes, and no second source bears the finding out.")
+    if judgement.finding != ELIGIBLE:
+        reasons.append(f"With unproven forecasts as failures and at best ties, it fails the gate {failed[0]}.")
+    return " ".join(reasons)

@@ -68,16 +68,29 @@ class LookTests:
     def case(self, candidate: str, shortfalls: int = 0) -> Case:
         """Return all that the gates read about a candidate."""
         ours, champion = self._model(candidate), self._model(self._design.champion)
-        lost, lost_by_champion = (int((self._counted & ~_is_usable(each)).sum()) for each in (ours, champion))
+        excuses = self._counted & ~_is_usable(champion)
+        if champion.unopened is not None:  # its team chose that once it knew the outcomes
+            excuses &= ~champion.unopened
+        lost, lost_by_champion = int((self._counted & ~_is_usable(ours)).sum()), int(excuses.sum())
         counts = Counts(
             keys=max(int(self._planned.sum()), 1),
             without_outcome=int((self._planned & ~self._counted).sum()),
             unscored_beyond_champion=lost - lost_by_champion,
             unusable=lost,
-            unproven=0 if ours.unproven is None else int((ours.unproven & self._counted).sum()),
+            unproven=self.unproven(candidate),
             shortfalls=shortfalls,
         )
         return Case(self._design, list(self._tests(candidate, ours)), counts)
+
+    def unproven(self, candidate: str) -> int:
+        """Count the keys at which a candidate or the champion is unproven."""
+        flags = [self._losses.models[name].unproven for name in (candidate, self._design.champion)]
+        return int(np.any([each[: self._rounds] & self._counted for each in flags if each is not None], axis=0).sum())
+
+    def as_given(self) -> "LookTests":
+        """Return the tests as they would be if every forecast were proven."""
+        models = {name: each._replace(unproven=None) for name, each in self._losses.models.items()}
+        return LookTests(self._design, self._losses._replace(models=models), self._rounds)
 
     def _model(self, name: str) -> ModelLosses:
         loss, *others = (None if each is None else each[: self._rounds] for each in self._losses.models[name])

@@ -21,12 +21,10 @@ from .gates import UNDECIDED, Judgement
 from .look_tests import LookTests, ModelLosses, StudyLosses
 
 
-def judge_looks(
-    history: History, analysis: Analysis, vintage: Vintage, shortfalls: int, *, as_reader: bool = False
-) -> dict[str, Judgement]:
+def judge_looks(history: History, analysis: Analysis, vintage: Vintage, shortfalls: int) -> dict[str, Judgement]:
     """Return each candidate's judgement. That of an undecided one holds its running scores, and no gate's outcome.
 
-    `analysis` is of the whole history. With `as_reader`, a forecast must be proven to the reader's own policy too.
+    `analysis` is of the whole history.
     """
     design = history.design
     come, next_look = _looks_come(history)
@@ -34,7 +32,7 @@ def judge_looks(
     def losses_of(then: History) -> StudyLosses:
         grid = then.outcomes.grid(design, vintage)
         is_same = then.commits == history.commits and np.array_equal(grid, analysis.observed.grid, equal_nan=True)
-        return study_losses(analysis if is_same else Analysis.of(then, vintage), as_reader=as_reader)
+        return study_losses(analysis if is_same else Analysis.of(then, vintage))
 
     def losses_at(rounds: int) -> StudyLosses:
         losses = losses_of(then := history.at_look(rounds))
@@ -46,7 +44,7 @@ def judge_looks(
 
     @cache
     def tests_of(rounds: int) -> LookTests:
-        return LookTests(design, study_losses(analysis, as_reader=as_reader), rounds)
+        return LookTests(design, study_losses(analysis), rounds)
 
     def running(candidate: str) -> Judgement:
         sealed = _has_fault(analysis.predictions[candidate], SEALED)
@@ -60,7 +58,7 @@ def judge_looks(
     return {name: decided.get(name) or running(name) for name in design.candidates}
 
 
-def study_losses(analysis: Analysis, *, as_reader: bool = False) -> StudyLosses:
+def study_losses(analysis: Analysis) -> StudyLosses:
     """Return what the rule reads of an analysis. Only a study with witnesses can have an unproven forecast."""
     design, observed = analysis.design, analysis.observed
     cube, unmoved = design.keys.cube, observed.transform.forecast(observed.bases, observed.bases)[..., None]
@@ -73,7 +71,7 @@ def study_losses(analysis: Analysis, *, as_reader: bool = False) -> StudyLosses:
         point = each.forecast.point
         if design.gates_direction and 0.5 in design.levels:
             point = np.where(np.isnan(point), each.forecast.quantiles[..., design.levels.index(0.5)], point)
-        unproven = (each.unproven | (each.untrusted & as_reader)).reshape(cube) if design.quorum.threshold else None
+        unproven = each.unproven.reshape(cube) if design.needs_proof else None
         unopened = _has_fault(each, SEALED, BROKEN).reshape(cube) if design.sealed else None
         return ModelLosses(analysis.weighted_loss(model), unproven, unopened, move(point))
 

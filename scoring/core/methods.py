@@ -24,9 +24,9 @@ class Tests(Protocol):
         """Return one result for each test of the family, in its order."""
 
     def results_with_ties(
-        self, candidate: str, unproven: Mapping[str, Flags], endpoints: Sequence[str]
+        self, candidates: Sequence[str], unproven: Mapping[str, Flags], endpoints: Sequence[str]
     ) -> list[Comparison]:
-        """Return a candidate's results if, on these endpoints, it could at best tie where either model is unproven."""
+        """Return the results if, on these endpoints, some candidates could at best tie where a model is unproven."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,6 +1,7 @@
 """The methods of protocol versions 1 and 2: their endpoints and gates, and the parts that they take from here."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from ledger.study.rows import Flags, Floats
 
 from .baselines import baseline_forecasts
 from .comparisons import Comparison, HolmFamily, Losses
-from .gates import CountGate, Gate, StatisticGate
+from .gates import CountGate, Counts, Gate, StatisticGate
 from .losses import Forecast, coverage, direction_loss, interval_score, loss_of, pinball_loss, rounded
 from .methods import Method, register_method
 from .paired import batch_edges
@@ -119,6 +120,7 @@ def finding_gates(design: Design) -> list[Gate]:
             threshold=direction,
         ),
         CountGate("all_tests_ran", "inconclusive", lambda counts: counts.blocked_tests),
+        *([CountGate("unproven_as_given", "inconclusive", _lost_on_recount)] if design.needs_proof else []),
     ]
 
 
@@ -126,17 +128,24 @@ def evidence_gates(design: Design) -> list[Gate]:
     """Return the further gates that an eligible finding must pass for its disposition to be eligible too."""
     gates: list[Gate] = [CountGate("confirmatory_evidence", "blocked", lambda counts: counts.shortfalls)]
     if design.is_live:
-        gates += [
+        gates.append(
             CountGate(
                 name="usable_keys",
                 on_failure="blocked",
                 value=lambda counts: counts.unusable / counts.keys,
                 threshold=design.rules.max_unusable,
                 unit="share",
-            ),
-            CountGate("unproven_as_ties", "blocked", lambda counts: counts.lost_to_ties),
-        ]
+            )
+        )
+        if design.is_legacy:
+            gates.append(CountGate("unproven_as_ties", "blocked", _lost_on_recount))
+        else:
+            gates.append(CountGate("independent_outcomes", "blocked", lambda counts: counts.lacks_second_source))
     return gates
+
+
+def _lost_on_recount(counts: Counts) -> Any:
+    return counts.lost_on_recount
 
 
 def comparator_allows(test: Comparison, losses: Losses, stratum: Flags, design: Design) -> bool:

@@ -1,5 +1,7 @@
 """Replaying published verdicts on a ledger that has passed its checks."""
 
+from typing import NamedTuple
+
 from ledger import times
 from ledger.entries.rulings import check_readable, is_published
 from ledger.entries.studies import design_of
@@ -11,6 +13,13 @@ from ledger.study.life import Life
 from ledger.trust.reader import TrustedLog
 
 
+class Replayed(NamedTuple):
+    """The studies whose verdicts are true, and a sentence for each eligible result that the current rules deny."""
+
+    studies: list[Life]
+    denials: list[str]
+
+
 def readable_history(trusted: TrustedLog, study: str) -> History:
     """Return all that a score of the study reads. Raises RefusedError for a live study before its cutoff."""
     state = trusted.verified.state
@@ -19,8 +28,8 @@ def readable_history(trusted: TrustedLog, study: str) -> History:
     return read_history(trusted, study)
 
 
-def replay_verdicts(trusted: TrustedLog, study: str | None = None, progress: Progress = unwatched) -> list[Life]:
-    """Recompute one study's published verdict, or every one, and return those studies.
+def replay_verdicts(trusted: TrustedLog, study: str | None = None, progress: Progress = unwatched) -> Replayed:
+    """Recompute one study's published verdict, or every one.
 
     Raises VerificationError at the first verdict that is false, or that the reader's policy does not bear out.
     """
@@ -28,11 +37,12 @@ def replay_verdicts(trusted: TrustedLog, study: str | None = None, progress: Pro
     if study is not None and not is_published(state, design_of(state, study).name):
         raise RefusedError(f"{study} has no published verdict to replay; `ledger score` scores it as it stands")
     names = [study] if study else [record.body.study for record in VERDICTS.all(state)]
-    return [_replayed(read_history(trusted, name), progress) for name in names]
+    replayed = Replayed([], [])
+    for name in names:
+        from .judging import Judging  # SciPy is slow to import, and a ledger with no verdict needs none
 
-
-def _replayed(history: History, progress: Progress) -> Life:
-    from .judging import Judging  # SciPy is slow to import, and a ledger with no verdict needs none
-
-    Judging(history, progress=progress).candidates()
-    return history.life
+        judging = Judging(read_history(trusted, name), progress=progress)
+        judging.candidates()
+        replayed.studies.append(judging.history.life)
+        replayed.denials.extend(judging.denials.values())
+    return replayed

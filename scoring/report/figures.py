@@ -66,13 +66,11 @@ def figures_of(scored: "Scored", candidate: str, tests: list[Comparison], render
 
 def _paired(analysis: Analysis, candidate: str, model: str, rounds: int) -> tuple[Floats, Floats]:
     """Return two models' losses by round. Under version 3 an absent key ties, and an unproven one at best ties."""
-    if not analysis.design.by_round:
-        return analysis.losses[candidate]["point"], analysis.losses[model]["point"]
     ours, theirs = (analysis.weighted_loss(name)[:rounds].reshape(rounds, -1) for name in (candidate, model))
-    doubted = np.isnan(ours + theirs)
-    if analysis.design.quorum.threshold:
-        doubted |= (analysis.predictions[candidate].unproven | analysis.predictions[model].unproven)[:rounds]
-    ours, theirs = np.where(doubted, np.fmax(ours, theirs), ours), np.where(np.isnan(theirs), ours, theirs)
+    ours = np.where(analysis.unproven(candidate, model)[:rounds], np.maximum(ours, theirs), ours)
+    if not analysis.design.by_round:
+        return ours, theirs
+    ours, theirs = np.where(np.isnan(ours), theirs, ours), np.where(np.isnan(theirs), ours, theirs)
     return np.nansum(ours, axis=1, keepdims=True), np.nansum(theirs, axis=1, keepdims=True)
 
 
@@ -107,7 +105,7 @@ def _forecasts(scored: "Scored", candidate: str, horizon: int, renderer: SvgRend
     column = keys.number(0, first, keys.horizons.index(horizon))
     rounds = np.arange(np.flatnonzero(predictions.scored.any(axis=1))[-1] + 1)[-_ROUNDS_SHOWN:]
     point, quantiles, levels = predictions.forecast
-    hidden = np.where(predictions.unproven[rounds, column] & bool(analysis.design.quorum.threshold), np.nan, 0)
+    hidden = np.where(analysis.unproven(candidate)[rounds, column], np.nan, 0)
     forecast = Forecast(point[rounds, column] + hidden, quantiles[rounds, column] + hidden[:, None], levels)
     plot = partial(
         plots.against_outcomes,
@@ -127,8 +125,9 @@ def _prices(scored: "Scored", candidate: str, horizon: int, renderer: SvgRendere
     rows = slice(max(stop - _HOURS_SHOWN, 0), stop)
     origins = observed.origins[rows]
     with np.errstate(over="ignore"):
-        prices = observed.values[origins] * np.exp(predictions.forecast.point[rows, column])
-        band = observed.values[origins, None] * np.exp(predictions.forecast.quantiles[rows, column])
+        bases = np.where(scored.analysis.unproven(candidate)[rows, column], np.nan, observed.values[origins])
+        prices = bases * np.exp(predictions.forecast.point[rows, column])
+        band = bases[:, None] * np.exp(predictions.forecast.quantiles[rows, column])
     targets, title = origins + horizon, f"{horizon} h ahead"
     hours = targets + scored.analysis.design.history_start
     plot = partial(plots.against_price, targets=hours, closes=observed.values[targets], prices=prices, band=band)

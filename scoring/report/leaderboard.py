@@ -44,8 +44,7 @@ class Leaderboard:
         self._unproven = {
             model: doubted
             for model, each in analysis.predictions.items()
-            if design.by_round and design.is_live and design.quorum.threshold
-            if (doubted := (each.unproven | each.untrusted) & each.scored).any()
+            if design.needs_proof and (doubted := analysis.unproven(model) & each.scored).any()
         }
         yardsticks = list(dict.fromkeys([design.champion, *design.baselines[:1]]))
         self._scores = Scores(analysis, self._weights, self._unproven, yardsticks)

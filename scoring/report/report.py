@@ -216,6 +216,15 @@ class Clause(Struct, frozen=True, kw_only=True):
     how: str
 
 
+class Supply(Struct, frozen=True, kw_only=True):
+    """The member who supplied a study's outcomes, and the candidates that belong to that same member."""
+
+    dataset: str
+    member: str | None
+    own_candidates: list[str]
+    second_sources: Annotated[dict[str, str], Meta(description="The member who supplied each, by its dataset.")]
+
+
 class _Report(Struct, frozen=True, kw_only=True):
     """What a report holds under every protocol version."""
 
@@ -224,6 +233,8 @@ class _Report(Struct, frozen=True, kw_only=True):
     protocol_sha256: str
     vintage: Annotated[Vintage, Meta(description="With latest, this is a sensitivity run and no verdict.")]
     log: LogRead
+    denials: Annotated[list[str], Meta(description="Eligible results of an old method that the current rules deny.")]
+    supply: Supply
     evidence: EvidenceLevel
     evidence_reasons: list[str]
     candidates: dict[str, Candidate]

@@ -14,7 +14,7 @@ from ledger.entries.plans_v3 import StudyPlanV3
 from ledger.entries.studies import Study
 from ledger.entries.terms import ProtocolTerms
 from ledger.entries.terms_v3 import ProtocolTermsV3
-from ledger.entries.verdicts import Verdict
+from ledger.entries.verdicts import ELIGIBLE, Verdict
 from ledger.progress import Progress, unwatched
 from ledger.study.batching import deciding_looks
 from ledger.study.history import History
@@ -24,12 +24,13 @@ from ledger.trust.evidence import NEVER
 from ledger.trust.reader import TrustedLog
 
 from ..core.analysis import Analysis
+from ..core.families import unopened
 from ..core.gates import Judgement
 from ..core.judging import Judging
 from ..core.replay import readable_history
 from .clauses import protocol_clauses
 from .leaderboard import Leaderboard
-from .report import Candidate, ComparisonV3, KeyChange, LogRead, PlannedLook, Report, ReportV3
+from .report import Candidate, ComparisonV3, KeyChange, LogRead, PlannedLook, Report, ReportV3, Supply
 from .results import Tabulated
 from .sentences import describe_candidate, describe_unopened
 from .summaries import model_totals, price_revisions, summaries, totals
@@ -85,14 +86,21 @@ def score_history(history: History, progress: Progress = unwatched, vintage: Vin
     due = analysis.observed.planned & (np.arange(len(design.schedule)) < ended)[:, None]
     models = {model: model_totals(model, history, analysis, due) for model in analysis.predictions}
     board = Leaderboard(analysis)
+    self_supplied = [name for name in design.candidates if history.teams.get(name, "") == history.oracle]
+
+    def on_second_sources(name: str, judgement: Judgement) -> dict[str, str] | None:
+        if name not in self_supplied:
+            return None
+        tried = judging.on_second_sources if judgement.finding == ELIGIBLE else {}
+        return {source: each[name].finding for source, each in tried.items()}
 
     def candidate(name: str, judgement: Judgement) -> Candidate:
+        shut = unopened(history, name)
         described = describe_candidate(
             judgement,
             shortfalls=shortfalls,
-            unopened=[
-                describe_unopened(model, history.teams[model], state) for model, state in judging.unopened(name).items()
-            ],
+            unopened=[describe_unopened(model, history.teams[model], state) for model, state in shut.items()],
+            on_second_sources=on_second_sources(name, judgement),
             took_part=models[name].took_part,
             failure_rate_minus={
                 comparator: judging.unscored_beyond(name, design.model_behind(comparator)) / max(int(due.sum()), 1)
@@ -116,6 +124,13 @@ def score_history(history: History, progress: Progress = unwatched, vintage: Vin
             verified_tokens=history.verified_tokens,
             unverified_tokens=history.unverified_tokens,
             clock_contradictions=history.clock_contradictions,
+        ),
+        denials=list(judging.denials.values()),
+        supply=Supply(
+            dataset=design.dataset,
+            member=history.oracle,
+            own_candidates=self_supplied,
+            second_sources={each.dataset: each.member for each in history.second_sources},
         ),
         evidence=judging.evidence,
         evidence_reasons=shortfalls,

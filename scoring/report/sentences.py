@@ -61,6 +61,11 @@ _BY_GATE = {
         "on its side or the champion's."
     ),
     "unproven_as_ties": "It passes only with the help of forecasts that are not proven to have been made on time.",
+    "unproven_as_given": "It passes only because some forecasts are not proven on time, and would not if they were.",
+    "independent_outcomes": (
+        "It passed every statistical gate, but its own team supplied the outcomes, and no second source agrees."
+    ),
+    "secrets_kept": "It passed every statistical gate, but its team has left rounds unopened under two secrets.",
 }
 _AT_A_LIMIT_OF_ZERO = {
     "gain_still_possible": "The data rule out any cut in error against {comparator}.",
@@ -71,11 +76,11 @@ _AT_A_LIMIT_OF_ZERO = {
 _UNDER_VERSION_3 = {
     "outcomes_present": "Too many outcomes are missing to judge it: {value} of the planned forecasts have none.",
     "main_tests_ran": "There is too little data to test it.",
-    "failure_rate": (
-        "Its share of unscored or unproven forecasts is {value} above the champion's, and the rules allow {limit}."
-    ),
     "usable_keys": "It passed every statistical gate, but {value} of its forecasts are unscored or not proven on time.",
 }
+_UNPROVEN_FAIL = (
+    "Its share of unscored or unproven forecasts is {value} above the champion's, and the rules allow {limit}."
+)
 _OTHER_GATE = "It did not pass the gate {name}."
 _PASSES = "It passes every gate. That is not approval: a person decides."
 _ABSENT = "It did not take part: nothing was committed for it."
@@ -101,6 +106,8 @@ def why(failed: Gate | None, *, took_part: bool = True, design: Design | None = 
     sentence = (_BY_GATE if failed.threshold else _BY_GATE | _AT_A_LIMIT_OF_ZERO).get(failed.name, _OTHER_GATE)
     if design and design.method == METHOD:
         sentence = _UNDER_VERSION_3.get(failed.name, sentence)
+    if failed.name == "failure_rate" and design and design.needs_proof:
+        sentence = _UNPROVEN_FAIL
     if failed.name == "effect_floor" and (failed.value or 0) <= 0:
         sentence = _NO_CUT
     return sentence.format(
@@ -117,11 +124,16 @@ def describe_candidate(
     *,
     shortfalls: Sequence[str],
     unopened: Sequence[str] = (),
+    on_second_sources: Mapping[str, str] | None = None,
     took_part: bool = True,
     failure_rate_minus: Mapping[str, float] = {},
 ) -> Candidate:
-    """Return a judgement as a report gives it. `shortfalls` and `unopened` are sentences."""
+    """Return a judgement as a report gives it. `shortfalls` and `unopened` are sentences.
+
+    `on_second_sources` has its finding on each that was tried, or is None if its team did not supply the outcomes.
+    """
     design, counted_reasons = judgement.case.design, _counted_reasons(judgement, shortfalls, unopened)
+    counted_reasons["independent_outcomes"] = _sources_reason(judgement, on_second_sources)
     gates = [
         Gate(
             name=each.gate.name,
@@ -194,21 +206,22 @@ def _counted_reasons(judgement: Judgement, shortfalls: Sequence[str], unopened: 
     of_keys, beyond = f"of {counts.keys:,} keys", counts.unscored_beyond_champion
     all_opened = "All that it and the champion sealed by the last deadline is revealed, and opens."
     evidence = "exploratory" if shortfalls else "confirmatory"
+    lost = "unscored or unproven key" if case.design.needs_proof else "unscored key"
     reasons = {
         "forecasts_opened": " ".join(unopened) or all_opened,
         "outcomes_present": f"{counts.without_outcome:,} {of_keys} have no outcome.",
         "main_tests_ran": _blocked_reason(case.main_tests, "primary and point tests", case.design),
         "failure_rate": (
-            f"It has {counted(abs(beyond), 'unscored key')} {'more' if beyond >= 0 else 'fewer'} than the champion."
+            f"It has {counted(abs(beyond), lost)} {'more' if beyond >= 0 else 'fewer'} than the champion."
         ),
         "all_tests_ran": _blocked_reason(case.tests, "tests", case.design),
         "confirmatory_evidence": " ".join([f"The evidence is {evidence}.", *shortfalls]),
         "usable_keys": f"{counts.unusable:,} {of_keys} are unscored, unpaired with the champion, or unproven.",
-        "unproven_as_ties": _ties_reason(judgement),
+        "unproven_as_ties": _recount_reason(judgement, "ties at best"),
+        "unproven_as_given": _recount_reason(judgement, "they were given"),
+        "secrets_kept": f"It has unopened rounds under {counted(counts.lost_secrets, 'sealing secret')}.",
     }
     if case.design.method == METHOD:
-        more = f"{counted(abs(beyond), 'unscored or unproven key')} {'more' if beyond >= 0 else 'fewer'}"
-        reasons["failure_rate"] = f"It has {more} than the champion."
         reasons["usable_keys"] = f"{counts.unusable:,} {of_keys} are unscored or unproven."
     return reasons
 
@@ -232,15 +245,26 @@ def _blocked_reason(tests: Sequence[Comparison], what: str, design: Design) -> s
     )
 
 
-def _ties_reason(judgement: Judgement) -> str:
-    counts = judgement.case.counts
+def _recount_reason(judgement: Judgement, counted_as: str) -> str:
+    counts, lost = judgement.case.counts, judgement.lost_on_recount
     if not counts.unproven:
         return "No forecast of it or the champion is unproven."
     unproven = f"{counts.unproven:,} of {counts.keys:,} keys have an unproven side."
-    if counts.lost_to_ties is None:
+    if counts.lost_on_recount is None:
         return f"{unproven} Only an eligible finding is tried again."
-    outcome = f"it fails {listed(judgement.lost_to_ties)}" if judgement.lost_to_ties else "it still passes every gate"
-    return f"{unproven} With those counted as ties at best, {outcome}."
+    outcome = f"it fails {listed(lost)}" if lost else "it still passes every gate"
+    return f"{unproven} With those counted as {counted_as}, {outcome}."
+
+
+def _sources_reason(judgement: Judgement, findings: Mapping[str, str] | None) -> str:
+    if findings is None:
+        return "Its team did not supply the outcomes."
+    if findings:
+        on_each = listed(f"{finding} on {source}" for source, finding in findings.items())
+        return f"Its team supplied the outcomes. Its finding is {on_each}."
+    if judgement.case.counts.lacks_second_source:
+        return "Its team supplied the outcomes, and no other member has named a source with `ledger outcomes second`."
+    return "Its team supplied the outcomes. Only an eligible finding is tried on a second source."
 
 
 def _where(test: Comparison, design: Design) -> str:

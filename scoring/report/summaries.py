@@ -10,6 +10,7 @@ from msgspec.structs import asdict
 
 from ledger.entries.family import pinball_endpoint
 from ledger.entries.forecasts import ROW_FIELDS, VALUED
+from ledger.study.confirmation import no_change_baseline
 from ledger.study.faults import Fault
 from ledger.study.history import History
 from ledger.study.logged_closes import basis_points
@@ -18,8 +19,8 @@ from ledger.study.rows import Column, Flags, Floats
 from ledger.times import SECOND, show_hour
 
 from ..core.analysis import Analysis
-from ..core.attempts import NO_BAR, NO_OUTCOME, STATUSES, Predictions, Standing
-from ..core.losses import absolute_error, nominal_coverage, rounded
+from ..core.attempts import NO_BAR, NO_OUTCOME, STATUSES, Standing
+from ..core.losses import Forecast, absolute_error, nominal_coverage, rounded
 from .leaderboard import finite, role_of
 from .report import ModelTotals, PriceRevision, PriceRevisions, Reason, Summary, Timing, Totals
 
@@ -32,7 +33,7 @@ def summaries(model: str, analysis: Analysis) -> Iterator[Summary]:
     from scipy.sparse import csr_array  # slow to import
 
     design, outcomes, predictions = analysis.design, analysis.outcomes, analysis.predictions[model]
-    losses, forecast = analysis.losses[model], predictions.forecast
+    forecast, losses = _at_best_ties(model, analysis)
     # The matrix is sparse, so that no BLAS library chooses the order of a sum.
     members = csr_array(np.array([*analysis.strata.values()], float))
 
@@ -78,6 +79,22 @@ def summaries(model: str, analysis: Analysis) -> Iterator[Summary]:
             yield names | {name: finite(rows[row][column]) for name, rows in cells.items()}
 
 
+def _at_best_ties(model: str, analysis: Analysis) -> tuple[Forecast, dict[str, Floats]]:
+    """Return a model's forecasts and losses, with those that are unproven no better than the no-change baseline's."""
+    ours, losses = analysis.predictions[model].forecast, analysis.losses[model]
+    if not (unproven := analysis.unproven(model)).any():
+        return ours, losses
+    baseline = no_change_baseline(analysis.design)
+    theirs, held = analysis.predictions[baseline].forecast, {}
+    for name, values in losses.items():
+        worse = np.minimum if name == "coverage" else np.maximum
+        tie = 0.5 if name == "direction" else analysis.losses[baseline][name]  # that baseline calls no direction
+        held[name] = np.where(unproven, worse(values, tie), values)
+    point = np.where(held["point"] > losses["point"], theirs.point, ours.point)
+    quantiles = np.where(unproven[..., None] & ~np.isnan(ours.quantiles), theirs.quantiles, ours.quantiles)
+    return Forecast(point, quantiles, ours.levels), held
+
+
 def totals(status: Column) -> Totals:
     """Count the attempts of each status, given an array of places in STATUSES."""
     counts = dict(zip(STATUSES, np.bincount(status.ravel(), minlength=len(STATUSES)).tolist(), strict=True))
@@ -105,7 +122,7 @@ def model_totals(model: str, history: History, analysis: Analysis, due: Flags) -
         timing=_timing(standing) if standing else None,
         took_part=not standing or len(standing.rows) > 0,
         rows_with_default_provenance=_rows_with_defaults(standing) if standing else 0,
-        mean_absolute_log_return_error=UNSET if design.by_round else _mean_error(predictions, analysis.outcomes),
+        mean_absolute_log_return_error=UNSET if design.by_round else _mean_error(model, analysis),
         reasons=[Reason(status=status, reason=reason, count=count) for (status, reason), count in by_count],
     )
 
@@ -144,10 +161,10 @@ def _rows_with_defaults(standing: Standing) -> int:
     return int((~np.all(stated, axis=0)).sum())
 
 
-def _mean_error(predictions: Predictions, outcomes: Floats) -> float | None:
-    errors = rounded(absolute_error(predictions.forecast, outcomes))
+def _mean_error(model: str, analysis: Analysis) -> float | None:
+    errors = rounded(absolute_error(_at_best_ties(model, analysis)[0], analysis.outcomes))
     with np.errstate(invalid="ignore"):
-        return finite(float((np.nansum(errors, axis=0) / predictions.scored.sum(axis=0)).mean()))
+        return finite(float((np.nansum(errors, axis=0) / analysis.predictions[model].scored.sum(axis=0)).mean()))
 
 
 def price_revisions(prices: Vintages) -> PriceRevisions:

@@ -1,0 +1,119 @@
+"""Judging a study by a method that tests one family, once, as those of protocol versions 1 and 2 do."""
+
+from collections.abc import Iterable, Mapping
+from functools import cached_property
+
+import numpy as np
+
+from ledger.entries.design import Design
+from ledger.entries.sealing import Opened
+from ledger.errors import RefusedError
+from ledger.progress import Progress
+from ledger.study.history import History
+from ledger.study.rows import Flags
+
+from .analysis import Analysis
+from .attempts import excused_failures
+from .comparisons import Comparison, Losses
+from .gates import Case, Counts, Judgement, judge
+from .methods import method_of
+
+
+class FamilyTests:
+    """A study's tests. With `as_reader`, a forecast must be proven to the reader's own policy too."""
+
+    def __init__(self, history: History, analysis: Analysis, progress: Progress) -> None:
+        self._history, self._analysis, self._design = history, analysis, (design := history.design)
+        method = analysis.method
+        assert method.tests
+        self._family = method.tests(design, analysis.strata, analysis.losses, progress)
+        self._results: dict[bool, list[Comparison]] = {}
+        # A gate without tests would pass.
+        if untested := {*method.gated_endpoints(design)} - {test.endpoint for test in self._as_given}:
+            raise RefusedError(f"the method {design.method} has a gate on {min(untested)}, and no such loss")
+
+    def results(self, *, as_reader: bool) -> list[Comparison]:
+        """Return every test. An unproven forecast at best ties in them, except under the method of formats 1 and 2."""
+        design, unproven = self._design, self._unproven(as_reader=as_reader)
+        if not (tied := [name for name in design.candidates if design.needs_proof and self._doubts(name, unproven)]):
+            return self._as_given
+        as_reader &= any((each.untrusted & ~each.unproven).any() for each in self._analysis.predictions.values())
+        if as_reader not in self._results:
+            endpoints = list(self._analysis.losses[design.champion])
+            self._results[as_reader] = self._family.results_with_ties(tied, unproven, endpoints)
+        return self._results[as_reader]
+
+    def judge(self, candidate: str, shortfalls: int, *, as_reader: bool) -> Judgement:
+        design, analysis, unproven = self._design, self._analysis, self._unproven(as_reader=as_reader)
+        method, pair = analysis.method, (candidate, design.champion)
+
+        def case(tests: Iterable[Comparison], *, unproven_fail: bool = False) -> Case:
+            ours, theirs = (~analysis.predictions[each].scored | (unproven[each] & unproven_fail) for each in pair)
+            counts = Counts.of_keys(len(design.keys), ours, theirs, unproven[candidate] | unproven[design.champion])
+            excused = excused_failures(self._history, analysis.standing[candidate], ~theirs)
+            counts = counts._replace(
+                unscored_beyond_champion=counts.unscored_beyond_champion - excused,
+                without_outcome=int(np.isnan(analysis.outcomes).sum()),
+                unopened=len(unopened(self._history, candidate)),
+                shortfalls=shortfalls,
+            )
+            return Case(design, gated_tests(tests, candidate, design, analysis.strata, analysis.losses), counts)
+
+        def recount() -> Case:
+            if design.needs_proof:
+                return case(self._as_given)
+            return case(self._family.results_with_ties([candidate], unproven, method.gated_endpoints(design)))
+
+        return judge(
+            case(self.results(as_reader=as_reader), unproven_fail=design.needs_proof),
+            method.finding_gates(design),
+            method.evidence_gates(design),
+            recount if self._doubts(candidate, unproven) else None,
+        )
+
+    @cached_property
+    def _as_given(self) -> list[Comparison]:
+        return self._family.results()
+
+    def _unproven(self, *, as_reader: bool) -> dict[str, Flags]:
+        predictions, is_live = self._analysis.predictions.items(), self._design.is_live
+        return {model: (each.unproven | (each.untrusted & as_reader)) & is_live for model, each in predictions}
+
+    def _doubts(self, candidate: str, unproven: Mapping[str, Flags]) -> bool:
+        return bool(unproven[candidate].any() or unproven[self._design.champion].any())
+
+
+def unopened(history: History, candidate: str) -> dict[str, Opened]:
+    """Return which of a candidate and the champion has a forecast that is still sealed, or that does not open.
+
+    Only what was logged by the last deadline counts. Otherwise a team could block a verdict once it was known.
+    """
+    design, found = history.design, {}
+    for model in (candidate, design.champion):
+        states = {
+            each.opened
+            for each in history.commits.get(model, ())
+            if min(each.logged_at, each.witnessed_at if design.needs_proof else each.logged_at)
+            <= design.schedule.last_deadline
+        }
+        if faults := states - {Opened.YES}:
+            found[model] = Opened.SEALED if Opened.SEALED in faults else Opened.BROKEN
+    return found
+
+
+def gated_tests(
+    tests: Iterable[Comparison],
+    candidate: str,
+    design: Design,
+    strata: Mapping[str, Flags],
+    losses: Mapping[str, Losses],
+) -> list[Comparison]:
+    """Return the tests of a family that a candidate's gates read, which are those that could apply."""
+    method = method_of(design)
+
+    def is_gated(test: Comparison) -> bool:
+        model = design.model_behind(test.comparator)
+        applies = test.status == "tested" or method.can_apply(test, losses[model], strata[test.stratum], design)
+        return applies and method.can_run(test.endpoint, model, test.horizon_hours)
+
+    return [test for test in tests if test.candidate == candidate and is_gated(test)]
