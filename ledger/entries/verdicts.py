@@ -9,6 +9,7 @@ from ledger.entries.design import Design
 from ledger.entries.forecasts import commit_positions
 from ledger.entries.models import ModelName
 from ledger.entries.outcomes import SERIES, Series
+from ledger.entries.replacements import REPLACEMENTS
 from ledger.entries.rulings import LOOKS, WITHDRAWALS, Ruling
 from ledger.entries.sealing import revealed, still_sealed
 from ledger.entries.sources import SOURCES, outcomes_record
@@ -73,7 +74,8 @@ def last_change(state: State, design: Design) -> int:
     records: list[Record[Any] | None] = [STUDIES.get(state, design.name), WITHDRAWALS.get(state, design.name)]
     sources = SOURCES.run(state, design.name)
     records += [outcomes_record(state, name) for name in (design.dataset, *(each.body.dataset for each in sources))]
-    positions = [record.entry for record in (*records, *sources, *LOOKS.run(state, design.name)) if record]
+    records += [*sources, *REPLACEMENTS.run(state, design.name)]
+    positions = [record.entry for record in (*records, *LOOKS.run(state, design.name)) if record]
     for model in design.models:
         positions += commit_positions(state, design, model)[-1:]
         positions += (revealed(state, design, model) or ())[:1]
