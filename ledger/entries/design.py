@@ -288,6 +288,17 @@ class Design:
         return self.is_live and bool(self.quorum.threshold) and not self.is_legacy
 
     @property
+    def keeps_returns(self) -> bool:
+        """Whether log returns are logged as they are given, and so need no close at the time of the commit."""
+        is_recent = self.by_round or (self.is_live and not self.is_legacy)
+        return is_recent and self.target.transform == "log_return"
+
+    @property
+    def takes_replacements(self) -> bool:
+        """Whether a forecast may be replaced until its deadline."""
+        return self.by_round and self.is_live
+
+    @property
     def models(self) -> tuple[str, ...]:
         """The models whose forecasts are committed. A baseline's are derived, even if it is the champion."""
         return self.candidates if self.champion in self.baselines else (self.champion, *self.candidates)

@@ -47,13 +47,13 @@ class FamilyTests:
         design, analysis, unproven = self._design, self._analysis, self._unproven(as_reader=as_reader)
         method, pair = analysis.method, (candidate, design.champion)
 
-        def case(tests: Iterable[Comparison], *, unproven_fail: bool = False) -> Case:
-            ours, theirs = (~analysis.predictions[each].scored | (unproven[each] & unproven_fail) for each in pair)
-            counts = Counts.of_keys(len(design.keys), ours, theirs, unproven[candidate] | unproven[design.champion])
-            excused = excused_failures(self._history, analysis.standing[candidate], ~theirs)
+        def case(tests: Iterable[Comparison], *, as_given: bool = False) -> Case:
+            lost, doubted = ([~analysis.predictions[each].scored for each in pair], [unproven[each] for each in pair])
+            doubted = [each & (not as_given) for each in doubted]
+            counts = Counts.of_keys(design, len(design.keys), lost, doubted, np.isnan(analysis.outcomes))
+            excused = excused_failures(self._history, analysis.standing[candidate], ~(lost[1] | doubted[1]))
             counts = counts._replace(
                 unscored_beyond_champion=counts.unscored_beyond_champion - excused,
-                without_outcome=int(np.isnan(analysis.outcomes).sum()),
                 unopened=len(unopened(self._history, candidate)),
                 shortfalls=shortfalls,
             )
@@ -61,11 +61,11 @@ class FamilyTests:
 
         def recount() -> Case:
             if design.needs_proof:
-                return case(self._as_given)
+                return case(self._as_given, as_given=True)
             return case(self._family.results_with_ties([candidate], unproven, method.gated_endpoints(design)))
 
         return judge(
-            case(self.results(as_reader=as_reader), unproven_fail=design.needs_proof),
+            case(self.results(as_reader=as_reader)),
             method.finding_gates(design),
             method.evidence_gates(design),
             recount if self._doubts(candidate, unproven) else None,

@@ -24,7 +24,7 @@ class Counts(NamedTuple):
     keys: int
     without_outcome: Any = 0  # keys that have no outcome
     unscored_beyond_champion: Any = 0  # how many more keys it leaves unscored than the champion does
-    unusable: Any = 0  # keys that it or the champion did not score, or where either is unproven
+    unusable: Any = 0  # keys that it did not score or prove; under versions 1 and 2, also the champion's
     unproven: Any = 0  # keys where it or the champion is unproven
     unopened: Any = 0  # how many of it and the champion have a forecast that is still sealed or does not open
     blocked_main_tests: Any = 0
@@ -35,13 +35,20 @@ class Counts(NamedTuple):
     lacks_second_source: Any = 0  # 1 if its owner supplied the outcomes and no other source agrees; None if not tried
 
     @classmethod
-    def of_keys(cls, keys: int, lost: Flags, lost_by_champion: Flags, unproven: Flags) -> "Counts":
-        """Return the counts from flags by key: where each model has failed, and where either is unproven."""
+    def of_keys(
+        cls, design: Design, keys: int, lost: Sequence[Flags], unproven: Sequence[Flags], no_outcome: Flags
+    ) -> "Counts":
+        """Return the counts from flags by key. `lost` and `unproven` have a candidate's, and then the champion's."""
+        ours, theirs = (
+            (one | (other & design.needs_proof)) & ~no_outcome for one, other in zip(lost, unproven, strict=True)
+        )
+        doubted = unproven[0] | unproven[1]
         return cls(
             keys=keys,
-            unscored_beyond_champion=int(lost.sum() - lost_by_champion.sum()),
-            unusable=int((lost | lost_by_champion | unproven).sum()),
-            unproven=int(unproven.sum()),
+            without_outcome=int(no_outcome.sum()),
+            unscored_beyond_champion=int(ours.sum() - theirs.sum()),
+            unusable=int((ours if design.by_round else ours | theirs | doubted | no_outcome).sum()),
+            unproven=int((doubted & ~no_outcome if design.by_round else doubted).sum()),
         )
 
 

@@ -6,6 +6,7 @@ from functools import cached_property
 
 from msgspec import structs
 
+from ledger.entries.sealing import Opened
 from ledger.entries.studies import describe
 from ledger.entries.terms import MOVING_BLOCK_V2
 from ledger.entries.verdicts import ELIGIBLE, EvidenceLevel, Result, Verdict
@@ -150,7 +151,12 @@ class Judging:
             # A source with too many gaps says nothing, or a rival could veto by naming an empty one.
             findings = {each[candidate].finding for each in self.on_second_sources.values()} - {"blocked"}
             lacks = int(findings != {ELIGIBLE})
-        return found.with_counts(lacks_second_source=lacks)
+        rounds = found.decided_after or 0
+        commits = history.at_look(rounds).commits[candidate]
+        shut = {
+            each.secret_id for each in commits if each.opened != Opened.YES and each.first_round(self.design) < rounds
+        }
+        return found.with_counts(lacks_second_source=lacks, lost_secrets=len(shut))
 
 
 def _denial(judgement: Judgement, shortfalls: Sequence[Shortfall]) -> str:

@@ -17,7 +17,7 @@ from ledger.study.rows import Column, Flags
 from ledger.times import HOUR, show_instant
 from ledger.wording import counted
 
-from ..core.attempts import Standing
+from ..core.attempts import Standing, excused_failures
 from ..core.gates import CountGate, Counts
 from ..core.methods import method_of
 from ..core.observations import Observations
@@ -94,11 +94,12 @@ class StudyProgress:
         design, self.planned = self.design, history.design.keys.planned()
         self._is_open = history.life.state == "open" and design.is_live
         self._status: dict[str, Column] = {}
+        self._standing: dict[str, Standing] = {}
         self._unproven: dict[str, Flags] = {}
         # What the last look did not see opened is lost, even if it is opened later.
         is_closed = design.by_round and history.as_of >= design.cutoff + PATIENCE_HOURS * HOUR
         for model, commits in (history.at_look(len(design.schedule)) if is_closed else history).commits.items():
-            standing = Standing.of(commits, design)
+            standing = self._standing[model] = Standing.of(commits, design)
             places = [
                 _COMMITTED if fault == SEALED and not is_closed else COUNTED.index(fault.status)
                 for fault in standing.faults
@@ -169,14 +170,11 @@ class StudyProgress:
         # Without witnesses nothing is proven, and the evidence is exploratory whatever is lost.
         unproven = [self._unproven.get(model, gaps & False)[:due] & bool(design.quorum.threshold) for model in models]
 
-        def counts(absent: Flags) -> Counts:
-            if not design.by_round:
-                found = Counts.of_keys(keys, lost[0] | absent, lost[1] | absent, unproven[0] | unproven[1])
-                return found._replace(without_outcome=int(absent.sum()))
-            ours, theirs = (int(((one | other) & ~absent).sum()) for one, other in zip(lost, unproven, strict=True))
-            return Counts(keys, int(absent.sum()), unscored_beyond_champion=ours - theirs, unusable=ours)
-
-        return [counts(gaps & False), counts(gaps)]
+        has = np.zeros(self.planned.shape, bool)
+        has[:due] = ~(lost[1] | unproven[1])
+        excused = excused_failures(self.history, self._standing[candidate], has)
+        found = [Counts.of_keys(design, keys, lost, unproven, absent) for absent in (gaps & False, gaps)]
+        return [found[0]._replace(unscored_beyond_champion=found[0].unscored_beyond_champion - excused), found[1]]
 
     def _failed(self, counts: Counts) -> dict[str, CountGate]:
         return method_of(self.design).failed_counts(self.design, counts)
