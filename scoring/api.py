@@ -259,7 +259,7 @@ def check_verdict(book: "Ledger", verdict: Verdict) -> None:
     Judging(history).check(verdict, "the verdict")
 
 
-def warned(book: "Ledger", trusted: TrustedLog, denials: Collection[str]) -> tuple[str, ...]:
+def warned(book: "Ledger", trusted: TrustedLog, denials: Collection[str] = ()) -> tuple[str, ...]:
     """Return what needs attention in a log and its verdicts, and warn the caller of the public call about it."""
     book.warn(attention := (*denials, *trusted.attention), depth=4)
     return attention

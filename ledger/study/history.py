@@ -1,6 +1,6 @@
 """One study's part of a verified log: all that the scorer may read."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -86,7 +86,7 @@ class History:
     size: int = 0  # of the prefix that counts
     as_of: int = NEVER  # the time of its verdict, or else of this reading, which says which looks have come
     # The outcomes and commits that each planned look reads, by its rounds, once it has come.
-    looks: dict[int, tuple[Vintages | Settled, dict[str, list[Commit]]]] = field(default_factory=dict)
+    looks: Mapping[int, tuple[Vintages | Settled, dict[str, list[Commit]]]] = field(default_factory=dict)
 
     def at_look(self, rounds: int) -> "History":
         """Return the history as the look at so many rounds reads it, whenever the study is scored."""

@@ -76,8 +76,9 @@ class FamilyTests:
         return self._family.results()
 
     def _unproven(self, *, as_reader: bool) -> dict[str, Flags]:
-        predictions, is_live = self._analysis.predictions.items(), self._design.is_live
-        return {model: (each.unproven | (each.untrusted & as_reader)) & is_live for model, each in predictions}
+        design, predictions = self._design, self._analysis.predictions.items()
+        matters = design.is_live if design.is_legacy else design.needs_proof
+        return {model: (each.unproven | (each.untrusted & as_reader)) & matters for model, each in predictions}
 
     def _doubts(self, candidate: str, unproven: Mapping[str, Flags]) -> bool:
         return bool(unproven[candidate].any() or unproven[self._design.champion].any())

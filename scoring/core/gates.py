@@ -40,7 +40,7 @@ class Counts(NamedTuple):
     ) -> "Counts":
         """Return the counts from flags by key. `lost` and `unproven` have a candidate's, and then the champion's."""
         ours, theirs = (
-            (one | (other & design.needs_proof)) & ~no_outcome for one, other in zip(lost, unproven, strict=True)
+            (one | (other & (not design.is_legacy))) & ~no_outcome for one, other in zip(lost, unproven, strict=True)
         )
         doubted = unproven[0] | unproven[1]
         return cls(
@@ -142,7 +142,7 @@ class Judgement:
     def first_failure(self) -> GateResult | None:
         return _first_failure(self.results)
 
-    def with_counts(self, **counts: int | None) -> "Judgement":
+    def with_counts(self, **counts: Any) -> "Judgement":
         """Return the judgement with counts that only its evidence gates read."""
         case = replace(self.case, counts=self.case.counts._replace(**counts))
         results = _apply([each.gate for each in self.results], case)

@@ -26,6 +26,8 @@ LEDGERS = {
         ["live", "loose", "unproven", "back", "gappy"],
     ),
 }
+# The studies whose eligible result the current rules of evidence deny: one member was both oracle and team.
+DENIED = {"format-2": ["live"], "format-2-findings": ["unproven"]}
 REPORTS = {name: json.loads(gzip.decompress((HERE / f"{name}.reports.json.gz").read_bytes())) for name in LEDGERS}
 
 
@@ -48,13 +50,16 @@ def opened(desk, name):
 
 @pytest.mark.parametrize("name", LEDGERS)
 def test_a_released_ledger_verifies_and_replays(desk, name):
-    verified = opened(desk, name).json("verify")
+    done = opened(desk, name).run("verify", "--json", code=4 if name in DENIED else 0)
+    verified = json.loads(done.stdout)
+    assert [text.split()[4] for text in verified["denials"]] == DENIED.get(name, [])
     assert (verified["size"], verified["root"], verified["replayed"]) == LEDGERS[name]
 
 
 @pytest.mark.parametrize(("name", "study"), [(name, study) for name in LEDGERS for study in REPORTS[name]])
 def test_its_whole_report_is_unchanged(desk, name, study):
-    assert list(drift(REPORTS[name][study], opened(desk, name).json("score", study))) == []
+    done = opened(desk, name).run("score", study, "--json", code=4 if study in DENIED.get(name, ()) else 0)
+    assert list(drift(REPORTS[name][study], json.loads(done.stdout))) == []
 
 
 def test_the_published_verdicts_hold_every_finding_and_fail_every_gate():

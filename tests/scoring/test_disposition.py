@@ -108,7 +108,7 @@ def both_readings(scenario, monkeypatch):
     scenario.report()
     return [
         {(t.comparator, t.endpoint, t.horizon_hours): t.difference for t in case.tests if t.stratum == "all"}
-        for case in seen.values()
+        for case in [*seen.values()][:2]
     ]
 
 

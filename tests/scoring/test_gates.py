@@ -73,7 +73,7 @@ def counting(case, **counts):
 
 def judge(case, shortfalls=("It is a backtest.",), with_ties=None):
     """As the report gives it. With ties, the study is a live one and has an unproven key."""
-    design = replace(case.design, phase="shadow") if with_ties else case.design
+    design = replace(case.design, phase="shadow", method=MOVING_BLOCK.name) if with_ties else case.design
 
     def gated(tests):
         return [
@@ -81,9 +81,8 @@ def judge(case, shortfalls=("It is a backtest.",), with_ties=None):
         ]
 
     case = counting(replace(case, tests=gated(case.tests)), shortfalls=len(shortfalls), unproven=bool(with_ties))
-    judgement = gates.judge(
-        case, MOVING_BLOCK.finding_gates(design), MOVING_BLOCK.evidence_gates(design), lambda: gated(with_ties.tests)
-    )
+    recount = with_ties and (lambda: replace(case, tests=gated(with_ties.tests)))
+    judgement = gates.judge(case, MOVING_BLOCK.finding_gates(design), MOVING_BLOCK.evidence_gates(design), recount)
     return describe_candidate(judgement, shortfalls=shortfalls)
 
 

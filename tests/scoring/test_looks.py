@@ -41,6 +41,7 @@ class Live(Panel):
         super().__init__(desk)
         if witness:
             witness.serve(desk)
+            self.hire_oracle()
         self.observe(VALUES[:FIRST])
         document = protocol(horizons=[1], design={"practical_effect_floor": 0.03, "looks": [0.5]})
         fields = {"phase": "shadow", "exploratory": not witness, "candidates": list(candidates)}

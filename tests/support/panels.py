@@ -53,6 +53,12 @@ class Panel:
     def __init__(self, desk):
         desk.run("init")
         self.desk, self.book = desk, ledger.open(desk.path, home=desk.home)
+        self.oracle = self.book
+
+    def hire_oracle(self, name="oracle"):
+        """From now on a member who owns no model logs the outcomes."""
+        self.desk.enrol(name, "oracle")
+        self.oracle = ledger.open(self.desk.path, home=self.desk.home, key=name)
 
     def observe(self, values, first=0, series=None, domain="real"):
         """Log daily values, by day and series, from so many days after the first."""
@@ -65,7 +71,7 @@ class Panel:
             fields = known.body.entries if known else 0, domain, CalendarTerms("1d"), names
             return Draft(Observations("shops", *fields, seconds.tobytes(), values.tobytes()))
 
-        return self.book.access.write("oracle", draft)
+        return self.oracle.access.write("oracle", draft)
 
     def register(self, document, first, last, **fields):
         """Freeze a protocol, and register the models and the study. The origins are days after the first."""
