@@ -35,6 +35,7 @@ _MODULES = {
     "model": "models",
     "outcomes": "outcomes",
     "study": "studies",
+    "run": "run",
     "commit": "commit",
     "reveal": "reveal",
     "status": "status",

@@ -31,6 +31,12 @@ _column_option = click.option(
     help="Read a column, given by name or number, under a name of ours.",
 )
 _sheet_option = click.option("--sheet", metavar="NAME", help="Which sheet of a workbook to read.")
+_units_option = click.option(
+        "--units",
+        type=click.Choice(get_args(Units)),
+        default="price",
+        help="What the values are. A log return runs from the origin to the target. [price]",
+    )
 _TABLE_OPTIONS: list[Decorator] = [
     label_option,
     timezone_option,
@@ -45,12 +51,7 @@ _FORECAST_OPTIONS: list[Decorator] = [
         metavar="TIME",
         help="The origin of a file that gives none, or of a declaration. [for the latter, the hour now running]",
     ),
-    click.option(
-        "--units",
-        type=click.Choice(get_args(Units)),
-        default="price",
-        help="What the values are. A log return runs from the origin to the target. [price]",
-    ),
+    _units_option,
     *_TABLE_OPTIONS,
     click.option("--inputs", type=TABLE, help="The prices that the model read. Logs their digest and last close time."),
 ]
@@ -88,4 +89,5 @@ def _all_of(options: list[Decorator]) -> Decorator:
 
 price_options = _all_of(_TABLE_OPTIONS)
 contest_options = _all_of(_CONTEST_OPTIONS)
+output_options = _all_of([_units_option, *_TABLE_OPTIONS])
 forecast_options = _all_of(_FORECAST_OPTIONS)

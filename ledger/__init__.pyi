@@ -49,6 +49,9 @@ from .ingest.prices.auditing import Audit as Audit
 from .ingest.revisions import DatasetAudit as DatasetAudit
 from .ingest.trust_files import read_trust as read_trust
 from .progress import Progress as Progress
+from .running.runner import run_model as run_model
+from .running.runner import try_model as try_model
+from .running.task import Task as Task
 from .study.folds import Fold as Fold
 from .study.life import Event as Event
 from .study.life import Life as Life

@@ -86,7 +86,7 @@ def audit_prices(
 @dataclass(frozen=True)
 class Commitment:
     access: Access
-    forecasts: Source | Declaration
+    forecasts: Source | Declaration | ForecastFile
     study: str
     options: ForecastOptions
     provenance: Provenance
@@ -96,7 +96,7 @@ class Commitment:
         """How a message refers to the input."""
         if isinstance(self.forecasts, Declaration):
             return "--failed" if self.forecasts.status == "failed" else "--abstain"
-        return name_of(self.forecasts)
+        return "the forecasts" if isinstance(self.forecasts, ForecastFile) else name_of(self.forecasts)
 
     def preview(self) -> Preview:
         with self.access.view(self.study) as view:
@@ -121,6 +121,8 @@ class Commitment:
         design = design_of(view.state, self.study)
         if isinstance(self.forecasts, Declaration):
             read = declare(self.forecasts.reason, self.options, design, failed=self.forecasts.status == "failed")
+        elif isinstance(self.forecasts, ForecastFile):
+            read = self.forecasts
         else:
             read = read_forecasts(self.forecasts, self.options, design, view)
         provenance = read.provenance(self.provenance)

@@ -54,7 +54,7 @@ from ledger.wording import counted, listed
 
 _INPUT_HOURS_COMPARED = 168
 _OF_OUTCOMES = r"(^|_)(actual|close|high|last|low|observed|open|price|true|truth|volume)s?($|_)"
-_FINAL = 2  # the bit of a key's cell in the state that says it takes no further attempt
+FINAL = 2  # the bit of a key's cell in the state that says it takes no further attempt
 _HELD_BACK = "the reader doubted a value, and it was not confirmed"
 
 
@@ -281,7 +281,7 @@ class Reading:
         # What is already logged cannot be changed, so a file that repeats it needs no confirming again.
         first, count = int(rows.keys[0]), int(rows.keys[-1] - rows.keys[0]) + 1
         logged = np.frombuffer(attempts_array(checks.state, self.design, model).read(first, count), np.uint8)
-        doubted &= (logged[rows.keys - first] & _FINAL) == 0
+        doubted &= (logged[rows.keys - first] & FINAL) == 0
         if not doubted.any():
             return rows
         row = int(doubted.argmax())

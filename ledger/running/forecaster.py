@@ -1,0 +1,138 @@
+"""One try of a team's model: what it is given, and which of its output can be committed."""
+
+import os
+import shutil
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow.csv import write_csv
+
+from ledger.client.drafts import View
+from ledger.entries.design import Design
+from ledger.entries.forecasts import ABSTAINED
+from ledger.errors import RefusedError
+from ledger.ingest.forecasts.attempts import ForecastFile, open_forecasts, read_forecasts
+from ledger.ingest.forecasts.columns import KeyColumns
+from ledger.ingest.options import ForecastOptions
+from ledger.ingest.selection import Selection
+from ledger.running.known_outcomes import KnownOutcomes
+from ledger.running.processes import Command, run_command, words_of
+from ledger.running.task import Task
+from ledger.study.faults import first_faults
+from ledger.study.rows import Ints
+from ledger.times import SECOND, moment_at
+from ledger.wording import quoted
+
+Predictor = Command | Callable[[Task], object]
+
+
+class Output(NamedTuple):
+    """The rows of a try that can count, and why any other key has none."""
+
+    read: ForecastFile | None
+    reason: str  # which is fit to be logged in the clear
+    detail: str = ""  # for the team alone
+
+
+def command_for(predictor: Predictor) -> tuple[list[str], bool]:
+    """Return the words that run a model, and whether it is a function. Raises RefusedError if it cannot be found."""
+    if "LEDGER_OUTCOMES" in os.environ:
+        raise RefusedError('a model cannot start a runner; put that call under `if __name__ == "__main__":`')
+    folders = [str(Path.cwd())]
+    if callable(predictor):
+        place, name, folders = predictor.__module__, getattr(predictor, "__qualname__", "<"), sys.path
+        if place == "__main__":
+            place = getattr(sys.modules[place], "__file__", "")
+        if "<" in name or not place or hasattr(predictor, "__self__"):
+            raise RefusedError("the function runs in a process of its own, so define it at the top of a .py file")
+    else:
+        first, *rest = words = words_of(predictor)
+        if shutil.which(first):
+            return words, False
+        place, _, name = first.rpartition(":")
+        if rest or not (place and name.isidentifier()):
+            raise RefusedError(
+                f"there is no program {quoted(first)} to run. Give a command after --, or a function as model.py:predict"
+            )
+        if place.endswith(".py") and not Path(place).is_file():
+            raise RefusedError(f"there is no file {quoted(place)}")
+    return [sys.executable, "-P", "-m", "ledger.running.task", place, name, *folders], True
+
+
+def planned_keys(design: Design, round_: int) -> Ints:
+    return round_ * design.keys.per_round + np.flatnonzero(design.keys.planned(range(round_, round_ + 1)))
+
+
+@dataclass(frozen=True)
+class Forecaster:
+    """A model, the options with which its output is read, and a private `folder` for the files of a try."""
+
+    words: list[str]
+    is_function: bool
+    model: str
+    options: ForecastOptions
+    folder: Path
+
+    def run(
+        self, design: Design, round_: int, known: KnownOutcomes, limit: int, meanwhile: Callable[[], None]
+    ) -> bytes:
+        """Return what the model prints for a round. Raises CommandError."""
+        keys, show, origin = design.keys, design.calendar.show, design.schedule.origin(round_)
+        logged, path = known.through(keys.last_known(round_)), self.folder.resolve() / "outcomes.csv"
+        stamps = pc.strftime(pa.array(logged.instants // SECOND, pa.timestamp("s")), "%Y-%m-%dT%H:%M:%SZ")
+        names = pa.array(keys.series).take(logged.series_places)
+        write_csv(pa.table({"series": names, "time": stamps, "value": logged.values}), path)
+        latest = dict(zip(logged.series_places.tolist(), logged.values.tolist(), strict=True))
+        wanted = [
+            {"series": keys.series[keys.series_place(key)], "origin_at": show(origin)}
+            | {"horizon": horizon, "target_at": show(origin + horizon)}
+            for key in planned_keys(design, round_).tolist()
+            for horizon in [keys.horizons[keys.horizon_place(key)]]
+        ]
+        task = Task(
+            study=design.name,
+            model=self.model,
+            origin=moment_at(design.calendar.instant(origin)),
+            deadline=moment_at(design.schedule.deadline(round_)),
+            keys=wanted,
+            levels=design.levels,
+            latest={keys.series[place]: value for place, value in latest.items()},
+            outcomes_file=str(path),
+        )
+        given, variables = msgspec.json.encode(task), {"LEDGER_ORIGIN": show(origin), "LEDGER_OUTCOMES": str(path)}
+        return run_command(self.words, limit / SECOND, given=given, variables=variables, meanwhile=meanwhile)
+
+    def read(self, printed: bytes, design: Design, view: View, wanted: Ints) -> Output:
+        """Return the rows for the `wanted` keys of one round that can be scored, or that abstain."""
+        if not printed.strip():
+            return Output(None, "the model printed nothing")
+        origin, path = design.calendar.show(design.keys.origin_of(int(wanted[0]))), self.folder / "output"
+        try:
+            path.write_bytes(printed)
+            selection = Selection(self.options.select, sealed=bool(design.sealed))
+            columns = KeyColumns.of(open_forecasts(path, self.options, selection, design.models))
+            if not (columns.origin or columns.target or self.is_function):
+                return Output(None, "the model's output names no origin or target, so it may be stale")
+            options = replace(self.options, origin=None if columns.origin else origin)
+            read = read_forecasts(path, options, design, view)
+        except RefusedError as error:
+            return Output(None, "the model's output was refused", str(error).removeprefix(f"{path}: "))
+        finally:
+            path.unlink(missing_ok=True)
+        rows = read.rows[self.model]
+        if design.keys.round_of(int(wanted[0])) not in design.keys.round_of(rows.keys):
+            return Output(None, "the model's output is stale, or for another round")
+        rows = rows.take(np.isin(rows.keys, wanted))
+        faults, first = first_faults(rows, design, 0)
+        is_good, reason = (first < 0) | (rows.marks == ABSTAINED), "the model's output lacks keys"
+        if not is_good.all():
+            reason = f"the model's output cannot be scored: {faults[first[is_good.argmin()]].reason}"
+        good = replace(read, rows={self.model: rows.take(is_good)}) if is_good.any() else None
+        return Output(good, reason, " ".join(read.attention))

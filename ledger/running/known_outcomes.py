@@ -1,0 +1,82 @@
+"""The outcomes that a model may read, kept between rounds so that only new entries are fetched."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+from zipfile import BadZipFile
+
+import numpy as np
+
+from ledger.client.drafts import View
+from ledger.entries.base import Entry
+from ledger.entries.datasets import DATASETS
+from ledger.entries.design import DOMAINS, Design
+from ledger.entries.outcomes import SERIES, Series
+from ledger.entries.state import State
+from ledger.files import created
+from ledger.study.outcomes import Logged, read_logged
+from ledger.study.rows import Flags
+from ledger.times import END_OF_TIME, FIRST_INSTANT, HOUR
+
+
+class _Part(NamedTuple):
+    """A view that yields only the entries at some positions."""
+
+    view: View
+    positions: range
+
+    @property
+    def state(self) -> State:
+        return self.view.state
+
+    def entries(self, positions: Sequence[int]) -> Iterator[Entry]:
+        return self.view.entries([each for each in positions if each in self.positions])
+
+
+class KnownOutcomes:
+    """The newest value of a study's series at each tick, in `logged` by time and then by series."""
+
+    def __init__(self, design: Design, path: Path) -> None:
+        self._design, self._path = design, path
+        self.logged, self._last, self._mark = Logged.nothing(), 0, ""
+        with suppress(OSError, ValueError, KeyError, EOFError, BadZipFile), path.open("rb") as file:
+            kept = np.load(file)
+            found = Logged._make(kept[name] for name in Logged._fields), int(kept["last"]), str(kept["mark"])
+            self.logged, self._last, self._mark = found
+
+    def catch_up(self, view: View) -> None:
+        design, state = self._design, view.state
+        # The entry that was read last is looked up again, because a restored ledger may have lost it.
+        if self._last >= view.checkpoint.size or self._mark != self._mark_of(view, self._last):
+            self.logged, self._last = Logged.nothing(), 0
+        record = DATASETS.get(state, design.dataset) or SERIES.get(state, design.dataset)
+        if not record or record.entry <= self._last:
+            return
+        hours = Series(state, design.dataset).cells.span()
+        span = (hours.start * HOUR, hours.stop * HOUR) if hours else (FIRST_INSTANT, END_OF_TIME)
+        unread = _Part(view, range(self._last + 1, record.entry + 1))
+        new = read_logged(unread, design.dataset, design.keys.series, *span)
+        new = new.take(design.calendar.has(new.instants) & DOMAINS[design.target.domain].admits(new.values))
+        both = Logged(*map(np.concatenate, zip(self.logged, new, strict=True)))
+        order = np.lexsort((both.entries, both.series_places, both.instants))
+        both, is_newest = Logged._make(column[order] for column in both), np.ones(len(order), bool)
+        is_newest[:-1] = (np.diff(both.instants) != 0) | (np.diff(both.series_places) != 0)
+        self.logged, self._last, self._mark = both.take(is_newest), record.entry, self._mark_of(view, record.entry)
+        with suppress(OSError), created(self._path, 0o600, replace=True) as draft, draft.open("wb") as file:
+            np.savez(file, last=self._last, mark=self._mark, **self.logged._asdict())
+
+    def through(self, tick: int) -> Logged:
+        return self.logged.take(self.logged.instants <= self._design.calendar.instant(tick))
+
+    def has_arrived(self, tick: int, wanted: Flags) -> bool:
+        """Tell whether the `wanted` series have a value at a tick. One that also lacks the tick before is excused."""
+        logged, instant = self.logged, self._design.calendar.instant
+        before, now = (
+            np.isin(np.flatnonzero(wanted), logged.series_places[logged.instants == instant(each)])
+            for each in (tick - 1, tick)
+        )
+        return bool(now.any() and (now | ~before).all())
+
+    def _mark_of(self, view: View, position: int) -> str:
+        return f"{self._design.sha256} {view.proven_leaf_hash(position).hex()}"

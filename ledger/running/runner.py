@@ -1,0 +1,346 @@
+"""Running a team's model for each round of a live study. What is already in is always read from the ledger."""
+
+import time
+from collections import defaultdict
+from dataclasses import dataclass, replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, Unpack
+
+import numpy as np
+
+from ledger import times
+from ledger.client.access import Landed
+from ledger.client.book import Ledger
+from ledger.client.committing import Commitment, Preview
+from ledger.client.drafts import Draft, View
+from ledger.client.keywords import Reading, check_text
+from ledger.entries.base import ANYONE
+from ledger.entries.design import Design
+from ledger.entries.forecasts import FAILED, attempts_array, check_entrant
+from ledger.entries.members import authorise
+from ledger.entries.rulings import WITHDRAWALS, is_published
+from ledger.entries.schedules import Schedule
+from ledger.entries.studies import design_of
+from ledger.errors import RefusedError, UnavailableError
+from ledger.ingest.forecasts.attempts import FINAL, ForecastFile
+from ledger.ingest.options import ForecastOptions, Units
+from ledger.keys import public_key
+from ledger.running.forecaster import Forecaster, Output, Predictor, command_for, planned_keys
+from ledger.running.known_outcomes import KnownOutcomes
+from ledger.running.processes import CommandError
+from ledger.running.service import Service, Serving
+from ledger.running.timetable import Timetable, Window, duration
+from ledger.study.records import records
+from ledger.study.rows import Ints, declared
+from ledger.times import END_OF_TIME, HOUR, MINUTE, SECOND, show_instant
+from ledger.trust.beliefs import Trust
+from ledger.trust.receipts import check_receipt
+from ledger.witness.peers import need_of_study
+from ledger.wording import counted
+
+ONE_SHOT_PATIENCE = 10 * MINUTE  # for an outcome, for a model that fails, and for the ledger or its witnesses
+
+
+class Trying(Reading, total=False):
+    """How to run a model and read its output, as the options of the same names say. Times are in seconds."""
+
+    units: Units
+    time_limit: float | None
+
+
+class Running(Trying, Serving, total=False):
+    wait: float | None
+    early: float | None
+
+
+def run_model(book: Ledger, predictor: Predictor, study: str, model: str, **how: Unpack[Running]) -> tuple[str, ...]:
+    """As a team, commit a model's forecast in each round of a live study, and return after the last reveal.
+
+    `predictor` is a command, a function of a `Task`, or a function's place as "model.py:predict". The result says what
+    still needs attention. Raises RefusedError at the start if the study, the model or the signing key will not do.
+    """
+    check_text(study=study, model=model)
+    rest: dict[str, Any] = dict(how)
+    serving = {name: rest.pop(name) for name in Serving.__optional_keys__ & rest.keys()}
+    limit = duration("--time-limit", rest.pop("time_limit", None), 0.1)
+    wait, early = (duration(f"--{name}", rest.pop(name, None)) for name in ("wait", "early"))
+    service = Service(book, f"run {study} {model}", **serving)
+    if early is not None and not service.once:
+        raise RefusedError("--early is only for --once")
+    forecaster = Forecaster(*command_for(predictor), model, ForecastOptions(model=model, **rest), service.folder)
+    runner = _Runner(book, study, forecaster, service, limit, wait)
+    attention = service.run((lambda: runner.one_shot(early or 0)) if service.once else runner.step)
+    book.warn(attention, depth=3)
+    return attention
+
+
+def try_model(book: Ledger, predictor: Predictor, study: str, model: str, **how: Unpack[Trying]) -> Preview:
+    """Run a model now, as `run_model` would, and return the rows that it would commit. Nothing is logged.
+
+    Raises RefusedError if it gives no row that can count.
+    """
+    check_text(study=study, model=model)
+    rest: dict[str, Any] = dict(how)
+    limit, command = duration("--time-limit", rest.pop("time_limit", None), 0.1), command_for(predictor)
+    with TemporaryDirectory() as folder:
+        forecaster = Forecaster(*command, model, ForecastOptions(model=model, **rest), Path(folder))
+        with book.access.view(study) as view:
+            design = _live_design(view, study, model, ANYONE)
+            (known := KnownOutcomes(design, Path(folder, "outcomes.npz"))).catch_up(view)
+        round_ = min(design.schedule.rounds_due(times.now()), len(design.schedule) - 1)
+        window = Timetable(design, limit).window(round_)
+        limit = min(window.time_limit, window.tries_end - window.opens)
+        design, round_ = _rehearsal(design, round_, window, known)
+        wanted, started = planned_keys(design, round_), time.monotonic()
+        try:
+            printed = forecaster.run(design, round_, known, limit, lambda: None)
+        except CommandError as error:
+            raise RefusedError(f"the model {error}") from None
+        took = time.monotonic() - started
+        with book.access.view(study) as view:
+            read, reason, detail = forecaster.read(printed, design, view, wanted)
+    if not read:
+        raise RefusedError(f"{reason}: {detail}" if detail else reason)
+    rows, origin = read.rows[model], design.calendar.show(design.schedule.origin(round_))
+    note = f"For the origin {origin}, it took {took:,.1f} of its {limit / SECOND:,.1f} seconds. Nothing was logged."
+    lack = [f"Only {len(rows):,} of {len(wanted):,} keys would be in: {reason}."] if len(rows) < len(wanted) else []
+    return Preview(records(model, rows, design, 0), (*read.notes, note), (*lack, *read.attention))
+
+
+def _live_design(view: View, study: str, model: str, member: str) -> Design:
+    design = design_of(view.state, study)
+    check_entrant(view.state, design, model, member)
+    if not design.is_live:
+        raise RefusedError(f"{study} is a {design.phase}, whose rounds are not run as they come; use `ledger commit`")
+    return design
+
+
+def _rehearsal(design: Design, round_: int, window: Window, known: KnownOutcomes) -> tuple[Design, int]:
+    """Move a round that starts from its origin's outcome to the newest outcome, so that the model finds one."""
+    keys, calendar, origin = design.keys, design.calendar, design.schedule.origin(round_)
+    logged = known.through(origin).instants
+    if window.newest != origin or not len(logged) or keys.reach or keys.spans:
+        return design, round_
+    newest = calendar.tick_at(int(logged[-1]))
+    schedule = Schedule(calendar, range(newest, newest + 1), window.deadline - window.opens)
+    return replace(design, keys=replace(keys, schedule=schedule)), 0
+
+
+@dataclass
+class _Round:
+    """What this process has done about an open round."""
+
+    due: int = 0  # when to look at it again
+    began: int = 0
+    tries: int = 0
+    failing_since: int = END_OF_TIME
+    printed: bytes | None = None  # kept until the ledger has taken it
+    reason: str = ""
+    is_declared: bool = False
+    is_cosigned: bool = False
+
+
+class _Runner:
+    timetable: Timetable
+    known: KnownOutcomes
+
+    def __init__(
+        self, book: Ledger, study: str, forecaster: Forecaster, service: Service, limit: int | None, wait: int | None
+    ) -> None:
+        self.book, self.study, self.forecaster, self.service = book, study, forecaster, service
+        self.model, self._limit, self._wait = forecaster.model, limit, wait
+        self.rounds = defaultdict[int, _Round](lambda: _Round(began=times.now()))
+        self._patience = ONE_SHOT_PATIENCE if service.once else END_OF_TIME
+        self._horizon = END_OF_TIME  # a round that opens later is left to the next run
+        self._announced: int | None = None
+
+    @property
+    def design(self) -> Design:
+        return self.timetable.design
+
+    def one_shot(self, early: int) -> None:
+        """See through each round that is open, or opens within `early`."""
+        self._horizon, failing_since = times.now() + early, END_OF_TIME
+        while True:
+            try:
+                wake, failing_since = self.step(), END_OF_TIME
+            except UnavailableError as error:
+                if failing_since == END_OF_TIME:
+                    failing_since = times.now()
+                    self.service.report(f"Trying again: {error}.")
+                deadlines = [self.design.schedule.deadline(round_) for round_ in self.rounds]
+                if times.now() >= min(max(deadlines, default=END_OF_TIME), failing_since + self._patience):
+                    raise
+                self.service.sleep_until(times.now() + SECOND)
+                continue
+            if wake is None or (wake > self._horizon and all(x.due == END_OF_TIME for x in self.rounds.values())):
+                return
+            self.service.sleep_until(wake)
+
+    def step(self) -> int | None:
+        """Do the most urgent thing, and return when there will be another."""
+        with self.book.access.view(self.study, to_sign=True) as view:
+            self._read_study(view)
+            now, schedule = times.now(), self.design.schedule
+            has_verdict = is_published(view.state, self.study)
+            is_over = has_verdict or bool(WITHDRAWALS.get(view.state, self.study))
+            closed, opened = schedule.rounds_due(now), self.timetable.rounds_opened(min(now, self._horizon))
+            open_rounds = range(0) if is_over else range(closed, opened)
+            if closed and not is_over and all(len(self._lacking(view, each)) for each in {closed - 1, *open_rounds}):
+                self.service.alerts.start("round", f"The round of {self._origin(closed - 1)} closed incomplete.")
+            for round_ in self.rounds.keys() - open_rounds:
+                del self.rounds[round_]
+            # A first try comes before a retry, or a model that hangs in one round could starve the next.
+            ready = [each for each in open_rounds if self.rounds[each].due <= now]
+            urgent = min(ready, key=lambda round_: self.rounds[round_].tries > 1, default=None)
+            lacking = np.zeros(0, np.int64) if urgent is None else self._lacking(view, urgent)
+            self.known.catch_up(view)
+        if urgent is not None:
+            self._serve(urgent, lacking)
+            return 0
+        wakes = [now + HOUR, *(each.due for each in self.rounds.values())]
+        if not self._reveal():
+            wakes.append(now + MINUTE)
+        elif has_verdict or now >= self.timetable.end:
+            self.service.report(f"{self.study} needs nothing more from {self.model}.")
+            return None
+        if opened < len(schedule) and not is_over:
+            opens = self.timetable.window(opened).opens
+            wakes.append(opens if opens <= self._horizon else END_OF_TIME)
+            if self._announced != opens and all(each.due == END_OF_TIME for each in self.rounds.values()):
+                self._announced = opens
+                self.service.report(f"The round of {self._origin(opened)} opens at {show_instant(opens)}.")
+        return min(wakes if now >= self.timetable.end else [*wakes, self.timetable.end])
+
+    def _read_study(self, view: View) -> None:
+        member = authorise(view.state, public_key(self.book.access.key_in(view.state)), "team")
+        self.timetable = Timetable(_live_design(view, self.study, self.model, member), self._limit, self._wait)
+        if not hasattr(self, "known"):
+            self.known = KnownOutcomes(self.design, self.service.folder / "outcomes.npz")
+
+    def _origin(self, round_: int) -> str:
+        return self.design.calendar.show(self.design.schedule.origin(round_))
+
+    def _lacking(self, view: View, round_: int) -> Ints:
+        """Return the keys of a round that have no attempt, or only a declared failure."""
+        keys, width = planned_keys(self.design, round_), self.design.keys.per_round
+        cells = attempts_array(view.state, self.design, self.model).read(round_ * width, width)
+        return keys[np.frombuffer(cells, np.uint8)[keys % width] & FINAL == 0]
+
+    def _serve(self, round_: int, lacking: Ints) -> None:
+        state, window, now = self.rounds[round_], self.timetable.window(round_), times.now()
+        if not len(lacking):
+            self.service.alerts.end("round")
+        if not len(lacking) or state.is_declared:
+            self._get_cosigned(round_, window)
+        elif state.printed is not None:
+            self._commit_output(round_, window)
+        elif state.tries and now >= min(window.tries_end, state.failing_since + self._patience):
+            self._declare(round_, lacking)
+        elif state.tries or self._can_start(round_, window, lacking):
+            # A first try that starts late still gets half of what is left.
+            left = max(window.tries_end - now, 0 if state.tries else (window.deadline - now) // 2)
+            state.tries += 1
+            try:
+                limit = min(window.time_limit, left)
+                state.printed = self.forecaster.run(self.design, round_, self.known, limit, self.service.check_stop)
+            except CommandError as error:
+                self._failed(round_, window, Output(None, f"the model {error}"))
+            else:
+                self._commit_output(round_, window)
+
+    def _can_start(self, round_: int, window: Window, lacking: Ints) -> bool:
+        """Tell whether the newest outcome is in, or has been waited for long enough."""
+        state, keys, now = self.rounds[round_], self.design.keys, times.now()
+        wanted = np.isin(np.arange(len(keys.series)), keys.series_place(lacking))
+        if self._wait == 0 or self.known.has_arrived(window.newest, wanted):
+            self.service.alerts.end("outcomes")
+            return True
+        outcome = f"outcome of {self.design.calendar.show(window.newest)}"
+        until = min(window.wait_ends, END_OF_TIME if self._wait else state.began + self._patience)
+        if now >= until:
+            self.service.alerts.start("outcomes", f"The oracle is late, so the model runs without the {outcome}.")
+            return True
+        if not state.due:
+            self.service.report(f"Waiting for the {outcome}, until {show_instant(until // SECOND * SECOND)}.")
+        state.due = min(now + window.pause, until)
+        return False
+
+    def _commit_output(self, round_: int, window: Window) -> None:
+        state = self.rounds[round_]
+        with self.book.access.view(self.study) as view:
+            # Read again, because the team may have committed by hand while the model ran.
+            if not len(lacking := self._lacking(view, round_)):
+                return
+            output = self.forecaster.read(state.printed or b"", self.design, view, lacking)
+        if output.read:
+            self._commit(round_, output.read, "Committed")
+        state.printed = None
+        if not output.read or len(output.read.rows[self.model]) < len(lacking):
+            self._failed(round_, window, output)
+
+    def _failed(self, round_: int, window: Window, output: Output) -> None:
+        state, now = self.rounds[round_], times.now()
+        state.reason, state.failing_since = output.reason, min(state.failing_since, now)
+        backoff = min(SECOND << min(state.tries - 1, 20), 10 * window.pause)
+        state.due = min(now + backoff, window.tries_end)
+        detail = f": {output.detail.rstrip('. ')}" if output.detail else ""
+        problem = f"Try {state.tries} for {self._origin(round_)} failed, because {output.reason}{detail}."
+        self.service.report(problem)
+        if state.tries > 1:
+            self.service.alerts.start("round", problem)
+
+    def _declare(self, round_: int, lacking: Ints) -> None:
+        state = self.rounds[round_]
+        rows = declared(FAILED, state.reason, self.design.schedule.origin(round_), self.design)
+        self.service.alerts.start("round", f"The round of {self._origin(round_)} failed, because {state.reason}.")
+        failures = ForecastFile({self.model: rows.take(np.isin(rows.keys, lacking))}, {})
+        self._commit(round_, failures, "Declared a failure at")
+        state.is_declared, state.failing_since = True, END_OF_TIME
+
+    def _commit(self, round_: int, read: ForecastFile, verb: str) -> None:
+        self.rounds[round_].is_cosigned = False
+        landed = Commitment(self.book.access, read, self.study, self.forecaster.options, {}).land(None)
+        keys = counted(len(read.rows[self.model]), "key")
+        self.service.report(f"{verb} {keys} of {self._origin(round_)}, in entry {landed.index}.")
+        for note in landed.notes:
+            self.service.report(note)
+        is_cosigned = self._quorum_has(landed)
+        self.rounds[round_].is_cosigned = is_cosigned or not landed.attention
+        if is_cosigned is not False:
+            self.service.alerts.update({"commit": " ".join(landed.attention)} if landed.attention else {}, "commit")
+
+    def _get_cosigned(self, round_: int, window: Window) -> None:
+        """Ask again for the receipt of the round's newest entry, which has the witnesses asked again."""
+        state, width = self.rounds[round_], self.design.keys.per_round
+
+        def newest(view: View, signing: object) -> Draft:
+            return Draft(attempts_array(view.state, self.design, self.model).writers(round_ * width, width)[-1])
+
+        if not state.is_cosigned and len(planned_keys(self.design, round_)):
+            landed = self.book.access.write("team", newest)
+            if landed.attention and not self._quorum_has(replace(landed, receipt=self.book.access.receipt(landed))):
+                state.failing_since = min(state.failing_since, now := times.now())
+                self.service.alerts.start("cosigning", " ".join(landed.attention))
+                state.due = END_OF_TIME if now >= state.failing_since + self._patience else now + window.pause
+                return
+        self.service.alerts.end("cosigning")
+        state.due = END_OF_TIME
+
+    def _quorum_has(self, landed: Landed) -> bool | None:
+        """Tell whether a receipt has the cosignatures of the study's quorum, or return None if there is no quorum."""
+        with self.book.access.view(self.study) as view:
+            need = need_of_study(view.state, landed.body, landed.time)
+        return need.quorum.met_at(check_receipt(landed.receipt or b"", Trust()).cosigned) is not None if need else None
+
+    def _reveal(self) -> bool:
+        """Open what is due, and tell whether that worked. A refusal must not get in the way of the next round."""
+        try:
+            if self.study in self.book.reveals_due():
+                self.service.report(f"Revealed what was due, in entry {self.book.reveal(self.study).index}.")
+        except RefusedError as error:
+            self.service.alerts.start("reveal", f"{self.study} is still sealed: {error}.")
+            return False
+        self.service.alerts.end("reveal")
+        return True
