@@ -32,11 +32,11 @@ _column_option = click.option(
 )
 _sheet_option = click.option("--sheet", metavar="NAME", help="Which sheet of a workbook to read.")
 _units_option = click.option(
-        "--units",
-        type=click.Choice(get_args(Units)),
-        default="price",
-        help="What the values are. A log return runs from the origin to the target. [price]",
-    )
+    "--units",
+    type=click.Choice(get_args(Units)),
+    default="price",
+    help="What the values are. A log return runs from the origin to the target. [price]",
+)
 _TABLE_OPTIONS: list[Decorator] = [
     label_option,
     timezone_option,
@@ -83,11 +83,11 @@ def confirm_option(what: str) -> Decorator:
     return click.option("--confirm", multiple=True, metavar="TIME", help=text)
 
 
-def _all_of(options: list[Decorator]) -> Decorator:
+def all_of(options: list[Decorator]) -> Decorator:
     return lambda command: reduce(lambda decorated, option: option(decorated), reversed(options), command)
 
 
-price_options = _all_of(_TABLE_OPTIONS)
-contest_options = _all_of(_CONTEST_OPTIONS)
-output_options = _all_of([_units_option, *_TABLE_OPTIONS])
-forecast_options = _all_of(_FORECAST_OPTIONS)
+price_options = all_of(_TABLE_OPTIONS)
+contest_options = all_of(_CONTEST_OPTIONS)
+forecast_options = all_of(_FORECAST_OPTIONS)
+output_options = all_of([_units_option, *_TABLE_OPTIONS])

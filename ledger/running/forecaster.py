@@ -59,7 +59,7 @@ def command_for(predictor: Predictor) -> tuple[list[str], bool]:
         place, _, name = first.rpartition(":")
         if rest or not (place and name.isidentifier()):
             raise RefusedError(
-                f"there is no program {quoted(first)} to run. Give a command after --, or a function as model.py:predict"
+                f"there is no program {quoted(first)}. Give a command after --, or a function as model.py:predict"
             )
         if place.endswith(".py") and not Path(place).is_file():
             raise RefusedError(f"there is no file {quoted(place)}")

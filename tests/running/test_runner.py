@@ -16,7 +16,7 @@ from ledger import scoring
 from ledger.entries.protocols import Protocol
 from ledger.running.runner import _Runner
 from ledger.running.timetable import Timetable
-from ledger.times import DAY, HOUR, MINUTE, SECOND, instant_of, show_hour, show_instant
+from ledger.times import DAY, HOUR, MINUTE, SECOND, instant_of, show_hour
 from support.copies import said
 from support.desk import FIRST_ORIGIN, HORIZONS, START, forecast
 from support.live import start_shadow
@@ -342,5 +342,5 @@ def test_a_job_that_could_never_work_is_refused_at_the_start(shadow, words, mess
 
 def test_a_backtest_and_a_function_that_no_process_can_import_are_refused(trial):
     assert "use `ledger commit`" in trial.refused(*RUN, "true")
-    with opened(trial) as book, pytest.raises(ledger.RefusedError, match="top of a .py file"):
+    with opened(trial) as book, pytest.raises(ledger.RefusedError, match="process of its own"):
         ledger.run_model(book, lambda task: [], "trial", "new")
