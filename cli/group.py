@@ -40,6 +40,7 @@ _MODULES = {
     "commit": "commit",
     "reveal": "reveal",
     "status": "status",
+    "watch": "watch",
     "verify": "verify",
     "score": "score",
     "report": "report",

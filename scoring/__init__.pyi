@@ -52,3 +52,4 @@ from .report.study_status import OpenRound as OpenRound
 from .report.study_status import StudyStatus as StudyStatus
 from .report.tables import TABLES as TABLES
 from .report.troubles import Trouble as Trouble
+from .watching import watch as watch

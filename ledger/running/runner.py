@@ -34,8 +34,6 @@ from ledger.running.timetable import Timetable, Window, duration
 from ledger.study.records import records
 from ledger.study.rows import Ints, declared
 from ledger.times import END_OF_TIME, HOUR, MINUTE, SECOND, show_instant
-from ledger.trust.beliefs import Trust
-from ledger.trust.receipts import check_receipt
 from ledger.witness.peers import need_of_study
 from ledger.wording import counted
 
@@ -306,10 +304,10 @@ class _Runner:
         self.service.report(f"{verb} {keys} of {self._origin(round_)}, in entry {landed.index}.")
         for note in landed.notes:
             self.service.report(note)
-        is_cosigned = self._quorum_has(landed)
-        self.rounds[round_].is_cosigned = is_cosigned or not landed.attention
-        if is_cosigned is not False:
-            self.service.alerts.update({"commit": " ".join(landed.attention)} if landed.attention else {}, "commit")
+        lack = self._lack(landed)
+        self.rounds[round_].is_cosigned = not any(lack in text for text in landed.attention)
+        others = " ".join(text for text in landed.attention if not lack or lack not in text)
+        self.service.alerts.update({"commit": others} if others else {}, "commit")
 
     def _get_cosigned(self, round_: int, window: Window) -> None:
         """Ask again for the receipt of the round's newest entry, which has the witnesses asked again."""
@@ -320,7 +318,8 @@ class _Runner:
 
         if not state.is_cosigned and len(planned_keys(self.design, round_)):
             landed = self.book.access.write("team", newest)
-            if landed.attention and not self._quorum_has(replace(landed, receipt=self.book.access.receipt(landed))):
+            lack = self._lack(landed)
+            if any(lack in text for text in landed.attention):
                 state.failing_since = min(state.failing_since, now := times.now())
                 self.service.alerts.start("cosigning", " ".join(landed.attention))
                 state.due = END_OF_TIME if now >= state.failing_since + self._patience else now + window.pause
@@ -328,11 +327,13 @@ class _Runner:
         self.service.alerts.end("cosigning")
         state.due = END_OF_TIME
 
-    def _quorum_has(self, landed: Landed) -> bool | None:
-        """Tell whether a receipt has the cosignatures of the study's quorum, or return None if there is no quorum."""
+    def _lack(self, landed: Landed) -> str:
+        """Return how a write says that its study's quorum is lacking. With no quorum, any attention may mean that."""
+        if not landed.attention:
+            return ""
         with self.book.access.view(self.study) as view:
             need = need_of_study(view.state, landed.body, landed.time)
-        return need.quorum.met_at(check_receipt(landed.receipt or b"", Trust()).cosigned) is not None if need else None
+        return need.lack(landed.index) if need else ""
 
     def _reveal(self) -> bool:
         """Open what is due, and tell whether that worked. A refusal must not get in the way of the next round."""
