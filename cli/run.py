@@ -8,11 +8,11 @@ import ledger
 
 from .options import key_option, ledger_option, open_ledger
 from .printing.terminal import call_attention, print_preview
-from .reading_options import output_options
+from .reading_options import Decorator, output_options
 from .service_options import report, service_options
 
 
-def _seconds(name: str, text: str) -> Any:
+def _seconds(name: str, text: str) -> Decorator:
     return click.option(name, type=float, metavar="SECONDS", help=text)
 
 

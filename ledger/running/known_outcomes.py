@@ -58,7 +58,8 @@ class KnownOutcomes:
         unread = _Part(view, range(self._last + 1, record.entry + 1))
         new = read_logged(unread, design.dataset, design.keys.series, *span)
         new = new.take(design.calendar.has(new.instants) & DOMAINS[design.target.domain].admits(new.values))
-        both = Logged(*map(np.concatenate, zip(self.logged, new, strict=True)))
+        parts = [self.logged, new]
+        both = Logged(*map(np.concatenate, zip(*parts, strict=True)))
         order = np.lexsort((both.entries, both.series_places, both.instants))
         both, is_newest = Logged._make(column[order] for column in both), np.ones(len(order), bool)
         is_newest[:-1] = (np.diff(both.instants) != 0) | (np.diff(both.series_places) != 0)

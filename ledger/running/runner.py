@@ -224,7 +224,7 @@ class _Runner:
         """Return the keys of a round that have no attempt, or only a declared failure."""
         keys, width = planned_keys(self.design, round_), self.design.keys.per_round
         cells = attempts_array(view.state, self.design, self.model).read(round_ * width, width)
-        return keys[np.frombuffer(cells, np.uint8)[keys % width] & FINAL == 0]
+        return keys.compress(np.frombuffer(cells, np.uint8)[keys % width] & FINAL == 0)
 
     def _serve(self, round_: int, lacking: Ints) -> None:
         state, window, now = self.rounds[round_], self.timetable.window(round_), times.now()
