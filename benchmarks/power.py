@@ -17,7 +17,7 @@ from ledger.study.rows import Floats
 
 # The days of each style's study, chosen for a power that is far from certain, where a range can most easily miss.
 CELLS = {
-    3: ["plain:0.06:180", "rival:0.06:365", "bold:0.12:180", "timid:0.06:45"],
+    3: ["plain:0.06:150", "rival:0.06:300", "bold:0.12:150", "timid:0.06:40"],
     1: ["plain:0.12:240", "rival:0.2:300", "bold:0.2:300", "timid:0.12:110"],
 }
 

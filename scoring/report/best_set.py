@@ -60,12 +60,14 @@ def _drift_inflation(shares: Floats) -> float:
     """Return (1 + ρ) / (1 − ρ), where ρ is the correlation of neighbouring batches, pooled over the pairs.
 
     Each pair's `shares` have length 1, so one that is far apart, and whose doubt does not matter, counts for little.
+    ρ is corrected for its bias, and raised by half its standard error, since one that is too low drops equal models.
     """
     count, errors = len(shares), shares - shares.mean(axis=0)
     if count < _BATCHES_TO_SEE_DRIFT or not (errors**2).any():
         return 1
     observed = (errors[1:] * errors[:-1]).sum() / (errors**2).sum()
-    correlation = float(np.clip((count * observed + 1) / (count - 3), 0, _MOST_CORRELATION))  # less its bias
+    error = (count * (shares.shape[1] - 1)) ** -0.5
+    correlation = float(np.clip((count * observed + 1) / (count - 3) + error / 2, 0, _MOST_CORRELATION))
     return (1 + correlation) / (1 - correlation)
 
 

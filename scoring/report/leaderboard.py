@@ -15,9 +15,9 @@ from ledger.study.batching import Batches, batches_of
 from ledger.study.rows import Column, Flags, Floats
 
 from ..core.analysis import Analysis
-from ..core.batch_tests import bound_totals
+from ..core.batch_tests import batch_totals, bound_totals
 from .best_set import LEVEL, confidence_p_values
-from .report import Basis, Pair, Part, Ranked, Ranking, Role
+from .report import Basis, LossPair, Pair, Part, Ranked, Ranking, Role
 from .scores import BELOW, Scores
 
 By = Literal["horizon", "series"]
@@ -90,6 +90,7 @@ class Leaderboard:
             pairs=[Pair(**row) for row in _records(pairs)],
             by_horizon=by_horizon,
             by_series=by_series,
+            by_loss=[LossPair(**row) for row in self._by_loss()],
             left_out={
                 "pairs": math.comb(len(self._models), 2) - len(pairs["model"]),
                 "by_horizon": len(self._models) * len(self._design.horizons) - len(by_horizon),
@@ -171,9 +172,40 @@ class Leaderboard:
             totals = self._shared_totals(tuple(where), axis)
             by_batch.append((totals[:, :, theirs] - totals[:, theirs], totals[:, theirs].copy()))
         differences, sizes = map(np.array, zip(*by_batch, strict=True))
+        return self._joint_intervals(differences, sizes, shared)
+
+    def _by_loss(self) -> Iterator[dict[str, Any]]:
+        """Yield each model's difference from the reference in each named loss that they share."""
+        if not (reference := self.reference):
+            return
+        reference_losses = self._scores.losses(reference)
+        for model in (self._models[place] for place in self._order if self._models[place] != reference):
+            totals, counts = {}, []
+            for name, losses in self._scores.losses(model).items():
+                ours = self._tie_at_best(model, losses, reference_losses[name])
+                theirs = self._tie_at_best(reference, reference_losses[name], losses)
+                if (shared := ~np.isnan(ours + theirs)).any():
+                    sums = (np.sum(each, axis=2, where=shared) * self._weights for each in (ours, theirs, shared))
+                    totals[name] = [batch_totals(each, self.batches) for each in sums]
+                    counts.append(shared.sum())
+            if totals:
+                ours, theirs, weights = np.transpose([*totals.values()], (1, 2, 0))
+                with np.errstate(all="ignore"):
+                    ratios = ours.sum(axis=0) / theirs.sum(axis=0)
+                columns = {"loss": np.array([*totals]), "count": np.array(counts), "ratio": ratios}
+                for row in _records(columns | self._joint_intervals(ours - theirs, theirs, weights.sum(axis=0))):
+                    yield row | {"model": model, "against": reference}
+
+    def _tie_at_best(self, model: str, ours: Floats, theirs: Floats) -> Floats:
+        if model not in self._unproven:
+            return ours
+        return np.where(self._unproven[model].reshape(ours.shape), np.maximum(ours, theirs), ours)
+
+    def _joint_intervals(self, differences: Floats, sizes: Floats, keys: Floats) -> dict[str, Floats]:
+        """Turn totals by batch into means over `keys`. Along its first axis, intervals hold together at 95%."""
         design = replace(self._design, inference=self._design.inference._replace(replicates=_PART_REPLICATES))
-        test = bound_totals(differences, design, (0.025 / len(shared),), batches=self.batches, sizes=sizes)
-        return {"difference": test.total / shared, "low": test.low[0] / shared, "high": test.high[0] / shared}
+        test = bound_totals(differences, design, (0.025 / len(keys),), batches=self.batches, sizes=sizes)
+        return {"difference": test.total / keys, "low": test.low[0] / keys, "high": test.high[0] / keys}
 
     def _row(self, place: int, p_value: float) -> Ranked:
         model = self._models[place]

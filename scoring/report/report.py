@@ -64,6 +64,12 @@ class Pair(Struct, frozen=True, kw_only=True):
     high: float | None
 
 
+class LossPair(Pair, frozen=True, kw_only=True):
+    """A model against the reference in one named loss. Its intervals over all such losses hold together at 95%."""
+
+    loss: str
+
+
 class Part(Struct, frozen=True, kw_only=True):
     """One model at one horizon, or on one series. Its intervals against the reference hold together at 95%."""
 
@@ -98,6 +104,7 @@ class Ranking(Basis, frozen=True, kw_only=True):
     pairs: list[Pair]
     by_horizon: list[Part]
     by_series: list[Part]
+    by_loss: list[LossPair]
     left_out: dict[str, int]
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import cached_property
+from itertools import islice
 
 import numpy as np
 
@@ -39,6 +40,11 @@ class Scores:
     def mean_loss(self, model: str, by: str) -> Floats:
         return self._mean(next(self._proven(model))[1], by)
 
+    def losses(self, model: str) -> dict[str, Floats]:
+        """Return each named loss by round, series and horizon, as it was forecast, whether or not that is proven."""
+        cube, found = self._analysis.design.keys.cube, islice(self._by_key(model, only_losses=True), 1, None)
+        return {"mse" if name == "rmse" else name: values.reshape(cube) for name, values in found}
+
     def _mean(self, values: Floats, by: str) -> Floats:
         values = values.reshape(self._analysis.design.keys.cube)
         if not (by or self._analysis.design.weights) and not np.isnan(mean := values.mean()):
@@ -65,7 +71,7 @@ class Scores:
                 held = (np.minimum if name.startswith("coverage") else np.maximum)(values, theirs[name])
             yield name, np.where(self._unproven[model] & ~np.isnan(values), held, values)
 
-    def _by_key(self, model: str) -> Iterator[tuple[str, Floats]]:
+    def _by_key(self, model: str, *, only_losses: bool = False) -> Iterator[tuple[str, Floats]]:
         analysis = self._analysis
         forecast, outcomes, target = analysis.predictions[model].forecast, analysis.outcomes, analysis.design.target
         yield "loss", (analysis.weighted_loss(model) / self._weights[:, None]).reshape(outcomes.shape)
@@ -74,7 +80,7 @@ class Scores:
             yield "log_score", log_score(forecast, outcomes)
             return
         if forecast.levels:
-            yield from _quantile_scores(forecast, outcomes)
+            yield from islice(_quantile_scores(forecast, outcomes), 1 if only_losses else None)
         point = Forecast(point_or_median(forecast).clip(-LARGEST_LOSS, LARGEST_LOSS))
         yield "mae", (errors := absolute_error(point, outcomes))
         yield "rmse", squared_error(point, outcomes)  # until its mean is taken

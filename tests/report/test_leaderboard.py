@@ -85,8 +85,8 @@ def test_the_best_set_agrees_with_arch_on_clear_cases(sizes):
     assert best_set(errors) == {"abcd"[place] for place in peer.included} == {*"abcd"[: sizes.count(1)]}
 
 
-def test_two_models_get_students_test():
-    by_batch = np.random.default_rng(5).normal([0, 1], 1, (8, 2))
+def test_two_models_with_too_few_batches_to_show_drift_get_students_test():
+    by_batch = np.array([[0, 0, 0, 0, 0, 0, 0], [2, -1, 1.5, 2, -0.5, 1, 2]]).T  # no batch is large enough to be capped
     assert p_values(by_batch).min() == pytest.approx(stats.ttest_rel(*by_batch.T).pvalue, abs=0.015)
 
 
@@ -141,8 +141,8 @@ def test_registered_weights_count_in_every_mean(desk):
 
 
 def test_equal_models_whose_errors_drift_are_all_kept_at_about_the_level():
-    totals = lfilter([1], [1, -0.3], np.random.default_rng(8).normal(size=(500, 32, 5)), axis=1)
-    assert 0.85 < np.mean([(p_values(each) > 0.1).all() for each in totals]) < 0.95
+    totals = lfilter([1], [1, -0.3], np.random.default_rng(8).normal(size=(1000, 32, 5)), axis=1)
+    assert 0.89 < np.mean([(p_values(each) > 0.1).all() for each in totals]) < 0.95
 
 
 def test_the_answer_claims_no_lead_between_twins_or_models_that_share_no_key():
@@ -176,3 +176,16 @@ def test_each_series_and_horizon_has_an_adjusted_interval_against_the_reference(
     alone = next(part for part in alone if part.model == "new")
     assert parts[1].low < alone.low < alone.high < parts[1].high
     assert {part.difference for part in ranking.by_horizon if part.model == "old"} == {None}
+
+
+def test_each_loss_has_an_adjusted_interval_against_the_reference():
+    errors = noisy({"new": 0.3, "old": 1}, (256, 1, 1))
+    errors["new"][::8], errors["new"][:9] = 4, np.nan  # usually closer, and now and then far off
+    ranking = scoring.compare(table(errors), baseline="old").ranking
+    rows = {row.loss: row for row in ranking.by_loss if row.model == "new"}
+    for name, power in {"mae": 1, "mse": 2}.items():
+        ours, theirs = (np.mean(abs(errors[model][9:]) ** power) for model in ("new", "old"))
+        assert (rows[name].difference, rows[name].ratio) == pytest.approx((ours - theirs, ours / theirs))
+    assert rows["mae"].difference < 0 < rows["mse"].low and rows["mse"].count == 247
+    alone = next(pair for pair in ranking.pairs if (pair.model, pair.against) == ("new", "old"))
+    assert rows["mae"].low < alone.low < alone.high < rows["mae"].high

@@ -139,5 +139,6 @@ def test_an_unproven_forecast_is_at_best_a_tie_in_every_figure(live):
     assert {
         pair.difference for pair in scored.report.ranking.pairs if {pair.model, pair.against} == {*["new", "old"]}
     } == {0}
+    assert {pair.difference for pair in scored.report.ranking.by_loss if pair.model == "new"} == {0}
     parts = scored.report.ranking.by_horizon + scored.report.ranking.by_series
     assert [part.relative_skill for part in parts if part.model == "new"] == pytest.approx([1] * 4)
