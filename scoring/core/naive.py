@@ -56,7 +56,7 @@ def loss_scale(observed: Observations, design: Design) -> Floats:
     sizes, known = np.abs(_changes(_on_scale(observed.grid, design), design.target.season)), observed.last_known
     whole = int(known.max()) + 1
     recent, usual = (_window_mean(sizes, known, ticks) for ticks in (window, whole))
-    moves, _ = _window_totals(1.0 * (sizes > 0), known, whole)
+    moves, _ = _window_totals((sizes > 0).astype(float), known, whole)
     scales = np.where(np.isnan(recent), usual, np.maximum(recent, _LEAST_SCALE * usual))
     return np.where(moves >= _LEAST_MOVES, scales, np.nan)
 
