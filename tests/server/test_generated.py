@@ -36,6 +36,9 @@ GOOD = [
     forger.verdict(len(forger.SAMPLE)),
     forger.review(),
     forger_v3.observations(),
+    forger_v3.invite(expires="2199-01-01"),
+    forger_v3.join(),
+    forger_v3.cancel(),
     forger_v3.protocol(forger_v3.terms()),
 ]
 ODD = [None, True, -1, 0, 2**53 - 1, 1.5, "", "x", "é\0", "9999-12-31T23:00:00Z", "0001-01-01T00:00:00+01:00", [], {}]

@@ -9,6 +9,7 @@ from support.forger import base64, compact, digest, doubles, hashed
 from support.second_verifier.conventions import EPOCH, SECOND, microseconds
 
 NOW = "2024-01-01"
+SECRET = digest(b"the first secret")
 MODELS = {
     "old": forger.model("old")._replace(time=0),
     "new": forger.model("new")._replace(time=0),
@@ -110,6 +111,21 @@ def study(under, first="2024-03-01", last="2024-03-10", time=NOW, **changes):
     return sign("study", {"plan": plan, "method": "every-gate/v1", "models_sha256": models}, time)
 
 
+def invite(name="ann", roles=("team",), key="once", expires="2024-01-08", **how):
+    body = {"name": name, "key": base64(forger.public(key)), "expires": at(expires)}
+    return sign("invitation", body | ({"roles": roles} if roles else {}), **how)
+
+
+def join(name="ann", key="ann", by="once", **how):
+    return sign(
+        "join", {"name": name, "key": base64(forger.public(key) if isinstance(key, str) else key)}, by=by, **how
+    )
+
+
+def cancel(name="ann", key="once", **how):
+    return sign("cancellation", {"name": name, "key": base64(forger.public(key))}, **how)
+
+
 def about(of):
     return {"study": json.loads(of.body)["plan"]["name"], "study_sha256": digest(of.body)}
 
@@ -126,11 +142,12 @@ def item(origin="2024-03-01", marks="v", model="new", sealed=True, width=1, **ch
     sealed = sealed and "v" in marks
     values = base64(bytes(8 * width * marks.count("v") + 28 * sealed))
     fields = {"model": model, "first_origin": spelled(origin), "marks": marks, "values": values}
-    return merged(fields | ({"key_sha256": digest(f"{origin}{marks}".encode())} if sealed else {}), changes)
+    seal = {"key_sha256": digest(f"{origin}{marks}".encode()), "secret_id": SECRET}
+    return merged(fields | (seal if sealed else {}), changes)
 
 
-def opening(round_, model="new", key=None):
-    return {"model": model, "round": round_, "key": base64(key or round_key(round_))}
+def opening(round_, model="new", key=None, secret_id=SECRET):
+    return {"model": model, "secret_id": secret_id, "round": round_, "key": base64(key or round_key(round_))}
 
 
 def forecasts(of, *items, time=NOW, by="founder", **changes):

@@ -40,6 +40,8 @@ ROLE_OF = {
     "forecasts": "team",
     "reveal": "team",
     **dict.fromkeys(["look", "withdrawal", "verdict", "review"], "referee"),
+    **dict.fromkeys(["invitation", "cancellation"], "admin"),
+    "join": None,
     "key": None,
     "anchor": None,
 }
@@ -106,7 +108,7 @@ class Replay:
         self.time, self.body, self.digest = leaf["time"], body_bytes, leaf["body_sha256"]
         self.times.append(self.time)
         self.signer = public_key(leaf["author"])
-        if kind not in ("genesis", "anchor"):
+        if kind not in ("genesis", "anchor", "join"):
             self.author = self.names.get(self.signer)
             need(self.author and self.signer not in self.retired, "author's key")
             need(ROLE_OF[kind] in (None, *self.members[self.author]["roles"]), "author's role")
@@ -159,8 +161,11 @@ class Replay:
         if known := self.members.get(name):
             need(known["key"] == key and set(known["roles"]) < set(roles), "a known member")
         else:
-            need(raw != self.log_key and raw not in self.names, "key in use")
+            self.need_unused(raw)
         self.enrol(name, key, roles)
+
+    def need_unused(self, key):
+        need(f"key/{key.hex()}" not in self.rows, "key in use")
 
     def enrol(self, name, key, roles):
         raw = unbase64(key)
@@ -175,7 +180,7 @@ class Replay:
         need(old_key == self.members[member]["key"], "not the newest key")
         if new_key:
             new = public_key(new_key)
-            need(new != self.log_key and new not in self.names, "key in use")
+            self.need_unused(new)
             self.enrol(member, new_key, self.members[member]["roles"])
         else:
             need(old not in self.retired, "retired already")
@@ -304,16 +309,18 @@ class Replay:
         return found
 
     def forecasts(self, study, study_sha256, attempts):
-        _, plan, protocol, *_ = self.study_of(study, study_sha256, attempts)
+        _, plan, protocol, *_, method = self.study_of(study, study_sha256, attempts)
         need(len({item["model"] for item in attempts}) == len(attempts), "a model twice")
         origins, per_origin = origins_of(plan), len(protocol["horizons_hours"])
         for item in attempts:
-            need("units" not in item, "units")
+            need("units" not in item or (plan["phase"], method) == ("shadow", "moving-block/v2"), "units")
+            need("secret_id" not in item, "presence of secret_id")
+            need("replacement" not in item, "a replacement outside a live study")
             self.attempt(study, item, (hour(item["first_origin"]) - origins[0]) * per_origin, len(origins) * per_origin)
             if digest := item.get("key_sha256", "").encode():
                 need(self.rows.setdefault(f"seal/{study}/{item['model']}", digest) == digest, "a second sealing key")
 
-    def attempt(self, study, item, first, keys):
+    def attempt(self, study, item, first, keys, may_replace=lambda key: False):
         """One item of `attempts`, whose first mark is on the key `first` of so many."""
         _, plan, protocol, *_ = self.studies[study]
         no_empty_fields(item)
@@ -330,7 +337,7 @@ class Replay:
         for key, mark in enumerate(marks, first):
             if mark != ".":
                 page, code = self.pages[f"{prefix}/{key // 512}"], 1 if mark == "f" else 3
-                need(page[key % 512] < code, "a repeated row")
+                need(page[key % 512] < code or (mark != "f" and may_replace(key)), "a repeated row")
                 page[key % 512] = code
 
     def reveal(self, study, study_sha256, openings):
