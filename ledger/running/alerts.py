@@ -65,7 +65,7 @@ def _post(url: str, alert: Alert) -> None:
     try:
         with new_pool(SEND_SECONDS) as pool:
             status = fetch(pool, "POST", url, body, {"Content-Type": "application/json"}, 1 << 20).status
-    except UnavailableError:  # whose message may show part of the URL
+    except (UnavailableError, ValueError):  # whose message may show part of the URL
         raise UnavailableError("cannot be reached") from None
     if status // 100 != 2:
         raise UnavailableError(f"answered with the status {status}")

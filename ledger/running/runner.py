@@ -15,6 +15,7 @@ from ledger.client.book import Ledger
 from ledger.client.committing import Commitment, Preview
 from ledger.client.drafts import Draft, View
 from ledger.client.keywords import Reading, check_text
+from ledger.client.local import FileAccess
 from ledger.entries.base import ANYONE
 from ledger.entries.design import Design
 from ledger.entries.forecasts import FAILED, attempts_array, check_entrant
@@ -215,6 +216,10 @@ class _Runner:
         member = authorise(view.state, public_key(self.book.access.key_in(view.state)), "team")
         self.timetable = Timetable(_live_design(view, self.study, self.model, member), self._limit, self._wait)
         if not hasattr(self, "known"):
+            # What a commit will need is refused now, and not at the first deadline.
+            if self.design.sealed and not self.design.by_round:
+                self.book.access.keyring.sealing_secret()
+            _ = isinstance(self.book.access, FileAccess) and self.book.access.log_key
             self.known = KnownOutcomes(self.design, self.service.folder / "outcomes.npz")
 
     def _origin(self, round_: int) -> str:

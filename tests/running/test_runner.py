@@ -2,7 +2,9 @@
 
 import csv
 import json
+import re
 import shlex
+import sys
 from datetime import UTC, datetime
 from importlib import import_module
 
@@ -17,6 +19,7 @@ from ledger.entries.protocols import Protocol
 from ledger.running.runner import _Runner
 from ledger.running.timetable import Timetable
 from ledger.times import DAY, HOUR, MINUTE, SECOND, instant_of, show_hour
+from support import ROOT
 from support.copies import said
 from support.desk import FIRST_ORIGIN, HORIZONS, START, forecast
 from support.live import start_shadow
@@ -344,3 +347,23 @@ def test_a_backtest_and_a_function_that_no_process_can_import_are_refused(trial)
     assert "use `ledger commit`" in trial.refused(*RUN, "true")
     with opened(trial) as book, pytest.raises(ledger.RefusedError, match="process of its own"):
         ledger.run_model(book, lambda task: [], "trial", "new")
+
+
+@pytest.mark.parametrize("lost", ["sealing.key", "logs/*.key"])
+def test_a_lost_key_is_refused_before_any_round_needs_it(shadow, hurried, lost):
+    hurried.set(0, 30)
+    next(shadow.home.glob(lost)).unlink()
+    assert "is not at" in shadow.refused(*RUN, "--once", "true")
+
+
+def test_the_page_on_running_runs(shadow, monkeypatch):
+    monkeypatch.chdir(shadow.folder)
+    page = (ROOT / "docs/running.md").read_text().replace("summer", "trial").replace("challenger", "new")
+    shadow.file("model.py", re.findall(r"```python\n(.*?)```", page, re.S)[0])
+    shadow.file("predict.py", f"print(open({str(shadow.csv('rows', hourly(shadow)))!r}).read())")
+    lines = "".join(re.findall(r"```sh\n(.*?)```", page, re.S)).replace("python", sys.executable).splitlines()
+    dry_run, service, command, watch = (shlex.split(line.replace("logger -t ledger", "true"))[1:] for line in lines)
+    assert len(shadow.run(*dry_run).stdout.splitlines()) == 5
+    assert "Committed 4 keys" in shadow.run(*command).stdout
+    assert "opens at" in shadow.run(*service, "--once").stdout
+    shadow.run(*watch)

@@ -14,7 +14,7 @@ from support.panels import FIRST_DAY, Panel, day, protocol
 from support.running import NO_CHANGE, function, is_alive, origins_run
 from support.served import Relay, eventually, visitor
 
-FIRST, ROUNDS = 32, 5
+FIRST, ROUNDS = 32, 6
 
 
 class SharedClock:
@@ -49,8 +49,8 @@ def test_the_runner_loses_no_round_across_kills_a_hung_model_and_a_restarting_se
     )
     shim += "from ledger.cli.__main__ import run\nrun()"
 
-    def spawn(machine, *words):
-        process = cleanup.enter_context(machine.spawn(*words, prefix=[sys.executable, "-c", shim]))
+    def spawn(machine, *words, **options):
+        process = cleanup.enter_context(machine.spawn(*words, prefix=[sys.executable, "-c", shim], **options))
         cleanup.callback(process.kill)
         return process
 
@@ -60,7 +60,11 @@ def test_the_runner_loses_no_round_across_kills_a_hung_model_and_a_restarting_se
         return process
 
     def run():
-        return spawn(team, "run", "--study=trial", "--model=new", "--time-limit=3", model)
+        with (team.folder / "said").open("w") as output:
+            return spawn(team, "run", "--study=trial", "--model=new", "--time-limit=2", model, stdout=output)
+
+    def wait_to_hear(words):
+        eventually(lambda: words in (team.folder / "said").read_text())
 
     def kill(process):
         process.kill()
@@ -72,8 +76,7 @@ def test_the_runner_loses_no_round_across_kills_a_hung_model_and_a_restarting_se
         panel.observe([[FIRST + number]], FIRST + number)
 
     def wait_until_in(number):
-        eventually(lambda: len([*panel.book.log.entries(kind="forecasts")]) > number)
-        eventually(lambda: next(panel.book.log.entries(last=1)).kind == "anchor")
+        wait_to_hear(f"{day(FIRST + number + 1)} opens")
 
     def hung_process():
         eventually(lambda: (team.folder / "behaviour").read_text().isdigit())
@@ -118,15 +121,16 @@ def test_the_runner_loses_no_round_across_kills_a_hung_model_and_a_restarting_se
     eventually(lambda: runner.poll() is not None)
     relay.be_honest()
     runs, runner = origins_run(team), run()
-    assert any(f"{day(FIRST + 3)} opens" in line for line in runner.stdout)
+    wait_until_in(2)
     assert origins_run(team) == runs
 
     # The server is down when the round opens, and is killed again with the commit's answer on its way.
     relay.target = None
     kill(server)
     open_round(3)
-    assert any("Trying again" in line for line in runner.stdout)
+    wait_to_hear("Trying again")
     server = serve()
+    wait_until_in(3)
 
     def crash(exchange):
         if exchange.path == "/v1/entries":
@@ -134,16 +138,18 @@ def test_the_runner_loses_no_round_across_kills_a_hung_model_and_a_restarting_se
             exchange.status = relay.target = None
             server.kill()
 
-    wait_until_in(3)
     relay.meddle = crash
     open_round(4)
     eventually(lambda: server.poll() is not None)
     serve()
     wait_until_in(4)
 
-    clock.move_to(design.cutoff - DAY)
-    panel.observe([[FIRST + ROUNDS], [FIRST + ROUNDS + 1]], FIRST + ROUNDS)
+    # After the last round, it reveals and ends.
+    open_round(5)
+    wait_to_hear(f"keys of {day(FIRST + 5)}")
+    clock.move_to(design.cutoff)
     assert runner.wait(120) == 0
+    panel.observe([[FIRST + ROUNDS], [FIRST + ROUNDS + 1]], FIRST + ROUNDS)
     [status] = scoring.status(panel.book, "trial").studies[0].models
     assert (status.counts["committed"], status.unproven) == (2 * ROUNDS, 0)
     row = next(each for each in scoring.score(panel.book, "trial").report.leaderboard if each.model == "new")
