@@ -3,6 +3,7 @@
 from contextlib import closing
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import click
 from msgspec.structs import asdict
@@ -17,12 +18,16 @@ _PREVIEW_ROWS = 20
 
 @click.command()
 @click.option("--kind", type=click.Choice(KINDS), help="Only entries of this kind.")
+@click.option("--study", metavar="NAME", help="Only entries that name this study.")
+@click.option("--model", metavar="NAME", help="Only entries that name this model.")
+@click.option("--since", metavar="DATE", help="Only entries logged on this day, in UTC, or later.")
+@click.option("--until", metavar="DATE", help="Only entries logged on this day, in UTC, or earlier.")
 @click.option("--last", "-n", type=click.IntRange(1, 2**53), metavar="N", help="Only the newest N.")
 @ledger_option
 @json_option
-def log(kind: str | None, last: int | None, as_json: bool) -> None:
+def log(as_json: bool, **filters: Any) -> None:
     """List the entries, oldest first. This does not verify them."""
-    with closing(open_ledger().log.entries(kind=kind, last=last)) as headings:
+    with closing(open_ledger().log.entries(**filters)) as headings:
         if as_json:
             print_json(list(headings))
             return

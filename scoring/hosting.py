@@ -52,7 +52,8 @@ def server(
     @contextmanager
     def application() -> Iterator[ASGIApp]:
         with closing(Sequencer(access, partial(check_verdict, book))) as sequencer:
-            yield Service(sequencer, config).application(Pages(sequencer, Site(book)).handlers)
+            pages = Pages(sequencer, Site(book))
+            yield Service(sequencer, config).application(pages.handlers, pages.problem)
 
     return Server(application, host, port, access.log.text, attention)
 

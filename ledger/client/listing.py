@@ -1,23 +1,34 @@
 """Entries as people read them."""
 
+from bisect import bisect_left
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from datetime import date
+from itertools import islice
 
 from msgspec import Struct
 
-from ledger.entries.admission import MAX_BODY_BYTES
+from ledger.client.arguments import check_choice
+from ledger.entries.admission import KINDS, MAX_BODY_BYTES
+from ledger.entries.anchors import Anchor
 from ledger.entries.base import Body, Entry
 from ledger.entries.datasets import Observations
 from ledger.entries.documents import parse_document
-from ledger.entries.forecasts import Forecasts
+from ledger.entries.forecasts import Forecasts, commit_positions
 from ledger.entries.members import member_name
+from ledger.entries.models import MODELS, Model
 from ledger.entries.outcomes import Outcomes, close_records
 from ledger.entries.protocols import Protocol
 from ledger.entries.sealing import Seal, revealed_keys
-from ledger.entries.studies import design_of
+from ledger.entries.studies import AnyStudy, all_designs, design_of
+from ledger.errors import RefusedError
 from ledger.store.snapshot import Snapshot, blaming
-from ledger.times import show_instant
+from ledger.times import DAY, EPOCH, show_instant
 from ledger.tlog.leaf import Leaf
+from ledger.wording import quoted
+
+FILTERS = ("kind", "study", "model", "since", "until")
+_BULKY = tuple(each.kind for each in (Forecasts, Anchor, Outcomes, Observations, Protocol))
 
 
 class Heading(Struct, frozen=True):
@@ -39,6 +50,58 @@ class Description:
     leaf_hash: bytes
     body: object
     rows: Iterator[Mapping[str, object]] | None
+
+
+def matching(
+    snapshot: Snapshot, filters: Mapping[str, str], last: int | None = None, before: int | None = None
+) -> list[int]:
+    """Return the positions of the entries that pass some of FILTERS, oldest first. Raises RefusedError for a bad one.
+
+    Only entries `before` a position count, and `last` keeps the newest few. Dates are whole days in UTC.
+    """
+    kind, study, model, since, until = map(filters.get, FILTERS)
+    if kind is not None:
+        check_choice("kind", kind, KINDS)
+    if not (filters.keys() - {"kind"} or before):
+        return snapshot.positions(kind, last)
+    span = range(min(before or snapshot.size(), snapshot.size()))
+    start = 0 if since is None else bisect_left(span, _midnight("since", since), key=snapshot.time_at)
+    stop = None if until is None else bisect_left(span, _midnight("until", until) + DAY, key=snapshot.time_at)
+    span, state = span[start:stop], snapshot.state
+    if study is None and model is None:
+        return snapshot.positions(kind, last, span)
+    if model is not None:
+        MODELS.require(state, model)
+    # The state has an index of commits, so that no large body is read.
+    designs = all_designs(state) if study is None else [design_of(state, study)]
+    entrants = [(design, name) for design in designs for name in design.models if model in (None, name)]
+    commits = (commit_positions(state, *each) for each in entrants if kind in (None, Forecasts.kind))
+    found = {position for positions in commits for position in positions if position in span}
+
+    def is_wanted(position: int) -> bool:
+        body = snapshot.entry(position).body
+        about = body.plan.name if isinstance(body, AnyStudy) else getattr(body, "study", None)
+        return kind in (None, body.kind) and study in (None, about) and model in (None, *_models_named(body))
+
+    others = [] if kind in _BULKY else snapshot.positions_except(_BULKY, span)
+    found.update(islice(filter(is_wanted, reversed(others)), last))
+    return sorted(found)[-(last or 0) :]
+
+
+def _midnight(name: str, text: str) -> int:
+    try:
+        return (date.fromisoformat(text) - EPOCH.date()).days * DAY
+    except ValueError:
+        raise RefusedError(f"{name} must be a date like 2024-02-01, and not {quoted(text)}") from None
+
+
+def _models_named(body: Body) -> list[str]:
+    if isinstance(body, Model):
+        return [body.name]
+    if isinstance(body, AnyStudy):
+        return [body.plan.champion, *body.plan.candidates]
+    parts = body, *getattr(body, "openings", ()), *getattr(body, "results", ())
+    return [getattr(part, field) for part in parts for field in ("model", "candidate") if hasattr(part, field)]
 
 
 def heading_at(snapshot: Snapshot, position: int, most_bytes: int = MAX_BODY_BYTES) -> Heading:

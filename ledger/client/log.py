@@ -1,10 +1,11 @@
 """`Ledger.log`: single entries, checkpoints and receipts, read without verifying the whole log."""
 
 from collections.abc import Generator
+from datetime import date
 
 from ledger.client.access import Access, Landed
 from ledger.client.arguments import check_choice, whole_number
-from ledger.client.listing import Description, Heading, describe_entry, heading_at
+from ledger.client.listing import FILTERS, Description, Heading, describe_entry, heading_at, matching
 from ledger.client.local import file_access, need_of
 from ledger.entries import admission
 from ledger.ingest.trust_files import File, read_trust
@@ -26,14 +27,26 @@ class Log:
         """Return the public key that signs the log's checkpoints, as a witness or a policy takes it."""
         return self._access.log.text
 
-    def entries(self, *, kind: str | None = None, last: int | None = None) -> Generator[Heading, None, None]:
+    def entries(
+        self,
+        *,
+        kind: str | None = None,
+        study: str | None = None,
+        model: str | None = None,
+        since: date | str | None = None,
+        until: date | str | None = None,
+        last: int | None = None,
+    ) -> Generator[Heading, None, None]:
         """Yield the heading of each entry, oldest first and unverified. The file stays open until the last.
 
-        `kind` keeps one of `ledger.KINDS`, and `last` only the newest so many. Raises RefusedError if either is wrong.
+        `kind` keeps one of `ledger.KINDS`, `study` and `model` the entries that name them, `since` and `until` those of
+        some days in UTC, and `last` only the newest so many. Raises RefusedError if one is wrong.
         """
         if kind is not None:
             check_choice("kind", kind, KINDS)
-        return self._headings(kind, None if last is None else whole_number("last", last, 1, 2**53))
+        given = zip(FILTERS, (kind, study, model, since, until), strict=True)
+        filters = {name: str(value) for name, value in given if value is not None}
+        return self._headings(filters, None if last is None else whole_number("last", last, 1, 2**53))
 
     def show(self, index: int) -> Description:
         """Return an entry, after checking its signature and its place in the tree. Raises NotFoundError if absent."""
@@ -71,9 +84,9 @@ class Log:
             return file_access(self._access).signed.forget(self.key())
         return self._access.forget()
 
-    def _headings(self, kind: str | None, last: int | None) -> Generator[Heading, None, None]:
+    def _headings(self, filters: dict[str, str], last: int | None) -> Generator[Heading, None, None]:
         with self._access.snapshot() as snapshot:
-            for position in snapshot.positions(kind, last):
+            for position in matching(snapshot, filters, last):
                 yield heading_at(snapshot, position)
 
 

@@ -19,6 +19,7 @@ from ledger.errors import RefusedError
 
 WINDOW_SECONDS = 10
 LEAST_TOKEN_LENGTH = 16
+NEEDS_TOKEN = "it needs its read token, in LEDGER_TOKEN"
 
 
 @dataclass(frozen=True)
@@ -60,7 +61,7 @@ class AccessControl:
         if token := self._config.token:
             if not secrets.compare_digest(_presented(request), token.encode()):
                 challenge = {"WWW-Authenticate": 'Basic realm="ledger: give the read token as the password"'}
-                raise HTTPException(HTTPStatus.UNAUTHORIZED, "it needs its read token, in LEDGER_TOKEN", challenge)
+                raise HTTPException(HTTPStatus.UNAUTHORIZED, NEEDS_TOKEN, challenge)
         elif not self._config.public and not is_loopback(_host_of(request)):
             # Otherwise a web page could point its own name at this address, and read the ledger through a visitor.
             raise HTTPException(HTTPStatus.FORBIDDEN, "to answer under that name, it needs a read token or --public")

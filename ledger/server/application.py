@@ -40,6 +40,7 @@ from ledger.store.writer import Submission
 
 T = TypeVar("T")
 Handler = Callable[[Request], Awaitable[Response]]
+ProblemPage = Callable[[Request, HTTPException], Response]
 _LARGE_AT_ONCE = 4
 _HEADERS = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
 
@@ -51,8 +52,18 @@ class Service:
         # body slowly. That must not hold up replicas.
         self._uploads, self._log_pages = asyncio.Semaphore(_LARGE_AT_ONCE), asyncio.Semaphore(_LARGE_AT_ONCE)
 
-    def application(self, pages: Mapping[str, Handler] | None = None) -> Starlette:
-        """Return the application. `pages` are further handlers of GET, by path."""
+    def application(self, pages: Mapping[str, Handler] | None = None, problem: ProblemPage | None = None) -> Starlette:
+        """Return the application. `pages` are further handlers of GET, by path, and `problem` is an error's page."""
+
+        async def refuse(request: Request, error: Exception) -> Response:
+            refusal = _as_refusal(error)
+            if problem and "text/html" in request.headers.get("accept", ""):
+                response = problem(request, refusal)
+            else:
+                response = _json(Problem(refusal.detail), refusal.status_code, refusal.headers)
+            response.headers["Connection"] = "close"  # so that the server does not wait for the rest of an unread body
+            return response
+
         routes = [
             self._route("GET", "/health", self._health, is_open=True),
             self._route("GET", "/openapi.json", self._openapi, is_open=True),
@@ -63,7 +74,7 @@ class Service:
             self._route("POST", "/v1/receipts", self._receipt),
             *(self._route("GET", path, handler) for path, handler in (pages or {}).items()),
         ]
-        return Starlette(routes=routes, exception_handlers={HTTPException: _refusal, LedgerError: _failure})
+        return Starlette(routes=routes, exception_handlers={HTTPException: refuse, LedgerError: refuse})
 
     def _route(self, method: str, path: str, handler: Handler, *, is_open: bool = False) -> Route:
         async def guarded(request: Request) -> Response:
@@ -143,17 +154,13 @@ def _json(value: object, status: int = HTTPStatus.OK, headers: Mapping[str, str]
     return Response(msgspec.json.encode(value), status, _HEADERS | dict(headers or {}), "application/json")
 
 
-async def _refusal(request: Request, error: Exception) -> Response:
-    assert isinstance(error, HTTPException)
-    # The connection is closed, so that the server does not wait for the rest of an unread body.
-    return _json(Problem(error.detail), error.status_code, {"Connection": "close", **(error.headers or {})})
-
-
-async def _failure(request: Request, error: Exception) -> Response:
+def _as_refusal(error: Exception) -> HTTPException:
+    if isinstance(error, HTTPException):
+        return error
     if isinstance(error, FalseVerdictError):
         error = RefusedError(str(error))
     if isinstance(error, RefusedError):
-        return await _refusal(request, HTTPException(STATUS_OF[type(error)], str(error)[:2000]))
+        return HTTPException(STATUS_OF[type(error)], str(error)[:2000])
     logging.getLogger("uvicorn.error").error("%r", str(error))  # it may name the operator's paths
     problem = "the server cannot use its ledger now; its operator's log says why"
-    return await _refusal(request, HTTPException(HTTPStatus.SERVICE_UNAVAILABLE, problem))
+    return HTTPException(HTTPStatus.SERVICE_UNAVAILABLE, problem)

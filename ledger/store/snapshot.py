@@ -104,14 +104,23 @@ class Snapshot:
     def state_rows(self) -> Iterator[tuple[object, bytes]]:
         return self._stream(f"SELECT CASE typeof(key) WHEN 'text' THEN key END, {_VALUE} FROM state NOT INDEXED")
 
-    def positions(self, kind: str | None = None, last: int | None = None) -> list[int]:
+    def positions(self, kind: str | None = None, last: int | None = None, span: range | None = None) -> list[int]:
         """Return the positions of the entries of a kind, or of all, oldest first. `last` keeps only the newest few."""
-        pattern = _marker(kind) if kind else ""
-        query = "SELECT position FROM entries WHERE instr(leaf, ?) ORDER BY position DESC LIMIT ?"
-        found = [position for (position,) in self.connection.execute(query, [pattern, last or -1])][::-1]
+        within, ends = ("", []) if span is None else ("position >= ? AND position < ? AND", [span.start, span.stop])
+        query = f"SELECT position FROM entries WHERE {within} instr(leaf, ?) ORDER BY position DESC LIMIT ?"
+        rows = self.connection.execute(query, [*ends, _marker(kind) if kind else "", last or -1])
+        found = [position for (position,) in rows][::-1]
         if not all(isinstance(position, int) for position in found):
             raise VerificationError("table entries: a row's position is not a number")
         return found
+
+    def positions_except(self, kinds: Sequence[str], span: range) -> list[int]:
+        """Return the positions in a span whose entries are of none of these kinds, oldest first."""
+        query = "SELECT position FROM entries WHERE position >= ? AND position < ?" + " AND NOT instr(leaf, ?)" * len(
+            kinds
+        )
+        rows = self.connection.execute(f"{query} ORDER BY position", [span.start, span.stop, *map(_marker, kinds)])
+        return [int(position) for (position,) in rows]
 
     def hash_at(self, level: int, position: int) -> bytes:
         return self._cell(_HASHES, position)[level * merkle.HASH_SIZE :][: merkle.HASH_SIZE]

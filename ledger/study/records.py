@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from ledger.entries.design import Design
 from ledger.entries.forecasts import ROW_FIELDS
 from ledger.entries.sealing import Opened
-from ledger.study.faults import LATE, first_faults, lateness
+from ledger.study.faults import LATE, SEALED, first_faults, lateness
 from ledger.study.rows import NO_TIME, TIME_FIELDS, UNITS, Rows
 from ledger.times import HOUR, show_duration, show_instant
 
@@ -40,6 +40,8 @@ def records(model: str, rows: Rows, design: Design, logged_at: int, opened: Open
         status, reason = faults[place] if place >= 0 else (None, None)
         if (status, reason) == LATE:
             reason = f"{reason}, by {show_duration(late_by)}"
+        elif (status, reason) == SEALED:  # only a verdict counts it as missing
+            status, reason = "sealed", "its values are hidden until its team reveals them"
         record: Record = {"model": model, "origin_at": design.calendar.show(origin), horizon_column: horizon}
         if design.keys.series != (design.dataset,):
             record["series"] = design.keys.series[design.keys.series_place(key)]

@@ -48,6 +48,7 @@ def _environment() -> Environment:
         "number": "{:,}".format,
         "percent": percent,
         "when": lambda time: f"{time[:10]} {time[11:16]} UTC",
+        "dated": lambda text: re.sub(r"\b(\d{4}-\d\d-\d\d)T(\d\d:\d\d):00Z", r"\1 \2 UTC", text),
         "age": lambda seconds: show_duration(max(seconds, 0) * SECOND),
         "words": lambda name: name.replace("_", " "),
         "cut": lambda text, most: text if len(text) <= most else text[:most] + "…",

@@ -1,4 +1,6 @@
-"""The pages that a server shows. None but the report of a published study holds a score."""
+"""The pages that a server shows. A score is only in a published report, or on the page of a live study that opens its
+rounds as they end.
+"""
 
 from collections.abc import Sequence
 from itertools import islice
@@ -7,14 +9,30 @@ import msgspec
 
 from ledger.client.book import Ledger
 from ledger.client.listing import Description, Heading
-from ledger.server.pages import Overview
+from ledger.client.log import KINDS
+from ledger.entries.anchors import Anchor
+from ledger.entries.datasets import DATASETS, Observations, observation_positions
+from ledger.entries.forecasts import Forecasts
+from ledger.entries.outcomes import Outcomes, Series
+from ledger.entries.sealing import Reveal
+from ledger.entries.studies import design_of
+from ledger.server.pages import Overview, Search
+from ledger.store.replay import VerifiedLog
+from ledger.study.history import read_history
 from ledger.study.life import lives_of
+from ledger.times import HOUR
 
+from . import ranking_text
+from .margins import ROUND_STATES
 from .rendering import render
 from .status import ledger_status
 from .study_status import STAGES
 
 _ROWS_SHOWN = 48
+_ROUTINE = {each.kind for each in (Anchor, Forecasts, Reveal, Outcomes, Observations)}
+_OUTDATED = (
+    '<p class="caveat" role="status"><b>This page is out of date.</b> It will reload once a newer one is made.</p>'
+)
 
 
 class Site:
@@ -23,15 +41,36 @@ class Site:
 
     def overview(self, now: int) -> Overview:
         with self._book.trusted_log() as trusted:
+            verified = trusted.verified
             status = ledger_status(trusted, now, in_use=self._book.access.usual_witnesses)
-            found, log = list(lives_of(trusted.verified).values()), trusted.verified.log
-        studies = list(zip(status.studies, found, strict=True))
-        shared = {"status": status, "log": log, "STAGES": STAGES}
+            lives = lives_of(verified)
+        # Troubled studies come first, and then the newest.
+        studies = sorted(status.studies[::-1], key=lambda each: (not each.attention, not each.troubles))
         return Overview(
-            index=render("studies.html", studies=studies, **shared),
-            studies={life.name: render("study.html", study=study, life=life, **shared) for study, life in studies},
-            published={life.name for life in found if life.verdict},
-            lives=msgspec.json.encode(found),
+            index=render("studies.html", status=status, studies=studies, lives=lives, log=verified.log, STAGES=STAGES),
+            studies=list(lives),
+            published={name: _report_version(verified, name) for name, life in lives.items() if life.verdict},
+        )
+
+    def study(self, name: str, now: int) -> str:
+        with self._book.trusted_log() as trusted:
+            history = read_history(trusted, name)
+            status = ledger_status(trusted, now, name, in_use=self._book.access.usual_witnesses, history=history)
+        design, board = history.design, None
+        if design.by_round and design.is_live and history.life.state == "open":
+            from ..core.analysis import Analysis  # SciPy is slow to import
+            from .leaderboard import Leaderboard
+
+            board = Leaderboard(Analysis.of(history))
+        return render(
+            "study.html",
+            status=status,
+            study=status.studies[0],
+            life=history.life,
+            board=board,
+            text=ranking_text,
+            STAGES=STAGES,
+            ROUND_STATES=ROUND_STATES,
         )
 
     def report(self, study: str) -> str:
@@ -42,8 +81,8 @@ class Site:
             scored = score_study(trusted, study)
         return report_page(scored, is_served=True)
 
-    def entries(self, headings: Sequence[Heading], size: int) -> str:
-        return render("entries.html", headings=headings, size=size)
+    def entries(self, headings: Sequence[Heading], size: int, search: Search | None = None) -> str:
+        return render("entries.html", headings=headings, size=size, search=search, KINDS=KINDS)
 
     def entry(self, shown: Description, receipt: bytes, size: int) -> str:
         rows = None if shown.rows is None else list(islice(shown.rows, _ROWS_SHOWN + 1))
@@ -52,5 +91,20 @@ class Site:
             "entry.html", shown=shown, rows=rows, most=_ROWS_SHOWN, body=body, receipt=receipt.decode(), size=size
         )
 
-    def problem(self, text: str) -> str:
-        return render("problem.html", text=text)
+    def problem(self, title: str, text: str, root: str) -> str:
+        return render("problem.html", heading=title, text=text, root=root)
+
+    def outdated(self, page: str) -> str:
+        return page.replace("<main>", f"<main>{_OUTDATED}", 1)
+
+
+def _report_version(verified: VerifiedLog, study: str) -> object:
+    """Return a value that changes with whatever a published report tells of later entries, such as a key change."""
+    state, replay_state, design = verified.state, verified.replay_state, design_of(verified.state, study)
+    first, last = map(design.calendar.instant, (design.history_start, design.keys.last_target))
+    if DATASETS.get(state, design.dataset):
+        outcomes = observation_positions(state, design.dataset, first, last)
+    else:
+        outcomes = Series(state, design.dataset).cells.writers(first // HOUR, (last - first) // HOUR + 1)
+    events = max(positions[-1] for kind, positions in replay_state.positions.items() if kind not in _ROUTINE)
+    return events, outcomes[-1:], replay_state.contradictions

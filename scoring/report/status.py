@@ -12,15 +12,17 @@ from ledger.entries.datasets import series_of
 from ledger.entries.design import Design
 from ledger.entries.forecasts import check_entrant
 from ledger.entries.models import MODELS
+from ledger.entries.replacements import quorum_needed
 from ledger.entries.studies import design_of
 from ledger.entries.verdicts import newest_outcome
 from ledger.keys import Keyring
+from ledger.study.history import History, read_history
 from ledger.study.life import life_of, lives_of
 from ledger.times import MINUTE, SECOND, show_instant
-from ledger.tlog.note import VerifierKey
+from ledger.tlog.policy import Quorum
 from ledger.trust.clock_alerts import clock_alerts
 from ledger.trust.reader import TrustedLog
-from ledger.wording import counted
+from ledger.wording import counted, listed
 
 from .margins import last_overdue
 from .study_status import StudyStatus, study_status
@@ -70,12 +72,13 @@ def ledger_status(
     models: Collection[str] = (),
     in_use: Sequence[str] = (),
     keyring: Keyring | None = None,
+    history: History | None = None,
 ) -> Status:
     """Return the status of one study or of all, at the instant `now`.
 
     `models` limits the troubles to those models, `in_use` has the public keys of the witnesses that the operator calls,
-    and `keyring` is the home whose sealing secret is checked. Raises RefusedError if the study or a model is unknown,
-    or if a model is not in the study.
+    and `keyring` is the home whose sealing secret is checked. `history` is the study's, if it has been read already.
+    Raises RefusedError if the study or a model is unknown, or if a model is not in the study.
     """
     verified, state = trusted.verified, trusted.verified.state
     for model in models:
@@ -84,23 +87,28 @@ def ledger_status(
             check_entrant(state, design_of(state, study), model, ANYONE)
     chosen = [life_of(verified, study)] if study is not None else list(lives_of(trusted.verified).values())
     secrets = Secrets(keyring, state, models) if keyring else None
-    studies = [study_status(trusted, life, now, models, secrets, in_full=study is not None) for life in chosen]
+    studies = []
+    for life in chosen:
+        is_counted = study is not None or life.state == "open"
+        read = history or (read_history(trusted, life.name) if is_counted else None)
+        studies.append(study_status(state, life, read, now, models, secrets))
     live = {each.name: design_of(state, each.name) for each in studies if each.stage in _BEFORE_CUTOFF}
     series = [each.series for each in studies] if study else sorted([*state.names("series/"), *state.names("dataset/")])
     feeds = [_feed(trusted, name, now, live.values()) for name in series]
-    running = {each.name: live[each.name] for each in studies if each.stage in BEFORE_LAST_DEADLINE}
-    public_keys = [*in_use, *(key for each in live.values() for key in _witness_keys(each))]
+    quorums = {name: quorum_needed(state, design) for name, design in live.items()}
+    public_keys = [*in_use, *(key for each in quorums.values() for key in _witness_keys(each))]
     witnesses = [_witness(trusted, key, now) for key in dict.fromkeys(public_keys)]
-    quorums = {name: trouble for name, design in running.items() if (trouble := _quorum_down(design, witnesses))}
-    needed = {*in_use, *(key for name in quorums for key in _witness_keys(running[name]))}
+    running = [each.name for each in studies if each.stage in BEFORE_LAST_DEADLINE]
+    down = {name: trouble for name in running if (trouble := _quorum_down(name, quorums[name], witnesses))}
+    needed = {*in_use, *(key for name in down for key in _witness_keys(quorums[name]))}
     witnesses = [replace(each, is_needed=each.key in needed) for each in witnesses]
     behind = {each.key: _witness_behind(each) for each in witnesses if each.is_behind and each.is_needed}
     clocks = clock_alerts(verified.replay_state, now)
     of_clocks = [Trouble(id="clock", text=" ".join(clocks.attention))] if clocks.attention else []
     for each in studies:
         if design := live.get(each.name):
-            shared = [quorums.get(each.name), *map(behind.get, _witness_keys(design)), *of_clocks]
-            each.add([*filter(None, shared), *_feed_quiet(_feed(trusted, each.series, now, [design]))])
+            shared = [down.get(each.name), *map(behind.get, _witness_keys(quorums[each.name])), *of_clocks]
+            each.put_first([*filter(None, shared), *_feed_quiet(_feed(trusted, each.series, now, [design]))])
     found = [*of_clocks, *(trouble for each in studies for trouble in each.troubles), *behind.values()]
     troubles = list({each.id: each for each in found}.values())
     return Status(
@@ -144,20 +152,18 @@ def _witness(trusted: TrustedLog, key: str, now: int) -> WitnessHealth:
     )
 
 
-def _quorum_down(design: Design, witnesses: Sequence[WitnessHealth]) -> Trouble | None:
+def _quorum_down(study: str, quorum: Quorum, witnesses: Sequence[WitnessHealth]) -> Trouble | None:
     """Return the trouble of a study whose witnesses that keep up are too few for its quorum, if they are."""
-    up = len({each.key for each in witnesses if not each.is_behind}.intersection(_witness_keys(design)))
-    if up >= design.quorum.threshold:
+    behind = {each.key for each in witnesses if each.is_behind}
+    if quorum.met_at({key: 0 for key in quorum.witnesses if key.text not in behind}) is not None:
         return None
-    text = (
-        f"{design.name}: its quorum is down, so no new forecast is proven. It needs "
-        f"{counted(design.quorum.threshold, 'witness', 'witnesses')} to cosign, and has {up}."
-    )
-    return Trouble(id=f"quorum-down/{design.name}", text=text)
+    names = listed(dict.fromkeys(key.name for key in quorum.witnesses if key.text in behind))
+    text = f"{study}: its quorum is down, so no new forecast is proven. It lacks the cosignatures of {names}."
+    return Trouble(id=f"quorum-down/{study}", text=text)
 
 
-def _witness_keys(design: Design) -> list[str]:
-    return [member.text for member in design.quorum.members if isinstance(member, VerifierKey)]
+def _witness_keys(quorum: Quorum) -> list[str]:
+    return list(dict.fromkeys(key.text for key in quorum.witnesses))
 
 
 def _witness_notes(witnesses: Sequence[WitnessHealth]) -> Iterator[str]:

@@ -10,10 +10,9 @@ from ledger.entries.sealing import still_sealed
 from ledger.entries.state import State
 from ledger.entries.studies import design_of
 from ledger.entries.verdicts import PATIENCE_HOURS, awaited
-from ledger.study.history import read_history
+from ledger.study.history import History
 from ledger.study.life import Life
 from ledger.times import HOUR, SECOND, show_instant
-from ledger.trust.reader import TrustedLog
 
 from .margins import ModelStatus, Prospect, StudyProgress, early_looks
 from .troubles import BEFORE_LAST_DEADLINE, Secrets, StudyTroubles, Trouble
@@ -58,19 +57,18 @@ class StudyStatus(Struct, frozen=True, kw_only=True):
     troubles: list[Trouble] = []  # its own, and those of the feed, witnesses and clocks on which it rests
     attention: list[str] = []  # the texts of those on which someone can act
 
-    def add(self, troubles: Collection[Trouble]) -> None:
-        self.troubles.extend(troubles)
-        self.attention.extend(each.text for each in troubles if each.can_act)
+    def put_first(self, troubles: Collection[Trouble]) -> None:
+        self.troubles[:0] = troubles
+        self.attention[:0] = [each.text for each in troubles if each.can_act]
 
 
 def study_status(
-    trusted: TrustedLog, life: Life, now: int, only: Collection[str], secrets: Secrets | None, *, in_full: bool
+    state: State, life: Life, history: History | None, now: int, only: Collection[str], secrets: Secrets | None
 ) -> StudyStatus:
     """Return a study's status at the instant `now`. If `only` names models, it lists just their troubles.
 
-    The forecasts of a published or withdrawn study are counted only if `in_full` is set.
+    Its forecasts are counted only if its `history` is given.
     """
-    state = trusted.verified.state
     design = design_of(state, life.name)
     schedule, stage = design.schedule, _stage(state, design, life, now)
     due = schedule.rounds_due(now) if design.is_live else len(schedule)
@@ -92,17 +90,17 @@ def study_status(
         next_round=_open_round(design, due, now) if stage in BEFORE_LAST_DEADLINE else None,
         looks_passed=sum(at <= now for at in looks),
     )
-    if life.state != "open" and not in_full:
+    if not history:
         return found
-    progress = StudyProgress(read_history(trusted, life.name), due, now)
+    progress = StudyProgress(history, due, now)
     found.models.extend(map(progress.model_status, design.models))
     if life.state == "open":
         found.prospects.extend(map(progress.prospect, design.candidates))
     mine = [each for each in found.models if not only or each.model in only]
     if life.state == "open" and design.is_live and mine:
         troubles = StudyTroubles(found, progress, state, secrets)
-        found.add([trouble for each in mine for trouble in troubles.of_model(each)])
-        found.add([*troubles.of_everyone(), *(() if only else troubles.of_referee())])
+        found.put_first([*troubles.of_everyone(), *(trouble for each in mine for trouble in troubles.of_model(each))])
+        found.put_first([] if only else [*troubles.of_referee()])
     return found
 
 

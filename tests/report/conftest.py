@@ -4,6 +4,7 @@ from functools import cache
 import pytest
 
 from support import showcase
+from support.browsing import browser, visit  # noqa: F401
 from support.desk import FIRST_ORIGIN, HORIZONS, START, Desk, forecast, random_walk
 from support.entrants import enter, knowing, small_protocol, start_under
 from support.live import Clock, Witness

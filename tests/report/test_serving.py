@@ -2,44 +2,28 @@
 
 import re
 import shutil
-import time
 from collections import Counter
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
-from threading import Thread
 
 import pytest
 import urllib3
 
 from ledger.client.book import Ledger
 from ledger.scoring.report import scored, site
-from ledger.scoring.report.site import Site
-from ledger.server.access_control import AccessConfig
-from ledger.server.application import Service
-from ledger.server.pages import Pages
-from ledger.server.sequencer import Sequencer
-from ledger.serving import listen, server_for, url_of
 from support import forger
+from support.served import PATIENCE, Server, eventually
 from support.showcase import text_of
 
 
 @pytest.fixture
-def serve():
-    """Starts a server on a desk's ledger, and gives a function that asks it for a path."""
+def serve(monkeypatch):
+    """Starts a server on a desk's ledger, and gives a function that asks it for a path. Its pages are never old."""
+    monkeypatch.setattr("ledger.server.pages._REST", 0)
+    monkeypatch.setattr("ledger.server.pages._PATIENCE_SECONDS", PATIENCE)
 
     def start(desk):
-        access = desk.ledger()
-        sequencer = stack.enter_context(closing(Sequencer(access, lambda verdict: None)))
-        listener = stack.enter_context(listen("127.0.0.1", 0))
-        server = server_for(
-            Service(sequencer, AccessConfig()).application(Pages(sequencer, Site(Ledger(access))).handlers)
-        )
-        (thread := Thread(target=server.run, args=[[listener]], daemon=True)).start()
-        stack.callback(thread.join)
-        stack.callback(setattr, server, "should_exit", True)
-        while not server.started:
-            time.sleep(0.002)
-        return lambda path: urllib3.request("GET", url_of(listener) + path, timeout=120, retries=False)
+        url = stack.enter_context(closing(Server(desk, with_pages=True))).url
+        return lambda path: urllib3.request("GET", url + path, timeout=120, retries=False)
 
     with ExitStack() as stack:
         yield start
@@ -86,20 +70,43 @@ def test_a_running_study_shows_its_progress_but_no_score_and_no_sealed_value(ser
 def test_many_visitors_cause_one_verification_and_one_scoring(serve, copy, work, clock):
     get = serve(copy)
     assert crowd(get, "/", "/studies/live", "/entries", "/entries/3") == {200}
-    assert work == {"trusted_log": 1}
+    assert work == {"trusted_log": 2}  # the front page and the study's
     assert crowd(get, "/studies/trial/report", "/studies/trial/report?again") == {200}
-    assert work == {"trusted_log": 2, "score_study": 1}  # the report reads the ledger for itself
+    assert work == {"trusted_log": 3, "score_study": 1}  # the report reads the ledger for itself
     clock.set(70)
     assert crowd(get, "/studies/trial/report") == {200} and work["score_study"] == 1
 
 
-def test_a_new_review_reaches_the_served_report(serve, copy, monkeypatch):
-    monkeypatch.setattr("ledger.server.pages._REST", 0)
-    monkeypatch.setattr("ledger.scoring.report.document.report_page", lambda scored, **_: str(scored.report.life))
+def test_a_new_review_or_key_change_reaches_the_served_report(serve, copy, monkeypatch):
+    monkeypatch.setattr("ledger.scoring.report.document.report_page", lambda scored, **_: str(scored.report))
     get = serve(copy)
     assert b"second thoughts" not in get("/studies/trial/report").data
     copy.run("review", "trial", "--decision=defer", "--reason=second thoughts")
-    assert b"second thoughts" in get("/studies/trial/report").data
+    assert b"second thoughts" in (page := get("/studies/trial/report").data) and b"key_changes=[]" in page
+    copy.run("key", "rotate")
+    assert b"change='replaced'" in get("/studies/trial/report").data
+
+
+def test_one_slow_build_holds_up_no_other_page_and_its_own_says_that_it_is_old(serve, copy, clock, monkeypatch):
+    get, may_end, real = serve(copy), Event(), site.Site.study
+
+    def study(self, name, now):
+        assert name != "live" or may_end.wait(PATIENCE)
+        return real(self, name, now)
+
+    assert b"61 of 720" in get("/studies/live").data
+    monkeypatch.setattr(site.Site, "study", study)
+    clock.set(62)
+    try:
+        with monkeypatch.context() as impatient:
+            impatient.setattr("ledger.server.pages._PATIENCE_SECONDS", 0)
+            old = get("/studies/live")
+        assert b"61 of 720" in old.data and b"out of date" in old.data and old.headers["Refresh"]
+        assert all(b"as of 2024-02-03 14:00" in get(path).data for path in ("/", "/studies/trial"))
+    finally:
+        may_end.set()
+    eventually(lambda: b"62 of 720" in get("/studies/live").data)
+    assert b"out of date" not in get("/studies/live").data
 
 
 @pytest.mark.parametrize("error", [OSError, ZeroDivisionError])

@@ -16,8 +16,10 @@ import pytest
 
 import ledger
 from ledger.scoring.api import check_verdict
+from ledger.scoring.report.site import Site
 from ledger.server.access_control import AccessConfig
 from ledger.server.application import Service
+from ledger.server.pages import Pages
 from ledger.server.sequencer import Sequencer
 from ledger.serving import listen, server_for, url_of
 from support import forger
@@ -94,14 +96,14 @@ def opened(desk, **options):
 class Server:
     """What `ledger serve` runs, in a thread, where a test's clock reaches it."""
 
-    def __init__(self, desk, **config):
+    def __init__(self, desk, *, with_pages=False, **config):
         self.book = ledger.open(desk.path, home=desk.home)
         self.sequencer = Sequencer(self.book.access, partial(check_verdict, self.book))
         listener = listen("127.0.0.1", 0)
-        self.url, self._running = (
-            url_of(listener),
-            server_for(Service(self.sequencer, AccessConfig(**config)).application()),
-        )
+        pages = Pages(self.sequencer, Site(self.book)) if with_pages else None
+        shown = (pages.handlers, pages.problem) if pages else ()
+        self.url = url_of(listener)
+        self._running = server_for(Service(self.sequencer, AccessConfig(**config)).application(*shown))
         self.traffic = self._running.server_state
         Thread(target=self._running.run, args=[[listener]], daemon=True).start()
 
