@@ -229,12 +229,14 @@ def status(
     book: "Ledger", study: str | None = None, *, models: Collection[str] = (), progress: Progress = unwatched
 ) -> "Status":
     """Return where each study stands, or one, with no score. With `models`, only their troubles need attention."""
+    from ledger.client.own_secrets import OwnSecrets
+
     from .report.status import ledger_status
 
     now, in_use = times.now(), book.access.usual_witnesses  # first, so that no deadline passes during the reading
     with book.trusted_log(progress=progress) as trusted:
         named = [models] if isinstance(models, str) else models
-        return ledger_status(trusted, now, study, named, in_use, book.access.keyring)
+        return ledger_status(trusted, now, study, named, in_use, OwnSecrets(book.access, trusted.verified, named))
 
 
 def cautions(book: "Ledger", study: str) -> list[str]:

@@ -44,8 +44,8 @@ class Site:
             verified = trusted.verified
             status = ledger_status(trusted, now, in_use=self._book.access.usual_witnesses)
             lives = lives_of(verified)
-        # Troubled studies come first, and then the newest.
-        studies = sorted(status.studies[::-1], key=lambda each: (not each.attention, not each.troubles))
+        # The most troubled studies come first, and then the newest.
+        studies = sorted(status.studies, key=lambda each: (-len(each.troubles), -lives[each.name].registration.entry))
         return Overview(
             index=render("studies.html", status=status, studies=studies, lives=lives, log=verified.log, STAGES=STAGES),
             studies=list(lives),

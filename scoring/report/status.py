@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterator, Sequence
 from msgspec import Struct
 from msgspec.structs import replace
 
+from ledger.client.own_secrets import OwnSecrets
 from ledger.entries.anchors import Anchor, anchored_size
 from ledger.entries.base import ANYONE
 from ledger.entries.datasets import series_of
@@ -15,7 +16,6 @@ from ledger.entries.models import MODELS
 from ledger.entries.replacements import quorum_needed
 from ledger.entries.studies import design_of
 from ledger.entries.verdicts import newest_outcome
-from ledger.keys import Keyring
 from ledger.study.history import History, read_history
 from ledger.study.life import life_of, lives_of
 from ledger.times import MINUTE, SECOND, show_instant
@@ -26,7 +26,7 @@ from ledger.wording import counted, listed
 
 from .margins import last_overdue
 from .study_status import StudyStatus, study_status
-from .troubles import BEFORE_LAST_DEADLINE, Secrets, Trouble
+from .troubles import BEFORE_LAST_DEADLINE, Trouble
 
 _COSIGNING_TAKES = MINUTE
 _BEFORE_CUTOFF = (*BEFORE_LAST_DEADLINE, "closing")
@@ -71,13 +71,13 @@ def ledger_status(
     study: str | None = None,
     models: Collection[str] = (),
     in_use: Sequence[str] = (),
-    keyring: Keyring | None = None,
+    secrets: OwnSecrets | None = None,
     history: History | None = None,
 ) -> Status:
     """Return the status of one study or of all, at the instant `now`.
 
     `models` limits the troubles to those models, `in_use` has the public keys of the witnesses that the operator calls,
-    and `keyring` is the home whose sealing secret is checked. `history` is the study's, if it has been read already.
+    and `secrets` checks the sealing secret of the user's home. `history` is the study's, if it has been read already.
     Raises RefusedError if the study or a model is unknown, or if a model is not in the study.
     """
     verified, state = trusted.verified, trusted.verified.state
@@ -86,7 +86,6 @@ def ledger_status(
         if study is not None:
             check_entrant(state, design_of(state, study), model, ANYONE)
     chosen = [life_of(verified, study)] if study is not None else list(lives_of(trusted.verified).values())
-    secrets = Secrets(keyring, state, models) if keyring else None
     studies = []
     for life in chosen:
         is_counted = study is not None or life.state == "open"

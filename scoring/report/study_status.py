@@ -5,6 +5,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from ledger.client.own_secrets import OwnSecrets
 from ledger.entries.design import Design
 from ledger.entries.sealing import still_sealed
 from ledger.entries.state import State
@@ -15,7 +16,7 @@ from ledger.study.life import Life
 from ledger.times import HOUR, SECOND, show_instant
 
 from .margins import ModelStatus, Prospect, StudyProgress, early_looks
-from .troubles import BEFORE_LAST_DEADLINE, Secrets, StudyTroubles, Trouble
+from .troubles import BEFORE_LAST_DEADLINE, StudyTroubles, Trouble
 
 Stage = Literal["open", "registered", "running", "closing", "awaiting", "ready", "withdrawn", "published"]
 STAGES: dict[Stage, str] = {
@@ -63,7 +64,7 @@ class StudyStatus(Struct, frozen=True, kw_only=True):
 
 
 def study_status(
-    state: State, life: Life, history: History | None, now: int, only: Collection[str], secrets: Secrets | None
+    state: State, life: Life, history: History | None, now: int, only: Collection[str], secrets: OwnSecrets | None
 ) -> StudyStatus:
     """Return a study's status at the instant `now`. If `only` names models, it lists just their troubles.
 

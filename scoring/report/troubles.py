@@ -1,19 +1,16 @@
 """What is wrong with an open live study, and who can mend it."""
 
-from collections.abc import Collection, Iterator
-from functools import cached_property
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 import numpy as np
 from msgspec import Struct
 
+from ledger.client.own_secrets import OwnSecrets
 from ledger.entries.design import Design
-from ledger.entries.members import is_in_force, member_name
-from ledger.entries.sealing import Opened, Seal, still_sealed
+from ledger.entries.sealing import Opened, still_sealed
 from ledger.entries.state import State
 from ledger.entries.verdicts import awaited
-from ledger.errors import RefusedError
-from ledger.keys import DEFAULT_KEY, Keyring, public_key
 from ledger.times import SECOND
 from ledger.trust.evidence import NEVER
 from ledger.wording import counted, listed, quoted
@@ -37,42 +34,10 @@ class Trouble(Struct, frozen=True, kw_only=True):
     can_act: bool = True  # someone can still mend it
 
 
-class Secrets:
-    """Checks a home's sealing secret against the seals of the members whose signing keys are there."""
-
-    def __init__(self, keyring: Keyring, state: State, named: Collection[str]) -> None:
-        """`named` are the models that the user asked about, so a note says if one of them could not be checked."""
-        self._keyring, self._state, self._named = keyring, state, named
-        self.notes: list[str] = []
-
-    @cached_property
-    def _members(self) -> set[str | None]:
-        keys = []
-        for path in sorted(self._keyring.member_path(DEFAULT_KEY).parent.glob("*.key")):
-            try:
-                keys.append(public_key(self._keyring.load(path)))
-            except (RefusedError, OSError) as error:
-                self.notes.append(f"The sealing secret was not checked for one signing key: {error}.")
-        return {member_name(self._state, key) for key in keys if is_in_force(self._state, key)}
-
-    def fault(self, seal: Seal, model: str, team: str) -> str | None:
-        """Return why a team's home could not seal or open its model's forecasts, if this is that home."""
-        if team not in self._members:
-            text = f"The sealing secret of {model} was not checked, because no signing key of {team} is here."
-            if model in self._named and text not in self.notes:
-                self.notes.append(text)
-            return None
-        try:
-            seal.check_key(self._state, seal.key(self._keyring.sealing_secret()))
-        except (RefusedError, OSError) as error:
-            return str(error)
-        return None
-
-
 class StudyTroubles:
     """Finds the troubles of one study. `found` is its status, complete but for them."""
 
-    def __init__(self, found: "StudyStatus", progress: StudyProgress, state: State, secrets: Secrets | None) -> None:
+    def __init__(self, found: "StudyStatus", progress: StudyProgress, state: State, secrets: OwnSecrets | None) -> None:
         self._found, self._progress, self._state, self._secrets = found, progress, state, secrets
         self._design, self._history = progress.design, progress.history
         # A referee who chose exploratory evidence knows that no candidate can be eligible.
@@ -128,8 +93,7 @@ class StudyTroubles:
             text = f"the keys that {status.team} revealed do not open {counted(broken, 'commit')} of {model}."
             yield self._trouble("does-not-open", text, model, can_act=False)
         is_needed = self._found.stage in BEFORE_LAST_DEADLINE or model in self._unopened
-        seal = Seal(self._history.log, design, model)
-        if design.sealed and is_needed and secrets and (fault := secrets.fault(seal, model, status.team)):
+        if design.sealed and is_needed and secrets and (fault := secrets.fault(design, model)):
             yield self._trouble("secret", f"this machine cannot seal or open {model}: {fault}.", model)
 
     def of_everyone(self) -> Iterator[Trouble]:

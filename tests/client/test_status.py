@@ -66,7 +66,7 @@ def test_a_healthy_study_goes_through_each_stage(desk, clock):
     assert "new is still sealed" in mine
     desk.run("reveal", "--due")
     assert seen()[0] == "awaiting"
-    assert seen()[3].endswith("trial: it awaits 16 closes of btcusd, the first at 2024-02-03T00:00:00Z.")
+    assert seen()[3].startswith("trial: it awaits 16 closes of btcusd, the first at 2024-02-03T00:00:00Z.")
     reach(desk, clock, CUTOFF)
     assert seen()[::3] == ("ready", "trial: it is ready. founder should run `ledger score trial --publish`.")
     assert not status(desk, "--model=new")["attention"]
@@ -128,13 +128,10 @@ def test_a_witness_that_is_down_shows_as_behind_and_then_as_unproven(desk, clock
     desk.commit(hourly(desk), code=4)
     assert (status(desk)["witnesses"][0]["entries_waiting"], status(desk)["attention"]) == (1, "")
     clock.set(-1, 2)
-    assert [name.split("+")[0] for name in troubles(desk)] == [
-        "not-cosigned/trial/new",
-        "quorum-down/trial",
-        "witness-behind/w",
-    ]
+    ids = [name.split("+")[0] for name in troubles(desk)]
+    assert ids == ["quorum-down/trial", "witness-behind/w", "not-cosigned/trial/new"]
     assert "Run `ledger anchor` before the deadline, 2024-02-01T00:05:00Z" in status(desk, "--model=new")["attention"]
-    assert status(desk)["attention"].endswith("The witness w has not cosigned 1 entry.")
+    assert "The witness w has not cosigned 1 entry." in status(desk)["attention"]
     assert [each["next_round"]["state"] for each in status(desk)["models"]] == ["cosigned", "not_cosigned"]
     witness.behave(witness.honest)
     reach(desk, clock, 0)
@@ -292,7 +289,7 @@ def test_under_version_3_it_names_the_next_look_and_its_reveals_are_due_once_tha
     before = status(44, code=4)
     assert (before["next_look"], before["looks_passed"], before["reveals_due"]) == (day(45), 0, [])
     assert before["next_round"] == {"origin": day(44), "keys": 4, "seconds_left": 240}
-    assert status(46, code=4)["reveals_due"] == ["old", "new"]
+    assert status(46, code=4)["reveals_due"] == ["new"]
     desk.run("reveal", "--due")
     assert status(47)["next_look"] is None
 

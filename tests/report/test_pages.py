@@ -35,7 +35,7 @@ def desk(tmp_path_factory):
 def troubled(desk, clock, witness):
     """In `trial`, `idle` has gone silent, the feed has stopped, and the witness went down before the last commit.
 
-    `later` has not begun, and `past` is a published backtest.
+    `later` has not begun but needs that feed, and `past` is a published backtest.
     """
     random = np.random.default_rng(0)
     truth = random.normal(size=(TODAY + 9, 2)).cumsum(axis=0)
@@ -65,7 +65,7 @@ def troubled(desk, clock, witness):
             witness.stop()
         desk.sealed = commit("new", today, 4, 0.5).index
     desk.run("witness", "remove", "auditor")
-    panel.register(document, 40, 339, name="later", phase="shadow", exploratory=True)
+    panel.register(document, 40, 339, name="later", phase="shadow", exploratory=True, witnesses=[])
     clock.instant += 2 * MINUTE
     return desk
 
@@ -80,7 +80,7 @@ def cells(page, table):
 def test_a_studys_page_shows_every_trouble_of_status_and_starts_with_them(visit, desk):
     troubles = json.loads(forger.outcome(desk, "status", "trial", "--json").stdout)["troubles"]
     kinds = {each["id"].partition("/")[0] for each in troubles}
-    assert kinds >= {"quorum-down", "feed-quiet", "not-cosigned", "round-lost", "sealed", "margin-spent"}
+    assert kinds >= {"quorum-down", "feed-quiet", "not-cosigned", "round-lost", "sealed", "margin-low"}
     page = visit(desk.url + "studies/trial")
     shown = page.locator("header .troubles li").all_text_contents()
     assert len(shown) == len(troubles) and shown[0].startswith("Its quorum is down")
@@ -119,9 +119,9 @@ def test_the_running_leaderboard_is_that_of_score_and_decides_nothing(visit, des
     assert "No round has been opened" in visit(desk.url + "studies/later").inner_text("#leaderboard")
 
 
-def test_the_front_page_marks_the_troubled_study_and_puts_it_first(visit, desk):
+def test_the_front_page_marks_each_troubled_study_and_puts_the_worst_first(visit, desk):
     page = visit(desk.url)
-    assert page.locator(".ranking .stage").all_inner_texts() == ["In trouble", "Before its first origin", "Published"]
+    assert page.locator(".ranking .stage").all_inner_texts() == ["In trouble", "In trouble", "Published"]
     assert "Its quorum is down" in page.locator(".ranking > li").first.inner_text()
     assert page.evaluate(OVERFLOW) == 0 and page.evaluate(LEAST_CONTRAST) >= 4.5
 

@@ -3,7 +3,9 @@
 import re
 import shutil
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
+from threading import Event
 
 import pytest
 import urllib3
@@ -23,7 +25,9 @@ def serve(monkeypatch):
 
     def start(desk):
         url = stack.enter_context(closing(Server(desk, with_pages=True))).url
-        return lambda path: urllib3.request("GET", url + path, timeout=120, retries=False)
+        return lambda path: urllib3.request(
+            "GET", url + path, headers={"Accept": "text/html"}, timeout=120, retries=False
+        )
 
     with ExitStack() as stack:
         yield start
