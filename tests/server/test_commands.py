@@ -100,7 +100,7 @@ STORY = """
 0 export --study trial --csv tables
 0 sync replica.db
 """
-TESTED_APART = {"key new", "key rotate", "anchor", "forget"}
+TESTED_APART = {"run", "watch", "key new", "key rotate", "anchor", "forget"}
 TESTED_APART |= {"invite", "invitation", "join", "policy"}
 
 
