@@ -12,6 +12,7 @@ from ledger.entries.protocols import Protocol
 from ledger.entries.replacements import Replacement
 from ledger.entries.rulings import Look, Withdrawal
 from ledger.entries.sealing import ForecastsV3, Reveal, RevealV3
+from ledger.entries.sources import SecondSource
 from ledger.entries.state import State
 from ledger.entries.studies import Study, StudyV3, study_shape
 from ledger.entries.verdicts import Review, Verdict
@@ -40,6 +41,7 @@ SHAPES: tuple[type[Body], ...] = (
     StudyV3,
     ForecastsV3,
     RevealV3,
+    SecondSource,
     Invitation,
     Join,
     Cancellation,
