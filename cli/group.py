@@ -55,6 +55,7 @@ _MODULES = {
     "prove": "browse",
     "forget": "verify",
     "serve": "serve",
+    "site": "serve",
     "sync": "serve",
     "witness": "witness",
     "mirror": "mirrors",

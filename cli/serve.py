@@ -9,7 +9,7 @@ from ledger import USUAL_RATE, RefusedError, is_url, scoring, usual_place
 from ledger.wording import counted
 
 from .options import FILE, given_option, json_option, ledger_option, local_place, open_ledger
-from .printing.terminal import field, note, print_json, print_notes, printable, progress_line
+from .printing.terminal import call_attention, field, note, print_json, print_notes, printable, progress_line
 
 
 @click.command()
@@ -48,6 +48,29 @@ def serve(init: bool, **settings: Any) -> None:
 
 
 @click.command()
+@click.argument("folder", type=click.Path(path_type=Path, file_okay=False))
+@click.option("--pages/--no-pages", default=True, help="Write the pages too, or only the log, which is quicker.")
+@click.option("--full", is_flag=True, help="Draw the pages of old entries again too.")
+@ledger_option
+@json_option
+def site(folder: Path, as_json: bool, **how: Any) -> None:
+    """Write the ledger and the pages of `serve` to FOLDER, as plain files for any static host.
+
+    Anyone who can read them has the whole log, and can pass their URL to `sync`, `verify` or `score`. Sealed values
+    stay sealed. A repeat changes only what is new.
+    """
+    with progress_line() as progress:
+        written = scoring.write_site(open_ledger(), folder, progress=progress, **how)
+    if as_json:
+        facts = {"folder": str(folder), "size": written.size, "changed": len(written.changed)}
+        print_json(facts | {"attention": written.attention})
+    else:
+        entries, changed = counted(written.size, "entry", "entries"), counted(len(written.changed), "file")
+        field("Wrote", f"{folder}: {entries}, {changed} changed")
+    call_attention(written.attention)
+
+
+@click.command()
 @click.argument("places", nargs=-1, required=True, metavar="[SOURCE] REPLICA")
 @ledger_option
 @json_option
@@ -56,7 +79,7 @@ def sync(places: tuple[str, ...], as_json: bool) -> None:
 
     SOURCE is a URL or a path, and by default the ledger. Given only a URL, the ledger is the replica. It fetches
     only what is new, checks it by every rule, goes on after a cut, and exits 1 on a fork. The replica is itself a
-    ledger, and with the log's key it can take the place of a lost one.
+    ledger, and `restore` can put it in the place of a lost one.
     """
     if len(places) == 1:
         selected = local_place() if is_url(places[0]) else usual_place(given_option("ledger"))

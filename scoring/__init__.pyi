@@ -54,4 +54,6 @@ from .report.study_status import OpenRound as OpenRound
 from .report.study_status import StudyStatus as StudyStatus
 from .report.tables import TABLES as TABLES
 from .report.troubles import Trouble as Trouble
+from .static_site import WrittenSite as WrittenSite
+from .static_site import write_site as write_site
 from .watching import watch as watch

@@ -403,7 +403,7 @@ class Ledger:
         """
         from ledger.client.restoring import restore
 
-        done = restore(file_access(self.access), [*map(fspath, copies)], witnesses or {}, log, progress)
+        done = restore(file_access(self.access), [fspath(each) for each in copies], witnesses or {}, log, progress)
         self.warn(done.attention, depth=3)
         return done
 

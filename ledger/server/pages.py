@@ -20,13 +20,14 @@ from ledger.client.listing import FILTERS, Description, Heading, describe_entry,
 from ledger.entries.base import Body
 from ledger.entries.studies import STUDIES
 from ledger.errors import LedgerError
+from ledger.keys import PrivateKey
 from ledger.server.access_control import NEEDS_TOKEN
 from ledger.server.application import Handler
 from ledger.server.sequencer import Sequencer
 from ledger.store.snapshot import Snapshot
 from ledger.times import HOUR, MINUTE
 from ledger.trust.receipts import make_receipt
-from ledger.witness.peers import need_of_study
+from ledger.witness.peers import Peers, need_of_study
 
 T = TypeVar("T")
 ENTRIES_A_PAGE = 50
@@ -59,7 +60,7 @@ class Overview:
 class Search:
     """What a list of entries offers on a server: its filters, and the links to its other pages."""
 
-    given: Mapping[str, str]
+    given: Mapping[str, str] | None  # None on a static host, which cannot filter
     studies: Sequence[str]
     models: Sequence[str]
     newest: str | None
@@ -189,9 +190,8 @@ class Pages:
             index = _number(request.path_params["index"])
             if index is None or index >= snapshot.size():
                 raise HTTPException(HTTPStatus.NOT_FOUND, "there is no such entry")
-            shown, access = describe_entry(snapshot, index, MOST_BODY_BYTES), self._sequencer.access
-            need = isinstance(shown.body, Body) and need_of_study(snapshot.state, shown.body, shown.leaf.time)
-            receipt = make_receipt(snapshot, index, (need or access.peers.usual_need).quorum, access.log_key)
+            access = self._sequencer.access
+            shown, receipt = entry_and_receipt(snapshot, index, access.peers, access.log_key)
             if not request.url.path.endswith("/receipt"):
                 return _html(self._site.entry(shown, receipt, snapshot.size()))
             saved_as = {"Content-Disposition": f'attachment; filename="{index}.tlog-proof"'}
@@ -204,6 +204,14 @@ class Pages:
 
     def _dated(self, page: str, is_current: bool) -> Response:
         return _html(page) if is_current else HTMLResponse(self._site.outdated(page), headers=_HEADERS | _RELOAD)
+
+
+def entry_and_receipt(
+    snapshot: Snapshot, index: int, peers: Peers, log_key: PrivateKey | None = None
+) -> tuple[Description, bytes]:
+    shown = describe_entry(snapshot, index, MOST_BODY_BYTES)
+    need = isinstance(shown.body, Body) and need_of_study(snapshot.state, shown.body, shown.leaf.time)
+    return shown, make_receipt(snapshot, index, (need or peers.usual_need).quorum, log_key)
 
 
 def _verified(made: T | None, what: str = "the ledger") -> T:

@@ -103,6 +103,7 @@ STORY = """
 0 export out.db
 0 export --study trial --csv tables
 0 sync replica.db
+0 site public --no-pages
 """
 TESTED_APART = {"run", "watch", "key new", "key rotate", "anchor", "forget"}
 TESTED_APART |= {"invite", "invitation", "join", "policy"}

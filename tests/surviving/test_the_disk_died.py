@@ -1,4 +1,5 @@
 """The disk died, and the newest replica lacked one cosigned hour."""
+# ruff: noqa: F811
 
 import signal
 
@@ -13,7 +14,7 @@ from support.served import Relay, Server, hourly, impatient, opened, size_of, st
 
 
 @pytest.fixture
-def study(desk, clock, new_witness, patient):  # noqa: F811
+def study(desk, clock, new_witness, patient):
     """A study with three witnesses, the first a mirror, and a `replica` from before its first forecast."""
     desk.witnesses = [new_witness() for _ in range(3)]
     start_shadow(desk, desk.witnesses)
@@ -39,7 +40,7 @@ def proven_hours(desk):
 )
 def test_the_disk_died_and_the_newest_replica_lacked_one_cosigned_hour(
     study, clock, start, impatient, moment, expected
-):  # noqa: F811
+):
     doomed = start(DoomedServer, study, moment, clock.instant)
     relay = start(Relay, doomed.url)
     team = visitor(study, relay.url)
@@ -73,7 +74,7 @@ def test_only_the_log_key_was_kept(study, clock):
     assert study.json("mirror", "list")[0]["held_size"] == size_of(study)
 
 
-def test_the_home_outlived_the_disk_and_remembers_an_anchor_that_no_copy_has(study, clock, start, impatient):  # noqa: F811
+def test_the_home_outlived_the_disk_and_remembers_an_anchor_that_no_copy_has(study, clock, start, impatient):
     team = visitor(study, start(DoomedServer, study, "before the mirror has the cosignatures", clock.instant).url)
     team.commit(hourly(team), code=3)
     study.run("verify")
