@@ -9,6 +9,8 @@ from ledger import Landed
 from .options import FILE, json_option, ledger_option, open_ledger
 from .printing.terminal import call_attention, print_entry, print_json, print_notes
 
+timeout_option = click.option("--timeout", type=float, metavar="SECONDS", help="How long a write waits for it. [5]")
+
 
 @click.command()
 @ledger_option
@@ -39,11 +41,12 @@ def authority() -> None:
 @authority.command("add")
 @click.argument("url")
 @click.option("--roots", type=FILE, required=True, help="Its root certificates, in PEM. Each token is checked.")
+@timeout_option
 @ledger_option
 @json_option
-def add_authority(url: str, roots: Path, as_json: bool) -> None:
+def add_authority(url: str, roots: Path, timeout: float | None, as_json: bool) -> None:
     """Have an authority stamp this ledger after every write. It is added only if it answers now."""
-    print_anchored(open_ledger().authorities.add(url, roots), as_json)
+    print_anchored(open_ledger().authorities.add(url, roots, timeout=timeout), as_json)
 
 
 @authority.command("remove")

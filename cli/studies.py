@@ -1,6 +1,7 @@
 """The `study` commands that register a study, depart from its plan, or show it."""
 
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -52,6 +53,24 @@ def log_look(name: str, reason: str, as_json: bool) -> None:
     evidence is exploratory for good. Version 3 plans its looks, and anyone may see its running scores.
     """
     finish_write(open_ledger().look(name, reason), as_json)
+
+
+@study.command("replace-witness")
+@click.argument("name")
+@click.option("--remove", multiple=True, metavar="WITNESS", help="The name or key of one to drop. Repeat for several.")
+@click.option("--add", multiple=True, metavar="WITNESS", help="One that `ledger witness list` has. Repeat for several.")
+@click.option("--quorum", type=int, metavar="N", help="How many must cosign. [as before, if that is still a majority]")
+@reason_option
+@ledger_option
+@key_option
+@json_option
+def replace_witness(name: str, as_json: bool, **change: Any) -> None:
+    """As its referee, change the witnesses of a running study.
+
+    The change takes effect once the quorum in force has cosigned it, so make it while that quorum lives. It proves
+    nothing that was logged before. Every quorum must still need a witness that the study registered.
+    """
+    finish_write(open_ledger().replace_witnesses(name, **change), as_json)
 
 
 @study.command("withdraw")

@@ -5,9 +5,9 @@ from shlex import quote
 import click
 
 import ledger
-from ledger.wording import listed
+from ledger.wording import counted, listed
 
-from .anchor import print_anchored
+from .anchor import print_anchored, timeout_option
 from .options import json_option, ledger_option, new_passphrase, open_ledger, passphrase_of, passphrase_option
 from .printing.terminal import note, print_json, print_key, printable
 
@@ -44,11 +44,13 @@ def serve_witness(host: str, port: int) -> None:
 @witness.command("add")
 @click.argument("public", metavar="WITNESS_KEY")
 @click.argument("url")
+@click.option("--rate", type=int, metavar="N", help="The most requests a day, as declared to it. [no limit]")
+@timeout_option
 @ledger_option
 @json_option
-def add_witness(public: str, url: str, as_json: bool) -> None:
+def add_witness(public: str, url: str, rate: int | None, timeout: float | None, as_json: bool) -> None:
     """Have a witness cosign this ledger after every write. It is added only if it answers now."""
-    print_anchored(open_ledger().witnesses.add(public, url), as_json)
+    print_anchored(open_ledger().witnesses.add(public, url, rate=rate, timeout=timeout), as_json)
 
 
 @witness.command("remove")
@@ -66,8 +68,10 @@ def list_witnesses(as_json: bool) -> None:
     """List the witnesses that this ledger uses, and how much of it each has cosigned."""
     witnesses = open_ledger().witnesses.list()
     if as_json:
-        print_json([{"key": each.key, "url": each.url, "cosigned_size": each.cosigned_size} for each in witnesses])
+        print_json([{name: value for name, value in vars(each).items() if name != "size"} for each in witnesses])
         return
     for each in witnesses:
         click.echo(printable(each.key))
         click.echo(f"  {printable(each.url or 'It')} has cosigned {each.cosigned_size:,} of {each.size:,} entries")
+        if each.rate:
+            click.echo(f"  It is sent at most {counted(each.rate, 'request')} a day")

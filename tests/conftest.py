@@ -24,6 +24,7 @@ def trial(desk):
 def clock(monkeypatch):
     """Starts an hour before the first origin."""
     monkeypatch.setattr("ledger.times.time", fake := Clock())
+    monkeypatch.setattr("ledger.witness.clock.monotonic_ns", fake.time_ns)  # so that time passes, and does not jump
     return fake
 
 

@@ -9,6 +9,7 @@ from .terminal import field, fields
 
 def print_events(life: Life) -> None:
     fields("Look", [f"{_when(look)}: {look.reason}" for look in life.looks])
+    fields("Replaced", [f"{_when(each)}: witnesses {each.summary()}: {each.reason}" for each in life.replacements])
     if life.withdrawal:
         field("Withdrawn", f"{_when(life.withdrawal)}: {life.withdrawal.reason}")
     if life.verdict:

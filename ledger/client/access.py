@@ -38,6 +38,7 @@ class Landed:
     receipt: bytes | None = None
     receipt_path: Path | None = None
     public_key: str | None = None  # the new one, after `rotate_key`
+    witnessed_at: int | None = None  # when the quorum that it needs cosigned it
 
     @property
     def kind(self) -> str:
@@ -94,6 +95,11 @@ class Access(ABC):
     @abstractmethod
     def usual_witnesses(self) -> tuple[str, ...]:
         """The public keys of the witnesses that the operator now uses."""
+
+    @property
+    def witness_rates(self) -> dict[str, int]:
+        """The requests a day that the operator has declared, by the public key of each witness that has a rate."""
+        return {}
 
     @abstractmethod
     def view(self, study: str | None = None, *, to_sign: bool = False) -> AbstractContextManager[View]:
@@ -168,4 +174,4 @@ class Access(ABC):
                 draft = drafter(view, Signing(ANYONE, now := times.now()))
                 if isinstance(draft.content, Body):
                     rehearse(view.state, draft.content, view.checkpoint.size, now, view)
-            return draft
+            return draft._replace(attention=(*draft.attention, *draft.timing(now, None)[1]))

@@ -7,14 +7,15 @@ from pathlib import Path
 from cryptography.hazmat.primitives.serialization import Encoding
 
 from ledger.client.access import Access, Landed
+from ledger.client.arguments import whole_number
 from ledger.client.keywords import check_text
 from ledger.client.local import FileAccess, file_access
 from ledger.entries.anchors import anchored_size
 from ledger.errors import RefusedError
 from ledger.ingest.trust_files import File, read_roots
-from ledger.tlog.note import COSIGNER, ForeignKey, parse_any_key
+from ledger.tlog.note import parse_witness_key
 from ledger.urls import check_url, shown_url
-from ledger.witness.peers import Peers
+from ledger.witness.peers import MAX_RATE, MAX_TIMEOUT, Peers
 from ledger.wording import listed
 
 
@@ -26,6 +27,7 @@ class WitnessInUse:
     url: str | None  # without its secrets; a server does not tell it
     cosigned_size: int
     size: int
+    rate: int | None = None  # the most requests a day that it is sent
 
 
 @dataclass(frozen=True)
@@ -37,24 +39,29 @@ class _Attesters:
         return self._warned(file_access(self._access).anchor(newcomer), 4)
 
 
+def _timeouts(peer: str, seconds: float | None) -> dict[str, float]:
+    if seconds is None:
+        return {}
+    if not (isinstance(seconds, int | float) and 0 < seconds <= MAX_TIMEOUT):
+        raise RefusedError(f"timeout must be a number of seconds above 0, and at most {MAX_TIMEOUT:,}")
+    return {peer: float(seconds)}
+
+
 class Witnesses(_Attesters):
     """The witnesses of one ledger. Adding and removing are the operator's, and raise RefusedError for a URL."""
 
-    def add(self, key: str, url: str) -> Landed:
+    def add(self, key: str, url: str, *, rate: int | None = None, timeout: float | None = None) -> Landed:
         """Have the witness with this public key cosign after every write, and return the anchor that it cosigned.
 
-        It is added only if it answers now. Raises UnavailableError if it does not, and RefusedError if the key, the
-        URL or its answer is wrong.
+        `rate` is the most requests a day that it is sent, and `timeout` the seconds that a write waits for it. It is
+        added only if it answers now. Raises UnavailableError if it does not, and RefusedError if the key, the URL or
+        its answer is wrong.
         """
         check_text(key=key, url=url)
         check_url(url)
-        parsed = parse_any_key(key.strip(), COSIGNER)
-        if isinstance(parsed, ForeignKey):
-            raise RefusedError(
-                f"the key of {parsed.name} ({parsed.type_name}) cannot be used yet, because the ledger's format names "
-                "witnesses only by Ed25519 keys. Ask its owner for its Ed25519 cosignature key"
-            )
-        return self._add(Peers(witnesses={parsed.text: url}))
+        key = parse_witness_key(key.strip()).text
+        rates = {} if rate is None else {key: whole_number("rate", rate, 1, MAX_RATE)}
+        return self._add(Peers(witnesses={key: url}, rates=rates, timeouts=_timeouts(key, timeout)))
 
     def remove(self, name: str) -> None:
         """Stop calling the witness of this name. Raises RefusedError if there is none."""
@@ -64,25 +71,26 @@ class Witnesses(_Attesters):
         keys = {key.name: key.text for key in peers.witness_keys}
         if name not in keys:
             raise RefusedError(f"no witness here is named {shown_url(name)}; there are: {listed(keys)}")
-        del peers.witnesses[keys[name]]
-        peers.save(access.peers_path)
+        peers.without(keys[name]).save(access.peers_path)
 
     def list(self) -> list[WitnessInUse]:
         """Return the witnesses in use, and how much of the log each has cosigned."""
         access = self._access
         saved = access.peers.witnesses if isinstance(access, FileAccess) else {}
         urls = {key: shown_url(url) for key, url in saved.items()}
+        rates = access.witness_rates
         with access.view() as view:
             size = view.checkpoint.size
             return [
-                WitnessInUse(key, urls.get(key), anchored_size(view.state, key), size) for key in access.usual_witnesses
+                WitnessInUse(key, urls.get(key), anchored_size(view.state, key), size, rates.get(key))
+                for key in access.usual_witnesses
             ]
 
 
 class Authorities(_Attesters):
     """The RFC 3161 timestamp authorities of one ledger. They are the operator's, so a URL raises RefusedError."""
 
-    def add(self, url: str, roots: File) -> Landed:
+    def add(self, url: str, roots: File, *, timeout: float | None = None) -> Landed:
         """Have an authority stamp after every write, and return the anchor that it stamped.
 
         `roots` is a PEM file of its root certificates. It is added only if it answers now. Raises UnavailableError if
@@ -91,7 +99,7 @@ class Authorities(_Attesters):
         check_text(url=url)
         check_url(url)
         pem = "".join(root.public_bytes(Encoding.PEM).decode() for root in read_roots(Path(roots)))
-        return self._add(Peers(authorities={url: pem}))
+        return self._add(Peers(authorities={url: pem}, timeouts=_timeouts(url, timeout)))
 
     def remove(self, url: str) -> None:
         """Stop calling the authority at this URL. Raises RefusedError unless the URL names exactly one."""
@@ -104,5 +112,4 @@ class Authorities(_Attesters):
             several = "several authorities here look like that; give the whole URL"
             problem = several if named else "no authority here has that URL"
             raise RefusedError(f"{problem}; there are: {listed(map(shown_url, peers.authorities))}")
-        del peers.authorities[named[0]]
-        peers.save(access.peers_path)
+        peers.without(named[0]).save(access.peers_path)

@@ -11,9 +11,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Self, Unpack, get_args
 
 from ledger import times
-from ledger.client import registrations, rulings
+from ledger.client import quorums, registrations, rulings
 from ledger.client.access import Access, Landed
-from ledger.client.arguments import check_choice, is_url, texts
+from ledger.client.arguments import check_choice, is_url, texts, whole_number
 from ledger.client.attesters import Authorities, Witnesses
 from ledger.client.drafts import Drafter, Signing
 from ledger.client.invitations import Invitations
@@ -35,6 +35,7 @@ from ledger.client.log import Log, as_trust
 from ledger.entries.base import Role, check_name
 from ledger.entries.members import MEMBERS, authorise, is_in_force
 from ledger.entries.models import Model
+from ledger.entries.plans import MAX_WITNESSES
 from ledger.entries.verdicts import Decision, Verdict
 from ledger.errors import AttentionWarning, RefusedError, VerificationError, located
 from ledger.ingest.documents import PlanFile, read_protocol
@@ -190,9 +191,10 @@ class Ledger:
 
     def register_study(self, file: File) -> Landed:
         """As a referee, log a study file for good. The result has its name as `registered_study`."""
-        witnesses = self.access.usual_witnesses
+        witnesses, rates = self.access.usual_witnesses, self.access.witness_rates
         with located(file):
-            return self._write("referee", partial(registrations.draft_study, PlanFile(Path(file)), witnesses))
+            drafter = partial(registrations.draft_study, PlanFile(Path(file)), witnesses, rates=rates)
+            return self._write("referee", drafter)
 
     def add_outcomes(self, table: Source, dataset: str, **how: Unpack[Observing]) -> Landed:
         """As an oracle, log what is new or revised in a table of any series, and return the last entry.
@@ -335,6 +337,25 @@ class Ledger:
     def look(self, study: str, reason: str) -> Landed:
         """As its referee, log an interim look at a running study. Its evidence is then exploratory for good."""
         return self._write("referee", partial(rulings.draft_look, study, parsed_reason(reason)))
+
+    def replace_witnesses(
+        self,
+        study: str,
+        reason: str,
+        *,
+        remove: str | Iterable[str] = (),
+        add: str | Iterable[str] = (),
+        quorum: int | None = None,
+    ) -> Landed:
+        """As its referee, change a running study's witnesses, each given by its name or key.
+
+        The ledger must already use those that are added. By default the quorum stays, if it is still a majority. The
+        change takes effect once the quorum in force has cosigned it.
+        """
+        check_text(study=study)
+        threshold = None if quorum is None else whole_number("quorum", quorum, 1, MAX_WITNESSES)
+        change = texts("remove", remove), texts("add", add), threshold, self.access.usual_witnesses
+        return self._write("referee", partial(quorums.draft_replacement, study, parsed_reason(reason), *change))
 
     def withdraw(self, study: str, reason: str) -> Landed:
         """As its referee, give a study up for good."""

@@ -29,13 +29,15 @@ class View(Tree, Protocol):
 
 class Signing(NamedTuple):
     member: str
-    time: int  # that the entry will have
+    time: int  # by the writer's own clock, since the log's may be ahead
 
 
 class Draft(NamedTuple):
     content: Body | int  # what is new, or else the newest entry that already holds part of the request
     notes: tuple[str, ...] = ()
     attention: tuple[str, ...] = ()  # it will be recorded, but someone should act
+    # Returns more notes and attention, given when the entry was logged and when its quorum cosigned it, if it did.
+    timing: Callable[[int, int | None], tuple[Sequence[str], Sequence[str]]] = lambda logged_at, witnessed_at: ((), ())
 
 
 Drafter = Callable[[View, Signing], Draft]

@@ -1,13 +1,15 @@
 """The draft of a commit."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import count
 from typing import NamedTuple
 
 import numpy as np
 from msgspec import structs
 
+from ledger import times
 from ledger.client.drafts import Draft, Signing, View
 from ledger.client.rulings import due_openings
 from ledger.entries.base import ANYONE
@@ -38,7 +40,7 @@ from ledger.entries.sealing import (
 )
 from ledger.entries.state import State
 from ledger.errors import RefusedError
-from ledger.study.faults import LATE, first_faults, lateness
+from ledger.study.faults import LATE, ON_TIME, first_faults, lateness
 from ledger.study.rows import Flags, Ints, Rows, column_of, pack, unpack
 from ledger.times import show_duration
 from ledger.wording import counted
@@ -73,7 +75,7 @@ def draft_forecasts(
     """Draft the rows that are not logged yet. `secret` is the sealing secret, which only sealed values need."""
     openings: list[RoundOpening] = []
     attempts: list[Attempts] = []
-    notes, attention, uncompared, newest_holder = [], [], [], 0
+    notes, attention, uncompared, drafted, newest_holder = [], [], [], {}, 0
     for model, rows in sorted(by_model.items()):
         check_entrant(view.state, design, model, signing.member)
         seal = Seal(view.log, design, model)
@@ -81,7 +83,7 @@ def draft_forecasts(
         if key:
             # Before any comparison, so that a guess at a sealed value is never confirmed.
             seal.check_key(view.state, key)
-            openings += due_openings(view.state, design, model, seal, key)
+            openings += due_openings(view.state, design, model, seal, key, signing.time)
         logged = _Logged.of(view, design, model, rows, seal, key)
         newest_holder = max(newest_holder, int(logged.holders.max()))
         is_open, is_held = rows.keys >= first_open_key(design, signing.time), logged.holders > 0
@@ -92,7 +94,14 @@ def draft_forecasts(
                 f"{model}: left out {counted(int(is_shut.sum()), 'row')} already committed under another sealing "
                 "secret, which cannot be compared or replaced."
             )
-        if not (is_new := ~is_held & ~is_shut).any():
+        if (is_stuck := is_open & logged.is_final & ~is_held).any():
+            is_stuck &= rows.keys < first_open_key(design, view.time_at(view.checkpoint.size - 1))
+        if is_stuck.any():
+            uncompared.append(
+                f"{model}: left out {counted(int(is_stuck.sum()), 'row')} that cannot replace the earlier, because the "
+                "log's clock is ahead and past the deadline. The earlier ones stand."
+            )
+        if not (is_new := ~is_held & ~is_shut & ~is_stuck).any():
             continue
         new = rows if is_new.all() else rows.take(is_new)
         _check_can_count(view.state, design, new)
@@ -104,14 +113,14 @@ def draft_forecasts(
         if key and VALUED in new.marks:
             attention += _new_secret_notes(view.state, design, model, seal.id_of(key))
         notes += _fault_notes(model, new, design, signing.time)
-        attention += _late_notes(model, new, design, signing.time)
+        drafted[model] = new
     if not attempts:
         if uncompared:
             raise RefusedError(f"nothing in it is new. {' '.join(uncompared).removesuffix('.')}")
         return Draft(newest_holder)
     fields = design.name, design.sha256, tuple(attempts)
     body = ForecastsV3(*fields, tuple(openings)) if needs_format_3(design, attempts) else Forecasts(*fields)
-    return Draft(body, (*notes, *uncompared), tuple(attention))
+    return Draft(body, (*notes, *uncompared), tuple(attention), partial(_timing, design, drafted))
 
 
 def _packed(state: State, design: Design, model: str, rows: Rows, replacing: Ints) -> list[Attempts]:
@@ -206,6 +215,17 @@ def _fault_notes(model: str, rows: Rows, design: Design, time: int) -> list[str]
         for fault, number in zip(faults, counts, strict=True)
         if number and fault != LATE
     ]
+
+
+def _timing(
+    design: Design, by_model: Mapping[str, Rows], logged_at: int, witnessed_at: int | None
+) -> tuple[Sequence[str], Sequence[str]]:
+    def late_at(time: int) -> list[str]:
+        return [note for model, rows in by_model.items() for note in _late_notes(model, rows, design, time)]
+
+    # Until its deadline, a forecast that lacks its quorum can still get it.
+    late = late_at(design.counted_time(logged_at, witnessed_at or times.now()))
+    return [ON_TIME] if witnessed_at and not late and late_at(logged_at) else [], late
 
 
 def _late_notes(model: str, rows: Rows, design: Design, time: int) -> list[str]:

@@ -1,5 +1,6 @@
 """The client's line to a server. Every request is safe to send twice, so each is retried."""
 
+import os
 import random
 import time
 from base64 import b64encode
@@ -16,7 +17,7 @@ from urllib3.exceptions import SSLError
 from ledger.client.messages import LARGE_BYTES, STATUS_OF, Message, Problem
 from ledger.entries.admission import MAX_BODY_BYTES
 from ledger.errors import LedgerError, NotAllowedError, RefusedError, UnavailableError
-from ledger.fetching import Answer, fetch, new_pool
+from ledger.fetching import Answer, fetch, new_pool, retry_after
 from ledger.urls import shown_url
 
 T = TypeVar("T")
@@ -33,7 +34,8 @@ class HttpClient:
     def __init__(self, url: str, token: str | None) -> None:
         if token and not (token.isascii() and token.isprintable()):
             raise RefusedError("the read token has a character that no token has; copy it again")
-        self.url, self._pool, self._slow_pool = url, new_pool(ANSWER_SECONDS), new_pool(SLOW_ANSWER_SECONDS)
+        wait = _answer_seconds()
+        self.url, self._pool, self._slow_pool = url, new_pool(wait), new_pool(max(wait, SLOW_ANSWER_SECONDS))
         self._shown = shown_url(url)
         self._headers = {"Content-Type": "application/json"} | ({"Authorization": f"Bearer {token}"} if token else {})
 
@@ -79,8 +81,8 @@ class HttpClient:
             else:
                 if answer.status not in _WORTH_RETRYING:
                     return answer
-                failure, asked = answer, answer.headers.get("retry-after", "")
-                wait += int(asked) if asked.isascii() and asked.isdigit() and len(asked) < 9 else 0
+                failure = answer
+                wait += retry_after(answer.headers) or 0
             first_failure = first_failure or time.monotonic()
             if time.monotonic() + wait > first_failure + RETRY_SECONDS or _is_hopeless(failure):
                 break
@@ -88,6 +90,13 @@ class HttpClient:
         if isinstance(failure, Answer):
             return failure
         raise UnavailableError(f"{self._shown}: {failure}. It is safe to retry: nothing lands twice") from failure
+
+
+def _answer_seconds() -> float:
+    with suppress(ValueError):
+        if 0 < (seconds := float(os.environ.get("LEDGER_TIMEOUT") or ANSWER_SECONDS)) <= 86_400:
+            return seconds
+    raise RefusedError("LEDGER_TIMEOUT must be a number of seconds above 0, and at most a day")
 
 
 def _is_hopeless(failure: Answer | UnavailableError) -> bool:

@@ -18,6 +18,7 @@ from ledger.entries.studies import design_of
 from ledger.store.snapshot import Snapshot, blaming
 from ledger.times import show_instant
 from ledger.tlog.leaf import Leaf
+from ledger.trust.receipts import counted_time
 
 
 class Heading(Struct, frozen=True):
@@ -89,9 +90,6 @@ def _rows(snapshot: Snapshot, entry: Entry) -> Iterator[Mapping[str, object]] | 
         attempts.check_shape(design)
     seals = {each.model: Seal(snapshot.log, design, each.model) for each in body.attempts}
     keys = {model: revealed_keys(snapshot.state, design, model) for model in seals}
+    time = counted_time(snapshot, design, entry.leaf)
     plain = (seals[each.model].open(each, keys[each.model]) for each in body.attempts)
-    return (
-        row
-        for each, opened in plain
-        for row in records(each.model, unpack([each], design), design, entry.leaf.time, opened)
-    )
+    return (row for each, opened in plain for row in records(each.model, unpack([each], design), design, time, opened))

@@ -3,6 +3,7 @@
 import secrets
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from threading import Lock
@@ -27,6 +28,7 @@ from ledger.store.writer import Submission, Tip, Writer, found
 from ledger.tlog.note import VerifierKey
 from ledger.trust.memory import Memory, check_held, name_of_log, name_of_place
 from ledger.trust.receipts import make_receipt
+from ledger.witness.clock import ClockReading, LogClock
 from ledger.witness.peers import Need, Peers, need_of_study
 
 if TYPE_CHECKING:
@@ -104,27 +106,43 @@ class FileAccess(Access):
     def usual_witnesses(self) -> tuple[str, ...]:
         return tuple(self.peers.witnesses)
 
+    @property
+    def witness_rates(self) -> dict[str, int]:
+        return self.peers.rates
+
+    def time_of(self, reading: ClockReading) -> int:
+        """Return the time to log for a reading of this machine's clock. After a jump it asks the witnesses."""
+        return self._clock.time_of(reading) if self.peers_path.exists() else reading.wall
+
+    @cached_property
+    def _clock(self) -> LogClock:
+        return LogClock(self.peers_path.with_suffix(".clock"), lambda: self.catch_up(0, self.peers).witnesses_time())
+
     def write(self, role: Role | None, drafter: Drafter, view: View | None = None) -> Landed:
         _ = self.log_key, self._accepted or next(self.keyring.member_keys(self.key_name))  # passphrases before the lock
-        peers = self.peers
+        peers, now = self.peers, self.time_of(reading := ClockReading.now())
         with self._transaction() as (snapshot, tip):
-            now, key = times.now(), self.key_in(snapshot.state)
-            signing = Signing(authorise(snapshot.state, public_key(key), role), max(now, tip.chain.time))
-            content, notes, attention = drafter(snapshot, signing)
+            key = self.key_in(snapshot.state)
+            signing = Signing(authorise(snapshot.state, public_key(key), role), now)
+            content, notes, attention, timing = drafter(snapshot, signing)
             if isinstance(content, int):
                 landed = Landed.at(snapshot, content)
             else:
                 landed = _append(snapshot, tip, Submission.sign(content, tip.log, key), signing.time)
                 landed = landed.adding(notes, attention)
             need = need_of(snapshot, landed, peers)
-        if (ahead := signing.time - now) > CLOCK_TOLERANCE:
+        if (ahead := tip.chain.time - now) > CLOCK_TOLERANCE:
             landed = landed.adding([f"The log's clock is {times.show_duration(ahead)} ahead of this machine's."])
+        if ahead := reading.wall - now:
+            wrong = f"This machine's clock is {times.show_duration(ahead)} ahead of the witnesses', so it was not used."
+            landed = landed.adding([wrong])
         if not need:
-            return landed
+            return landed.adding(*timing(landed.time, None))
         catch_up = self.catch_up(landed.index, peers)
         catch_up.run(wanted_for(landed, need, peers))
         catch_up.report(need, is_new=not landed.repeated)
-        return landed.adding(catch_up.notes, catch_up.attention)
+        landed = replace(landed, witnessed_at=catch_up.met_at(need.quorum))
+        return landed.adding(*timing(landed.time, landed.witnessed_at)).adding(catch_up.notes, catch_up.attention)
 
     def append_all(self, submissions: Sequence[tuple[Submission, int]]) -> list[Landed | LedgerError]:
         """Log what others signed, each at its time, with one wait for the disk. One refusal leaves the rest alone."""
@@ -144,7 +162,9 @@ class FileAccess(Access):
     def catch_up(self, position: int, peers: Peers) -> "Anchoring":
         from ledger.witness.anchoring import Anchoring  # an HTTP client is slow to import
 
-        return Anchoring(self.snapshot, self._append_anchor, peers, self.path, position)
+        return Anchoring(
+            self.snapshot, self._append_anchor, peers, self.path, position, self.peers_path.with_suffix(".pauses")
+        )
 
     def anchor(self, newcomer: Peers | None = None) -> Landed:
         """Ask every peer about all that is waiting. A newcomer joins them for good, if it answers first."""
@@ -176,9 +196,10 @@ class FileAccess(Access):
             self._writer.check_in_place()
 
     def _append_anchor(self, at_position: Callable[[int], Anchor]) -> Anchor:
+        now = self.time_of(ClockReading.now())
         with self._transaction() as (snapshot, tip):
             anchor = at_position(tip.chain.size)
-            tip.append(snapshot, Submission.sign(anchor, tip.log, tip.log_key), times.now())
+            tip.append(snapshot, Submission.sign(anchor, tip.log, tip.log_key), now)
         return anchor
 
     @contextmanager
@@ -206,7 +227,7 @@ def file_access(access: Access) -> FileAccess:
 
 
 def need_of(view: View, landed: Landed, peers: Peers) -> Need:
-    return need_of_study(view.state, landed.body, landed.time) or peers.usual_need
+    return need_of_study(view.state, landed.body, landed.time, landed.index) or peers.usual_need
 
 
 def wanted_for(landed: Landed, need: Need, peers: Peers) -> Need:

@@ -13,6 +13,7 @@ MAX_ENTRY_BYTES = 64 << 20
 LARGE_BYTES = 1 << 20  # a larger body waits for a turn
 MAX_QUESTION_BYTES = 64 << 10
 MAX_ITEMS = 256
+MAX_ROW_NAME = 2200  # the longest holds an ML-DSA-44 key
 PAGE_ENTRIES, PAGE_BYTES = 4096, 4 << 20
 USUAL_RATE = 200
 STATUS_OF: dict[type[LedgerError], HTTPStatus] = {
@@ -23,7 +24,7 @@ STATUS_OF: dict[type[LedgerError], HTTPStatus] = {
     UnavailableError: HTTPStatus.SERVICE_UNAVAILABLE,
 }
 
-_Key = Annotated[str, Meta(max_length=1200)]
+_Key = Annotated[str, Meta(max_length=MAX_ROW_NAME)]
 _Prefix = Annotated[str, Meta(pattern="^[A-Za-z0-9._/-]{1,200}/$")]
 _Since = Annotated[Count, Meta(description="The size of a checkpoint that the client holds, to be proven a prefix.")]
 _Proof = Annotated[list[bytes], Meta(max_length=64)]
@@ -67,6 +68,7 @@ class Reading(Struct, frozen=True):
     state: dict[str, bytes | None]
     entries: dict[int, Proven]
     witnesses: list[str]
+    witness_rates: dict[str, Annotated[int, Meta(ge=1)]] = {}  # the requests a day that were declared to them
 
 
 class Signed(Message, frozen=True):

@@ -19,7 +19,7 @@ from ledger.ingest.forecasts.attempts import read_forecasts
 from ledger.ingest.sources import Source, name_of
 from ledger.keys import Keyring
 from ledger.store.replay import VerifiedLog
-from ledger.study.faults import lateness
+from ledger.study.faults import ON_TIME, lateness
 from ledger.study.records import point_column, quantile_column
 from ledger.study.rows import UNITS, Flags, Ints, Rows, unpack
 from ledger.times import FIRST_YEAR, HOUR, instant_of, show_instant
@@ -82,13 +82,20 @@ def proven_forecasts(access: Access, receipt: Receipt, table: Source | None, how
         verified = trusted.verified
         [(leaf, body)] = verified.entries([receipt.leaf.index])
         assert isinstance(body, Forecasts)
-        design = design_of(verified.state, body.study)
-        keys = [
-            each
-            for model, attempts in _by_model(body).items()
-            for each in _runs(model, attempts, Seal(verified.log, design, model), design, leaf.time)
-        ]
-        found = replace(_described(body, keys), notes=trusted.notes)
+        design, by_model = design_of(verified.state, body.study), _by_model(body)
+        time = design.counted_time(leaf.time, int(trusted.evidence.of_study(design).first_seen([leaf.index])[0]))
+
+        def keys_at(time: int) -> list[ProvenKeys]:
+            return [
+                each
+                for model, attempts in by_model.items()
+                for each in _runs(model, attempts, Seal(verified.log, design, model), design, time)
+            ]
+
+        keys, notes = keys_at(time), list(trusted.notes)
+        if time < leaf.time and all(each.status != _LATE for each in keys) and keys != keys_at(leaf.time):
+            notes.append(ON_TIME)
+        found = replace(_described(body, keys), notes=tuple(notes))
         if table is None:
             return found
         match, notes = _Comparison(verified, design, leaf.index, body, access.keyring).match(table, how)

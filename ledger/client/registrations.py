@@ -1,9 +1,10 @@
 """Drafts of members and their keys, protocols, models and studies."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 
 from ledger.client.drafts import Draft, Signing, View
+from ledger.client.quorums import loss_notes, rate_warnings
 from ledger.entries.base import ANYONE, Role
 from ledger.entries.design import Design
 from ledger.entries.members import MEMBERS, KeyChange, Member, retired_by
@@ -11,7 +12,7 @@ from ledger.entries.models import MODELS, Model
 from ledger.entries.outcomes import Series
 from ledger.entries.protocols import PROTOCOLS, Protocol
 from ledger.entries.state import State
-from ledger.entries.studies import STUDIES, AnyPlan, all_designs, study_of
+from ledger.entries.studies import STUDIES, AnyPlan, all_designs, check_not_begun, study_of
 from ledger.entries.terms import ProtocolTerms
 from ledger.errors import RefusedError
 from ledger.ingest.documents import PlanFile
@@ -57,7 +58,13 @@ def draft_model(model: Model, view: View, signing: Signing) -> Draft:
     return Draft(known.entry if known and (known.owner, known.body) == (signing.member, model) else model)
 
 
-def draft_study(given: PlanFile | AnyPlan, usual_witnesses: tuple[str, ...], view: View, signing: Signing) -> Draft:
+def draft_study(
+    given: PlanFile | AnyPlan,
+    usual_witnesses: tuple[str, ...],
+    view: View,
+    signing: Signing,
+    rates: Mapping[str, int] | None = None,
+) -> Draft:
     state = view.state
     plan = given.plan(state) if isinstance(given, PlanFile) else given
     terms, known = PROTOCOLS.require(state, plan.protocol_sha256).body.terms, STUDIES.get(state, plan.name)
@@ -76,8 +83,9 @@ def draft_study(given: PlanFile | AnyPlan, usual_witnesses: tuple[str, ...], vie
     study = study_of(completed_plan(plan, terms, state, usual_witnesses), state)
     design = study.design(state)
     reasons = hopeless_for(design)
-    # A taken name or a start in the past is the rule's to refuse, and matters more.
-    if reasons and not plan.exploratory and not known and signing.time < design.schedule.start:
+    if not known:  # a taken name is the rule's to refuse, and matters more
+        check_not_begun(design, signing.time)
+    if reasons and not plan.exploratory and not known:
         raise RefusedError(
             f"no candidate could ever be eligible in this study. {' '.join(reasons)} Change that, or add "
             '"exploratory": true to run it anyway'
@@ -85,7 +93,8 @@ def draft_study(given: PlanFile | AnyPlan, usual_witnesses: tuple[str, ...], vie
     notes = market_notes(design) + (given.notes if isinstance(given, PlanFile) else [])
     if reasons:
         notes.append("Its evidence can only be exploratory.")
-    return Draft(study, (*notes, *_gap_notes(design, state), *_overlap_notes(design, state)))
+    notes += [*_gap_notes(design, state), *_overlap_notes(design, state), *loss_notes(design.quorum)]
+    return Draft(study, tuple(notes), tuple(rate_warnings(design, rates or {})))
 
 
 def market_notes(design: Design) -> list[str]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from hashlib import sha256
 from pathlib import Path
 
@@ -57,6 +58,11 @@ class ServerAccess(Access):
     def usual_witnesses(self) -> tuple[str, ...]:
         with self.view() as view:
             return view.witnesses
+
+    @property
+    def witness_rates(self) -> dict[str, int]:
+        with self.view() as view:
+            return view.witness_rates
 
     @contextmanager
     def view(self, study: str | None = None, *, to_sign: bool = False) -> Iterator[ServerView]:
@@ -134,7 +140,7 @@ class ServerAccess(Access):
     def _write(self, role: Role | None, drafter: Drafter, view: ServerView) -> Landed:
         key, member = self._signer(view, role)
         signing = Signing(member, times.now())
-        content, notes, attention = drafter(view, signing)
+        content, notes, attention, timing = drafter(view, signing)
         if isinstance(content, int):
             wanted = ReceiptWanted(content, view.checkpoint.size)
             return self._landed(view, self._http.ask("/v1/receipts", Acknowledgement, wanted), content)
@@ -150,12 +156,10 @@ class ServerAccess(Access):
         except RefusedError as error:
             raise _OvertakenError(error) from error
         landed = self._landed(view, acknowledgement, sent)
-        if isinstance(content, Forecasts) and landed.time // times.MINUTE != signing.time // times.MINUTE:
-            _, notes, attention = drafter(view, signing._replace(time=landed.time))  # the log's clock judges lateness
         if abs(apart := landed.time - times.now()) > CLOCK_TOLERANCE and not landed.repeated:
             side = "ahead of" if apart > 0 else "behind"
             notes += (f"The log's clock is {times.show_duration(abs(apart))} {side} this machine's.",)
-        return landed.adding(notes, attention)
+        return landed.adding(notes, attention).adding(*timing(landed.time, landed.witnessed_at))
 
     def _landed(self, view: ServerView, answer: Acknowledgement, expected: Submission | int | None) -> Landed:
         view.advance(answer.head)
@@ -189,9 +193,10 @@ def _is_sealed(body: Body) -> bool:
 
 def _judged(landed: Landed, view: View, cosigned: Cosigned, said: list[str], *, is_new: bool) -> Landed:
     """Whether a study's quorum cosigned in time is read from the receipt, whatever the server says."""
-    need = need_of_study(view.state, landed.body, landed.time)
+    need = need_of_study(view.state, landed.body, landed.time, landed.index)
     if (met_at := need.quorum.met_at(cosigned)) is None:
         found = [need.lack(landed.index)]
     else:
         found = need.lateness(landed.index, met_at) if is_new else []
+    landed = replace(landed, witnessed_at=met_at or None)
     return landed.adding(attention=said + [each for each in found if not any(each in text for text in said)])

@@ -31,16 +31,18 @@ def draft_reveal(study: str, secret: bytes, view: View, signing: Signing) -> Dra
     models = _sealed_models(state, design, signing.member)
     if not models:
         raise RefusedError(f"{signing.member} has no sealed forecasts in {study}")
-    check_readable(state, design, times.now())  # the rule reads the log's clock, which is the operator's to set
+    check_readable(state, design, signing.time)  # the rule reads the log's clock, which is the operator's to set
     seals = {model: Seal(view.log, design, model) for model in models}
     keys = {model: seal.key(secret) for model, seal in seals.items()}
     known = {model: secret_named(state, design, model, seal.id_of(keys[model])) for model, seal in seals.items()}
     earlier = {model: each.revealed_at for model, each in known.items() if each.key}
     if design.by_round:
-        if due := [each for m, seal in seals.items() for each in due_openings(state, design, m, seal, keys[m])]:
+        if due := [
+            each for m, seal in seals.items() for each in due_openings(state, design, m, seal, keys[m], signing.time)
+        ]:
             return Draft(RevealV3(study, design.sha256, tuple(due)))
         for model, mine in known.items():
-            if not mine.sealed or secrets_of(state, design, model)[-1].to_open(_rounds_ended(design)):
+            if not mine.sealed or secrets_of(state, design, model)[-1].to_open(_rounds_ended(design, signing.time)):
                 raise RefusedError(sealed_otherwise(model))
         if not earlier:
             raise RefusedError(
@@ -55,10 +57,10 @@ def draft_reveal(study: str, secret: bytes, view: View, signing: Signing) -> Dra
     return Draft(Reveal(study, design.sha256, tuple(openings)), notes)
 
 
-def due_openings(state: State, design: Design, model: str, seal: Seal, key: SealingKey) -> list[RoundOpening]:
+def due_openings(state: State, design: Design, model: str, seal: Seal, key: SealingKey, now: int) -> list[RoundOpening]:
     """Return what opens the rounds that have ended, if any is still sealed under the secret that gave this key."""
     secret = secret_named(state, design, model, seal.id_of(key))
-    if not design.by_round or not (rounds := secret.to_open(_rounds_ended(design))):
+    if not design.by_round or not (rounds := secret.to_open(_rounds_ended(design, now))):
         return []
     return [RoundOpening(model, secret.id, rounds[-1], seal.key_at(key, rounds[-1]).secret)]
 
@@ -71,7 +73,7 @@ def studies_due(secret: bytes | None, view: View, signing: Signing) -> list[str]
     state, due = view.state, []
     for design in (design_of(state, name) for name in state.names("study/")):
         if design.by_round:
-            rounds = 0 if is_published(state, design.name) else _rounds_ended(design)
+            rounds = 0 if is_published(state, design.name) else _rounds_ended(design, signing.time)
         else:
             rounds = len(design.schedule) if design.cutoff <= signing.time else 0
         for model in _sealed_models(state, design, signing.member):
@@ -83,9 +85,9 @@ def studies_due(secret: bytes | None, view: View, signing: Signing) -> list[str]
     return due
 
 
-def _rounds_ended(design: Design) -> int:
-    # By this machine's clock, since the log's is the operator's to set. The margin allows for a log that is behind.
-    return design.keys.rounds_ended(times.now() - CLOCK_TOLERANCE)
+def _rounds_ended(design: Design, now: int) -> int:
+    # By the writer's clock, since the log's is the operator's to set. The margin allows for a log that is behind.
+    return design.keys.rounds_ended(now - CLOCK_TOLERANCE)
 
 
 def _sealed_models(state: State, design: Design, member: str) -> list[str]:
@@ -113,7 +115,13 @@ def draft_verdict(verdict: Verdict, view: View, signing: Signing) -> Draft:
     state, design = view.state, _own_design(view, verdict.study, signing)
     if known := VERDICTS.get(state, verdict.study):
         return Draft(known.entry)
-    check_ripe(state, design, times.now())  # the rule reads the log's clock, which is the operator's to set
+    check_ripe(state, design, signing.time)  # the rule reads the log's clock, which is the operator's to set
+    log_time = view.time_at(view.checkpoint.size - 1)
+    if (rounds := design.rounds_decided(log_time)) > design.rounds_decided(signing.time):
+        raise RefusedError(
+            "the log's clock is ahead, so the verdict would be taken for that of a look which has not come. Publish "
+            f"it from {times.show_instant(design.look_time(rounds))}"
+        )
     if not design.is_live and not WITHDRAWALS.get(state, verdict.study):
         _check_under_way(state, design)
     if (last := last_change(state, design)) >= verdict.size:

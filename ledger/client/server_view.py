@@ -11,7 +11,7 @@ from shutil import rmtree
 from msgspec.structs import replace
 
 from ledger.client.http import HttpClient
-from ledger.client.messages import MAX_ITEMS, Head, Page, Proven, Question, Reading, Span
+from ledger.client.messages import MAX_ITEMS, MAX_ROW_NAME, Head, Page, Proven, Question, Reading, Span
 from ledger.client.proven_state import check_record, entry_behind
 from ledger.entries.admission import parse_body
 from ledger.entries.base import Entry
@@ -132,7 +132,7 @@ class ServerView:
         since = [*question.since, *map(Checkpoint.size_in, self._held.values())]
         reading = self._http.ask("/v1/read", Reading, replace(question, since=since))
         self.advance(reading.head)
-        self.witnesses = tuple(reading.witnesses)
+        self.witnesses, self.witness_rates = tuple(reading.witnesses), reading.witness_rates
         self._rows = reading.state | self._rows
         self._unchecked |= {position: (each, self.checkpoint) for position, each in reading.entries.items()}
 
@@ -163,7 +163,7 @@ class ServerView:
                 page = int(key.removeprefix(prefix))
                 self._ask(Question(keys=[f"{prefix}{number}" for number in range(page, page + MAX_ITEMS)]))
             else:
-                self._ask(Question(keys=[key.encode(errors="replace").decode()[:1200]]))
+                self._ask(Question(keys=[key.encode(errors="replace").decode()[:MAX_ROW_NAME]]))
         value = self._rows.setdefault(key, None)
         if value and (position := entry_behind(key, value)) is not None:
             check_record(key, value, entry := self.entry(position))

@@ -278,6 +278,16 @@ class Design:
         return self.phase == "shadow"
 
     @property
+    def is_legacy(self) -> bool:
+        """Whether it has the method of formats 1 and 2, under which withholding evidence could help a candidate."""
+        return self.method == MOVING_BLOCK_V1
+
+    @property
+    def needs_proof(self) -> bool:
+        """Whether a forecast counts in full only if the study's witnesses cosigned it by its deadline."""
+        return self.is_live and bool(self.quorum.threshold) and not self.is_legacy
+
+    @property
     def keeps_returns(self) -> bool:
         """Whether log returns are logged as they are given, and so need no close at the time of the commit."""
         is_recent = self.by_round or (self.is_live and self.method != MOVING_BLOCK_V1)
@@ -300,6 +310,10 @@ class Design:
         It is None in other phases, where the limit of each forecast is its own origin.
         """
         return self.schedule.origins[0] - self.training_gap if self.phase == "holdout" else None
+
+    def counted_time(self, logged_at: int, witnessed_at: int | None) -> int:
+        """Return the time by which an entry is judged. A quorum's cosignature may outweigh the log's own clock."""
+        return min(logged_at, witnessed_at) if witnessed_at and self.needs_proof else logged_at
 
     def model_behind(self, comparator: str) -> str:
         """Return the model that a comparator stands for: the study's champion, or the baseline of that name."""

@@ -9,7 +9,6 @@ from ledger.entries.design import Design
 from ledger.entries.plans import Whole, Witnesses, check_quorum
 from ledger.entries.rulings import Ruling
 from ledger.entries.state import Record, Register, State
-from ledger.entries.terms import MOVING_BLOCK_V1
 from ledger.errors import RefusedError
 from ledger.tlog.canonical import Count
 from ledger.tlog.note import parse_witness_key
@@ -59,7 +58,7 @@ def check_replaceable(design: Design) -> None:
     """Raise RefusedError unless a study has witnesses, and its method lets them change."""
     if not design.quorum.threshold:
         raise RefusedError(f"{design.name} has no witnesses, so none could cosign a replacement")
-    if design.method == MOVING_BLOCK_V1:
+    if design.is_legacy:
         raise RefusedError(f"{design.name} has the method {design.method}, under which witnesses never change")
 
 

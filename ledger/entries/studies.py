@@ -188,13 +188,19 @@ def _admit_study(study: AnyStudy, derive: Callable[[], AnyStudy], state: State, 
         if stated[field] != expected[field]:
             raise RefusedError(f"its {field} does not follow from its plan and the entries before it")
     design = study.design(state)
-    if design.is_live and context.time >= design.schedule.start:
-        raise RefusedError(
-            f"a shadow study must be registered before its first origin, and it is now {show_instant(context.time)}"
-        )
+    if not design.needs_proof:  # otherwise its witnesses say whether it came in time, even if the log's clock is ahead
+        check_not_begun(design, context.time)
     if design.phase == "holdout":
         _check_untouched(design, state)
     STUDIES.put(state, design.name, context)
+
+
+def check_not_begun(design: Design, instant: int) -> None:
+    """Raise RefusedError if it is too late to register a study."""
+    if design.is_live and instant >= design.schedule.start:
+        raise RefusedError(
+            f"a shadow study must be registered before its first origin, and it is now {show_instant(instant)}"
+        )
 
 
 def describe(plan: AnyPlan, terms: Terms, entry: AnyStudy | None = None, sha256: str = "") -> Design:

@@ -11,6 +11,7 @@ from ledger.entries.forecasts import attempts_array
 from ledger.entries.members import authorise
 from ledger.entries.models import MODELS
 from ledger.entries.outcomes import SERIES, Series
+from ledger.entries.replacements import quorum_needed
 from ledger.entries.rulings import WITHDRAWALS, is_published
 from ledger.entries.sealing import secrets_of
 from ledger.entries.state import State
@@ -20,6 +21,7 @@ from ledger.ingest.prices.plausibility import LOOK_BACK
 from ledger.store.snapshot import Snapshot
 from ledger.times import HOUR
 from ledger.tlog import merkle
+from ledger.witness.peers import Peers
 
 MOST_ROWS = 20_000
 _MOST_KEYS = 1 << 20  # that are read ahead for a model, at a byte each
@@ -32,7 +34,7 @@ def head_of(snapshot: Snapshot, sizes: Iterable[int]) -> Head:
     return Head(snapshot.log.text, note.decode(), proofs)
 
 
-def answer(snapshot: Snapshot, question: Question, witnesses: Iterable[str]) -> Reading:
+def answer(snapshot: Snapshot, question: Question, peers: Peers) -> Reading:
     """Return the rows and entries that a question asks for, with proofs. Raises RefusedError if there are too many."""
     rows: dict[str, bytes | None] = {}
 
@@ -49,7 +51,11 @@ def answer(snapshot: Snapshot, question: Question, witnesses: Iterable[str]) -> 
         _read_ahead(snapshot.state, State(noted), question)
     behind = [position for row, value in rows.items() if (position := entry_behind(row, value)) is not None]
     return Reading(
-        head_of(snapshot, question.since), rows, _proven(snapshot, [*question.entries, *behind]), [*witnesses]
+        head_of(snapshot, question.since),
+        rows,
+        _proven(snapshot, [*question.entries, *behind]),
+        [*peers.witnesses],
+        peers.rates,
     )
 
 
@@ -62,6 +68,7 @@ def _read_ahead(whole: State, noted: State, question: Question) -> None:
     open_round = design.schedule.rounds_due(now)
     is_published(noted, question.study)
     WITHDRAWALS.get(noted, question.study)
+    quorum_needed(noted, design)
     if SERIES.get(noted, design.dataset):
         Series(noted, design.dataset).standing(now // HOUR - LOOK_BACK, now // HOUR)
     else:

@@ -92,7 +92,7 @@ class Service:
 
     async def _read(self, request: Request) -> Response:
         question, access = await _message(request, Question), self._sequencer.access
-        return await self._sequencer.read(lambda snapshot: _json(answer(snapshot, question, access.usual_witnesses)))
+        return await self._sequencer.read(lambda snapshot: _json(answer(snapshot, question, access.peers)))
 
     async def _page(self, request: Request) -> Response:
         span = _query(request, Span)

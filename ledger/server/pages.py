@@ -136,7 +136,7 @@ class Pages:
             if index is None or index >= snapshot.size():
                 return self._absent("There is no such entry.")
             shown, access = describe_entry(snapshot, index, MOST_BODY_BYTES), self._sequencer.access
-            need = isinstance(shown.body, Body) and need_of_study(snapshot.state, shown.body, shown.leaf.time)
+            need = isinstance(shown.body, Body) and need_of_study(snapshot.state, shown.body, shown.leaf.time, index)
             receipt = make_receipt(snapshot, index, (need or access.peers.usual_need).quorum, access.log_key)
             if not request.url.path.endswith("/receipt"):
                 return _html(self._site.entry(shown, receipt, snapshot.size()))

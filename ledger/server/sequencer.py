@@ -10,7 +10,6 @@ from typing import Generic, NamedTuple, TypeVar
 
 from starlette.concurrency import run_in_threadpool
 
-from ledger import times
 from ledger.client.access import Landed
 from ledger.client.invitations import add_joined_witnesses
 from ledger.client.local import FileAccess, need_of, wanted_for
@@ -30,6 +29,7 @@ from ledger.tlog.leaf import Chain
 from ledger.tlog.policy import Quorum
 from ledger.tlog.proofs import InclusionProof
 from ledger.trust.receipts import make_receipt
+from ledger.witness.clock import ClockReading
 from ledger.witness.peers import Need
 
 T = TypeVar("T")
@@ -97,7 +97,7 @@ class Sequencer:
         self.access, self.readers = access, access.readers
         self._check_verdict, self._one_verdict = check_verdict, asyncio.Lock()
         self._newest_waiting: dict[Quorum, Landed] = {}  # the newest entry that has waited for each quorum
-        self._writes = Batcher[tuple[Submission, int], Landed](self._append)
+        self._writes = Batcher[tuple[Submission, ClockReading], Landed](self._append)
         self._anchorings = Batcher[tuple[int, Need], _Messages](self._anchor_all)
         self._stopping, self._one_newcomer = Event(), Lock()
         self._retries = Thread(target=self._keep_anchored, daemon=True)
@@ -142,7 +142,7 @@ class Sequencer:
             if submission.kind == Verdict.kind:
                 async with self._one_verdict:
                     await run_in_threadpool(self._replay, submission)
-            return await self._writes.result_of((submission, times.now()))
+            return await self._writes.result_of((submission, ClockReading.now()))
         except RefusedError:
             if earlier := await run_in_threadpool(self._find, submission):
                 return earlier
@@ -166,9 +166,9 @@ class Sequencer:
         with self.readers.snapshot() as snapshot:
             return Landed.at(snapshot, snapshot.last_other_than(Anchor.kind) if wanted.index is None else wanted.index)
 
-    def _append(self, submissions: list[tuple[Submission, int]]) -> list[Landed | LedgerError]:
+    def _append(self, submissions: list[tuple[Submission, ClockReading]]) -> list[Landed | LedgerError]:
         try:
-            return self.access.append_all(submissions)
+            return self.access.append_all([(each, self.access.time_of(arrival)) for each, arrival in submissions])
         except (LedgerError, OSError) as error:  # the operator's to mend, and not the author's
             raise UnavailableError(f"the server cannot write: {error}") from error
 
@@ -182,8 +182,9 @@ class Sequencer:
 
     def _replay(self, submission: Submission) -> None:
         """Check a verdict before it is logged, because a false one would fail every reader's `verify` for good."""
+        now = self.access.time_of(ClockReading.now())
         with self.readers.snapshot() as snapshot:
-            leaf = submission.leaf(Chain(snapshot.size()), times.now())
+            leaf = submission.leaf(Chain(snapshot.size()), now)
             verdict = submission.parsed(leaf)
             admit(snapshot.state, leaf, verdict, submission.body, snapshot)
         assert isinstance(verdict, Verdict)

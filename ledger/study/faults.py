@@ -18,6 +18,7 @@ class Fault(NamedTuple):
 LATE = Fault("ineligible", "logged after the deadline")
 SEALED = Fault("missing", "sealed and not revealed")
 BROKEN = Fault("failed", "revealed, but does not open")
+ON_TIME = "It is on time: the log's clock says otherwise, but the study's quorum cosigned it by the deadline."
 
 
 def lateness(rows: Rows, design: Design, logged_at: Ints | int) -> Ints:

@@ -7,6 +7,7 @@ from msgspec import Struct, convert
 from msgspec.structs import asdict, replace
 
 from ledger.entries.design import Design
+from ledger.entries.replacements import REPLACEMENTS, replacements_in_force
 from ledger.entries.rulings import LOOKS, WITHDRAWALS
 from ledger.entries.state import Record
 from ledger.entries.studies import STUDIES, all_designs, design_of
@@ -26,6 +27,18 @@ class Event(Struct, frozen=True, kw_only=True):
 
 class Departure(Event, frozen=True, kw_only=True):
     reason: str
+
+
+class NewWitnesses(Departure, frozen=True, kw_only=True):
+    """A replacement of a study's witnesses. It has `taken_effect` once the quorum before it has cosigned it."""
+
+    witnesses: tuple[str, ...]
+    quorum: int
+    taken_effect: bool
+
+    def summary(self) -> str:
+        change = f"{self.quorum} of {listed(key.partition('+')[0] for key in self.witnesses)}"
+        return change if self.taken_effect else f"{change}, once the quorum before has cosigned this"
 
 
 class Publication(Event, frozen=True, kw_only=True):
@@ -54,6 +67,7 @@ class Life(Struct, frozen=True, kw_only=True):
     candidates: tuple[str, ...]
     registration: Event
     looks: tuple[Departure, ...] = ()
+    replacements: tuple[NewWitnesses, ...] = ()
     withdrawal: Departure | None = None
     verdict: Publication | None = None
     reviews: tuple[Reviewed, ...] = ()
@@ -68,6 +82,8 @@ class Life(Struct, frozen=True, kw_only=True):
         parts = [self.phase]
         if self.looks:
             parts.append(counted(len(self.looks), "interim look"))
+        if self.replacements:
+            parts.append(counted(len(self.replacements), "change of witnesses", "changes of witnesses"))
         if self.withdrawal:
             parts.append("withdrawn")
         if self.verdict:
@@ -101,12 +117,17 @@ def life_of(verified: VerifiedLog, name: str) -> Life:
 
     state = verified.state
     design, withdrawal, verdict = design_of(state, name), WITHDRAWALS.get(state, name), VERDICTS.get(state, name)
+    in_force = replacements_in_force(state, design)
     return Life(
         **outline(design),
         state="withdrawn" if withdrawal else "published" if verdict else "open",
         protocol_version=design.protocol_version,
         registration=Event(**facts(STUDIES.require(state, name))),
         looks=tuple(Departure(**facts(look, "reason")) for look in LOOKS.run(state, name)),
+        replacements=tuple(
+            NewWitnesses(**facts(each, "reason", "witnesses", "quorum"), taken_effect=each in in_force)
+            for each in REPLACEMENTS.run(state, name)
+        ),
         withdrawal=Departure(**facts(withdrawal, "reason")) if withdrawal else None,
         verdict=Publication(**facts(verdict, "size", "evidence", "results")) if verdict else None,
         reviews=tuple(Reviewed(**facts(each, "candidate", "decision", "reason")) for each in REVIEWS.run(state, name)),

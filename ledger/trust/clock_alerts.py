@@ -43,5 +43,9 @@ def _still_disagrees(replay_state: ReplayState, witness: str, now: int) -> bool:
         replay_state.times[replay_state.positions[Anchor.kind][place]],
     )
     agrees = entry_at - CLOCK_TOLERANCE <= cosigned_at <= anchor_at + CLOCK_TOLERANCE
+    if len(places := replay_state.cosigned[witness][0]) > 1 and entry_at > cosigned_at:
+        # A clock that is put right leaves the log's times standing still, and nothing more can be done about it.
+        before = replay_state.times[replay_state.positions[Anchor.kind][places[-2]]]
+        agrees |= before == anchor_at and now + CLOCK_TOLERANCE < anchor_at
     # Either clock may be the wrong one, so either may show that the cosignature is recent.
     return not agrees and min(abs(now - cosigned_at), abs(now - anchor_at)) <= HOUR

@@ -7,7 +7,9 @@ from itertools import chain, islice
 from ledger.entries.admission import parse_body
 from ledger.entries.anchors import Anchor, Tokens, anchored_size
 from ledger.entries.base import Body
+from ledger.entries.design import Design
 from ledger.entries.plans import Witnesses
+from ledger.entries.replacements import quorum_needed
 from ledger.errors import RefusedError, VerificationError
 from ledger.keys import PrivateKey
 from ledger.store.snapshot import Snapshot, blaming
@@ -72,6 +74,13 @@ def best_anchor(snapshot: Snapshot, position: int, quorum: Quorum) -> Anchor | N
                 return anchor
         first = first or anchor
     return first
+
+
+def counted_time(snapshot: Snapshot, design: Design, leaf: Leaf) -> int:
+    """Return the time by which a study judges an entry, as its receipt shows that."""
+    quorum = quorum_needed(snapshot.state, design, leaf.index)
+    anchor = best_anchor(snapshot, leaf.index, quorum) if design.needs_proof else None
+    return design.counted_time(leaf.time, quorum.met_at(anchor.cosigned) if anchor else None)
 
 
 def make_receipt(snapshot: Snapshot, position: int, quorum: Quorum, log_key: PrivateKey | None = None) -> bytes:

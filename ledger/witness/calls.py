@@ -7,7 +7,8 @@ from urllib.parse import urlsplit
 
 from ledger.entries.anchors import MAX_TOKEN_BYTES
 from ledger.errors import ForkError, UnavailableError, VerificationError
-from ledger.fetching import fetch, new_pool
+from ledger.fetching import fetch, new_pool, retry_after
+from ledger.times import SECOND, show_duration
 from ledger.tlog.checkpoint import Checkpoint
 from ledger.tlog.cosignature import cosigned_at
 from ledger.tlog.note import Note, VerifierKey
@@ -15,11 +16,21 @@ from ledger.tlog.proofs import CosignRequest
 from ledger.urls import without_secrets
 
 _TRIES = 3
+_USUAL_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 30, 3600
 _SPARE_LINES, _SPARE_LINE_BYTES = 2, 8000
 _UNKNOWN_LOG = (
     "it does not know this ledger. Send its owner the key that `ledger key show --log` prints, "
     "for `ledger witness init --log KEY` or, with litewitness, `witnessctl add-log` and `add-key`"
 )
+
+
+class BusyError(UnavailableError):
+    """A peer has asked not to be called for so many `seconds`."""
+
+    def __init__(self, status: int, seconds: float) -> None:
+        pause = show_duration(round(seconds * SECOND))
+        super().__init__(f"it answered with HTTP status {status}, and is left alone for {pause}")
+        self.seconds = seconds
 
 
 class Cosignature(NamedTuple):
@@ -42,7 +53,7 @@ def cosignature(
     answer is false, and UnavailableError if it gives no cosignature.
     """
     for _ in range(_TRIES):
-        request = CosignRequest(old_size, prove(old_size) if old_size else [], checkpoint.note)
+        request = CosignRequest(old_size, prove(old_size), checkpoint.note)
         status, answer = _post(_endpoint(url), request.encode(), "text/plain", wait)
         if status == 200:
             return _read_cosignature(answer, witness, checkpoint)
@@ -100,8 +111,7 @@ def _refusal(status: int, answer: bytes) -> str:
 def _read_cosignature(answer: bytes, witness: VerifierKey, checkpoint: Checkpoint) -> Cosignature:
     """Keep the known key's line, and a few more under its name, which may be of key types that we cannot check."""
     note = Note.parse(f"{checkpoint.text}\n".encode() + answer)
-    instant = cosigned_at(note, witness) if note.text == checkpoint.text else None
-    if instant is None:
+    if note.text != checkpoint.text or cosigned_at(note, witness) is None:
         raise VerificationError("its answer has no cosignature by its key")
     known: list[bytes] = []
     spare: list[bytes] = []
@@ -116,10 +126,15 @@ def _read_cosignature(answer: bytes, witness: VerifierKey, checkpoint: Checkpoin
             spare.append(line)
     if not known:
         raise VerificationError("its key has the log's own name and id")
+    if (instant := cosigned_at(Note.parse(f"{checkpoint.text}\n".encode() + known[0]), witness)) is None:
+        raise VerificationError("its first cosignature by its key is false")
     return Cosignature(b"".join(known[:1] + spare[:_SPARE_LINES]), instant)
 
 
 def _post(url: str, body: bytes, content_type: str, wait: float) -> tuple[int, bytes]:
     with new_pool(wait) as pool:
-        status, _, answer = fetch(pool, "POST", url, body, {"Content-Type": content_type}, MAX_TOKEN_BYTES)
+        status, headers, answer = fetch(pool, "POST", url, body, {"Content-Type": content_type}, MAX_TOKEN_BYTES)
+    pause = retry_after(headers)
+    if status == 429 or (status == 503 and pause is not None):
+        raise BusyError(status, _USUAL_PAUSE_SECONDS if pause is None else min(max(pause, 1), _LONGEST_PAUSE_SECONDS))
     return status, answer

@@ -6,6 +6,7 @@ They are kept beside the log key and never in an entry, so that no other member 
 from collections.abc import Sized
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Annotated
 
 import msgspec
 
@@ -14,14 +15,17 @@ from ledger.entries.base import Body
 from ledger.entries.design import Design
 from ledger.entries.forecasts import Forecasts
 from ledger.entries.plans import MAX_WITNESSES
+from ledger.entries.replacements import Replacement, quorum_needed
 from ledger.entries.state import State
 from ledger.entries.studies import AnyStudy, design_of
 from ledger.errors import RefusedError
 from ledger.files import created
 from ledger.times import show_duration
-from ledger.tlog.note import COSIGNER, VerifierKey
+from ledger.tlog.note import VerifierKey, parse_witness_key
 from ledger.tlog.policy import Cosigned, Quorum, majority_of
 from ledger.urls import shown_url
+
+MAX_RATE, MAX_TIMEOUT = 10**7, 3600
 
 
 @dataclass(frozen=True)
@@ -41,6 +45,8 @@ class Need:
     def lack(self, position: int) -> str:
         """Return the message for an entry whose need is not met."""
         witnesses = f"its quorum of {self.quorum.threshold} of {len(self.quorum.members)} witnesses"
+        if any(isinstance(each, Quorum) for each in self.quorum.members):
+            witnesses = "the quorums from both before and after its study's witnesses were replaced"
         return f"Entry {position} is logged, but lacks {'a timestamp' if self.tokens else witnesses}."
 
     def lateness(self, position: int, met_at: int) -> list[str]:
@@ -53,16 +59,19 @@ class Need:
         ]
 
 
-def need_of_study(state: State, body: Body, logged_at: int) -> Need:
-    """Return what a shadow study needs for its registration, or for the forecasts in an entry that were on time.
+def need_of_study(state: State, body: Body, logged_at: int, position: int | None = None) -> Need:
+    """Return what a shadow study needs for its registration, a replacement of its witnesses, or its forecasts.
 
-    For any other entry the need is empty.
+    For any other entry the need is empty. By default the entry is the next.
     """
     if isinstance(body, AnyStudy) and body.plan.quorum:
         design = body.design(state)  # a client's view of the state may be from before this entry
         return Need(design.quorum, by=design.schedule.start - 1)
     if isinstance(body, Forecasts) and (design := design_of(state, body.study)).quorum.threshold:
-        return Need(design.quorum, by=_next_deadline(body, design, logged_at))
+        return Need(quorum_needed(state, design, position), by=_next_deadline(body, design, logged_at))
+    if isinstance(body, Replacement):
+        before = quorum_needed(state, design_of(state, body.study), position)
+        return Need(Quorum(2, (before, body.new_quorum)))
     return Need(Quorum())
 
 
@@ -76,9 +85,11 @@ def _next_deadline(forecasts: Forecasts, design: Design, logged_at: int) -> int 
     return keys.deadline_of(min(on_time)) if on_time else None
 
 
-class Peers(msgspec.Struct, forbid_unknown_fields=True):
+class Peers(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
     witnesses: dict[str, str] = {}  # each one's URL, by its verifier key
     authorities: dict[str, str] = {}  # each one's root certificates in PEM, by its URL
+    rates: dict[str, Annotated[int, msgspec.Meta(ge=1, le=MAX_RATE)]] = {}  # requests a day, by a witness's key
+    timeouts: dict[str, Annotated[float, msgspec.Meta(gt=0, le=MAX_TIMEOUT)]] = {}  # in seconds, by key or URL
 
     def __repr__(self) -> str:
         return f"Peers({[shown_url(url) for url in (*self.witnesses.values(), *self.authorities)]})"
@@ -92,11 +103,15 @@ class Peers(msgspec.Struct, forbid_unknown_fields=True):
             raise RefusedError(f"{path} is damaged: {error}") from error
 
     def joined_by(self, newcomer: "Peers") -> "Peers":
-        """Return these peers and the newcomer. One that is already known takes its new URL or roots.
+        """Return these peers and the newcomer. One that is already known takes its new URL, roots and limits.
 
         Raises RefusedError if two witnesses would share a name or a public key, or if there would be too many.
         """
-        joined = Peers(self.witnesses | newcomer.witnesses, self.authorities | newcomer.authorities)
+        joined = msgspec.structs.replace(
+            self, witnesses=self.witnesses | newcomer.witnesses, authorities=self.authorities | newcomer.authorities
+        )
+        kept = self.without(*newcomer.witnesses, *newcomer.authorities)
+        joined.rates, joined.timeouts = kept.rates | newcomer.rates, kept.timeouts | newcomer.timeouts
         keys = joined.witness_keys
         if len({each.name for each in keys}) < len(keys) or len({each.key for each in keys}) < len(keys):
             raise RefusedError("another witness here has that name or key; see `ledger witness list`")
@@ -104,13 +119,19 @@ class Peers(msgspec.Struct, forbid_unknown_fields=True):
             raise RefusedError(f"a ledger may use {MAX_WITNESSES} witnesses and {MAX_TOKENS} authorities at most")
         return joined
 
+    def without(self, *peers: str) -> "Peers":
+        """Return these peers less some, each given by its key or URL."""
+        tables = {name: held for name, held in msgspec.structs.asdict(self).items() if isinstance(held, dict)}
+        kept = {name: {key: x for key, x in held.items() if key not in peers} for name, held in tables.items()}
+        return msgspec.structs.replace(self, **kept)
+
     def save(self, path: Path) -> None:
         with created(path, 0o600, replace=True) as draft:
             draft.write_bytes(msgspec.json.format(msgspec.json.encode(self)) + b"\n")
 
     @property
     def witness_keys(self) -> tuple[VerifierKey, ...]:
-        return tuple(VerifierKey.parse(key, COSIGNER) for key in self.witnesses)
+        return tuple(map(parse_witness_key, self.witnesses))
 
     @property
     def everyone(self) -> Need:

@@ -382,7 +382,9 @@ def _moment(name: str, given: Time | None) -> datetime | None:
 
 def _rehearse(book: Ledger, plan: AnyPlan, protocol: Protocol, witnesses: tuple[str, ...]) -> tuple[str, ...]:
     """Return the notes that freezing the protocol and registering the study would give, or raise their refusal."""
-    return book.access.rehearse(partial(draft_protocol, protocol), partial(draft_study, plan, witnesses)).notes
+    drafter = partial(draft_study, plan, witnesses, rates=book.access.witness_rates)
+    draft = book.access.rehearse(partial(draft_protocol, protocol), drafter)
+    return (*draft.notes, *draft.attention)
 
 
 def _days(days: int | None) -> int | None:
