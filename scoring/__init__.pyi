@@ -10,6 +10,8 @@ from .api import show_study as show_study
 from .api import status as status
 from .api import verify as verify
 from .api import verify_receipt as verify_receipt
+from .auditing import StudyAudit as StudyAudit
+from .auditing import audit_study as audit_study
 from .comparing import Compared as Compared
 from .comparing import compare as compare
 from .core.comparisons import Comparison as Comparison
@@ -52,3 +54,4 @@ from .report.study_status import OpenRound as OpenRound
 from .report.study_status import StudyStatus as StudyStatus
 from .report.tables import TABLES as TABLES
 from .report.troubles import Trouble as Trouble
+from .watching import watch as watch

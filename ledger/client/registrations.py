@@ -11,6 +11,7 @@ from ledger.entries.members import MEMBERS, KeyChange, Member, retired_by
 from ledger.entries.models import MODELS, Model
 from ledger.entries.outcomes import Series
 from ledger.entries.protocols import PROTOCOLS, Protocol
+from ledger.entries.sources import self_supplied
 from ledger.entries.state import State
 from ledger.entries.studies import STUDIES, AnyPlan, all_designs, check_not_begun, study_of
 from ledger.entries.terms import ProtocolTerms
@@ -93,6 +94,12 @@ def draft_study(
     notes = market_notes(design) + (given.notes if isinstance(given, PlanFile) else [])
     if reasons:
         notes.append("Its evidence can only be exploratory.")
+    elif own := self_supplied(state, design):
+        notes.append(
+            f"The owner of {listed(own)} also supplies the outcomes. Such a candidate is not eligible until a member "
+            "who owns no candidate logs a second source, names it with `ledger outcomes second`, and the finding "
+            "holds on both."
+        )
     notes += [*_gap_notes(design, state), *_overlap_notes(design, state), *loss_notes(design.quorum)]
     return Draft(study, tuple(notes), tuple(rate_warnings(design, rates or {})))
 

@@ -290,7 +290,7 @@ class Design:
     @property
     def keeps_returns(self) -> bool:
         """Whether log returns are logged as they are given, and so need no close at the time of the commit."""
-        is_recent = self.by_round or (self.is_live and self.method != MOVING_BLOCK_V1)
+        is_recent = self.by_round or (self.is_live and not self.is_legacy)
         return is_recent and self.target.transform == "log_return"
 
     @property

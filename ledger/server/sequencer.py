@@ -125,7 +125,9 @@ class Sequencer:
         with self.readers.snapshot() as snapshot:
             try:
                 if unverified.kind == Join.kind:
-                    return open_invitation(snapshot.state, unverified.author, times.now()).name, None
+                    return open_invitation(
+                        snapshot.state, unverified.author, self.access.time_of(ClockReading.now())
+                    ).name, None
                 return authorise(snapshot.state, unverified.author, None), None
             except NotAllowedError:
                 holder = holder_of(snapshot.state, unverified.author)
