@@ -24,6 +24,7 @@ RUN_ELSEWHERE = {
     "live",
     "running",
     "serving",
+    "witnesses",
     "accuracy",
     "performance",
 }  # the last two only start benchmarks

@@ -1,7 +1,6 @@
 """Asking every witness and authority about the newest checkpoint, and logging their answers as an anchor."""
 
 import math
-import time
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
@@ -10,6 +9,7 @@ from functools import partial
 from pathlib import Path
 from queue import Empty, SimpleQueue
 from threading import Thread
+from time import monotonic, sleep
 
 from filelock import FileLock, Timeout
 
@@ -100,11 +100,11 @@ def ask_everyone(
 
     for peer in tasks:
         Thread(target=run, args=[peer], daemon=True).start()  # a pool would wait for a hung peer at exit
-    started = time.monotonic()
+    started = monotonic()
     answers.failures = dict.fromkeys(tasks, LedgerError("it did not answer in time"))
     with suppress(Empty):
         for _ in tasks:
-            peer, result = results.get(timeout=max(0, started + wait - time.monotonic()))
+            peer, result = results.get(timeout=max(0, started + wait - monotonic()))
             answers.record(peer, result)
             if wanted.is_met(answers.cosigned, answers.tokens):
                 wait = min(wait, _LINGER_SECONDS)
@@ -131,7 +131,7 @@ class Anchoring:
 
     def run(self, wanted: Need) -> None:
         """Ask the peers and log their answers, unless an anchor already meets `wanted`. Failures become messages."""
-        ends = time.monotonic() + self._wait
+        ends = monotonic() + self._wait
         try:
             with self._turn():
                 is_worth_asking = not self.has(wanted)
@@ -194,10 +194,10 @@ class Anchoring:
         Returns whether one has now asked for a pause that is short enough to try again.
         """
         paused = self._paused()
-        if (delay := self._delay(wanted, paused)) < ends - time.monotonic():
-            time.sleep(delay)
+        if (delay := self._delay(wanted, paused)) < ends - monotonic():
+            sleep(delay)
             paused = {peer: seconds - delay for peer, seconds in paused.items() if seconds > delay}
-        answers = self._ask(self.peers.without(*paused), wanted, max(ends - time.monotonic(), _LEAST_WAIT_SECONDS))
+        answers = self._ask(self.peers.without(*paused), wanted, max(ends - monotonic(), _LEAST_WAIT_SECONDS))
         self._keep(answers)
         if self._has(wanted):
             return False
@@ -206,7 +206,7 @@ class Anchoring:
                 left = show_duration(round(seconds * SECOND))
                 self.notes.append(f"{_name(peer)}: to keep to its rate, it is not asked for another {left}.")
         is_busy = any(isinstance(error, calls.BusyError) for error in answers.failures.values())
-        return is_busy and 0 < self._delay(wanted, self._paused()) < ends - time.monotonic()
+        return is_busy and 0 < self._delay(wanted, self._paused()) < ends - monotonic()
 
     def _delay(self, wanted: Need, paused: dict[str, float]) -> float:
         """Return the seconds until enough peers may be asked to meet a need."""

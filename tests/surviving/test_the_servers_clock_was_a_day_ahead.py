@@ -1,0 +1,172 @@
+"""Nothing is lost to a clock that was ahead, and where the witnesses can tell, its time is never logged."""
+
+import json
+import threading
+from contextlib import contextmanager
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+from ledger.times import DAY, MINUTE
+from support import second_verifier
+from support.copies import said
+from support.desk import FIRST_ORIGIN
+from support.live import start_shadow
+from support.panels import FIRST_DAY, Panel, day, protocol
+from support.served import Server, hourly, start, visitor  # noqa: F401 (a fixture)
+
+ROUNDS = 4
+
+
+class Clocks:
+    """The true time, and the error of the log's machine. A server is every thread but the test's own."""
+
+    def __init__(self, clock, monkeypatch):
+        self.true, self.error, self.is_local, self.is_noticed = clock, 0, False, True
+        monkeypatch.setattr("ledger.times.time", self)
+        monkeypatch.setattr("ledger.witness.cosigner.times", SimpleNamespace(now=lambda: clock.instant))
+        monkeypatch.setattr("ledger.witness.clock.monotonic_ns", self.monotonic_ns)
+
+    def time_ns(self):
+        is_server = self.is_local or threading.current_thread() is not threading.main_thread()
+        return self.true.time_ns() + 1000 * self.error * is_server
+
+    def monotonic_ns(self):
+        return self.true.time_ns() if self.is_noticed else self.time_ns()
+
+    def set_day(self, offset, minutes=1):
+        self.true.instant = (FIRST_DAY + offset) * DAY + minutes * MINUTE
+
+    @contextmanager
+    def ahead(self, days=1, *, is_noticed):
+        self.error, self.is_noticed = days * DAY, is_noticed
+        yield
+        self.error, self.is_noticed = 0, True
+
+
+@pytest.fixture
+def clocks(clock, monkeypatch):
+    return Clocks(clock, monkeypatch)
+
+
+@pytest.fixture
+def daily(desk, clocks, new_witness, start):  # noqa: F811
+    """A team at a server with three witnesses, an hour before the first origin of a daily study that it may register."""
+    clocks.set_day(10, -60)
+    panel = Panel(desk)
+    desk.witnesses = [new_witness() for _ in range(3)]
+    for witness in desk.witnesses:
+        witness.serve(desk)
+    panel.observe(np.arange(10.0)[:, None])
+    for model in ("old", "new"):
+        desk.run("model", "register", model)
+    plan = {"name": "trial", "phase": "shadow", "champion": "old", "candidates": ["new"], "exploratory": True}
+    plan |= {"protocol_sha256": desk.freeze(protocol()), "first_origin": day(10), "last_origin": day(9 + ROUNDS)}
+    team = visitor(desk, start(Server, desk).url)
+    team.plan = team.file("study.json", json.dumps(plan))
+    return team
+
+
+def observe(team, offset):
+    rows = [{"series": "s0", "time": day(offset), "value": float(offset)}]
+    team.run("outcomes", "add", team.csv("values.csv", rows), "--dataset=shops")
+
+
+def commit(team, offset, *options, error=0.5, model="new", code=0):
+    rows = [{"origin_at": day(offset), "horizon": h, "predicted": offset + h + error} for h in (1, 2)]
+    return team.commit(rows, *options, model=model, code=code)
+
+
+def bodies(desk, kind):
+    with desk.ledger() as access, access.snapshot() as snapshot:
+        return [snapshot.entry(position).body for position in snapshot.positions(kind, None)]
+
+
+def opened_rounds(desk):
+    return [each.round for body in bodies(desk, "forecasts") + bodies(desk, "reveal") for each in body.openings]
+
+
+def log_time(desk):
+    with desk.ledger() as access, access.snapshot() as snapshot:
+        return snapshot.time_at(snapshot.size() - 1)
+
+
+def test_the_servers_clock_was_a_day_ahead_for_one_write(desk, daily, clocks):
+    team = daily
+    for offset in range(9, 12 + ROUNDS):
+        if offset > 9:
+            clocks.set_day(offset)
+        with clocks.ahead(2 if offset == 9 else 1, is_noticed=False):
+            team.run("model", "register", f"glitch-{offset}")
+        assert log_time(desk) >= clocks.true.instant + DAY
+        if offset == 9:
+            team.run("study", "register", team.plan)
+            continue
+        observe(team, offset)
+        if offset < 10 + ROUNDS:
+            commit(team, offset, model="old", error=2)
+            assert "It is on time" in said(commit(team, offset, "--receipt", receipt := team.folder / "receipt"))
+        team.run("reveal", "--due")
+        assert max(opened_rounds(desk), default=-1) <= max(offset - 12, -1)
+        assert "published" in said(team.run("score", "trial", "--publish", code=2)) or offset == 99
+    clocks.set_day(20)
+    team.run("reveal", "--due")
+    report = team.json("score", "trial", "--publish")
+    assert [row["count"] for row in report["leaderboard"] if row["model"] in ("old", "new")] == [2 * ROUNDS] * 2
+    checked = team.run("verify", "--receipt", receipt)
+    assert "It is on time" in said(checked) and "late forecast" not in said(checked)
+    index = team.json("verify", "--receipt", receipt)["receipt"]["leaf"]["index"]
+    assert {row["status"] for row in team.json("show", index)["rows"]} == {None}
+    second_verifier.verify(desk.path)
+
+
+def test_an_hourly_study_goes_on_too_and_a_forecast_that_is_really_late_stays_late(desk, clocks, new_witness):
+    start_shadow(desk, [new_witness()], origins=20)
+    clocks.is_local = True
+    clocks.true.set(0, 1)
+    with clocks.ahead(is_noticed=False):
+        assert "It is on time" in said(desk.commit(hourly(desk, 0)))
+    clocks.true.set(1, 1)
+    desk.add_prices({FIRST_ORIGIN + 1: desk.closes[FIRST_ORIGIN + 1]})
+    assert "It is on time" in said(desk.commit(hourly(desk, 1)))
+    assert "contradicts" in said(desk.run("verify"))
+    clocks.true.set(2, 7)
+    assert "missed the deadline, by up to 0:02:00" in said(desk.commit(hourly(desk, 2), code=4))
+
+
+def test_a_forecast_that_cannot_be_replaced_does_not_cost_the_rest_of_its_commit(desk, daily, clocks):
+    daily.run("study", "register", daily.plan)
+    commit(daily, 10)
+    with clocks.ahead(is_noticed=False):
+        daily.run("model", "register", "glitch")
+    rows = [{"origin_at": day(offset), "horizon": 1, "predicted": 9.0} for offset in (10, 11)]
+    assert "left out 1 row that cannot replace" in said(daily.commit(rows))
+
+
+@pytest.mark.parametrize("is_local", [False, True], ids=["server", "file"])
+def test_a_jump_that_the_witnesses_contradict_is_never_logged_and_opens_nothing(desk, daily, clocks, is_local):
+    daily.run("study", "register", daily.plan)
+    writer, clocks.is_local = desk if is_local else daily, is_local
+    clocks.set_day(10)
+    commit(writer, 10)
+    desk.witnesses[0].stop()
+    clocks.set_day(11)
+    with clocks.ahead(3, is_noticed=True):
+        commit(writer, 11)
+        clocks.set_day(11, 2)
+        commit(writer, 11, model="old")
+    assert (log_time(desk), opened_rounds(desk)) == (clocks.true.instant, [])
+    assert "contradicts" not in said(desk.run("verify"))
+
+
+@pytest.mark.parametrize("are_silent", [False, True], ids=["confirmed", "nobody answers"])
+def test_a_clock_that_was_behind_and_is_corrected_is_believed(desk, daily, clocks, are_silent):
+    clocks.set_day(12)
+    with clocks.ahead(-1, is_noticed=True):
+        daily.run("model", "register", "behind")
+    assert log_time(desk) == clocks.true.instant - DAY
+    for witness in desk.witnesses if are_silent else ():
+        witness.stop()
+    daily.run("model", "register", "corrected", code=4 * are_silent)
+    assert log_time(desk) == clocks.true.instant
