@@ -26,9 +26,10 @@ from ledger.running.known_outcomes import KnownOutcomes
 from ledger.running.processes import Command, run_command, words_of
 from ledger.running.task import Task
 from ledger.study.faults import first_faults
+from ledger.study.records import quantile_column
 from ledger.study.rows import Ints
 from ledger.times import SECOND, moment_at
-from ledger.wording import quoted
+from ledger.wording import listed, quoted
 
 Predictor = Command | Callable[[Task], object]
 
@@ -135,4 +136,7 @@ class Forecaster:
         if not is_good.all():
             reason = f"the model's output cannot be scored: {faults[first[is_good.argmin()]].reason}"
         good = replace(read, rows={self.model: rows.take(is_good)}) if is_good.any() else None
-        return Output(good, reason, " ".join(read.attention))
+        advice = [*read.attention]
+        if not design.needs_point and not is_good.all():
+            advice.append(f"each key needs the columns {listed(map(quantile_column, design.levels))}")
+        return Output(good, reason, " ".join(advice))

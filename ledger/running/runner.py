@@ -192,7 +192,7 @@ class _Runner:
                 del self.rounds[round_]
             # A first try comes before a retry, or a model that hangs in one round could starve the next.
             ready = [each for each in open_rounds if self.rounds[each].due <= now]
-            urgent = min(ready, key=lambda round_: self.rounds[round_].tries > 1, default=None)
+            urgent = min(ready, key=lambda x: self.rounds[x].tries > 0 and not self.rounds[x].printed, default=None)
             lacking = np.zeros(0, np.int64) if urgent is None else self._lacking(view, urgent)
             self.known.catch_up(view)
         if urgent is not None:

@@ -87,7 +87,12 @@ def _call(place: str, name: str, *folders: str) -> None:
     with os.fdopen(os.dup(1), "wb") as result:
         os.dup2(2, 1)  # so that nothing which the model prints is taken for a forecast
         sys.argv, sys.path[:0] = [place], folders
-        result.write(_as_bytes(attrgetter(name)(_imported(place))(task)))
+        module = _imported(place)
+        try:
+            function = attrgetter(name)(module)
+        except AttributeError:
+            sys.exit(f"{place} has no function {name}.")
+        result.write(_as_bytes(function(task)))
 
 
 if __name__ == "__main__":

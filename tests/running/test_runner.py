@@ -212,6 +212,18 @@ def test_a_service_runs_an_hourly_study_to_its_one_reveal_and_ends(desk, hurried
     assert "needs nothing more" in result.stdout
 
 
+def test_rounds_that_overlap_each_get_a_first_try_before_any_retry(desk, hurried):
+    start_shadow(desk, grace_minutes=119)
+    hurried.set(1, 1)
+    first, second = map(show_hour, (FIRST_ORIGIN, FIRST_ORIGIN + 1))
+    desk.add_prices({hour: desk.closes[hour] for hour in (FIRST_ORIGIN, FIRST_ORIGIN + 1)})
+    crash = f"assert len(open({str(desk.folder / 'runs')!r}).readlines()) > 1"
+    desk.run(*RUN, "--once", function(desk, crash, NO_CHANGE))
+    assert origins_run(desk) == [first, second, first]
+    # Each starts from its own origin's close, though a later one is logged.
+    assert "Already in the ledger" in desk.commit(hourly(desk, 0) + hourly(desk, 1)).stderr
+
+
 def test_a_withdrawn_study_gets_no_more_forecasts(shadow):
     shadow.run("study", "withdraw", "trial", "--reason=over")
     shadow.run(*RUN, "--once", function(shadow))
@@ -322,6 +334,13 @@ def test_a_dry_run_before_the_study_starts_from_the_newest_outcome_and_logs_noth
     assert (size_of(desk), "Nothing was logged" in said(result)) == (before, True)
     assert "Only 3 of 4 keys" in said(desk.run(*RUN, "--dry-run", function(desk, NO_CHANGE + "[1:]"), code=4))
     assert "exited with code 1" in desk.refused(*RUN, "--dry-run", function(desk, "return 5"))
+
+
+def test_a_study_of_quantiles_says_which_columns_it_needs(desk, hurried):
+    daily(desk, hurried, loss="wis", quantiles=(0.025, 0.5, 0.975))
+    assert "needs the columns q2.5, q50, q97.5" in desk.refused(*RUN, "--dry-run", function(desk))
+    model = function(desk, 'return [key | {f"q{100 * x:g}": x for x in task.levels} for key in task.keys]')
+    assert desk.run(*RUN, "--dry-run", model).stdout.count(",0.025,0.5,0.975,") == 4
 
 
 @pytest.mark.parametrize(
