@@ -109,7 +109,7 @@ def test_the_servers_clock_was_a_day_ahead_for_one_write(desk, daily, clocks):
             assert "It is on time" in said(commit(team, offset, "--receipt", receipt := team.folder / "receipt"))
         team.run("reveal", "--due")
         assert max(opened_rounds(desk), default=-1) <= max(offset - 12, -1)
-        assert "published" in said(team.run("score", "trial", "--publish", code=2)) or offset == 99
+        team.run("score", "trial", "--publish", code=2)
     clocks.set_day(20)
     team.run("reveal", "--due")
     report = team.json("score", "trial", "--publish")

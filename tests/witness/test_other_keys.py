@@ -9,8 +9,8 @@ import pytest
 
 from ledger.times import SECOND, show_instant
 from ledger.tlog.proofs import CosignRequest
-from support.copies import said, stranger
 from support import second_verifier
+from support.copies import said, stranger
 from support.live import start_shadow, witnessed_at
 from support.mocks import response
 from support.served import Server, hourly, size_of, visitor

@@ -89,7 +89,9 @@ def open_note(note, log, witnesses):
     times = {}
     for witness in witnesses:
         if is_ml_dsa(witness):
-            found = [ml_dsa_seconds(witness, origin, int(size), unbase64(root), x) for _, x in lines_by(witness, WITNESS)]
+            found = [
+                ml_dsa_seconds(witness, origin, int(size), unbase64(root), x) for _, x in lines_by(witness, WITNESS)
+            ]
             need(any(found), "cosignature")
             times[witness] = min(filter(None, found))
             continue
