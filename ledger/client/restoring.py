@@ -9,8 +9,6 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from msgspec.structs import replace
-
 from ledger.client.arguments import is_url
 from ledger.client.local import FileAccess
 from ledger.client.mirror_client import MirrorClient
@@ -24,7 +22,7 @@ from ledger.keys import PrivateKey
 from ledger.progress import Progress
 from ledger.store.snapshot import Snapshot, snapshot_of
 from ledger.tlog.checkpoint import Checkpoint
-from ledger.tlog.note import COSIGNER, VerifierKey
+from ledger.tlog.note import VerifierKey, parse_witness_key
 from ledger.trust.memory import check_held
 from ledger.trust.receipts import anchors_holding
 from ledger.urls import check_url, shown_url
@@ -58,7 +56,7 @@ class Restored:
 def restore(
     access: FileAccess, places: Sequence[str], witnesses: Mapping[str, str], log: str | None, progress: Progress
 ) -> Restored:
-    named = Peers({VerifierKey.parse(key.strip(), COSIGNER).text: check_url(url) for key, url in witnesses.items()})
+    named = Peers({parse_witness_key(key.strip()).text: check_url(url) for key, url in witnesses.items()})
     before, copies = _size(access.path), _Copies(access, log, progress)
     copies.gather(places)
     fetched = _size(access.path) - before
@@ -184,8 +182,9 @@ def _kept_cosignatures(snapshot: Snapshot, peers: Peers) -> list[Answers]:
     log, by_size = snapshot.log, dict[int, Answers]()
 
     def ask(witness: VerifierKey) -> tuple[Checkpoint, calls.Cosignature] | None:
+        wait = peers.timeouts.get(witness.text, WAIT_SECONDS)
         with suppress(LedgerError):  # not every witness keeps one
-            return calls.newest_cosigned(peers.witnesses[witness.text], witness, log, WAIT_SECONDS)
+            return calls.newest_cosigned(peers.witnesses[witness.text], witness, log, wait)
         return None
 
     with ThreadPoolExecutor(len(peers.witnesses) or 1) as pool:
@@ -199,8 +198,8 @@ def _kept_cosignatures(snapshot: Snapshot, peers: Peers) -> list[Answers]:
 
 def _vouched(access: FileAccess, peers: Peers) -> Answers:
     """Have the restored checkpoint cosigned. Raise unless most witnesses do so, and none knows of more."""
-    witnesses = replace(peers, authorities={})
-    answers = ask_everyone(access.snapshot, witnesses, witnesses.everyone, WAIT_SECONDS, access.upload)
+    witnesses, wait = peers.without(*peers.authorities), max([WAIT_SECONDS, *peers.timeouts.values()])
+    answers = ask_everyone(access.snapshot, witnesses, witnesses.everyone, wait, access.upload)
     failures = _by_name(answers)
     for name, error in failures.items():
         if isinstance(error, ForkError):

@@ -311,6 +311,10 @@ class Design:
         """
         return self.schedule.origins[0] - self.training_gap if self.phase == "holdout" else None
 
+    def counted_time(self, logged_at: int, witnessed_at: int | None) -> int:
+        """Return the time by which an entry is judged. A quorum's cosignature may outweigh the log's own clock."""
+        return min(logged_at, witnessed_at) if witnessed_at and self.needs_proof else logged_at
+
     def model_behind(self, comparator: str) -> str:
         """Return the model that a comparator stands for: the study's champion, or the baseline of that name."""
         return self.champion if comparator in (CHAMPION, "champion") else comparator

@@ -1,6 +1,5 @@
 """The server's answers to questions, from one snapshot. None costs more than a few megabytes of reading."""
 
-from collections.abc import Iterable
 from contextlib import suppress
 
 from ledger import times
@@ -12,6 +11,7 @@ from ledger.entries.forecasts import attempts_array
 from ledger.entries.members import authorise
 from ledger.entries.models import MODELS
 from ledger.entries.outcomes import SERIES, Series
+from ledger.entries.replacements import quorum_needed
 from ledger.entries.rulings import WITHDRAWALS, is_published
 from ledger.entries.sealing import secrets_of
 from ledger.entries.state import State
@@ -21,12 +21,13 @@ from ledger.ingest.prices.plausibility import LOOK_BACK
 from ledger.store.snapshot import Snapshot
 from ledger.times import HOUR
 from ledger.tlog import merkle
+from ledger.witness.peers import Peers
 
 MOST_ROWS = 20_000
 _MOST_KEYS = 1 << 20  # that are read ahead for a model, at a byte each
 
 
-def answer(snapshot: Snapshot, question: Question, witnesses: Iterable[str]) -> Reading:
+def answer(snapshot: Snapshot, question: Question, peers: Peers) -> Reading:
     """Return the rows and entries that a question asks for, with proofs. Raises RefusedError if there are too many."""
     rows: dict[str, bytes | None] = {}
 
@@ -43,7 +44,11 @@ def answer(snapshot: Snapshot, question: Question, witnesses: Iterable[str]) -> 
         _read_ahead(snapshot.state, State(noted), question)
     behind = [position for row, value in rows.items() if (position := entry_behind(row, value)) is not None]
     return Reading(
-        head_of(snapshot, question.since), rows, _proven(snapshot, [*question.entries, *behind]), [*witnesses]
+        head_of(snapshot, question.since),
+        rows,
+        _proven(snapshot, [*question.entries, *behind]),
+        [*peers.witnesses],
+        peers.rates,
     )
 
 
@@ -56,6 +61,7 @@ def _read_ahead(whole: State, noted: State, question: Question) -> None:
     open_round = design.schedule.rounds_due(now)
     is_published(noted, question.study)
     WITHDRAWALS.get(noted, question.study)
+    quorum_needed(noted, design)
     if SERIES.get(noted, design.dataset):
         Series(noted, design.dataset).standing(now // HOUR - LOOK_BACK, now // HOUR)
     else:

@@ -210,7 +210,7 @@ def entry_and_receipt(
     snapshot: Snapshot, index: int, peers: Peers, log_key: PrivateKey | None = None
 ) -> tuple[Description, bytes]:
     shown = describe_entry(snapshot, index, MOST_BODY_BYTES)
-    need = isinstance(shown.body, Body) and need_of_study(snapshot.state, shown.body, shown.leaf.time)
+    need = isinstance(shown.body, Body) and need_of_study(snapshot.state, shown.body, shown.leaf.time, index)
     return shown, make_receipt(snapshot, index, (need or peers.usual_need).quorum, log_key)
 
 

@@ -14,6 +14,7 @@ from ledger.entries.studies import Study
 from ledger.ingest.documents import PlanFile
 from ledger.keys import Keyring
 from ledger.serving import listen, server_for
+from ledger.study.history import read_history
 from ledger.times import HOUR, MINUTE
 from ledger.tlog.note import VerifierKey
 from ledger.witness.cosigner import Cosigner
@@ -106,6 +107,12 @@ def _register_unchecked(desk, file):
             return Draft(Study.of(plan.completed(terms, ledger.usual_witnesses), snapshot.state))
 
         ledger.write("referee", draft)
+
+
+def witnessed_at(desk, model="new"):
+    """When the quorum of `trial` saw each of a model's commits, as the scorer reads that."""
+    with desk.ledger() as access, access.trusted_log() as trusted:
+        return [commit.witnessed_at for commit in read_history(trusted, "trial").commits[model]]
 
 
 def policy(desk, *witnesses, threshold="all"):

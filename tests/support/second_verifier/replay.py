@@ -27,7 +27,7 @@ from .conventions import (
     time_of,
     unbase64,
 )
-from .notes import KEY_NAME, WITNESS, check_author, note_key, open_note, root_of
+from .notes import KEY_NAME, WITNESS, check_author, is_ml_dsa, note_key, open_note, root_of
 
 ROLES = ["admin", "oracle", "referee", "team"]
 ROLE_OF = {
@@ -39,7 +39,7 @@ ROLE_OF = {
     "study": "referee",
     "forecasts": "team",
     "reveal": "team",
-    **dict.fromkeys(["look", "withdrawal", "verdict", "review"], "referee"),
+    **dict.fromkeys(["look", "withdrawal", "verdict", "review", "replacement"], "referee"),
     **dict.fromkeys(["invitation", "cancellation"], "admin"),
     "join": None,
     "key": None,
@@ -70,6 +70,11 @@ def pool_of(protocol):
 
 def origins_of(plan):
     return range(hour(plan["first_origin"]), hour(plan["last_origin"]) + 1)
+
+
+def check_quorum(witnesses, quorum):
+    need(len({note_key(each, WITNESS)[2] for each in witnesses}) == len(witnesses), "a witness twice")
+    need(len(witnesses) / 2 < quorum <= len(witnesses) if witnesses else quorum == 0, "quorum")
 
 
 class Registered(NamedTuple):
@@ -116,7 +121,7 @@ class Replay:
         need(leaf["format"] == self.format_of(kind, body), "leaf format")
         check_author(leaf, self.verifier_key)
         self.format = max(self.format, leaf["format"])
-        if kind in ("forecasts", "reveal", "look", "withdrawal"):
+        if kind in ("forecasts", "reveal", "look", "withdrawal", "replacement"):
             self.last_of_study[body["study"]] = position
 
         self.hashes.append(sha256(b"\x00" + leaf_bytes))
@@ -130,6 +135,8 @@ class Replay:
     def format_of(self, kind, body):
         if kind == "protocol":
             return json.loads(body["document"])["schema_version"]
+        if kind == "anchor":
+            return 3 if any(map(is_ml_dsa, body.get("witnesses", ()))) else 1
         if kind == "model":
             return 1 if re.fullmatch("[A-Za-z0-9][A-Za-z0-9._-]{0,63}", body["name"]) else 3
         if kind == "study" and body["method"] != "moving-block/v1":
@@ -246,8 +253,7 @@ class Replay:
         witnesses, quorum, candidates = plan["witnesses"], plan["quorum"], plan["candidates"]
         if plan["phase"] != "shadow":
             need([plan["sealed"], witnesses] == [False, []], "sealed or witnessed, but not live")
-        need(len({note_key(each, WITNESS)[2] for each in witnesses}) == len(witnesses), "a witness twice")
-        need(len(witnesses) / 2 < quorum <= len(witnesses) if witnesses else quorum == 0, "quorum")
+        check_quorum(witnesses, quorum)
         need(len({plan["champion"], *candidates}) == 1 + len(candidates), "a model twice")
         for earlier in (each.plan for each in self.studies.values() if plan["phase"] == "holdout"):
             if {earlier["champion"], *earlier["candidates"]} & set(candidates):
@@ -266,7 +272,9 @@ class Replay:
         self.check_plan(plan, "Plan", "Rules")
         protocol, closes = self.protocols.get(plan["protocol_sha256"]), self.closes.get(plan["series"])
         need(protocol and protocol["schema_version"] < 3 and closes, "unknown protocol or series")
-        need(plan["phase"] != "shadow" or self.time < instant(plan["first_origin"]), "registered too late")
+        is_dated_by_the_log = plan["phase"] == "shadow" and (method == METHODS[0] or not plan["witnesses"])
+        need(not is_dated_by_the_log or self.time < instant(plan["first_origin"]), "registered too late")
+        need(method != METHODS[0] or not any(map(is_ml_dsa, plan["witnesses"])), "an ML-DSA-44 witness")
         need(pool_of(protocol) or plan["champion"] != STRONGEST, "no pool")
 
         horizons, rules, bootstrap = [*map(int, protocol["horizons_hours"])], plan["rules"], protocol["uncertainty"]
