@@ -79,7 +79,11 @@ def _serve_until(moment, instant):
             os.kill(os.getpid(), signal.SIGKILL)
         return result
 
-    setattr(FileAccess, name, doomed)
+    def append_all(*args, append=FileAccess.append_all):
+        setattr(FileAccess, name, doomed)  # only now, because checking the clock calls the peers too
+        return append(*args)
+
+    FileAccess.append_all = append_all
     ledger.times.time = Clock()
     ledger.times.time.instant = instant
     anchoring.WAIT_SECONDS = anchoring._LINGER_SECONDS = mirror_client.WAIT_SECONDS = 60
