@@ -36,7 +36,7 @@ protocol_option = click.option("--protocol", metavar="FILE", help="The study's p
     "--failure-rate-margin",
     type=click.FloatRange(0, 1),
     metavar="SHARE",
-    help="The share of keys that a candidate may miss beyond the champion's. [0.02, or 0 in versions 1 and 2]",
+    help="The share of keys that a candidate may miss beyond the champion's. [0.02, or 0 under protocol version 1]",
 )
 @click.option("--exploratory", is_flag=True, help="Renounce confirmatory evidence.")
 @ledger_option

@@ -11,7 +11,7 @@ from .printing.terminal import call_attention, facts_of, finish_write, print_ent
 @click.command()
 @click.option("--study", metavar="NAME", help="Reveal your forecasts in this study.")
 @click.option("--due", is_flag=True, help="Reveal whatever is due, in every study. Silent if nothing is.")
-@click.option("--secret", metavar="FILE", help="An earlier sealing.key that has turned up. [the one in LEDGER_HOME]")
+@click.option("--secret", metavar="FILE", help="Also use this earlier sealing.key, which has turned up.")
 @ledger_option
 @key_option
 @json_option

@@ -306,7 +306,7 @@ class Ledger:
     def reveal(self, study: str, *, secret: File | None = None) -> Landed:
         """As a team, open your rounds that have ended, or under version 1 or 2 all of a study that has ended.
 
-        `secret` is a file to use in place of the home's sealing.key, such as one that was lost and has turned up.
+        `secret` is a file to use beside the home's sealing.key: an earlier one that was lost, and has turned up.
         """
         return self._warned(self._reveal(study, secret))
 
@@ -314,8 +314,7 @@ class Ledger:
         """Return the names of the studies in which this member has sealed forecasts that are due to be opened."""
         with self.access.view() as view:
             member = authorise(view.state, public_key(self.access.key_in(view.state)), "team")
-            at_hand = self._sealing_secret(secret) if secret or self.access.keyring.sealing_path.is_file() else None
-            return rulings.studies_due(at_hand, view, Signing(member, times.now()))
+            return rulings.studies_due(self._sealing_secrets(secret), view, Signing(member, times.now()))
 
     def reveal_all_due(self, *, secret: File | None = None) -> Reveals:
         """Reveal each study of `reveals_due`, and return what landed. One that is refused only needs attention."""
@@ -413,10 +412,13 @@ class Ledger:
             warnings.warn(text, AttentionWarning, stacklevel=depth)
 
     def _reveal(self, study: str, secret: File | None) -> Landed:
-        return self.access.write("team", partial(rulings.draft_reveal, study, self._sealing_secret(secret)))
+        secrets = self._sealing_secrets(secret) or [self.access.keyring.sealing_secret()]  # which says that it is absent
+        return self.access.write("team", partial(rulings.draft_reveal, study, secrets))
 
-    def _sealing_secret(self, file: File | None) -> bytes:
-        return self.access.keyring.sealing_secret(Path(file).expanduser() if file else None)
+    def _sealing_secrets(self, file: File | None) -> list[bytes]:
+        keyring = self.access.keyring
+        given = [keyring.sealing_secret(Path(file).expanduser())] if file else []
+        return [*given, keyring.sealing_secret()] if keyring.sealing_path.is_file() else given
 
     def _commitment(self, forecasts: Source | Declaration, study: str, how: Committing) -> "Commitment":
         from ledger.client.committing import Commitment  # NumPy and Arrow are slow to import

@@ -85,7 +85,20 @@ def draft_study(given: PlanFile | AnyPlan, usual_witnesses: tuple[str, ...], vie
     notes = market_notes(design) + (given.notes if isinstance(given, PlanFile) else [])
     if reasons:
         notes.append("Its evidence can only be exploratory.")
-    return Draft(study, (*notes, *_gap_notes(design, state), *_overlap_notes(design, state)))
+    return Draft(study, (*notes, *_seal_notes(design), *_gap_notes(design, state), *_overlap_notes(design, state)))
+
+
+def _seal_notes(design: Design) -> Iterator[str]:
+    if design.sealed and design.by_round:
+        yield (
+            "Forecasts are sealed by round, so they open before the cutoff: anyone who can read the ledger sees each "
+            "round once its targets have ended."
+        )
+    elif design.sealed:
+        yield (
+            "Forecasts stay sealed until the cutoff. A team that loses its sealing.key can neither commit nor reveal "
+            "again in this study, so back that file up. Protocol version 3 survives such a loss."
+        )
 
 
 def market_notes(design: Design) -> list[str]:

@@ -1,5 +1,7 @@
 """Drafts of the entries that end a study: reveals, interim looks, withdrawals, verdicts and reviews."""
 
+from collections.abc import Sequence
+
 from ledger import times
 from ledger.client.drafts import Draft, Signing, View
 from ledger.entries.design import Design
@@ -25,7 +27,8 @@ from ledger.store.replay_state import CLOCK_TOLERANCE
 from ledger.wording import listed
 
 
-def draft_reveal(study: str, secret: bytes, view: View, signing: Signing) -> Draft:
+def draft_reveal(study: str, secrets: Sequence[bytes], view: View, signing: Signing) -> Draft:
+    """Draft what the sealing secrets at hand can open. Under versions 1 and 2, only the first is tried."""
     state = view.state
     design = design_of(state, study)
     models = _sealed_models(state, design, signing.member)
@@ -33,21 +36,26 @@ def draft_reveal(study: str, secret: bytes, view: View, signing: Signing) -> Dra
         raise RefusedError(f"{signing.member} has no sealed forecasts in {study}")
     check_readable(state, design, times.now())  # the rule reads the log's clock, which is the operator's to set
     seals = {model: Seal(view.log, design, model) for model in models}
-    keys = {model: seal.key(secret) for model, seal in seals.items()}
-    known = {model: secret_named(state, design, model, seal.id_of(keys[model])) for model, seal in seals.items()}
-    earlier = {model: each.revealed_at for model, each in known.items() if each.key}
+    known = {model: secrets_of(state, design, model) for model in models}
+    earlier = {model: at for model in models if (at := max(each.revealed_at for each in known[model]))}
     if design.by_round:
-        if due := [each for m, seal in seals.items() for each in due_openings(state, design, m, seal, keys[m])]:
-            return Draft(RevealV3(study, design.sha256, tuple(due)))
-        for model, mine in known.items():
-            if not mine.sealed or secrets_of(state, design, model)[-1].to_open(_rounds_ended(design)):
-                raise RefusedError(sealed_otherwise(model))
+        due, lacking = [], []
+        for model, seal in seals.items():
+            keys = {seal.id_of(key): key for key in map(seal.key, secrets)}
+            due += [each for key in keys.values() for each in due_openings(state, design, model, seal, key)]
+            if known[model][-1].id not in keys and known[model][-1].to_open(_rounds_ended(design)):
+                lacking.append(sealed_otherwise(model))
+        if due:
+            attention = tuple(f"Some rounds are still sealed: {each}." for each in lacking)
+            return Draft(RevealV3(study, design.sha256, tuple(due)), attention=attention)
+        if lacking:
+            raise RefusedError(lacking[0])
         if not earlier:
             raise RefusedError(
                 f"none of your rounds in {study} has ended, and each is opened only once its targets have"
             )
         return Draft(max(earlier.values()))
-    openings = [Opening(model, key.secret) for model, key in keys.items() if model not in earlier]
+    openings = [Opening(model, seal.key(secrets[0]).secret) for model, seal in seals.items() if model not in earlier]
     if not openings:
         return Draft(max(earlier.values()))
     early = "The study is still running, so anyone can now read these models' later forecasts as they are committed."
@@ -63,10 +71,10 @@ def due_openings(state: State, design: Design, model: str, seal: Seal, key: Seal
     return [RoundOpening(model, secret.id, rounds[-1], seal.key_at(key, rounds[-1]).secret)]
 
 
-def studies_due(secret: bytes | None, view: View, signing: Signing) -> list[str]:
+def studies_due(secrets: Sequence[bytes], view: View, signing: Signing) -> list[str]:
     """Return the studies in which the member has sealed forecasts that are now due to be opened.
 
-    Those under a secret that was replaced count only if it is the one at hand.
+    Those under a secret that was replaced count only if it is at hand.
     """
     state, due = view.state, []
     for design in (design_of(state, name) for name in state.names("study/")):
@@ -76,7 +84,7 @@ def studies_due(secret: bytes | None, view: View, signing: Signing) -> list[str]
             rounds = len(design.schedule) if design.cutoff <= signing.time else 0
         for model in _sealed_models(state, design, signing.member):
             seal, known = Seal(view.log, design, model), secrets_of(state, design, model)
-            wanted = known[-1].id, secret and seal.id_of(seal.key(secret))
+            wanted = known[-1].id, *(seal.id_of(seal.key(secret)) for secret in secrets)
             if any(each.to_open(rounds) for each in known if each.id in wanted):
                 due.append(design.name)
                 break

@@ -47,6 +47,11 @@ class Rules(Canonical, frozen=True):
     max_unusable: Share = 0.05
 
 
+def usual_rules(terms: ProtocolTerms) -> Rules:
+    """Return the rules of a new study that states none. Protocol version 1 forbids any margin of failures."""
+    return Rules(failure_rate_margin=0.02) if terms.schema_version > 1 else Rules()
+
+
 class Witnessed:
     """What a plan of any version says of its models and its proof."""
 

@@ -9,13 +9,15 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import msgspec
 from msgspec import inspect
+from msgspec.structs import replace
 
 from ledger.entries.documents import MAX_DOCUMENT_BYTES, parse_document
-from ledger.entries.plans import Rules, StudyPlan
+from ledger.entries.plans import Rules, StudyPlan, usual_rules
 from ledger.entries.plans_v3 import StudyPlanV3
 from ledger.entries.protocols import PROTOCOLS, Protocol, is_version_3
 from ledger.entries.state import State
-from ledger.entries.studies import AnyPlan
+from ledger.entries.studies import STUDIES, AnyPlan
+from ledger.entries.terms import ProtocolTerms
 from ledger.entries.terms_v3 import ProtocolTermsV3, microseconds
 from ledger.errors import RefusedError
 from ledger.ingest.json_faults import Place, line_at, places, syntax_fault
@@ -77,7 +79,21 @@ class PlanFile:
         is_v3 = protocol.format == 3 if protocol else own_fields or "history_from" not in self._document
         if protocol and isinstance(protocol.terms, ProtocolTermsV3):
             self._drop_hourly_fields(protocol.terms)
-        return self.shaped(StudyPlanV3) if is_v3 else self.shaped(StudyPlan)
+        if is_v3:
+            return self.shaped(StudyPlanV3)
+        plan = self.shaped(StudyPlan)
+        if protocol and isinstance(protocol.terms, ProtocolTerms):
+            return self._with_margin(plan, protocol.terms, state)
+        return plan
+
+    def _with_margin(self, plan: StudyPlan, terms: ProtocolTerms, state: State) -> StudyPlan:
+        """Fill in the usual margin of failures. A file that was registered with none still means that study."""
+        known = STUDIES.get(state, plan.name)
+        has_none = known and not known.body.plan.rules.failure_rate_margin
+        if has_none or "failure_rate_margin" in self._document.get("rules", ()):
+            return plan
+        margin = usual_rules(terms).failure_rate_margin
+        return replace(plan, rules=replace(plan.rules, failure_rate_margin=margin))
 
     def _drop_hourly_fields(self, terms: ProtocolTermsV3) -> None:
         """Let a file in the shape of versions 1 and 2 serve, unless it asks for something that would not be done."""

@@ -45,8 +45,9 @@ def propose(choices: Request, terms: ProtocolTerms, state: State, now: int) -> S
         first_origin=moment_at(first * HOUR),
         last_origin=moment_at(last * HOUR),
         exploratory=choices.exploratory,
-        rules=replace(usual.rules, failure_rate_margin=choices.failure_rate_margin or 0.0),
     )
+    if choices.failure_rate_margin is not None:
+        plan = replace(plan, rules=replace(plan.rules, failure_rate_margin=choices.failure_rate_margin))
     refuse_if_hopeless(describe(plan, terms))
     plan = replace(plan, quorum=None)  # it takes the witnesses that are in use when it is registered
     plan.completed(terms).check(terms)

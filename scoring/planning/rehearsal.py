@@ -6,7 +6,7 @@ from msgspec import structs
 
 from ledger.entries.design import Design
 from ledger.entries.outcomes import Closes
-from ledger.entries.plans import Rules, StudyPlan
+from ledger.entries.plans import Rules, StudyPlan, usual_rules
 from ledger.entries.studies import describe
 from ledger.entries.terms import ProtocolTerms
 from ledger.study.confirmation import longest_grace
@@ -32,7 +32,7 @@ def usual_plan(terms: ProtocolTerms) -> StudyPlan:
         champion="champion",
         candidates=("candidate",),
         quorum=1,
-        rules=Rules(purge_hours=max(Rules().purge_hours, *terms.horizons)),
+        rules=structs.replace(usual_rules(terms), purge_hours=max(Rules().purge_hours, *terms.horizons)),
     )
     return structs.replace(plan, grace_minutes=longest_grace(describe(plan, terms)))
 

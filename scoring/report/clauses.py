@@ -7,7 +7,7 @@ from msgspec import to_builtins
 
 from ledger.entries.design import Design
 from ledger.entries.family import STRATA, family_size
-from ledger.entries.plans import Rules
+from ledger.entries.plans import Rules, usual_rules
 from ledger.entries.terms_v3 import ProtocolTermsV3
 from ledger.entries.verdicts import PATIENCE_HOURS
 from ledger.study.protocol_texts import clause_texts
@@ -128,7 +128,8 @@ def _attested(design: Design, is_planned: bool) -> dict[str, str]:
 
 def _enforced(design: Design, is_planned: bool) -> dict[str, str]:
     """Return a sentence, by path, on how the ledger enforces each clause that it can."""
-    rules, needs = design.rules if is_planned else Rules(), design.inference
+    assert isinstance(design.terms, ProtocolTerms)
+    rules, needs = design.rules if is_planned else usual_rules(design.terms), design.inference
     cutoff = show_instant(design.cutoff) if is_planned else "the last target"
     first, last = (design.calendar.show(design.schedule.origins[end]) for end in (0, -1))
     window = f"{first} to {last}" if is_planned else "the origins"

@@ -470,6 +470,7 @@ LIVE = study(LOOKING, cutoff="2024-03-20", candidates=["new", "theirs"])
 PLAIN = study(LOOKING, name="plain", phase="backtest")
 SEALED = forecasts(LIVE, item("2024-03-01"), item("2024-03-03"), item("2024-03-07"))
 LOOK, CUTOFF, GRACE = at("2024-03-08"), at("2024-03-20"), at("1970-01-04")
+RESEALED = forecasts(LIVE, item("2024-03-02", secret_id="0" * 64), time=LOOK)  # under another secret
 SIZE = N + 3
 
 
@@ -479,6 +480,18 @@ def bare(*args, **changes):
 
 def opens(*rounds, time=LOOK):
     return reveal(LIVE, *map(opening, rounds), time=time)
+
+
+def under_secret(number, origin="2024-03-01", marks="v"):
+    return item(origin, marks, secret_id=f"{number:064x}")
+
+
+def in_turn(count):
+    """So many secrets each seal a round, and open it at once."""
+    return [
+        forecasts(LIVE, under_secret(n, f"2024-03-0{n + 1}"), openings=[opening(n, secret_id=f"{n:064x}")], time=CUTOFF)
+        for n in range(count)
+    ]
 
 
 def values_to(time):
@@ -526,7 +539,40 @@ def studies(log):
         ([forecasts(LIVE, item(), openings=[opening(0)], time=LOOK)], OK),
         ([SEALED, forecasts(LIVE, item(model="old"), openings=[opening(0)], time=LOOK)], OK),
         ([SEALED, opens(2), forecasts(LIVE, item("2024-03-02"), time=LOOK)], OK),
+        # Secrets
+        ([forecasts(LIVE, item(secret_id=...))], "presence of secret_id"),
+        ([forecasts(LIVE, item(marks="f", secret_id=SECRET))], "presence of secret_id"),
+        ([SEALED, reveal(LIVE, opening(0, secret_id="0" * 64), time=LOOK)], "nothing to open"),
+        ([SEALED, opens(2), RESEALED, reveal(LIVE, opening(1, key=b"x" * 32, secret_id="0" * 64), time=LOOK)], OK),
+        ([SEALED, RESEALED, forecasts(LIVE, under_secret(1, "2024-03-09"), time=LOOK)], "a third secret"),
+        ([SEALED, RESEALED, opens(6, time=CUTOFF), forecasts(LIVE, under_secret(1, "2024-03-09"), time=CUTOFF)], OK),
+        ([SEALED, RESEALED, forecasts(LIVE, under_secret(1, "2024-03-09"), openings=[opening(6)], time=CUTOFF)], OK),
+        ([forecasts(LIVE, under_secret(0), under_secret(1, "2024-03-02"), under_secret(0, "2024-03-03"))], OK),
+        ([forecasts(LIVE, *(under_secret(n, f"2024-03-0{n + 1}") for n in range(3)))], "a third secret"),
+        (in_turn(8), OK),
+        (in_turn(9), "too many secrets"),
+        # Openings that are owed. The targets of round 2 end on 5 March, and round 4 is due five minutes later.
+        ([SEALED, forecasts(LIVE, item("2024-03-06"), openings=[opening(1)], time=LOOK)], "an opening is owed"),
+        ([SEALED, forecasts(LIVE, item("2024-03-06"), openings=[opening(2)], time=LOOK)], OK),
+        ([SEALED, forecasts(LIVE, item("2024-03-06"), openings=[opening(1)], time=at("2024-03-05T00:05") - 1)], OK),
+        ([SEALED, forecasts(LIVE, item("2024-03-09"), openings=[opening(1)], time="2024-03-05T00:05")], "an opening is owed"),
+        ([SEALED, forecasts(LIVE, item("2024-03-02"), item("2024-03-06"), time=LOOK)], "an opening is owed"),
+        ([SEALED, forecasts(LIVE, item("2024-03-06", "fa"), time=LOOK)], OK),
+        ([forecasts(LIVE, item(), item("2024-03-06"), time=LOOK)], OK),
+        # Replacements
+        ([SEALED, forecasts(LIVE, item())], "a repeated row"),
+        ([SEALED, forecasts(LIVE, item(replacement=0), time="2024-03-01T00:05")], OK),
+        ([SEALED, forecasts(LIVE, item(replacement=0), time=at("2024-03-01T00:05") + 1)], "a repeated row"),
+        ([SEALED, forecasts(LIVE, item(marks=".a......a", replacement=0), time="2024-03-02")], OK),
+        ([SEALED, forecasts(LIVE, item(marks="a.......a", replacement=0), time="2024-03-02")], "a repeated row"),
+        ([SEALED, forecasts(LIVE, item(marks="f", replacement=0))], "a repeated row"),
+        ([SEALED, forecasts(LIVE, item(replacement=1))], "a replacement's number"),
+        ([SEALED, forecasts(LIVE, item(replacement=0), item("2024-03-03", replacement=1))], OK),
+        ([SEALED, *(forecasts(LIVE, item(replacement=n)) for n in (0, 1, 0))], "a replacement's number"),
+        ([forecasts(PLAIN, bare()), forecasts(PLAIN, bare(replacement=0))], "a replacement outside a live study"),
         # Looks and verdicts
+        ([SEALED, values_to(LOOK), forecasts(LIVE, under_secret(0, "2024-03-09"), time=LOOK), verdict(LIVE, SIZE + 3, LOOK)], OK),
+        ([SEALED, values_to(LOOK), RESEALED, verdict(LIVE, SIZE + 3, LOOK)], "an opening is awaited"),
         ([sign("look", about(LIVE) | {"number": 0, "reason": "why"}, version=2)], "an unplanned look"),
         ([sign("withdrawal", about(LIVE) | {"reason": "why"}, version=2), forecasts(LIVE, item())], OK),
         ([verdict(PLAIN, SIZE, "2024-01-01")], OK),
@@ -567,6 +613,17 @@ def test_a_study_of_hourly_prices_takes_no_field_of_version_3():
     assert log.refusal(forger.forecasts(forger.attempts(secret_id=SECRET))) == "presence of secret_id"
     assert log.refusal(forger.forecasts(forger.attempts(replacement=0))) == "a replacement outside a live study"
     assert log.refusal(forger.forecasts(forger.attempts(), openings=[])) == "Forecasts has the wrong shape"
+
+
+@pytest.mark.parametrize(("method", "reason"), [("moving-block/v1", "units"), ("moving-block/v2", OK)])
+def test_a_live_study_of_hourly_prices_takes_log_returns_under_the_second_method(method, reason):
+    body = json.loads(forger.SHADOW.body) | {"method": method}
+    live = sign("study", body, forger.SHADOW.time, version=1 if reason else 3)
+    log = Twins().after(*forger.SAMPLE, live)
+    returns = item(at(body["plan"]["first_origin"]), width=4, secret_id=..., units="log-return")
+    assert log.refusal(forecasts(live, returns, time=live.time)) == reason
+    assert log.refusal(forecasts(live, returns, openings=[opening(0)], time=live.time))
+    assert log.refusal(sign("forecasts", about(live) | {"attempts": [returns]}, live.time, version=1))
 
 
 def test_a_holdout_is_compared_with_studies_of_hourly_prices():
