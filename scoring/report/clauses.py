@@ -8,6 +8,7 @@ from msgspec import to_builtins
 from ledger.entries.design import Design
 from ledger.entries.family import STRATA, family_size
 from ledger.entries.plans import Rules, usual_rules
+from ledger.entries.terms import ProtocolTerms
 from ledger.entries.terms_v3 import ProtocolTermsV3
 from ledger.entries.verdicts import PATIENCE_HOURS
 from ledger.study.protocol_texts import clause_texts

@@ -555,7 +555,10 @@ def studies(log):
         ([SEALED, forecasts(LIVE, item("2024-03-06"), openings=[opening(1)], time=LOOK)], "an opening is owed"),
         ([SEALED, forecasts(LIVE, item("2024-03-06"), openings=[opening(2)], time=LOOK)], OK),
         ([SEALED, forecasts(LIVE, item("2024-03-06"), openings=[opening(1)], time=at("2024-03-05T00:05") - 1)], OK),
-        ([SEALED, forecasts(LIVE, item("2024-03-09"), openings=[opening(1)], time="2024-03-05T00:05")], "an opening is owed"),
+        (
+            [SEALED, forecasts(LIVE, item("2024-03-09"), openings=[opening(1)], time="2024-03-05T00:05")],
+            "an opening is owed",
+        ),
         ([SEALED, forecasts(LIVE, item("2024-03-02"), item("2024-03-06"), time=LOOK)], "an opening is owed"),
         ([SEALED, forecasts(LIVE, item("2024-03-06", "fa"), time=LOOK)], OK),
         ([forecasts(LIVE, item(), item("2024-03-06"), time=LOOK)], OK),
@@ -571,7 +574,15 @@ def studies(log):
         ([SEALED, *(forecasts(LIVE, item(replacement=n)) for n in (0, 1, 0))], "a replacement's number"),
         ([forecasts(PLAIN, bare()), forecasts(PLAIN, bare(replacement=0))], "a replacement outside a live study"),
         # Looks and verdicts
-        ([SEALED, values_to(LOOK), forecasts(LIVE, under_secret(0, "2024-03-09"), time=LOOK), verdict(LIVE, SIZE + 3, LOOK)], OK),
+        (
+            [
+                SEALED,
+                values_to(LOOK),
+                forecasts(LIVE, under_secret(0, "2024-03-09"), time=LOOK),
+                verdict(LIVE, SIZE + 3, LOOK),
+            ],
+            OK,
+        ),
         ([SEALED, values_to(LOOK), RESEALED, verdict(LIVE, SIZE + 3, LOOK)], "an opening is awaited"),
         ([sign("look", about(LIVE) | {"number": 0, "reason": "why"}, version=2)], "an unplanned look"),
         ([sign("withdrawal", about(LIVE) | {"reason": "why"}, version=2), forecasts(LIVE, item())], OK),

@@ -111,6 +111,21 @@ def study(under, first="2024-03-01", last="2024-03-10", time=NOW, **changes):
     return sign("study", {"plan": plan, "method": "every-gate/v1", "models_sha256": models}, time)
 
 
+def invite(name="ann", roles=("team",), key="once", expires="2024-01-08", **how):
+    body = {"name": name, "key": base64(forger.public(key)), "expires": at(expires)}
+    return sign("invitation", body | ({"roles": roles} if roles else {}), **how)
+
+
+def join(name="ann", key="ann", by="once", **how):
+    return sign(
+        "join", {"name": name, "key": base64(forger.public(key) if isinstance(key, str) else key)}, by=by, **how
+    )
+
+
+def cancel(name="ann", key="once", **how):
+    return sign("cancellation", {"name": name, "key": base64(forger.public(key))}, **how)
+
+
 def about(of):
     return {"study": json.loads(of.body)["plan"]["name"], "study_sha256": digest(of.body)}
 
