@@ -22,6 +22,7 @@ RUN_ELSEWHERE = {
     "inputs",
     "outcomes",
     "live",
+    "running",
     "serving",
     "accuracy",
     "performance",

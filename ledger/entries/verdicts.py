@@ -12,6 +12,7 @@ from ledger.entries.outcomes import SERIES, Series
 from ledger.entries.replacements import REPLACEMENTS
 from ledger.entries.rulings import LOOKS, WITHDRAWALS, Ruling
 from ledger.entries.sealing import secrets_of, still_sealed
+from ledger.entries.sources import SOURCES, outcomes_record
 from ledger.entries.state import Record, Register, State
 from ledger.entries.studies import STUDIES, design_of
 from ledger.errors import RefusedError
@@ -71,8 +72,9 @@ VERDICTS = Register("verdict", Verdict)
 def last_change(state: State, design: Design) -> int:
     """Return the position of the newest entry, other than an anchor, that a score of the study reads."""
     records: list[Record[Any] | None] = [STUDIES.get(state, design.name), WITHDRAWALS.get(state, design.name)]
-    records += [SERIES.get(state, design.dataset), DATASETS.get(state, design.dataset)]
-    records += REPLACEMENTS.run(state, design.name)
+    sources = SOURCES.run(state, design.name)
+    records += [outcomes_record(state, name) for name in (design.dataset, *(each.body.dataset for each in sources))]
+    records += [*sources, *REPLACEMENTS.run(state, design.name)]
     positions = [record.entry for record in (*records, *LOOKS.run(state, design.name)) if record]
     for model in design.models:
         positions += commit_positions(state, design, model)[-1:]

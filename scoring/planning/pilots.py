@@ -19,8 +19,8 @@ from ledger.wording import counted, listed
 from ..core.analysis import Analysis
 from ..core.attempts import Standing
 from ..core.every_gate import decide
+from ..core.families import gated_tests
 from ..core.gates import Case, Counts, Judgement, judge
-from ..core.judging import gated_tests
 from ..core.look_tests import ModelLosses, StudyLosses
 from ..core.looks import study_losses
 from ..core.methods import method_of
@@ -120,11 +120,12 @@ class Pilot:
             return decide(study, StudyLosses(planned, outcomes, drawn, moves), only=[name])[name]
         strata = {stratum: members[rounds] for stratum, members in self._analysis.strata.items()}
         flat = {model: {key: x[:, 0].take(rounds, axis=0) for key, x in each.items()} for model, each in losses.items()}
-        ours, theirs = (np.isnan(flat[model]["point"]) for model in (name, study.champion))
-        counts = Counts.of_keys(ours.size, ours, theirs, np.zeros_like(ours))
-        counts = counts._replace(without_outcome=int(np.isnan(self._analysis.outcomes[rounds]).sum()))
+        lost = [np.isnan(flat[model]["point"]) for model in (name, study.champion)]
+        counts = Counts.of_keys(
+            study, lost[0].size, lost, [lost[0] & False] * 2, np.isnan(self._analysis.outcomes[rounds])
+        )
         tests = gated_tests(method.tests(study, strata, flat, unwatched).results(), name, study, strata, flat)
-        return judge(Case(study, tests, counts), method.finding_gates(study), (), lambda: tests)
+        return judge(Case(study, tests, counts), method.finding_gates(study), ())
 
     def _check_fit(self, past: Design) -> None:
         design, is_family = self.design, self.method.tests is not None

@@ -56,8 +56,9 @@ def finish(team, clock, origins):
 @pytest.mark.parametrize(("version", "origins", "finding"), [(2, YEAR, ELIGIBLE), (1, 720, "blocked")])
 def test_the_candidate_missed_1_hour(begin, clock, version, origins, finding):
     team = begin(origins, version)
-    enter(team, "old", knowing(0.2, team.closes, range(origins)))
-    enter(team, "new", knowing(0.6, team.closes, (hour for hour in range(origins) if hour != 300)))
+    ahead = f"--confirm={show_hour(FIRST_ORIGIN)}/{show_hour(FIRST_ORIGIN + origins)}"  # far from today's closes
+    enter(team, "old", knowing(0.2, team.closes, range(origins)), ahead)
+    enter(team, "new", knowing(0.6, team.closes, (hour for hour in range(origins) if hour != 300)), ahead)
     report = finish(team, clock, origins)
     assert report["models"]["new"]["counts"]["missing"] == 4
     assert report["candidates"]["new"]["finding"] == finding
@@ -88,7 +89,7 @@ def test_the_oracle_was_late_and_the_team_forecasts_log_returns(begin, desk, clo
     new = finish(team, clock, 2)["models"]["new"]
     assert (new["counts"]["scored"], new["counts"]["failed"]) == (3, 1)  # the last row's quantiles descend
     assert desk.json("score", "trial")["leaderboard"][0]["scores"]["mae"] == pytest.approx(0, abs=1e-9)
-    team.run("check", landed["receipt"], team.folder / "forecasts.csv", "--units=log-return")
+    team.run("verify", "--receipt", landed["receipt"], "--forecasts", team.folder / "forecasts.csv", "--units=log-return")
     assert second_verifier.verify(desk.path)[0] == desk.json("verify")["size"]
 
 

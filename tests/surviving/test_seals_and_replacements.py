@@ -118,7 +118,7 @@ def test_a_team_lost_a_second_secret(season):
     assert f"rounds of {day(FIRST)} or of {day(FIRST + 1)}" in said
     first.replace(season.team.home / "sealing.key")
     season.play([2])
-    assert season.unopened() == [[1], [2]]
+    assert season.unopened() == [[1], [1, 2]]  # the first secret's span has a gap
 
 
 def test_a_growing_file_is_still_taken_after_the_secret_is_lost(season):
@@ -141,8 +141,8 @@ def test_a_round_that_is_still_open_is_saved_from_a_lost_secret(season):
 
 def test_a_team_went_on_sealing_and_kept_every_key(season, monkeypatch):
     monkeypatch.setattr("ledger.client.forecasts.due_openings", lambda *args: [])
-    season.play(range(3))
-    assert f"new must open its rounds through {day(FIRST)}" in season.play([3], code=2)
+    season.play(range(2))
+    assert f"new must open its rounds through {day(FIRST)}" in season.play([2], code=2)
 
 
 def test_the_logs_clock_was_a_day_ahead_of_an_honest_team(season):
@@ -183,7 +183,7 @@ def test_a_team_replaced_its_forecast_before_the_deadline(season):
     season.send(0, error=3)
     assert "replaced 8 rows before the deadline" in season.send(0)
     size = season.history().size
-    assert "replaced" not in season.send(0)
+    assert season.send(0).startswith("Already in")
     season.set_round(0, minutes=6)
     season.send(0)
     assert "only until its deadline" in season.send(0, error=3, code=2)
