@@ -21,7 +21,7 @@ def begin(desk, clock, new_witness, start):  # noqa: F811
     """Registers a sealed study with two witnesses, and returns a team that reaches it through a server."""
 
     def begin(origins, version):
-        desk.closes = rhythmic_closes(origins)
+        desk.closes = rhythmic_closes(origins, trend=0)  # so that a year can be committed ahead, and be plausible
         desk.run("init")
         for _ in range(2):
             new_witness().serve(desk)
@@ -56,9 +56,8 @@ def finish(team, clock, origins):
 @pytest.mark.parametrize(("version", "origins", "finding"), [(2, YEAR, ELIGIBLE), (1, 720, "blocked")])
 def test_the_candidate_missed_1_hour(begin, clock, version, origins, finding):
     team = begin(origins, version)
-    ahead = f"--confirm={show_hour(FIRST_ORIGIN)}/{show_hour(FIRST_ORIGIN + origins)}"  # far from today's closes
-    enter(team, "old", knowing(0.2, team.closes, range(origins)), ahead)
-    enter(team, "new", knowing(0.6, team.closes, (hour for hour in range(origins) if hour != 300)), ahead)
+    enter(team, "old", knowing(0.2, team.closes, range(origins)))
+    enter(team, "new", knowing(0.6, team.closes, (hour for hour in range(origins) if hour != 300)))
     report = finish(team, clock, origins)
     assert report["models"]["new"]["counts"]["missing"] == 4
     assert report["candidates"]["new"]["finding"] == finding
