@@ -145,8 +145,8 @@ def test_a_server_cannot_claim_that_more_rounds_are_open(market_at, start):
     relay = start(Relay, market.url)
 
     def lie(answer):
-        if "opened/trial/new" in answer["state"]:
-            answer["state"]["opened/trial/new"] = b64encode(b"3 3 " + bytes(32)).decode()
+        for row in (each for each in answer["state"] if each.startswith("opened/trial/new/")):
+            answer["state"][row] = b64encode(b"3 3 " + bytes(32)).decode()
 
     relay.edit("/v1/read", lie)
     assert "is not what entry 3 says" in said(market.desk.run("reveal", "--due", "--ledger", relay.url, code=1))

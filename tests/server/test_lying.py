@@ -167,8 +167,9 @@ def test_a_dry_run_and_then_verify_expose_a_false_study_before_any_commit(shadow
     assert "rolled back" in said(team.run("verify", code=1))
 
 
-def test_a_false_close_cannot_bend_a_log_return(shadow, team):
-    key, true = f"closes/btcusd/{FIRST_ORIGIN // 64}", shadow.closes[FIRST_ORIGIN]
+def test_a_false_close_cannot_bend_a_log_return(trial, start):
+    team = team_of(trial, start)  # in a backtest, where returns are logged as prices
+    key, true = f"closes/btcusd/{FIRST_ORIGIN // 64}", trial.closes[FIRST_ORIGIN]
     page = b64decode(rows_of(team.relay.target, key)[key])
     returns = [forecast(0, horizon, 0.001) for horizon in HORIZONS]
     claim(team, key, page.replace(struct.pack("<d", true), struct.pack("<d", true * 1.01)))

@@ -5,7 +5,8 @@ import math
 import random
 from itertools import product
 
-from ledger.entries.plans import StudyPlan
+from ledger.entries.protocols import Protocol
+from ledger.entries.state import State
 from ledger.entries.terms import ProtocolTerms
 from ledger.ingest.documents import PlanFile
 from support.desk import FIRST_ORIGIN, HORIZONS, forecast
@@ -51,5 +52,5 @@ def start_under(desk, document, closes, origins, **fields):
 def reference_report(desk, document, closes, rows, witnesses=()):
     """Of the study file that the desk wrote last."""
     terms = ProtocolTerms.of(document | {"protocol_sha256": ""})
-    plan = PlanFile(desk.folder / "study.json").shaped(StudyPlan).completed(terms, witnesses)
+    plan = PlanFile(desk.folder / "study.json").plan(State(), Protocol.of(document)).completed(terms, witnesses)
     return Reference(plan, terms, closes, rows).report()

@@ -212,7 +212,7 @@ STORY = [
     forecasts(TRIAL, item(ORIGINS[0], "vf.a", width=3, reason=[None, "down", "unsure"]), item(ORIGINS[1], width=3)),
     forecasts(
         TRIAL,
-        item(ORIGINS[2], ".v", width=3, input_available_at=[0], units="log-return"),
+        item(ORIGINS[2], ".v", width=3, input_available_at=[0], units="log-return", replacement=0),
         openings=[opening(0)],
         time="2024-03-31",
     ),

@@ -20,7 +20,7 @@ YEAR = 8760
 def begin(desk, clock, new_witness, start):  # noqa: F811
     """Registers a sealed study with two witnesses, and returns a team that reaches it through a server."""
 
-    def begin(origins, version):
+    def begin(origins, version, *options):
         desk.closes = rhythmic_closes(origins, trend=0)  # so that a year can be committed ahead, and be plausible
         desk.run("init")
         for _ in range(2):
@@ -28,7 +28,7 @@ def begin(desk, clock, new_witness, start):  # noqa: F811
         desk.add_prices(closes_of(desk, range(-744, 0)))
         for model in ("old", "new"):
             desk.run("model", "register", model)
-        document = small_protocol(desk, *(["--horizons=2,4,8,16"] if version == 2 else []))
+        document = small_protocol(desk, *(["--horizons=2,4,8,16", *options] if version == 2 else []))
         desk.study = desk.study_file(origins, phase="shadow", protocol_sha256=desk.freeze(document))
         said = words(desk.run("study", "register", desk.study))
         team = visitor(desk, start(Server, desk).url)
@@ -55,12 +55,12 @@ def finish(team, clock, origins):
 
 @pytest.mark.parametrize(("version", "origins", "finding"), [(2, YEAR, ELIGIBLE), (1, 720, "blocked")])
 def test_the_candidate_missed_1_hour(begin, clock, version, origins, finding):
-    team = begin(origins, version)
+    team = begin(origins, version, "--no-intervals")
     enter(team, "old", knowing(0.2, team.closes, range(origins)))
     enter(team, "new", knowing(0.6, team.closes, (hour for hour in range(origins) if hour != 300)))
     report = finish(team, clock, origins)
     assert report["models"]["new"]["counts"]["missing"] == 4
-    assert report["candidates"]["new"]["finding"] == finding
+    assert report["candidates"]["new"]["finding"] == finding, report["candidates"]["new"]["reason"]
 
 
 @pytest.mark.parametrize("margin", [0, 0.01])

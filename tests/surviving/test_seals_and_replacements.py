@@ -13,6 +13,7 @@ from ledger.entries.studies import design_of
 from ledger.times import DAY, HOUR, MINUTE
 from support import forger_v3 as forger
 from support import second_verifier
+from support.desk import FIRST_ORIGIN, HORIZONS, START, forecast, random_walk
 from support.panels import FIRST_DAY, Panel, day, protocol
 from support.served import Relay, Server, ask, opened, start, visitor  # noqa: F401
 from support.twins import Twins
@@ -190,6 +191,22 @@ def test_a_team_replaced_its_forecast_before_the_deadline(season):
     assert season.history().size == size
     board = {row["model"]: row for row in season.finish()["leaderboard"]}
     assert (board["new"]["count"], board["new"]["scores"]["mae"]) == (8, pytest.approx(0.05))
+
+
+def test_a_doubted_price_does_not_replace_a_forecast_until_it_is_confirmed(desk, clock):
+    closes = random_walk(FIRST_ORIGIN - START)
+    desk.run("init")
+    desk.add_prices(closes)
+    desk.run("protocol", "new", path := desk.folder / "prices.json")
+    desk.run("model", "register", "new")
+    fields = {"phase": "shadow", "champion": "baseline:no_change"}
+    desk.run("study", "register", desk.study_file(protocol_sha256=desk.freeze(json.loads(path.read_text())), **fields))
+    clock.set(0, 1)
+    rows = [forecast(0, horizon, closes[FIRST_ORIGIN - 1]) for horizon in HORIZONS]
+    desk.commit(rows)
+    rows[0]["predicted_price"] /= 100
+    assert "--confirm" in desk.refused(*desk.commit_args(rows))
+    assert "replaced 1 row" in desk.commit(rows, f"--confirm={rows[0]['origin_at']}").output
 
 
 def test_the_operator_sent_an_older_forecast_again(season, monkeypatch):
