@@ -136,9 +136,9 @@ def _new_secret_notes(state: State, design: Design, model: str, secret_id: str) 
         return [f"{start} The one before had no round left to open, so nothing is lost."]
     cost = "a tie" if model == design.champion else "the worst round that it opened"
     return [
-        f"{start} Its rounds of {show_rounds(design, shut)} stay shut, and each counts as {cost}. If the old "
-        f"sealing.key turns up, keep both files and run `ledger reveal --study {design.name} --secret FILE`. A second "
-        "lost secret rules the model out."
+        f"{start} What it sealed for {show_rounds(design, shut)} stays shut, and each such round counts as "
+        f"{cost}. If the old sealing.key turns up, keep both files and run `ledger reveal --study {design.name} "
+        "--secret FILE`. A second lost secret rules the model out."
     ]
 
 

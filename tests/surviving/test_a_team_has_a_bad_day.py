@@ -25,7 +25,8 @@ def begin(desk, clock, new_witness, start):  # noqa: F811
         desk.run("init")
         for _ in range(2):
             new_witness().serve(desk)
-        desk.add_prices(closes_of(desk, range(-744, 0)))
+        desk.enrol("oracle", "oracle")
+        desk.add_prices(closes_of(desk, range(-744, 0)), "--key=oracle")
         for model in ("old", "new"):
             desk.run("model", "register", model)
         document = small_protocol(desk, *(["--horizons=2,4,8,16", *options] if version == 2 else []))
@@ -48,7 +49,7 @@ def closes_of(desk, offsets):
 
 def finish(team, clock, origins):
     clock.set(origins + 16)
-    team.add_prices(closes_of(team, range(origins + 16)))
+    team.add_prices(closes_of(team, range(origins + 16)), "--key=oracle")
     team.run("reveal", "--due")
     return team.json("score", "trial", "--publish")
 
@@ -88,7 +89,9 @@ def test_the_oracle_was_late_and_the_team_forecasts_log_returns(begin, desk, clo
     new = finish(team, clock, 2)["models"]["new"]
     assert (new["counts"]["scored"], new["counts"]["failed"]) == (3, 1)  # the last row's quantiles descend
     assert desk.json("score", "trial")["leaderboard"][0]["scores"]["mae"] == pytest.approx(0, abs=1e-9)
-    team.run("verify", "--receipt", landed["receipt"], "--forecasts", team.folder / "forecasts.csv", "--units=log-return")
+    team.run(
+        "verify", "--receipt", landed["receipt"], "--forecasts", team.folder / "forecasts.csv", "--units=log-return"
+    )
     assert second_verifier.verify(desk.path)[0] == desk.json("verify")["size"]
 
 

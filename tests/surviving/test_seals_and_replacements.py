@@ -88,7 +88,7 @@ def test_a_team_lost_its_sealing_secret(season):
     season.play(range(6))
     season.lose_secret()
     said = season.play([6], code=4)
-    assert f"Its rounds of {day(FIRST + 5)} stay shut, and each counts as the worst round that it opened" in said
+    assert f"for {day(FIRST + 5)} stays shut, and each such round counts as the worst round that it opened" in said
     season.play(range(7, ROUNDS))
     report = season.finish()  # at the cutoff, with no wait for the lost secret
     assert season.unopened() == [[5], []]
