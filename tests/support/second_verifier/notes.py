@@ -5,6 +5,8 @@ import re
 from datetime import UTC, datetime
 
 import rfc8785
+from cryptography.exceptions import InvalidSignature
+from cryptography.hazmat.primitives.asymmetric.mldsa import MLDSA44PublicKey
 
 from .conventions import b64, canonical, check_signature, need, no_empty_fields, public_key, sha256, unbase64
 
@@ -35,13 +37,33 @@ def check_author(leaf, verifier_key):
     check_signature(public_key(leaf["author"]), unbase64(leaf["signature"]), message, "author's signature")
 
 
+def is_ml_dsa(text):
+    return unbase64(text.split("+", 2)[2])[:1] == b"\x06"
+
+
+def ml_dsa_seconds(witness, origin, size, root, signed):
+    """The time of a line by an ML-DSA-44 witness, or None if the line does not count."""
+    name, _, key = note_key(witness, WITNESS)
+    names, seconds = (name.encode(), origin.encode()), int.from_bytes(signed[:8], "big")
+    if max(map(len, names)) > 255 or not 0 < seconds < datetime(2200, 1, 1, tzinfo=UTC).timestamp():
+        return None
+    cosigner, log = (bytes([len(each)]) + each for each in names)
+    message = b"subtree/v1\n\0" + cosigner + signed[:8] + log + bytes(8) + size.to_bytes(8, "big") + root
+    try:
+        MLDSA44PublicKey.from_public_bytes(key).verify(signed[8:], message)
+    except InvalidSignature:
+        return None
+    return seconds
+
+
 def note_key(text, algorithm):
     """The name, the key id and the public key in a log's verifier key or a witness key."""
     name, key_id, encoded = text.split("+", 2)
     data = unbase64(encoded)
-    need(re.fullmatch(KEY_NAME + "{1,255}", name) and data[:1] == algorithm, "spelling of a key")
+    is_long = algorithm == WITNESS and data[:1] == b"\x06" and len(data) == 1313
+    need(re.fullmatch(KEY_NAME + "{1,255}", name) and (is_long or data[:1] == algorithm), "spelling of a key")
     need(key_id == sha256(name.encode() + b"\n" + data)[:4].hex(), "key id")
-    return name, bytes.fromhex(key_id), public_key(b64(data[1:]))
+    return name, bytes.fromhex(key_id), data[1:] if is_long else public_key(b64(data[1:]))
 
 
 def open_note(note, log, witnesses):
@@ -66,6 +88,13 @@ def open_note(note, log, witnesses):
         check_signature(key, signature, f"{text}\n", "note's signature")
     times = {}
     for witness in witnesses:
+        if is_ml_dsa(witness):
+            found = [
+                ml_dsa_seconds(witness, origin, int(size), unbase64(root), x) for _, x in lines_by(witness, WITNESS)
+            ]
+            need(any(found), "cosignature")
+            times[witness] = min(filter(None, found))
+            continue
         for key, data in lines_by(witness, WITNESS):
             seconds = int.from_bytes(data[:8], "big")
             need(0 < seconds < datetime(2200, 1, 1, tzinfo=UTC).timestamp(), "cosignature's time")
