@@ -35,7 +35,7 @@ CASES = [
     ([TRIAL, replace("ade")], "a quorum of newcomers"),
     ([TRIAL, replace("abd"), replace("ade", number=1)], "a quorum of newcomers"),
     ([TRIAL, replace("abd"), replace("abe", number=1), replace("abc", number=2)], None),
-    ([TRIAL, replace("", 0)], "a quorum of newcomers"),
+    ([TRIAL, replace("", 0)], "an empty field"),
     *(([TRIAL, replace(*change)], "quorum") for change in [("abd", 1), ("abcd", 2), ("abd", 4)]),
     ([TRIAL, replace("aab")], "a witness twice"),
     ([TRIAL, replace("cba")], "no change"),

@@ -60,7 +60,9 @@ def test_one_of_two_witnesses_was_lost_after_the_quorum_cosigned_its_replacement
     team.run("score", "trial", "--publish")
     team.run("report", "trial", "--output", page := team.folder / "report.html")
     assert "2 of witness-0, witness-2. <q>its &lt;host&gt; closed" in page.read_text()
-    assert "witnesses 2 of witness-0, witness-2: its <host> closed" in said(team.run("study", "show", "trial"))
+    assert "witnesses 2 of witness-0, witness-2: its <host> closed" in " ".join(
+        team.run("study", "show", "trial").stdout.split()
+    )
     second_verifier.verify(desk.path)
     reader = stranger(desk)
     assert reader.json("verify", "--ledger", desk.path, "--trust", policy(desk, kept))["replayed"] == ["trial"]

@@ -8,13 +8,16 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+from ledger.entries.studies import design_of
+from ledger.entries.verdicts import Verdict
+from ledger.errors import RefusedError
 from ledger.times import DAY, MINUTE
 from support import second_verifier
 from support.copies import said
 from support.desk import FIRST_ORIGIN
 from support.live import start_shadow
 from support.panels import FIRST_DAY, Panel, day, protocol
-from support.served import Server, hourly, start, visitor  # noqa: F401 (a fixture)
+from support.served import Server, hourly, opened, start, visitor  # noqa: F401 (a fixture)
 
 ROUNDS = 4
 
@@ -52,7 +55,7 @@ def clocks(clock, monkeypatch):
 
 @pytest.fixture
 def daily(desk, clocks, new_witness, start):  # noqa: F811
-    """A team at a server with three witnesses, an hour before the first origin of a daily study that it may register."""
+    """A team at a server with three witnesses, an hour before the first origin of the daily study in its `plan`."""
     clocks.set_day(10, -60)
     panel = Panel(desk)
     desk.witnesses = [new_witness() for _ in range(3)]
@@ -93,7 +96,7 @@ def log_time(desk):
 
 
 def test_the_servers_clock_was_a_day_ahead_for_one_write(desk, daily, clocks):
-    team = daily
+    team, receipt = daily, daily.folder / "receipt"
     for offset in range(9, 12 + ROUNDS):
         if offset > 9:
             clocks.set_day(offset)
@@ -106,7 +109,7 @@ def test_the_servers_clock_was_a_day_ahead_for_one_write(desk, daily, clocks):
         observe(team, offset)
         if offset < 10 + ROUNDS:
             commit(team, offset, model="old", error=2)
-            assert "It is on time" in said(commit(team, offset, "--receipt", receipt := team.folder / "receipt"))
+            assert "It is on time" in said(commit(team, offset, "--receipt", receipt))
         team.run("reveal", "--due")
         assert max(opened_rounds(desk), default=-1) <= max(offset - 12, -1)
         team.run("score", "trial", "--publish", code=2)
@@ -119,6 +122,22 @@ def test_the_servers_clock_was_a_day_ahead_for_one_write(desk, daily, clocks):
     index = team.json("verify", "--receipt", receipt)["receipt"]["leaf"]["index"]
     assert {row["status"] for row in team.json("show", index)["rows"]} == {None}
     second_verifier.verify(desk.path)
+
+
+def test_a_verdict_waits_while_the_logs_clock_is_at_a_later_look(desk, daily, clocks):
+    looking = protocol(protocol_version="looks", target={"domain": "real", "settling": "1h"})
+    looking["design"]["looks"] = [0.5]
+    plan = json.loads(daily.plan.read_text()) | {"protocol_sha256": desk.freeze(looking)}
+    desk.run("study", "register", desk.file("study.json", json.dumps(plan)))
+    clocks.set_day(13, 120)
+    observe(daily, 13)
+    with clocks.ahead(3, is_noticed=False):
+        daily.run("model", "register", "glitch")
+    with opened(daily) as book, book.access.view() as view:
+        design, size = design_of(view.state, "trial"), view.checkpoint.size
+        verdict = Verdict("trial", design.sha256, design.method, size, "exploratory", ())
+        with pytest.raises(RefusedError, match="a look which has not come"):
+            book.publish(verdict)
 
 
 def test_an_hourly_study_goes_on_too_and_a_forecast_that_is_really_late_stays_late(desk, clocks, new_witness):

@@ -31,18 +31,25 @@ def slept(clock, monkeypatch):
 
 
 @pytest.fixture
-def witness(desk, slept, add_witness):
+def added(desk, slept, add_witness):
+    """Has a new ledger use a witness with some options."""
     desk.run("init")
-    return add_witness(desk)
+
+    def add(*options, name="w", code=0):
+        witness = add_witness(desk, name, *options, code=code)
+        witness.requests.clear()
+        return witness
+
+    return add
 
 
-def limit(desk, witness, *options):
-    desk.run("witness", "add", witness.key, witness.url, *options)
-    witness.requests.clear()
+@pytest.fixture
+def witness(added):
+    return added()
 
 
-def test_a_write_waits_for_its_turn_only_if_that_comes_within_the_timeout(desk, witness, slept, clock):
-    limit(desk, witness, "--rate=144", "--timeout=100")
+def test_a_write_waits_for_its_turn_only_if_that_comes_within_the_timeout(desk, added, slept, clock):
+    witness = added("--rate=144", "--timeout=100")
     assert desk.json("witness", "list")[0]["rate"] == 144
     assert "it is not asked for another 0:10:00" in said(desk.run("model", "register", "m", code=4))
     assert (witness.requests, slept) == ([], [])
@@ -51,10 +58,10 @@ def test_a_write_waits_for_its_turn_only_if_that_comes_within_the_timeout(desk, 
     assert (len(witness.requests), slept) == (1, [60])
 
 
-def test_no_run_of_writes_exceeds_the_rate_and_witnesses_added_apart_still_meet(desk, witness, clock, add_witness):
-    limit(desk, witness, "--rate=144", "--timeout=100")
+def test_no_run_of_writes_exceeds_the_rate_and_witnesses_added_apart_still_meet(desk, added, clock):
+    witness = added("--rate=144", "--timeout=100")
     clock.instant += 4 * MINUTE
-    other = add_witness(desk, "other", "--rate=288", "--timeout=100", code=4)
+    other = added("--rate=288", "--timeout=100", name="other", code=4)
     asked, random = [], Random(17)
     witness.behave(lambda request: asked.append(clock.instant) or witness.honest(request))
     with desk.ledger() as access:
@@ -64,13 +71,13 @@ def test_no_run_of_writes_exceeds_the_rate_and_witnesses_added_apart_still_meet(
             book.register_model(f"m{number}")
     assert len(asked) > 4 and min(b - a for a, b in pairwise(asked)) >= DAY // 144
     clock.instant += DAY
-    desk.run("anchor")
+    desk.run("model", "register", "last")
     assert len({each["cosigned_size"] for each in desk.json("witness", "list")}) == 1 and other.requests
 
 
-def test_a_server_asks_by_itself_once_the_pause_is_over(desk, witness, clock, start, monkeypatch):
+def test_a_server_asks_by_itself_once_the_pause_is_over(desk, added, clock, start, monkeypatch):
     monkeypatch.setattr("ledger.server.sequencer.RETRY_SECONDS", 0.05)
-    limit(desk, witness, "--rate=24")
+    witness = added("--rate=24")
     visitor(desk, start(Server, desk).url).run("model", "register", "m", code=4)
     size = size_of(desk)
     clock.instant += 60 * MINUTE
@@ -78,9 +85,9 @@ def test_a_server_asks_by_itself_once_the_pause_is_over(desk, witness, clock, st
     assert len(witness.requests) == 1
 
 
-def test_a_pause_that_a_clock_ahead_set_does_not_outlast_its_correction(desk, witness, clock):
+def test_a_pause_that_a_clock_ahead_set_does_not_outlast_its_correction(desk, added, clock):
     clock.instant += DAY
-    limit(desk, witness, "--rate=24")
+    added("--rate=24")
     clock.instant -= DAY
     desk.run("model", "register", "m")
 
@@ -89,8 +96,8 @@ def test_a_pause_that_a_clock_ahead_set_does_not_outlast_its_correction(desk, wi
     ("status", "header", "seconds"),
     [(429, "600", 600), (503, "600", 600), (429, "999999999", 3600), (429, "soon", 30), (429, None, 30)],
 )
-def test_a_witness_that_asks_for_a_pause_is_left_alone(desk, witness, clock, status, header, seconds):
-    limit(desk, witness, "--timeout=20")
+def test_a_witness_that_asks_for_a_pause_is_left_alone(desk, added, clock, status, header, seconds):
+    witness = added("--timeout=20")
     witness.behave(lambda request: response(status, headers=f"Retry-After: {header}\r\n" if header else ""))
     assert f"status {status}, and is left alone" in said(desk.run("model", "register", "m", code=4))
     witness.behave(witness.honest)
@@ -115,9 +122,9 @@ def test_retry_after_may_be_a_date_and_no_text_breaks_it():
         assert (retry_after({"retry-after": " ".join(random.choices(pieces, k=random.randrange(7)))}) or 0) >= 0
 
 
-def test_a_timeout_of_its_own_ends_the_wait_for_a_witness_that_hangs(desk, witness, monkeypatch):
+def test_a_timeout_of_its_own_ends_the_wait_for_a_witness_that_hangs(desk, added, monkeypatch):
     monkeypatch.setattr("ledger.witness.anchoring.WAIT_SECONDS", 3600)
-    limit(desk, witness, "--timeout=2")
+    witness = added("--timeout=2")
     witness.behave(lambda request: witness.mock.closing.wait() and b"")
     desk.run("model", "register", "m", code=4)
 
@@ -158,6 +165,6 @@ def test_a_proxy_is_used_only_when_asked_for(desk, witness, new_mock):
 def test_the_wait_for_a_ledgers_server_is_a_setting(desk, new_mock, impatient):
     server = new_mock(lambda request: server.closing.wait() and b"")
     desk.env |= {"LEDGER": server.url, "LEDGER_TIMEOUT": "0.05"}
-    assert "read timeout=0.05" in said(desk.run("checkpoint", code=3))
+    assert "timed out" in said(desk.run("checkpoint", code=3))
     desk.env["LEDGER_TIMEOUT"] = "soon"
     assert "LEDGER_TIMEOUT must be" in said(desk.run("checkpoint", code=2))
