@@ -9,7 +9,7 @@ from ledger import USUAL_RATE, RefusedError, is_url, scoring, usual_place
 from ledger.wording import counted
 
 from .options import FILE, given_option, json_option, ledger_option, local_place, open_ledger
-from .printing.terminal import call_attention, field, note, print_json, print_notes, printable, progress_line
+from .printing.terminal import field, note, print_json, print_notes, printable, progress_line
 
 
 @click.command()
@@ -61,13 +61,12 @@ def site(folder: Path, as_json: bool, **how: Any) -> None:
     """
     with progress_line() as progress:
         written = scoring.write_site(open_ledger(), folder, progress=progress, **how)
+    print_notes(written.attention)  # as `serve` does: a script must still publish a ledger that is in trouble
     if as_json:
-        facts = {"folder": str(folder), "size": written.size, "changed": len(written.changed)}
-        print_json(facts | {"attention": written.attention})
+        print_json({"folder": str(folder), "size": written.size, "changed": len(written.changed)})
     else:
         entries, changed = counted(written.size, "entry", "entries"), counted(len(written.changed), "file")
         field("Wrote", f"{folder}: {entries}, {changed} changed")
-    call_attention(written.attention)
 
 
 @click.command()
