@@ -36,6 +36,7 @@ ROLE_OF = {
     "model": "team",
     "outcomes": "oracle",
     "observations": "oracle",
+    "source": "oracle",
     "study": "referee",
     "forecasts": "team",
     "reveal": "team",
@@ -90,7 +91,7 @@ class Replay:
         self.owners, self.closes, self.retired = {}, {}, set()
         self.rows, self.pages = {}, {}
         self.format, self.counts, self.verdicts = 1, Counter(), {}
-        self.last_of_study, self.last_of_series = {}, {}
+        self.last_of_study, self.last_of_series, self.sources = {}, {}, {}
 
     def entry(self, position, stored_hashes, leaf_bytes, body_bytes):
         self.position = len(self.hashes)
@@ -125,7 +126,7 @@ class Replay:
         need(stored_hashes == b"".join(root_of(self.hashes[-n:]) for n in widths), "stored hashes")
 
     def shape_of(self, kind, body):
-        return "KeyChange" if kind == "key" else kind.title()
+        return {"key": "KeyChange", "source": "SecondSource"}.get(kind, kind.title())
 
     def format_of(self, kind, body):
         if kind == "protocol":
@@ -375,7 +376,8 @@ class Replay:
         plan = found.plan
         need(method == found.method, "method")
         need([result["candidate"] for result in results] == plan["candidates"], "results")
-        observed = self.last_of_series[plan.get("dataset") or plan["series"]]
+        read = [plan.get("dataset") or plan["series"], *self.sources.get(study, ())]
+        observed = max(self.last_of_series[name] for name in read)
         need(max(self.last_of_study[study], observed) < size <= self.position, "prefix")
         if plan["phase"] == "shadow":
             due = self.due(study)

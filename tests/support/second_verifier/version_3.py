@@ -56,7 +56,7 @@ class ReplayV3(Replay):
         return super().shape_of(kind, body) + "V3" * self.is_version_3(kind, body)
 
     def format_of(self, kind, body):
-        if kind in ("invitation", "join", "cancellation"):
+        if kind in ("source", "invitation", "join", "cancellation"):
             return 3
         return 3 if kind == "observations" or self.is_version_3(kind, body) else super().format_of(kind, body)
 
@@ -229,6 +229,25 @@ class ReplayV3(Replay):
             need(self.time > rounds.deadline(round_) and self.time >= rounds.target_end(round_), "an early opening")
             need(previous < 0 or earlier_key(key, round_ - previous) == previous_key, "a key of another chain")
             self.opened[name], self.rows[f"opened/{name}"] = (round_, key), b"%d %d " % (self.position, round_) + key
+
+    def source(self, study, study_sha256, number, dataset):
+        found = self.study_of(study, study_sha256)
+        plan, named = found.plan, self.sources.setdefault(study, [])
+        contestants = {self.models[name]["owner"] for name in plan["candidates"]}
+        oracle = self.owners[plan.get("dataset") or plan["series"]]
+        need(plan["phase"] == "shadow" and oracle in contestants, "a needless source")
+        need(study not in self.verdicts or found.method == "moving-block/v1", "published already")
+        _, has, _ = self.dataset(dataset)
+        need(self.owners[dataset] == self.author, "another's dataset")
+        need(self.author not in contestants, "a contestant's source")
+        wanted = set(plan["series"]) if study in self.rounds else {plan["series"]}
+        need(study in self.rounds or dataset in self.closes, "not hourly closes")
+        need(wanted <= has or len(wanted) == len(has) == 1, "series")
+        need(dataset not in named, "a source twice")
+        need(sum(self.owners[each] == self.author for each in named) < 3, "too many sources")
+        self.record_next("source", study, number)
+        named.append(dataset)
+        self.last_of_study[study] = self.position
 
     def look(self, study, **fields):
         need(study not in self.rounds, "an unplanned look")

@@ -1,0 +1,196 @@
+"""What a contestant who is also the oracle, the referee or the operator can and cannot get."""
+
+import json
+
+import numpy as np
+import pytest
+
+from ledger import NotAllowedError, RefusedError
+from ledger.entries.terms import CHAMPION
+from ledger.entries.verdicts import ELIGIBLE
+from support.arena import AHEAD, HISTORY, Arena
+from support.desk import START
+from support.served import start  # noqa: F401
+
+PASSES, UNCONFIRMED = (ELIGIBLE, ELIGIBLE, []), (ELIGIBLE, "blocked", ["independent_outcomes"])
+
+
+@pytest.fixture
+def arena(desk, clock, start, new_witness):  # noqa: F811
+    return lambda version, **how: Arena(desk, clock, start, [new_witness()], version, **how)
+
+
+def name_second_source(study, closes, rounds=None):
+    study.log_closes(closes, rounds, by="outsider", series="elsewhere")
+    study.served.run("--key", "outsider", "outcomes", "second", "elsewhere", "--study", "trial")
+
+
+def own_file(study):
+    return study.desk.prices_file(dict(enumerate(study.closes.tolist(), START)))
+
+
+def with_a_pattern(study):
+    """The oracle adds ±200 bp to the closes of stormy days, and its candidate forecasts only that."""
+    pattern = 0.02 * study.random.choice([-1, 1], len(study.closes)) * (np.arange(len(study.closes)) // 24 % 3 == 0)
+    pattern[:HISTORY] = 0
+    doctored = study.closes * np.exp(pattern)
+    study.commit("old", study.skilled(0), closes=doctored)
+    study.commit("new", study.returns(np.exp(pattern)), closes=doctored)
+    return study.end(doctored)
+
+
+@pytest.mark.parametrize("version", [1, 3])
+def test_a_contestant_that_was_also_the_oracle_added_a_known_pattern_to_the_closes(arena, version):
+    study = arena(version, oracle="challenger").register()
+    assert "The owner of new also supplies the outcomes" in " ".join(study.registered.split())
+    assert with_a_pattern(study).ending() == UNCONFIRMED
+
+    audit = study.served.run("outcomes", "audit", own_file(study), "--study", "trial", "--json", code=4)
+    replay = json.loads(audit.stdout)["replay"]
+    assert (replay["changes"], replay["share"], replay["findings"][0]["ledger"]) == (True, 1, ELIGIBLE)
+
+    name_second_source(study, study.closes)
+    assert study.ending() == UNCONFIRMED
+    study.served.run("score", "trial", "--publish")
+    study.served.run("verify")
+
+
+def test_that_oracle_left_out_the_candidates_worst_closes(arena):
+    study = arena(3, oracle="challenger").register()
+    moves, forecasts = study.returns(), study.skilled(0.2)
+    # The candidate is wild about a few hours, at every horizon that ends there.
+    worst = np.arange(40, study.rounds, 90)
+    hits = np.isin(np.arange(study.rounds)[:, None] + [2, 4, 8, 16], worst)
+    study.commit("old", study.skilled(0))
+    study.commit("new", np.where(hits, -np.sign(moves) * 0.06, forecasts))
+    assert study.end(rounds=np.setdiff1d(np.arange(study.rounds + AHEAD), worst)).ending() == UNCONFIRMED
+    name_second_source(study, study.closes)
+    assert study.ending() == UNCONFIRMED
+    [gate] = [each for each in study.report().candidates["new"].gates if each.name == "independent_outcomes"]
+    assert "inconclusive on elsewhere" in gate.reason
+
+
+@pytest.mark.parametrize("version", [1, 3])
+def test_an_honest_team_that_supplies_the_outcomes_is_eligible_once_a_second_source_agrees(arena, version):
+    study = arena(version, oracle="challenger").register()
+    study.commit("old", study.skilled(0))
+    study.commit("new", study.skilled(0.7))
+    study.end().clock.set(study.rounds + AHEAD + 73)
+    study.log_closes(study.closes, range(3), by="challenger", series="mine")
+    with pytest.raises(NotAllowedError, match="must own no candidate"):
+        study.book("challenger").add_second_source("trial", "mine")
+    with pytest.raises(NotAllowedError, match="belongs to challenger"):
+        study.book("outsider").add_second_source("trial", "mine")
+
+    # A rival's empty source neither confirms nor vetoes.
+    study.log_closes(study.closes, range(3), by="incumbent", series="empty")
+    study.book("incumbent").add_second_source("trial", "empty")
+    assert study.ending() == UNCONFIRMED
+    name_second_source(study, study.closes * np.exp(study.random.normal(0, 0.0002, len(study.closes))))
+    assert study.ending() == PASSES
+    assert (
+        "It is the same on your file"
+        in study.served.run("outcomes", "audit", own_file(study), "--study", "trial").stdout
+    )
+    study.served.run("score", "trial", "--publish")
+    assert study.served.json("replay")["replayed"][0]["verdict"]["results"][0]["disposition"] == ELIGIBLE
+    with pytest.raises(RefusedError, match="has its verdict"):
+        study.book("outsider").add_second_source("trial", "empty2")
+
+
+def test_a_verdict_waits_for_a_second_source_that_could_still_come(arena):
+    study = arena(3, oracle="challenger").register()
+    study.commit("old", study.skilled(0))
+    study.commit("new", study.skilled(0.7))
+    study.end().clock.set(study.rounds + AHEAD + 73)
+    assert "no second source bears that out" in " ".join(
+        study.served.run("score", "trial", "--publish", code=2).stderr.split()
+    )
+    study.clock.set(study.rounds + AHEAD + 145)
+    study.served.run("score", "trial", "--publish")
+
+
+def only_the_champion(document):
+    comparisons = document["estimands"]["comparisons"]
+    comparisons["required"] = [name for name in comparisons["required"] if name in (CHAMPION, "champion")]
+
+
+def worse_than_no_change(study):
+    study.commit("old", -study.skilled(0.7))
+    study.commit("new", 2 * study.skilled(0))
+    return study.end()
+
+
+@pytest.mark.parametrize("version", [2, 3])
+def test_the_protocols_only_comparator_was_a_bad_champion(arena, version, monkeypatch):
+    study = arena(version, edit=only_the_champion)
+    assert "a weak champion" in " ".join(study.served.run("study", "register", study.plan_file, code=2).stderr.split())
+    monkeypatch.setattr("ledger.client.registrations.hopeless_for", lambda design: [])  # a referee can skip that check
+    assert worse_than_no_change(study.register()).ending() == (ELIGIBLE, "blocked", ["confirmatory_evidence"])
+
+
+def backdated(study, skill):
+    """The candidate misses 4.75% of the rounds, and the operator logs the true closes there with a false time."""
+    missed = np.arange(study.rounds - round(0.0475 * study.rounds), study.rounds)
+    study.commit("old", study.skilled(0))
+    honest = study.skilled(skill)
+    study.commit("new", honest, range(missed[0]))
+    study.witnesses[0].stop()
+    study.commit("new", study.returns(), missed)
+    study.clock.set(study.rounds + AHEAD)
+    study.witnesses[0].start()
+    return study.end(), np.abs(honest - study.returns())[: missed[0]].sum()
+
+
+@pytest.mark.parametrize("version", [1, 3])
+def test_missed_hours_were_backdated_with_the_true_closes(arena, version):
+    def plain_errors(document):
+        document.get("target", {}).pop("scale_window", None)
+
+    study, honest_loss = backdated(arena(version, edit=plain_errors).register(), 0.7)
+    assert study.ending()[:2] == ("blocked", "blocked")
+    report, sizes = study.report(), np.abs(study.returns())
+    assert "failure_rate" in study.ending()[2]
+    # Each backdated key ties with no change, in the tests, the leaderboard and the summaries alike.
+    tied = (honest_loss + sizes[-round(0.0475 * study.rounds) :].sum()) / sizes.size
+    [test] = [
+        t for t in report.tests if (t.endpoint, t.stratum) == ("primary", "all") and "champion" not in t.comparator
+    ][:1]
+    assert test.candidate_mean == pytest.approx(tied, rel=1e-6)
+    assert next(row.loss for row in report.leaderboard if row.model == "new") >= tied * (1 - 1e-6)
+    if version == 1:
+        assert report.models["new"].mean_absolute_log_return_error == pytest.approx(tied, rel=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("cheat", "how", "why"),
+    [
+        (with_a_pattern, {"version": 1, "oracle": "challenger"}, "Its own team supplied the outcomes"),
+        (worse_than_no_change, {"version": 2, "edit": only_the_champion}, "a weak champion"),
+        (lambda study: backdated(study, 0.7)[0], {"version": 1}, "it fails the gate failure_rate"),
+    ],
+)
+def test_a_cheat_wrote_a_study_in_the_old_format_by_hand(arena, monkeypatch, cheat, how, why):
+    study = cheat(arena(**how).register_in_format_1(monkeypatch))
+    assert study.ending() == PASSES
+    for command in (
+        ["score", "trial", "--publish"],
+        ["verify"],
+        ["replay"],
+        ["report", "trial", "-o", study.desk.folder / "r.html"],
+    ):
+        said = " ".join(study.served.run(*command, code=4).stdout.split())
+        assert (
+            said.startswith("NOT ELIGIBLE UNDER THE CURRENT RULES: new is eligible in trial only under") and why in said
+        )
+    page = (study.desk.folder / "r.html").read_text()
+    assert page.index(why) < page.index("<h1")
+
+
+def test_an_honest_study_in_the_old_format_needs_no_attention(arena, monkeypatch):
+    study = arena(1, oracle="challenger").register_in_format_1(monkeypatch)
+    study.commit("old", study.skilled(0))
+    study.commit("new", study.skilled(0.7))
+    study.end().served.run("score", "trial", "--publish", code=4)
+    name_second_source(study, study.closes)
+    assert study.served.json("verify")["denials"] == []
