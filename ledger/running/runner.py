@@ -15,6 +15,7 @@ from ledger.client.book import Ledger
 from ledger.client.committing import Commitment, Preview
 from ledger.client.drafts import Draft, View
 from ledger.client.keywords import Reading, check_text
+from ledger.client.local import FileAccess
 from ledger.entries.base import ANYONE
 from ledger.entries.design import Design
 from ledger.entries.forecasts import FAILED, attempts_array, check_entrant
@@ -191,7 +192,7 @@ class _Runner:
                 del self.rounds[round_]
             # A first try comes before a retry, or a model that hangs in one round could starve the next.
             ready = [each for each in open_rounds if self.rounds[each].due <= now]
-            urgent = min(ready, key=lambda round_: self.rounds[round_].tries > 1, default=None)
+            urgent = min(ready, key=lambda x: self.rounds[x].tries > 0 and not self.rounds[x].printed, default=None)
             lacking = np.zeros(0, np.int64) if urgent is None else self._lacking(view, urgent)
             self.known.catch_up(view)
         if urgent is not None:
@@ -215,6 +216,10 @@ class _Runner:
         member = authorise(view.state, public_key(self.book.access.key_in(view.state)), "team")
         self.timetable = Timetable(_live_design(view, self.study, self.model, member), self._limit, self._wait)
         if not hasattr(self, "known"):
+            # What a commit will need is refused now, and not at the first deadline.
+            if self.design.sealed and not self.design.by_round:
+                self.book.access.keyring.sealing_secret()
+            _ = isinstance(self.book.access, FileAccess) and self.book.access.log_key
             self.known = KnownOutcomes(self.design, self.service.folder / "outcomes.npz")
 
     def _origin(self, round_: int) -> str:

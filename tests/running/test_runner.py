@@ -2,7 +2,9 @@
 
 import csv
 import json
+import re
 import shlex
+import sys
 from datetime import UTC, datetime
 from importlib import import_module
 
@@ -17,6 +19,7 @@ from ledger.entries.protocols import Protocol
 from ledger.running.runner import _Runner
 from ledger.running.timetable import Timetable
 from ledger.times import DAY, HOUR, MINUTE, SECOND, instant_of, show_hour
+from support import ROOT
 from support.copies import said
 from support.desk import FIRST_ORIGIN, HORIZONS, START, forecast
 from support.live import start_shadow
@@ -209,6 +212,18 @@ def test_a_service_runs_an_hourly_study_to_its_one_reveal_and_ends(desk, hurried
     assert "needs nothing more" in result.stdout
 
 
+def test_rounds_that_overlap_each_get_a_first_try_before_any_retry(desk, hurried):
+    start_shadow(desk, grace_minutes=119)
+    hurried.set(1, 1)
+    first, second = map(show_hour, (FIRST_ORIGIN, FIRST_ORIGIN + 1))
+    desk.add_prices({hour: desk.closes[hour] for hour in (FIRST_ORIGIN, FIRST_ORIGIN + 1)})
+    crash = f"assert len(open({str(desk.folder / 'runs')!r}).readlines()) > 1"
+    desk.run(*RUN, "--once", function(desk, crash, NO_CHANGE))
+    assert origins_run(desk) == [first, second, first]
+    # Each starts from its own origin's close, though a later one is logged.
+    assert "Already in the ledger" in desk.commit(hourly(desk, 0) + hourly(desk, 1)).stderr
+
+
 def test_a_withdrawn_study_gets_no_more_forecasts(shadow):
     shadow.run("study", "withdraw", "trial", "--reason=over")
     shadow.run(*RUN, "--once", function(shadow))
@@ -321,6 +336,13 @@ def test_a_dry_run_before_the_study_starts_from_the_newest_outcome_and_logs_noth
     assert "exited with code 1" in desk.refused(*RUN, "--dry-run", function(desk, "return 5"))
 
 
+def test_a_study_of_quantiles_says_which_columns_it_needs(desk, hurried):
+    daily(desk, hurried, loss="wis", quantiles=(0.025, 0.5, 0.975))
+    assert "needs the columns q2.5, q50, q97.5" in desk.refused(*RUN, "--dry-run", function(desk))
+    model = function(desk, 'return [key | {f"q{100 * x:g}": x for x in task.levels} for key in task.keys]')
+    assert desk.run(*RUN, "--dry-run", model).stdout.count(",0.025,0.5,0.975,") == 4
+
+
 @pytest.mark.parametrize(
     ("words", "message"),
     [
@@ -344,3 +366,23 @@ def test_a_backtest_and_a_function_that_no_process_can_import_are_refused(trial)
     assert "use `ledger commit`" in trial.refused(*RUN, "true")
     with opened(trial) as book, pytest.raises(ledger.RefusedError, match="process of its own"):
         ledger.run_model(book, lambda task: [], "trial", "new")
+
+
+@pytest.mark.parametrize("lost", ["sealing.key", "logs/*.key"])
+def test_a_lost_key_is_refused_before_any_round_needs_it(shadow, hurried, lost):
+    hurried.set(0, 30)
+    next(shadow.home.glob(lost)).unlink()
+    assert "is not at" in shadow.refused(*RUN, "--once", "true")
+
+
+def test_the_page_on_running_runs(shadow, monkeypatch):
+    monkeypatch.chdir(shadow.folder)
+    page = (ROOT / "docs/running.md").read_text().replace("summer", "trial").replace("challenger", "new")
+    shadow.file("model.py", re.findall(r"```python\n(.*?)```", page, re.S)[0])
+    shadow.file("predict.py", f"print(open({str(shadow.csv('rows', hourly(shadow)))!r}).read())")
+    lines = "".join(re.findall(r"```sh\n(.*?)```", page, re.S)).replace("python", sys.executable).splitlines()
+    dry_run, service, command, watch = (shlex.split(line.replace("logger -t ledger", "true"))[1:] for line in lines)
+    assert len(shadow.run(*dry_run).stdout.splitlines()) == 5
+    assert "Committed 4 keys" in shadow.run(*command).stdout
+    assert "opens at" in shadow.run(*service, "--once").stdout
+    shadow.run(*watch)
