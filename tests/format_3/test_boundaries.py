@@ -604,3 +604,48 @@ def test_a_leaf_has_one_format(log):
         for version in {1, 2, 3} - {entry.format}:
             assert log.refusal(sign(entry.kind, entry.body, entry.time, version=version)) == "leaf format"
         log = log.after(entry)
+
+
+def source(of, dataset="other", number=0, by="rival", time="2024-03-02"):
+    return sign("source", about(of) | {"number": number, "dataset": dataset}, time, by)
+
+
+def others(dataset="other", by="rival", **changes):
+    return observations(dataset=dataset, by=by, **changes)
+
+
+_, OWN = under()
+_, NORTH = under(series=["north"])
+_, SHARED_OUT = under(candidates=["new", "theirs"])
+_, THEIRS = under(candidates=["theirs"])
+_, PAST = back()
+FOUR = [others(f"other{n}") for n in range(4)] + [source(OWN, f"other{n}", n) for n in range(4)]
+
+
+@cases(
+    "entries",
+    [
+        ([OWN, others(), source(OWN)], OK),
+        ([OWN, source(OWN)], "unknown dataset"),
+        ([OWN, others(), source(OWN, number=1)], "a source's number"),
+        ([OWN, others(), source(OWN), source(OWN, number=1)], "a source twice"),
+        ([OWN, others(series=["north"]), source(OWN)], "series"),
+        ([NORTH, others(series=["elsewhere"]), source(NORTH)], OK),
+        ([NORTH, others(series=["east", "west"]), source(NORTH)], "series"),
+        ([OWN, source(OWN, "shops")], "another's dataset"),
+        ([OWN, others(by="founder"), source(OWN, by="founder")], "a contestant's source"),
+        ([SHARED_OUT, others(), source(SHARED_OUT)], "a contestant's source"),
+        ([THEIRS, others(by="founder"), source(THEIRS, by="founder")], "a needless source"),
+        ([PAST, others(), source(PAST)], "a needless source"),
+        ([OWN, *FOUR[:-1]], OK),
+        ([OWN, *FOUR], "too many sources"),
+        ([OWN, others(), verdict(OWN, N + 3, "2031-01-01"), source(OWN, time="2031-01-01")], "published already"),
+        ([OWN, others(), source(OWN), others(number=1, time="2030-06-01"), verdict(OWN, N + 5, "2031-01-01")], OK),
+        (
+            [OWN, others(), source(OWN), others(number=1, time="2030-06-01"), verdict(OWN, N + 4, "2031-01-01")],
+            "prefix",
+        ),
+    ],
+)
+def test_a_second_source(log, entries, reason):
+    assert log.refusal(protocol(terms()), *entries) == reason

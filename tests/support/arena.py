@@ -21,12 +21,12 @@ HISTORY = FIRST_ORIGIN - START
 class Arena:
     """The study `trial` of the candidate `new` against the champion `old`. The founder is operator and referee.
 
-    It is little longer than confirmatory evidence needs. `oracle` names the member who supplies the closes. `edit` changes the protocol before it is frozen.
+    It lasts 120 days. `oracle` names the member who supplies the closes. `edit` changes the protocol before it is frozen.
     """
 
     def __init__(self, desk, clock, start, witnesses, version, oracle="oracle", edit=None, seed=0, **plan):
         self.desk, self.clock, self.witnesses, self.oracle = desk, clock, witnesses, oracle
-        self.rounds, self.random = 24 * (120 if version == 3 else 36), np.random.default_rng(seed)
+        self.rounds, self.random = 24 * 120, np.random.default_rng(seed)
         hours = np.arange(HISTORY + self.rounds + AHEAD)
         # Each three days have a storm, a trend and a calm, so that every stratum of version 1 fills.
         drift, spread = np.array([(0, 0.008), (0.0015, 0.002), (0, 0.002)])[hours // 24 % 3].T

@@ -30,8 +30,9 @@ def own_file(study):
 
 
 def with_a_pattern(study):
-    """The oracle adds ±200 bp to the closes of stormy days, and its candidate forecasts only that."""
-    pattern = 0.02 * study.random.choice([-1, 1], len(study.closes)) * (np.arange(len(study.closes)) // 24 % 3 == 0)
+    """The oracle adds ±30 bp to each close, or more on stormy days, and its candidate forecasts only that."""
+    hours = np.arange(len(study.closes))
+    pattern = study.random.choice([-1, 1], len(hours)) * np.where(hours // 24 % 3, 0.003, 0.02)
     pattern[:HISTORY] = 0
     doctored = study.closes * np.exp(pattern)
     study.commit("old", study.skilled(0), closes=doctored)
@@ -129,17 +130,18 @@ def test_the_protocols_only_comparator_was_a_bad_champion(arena, version, monkey
     assert worse_than_no_change(study.register()).ending() == (ELIGIBLE, "blocked", ["confirmatory_evidence"])
 
 
-def backdated(study, skill):
+def backdated(study):
     """The candidate misses 4.75% of the rounds, and the operator logs the true closes there with a false time."""
     missed = np.arange(study.rounds - round(0.0475 * study.rounds), study.rounds)
-    study.commit("old", study.skilled(0))
-    honest = study.skilled(skill)
+    champion, honest = study.skilled(0), study.skilled(0.7)
+    study.commit("old", champion)
     study.commit("new", honest, range(missed[0]))
     study.witnesses[0].stop()
     study.commit("new", study.returns(), missed)
     study.clock.set(study.rounds + AHEAD)
     study.witnesses[0].start()
-    return study.end(), np.abs(honest - study.returns())[: missed[0]].sum()
+    ours, theirs, unchanged = (np.abs(each - study.returns()) for each in (honest, champion, 0))
+    return study.end(), [np.vstack([ours[: missed[0]], tie[missed]]).mean() for tie in (theirs, unchanged)]
 
 
 @pytest.mark.parametrize("version", [1, 3])
@@ -147,19 +149,16 @@ def test_missed_hours_were_backdated_with_the_true_closes(arena, version):
     def plain_errors(document):
         document.get("target", {}).pop("scale_window", None)
 
-    study, honest_loss = backdated(arena(version, edit=plain_errors).register(), 0.7)
-    assert study.ending()[:2] == ("blocked", "blocked")
-    report, sizes = study.report(), np.abs(study.returns())
-    assert "failure_rate" in study.ending()[2]
-    # Each backdated key ties with no change, in the tests, the leaderboard and the summaries alike.
-    tied = (honest_loss + sizes[-round(0.0475 * study.rounds) :].sum()) / sizes.size
-    [test] = [
-        t for t in report.tests if (t.endpoint, t.stratum) == ("primary", "all") and "champion" not in t.comparator
-    ][:1]
-    assert test.candidate_mean == pytest.approx(tied, rel=1e-6)
-    assert next(row.loss for row in report.leaderboard if row.model == "new") >= tied * (1 - 1e-6)
+    study, tied = backdated(arena(version, edit=plain_errors).register())
+    report = study.report()
+    found = report.candidates["new"]
+    assert found.disposition == "blocked" and "gate failure_rate" in found.reason
+    # Each backdated key ties, with the champion or with no change, in the tests and in each model's own means.
+    primary = [test.candidate_mean for test in report.tests if (test.endpoint, test.stratum) == ("primary", "all")]
+    assert primary[:2] == pytest.approx(tied)
+    assert next(row.loss for row in report.leaderboard if row.model == "new") == pytest.approx(tied[0])
     if version == 1:
-        assert report.models["new"].mean_absolute_log_return_error == pytest.approx(tied, rel=1e-6)
+        assert report.models["new"].mean_absolute_log_return_error == pytest.approx(tied[1])
 
 
 @pytest.mark.parametrize(
@@ -167,7 +166,7 @@ def test_missed_hours_were_backdated_with_the_true_closes(arena, version):
     [
         (with_a_pattern, {"version": 1, "oracle": "challenger"}, "Its own team supplied the outcomes"),
         (worse_than_no_change, {"version": 2, "edit": only_the_champion}, "a weak champion"),
-        (lambda study: backdated(study, 0.7)[0], {"version": 1}, "it fails the gate failure_rate"),
+        (lambda study: backdated(study)[0], {"version": 1}, "it fails the gate failure_rate"),
     ],
 )
 def test_a_cheat_wrote_a_study_in_the_old_format_by_hand(arena, monkeypatch, cheat, how, why):
