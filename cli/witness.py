@@ -1,13 +1,14 @@
 """Commands to run a witness, and to use one."""
 
 from shlex import quote
+from typing import Any
 
 import click
 
 import ledger
-from ledger.wording import listed
+from ledger.wording import counted, listed
 
-from .anchor import print_anchored
+from .anchor import print_anchored, timeout_option
 from .options import json_option, ledger_option, new_passphrase, open_ledger, passphrase_of, passphrase_option
 from .printing.terminal import note, print_json, print_key, printable
 
@@ -20,13 +21,26 @@ def witness() -> None:
 @witness.command("init")
 @click.option("--log", "logs", metavar="KEY", multiple=True, help="Follow a ledger: its `ledger key show --log`.")
 @click.option("--name", help="The witness's name, such as example.com/witness. [a random one]")
+@click.option(
+    "--mirror/--no-mirror", default=None, help="Also keep a whole copy of those ledgers, and cosign only what it holds."
+)
+@click.option(
+    "--mirror-limit",
+    default=ledger.USUAL_MIRROR_LIMIT,
+    show_default=True,
+    type=click.IntRange(1),
+    metavar="MIB",
+    help="How large each copy may grow.",
+)
 @passphrase_option
 @json_option
-def init_witness(logs: tuple[str, ...], name: str | None, passphrase: bool, as_json: bool) -> None:
+def init_witness(logs: tuple[str, ...], passphrase: bool, as_json: bool, **settings: Any) -> None:
     """Make a witness in LEDGER_HOME, and print its key. Run it again to follow more ledgers."""
-    made = ledger.init_witness(logs, name=name, passphrase=passphrase_of, new_passphrase=new_passphrase(passphrase))
+    made = ledger.init_witness(logs, passphrase=passphrase_of, new_passphrase=new_passphrase(passphrase), **settings)
     print_key(made.key, as_json)
     note(f"It follows: {listed(made.follows)}. Start it with `ledger witness serve`.")
+    for name, path in made.mirrors.items():
+        note(f"It mirrors {name} in {path}, once that ledger's operator runs `ledger mirror add`.", wrap=False)
 
 
 @witness.command("serve")
@@ -44,11 +58,13 @@ def serve_witness(host: str, port: int) -> None:
 @witness.command("add")
 @click.argument("public", metavar="WITNESS_KEY")
 @click.argument("url")
+@click.option("--rate", type=int, metavar="N", help="The most requests a day, as declared to it. [no limit]")
+@timeout_option
 @ledger_option
 @json_option
-def add_witness(public: str, url: str, as_json: bool) -> None:
+def add_witness(public: str, url: str, rate: int | None, timeout: float | None, as_json: bool) -> None:
     """Have a witness cosign this ledger after every write. It is added only if it answers now."""
-    print_anchored(open_ledger().witnesses.add(public, url), as_json)
+    print_anchored(open_ledger().witnesses.add(public, url, rate=rate, timeout=timeout), as_json)
 
 
 @witness.command("remove")
@@ -66,8 +82,10 @@ def list_witnesses(as_json: bool) -> None:
     """List the witnesses that this ledger uses, and how much of it each has cosigned."""
     witnesses = open_ledger().witnesses.list()
     if as_json:
-        print_json([{"key": each.key, "url": each.url, "cosigned_size": each.cosigned_size} for each in witnesses])
+        print_json([{name: value for name, value in vars(each).items() if name != "size"} for each in witnesses])
         return
     for each in witnesses:
         click.echo(printable(each.key))
         click.echo(f"  {printable(each.url or 'It')} has cosigned {each.cosigned_size:,} of {each.size:,} entries")
+        if each.rate:
+            click.echo(f"  It is sent at most {counted(each.rate, 'request')} a day")

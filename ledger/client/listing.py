@@ -25,6 +25,7 @@ from ledger.errors import RefusedError
 from ledger.store.snapshot import Snapshot, blaming
 from ledger.times import DAY, EPOCH, show_instant
 from ledger.tlog.leaf import Leaf
+from ledger.trust.receipts import counted_time
 from ledger.wording import quoted
 
 FILTERS = ("kind", "study", "model", "since", "until")
@@ -152,9 +153,6 @@ def _rows(snapshot: Snapshot, entry: Entry) -> Iterator[Mapping[str, object]] | 
         attempts.check_shape(design)
     seals = {each.model: Seal(snapshot.log, design, each.model) for each in body.attempts}
     keys = {model: revealed_keys(snapshot.state, design, model) for model in seals}
+    time = counted_time(snapshot, design, entry.leaf)
     plain = (seals[each.model].open(each, keys[each.model]) for each in body.attempts)
-    return (
-        row
-        for each, opened in plain
-        for row in records(each.model, unpack([each], design), design, entry.leaf.time, opened)
-    )
+    return (row for each, opened in plain for row in records(each.model, unpack([each], design), design, time, opened))

@@ -5,6 +5,7 @@ from typing import Annotated
 
 from msgspec import Meta, Raw, Struct
 
+from ledger.entries.admission import MAX_BODY_BYTES
 from ledger.errors import ConflictError, LedgerError, NotAllowedError, NotFoundError, RefusedError, UnavailableError
 from ledger.tlog.canonical import Count, Sha256
 from ledger.tlog.leaf import PublicKey
@@ -13,8 +14,11 @@ MAX_ENTRY_BYTES = 64 << 20
 LARGE_BYTES = 1 << 20  # a larger body waits for a turn
 MAX_QUESTION_BYTES = 64 << 10
 MAX_ITEMS = 256
+MAX_ROW_NAME = 2200  # the longest holds an ML-DSA-44 key
 PAGE_ENTRIES, PAGE_BYTES = 4096, 4 << 20
+MAX_PAGE_BYTES = MAX_BODY_BYTES + 2 * PAGE_BYTES  # with its leaves, and the entry that overfills it
 USUAL_RATE = 200
+USUAL_MIRROR_LIMIT = 10_240  # in MiB
 STATUS_OF: dict[type[LedgerError], HTTPStatus] = {
     NotAllowedError: HTTPStatus.FORBIDDEN,
     NotFoundError: HTTPStatus.NOT_FOUND,
@@ -23,10 +27,11 @@ STATUS_OF: dict[type[LedgerError], HTTPStatus] = {
     UnavailableError: HTTPStatus.SERVICE_UNAVAILABLE,
 }
 
-_Key = Annotated[str, Meta(max_length=1200)]
+_Key = Annotated[str, Meta(max_length=MAX_ROW_NAME)]
 _Prefix = Annotated[str, Meta(pattern="^[A-Za-z0-9._/-]{1,200}/$")]
 _Since = Annotated[Count, Meta(description="The size of a checkpoint that the client holds, to be proven a prefix.")]
 _Proof = Annotated[list[bytes], Meta(max_length=64)]
+StoredEntries = list[Annotated[list[Raw], Meta(min_length=2, max_length=2)]]
 
 
 class Message(Struct, frozen=True, forbid_unknown_fields=True):
@@ -67,6 +72,7 @@ class Reading(Struct, frozen=True):
     state: dict[str, bytes | None]
     entries: dict[int, Proven]
     witnesses: list[str]
+    witness_rates: dict[str, Annotated[int, Meta(ge=1)]] = {}  # the requests a day that were declared to them
 
 
 class Signed(Message, frozen=True):
@@ -107,9 +113,22 @@ class Span(Message, frozen=True):
 class Page(Struct, frozen=True):
     """Each entry's leaf and body, byte for byte, and the checkpoint at which they end, proven a prefix of `stop`."""
 
-    entries: list[Annotated[list[Raw], Meta(min_length=2, max_length=2)]]
+    entries: StoredEntries
     checkpoint: str | None
     consistency: _Proof
+
+
+class Wanted(Message, frozen=True):
+    """Asks a mirror for its head."""
+
+    since: _Since
+
+
+class Upload(Message, frozen=True):
+    """Says where the page that is sent to a mirror starts, and binds the request's signature to its bytes."""
+
+    start: Count
+    sha256: Sha256
 
 
 class Problem(Struct, frozen=True):

@@ -1,14 +1,16 @@
 """A ledger on a server. Keys stay on this machine, and every checkpoint, entry and receipt is checked."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from hashlib import sha256
 from pathlib import Path
+from typing import TYPE_CHECKING, cast
 
 from ledger import times
 from ledger.client.access import Access, Landed
 from ledger.client.drafts import Drafter, Signing, View
-from ledger.client.http import HttpClient
+from ledger.client.http import HttpClient, StrangeAnswerError
 from ledger.client.known_servers import check_server_url
 from ledger.client.messages import MAX_ENTRY_BYTES, Acknowledgement, Question, ReceiptWanted, Signed
 from ledger.client.server_view import Pins, ServerView
@@ -22,14 +24,19 @@ from ledger.keys import DEFAULT_KEY, Keyring, PrivateKey, public_key
 from ledger.progress import Progress, unwatched
 from ledger.store.database import journals_of
 from ledger.store.replay_state import CLOCK_TOLERANCE
+from ledger.store.snapshot import Snapshot, snapshot_of
 from ledger.store.writer import Submission
 from ledger.tlog import canonical, merkle
 from ledger.tlog.policy import Cosigned
 from ledger.trust.beliefs import Trust
-from ledger.trust.memory import REMEMBERED, check_held, first_sight, name_of_log, name_of_place
+from ledger.trust.memory import FORGET, REMEMBERED, check_held, first_sight, name_of_log, name_of_place
 from ledger.trust.receipts import check_receipt
 from ledger.urls import shown_url
 from ledger.witness.peers import need_of_study
+
+if TYPE_CHECKING:
+    from ledger.client.replicas import ReplicaSource
+    from ledger.client.static_files import StaticSource
 
 
 class ServerAccess(Access):
@@ -55,30 +62,41 @@ class ServerAccess(Access):
 
     @property
     def usual_witnesses(self) -> tuple[str, ...]:
-        with self.view() as view:
-            return view.witnesses
+        with self._reached() as found:
+            return found.witnesses
+
+    @property
+    def witness_rates(self) -> dict[str, int]:
+        with self._reached() as found:
+            return found.witness_rates if isinstance(found, ServerView) else {}
 
     @contextmanager
-    def view(self, study: str | None = None, *, to_sign: bool = False) -> Iterator[ServerView]:
-        view = self._open(study, to_sign)
-        try:
-            yield view
-        finally:
-            if not to_sign:  # a write remembers a later one, with one wait for the disk
-                self._remember(view)
+    def view(self, study: str | None = None, *, to_sign: bool = False) -> Iterator[View]:
+        with self._reached(study, to_sign) as found:
+            if isinstance(found, ServerView):
+                yield found
+            else:
+                with snapshot_of(self._replica) as snapshot:
+                    yield snapshot
 
-    source = view
+    @contextmanager
+    def source(self) -> Iterator["ReplicaSource"]:
+        from ledger.client.replicas import FileSource  # which a commit does not need
+
+        with self.view() as view:
+            yield FileSource(view) if isinstance(view, Snapshot) else cast(ServerView, view)
 
     def file(self, progress: Progress = unwatched) -> Path:
-        from ledger.client.replicas import follow  # which a commit does not need
-
-        self.keyring.make_folder(self._replica.parent)
-        with self.view() as view:
-            follow(view, self._replica, self.keyring.home, progress, recheck=False)  # `checked` does that
+        with self._reached(progress=progress) as found:
+            if isinstance(found, ServerView):
+                self._follow(found, progress)
         return self._replica
 
     def forget(self) -> bool:
-        log = ServerView(self._http, {}, self._pins, Question()).log
+        try:
+            log = self._first_view({}, Question()).log
+        except _PlainFilesError as plain:
+            log = plain.files.log
         names = [self._name, name_of_place(self._replica), name_of_log(log)]
         self._pins.forget()
         for path in (*journals_of(self._replica), self._replica):
@@ -107,13 +125,54 @@ class ServerAccess(Access):
         newest = Landed.at(view, view.checkpoint.size - 1)
         return newest.adding(landed.notes, landed.attention) if isinstance(newest.body, Anchor) else landed
 
+    @contextmanager
+    def _reached(
+        self, study: str | None = None, to_sign: bool = False, progress: Progress = unwatched
+    ) -> Iterator["ServerView | StaticSource"]:
+        """Yield a view of the server. If the URL has only plain files, yield those, once the replica holds them."""
+        found: ServerView | StaticSource
+        try:
+            found = self._open(study, to_sign)
+        except _PlainFilesError as plain:
+            found = plain.files
+            held = [known.note for name in (self._name, name_of_log(found.log)) if (known := self.seen.recall(name))]
+            for note in held:
+                found.hold_to(note, REMEMBERED, FORGET)
+            self._follow(found, progress)
+            with snapshot_of(self._replica) as snapshot:  # the files have no proofs, so only now is that sure
+                for note in held:
+                    check_held(snapshot, note, REMEMBERED, FORGET)
+        try:
+            yield found
+        finally:
+            if not to_sign:  # a write remembers a later one, with one wait for the disk
+                self._remember(found)
+
+    def _follow(self, source: "ReplicaSource", progress: Progress) -> None:
+        from ledger.client.replicas import Replica
+
+        self.keyring.make_folder(self._replica.parent)
+        Replica(self._replica, self.keyring.home).follow(source, progress, recheck=False)  # `trusted_log` does that
+
+    def _first_view(self, held: Mapping[str, bytes], question: Question) -> ServerView:
+        try:
+            return ServerView(self._http, held, self._pins, question)
+        except StrangeAnswerError as error:
+            from ledger.client.static_files import StaticSource
+
+            try:
+                files = StaticSource(lambda name, shape: self._http.ask(f"/{name}", shape))
+            except (StrangeAnswerError, RefusedError):
+                raise error from None
+        raise _PlainFilesError(f"{self} has the plain files of `ledger site`, which can only be read", files)
+
     def _open(self, study: str | None, to_sign: bool) -> ServerView:
         """Open a view that must extend what was seen at this URL, and what was seen elsewhere of the same ledger."""
         author = public_key(next(self.keyring.member_keys(self.key_name))) if to_sign else None
         here = self.seen.recall(self._name)
         anywhere = self.seen.recall(name_of_log(here.log)) if here else None
         held = {name: known.note for name, known in {REMEMBERED: here, "the verified one": anywhere}.items() if known}
-        view = ServerView(self._http, held, self._pins, Question(study=study and study[:1200], author=author))
+        view = self._first_view(held, Question(study=study and study[:1200], author=author))
         if not here:
             if anywhere := self.seen.recall(name_of_log(view.log)):
                 view.hold_to(anywhere.note, REMEMBERED)
@@ -121,7 +180,7 @@ class ServerAccess(Access):
                 self._notes = [first_sight(view.log)]
         return view
 
-    def _remember(self, view: ServerView) -> None:
+    def _remember(self, view: "ServerView | StaticSource") -> None:
         try:
             self.seen.remember([self._name], view.log, view.checkpoint)
         except UnavailableError as error:
@@ -134,7 +193,7 @@ class ServerAccess(Access):
     def _write(self, role: Role | None, drafter: Drafter, view: ServerView) -> Landed:
         key, member = self._signer(view, role)
         signing = Signing(member, times.now())
-        content, notes, attention = drafter(view, signing)
+        content, notes, attention, timing = drafter(view, signing)
         if isinstance(content, int):
             wanted = ReceiptWanted(content, view.checkpoint.size)
             return self._landed(view, self._http.ask("/v1/receipts", Acknowledgement, wanted), content)
@@ -150,12 +209,10 @@ class ServerAccess(Access):
         except RefusedError as error:
             raise _OvertakenError(error) from error
         landed = self._landed(view, acknowledgement, sent)
-        if isinstance(content, Forecasts) and landed.time // times.MINUTE != signing.time // times.MINUTE:
-            _, notes, attention = drafter(view, signing._replace(time=landed.time))  # the log's clock judges lateness
         if abs(apart := landed.time - times.now()) > CLOCK_TOLERANCE and not landed.repeated:
             side = "ahead of" if apart > 0 else "behind"
             notes += (f"The log's clock is {times.show_duration(abs(apart))} {side} this machine's.",)
-        return landed.adding(notes, attention)
+        return landed.adding(notes, attention).adding(*timing(landed.time, landed.witnessed_at))
 
     def _landed(self, view: ServerView, answer: Acknowledgement, expected: Submission | int | None) -> Landed:
         view.advance(answer.head)
@@ -178,6 +235,12 @@ class ServerAccess(Access):
         return _judged(landed, view, receipt.cosigned, answer.attention[:40], is_new=isinstance(expected, Submission))
 
 
+class _PlainFilesError(RefusedError):
+    def __init__(self, message: str, files: "StaticSource") -> None:
+        super().__init__(message)
+        self.files = files
+
+
 class _OvertakenError(Exception):
     def __init__(self, refusal: RefusedError) -> None:
         self.refusal = refusal
@@ -189,9 +252,10 @@ def _is_sealed(body: Body) -> bool:
 
 def _judged(landed: Landed, view: View, cosigned: Cosigned, said: list[str], *, is_new: bool) -> Landed:
     """Whether a study's quorum cosigned in time is read from the receipt, whatever the server says."""
-    need = need_of_study(view.state, landed.body, landed.time)
+    need = need_of_study(view.state, landed.body, landed.time, landed.index)
     if (met_at := need.quorum.met_at(cosigned)) is None:
         found = [need.lack(landed.index)]
     else:
         found = need.lateness(landed.index, met_at) if is_new else []
+    landed = replace(landed, witnessed_at=met_at or None)
     return landed.adding(attention=said + [each for each in found if not any(each in text for text in said)])

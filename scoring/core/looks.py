@@ -98,7 +98,8 @@ def _looks_come(history: History) -> tuple[list[int], int | None]:
 
 
 def _awaits_reveal(history: History, rounds: int) -> bool:
-    commits = (commit for commits in history.commits.values() for commit in commits)
+    sealed = ([each for each in commits if each.secret_id] for commits in history.commits.values())
+    commits = (each for held in sealed for each in held if each.secret_id == held[-1].secret_id)  # others are lost
     return any(each.opened == Opened.SEALED and each.first_round(history.design) < rounds for each in commits)
 
 
