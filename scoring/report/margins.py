@@ -8,16 +8,18 @@ import numpy as np
 from msgspec import Struct
 
 from ledger.entries.design import Design
+from ledger.entries.sealing import Opened
 from ledger.entries.verdicts import PATIENCE_HOURS
 from ledger.study.batching import deciding_looks
 from ledger.study.confirmation import evidence_shortfalls, unpassable_gates
-from ledger.study.faults import SEALED
-from ledger.study.history import History
-from ledger.study.rows import Column, Flags
+from ledger.study.faults import BROKEN, SEALED
+from ledger.study.history import Commit, History, Source
+from ledger.study.rows import Column, Flags, Floats
 from ledger.times import HOUR, show_instant
 from ledger.wording import counted
 
 from ..core.attempts import Standing, excused_failures
+from ..core.families import unopened
 from ..core.gates import CountGate, Counts
 from ..core.methods import method_of
 from ..core.observations import Observations
@@ -35,6 +37,7 @@ ROUND_STATES: dict[RoundState, str] = {
 }
 COUNTED = ("committed", "failed", "abstained", "missing", "ineligible", "not_due")
 _COMMITTED, _MISSING, _NOT_DUE = map(COUNTED.index, ("committed", "missing", "not_due"))
+_PLACES = {SEALED: _COMMITTED, BROKEN: _MISSING}
 _UNPLANNED = -1
 _MOST_GAPS = 100
 
@@ -60,8 +63,10 @@ class Margin(Struct, frozen=True, kw_only=True):
             return f"exceeded by {counted(-self.keys_left, 'key')}"
         if not (self.keys_allowed or self.keys_left):
             return "none, so one lost key can block it"
-        rounds = counted(self.rounds_left, "whole round")
-        return f"{counted(self.keys_left, 'key')} left of {self.keys_allowed:,}, which is {rounds}"
+        rounds = counted(self.rounds_left, "whole round") if self.rounds_left else "less than a round"
+        return f"{counted(self.keys_left, 'key')} left of {self.keys_allowed:,}" + (
+            f", which is {rounds}" if self.keys_left else ""
+        )
 
 
 class ModelStatus(Struct, frozen=True, kw_only=True):
@@ -72,7 +77,7 @@ class ModelStatus(Struct, frozen=True, kw_only=True):
     counts: dict[str, int]
     unproven: int  # of those that are committed
     gaps: list[tuple[str, str]]
-    last_commit: str | None = None  # by the log's clock
+    last_commit: str | None = None  # by the log's clock, or the witnesses' if that is earlier
     next_round: ModelRound | None = None  # the first whose deadline has not passed
     last_round: ModelRound | None = None  # the newest whose deadline has
     margin: Margin | None = None  # of a candidate in an open live study
@@ -96,14 +101,17 @@ class StudyProgress:
         self._status: dict[str, Column] = {}
         self._standing: dict[str, Standing] = {}
         self._unproven: dict[str, Flags] = {}
+        self._shut: dict[str, list[Commit]] = {}  # the commits that are not expected ever to open
+        self._is_shut: dict[str, Flags] = {}
         # What the last look did not see opened is lost, even if it is opened later.
         is_closed = design.by_round and history.as_of >= design.cutoff + PATIENCE_HOURS * HOUR
-        for model, commits in (history.at_look(len(design.schedule)) if is_closed else history).commits.items():
+        for model, logged in (history.at_look(len(design.schedule)) if is_closed else history).commits.items():
+            commits = _as_expected(logged, is_closed=is_closed)
             standing = self._standing[model] = Standing.of(commits, design)
-            places = [
-                _COMMITTED if fault == SEALED and not is_closed else COUNTED.index(fault.status)
-                for fault in standing.faults
-            ]
+            places = [_PLACES.get(fault, COUNTED.index(fault.status)) for fault in standing.faults]
+            self._shut[model] = [each for each in commits if each.opened == Opened.BROKEN]
+            self._is_shut[model] = np.zeros(design.keys.shape, bool)
+            self._is_shut[model].flat[standing.rows.keys] = standing.first_fault == standing.faults.index(BROKEN)
             status, unproven = np.full(design.keys.shape, _NOT_DUE, np.int8), np.zeros(design.keys.shape, bool)
             status[:due] = _MISSING
             status.flat[standing.rows.keys] = np.array([*places, _COMMITTED])[standing.first_fault]
@@ -123,7 +131,7 @@ class StudyProgress:
             counts=dict(zip(COUNTED, counts, strict=True)),
             unproven=int(self._unproven[model][: self.due].sum()),
             gaps=[(design.calendar.show(first), design.calendar.show(last)) for first, last in runs.tolist()],
-            last_commit=show_instant(commits[-1].logged_at) if commits else None,
+            last_commit=show_instant(min(commits[-1].logged_at, commits[-1].witnessed_at)) if commits else None,
             next_round=self._round(model, self.due),
             last_round=self._round(model, self.due - 1),
             margin=self._margin(model) if self._is_open and model in design.candidates else None,
@@ -152,9 +160,12 @@ class StudyProgress:
 
     @cached_property
     def _without_outcome(self) -> Flags:
-        """Flag the keys that are past their deadline, and whose outcome is overdue."""
+        return self._overdue(self.history.outcomes.grid(self.design))
+
+    def _overdue(self, grid: Floats) -> Flags:
+        """Flag the keys that are past their deadline, and whose outcome is overdue in these values."""
         design = self.design
-        observed = Observations.of(self.history.outcomes.grid(design), design)
+        observed = Observations.of(grid, design)
         targets = observed.origins[:, None] + np.tile(observed.horizons, len(design.keys.series))
         is_overdue = targets + design.history_start <= last_overdue(design, self.now)
         return np.asarray(self.planned & is_overdue & np.isnan(observed.outcomes))[: self.due]
@@ -169,12 +180,22 @@ class StudyProgress:
         lost = [self._lost(model)[:due] for model in models]
         # Without witnesses nothing is proven, and the evidence is exploratory whatever is lost.
         unproven = [self._unproven.get(model, gaps & False)[:due] & bool(design.quorum.threshold) for model in models]
-
+        if design.by_round and design.champion in self._is_shut:  # what the champion leaves shut excuses nothing
+            lost[1] = lost[1] & ~self._is_shut[design.champion][:due]
         has = np.zeros(self.planned.shape, bool)
         has[:due] = ~(lost[1] | unproven[1])
         excused = excused_failures(self.history, self._standing[candidate], has)
-        found = [Counts.of_keys(design, keys, lost, unproven, absent) for absent in (gaps & False, gaps)]
-        return [found[0]._replace(unscored_beyond_champion=found[0].unscored_beyond_champion - excused), found[1]]
+        has_shut = any(map(self._shut.get, models))
+        shut = {
+            "unopened": [*unopened(self.history, candidate).values()].count(Opened.BROKEN) if has_shut else 0,
+            "lost_secrets": len(
+                {each.secret_id for each in self._shut[candidate] if each.first_round(design) < rounds}
+            ),
+        }
+        filled, left = (
+            Counts.of_keys(design, keys, lost, unproven, each)._replace(**shut) for each in (gaps & False, gaps)
+        )
+        return [filled._replace(unscored_beyond_champion=filled.unscored_beyond_champion - excused), left]
 
     def _failed(self, counts: Counts) -> dict[str, CountGate]:
         return method_of(self.design).failed_counts(self.design, counts)
@@ -195,16 +216,25 @@ class StudyProgress:
         rounds = max(left, 0) // max(int(self.planned.sum(axis=1).max()), 1)
         return Margin(keys_allowed=self._keys_left(Counts(counts[0].keys)), keys_left=left, rounds_left=rounds)
 
-    def outcomes_blocking(self) -> int:
-        """Count the keys whose outcome is overdue, if they alone would block every candidate. Otherwise return 0."""
-        absent = int(self._without_outcome.sum())
+    def outcomes_blocking(self, source: Source | None = None) -> int:
+        """Count the keys whose outcome is overdue, if they alone would block every candidate. Otherwise return 0.
+
+        The outcomes are the study's own, or those of a second source.
+        """
+        absent = int((self._overdue(source.grid) if source else self._without_outcome).sum())
         return absent if self._failed(Counts(max(int(self.planned.sum()), 1), without_outcome=absent)) else 0
+
+    def lacks_second_source(self, model: str) -> bool:
+        """Return whether a candidate's own team supplies the outcomes, and no second source is keeping up."""
+        history = self.history
+        is_own = self._is_open and model in self.design.candidates and history.teams[model] == history.oracle
+        return is_own and all(map(self.outcomes_blocking, history.second_sources))
 
     def prospect(self, candidate: str) -> Prospect:
         design = self.design
         shortfalls = evidence_shortfalls(self.history, has_begun=self.now >= design.schedule.start)
         obstacles = [*(shortfall() for shortfall in shortfalls), *unpassable_gates(design)]
-        reason = "Nothing so far rules it out."
+        reason = "It needs a second source." if self.lacks_second_source(candidate) else "Nothing so far rules it out."
         # A look that has passed may have decided it, whatever it has lost since.
         looks = [len(design.schedule), *(rounds for rounds in early_looks(design) if rounds <= self.due)]
         possible = [each for rounds in looks for each in self._counts(candidate, rounds)] if design.is_live else []
@@ -219,8 +249,21 @@ class StudyProgress:
                 reason = f"{lost}, and is blocked unless that evens out."
                 if design.champion not in design.models or self.due == len(design.schedule):
                     obstacles.append(f"{lost}.")
+            if failed.pop("secrets_kept", None):
+                obstacles.append(f"It has lost {counts.lost_secrets} sealing secrets.")
             obstacles += [f"It cannot pass the gate {name}." for name in failed]
         return Prospect(candidate=candidate, can_be_eligible=not obstacles, reason=(*obstacles, reason)[0])
+
+
+def _as_expected(commits: list[Commit], *, is_closed: bool) -> list[Commit]:
+    """Return the commits with each that is sealed for good as one that does not open. A replaced secret is lost."""
+    in_use = next((each.secret_id for each in reversed(commits) if each.secret_id), "")
+    return [
+        each._replace(opened=Opened.BROKEN)
+        if each.opened == Opened.SEALED and (is_closed or each.secret_id != in_use)
+        else each
+        for each in commits
+    ]
 
 
 def early_looks(design: Design) -> tuple[int, ...]:

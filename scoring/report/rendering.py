@@ -21,6 +21,11 @@ def render(template: str, **context: Any) -> str:
     return _environment().get_template(template).render(context)
 
 
+def _dated(text: str) -> Markup:
+    """Return text with each of its times as the pages write one, and never broken across lines."""
+    return Markup(re.sub(r"\b(\d{4}-\d\d-\d\d)T(\d\d:\d\d)[\d:.]*Z", r"<time>\1 \2 UTC</time>", escape(text)))
+
+
 @cache
 def _environment() -> Environment:
     environment = Environment(
@@ -48,7 +53,7 @@ def _environment() -> Environment:
         "number": "{:,}".format,
         "percent": percent,
         "when": lambda time: f"{time[:10]} {time[11:16]} UTC",
-        "dated": lambda text: re.sub(r"\b(\d{4}-\d\d-\d\d)T(\d\d:\d\d):00Z", r"\1 \2 UTC", text),
+        "dated": _dated,
         "age": lambda seconds: show_duration(max(seconds, 0) * SECOND),
         "words": lambda name: name.replace("_", " "),
         "cut": lambda text, most: text if len(text) <= most else text[:most] + "…",

@@ -108,7 +108,7 @@ def ledger_status(
         if design := live.get(each.name):
             shared = [down.get(each.name), *map(behind.get, _witness_keys(quorums[each.name])), *of_clocks]
             each.put_first([*filter(None, shared), *_feed_quiet(_feed(trusted, each.series, now, [design]))])
-    found = [*of_clocks, *(trouble for each in studies for trouble in each.troubles), *behind.values()]
+    found = [*(trouble for each in studies for trouble in each.troubles), *of_clocks, *behind.values()]
     troubles = list({each.id: each for each in found}.values())
     return Status(
         time=show_instant(now // SECOND * SECOND),
@@ -147,7 +147,7 @@ def _witness(trusted: TrustedLog, key: str, now: int) -> WitnessHealth:
         cosigned_size=size,
         last_cosigned=show_instant(replay_state.cosigned[key][1][-1]) if key in replay_state.cosigned else None,
         entries_waiting=sum(map(len, waiting)),
-        is_behind=oldest is not None and now - replay_state.times[oldest] > _COSIGNING_TAKES,
+        is_behind=oldest is not None and abs(now - replay_state.times[oldest]) > _COSIGNING_TAKES,
     )
 
 
@@ -157,7 +157,7 @@ def _quorum_down(study: str, quorum: Quorum, witnesses: Sequence[WitnessHealth])
     if quorum.met_at({key: 0 for key in quorum.witnesses if key.text not in behind}) is not None:
         return None
     names = listed(dict.fromkeys(key.name for key in quorum.witnesses if key.text in behind))
-    text = f"{study}: its quorum is down, so no new forecast is proven. It lacks the cosignatures of {names}."
+    text = f"{study}: its quorum is down, so no new forecast is proven. The operator should bring back {names}."
     return Trouble(id=f"quorum-down/{study}", text=text)
 
 

@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from ledger.client.own_secrets import OwnSecrets
 from ledger.entries.design import Design
-from ledger.entries.sealing import Opened, still_sealed
+from ledger.entries.sealing import Opened, secrets_of, show_rounds, still_sealed
 from ledger.entries.state import State
 from ledger.entries.verdicts import awaited
 from ledger.times import SECOND
@@ -57,6 +57,15 @@ class StudyTroubles:
         if prospect and not (prospect.can_be_eligible or self._is_exploratory):
             text = f"{model} can no longer be eligible. {prospect.reason}"
             yield self._trouble("ruled-out", text, model, can_act=False)
+        if prospect and prospect.can_be_eligible and self._progress.lacks_second_source(model):
+            lack = (
+                "its second sources have too many gaps" if self._history.second_sources else "it has no second source"
+            )
+            text = (
+                f"{model} cannot be eligible while its own team supplies the outcomes and {lack}. An oracle who owns "
+                "no candidate should log them too, and name its dataset with `ledger outcomes second`."
+            )
+            yield self._trouble("no-second-source", text, model)
         if margin and margin.keys_left < 0:
             yield self._trouble("margin-spent", f"the margin of {model} is {margin.summary()}.", model, can_act=False)
         elif margin and 4 * margin.keys_left < margin.keys_allowed and self._found.stage in BEFORE_LAST_DEADLINE:
@@ -87,14 +96,24 @@ class StudyTroubles:
         design, model, secrets = self._design, status.model, self._secrets
         if model in self._silent:
             yield self._trouble(
-                "sealed", f"{model} is still sealed. {status.team} should run `ledger reveal --due`.", model
+                "sealed",
+                f"{model} is still sealed where it should be open. {status.team} should run `ledger reveal --due`.",
+                model,
             )
+        if shut := [each.unopened for each in secrets_of(self._state, design, model)[:-1] if each.unopened]:
+            rounds = " and ".join(show_rounds(design, each) for each in shut)
+            text = (
+                f"{model} lost the sealing secret of its rounds of {rounds}. If it turns up, {status.team} should run "
+                f"`ledger reveal --study {design.name} --secret FILE`."
+            )
+            yield self._trouble("secret-lost", text, model, can_act=False)
         if broken := sum(each.opened == Opened.BROKEN for each in self._history.commits[model]):
             text = f"the keys that {status.team} revealed do not open {counted(broken, 'commit')} of {model}."
             yield self._trouble("does-not-open", text, model, can_act=False)
         is_needed = self._found.stage in BEFORE_LAST_DEADLINE or model in self._unopened
         if design.sealed and is_needed and secrets and (fault := secrets.fault(design, model)):
-            yield self._trouble("secret", f"this machine cannot seal or open {model}: {fault}.", model)
+            going_on = " A new secret would let it go on, but lose its unopened rounds." if design.by_round else ""
+            yield self._trouble("secret", f"this machine cannot open {model}: {fault}.{going_on}", model)
 
     def of_everyone(self) -> Iterator[Trouble]:
         if absent := self._progress.outcomes_blocking():

@@ -370,7 +370,7 @@ def test_the_margin_runs_down_and_then_out(desk, clock, new_witness):
     assert left(3) == (12, 0, 0, ["margin-low/trial/new"])
     panel.commit("new", np.ones((146, 2, 2, 1)), 4)
     assert left(5) == (12, -4, 0, ["margin-spent/trial/new"])
-    assert printed(desk, "--model=new").startswith("Trouble trial: the margin of new is exceeded by 4 keys.")
+    assert "listed last. trial: the margin of new is exceeded by 4 keys." in printed(desk, "--model=new", code=4)
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -430,3 +430,48 @@ def test_a_gap_in_the_outcomes_is_a_trouble_once_it_would_block_the_study(shadow
     assert [*troubles(shadow, "--model=old")] == ["outcomes-missing/trial"]
     reach(shadow, clock, 30)
     assert not troubles(shadow)
+
+
+def test_a_team_that_goes_on_under_a_new_secret_pays_for_the_shut_rounds_from_its_margin(desk, clock):
+    def lose_secret():
+        (desk.home / "sealing.key").unlink()
+        desk.run("key", "new", f"spare-{clock.instant}")
+        panel.book.access.keyring._loaded.clear()
+
+    panel = daily(desk, clock)
+    panel.commit("old", np.ones((150, 2, 2, 1)))
+    panel.commit("new", np.ones((3, 2, 2, 1)))
+    lose_secret()
+    panel.reach(3, 1)
+    panel.commit("new", np.ones((1, 2, 2, 1)), 3)
+    found = status(desk, "--model=new")["models"][1]
+    assert (found["margin"]["keys_left"], found["next_round"]["state"]) == (4, "missing")
+    assert {"secret-lost/trial/new"} == troubles(desk, "--model=new").keys() - {"round-lost/trial/new"}
+    panel.commit("new", np.ones((1, 2, 2, 1)), 2)  # which replaces the round now due
+    assert status(desk, "--model=new")["models"][1]["next_round"]["state"] == "in"
+
+
+def test_a_candidate_whose_team_supplies_the_outcomes_needs_a_second_source_that_keeps_up(desk, clock, add_witness):
+    def second_source(through):
+        closes = {hour: close for hour, close in desk.closes.items() if hour <= FIRST_ORIGIN + through}
+        desk.run("outcomes", "add", desk.prices_file(closes), "--series=other", "--key=auditor")
+
+    desk.run("init")
+    add_witness(desk)
+    commit_ahead(start_shadow(desk, origins=MONTH), range(100))
+    assert "it has no second source" in troubles(desk, "--model=new")["no-second-source/trial/new"]
+    assert not troubles(desk, "--model=old")
+    desk.enrol("auditor", "oracle")
+    second_source(-1)
+    desk.run("outcomes", "second", "other", "--study=trial", "--key=auditor")
+    assert printed(desk).startswith("Trouble None found.")
+    reach(desk, clock, 60)
+    assert "too many gaps" in troubles(desk)["no-second-source/trial/new"]
+    second_source(60)
+    assert not troubles(desk)
+
+
+def test_a_team_is_told_of_its_lost_secret_through_a_server_too(team):
+    team.commit(hourly(team))
+    (team.home / "sealing.key").unlink()
+    assert "secret/trial/new" in troubles(team, "--model=new")

@@ -2,6 +2,7 @@
 
 import json
 from contextlib import closing
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -33,7 +34,7 @@ def desk(tmp_path_factory):
 
 
 def troubled(desk, clock, witness):
-    """In `trial`, `idle` has gone silent, the feed has stopped, and the witness went down before the last commit.
+    """In `trial`, `idle` has gone silent, the feed has stopped, and the witness contradicted the clock and went down.
 
     `later` has not begun but needs that feed, and `past` is a published backtest.
     """
@@ -58,7 +59,10 @@ def troubled(desk, clock, witness):
         clock.instant = (FIRST_DAY + today) * DAY + MINUTE
         if today < TODAY - 2:
             panel.observe(truth[today : today + 1], today)
-        commit("old", today, 4, 1)
+        with pytest.MonkeyPatch.context() as patch:
+            if today == TODAY:
+                patch.setattr("ledger.witness.cosigner.times", SimpleNamespace(now=lambda: clock.instant + 2 * MINUTE))
+            commit("old", today, 4, 1)
         if today < 14:
             commit("idle", today, 4, 2)
         if today == TODAY:
@@ -80,7 +84,7 @@ def cells(page, table):
 def test_a_studys_page_shows_every_trouble_of_status_and_starts_with_them(visit, desk):
     troubles = json.loads(forger.outcome(desk, "status", "trial", "--json").stdout)["troubles"]
     kinds = {each["id"].partition("/")[0] for each in troubles}
-    assert kinds >= {"quorum-down", "feed-quiet", "not-cosigned", "round-lost", "sealed", "margin-low"}
+    assert kinds >= {"quorum-down", "clock", "feed-quiet", "not-cosigned", "round-lost", "sealed", "margin-low"}
     page = visit(desk.url + "studies/trial")
     shown = page.locator("header .troubles li").all_text_contents()
     assert len(shown) == len(troubles) and shown[0].startswith("Its quorum is down")
@@ -102,7 +106,7 @@ def test_it_shows_each_models_round_now_due_last_commit_and_margin(visit, desk):
             "2024-01-21 00:01 UTC",
             "24 keys left of 24, which is 6 whole rounds",
         ],
-        ["Not in yet", "Not in", "2024-01-14 00:01 UTC", "0 keys left of 24, which is 0 whole rounds"],
+        ["Not in yet", "Not in", "2024-01-14 00:01 UTC", "0 keys left of 24"],
     ]
 
 
@@ -121,7 +125,7 @@ def test_the_running_leaderboard_is_that_of_score_and_decides_nothing(visit, des
 
 def test_the_front_page_marks_each_troubled_study_and_puts_the_worst_first(visit, desk):
     page = visit(desk.url)
-    assert page.locator(".ranking .stage").all_inner_texts() == ["In trouble", "In trouble", "Published"]
+    assert page.locator(".ranking .stage").all_inner_texts() == ["Needs attention", "Needs attention", "Published"]
     assert "Its quorum is down" in page.locator(".ranking > li").first.inner_text()
     assert page.evaluate(OVERFLOW) == 0 and page.evaluate(LEAST_CONTRAST) >= 4.5
 

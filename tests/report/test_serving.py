@@ -106,7 +106,7 @@ def test_one_slow_build_holds_up_no_other_page_and_its_own_says_that_it_is_old(s
             impatient.setattr("ledger.server.pages._PATIENCE_SECONDS", 0)
             old = get("/studies/live")
         assert b"61 of 720" in old.data and b"out of date" in old.data and old.headers["Refresh"]
-        assert all(b"as of 2024-02-03 14:00" in get(path).data for path in ("/", "/studies/trial"))
+        assert all(b"as of <time>2024-02-03 14:00" in get(path).data for path in ("/", "/studies/trial"))
     finally:
         may_end.set()
     eventually(lambda: b"62 of 720" in get("/studies/live").data)
