@@ -221,6 +221,7 @@ def test_the_ledger_uses_every_kind_field_mark_and_state_key_of_hourly_prices(fu
         "join",
         "cancellation",
         "observations",
+        "replacement",
     }
     for kind, shape in {"model": "Model", "key": "KeyChange", "anchor": "Anchor"}.items():
         assert set().union(*bodies(full, kind)) == set(second_verifier.DEFS[shape]["properties"])

@@ -82,6 +82,7 @@ STORY = """
 0 review trial --decision reject --reason small
 2 study withdraw trial --reason late
 2 study look trial --reason late
+2 study replace-witness trial --remove w --reason late
 0 replay trial
 0 report trial --output report.html
 0 import contest.csv --study past

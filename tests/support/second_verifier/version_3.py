@@ -9,7 +9,7 @@ import rfc8785
 from .calendars import Calendar, Rounds
 from .conventions import SECOND, ascends, need, public_key, time_of, unbase64
 from .notes import KEY_NAME
-from .replay import ROLES, Replay, quantiles_of
+from .replay import ROLES, Replay, check_quorum, quantiles_of
 from .sealing import earlier_key
 from .terms import baselines_of, check_terms, filled, lead_of
 
@@ -41,6 +41,7 @@ class ReplayV3(Replay):
         self.datasets, self.series = {}, {}
         self.rounds, self.sealed, self.opened = {}, {}, {}
         self.invitations = {}
+        self.quorums = {}
 
     def is_version_3(self, kind, body):
         if not isinstance(body, dict):
@@ -56,9 +57,19 @@ class ReplayV3(Replay):
         return super().shape_of(kind, body) + "V3" * self.is_version_3(kind, body)
 
     def format_of(self, kind, body):
-        if kind in ("invitation", "join", "cancellation"):
+        if kind in ("replacement", "invitation", "join", "cancellation"):
             return 3
         return 3 if kind == "observations" or self.is_version_3(kind, body) else super().format_of(kind, body)
+
+    def replacement(self, study, study_sha256, number, witnesses, quorum, reason):
+        found = self.own_open_study(study, study_sha256)
+        registered = set(found.plan["witnesses"])
+        need(registered and found.method != "moving-block/v1", "witnesses that cannot change")
+        check_quorum(witnesses, quorum)
+        need(len(set(witnesses) - registered) < quorum, "a quorum of newcomers")
+        need(self.quorums.get(study, (registered, found.plan["quorum"])) != (set(witnesses), quorum), "no change")
+        self.quorums[study] = set(witnesses), quorum
+        self.record_next("replacement", study, number)
 
     def invitation(self, name, key, expires, roles=None):
         need(re.fullmatch("[A-Za-z0-9][A-Za-z0-9._-]{0,63}" if roles else KEY_NAME + "{1,255}", name), "invited name")
@@ -150,7 +161,8 @@ class ReplayV3(Replay):
         latest = min(rounds.origins[0] + max(0, horizons[0]), rounds.last_target(rounds.last))
         need(start <= latest, "history starts too late")
         if plan["phase"] == "shadow":
-            need(self.time < min(rounds.calendar.end(rounds.origins[0]), rounds.deadline(0)), "registered too late")
+            begins = min(rounds.calendar.end(rounds.origins[0]), rounds.deadline(0))
+            need(plan["witnesses"] or self.time < begins, "registered too late")
             need(start <= rounds.last_known(0) - lead_of(terms, plan["champion"]), "too little history")
         need(min(rounds.calendar.name(rounds.origins[0] + horizons[0]), rounds.deadline(0)) >= EARLIEST, "before 1700")
         need(time_of(plan["cutoff"]) >= rounds.over(rounds.last), "early cutoff")
