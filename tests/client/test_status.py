@@ -475,3 +475,32 @@ def test_a_team_is_told_of_its_lost_secret_through_a_server_too(team):
     team.commit(hourly(team))
     (team.home / "sealing.key").unlink()
     assert "secret/trial/new" in troubles(team, "--model=new")
+
+
+def test_a_lost_witness_is_no_trouble_once_it_is_replaced_and_the_new_quorum_is_watched(desk, clock, add_witness):
+    desk.run("init")
+    lost, *kept = (add_witness(desk, name) for name in ("lost", "second", "third"))
+    start_shadow(desk)
+    lost.behave(hang_up)
+    spare = add_witness(desk, "spare")
+    desk.run("study", "replace-witness", "trial", "--remove=lost", "--add=spare", "--reason=it burned down")
+    desk.run("witness", "remove", "lost")
+    commit_ahead(desk, [0])
+    clock.set(-1, 2)
+    found = status(desk)
+    assert (found["troubles"], found["notes"], found["models"][1]["next_round"]["state"]) == ([], [], "cosigned")
+    for witness in (kept[0], spare):
+        witness.behave(hang_up)
+    desk.commit(hourly(desk, 1), code=4)
+    clock.set(-1, 4)
+    assert "bring back second, spare" in troubles(desk)["quorum-down/trial"]
+
+
+@pytest.mark.parametrize(("version", "summary"), [(1, "none, so one lost key can block it"), (2, "3 keys left of 3")])
+def test_an_hourly_study_has_the_margin_of_its_protocol_version(desk, clock, version, summary):
+    desk.run("init")
+    desk.run("protocol", "new", desk.folder / "starting.json", f"--schema-version={version}")
+    commit_ahead(start_shadow(desk), [0], ["old"])
+    assert f"Margin new: {summary}" in printed(desk)
+    reach(desk, clock, 0)
+    assert status(desk)["models"][1]["margin"]["keys_left"] == {1: -4, 2: -1}[version]

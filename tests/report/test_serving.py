@@ -1,11 +1,13 @@
 """What a server's pages give away, and what they cost it. The server is in this process, to share its clock."""
 
+import random
 import re
 import shutil
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from threading import Event
+from urllib.parse import urlencode
 
 import pytest
 import urllib3
@@ -150,3 +152,16 @@ def test_a_downloaded_receipt_verifies_and_other_paths_are_absent(serve, copy):
     paths = ("/studies/nobody", "/studies/nobody/report", "/entries/999", "/entries/-1", "/entries/" + "9" * 5000)
     assert {get(path).status for path in paths} == {404}
     assert {get(f"/entries?before={text}").status for text in ("0", "1", "x", "-1", "9" * 30)} == {200}
+
+
+def test_no_filter_of_the_entries_breaks_the_server_or_becomes_markup(serve, copy, marked):
+    get, draw = serve(copy), random.Random(0)
+    odd = ["", " ", "\0", "%", "\N{SNOWMAN}", "9" * 30, "2024-02-30", "0001-01-01", "9999-12-31", marked.markup]
+    sound = {"study": "trial", "model": "new", "kind": "forecasts", "since": "2024-01-31", "until": "2024-02-09"}
+    seen = set()
+    for _ in range(80):
+        names = draw.sample([*sound, "before"], draw.randint(1, 3))
+        answer = get("/entries?" + urlencode({x: draw.choice([sound.get(x, "20"), draw.choice(odd)]) for x in names}))
+        seen.add(answer.status)
+        assert b"<script>window" not in answer.data and b"<img" not in answer.data
+    assert seen == {200, 404, 422}
