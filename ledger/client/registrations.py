@@ -100,8 +100,8 @@ def draft_study(
             "who owns no candidate logs a second source, names it with `ledger outcomes second`, and the finding "
             "holds on both."
         )
-<<<<<<< HEAD
-    return Draft(study, (*notes, *_seal_notes(design), *_gap_notes(design, state), *_overlap_notes(design, state)))
+    notes += [*_seal_notes(design), *_gap_notes(design, state), *_overlap_notes(design, state)]
+    return Draft(study, (*notes, *loss_notes(design.quorum)), tuple(rate_warnings(design, rates or {})))
 
 
 def _seal_notes(design: Design) -> Iterator[str]:
@@ -115,10 +115,6 @@ def _seal_notes(design: Design) -> Iterator[str]:
             "Forecasts stay sealed until the cutoff. A team that loses its sealing.key can neither commit nor reveal "
             "again in this study, so back that file up. Protocol version 3 survives such a loss."
         )
-=======
-    notes += [*_gap_notes(design, state), *_overlap_notes(design, state), *loss_notes(design.quorum)]
-    return Draft(study, tuple(notes), tuple(rate_warnings(design, rates or {})))
->>>>>>> next
 
 
 def market_notes(design: Design) -> list[str]:

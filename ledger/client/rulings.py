@@ -42,27 +42,19 @@ def draft_reveal(study: str, secrets: Sequence[bytes], view: View, signing: Sign
     known = {model: secrets_of(state, design, model) for model in models}
     earlier = {model: at for model in models if (at := max(each.revealed_at for each in known[model]))}
     if design.by_round:
-<<<<<<< HEAD
         due, lacking = [], []
         for model, seal in seals.items():
             keys = {seal.id_of(key): key for key in map(seal.key, secrets)}
-            due += [each for key in keys.values() for each in due_openings(state, design, model, seal, key)]
-            if known[model][-1].id not in keys and known[model][-1].to_open(_rounds_ended(design)):
+            due += [
+                each for key in keys.values() for each in due_openings(state, design, model, seal, key, signing.time)
+            ]
+            if known[model][-1].id not in keys and known[model][-1].to_open(_rounds_ended(design, signing.time)):
                 lacking.append(sealed_otherwise(model))
         if due:
             attention = tuple(f"Some rounds are still sealed: {each}." for each in lacking)
             return Draft(RevealV3(study, design.sha256, tuple(due)), attention=attention)
         if lacking:
             raise RefusedError(lacking[0])
-=======
-        if due := [
-            each for m, seal in seals.items() for each in due_openings(state, design, m, seal, keys[m], signing.time)
-        ]:
-            return Draft(RevealV3(study, design.sha256, tuple(due)))
-        for model, mine in known.items():
-            if not mine.sealed or secrets_of(state, design, model)[-1].to_open(_rounds_ended(design, signing.time)):
-                raise RefusedError(sealed_otherwise(model))
->>>>>>> next
         if not earlier:
             raise RefusedError(
                 f"none of your rounds in {study} has ended, and each is opened only once its targets have"
