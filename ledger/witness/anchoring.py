@@ -67,7 +67,11 @@ class Answers:
 
 
 def ask_everyone(
-    snapshot: Callable[[], AbstractContextManager[Snapshot]], peers: Peers, wanted: Need, wait: float
+    snapshot: Callable[[], AbstractContextManager[Snapshot]],
+    peers: Peers,
+    wanted: Need,
+    wait: float,
+    upload: Callable[[], object],
 ) -> Answers:
     """Ask all peers at once about the newest checkpoint, and return their answers within `wait` seconds.
 
@@ -90,6 +94,7 @@ def ask_everyone(
         for url, roots in peers.authorities.items():
             tasks[url] = partial(calls.token, url, roots, checkpoint, waits[url])
 
+    upload()  # to the mirrors first, so that no witness gets ahead of every copy
     results: SimpleQueue[tuple[Peer, calls.Cosignature | bytes | LedgerError]] = SimpleQueue()
 
     def run(peer: Peer) -> None:
@@ -125,6 +130,7 @@ class Anchoring:
     path: Path  # of the ledger
     position: int
     pauses_path: Path
+    upload: Callable[[], object]  # gives the mirrors every entry so far
     anchors: list[Anchor] = field(default_factory=list)  # the anchors that cover the entry
     notes: list[str] = field(default_factory=list)
     attention: list[str] = field(default_factory=list)
@@ -163,7 +169,7 @@ class Anchoring:
         # The declared rate is set aside, since this is rare and a wrong time cannot be taken back.
         busy = Pauses.load(self.pauses_path).seconds_left(())
         majority, ready = self.peers.usual_need, self.peers.without(*self.peers.authorities, *busy)
-        return majority.quorum.met_at(ask_everyone(self.snapshot, ready, majority, self._wait).cosigned)
+        return majority.quorum.met_at(ask_everyone(self.snapshot, ready, majority, self._wait, self.upload).cosigned)
 
     def met_at(self, quorum: Quorum) -> int | None:
         """Return when a quorum of witnesses first cosigned the entry, or None. Call `run` or `has` first."""
@@ -216,7 +222,7 @@ class Anchoring:
 
     def _ask(self, peers: Peers, wanted: Need, wait: float) -> Answers:
         """Ask some peers, and record the pauses that follow."""
-        answers, pauses = ask_everyone(self.snapshot, peers, wanted, wait), Pauses.load(self.pauses_path)
+        answers, pauses = ask_everyone(self.snapshot, peers, wanted, wait, self.upload), Pauses.load(self.pauses_path)
         busy = {_text(peer): error for peer, error in answers.failures.items() if isinstance(error, calls.BusyError)}
         pauses.asked_for |= {peer: pause_of(error.seconds) for peer, error in busy.items()}
         if sent := max((answers.requests[witness] for witness in peers.rates), default=0):

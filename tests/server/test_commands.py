@@ -26,6 +26,10 @@ OPERATORS = [
     "witness remove w",
     "authority add URL --roots ROOTS",
     "authority remove URL",
+    "mirror add URL",
+    "mirror remove URL",
+    "mirror list",
+    "restore",
 ]
 WITHOUT_A_LEDGER = {"compare", "demo", "witness init", "witness serve"}
 # Each line starts with its exit code. A number alone sets the clock to that many hours after the first origin.
@@ -100,6 +104,7 @@ STORY = """
 0 export out.db
 0 export --study trial --csv tables
 0 sync replica.db
+0 site public --no-pages
 """
 TESTED_APART = {"run", "watch", "key new", "key rotate", "anchor", "forget"}
 TESTED_APART |= {"invite", "invitation", "join", "policy"}
