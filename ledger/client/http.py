@@ -30,6 +30,10 @@ _ERRORS: dict[int, type[LedgerError]] = {status: error for error, status in STAT
 _ERRORS |= {400: RefusedError, 401: NotAllowedError, 413: RefusedError}
 
 
+class StrangeAnswerError(UnavailableError):
+    """Something answered, and it was not a ledger's server."""
+
+
 class HttpClient:
     def __init__(self, url: str, token: str | None) -> None:
         if token and not (token.isascii() and token.isprintable()):
@@ -66,7 +70,7 @@ class HttpClient:
             if answer.status in _ERRORS:
                 raise _ERRORS[answer.status](f"{self._shown} says: {problem}")
         moved = f", and points to {shown_url(answer.headers['location'])[:200]}" if "location" in answer.headers else ""
-        raise UnavailableError(
+        raise (UnavailableError if answer.status in _WORTH_RETRYING else StrangeAnswerError)(
             f"{self._shown} did not answer as `ledger serve` does: its status was {answer.status}{moved}"
         )
 

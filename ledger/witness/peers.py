@@ -90,6 +90,7 @@ class Peers(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
     authorities: dict[str, str] = {}  # each one's root certificates in PEM, by its URL
     rates: dict[str, Annotated[int, msgspec.Meta(ge=1, le=MAX_RATE)]] = {}  # requests a day, by a witness's key
     timeouts: dict[str, Annotated[float, msgspec.Meta(gt=0, le=MAX_TIMEOUT)]] = {}  # in seconds, by key or URL
+    mirrors: list[str] = []  # their URLs
 
     def __repr__(self) -> str:
         return f"Peers({[shown_url(url) for url in (*self.witnesses.values(), *self.authorities)]})"
