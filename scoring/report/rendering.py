@@ -23,7 +23,7 @@ def render(template: str, **context: Any) -> str:
 
 def _dated(text: str) -> Markup:
     """Return text with each of its times as the pages write one, and never broken across lines."""
-    return Markup(re.sub(r"\b(\d{4}-\d\d-\d\d)T(\d\d:\d\d)[\d:.]*Z", r"<time>\1 \2 UTC</time>", escape(text)))
+    return Markup(re.sub(r"\b(\d{4}-\d\d-\d\d)T(\d\d:\d\d)[\d:.]*Z", r"<time>\1 \2 UTC</time>", str(escape(text))))
 
 
 @cache
