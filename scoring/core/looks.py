@@ -47,9 +47,8 @@ def judge_looks(history: History, analysis: Analysis, vintage: Vintage, shortfal
         return LookTests(design, study_losses(analysis), rounds)
 
     def running(candidate: str) -> Judgement:
-        sealed = _has_fault(analysis.predictions[candidate], SEALED)
-        sealed |= _has_fault(analysis.predictions[design.champion], SEALED)
-        rounds = min([design.keys.rounds_ended(history.as_of), *np.flatnonzero(sealed.any(axis=1))[:1].tolist()])
+        shut = [each for model in (candidate, design.champion) for each in _still_sealed(history, model)]
+        rounds = min([design.keys.rounds_ended(history.as_of), *shut])
         found = judge_look(tests_of(max(rounds, 1)), candidate, shortfalls)
         results = [each._replace(passed=None) for each in found.results]
         return replace(found, finding=UNDECIDED, disposition=UNDECIDED, results=results, next_look=next_look)
@@ -98,9 +97,14 @@ def _looks_come(history: History) -> tuple[list[int], int | None]:
 
 
 def _awaits_reveal(history: History, rounds: int) -> bool:
-    sealed = ([each for each in commits if each.secret_id] for commits in history.commits.values())
-    commits = (each for held in sealed for each in held if each.secret_id == held[-1].secret_id)  # others are lost
-    return any(each.opened == Opened.SEALED and each.first_round(history.design) < rounds for each in commits)
+    return any(round_ < rounds for model in history.commits for round_ in _still_sealed(history, model))
+
+
+def _still_sealed(history: History, model: str) -> list[int]:
+    """Return the rounds that a model has yet to open under the secret that it uses. Its other secrets are lost."""
+    sealed = [each for each in history.commits.get(model, ()) if each.secret_id]
+    shut = (each for each in sealed if each.opened == Opened.SEALED and each.secret_id == sealed[-1].secret_id)
+    return [each.first_round(history.design) for each in shut]
 
 
 def _has_fault(predictions: Predictions, *faults: Fault) -> Flags:
