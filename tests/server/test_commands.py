@@ -107,7 +107,7 @@ STORY = """
 0 site public --no-pages
 """
 TESTED_APART = {"run", "watch", "key new", "key rotate", "anchor", "forget"}
-TESTED_APART |= {"invite", "invitation", "join", "policy"}
+TESTED_APART |= {"outcomes second", "invite", "invitation", "join", "policy"}
 
 
 def command_names(group=main, prefix=""):
