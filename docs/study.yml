@@ -16,7 +16,6 @@ permissions:
 
 env:
   STUDY: summer
-  MODEL: challenger
   DATASET: sales
   FEED_URL: https://example.com/sales.csv
   LEDGER_HOME: home
@@ -54,9 +53,12 @@ jobs:
         continue-on-error: true
         run: ledger feed --once --dataset "$DATASET" --url "$FEED_URL"
 
-      - name: Forecast
+      - name: Forecast with the champion
         continue-on-error: true
-        run: ledger run --once --study "$STUDY" --model "$MODEL" --time-limit 1800 model.py:predict
+        run: ledger run --once --study "$STUDY" --model incumbent --time-limit 900 incumbent.py:predict
+      - name: Forecast with the candidate
+        continue-on-error: true
+        run: ledger run --once --study "$STUDY" --model challenger --time-limit 900 challenger.py:predict
 
       # If this fails, the job ends before any witness has seen the new entries.
       - name: Store
@@ -82,4 +84,4 @@ jobs:
       - uses: actions/deploy-pages@v4
 
       - name: Fail if someone must act
-        run: ledger status "$STUDY"
+        run: ledger status "$STUDY" --model challenger

@@ -24,6 +24,8 @@ RUN_ELSEWHERE = {
     "live",
     "running",
     "serving",
+    "mirrors",
+    "publishing",
     "witnesses",
     "accuracy",
     "performance",
@@ -121,6 +123,20 @@ def test_the_page_on_serving_runs(desk, tmp_path_factory):
     finally:
         server.close()
     assert ann.json("verify", "--ledger", ann.folder / "replica.db")["kinds"]["forecasts"] == 1
+
+
+def test_the_page_on_mirrors_runs(desk, new_witness):
+    init, serve, add, listing, restore = commands("docs/mirrors.md")
+    desk.run("init")
+    witness, log_key = new_witness(), desk.json("key", "show", "--log")["key"]
+    owner = Desk(desk.folder)
+    owner.env["LEDGER_HOME"] = str(witness.cosigner.home)
+    owner.run(*(word.replace("$LOG_KEY", log_key) for word in init))
+    assert serve == ["witness", "serve"]
+    desk.run(*add[:-1], witness.url)
+    assert "holds 1 of 1 entries" in desk.run(*listing).stdout
+    desk.path.unlink()
+    assert "It fetched 1" in " ".join(desk.run(*restore).stdout.split())
 
 
 def test_no_page_with_commands_is_left_out():

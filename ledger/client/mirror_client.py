@@ -19,7 +19,7 @@ from ledger.client.messages import MAX_PAGE_BYTES, Head, Page, Span
 from ledger.client.replicas import page_of
 from ledger.client.server_view import SignedHead
 from ledger.entries.anchors import anchored_size
-from ledger.errors import ForkError, LedgerError, NotFoundError, UnavailableError
+from ledger.errors import ForkError, LedgerError, NotFoundError, UnavailableError, VerificationError
 from ledger.fetching import fetch, new_pool
 from ledger.keys import PrivateKey, public_key
 from ledger.progress import Progress, unwatched
@@ -97,7 +97,7 @@ class MirrorClient:
             return 0
         self._head = SignedHead.open(heads[0], {})
         if self.log.key != public_key(self._log_key):
-            raise ForkError("it answers with another ledger")
+            raise VerificationError("it answers with another ledger")
         return self.checkpoint.size
 
     def _ask(self, shape: type[T], name: str, query: str, body: bytes | None = None) -> T:

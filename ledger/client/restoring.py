@@ -62,7 +62,11 @@ def restore(
     fetched = _size(access.path) - before
     with access.snapshot() as snapshot:
         peers = _peers(access, snapshot, named, copies.mirrors)
-        kept = _kept_cosignatures(snapshot, peers)
+        kept = _kept_cosignatures(snapshot.log, peers)
+        for answers in kept:
+            access.signed.remember([snapshot.log.text], snapshot.log, answers.checkpoint)  # so that no write forks it
+            whose = f"the checkpoint that {listed(witness.name for witness in answers.cosignatures)} cosigned"
+            check_held(snapshot, answers.checkpoint.note, whose, _FIND_A_COPY)
     fresh = [_vouched(access, peers)] if peers.witnesses else []
     notes = [f"{peer}: {error}." for each in fresh for peer, error in _by_name(each).items()]
     attention = [*copies.missed, *(_forget_lost_entries(access) if fresh else ())]
@@ -89,12 +93,14 @@ class _Copies:
                 self._take(source)
         key_path = self._key_path()
         urls = [mirror_url(each) for each in places if is_url(each)] + Peers.load(key_path.with_suffix(".json")).mirrors
-        failures = []
+        failures, log_key = [], self._access.keyring.load(key_path)
         for url in dict.fromkeys(urls):
             try:
-                with prefixed(url), self._at(url, self._access.keyring.load(key_path)) as source:
+                with prefixed(url), self._at(url, log_key) as source:
                     self._take(source)
-            except (UnavailableError, NotFoundError) as error:
+            except ForkError:
+                raise
+            except LedgerError as error:  # one dead or lying copy must not keep the others from being used
                 failures.append(str(error))
         if not self._access.exists:
             if failures:
@@ -177,9 +183,9 @@ def _peers(access: FileAccess, snapshot: Snapshot, named: Peers, mirrors: list[s
     return peers
 
 
-def _kept_cosignatures(snapshot: Snapshot, peers: Peers) -> list[Answers]:
+def _kept_cosignatures(log: VerifierKey, peers: Peers) -> list[Answers]:
     """Return the newest cosignature that each witness has kept, by checkpoint."""
-    log, by_size = snapshot.log, dict[int, Answers]()
+    by_text: dict[str, Answers] = {}
 
     def ask(witness: VerifierKey) -> tuple[Checkpoint, calls.Cosignature] | None:
         wait = peers.timeouts.get(witness.text, WAIT_SECONDS)
@@ -191,9 +197,8 @@ def _kept_cosignatures(snapshot: Snapshot, peers: Peers) -> list[Answers]:
         for witness, found in zip(peers.witness_keys, pool.map(ask, peers.witness_keys), strict=True):
             if found:
                 checkpoint, cosignature = found
-                check_held(snapshot, checkpoint.note, f"the checkpoint that {witness.name} cosigned", _FIND_A_COPY)
-                by_size.setdefault(checkpoint.size, Answers(checkpoint)).cosignatures[witness] = cosignature
-    return [by_size[size] for size in sorted(by_size)]
+                by_text.setdefault(checkpoint.text, Answers(checkpoint)).cosignatures[witness] = cosignature
+    return sorted(by_text.values(), key=lambda each: each.checkpoint.size)
 
 
 def _vouched(access: FileAccess, peers: Peers) -> Answers:

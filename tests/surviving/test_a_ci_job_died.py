@@ -86,23 +86,29 @@ def test_a_ci_job_died_after_cosigning_and_before_publishing(desk, clock, new_wi
     (desk.folder / "www").mkdir()
     host, witness, laptop = start(StaticHost, desk.folder / "www"), new_witness(), stranger(desk, "laptop")
     provider = Provider(desk, clock, host)
-    laptop.file("model.py", f"def predict(task):\n    {NO_CHANGE}\n")
+    for model in ("incumbent", "challenger"):
+        laptop.file(f"{model}.py", f"def predict(task):\n    {NO_CHANGE}\n")
     laptop.file("sales.csv", sales(0))
     identity = {name: value for name, value in provider.settings.items() if "GIT" in name or name == "EMAIL"}
-    repository = f"git init -q -b main; git remote add origin {provider.origin}; git add model.py; git commit -qm Model"
+    repository = f"git init -q -b main; git remote add origin {provider.origin}; git add *.py; git commit -qm Model"
     follow = f'LEDGER_HOME={witness.cosigner.home} ledger witness init --log "$(ledger key show --log)"'
     script = f"{repository}; git push -q origin main\n{SET_UP.replace('ledger key show --log', follow)}"
     provider.shell(laptop.folder, script, WITNESS_KEY=witness.key, WITNESS_URL=witness.url, **identity)
 
-    for day, hour, dies_after in [(0, 2, "Forecast"), (0, 11, "Cosign"), (1, 6, None)]:  # each starts hours late
+    # Each job starts hours late.
+    for day, hour, dies_after in [
+        (0, 2, "Forecast with the champion"),
+        (0, 11, "Cosign"),
+        (1, 6, None),
+    ]:
         desk.file("www/sales.csv", sales(day + 1))
         clock.set(24 * day + hour)
         provider.run_job(dies_after)
 
     reader = stranger(desk)
     reader.env["LEDGER"] = f"{host.url}/summer/"
-    assert reader.json("verify", "--trust", policy(reader, witness))["kinds"]["forecasts"] == 2
+    assert reader.json("verify", "--trust", policy(reader, witness))["kinds"]["forecasts"] == 4
     with opened(reader) as book:
         commits = [each.index for each in book.log.entries(kind="forecasts")]
         cosigned = [min(book.check_receipt(book.log.prove(each)).cosigned.values()) for each in commits]
-    assert [instant // HOUR - FIRST_ORIGIN for instant in cosigned] == [11, 30]
+    assert [instant // HOUR - FIRST_ORIGIN for instant in cosigned] == [11, 11, 30, 30]

@@ -114,9 +114,24 @@ def test_the_disk_died_while_the_mirror_was_down_and_only_a_team_has_the_hour(st
     study.mirror.start()
     lose_disk(study, "logs")
     assert "Nothing was appended" in said(study.run("restore", code=1))
+    assert "would fork the log" in said(study.run("anchor", code=2))
     study.run("restore", teams)
     assert proven_hours(study) == [0]
     study.run("verify", "--trust", policy(study, *study.witnesses))
+
+
+def test_a_witness_that_is_ahead_of_every_copy_is_given_up_and_the_others_go_on(study, clock):
+    for witness in study.witnesses[:2]:
+        witness.stop()
+    study.commit(hourly(study), code=4)
+    for witness in study.witnesses[:2]:
+        witness.start()
+    lose_disk(study)
+    assert "witness-2 cosigned" in said(study.run("restore", code=1))
+    study.run("witness", "remove", "witness-2")
+    study.run("restore", code=4)
+    study.commit(hourly(study))
+    assert proven_hours(study) == [0]
 
 
 def test_nothing_is_appended_until_most_witnesses_answer(study):
