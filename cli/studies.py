@@ -12,11 +12,12 @@ from .planning import check_study, new_study, study_folds, study_power
 from .printing.lives import print_events
 from .printing.planning import print_clauses
 from .printing.terminal import field, finish_write, note, print_json, print_notes, progress_line, wrapped
+from .starting import start_study
 
 _AS_LOGGED = "Verdicts are shown as their referees logged them. `ledger replay` recomputes them."
 
 
-@click.group(commands=[new_study, check_study, study_power, study_folds])
+@click.group(commands=[start_study, new_study, check_study, study_power, study_folds])
 def study() -> None:
     """Plan, register, withdraw and show studies."""
 

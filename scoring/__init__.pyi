@@ -30,6 +30,8 @@ from .planning.api import study_folds as study_folds
 from .planning.api import study_power as study_power
 from .planning.checks import DesignCheck as DesignCheck
 from .planning.power import Power as Power
+from .planning.starting import ProposedStudy as ProposedStudy
+from .planning.starting import propose_study as propose_study
 from .report.margins import ROUND_STATES as ROUND_STATES
 from .report.margins import Margin as Margin
 from .report.margins import ModelRound as ModelRound

@@ -35,6 +35,8 @@ from ledger.client.log import Log, as_trust
 from ledger.entries.base import Role, check_name
 from ledger.entries.members import MEMBERS, authorise, is_in_force
 from ledger.entries.models import Model
+from ledger.entries.protocols import Protocol
+from ledger.entries.studies import AnyPlan
 from ledger.entries.verdicts import Decision, Verdict
 from ledger.errors import AttentionWarning, RefusedError, VerificationError, located
 from ledger.ingest.documents import PlanFile, read_protocol
@@ -193,6 +195,13 @@ class Ledger:
         witnesses = self.access.usual_witnesses
         with located(file):
             return self._write("referee", partial(registrations.draft_study, PlanFile(Path(file)), witnesses))
+
+    def start_study(self, protocol: Protocol, plan: AnyPlan) -> tuple[Landed, Landed]:
+        """As a referee, log both documents of `scoring.propose_study` for good. Neither is, if one would be refused."""
+        freeze = partial(registrations.draft_protocol, protocol)
+        register = partial(registrations.draft_study, plan, self.access.usual_witnesses)
+        self.access.rehearse(freeze, register)
+        return self._write("referee", freeze), self._write("referee", register)
 
     def add_outcomes(self, table: Source, dataset: str, **how: Unpack[Observing]) -> Landed:
         """As an oracle, log what is new or revised in a table of any series, and return the last entry.

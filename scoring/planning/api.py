@@ -184,6 +184,7 @@ def new_study(
     dataset: str | None = None,
     series: str | Iterable[str] | None = None,
     first_origin: Time | None = None,
+    soonest: datetime | None = None,
     last_origin: Time | None = None,
     days: int | None = None,
     rounds: int | None = None,
@@ -195,8 +196,9 @@ def new_study(
     """Write a study file that fits the protocol and the ledger's outcomes, and return its plan with any notes.
 
     The defaults are those of `ledger study new`. `ticks` are the coming ticks of a listed calendar, or a
-    file of them. Raises RefusedError if the file exists, if the outcomes do not allow the dates, or if no candidate
-    could be eligible in a shadow study that is not `exploratory`.
+    file of them. Under version 3, `soonest` takes the place of the midnight from which a live study starts by default.
+    Raises RefusedError if the file exists, if the outcomes do not allow the dates, or if no candidate could be eligible
+    in a shadow study that is not `exploratory`.
     """
     from . import proposals_v3
 
@@ -214,6 +216,7 @@ def new_study(
         dataset=dataset,
         series=() if series is None else texts("series", series),
         first_origin=_moment("first_origin", first_origin),
+        soonest=soonest,
         last_origin=_moment("last_origin", last_origin),
         days=_days(days),
         rounds=None if rounds is None else whole_number("rounds", rounds, 1, MAX_ROUNDS),

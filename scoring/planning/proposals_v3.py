@@ -38,6 +38,7 @@ class Request:
     dataset: str | None = None
     series: tuple[str, ...] = ()
     first_origin: datetime | None = None
+    soonest: datetime | None = None
     last_origin: datetime | None = None
     days: int | None = None
     rounds: int | None = None
@@ -172,7 +173,7 @@ class _Rounds:
         if request.first_origin:
             origins = self._from(self._tick(request.first_origin, "first_origin"), 1)
         else:
-            soonest = (now + 25 * HOUR) // DAY * DAY
+            soonest = instant_of(request.soonest.astimezone(UTC)) if request.soonest else (now + 25 * HOUR) // DAY * DAY
             origins = self._from(self._aligned(calendar.ended_by(soonest - 1) + 1), MAX_ROUNDS, 400 * DAY)
             origins = origins[bisect_left(origins, soonest, key=lambda each: self._alone(each).schedule.start) :]
         if not origins:

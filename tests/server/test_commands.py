@@ -101,7 +101,7 @@ STORY = """
 0 sync replica.db
 """
 TESTED_APART = {"key new", "key rotate", "anchor", "forget"}
-TESTED_APART |= {"invite", "invitation", "join", "policy"}
+TESTED_APART |= {"invite", "invitation", "join", "policy", "study start"}
 
 
 def command_names(group=main, prefix=""):
