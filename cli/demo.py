@@ -1,6 +1,7 @@
 """The command that runs a whole study."""
 
 import textwrap
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,15 +15,18 @@ from .printing.terminal import WIDTH, printable
 
 @click.command()
 @click.argument("folder", metavar="[DIR]", required=False, type=click.Path(path_type=Path, file_okay=False))
+@click.option("--live", is_flag=True, help="Run a served and witnessed study on the real clock, in under four minutes.")
 @click.option("--prices", type=FILE, help="Real hourly closes, in place of the simulated market.")
 @label_option
 @timezone_option
-def demo(folder: Path | None, **market: Any) -> None:
+def demo(folder: Path | None, live: bool, **market: Any) -> None:
     """Run a whole study, from an empty ledger to a verdict.
 
     It works in a new folder, ledger-demo by default, and prints each command for you to repeat.
     """
-    report = ledger.run_demo(folder, narrate=_narrate, **market)
+    if live and any(market.values()):
+        raise ledger.RefusedError("--live has a simulated market of its own, so it takes no option about prices")
+    report = (ledger.run_live_demo if live else partial(ledger.run_demo, **market))(folder, narrate=_narrate)
     click.echo(printable(f"# Open the report in a browser: {report}"))
 
 

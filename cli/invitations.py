@@ -120,7 +120,7 @@ def join(file: Path, passphrase: bool, as_json: bool, **options: Any) -> None:
     else:
         for landed in joined.landed:
             print_entry(landed)
-        field("Joined", f"{joined.url}, as the {listed(joined.roles or ['witness'])} {joined.name}")
+        field("Joined", f"{joined.url}, as {joined.name} ({listed(joined.roles or ['witness'])})")
         field("Log key", joined.log)
         field("Your key", joined.public_key)
     note(f"Your private keys are in {joined.home}; back that folder up.")

@@ -22,6 +22,8 @@ RUN_ELSEWHERE = {
     "inputs",
     "outcomes",
     "live",
+    "tutorial",
+    "running",
     "serving",
     "accuracy",
     "performance",

@@ -7,6 +7,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+from msgspec import structs
+
 from ledger import times
 from ledger.client.arguments import whole_number
 from ledger.client.book import Ledger
@@ -52,9 +54,11 @@ def propose_study(
         new_study(book, study_file, champion=champion, candidates=candidates, **of_study)
         check, protocol = check_study(book, study_file, protocol=protocol_file), read_protocol(protocol_file)
     if check.refusal:
-        raise RefusedError(check.refusal.removeprefix(f"{study_file}: "))
+        raise RefusedError(
+            check.refusal.removeprefix(f"{study_file}: ").replace('add "exploratory": true', "pass --exploratory")
+        )
     facts = {"Protocol": f"{name}. {protocol.parsed['purpose']}"} | check.outlook.facts | _parties(book, check.plan)
-    return ProposedStudy(protocol, check.plan, replace(check, outlook=replace(check.outlook, facts=facts)))
+    return ProposedStudy(protocol, check.plan, replace(check, outlook=structs.replace(check.outlook, facts=facts)))
 
 
 def _parties(book: Ledger, plan: AnyPlan) -> dict[str, str]:
