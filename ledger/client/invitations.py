@@ -145,7 +145,8 @@ class Invitations:
                 pin = view.log.text, view.checkpoint.note.decode()
             file = InvitationFile(1, name, roles[name], server, *pin, key.private_bytes_raw(), token)
             _save(replace(file, witness_url=witnesses.get(name)), paths[name])
-            invited.append(Invited(name, paths[name], landed))
+            notes = [f"{paths[name]} also holds the server's read token."] if token else []
+            invited.append(Invited(name, paths[name], landed.adding(notes)))
         return invited
 
     def withdraw(self, name: str) -> Landed:

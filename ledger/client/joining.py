@@ -111,18 +111,20 @@ def join(
         remember_server(keyring.home, access.url, KnownServer(key_name if file.roles else None, file.token))
         with ServerAccess(access.url, keyring, key_name, access.token) as as_member:
             landed += [as_member.write("team", drafter) for drafter in drafters]
+        attention = tuple(text for each in landed for text in each.attention)
+        if not (file.roles or attention or own[0].text in access.usual_witnesses):
+            attention = ("The server does not call this witness. Its operator can add it with `ledger witness add`.",)
         on_failure.pop_all()
     notes = [text for each in landed for text in each.notes]
     if (usual := usual_place(home=home)).rstrip("/") != access.url:
         notes.append(f"Commands here still use {usual}. For this ledger, pass --ledger {access.url}")
-    attention = tuple(text for each in landed for text in each.attention)
     facts = file.name, file.roles, access.url, file.log, own[0].text, keyring.home
     return Joined(*facts, landed, tuple(notes), attention, server)
 
 
 def _member_keys(keyring: Keyring, name: str) -> list[VerifierKey]:
-    keyring.provide(keyring.sealing_path)
-    keyring.provide(keyring.member_path(name))
+    if not keyring.member_path(name).exists():
+        keyring.new_member_key(name)
     return [VerifierKey(name, public_key(each)) for each in keyring.member_keys(name)]
 
 

@@ -183,7 +183,7 @@ def test_witnesses_are_added_at_the_operators_urls_which_stay_out_of_the_log(adm
         assert {each.key.split("+")[0]: each.url for each in book.witnesses.list()} == urls
         assert [each.name for each in book.members()] == ["founder"]
         book.witnesses.remove("w2")
-        ledger.join(invited[1].file, home=tmp_path / "1")
+        assert "does not call this witness" in ledger.join(invited[1].file, home=tmp_path / "1").attention[0]
         assert len(book.witnesses.list()) == 1
         assert not any("127.0.0.1" in str(book.log.show(index).body) for index in range(size_of(admin)))
 
