@@ -1,7 +1,6 @@
 """The command that runs a whole study."""
 
 import textwrap
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -26,7 +25,10 @@ def demo(folder: Path | None, live: bool, **market: Any) -> None:
     """
     if live and any(market.values()):
         raise ledger.RefusedError("--live has a simulated market of its own, so it takes no option about prices")
-    report = (ledger.run_live_demo if live else partial(ledger.run_demo, **market))(folder, narrate=_narrate)
+    if live:
+        report = ledger.run_live_demo(folder, narrate=_narrate)
+    else:
+        report = ledger.run_demo(folder, narrate=_narrate, **market)
     click.echo(printable(f"# Open the report in a browser: {report}"))
 
 

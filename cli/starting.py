@@ -1,6 +1,7 @@
 """The command that takes a starting point to a frozen protocol and a registered live study."""
 
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import click
@@ -41,4 +42,5 @@ def start_study(name: str, no_intervals: bool, yes: bool, with_clauses: bool, **
         raise RefusedError("nothing was logged; answer y, or pass --yes")
     frozen, registered = book.start_study(proposed.protocol, proposed.plan)
     print_entry(frozen)
-    finish_write(registered, as_json=False)
+    unseen = tuple(text for text in registered.notes if text not in proposed.check.notes)
+    finish_write(replace(registered, notes=unseen), as_json=False)

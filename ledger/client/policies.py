@@ -33,8 +33,8 @@ def write_policy(access: Access, path: Path, study: str | None, checked: Iterabl
     log, quorum = access.log, _quorum(access, study)
     names = [f"w{number}" for number, _ in enumerate(quorum.witnesses, 1)]
     owners = {log.text: ("log", "the ledger's operator, who prints it with `ledger key show --log`")}
-    for name, key in zip(names, quorum.witnesses, strict=True):
-        owners[key.text] = (f"witness {name}", f"whoever runs {key.name}, who prints it with `ledger witness init`")
+    for name, each in zip(names, quorum.witnesses, strict=True):
+        owners[each.text] = (f"witness {name}", f"whoever runs {each.name}, who prints it with `ledger witness init`")
     given = {text.strip() for text in checked}
     for text in given - owners.keys():
         name = _parsed(text).name

@@ -101,7 +101,7 @@ STORY = """
 0 sync replica.db
 """
 TESTED_APART = {"run", "watch", "key new", "key rotate", "anchor", "forget"}
-TESTED_APART |= {"invite", "invitation", "join", "policy", "study start"}
+TESTED_APART |= {"invite", "invitation list", "invitation withdraw", "join", "policy", "study start"}
 
 
 def command_names(group=main, prefix=""):
