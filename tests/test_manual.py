@@ -25,6 +25,7 @@ RUN_ELSEWHERE = {
     "tutorial",
     "running",
     "serving",
+    "witnesses",
     "accuracy",
     "performance",
 }  # the last two only start benchmarks

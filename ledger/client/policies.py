@@ -10,7 +10,7 @@ from ledger.entries.anchors import anchored_size
 from ledger.entries.studies import design_of
 from ledger.errors import VerificationError
 from ledger.files import write_new
-from ledger.tlog.note import COSIGNER, VerifierKey, parse_any_key
+from ledger.tlog.note import VerifierKey, parse_witness_key
 from ledger.tlog.policy import UNCHECKED, Quorum, majority_of
 
 _HEADING = (
@@ -56,7 +56,7 @@ def write_policy(access: Access, path: Path, study: str | None, checked: Iterabl
 def _parsed(text: str) -> VerifierKey:
     """Parse a log's key or a witness's, so that one which was badly copied is not called false."""
     is_a_logs = text.split("+", 2)[-1].startswith("A")  # how base64 spells its first byte
-    return VerifierKey.parse(text) if is_a_logs else parse_any_key(text, COSIGNER)
+    return VerifierKey.parse(text) if is_a_logs else parse_witness_key(text)
 
 
 def _quorum(access: Access, study: str | None) -> Quorum:
@@ -67,4 +67,4 @@ def _quorum(access: Access, study: str | None) -> Quorum:
             return design_of(view.state, study).quorum
         sizes = {key: anchored_size(view.state, key) for key in view.state.names("anchored/") if key}
     keys = in_use or [key for key, size in sizes.items() if size == max(sizes.values())]
-    return Quorum(majority_of(len(keys)), tuple(VerifierKey.parse(key, COSIGNER) for key in keys))
+    return Quorum(majority_of(len(keys)), tuple(map(parse_witness_key, keys)))

@@ -1,5 +1,7 @@
 """Drafts of the entries that end a study: reveals, interim looks, withdrawals, verdicts and reviews."""
 
+from collections.abc import Sequence
+
 from ledger import times
 from ledger.client.drafts import Draft, Signing, View
 from ledger.entries.design import Design
@@ -28,29 +30,37 @@ from ledger.store.replay_state import CLOCK_TOLERANCE
 from ledger.wording import listed
 
 
-def draft_reveal(study: str, secret: bytes, view: View, signing: Signing) -> Draft:
+def draft_reveal(study: str, secrets: Sequence[bytes], view: View, signing: Signing) -> Draft:
+    """Draft what the sealing secrets at hand can open. Under versions 1 and 2, only the first is tried."""
     state = view.state
     design = design_of(state, study)
     models = _sealed_models(state, design, signing.member)
     if not models:
         raise RefusedError(f"{signing.member} has no sealed forecasts in {study}")
-    check_readable(state, design, times.now())  # the rule reads the log's clock, which is the operator's to set
+    check_readable(state, design, signing.time)  # the rule reads the log's clock, which is the operator's to set
     seals = {model: Seal(view.log, design, model) for model in models}
-    keys = {model: seal.key(secret) for model, seal in seals.items()}
-    known = {model: secret_named(state, design, model, seal.id_of(keys[model])) for model, seal in seals.items()}
-    earlier = {model: each.revealed_at for model, each in known.items() if each.key}
+    known = {model: secrets_of(state, design, model) for model in models}
+    earlier = {model: at for model in models if (at := max(each.revealed_at for each in known[model]))}
     if design.by_round:
-        if due := [each for m, seal in seals.items() for each in due_openings(state, design, m, seal, keys[m])]:
-            return Draft(RevealV3(study, design.sha256, tuple(due)))
-        for model, mine in known.items():
-            if not mine.sealed or secrets_of(state, design, model)[-1].to_open(_rounds_ended(design)):
-                raise RefusedError(sealed_otherwise(model))
+        due, lacking = [], []
+        for model, seal in seals.items():
+            keys = {seal.id_of(key): key for key in map(seal.key, secrets)}
+            due += [
+                each for key in keys.values() for each in due_openings(state, design, model, seal, key, signing.time)
+            ]
+            if known[model][-1].id not in keys and known[model][-1].to_open(_rounds_ended(design, signing.time)):
+                lacking.append(sealed_otherwise(model))
+        if due:
+            attention = tuple(f"Some rounds are still sealed: {each}." for each in lacking)
+            return Draft(RevealV3(study, design.sha256, tuple(due)), attention=attention)
+        if lacking:
+            raise RefusedError(lacking[0])
         if not earlier:
             raise RefusedError(
                 f"none of your rounds in {study} has ended, and each is opened only once its targets have"
             )
         return Draft(max(earlier.values()))
-    openings = [Opening(model, key.secret) for model, key in keys.items() if model not in earlier]
+    openings = [Opening(model, seal.key(secrets[0]).secret) for model, seal in seals.items() if model not in earlier]
     if not openings:
         return Draft(max(earlier.values()))
     early = "The study is still running, so anyone can now read these models' later forecasts as they are committed."
@@ -58,37 +68,37 @@ def draft_reveal(study: str, secret: bytes, view: View, signing: Signing) -> Dra
     return Draft(Reveal(study, design.sha256, tuple(openings)), notes)
 
 
-def due_openings(state: State, design: Design, model: str, seal: Seal, key: SealingKey) -> list[RoundOpening]:
+def due_openings(state: State, design: Design, model: str, seal: Seal, key: SealingKey, now: int) -> list[RoundOpening]:
     """Return what opens the rounds that have ended, if any is still sealed under the secret that gave this key."""
     secret = secret_named(state, design, model, seal.id_of(key))
-    if not design.by_round or not (rounds := secret.to_open(_rounds_ended(design))):
+    if not design.by_round or not (rounds := secret.to_open(_rounds_ended(design, now))):
         return []
     return [RoundOpening(model, secret.id, rounds[-1], seal.key_at(key, rounds[-1]).secret)]
 
 
-def studies_due(secret: bytes | None, view: View, signing: Signing) -> list[str]:
+def studies_due(secrets: Sequence[bytes], view: View, signing: Signing) -> list[str]:
     """Return the studies in which the member has sealed forecasts that are now due to be opened.
 
-    Those under a secret that was replaced count only if it is the one at hand.
+    Those under a secret that was replaced count only if it is at hand.
     """
     state, due = view.state, []
     for design in (design_of(state, name) for name in state.names("study/")):
         if design.by_round:
-            rounds = 0 if is_published(state, design.name) else _rounds_ended(design)
+            rounds = 0 if is_published(state, design.name) else _rounds_ended(design, signing.time)
         else:
             rounds = len(design.schedule) if design.cutoff <= signing.time else 0
         for model in _sealed_models(state, design, signing.member):
             seal, known = Seal(view.log, design, model), secrets_of(state, design, model)
-            wanted = known[-1].id, secret and seal.id_of(seal.key(secret))
+            wanted = known[-1].id, *(seal.id_of(seal.key(secret)) for secret in secrets)
             if any(each.to_open(rounds) for each in known if each.id in wanted):
                 due.append(design.name)
                 break
     return due
 
 
-def _rounds_ended(design: Design) -> int:
-    # By this machine's clock, since the log's is the operator's to set. The margin allows for a log that is behind.
-    return design.keys.rounds_ended(times.now() - CLOCK_TOLERANCE)
+def _rounds_ended(design: Design, now: int) -> int:
+    # By the writer's clock, since the log's is the operator's to set. The margin allows for a log that is behind.
+    return design.keys.rounds_ended(now - CLOCK_TOLERANCE)
 
 
 def _sealed_models(state: State, design: Design, member: str) -> list[str]:
@@ -124,7 +134,13 @@ def draft_verdict(verdict: Verdict, view: View, signing: Signing) -> Draft:
     state, design = view.state, _own_design(view, verdict.study, signing)
     if known := VERDICTS.get(state, verdict.study):
         return Draft(known.entry)
-    check_ripe(state, design, times.now())  # the rule reads the log's clock, which is the operator's to set
+    check_ripe(state, design, signing.time)  # the rule reads the log's clock, which is the operator's to set
+    log_time = view.time_at(view.checkpoint.size - 1)
+    if (rounds := design.rounds_decided(log_time)) > design.rounds_decided(signing.time):
+        raise RefusedError(
+            "the log's clock is ahead, so the verdict would be taken for that of a look which has not come. Publish "
+            f"it from {times.show_instant(design.look_time(rounds))}"
+        )
     if not design.is_live and not WITHDRAWALS.get(state, verdict.study):
         _check_under_way(state, design)
     if not WITHDRAWALS.get(state, verdict.study):

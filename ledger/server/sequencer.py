@@ -8,20 +8,20 @@ from queue import SimpleQueue
 from threading import Event, Lock, Thread
 from typing import Generic, NamedTuple, TypeVar
 
+from msgspec.structs import replace
 from starlette.concurrency import run_in_threadpool
 
-from ledger import times
 from ledger.client.access import Landed
 from ledger.client.invitations import add_joined_witnesses
 from ledger.client.local import FileAccess, need_of, wanted_for
 from ledger.client.messages import Acknowledgement, ReceiptWanted
+from ledger.client.replicas import head_of
 from ledger.entries.admission import admit
 from ledger.entries.anchors import Anchor
 from ledger.entries.invitations import Join, open_invitation
 from ledger.entries.members import authorise, holder_of
 from ledger.entries.verdicts import Verdict
 from ledger.errors import LedgerError, NotAllowedError, RefusedError, UnavailableError
-from ledger.server.answers import head_of
 from ledger.store.connections import explained, open_database
 from ledger.store.snapshot import Snapshot
 from ledger.store.writer import Submission
@@ -30,6 +30,7 @@ from ledger.tlog.leaf import Chain
 from ledger.tlog.policy import Quorum
 from ledger.tlog.proofs import InclusionProof
 from ledger.trust.receipts import make_receipt
+from ledger.witness.clock import ClockReading
 from ledger.witness.peers import Need
 
 T = TypeVar("T")
@@ -97,8 +98,9 @@ class Sequencer:
         self.access, self.readers = access, access.readers
         self._check_verdict, self._one_verdict = check_verdict, asyncio.Lock()
         self._newest_waiting: dict[Quorum, Landed] = {}  # the newest entry that has waited for each quorum
-        self._writes = Batcher[tuple[Submission, int], Landed](self._append)
+        self._writes = Batcher[tuple[Submission, ClockReading], Landed](self._append)
         self._anchorings = Batcher[tuple[int, Need], _Messages](self._anchor_all)
+        self._uploads = Batcher[None, _Messages](lambda waiting: [_Messages(*access.upload())] * len(waiting))
         self._stopping, self._one_newcomer = Event(), Lock()
         self._retries = Thread(target=self._keep_anchored, daemon=True)
         self._retries.start()
@@ -106,7 +108,7 @@ class Sequencer:
     def close(self) -> None:
         self._stopping.set()
         self._retries.join()
-        for resource in (self._writes, self._anchorings):
+        for resource in (self._writes, self._anchorings, self._uploads):
             resource.close()
 
     async def read(self, reader: Callable[[Snapshot], T]) -> T:
@@ -125,7 +127,9 @@ class Sequencer:
         with self.readers.snapshot() as snapshot:
             try:
                 if unverified.kind == Join.kind:
-                    return open_invitation(snapshot.state, unverified.author, times.now()).name, None
+                    return open_invitation(
+                        snapshot.state, unverified.author, self.access.time_of(ClockReading.now())
+                    ).name, None
                 return authorise(snapshot.state, unverified.author, None), None
             except NotAllowedError:
                 holder = holder_of(snapshot.state, unverified.author)
@@ -142,7 +146,7 @@ class Sequencer:
             if submission.kind == Verdict.kind:
                 async with self._one_verdict:
                     await run_in_threadpool(self._replay, submission)
-            return await self._writes.result_of((submission, times.now()))
+            return await self._writes.result_of((submission, ClockReading.now()))
         except RefusedError:
             if earlier := await run_in_threadpool(self._find, submission):
                 return earlier
@@ -159,16 +163,20 @@ class Sequencer:
         if isinstance(landed.body, Join):
             problems = await run_in_threadpool(self._add_witnesses, landed.body.name)
             messages = messages._replace(attention=[*messages.attention, *problems])
-        return await run_in_threadpool(self._acknowledgement, landed, since, messages)
+        answer = await run_in_threadpool(self._acknowledgement, landed, since, messages)
+        if self.access.peers.mirrors:  # last, so that they hold every checkpoint that the client is about to remember
+            notes, attention = await self._uploads.result_of(None)
+            answer = replace(answer, notes=[*answer.notes, *notes], attention=[*answer.attention, *attention])
+        return answer
 
     def landed(self, wanted: ReceiptWanted) -> Landed:
         """Return the entry that a receipt is wanted for. By default it is the newest that is not an anchor."""
         with self.readers.snapshot() as snapshot:
             return Landed.at(snapshot, snapshot.last_other_than(Anchor.kind) if wanted.index is None else wanted.index)
 
-    def _append(self, submissions: list[tuple[Submission, int]]) -> list[Landed | LedgerError]:
+    def _append(self, submissions: list[tuple[Submission, ClockReading]]) -> list[Landed | LedgerError]:
         try:
-            return self.access.append_all(submissions)
+            return self.access.append_all([(each, self.access.time_of(arrival)) for each, arrival in submissions])
         except (LedgerError, OSError) as error:  # the operator's to mend, and not the author's
             raise UnavailableError(f"the server cannot write: {error}") from error
 
@@ -182,8 +190,9 @@ class Sequencer:
 
     def _replay(self, submission: Submission) -> None:
         """Check a verdict before it is logged, because a false one would fail every reader's `verify` for good."""
+        now = self.access.time_of(ClockReading.now())
         with self.readers.snapshot() as snapshot:
-            leaf = submission.leaf(Chain(snapshot.size()), times.now())
+            leaf = submission.leaf(Chain(snapshot.size()), now)
             verdict = submission.parsed(leaf)
             admit(snapshot.state, leaf, verdict, submission.body, snapshot)
         assert isinstance(verdict, Verdict)
@@ -227,6 +236,7 @@ class Sequencer:
                 lacking = [(each.index, wanted) for each in entries if (wanted := self._lacking(each))]
                 for asked in [*map(self._anchorings.add, lacking)]:
                     asked.result()
+                self._uploads.add(None).result()
                 self._add_witnesses()
             except (LedgerError, OSError):
                 continue  # the next write meets the same trouble, and reports it

@@ -7,19 +7,30 @@ from urllib.parse import urlsplit
 
 from ledger.entries.anchors import MAX_TOKEN_BYTES
 from ledger.errors import ForkError, UnavailableError, VerificationError
-from ledger.fetching import fetch, new_pool
-from ledger.tlog.checkpoint import Checkpoint
+from ledger.fetching import fetch, new_pool, retry_after
+from ledger.times import SECOND, show_duration
+from ledger.tlog.checkpoint import Checkpoint, origin_hash
 from ledger.tlog.cosignature import cosigned_at
 from ledger.tlog.note import Note, VerifierKey
 from ledger.tlog.proofs import CosignRequest
 from ledger.urls import without_secrets
 
 _TRIES = 3
+_USUAL_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 30, 3600
 _SPARE_LINES, _SPARE_LINE_BYTES = 2, 8000
 _UNKNOWN_LOG = (
     "it does not know this ledger. Send its owner the key that `ledger key show --log` prints, "
     "for `ledger witness init --log KEY` or, with litewitness, `witnessctl add-log` and `add-key`"
 )
+
+
+class BusyError(UnavailableError):
+    """A peer has asked not to be called for so many `seconds`."""
+
+    def __init__(self, status: int, seconds: float) -> None:
+        pause = show_duration(round(seconds * SECOND))
+        super().__init__(f"it answered with HTTP status {status}, and is left alone for {pause}")
+        self.seconds = seconds
 
 
 class Cosignature(NamedTuple):
@@ -42,7 +53,7 @@ def cosignature(
     answer is false, and UnavailableError if it gives no cosignature.
     """
     for _ in range(_TRIES):
-        request = CosignRequest(old_size, prove(old_size) if old_size else [], checkpoint.note)
+        request = CosignRequest(old_size, prove(old_size), checkpoint.note)
         status, answer = _post(_endpoint(url), request.encode(), "text/plain", wait)
         if status == 200:
             return _read_cosignature(answer, witness, checkpoint)
@@ -58,6 +69,14 @@ def cosignature(
             raise UnavailableError(_refusal(status, answer))
         old_size = known
     raise UnavailableError("it keeps naming another size")
+
+
+def newest_cosigned(url: str, witness: VerifierKey, log: VerifierKey, wait: float) -> tuple[Checkpoint, Cosignature]:
+    """Return the checkpoint of a log that a witness shows to monitors, with its checked cosignature."""
+    with new_pool(wait) as pool:
+        note = fetch(pool, "GET", _endpoint(url, f"{origin_hash(log)}/checkpoint"), None, {}, MAX_TOKEN_BYTES).body
+    checkpoint = Checkpoint.open(note, log).signed_only_by(log)
+    return checkpoint, _read_cosignature(note.rpartition(b"\n\n")[2], witness, checkpoint)
 
 
 def token(url: str, roots_pem: str, checkpoint: Checkpoint, wait: float) -> bytes:
@@ -78,11 +97,11 @@ def token(url: str, roots_pem: str, checkpoint: Checkpoint, wait: float) -> byte
     return answer
 
 
-def _endpoint(url: str) -> str:
-    """Return the address of `add-checkpoint`, given either that or the witness's prefix."""
+def _endpoint(url: str, name: str = "add-checkpoint") -> str:
+    """Return an address at a witness, given either its prefix or that of `add-checkpoint`."""
     parts = urlsplit(url)
     prefix = parts.path.rstrip("/").removesuffix("/add-checkpoint")
-    return parts._replace(path=f"{prefix}/add-checkpoint", fragment="").geturl()
+    return parts._replace(path=f"{prefix}/{name}", fragment="").geturl()
 
 
 def _refusal(status: int, answer: bytes) -> str:
@@ -94,14 +113,15 @@ def _refusal(status: int, answer: bytes) -> str:
             "it refused this ledger with HTTP status 403. It does not know the ledger, knows its name under another "
             "key, or takes no requests at this URL. Send its owner the key that `ledger key show --log` prints"
         )
+    if status == 412:
+        return "it mirrors this ledger, and cosigns only entries that it holds; see `ledger mirror add`"
     return f"it answered with HTTP status {status}"
 
 
 def _read_cosignature(answer: bytes, witness: VerifierKey, checkpoint: Checkpoint) -> Cosignature:
     """Keep the known key's line, and a few more under its name, which may be of key types that we cannot check."""
     note = Note.parse(f"{checkpoint.text}\n".encode() + answer)
-    instant = cosigned_at(note, witness) if note.text == checkpoint.text else None
-    if instant is None:
+    if note.text != checkpoint.text or cosigned_at(note, witness) is None:
         raise VerificationError("its answer has no cosignature by its key")
     known: list[bytes] = []
     spare: list[bytes] = []
@@ -116,10 +136,15 @@ def _read_cosignature(answer: bytes, witness: VerifierKey, checkpoint: Checkpoin
             spare.append(line)
     if not known:
         raise VerificationError("its key has the log's own name and id")
+    if (instant := cosigned_at(Note.parse(f"{checkpoint.text}\n".encode() + known[0]), witness)) is None:
+        raise VerificationError("its first cosignature by its key is false")
     return Cosignature(b"".join(known[:1] + spare[:_SPARE_LINES]), instant)
 
 
 def _post(url: str, body: bytes, content_type: str, wait: float) -> tuple[int, bytes]:
     with new_pool(wait) as pool:
-        status, _, answer = fetch(pool, "POST", url, body, {"Content-Type": content_type}, MAX_TOKEN_BYTES)
+        status, headers, answer = fetch(pool, "POST", url, body, {"Content-Type": content_type}, MAX_TOKEN_BYTES)
+    pause = retry_after(headers)
+    if status == 429 or (status == 503 and pause is not None):
+        raise BusyError(status, _USUAL_PAUSE_SECONDS if pause is None else min(max(pause, 1), _LONGEST_PAUSE_SECONDS))
     return status, answer

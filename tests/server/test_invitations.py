@@ -188,6 +188,16 @@ def test_witnesses_are_added_at_the_operators_urls_which_stay_out_of_the_log(adm
         assert not any("127.0.0.1" in str(book.log.show(index).body) for index in range(size_of(admin)))
 
 
+def test_a_witness_that_is_invited_as_a_mirror_holds_every_entry(admin, tmp_path):
+    invite(admin, f"--mirror=m={free_url()}")
+    joined = ledger.join(admin.folder / "sent/m.invitation", serve=True, home=tmp_path / "m")
+    with joined.server:
+        assert not joined.attention
+        admin.run("model", "register", "new")
+        assert [each["held_size"] for each in admin.json("mirror", "list")] == [size_of(admin)]
+    assert admin.json("witness", "list")[0]["cosigned_size"] == size_of(admin) - 1
+
+
 def test_a_witness_that_starts_late_is_added_when_it_answers(desk, start, tmp_path, monkeypatch):
     monkeypatch.setattr("ledger.server.sequencer.RETRY_SECONDS", 0.05)
     desk.run("init")

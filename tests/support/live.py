@@ -7,12 +7,14 @@ from pathlib import Path
 from threading import Thread
 
 from ledger.client.drafts import Draft
+from ledger.client.mirror_server import MirrorService
 from ledger.entries.plans import StudyPlan
 from ledger.entries.protocols import PROTOCOLS
 from ledger.entries.studies import Study
 from ledger.ingest.documents import PlanFile
 from ledger.keys import Keyring
 from ledger.serving import listen, server_for
+from ledger.study.history import read_history
 from ledger.times import HOUR, MINUTE
 from ledger.tlog.note import VerifierKey
 from ledger.witness.cosigner import Cosigner
@@ -47,7 +49,8 @@ class Witness:
         return f"http://127.0.0.1:{self.port}"
 
     def start(self):
-        listener, running = listen("127.0.0.1", self.port), server_for(application(self.cosigner))
+        served = application(self.cosigner, MirrorService(self.cosigner).routes)
+        listener, running = listen("127.0.0.1", self.port), server_for(served)
         self.port = listener.getsockname()[1]
         self._running = running, Thread(target=running.run, args=[[listener]], daemon=True)
         self._running[1].start()
@@ -104,6 +107,12 @@ def _register_unchecked(desk, file):
             return Draft(Study.of(plan.completed(terms, ledger.usual_witnesses), snapshot.state))
 
         ledger.write("referee", draft)
+
+
+def witnessed_at(desk, model="new"):
+    """When the quorum of `trial` saw each of a model's commits, as the scorer reads that."""
+    with desk.ledger() as access, access.trusted_log() as trusted:
+        return [commit.witnessed_at for commit in read_history(trusted, "trial").commits[model]]
 
 
 def policy(desk, *witnesses, threshold="all"):
