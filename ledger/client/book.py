@@ -36,9 +36,9 @@ from ledger.client.mirrors import Mirrors
 from ledger.entries.base import Role, check_name
 from ledger.entries.members import MEMBERS, authorise, is_in_force
 from ledger.entries.models import Model
+from ledger.entries.plans import MAX_WITNESSES
 from ledger.entries.protocols import Protocol
 from ledger.entries.studies import AnyPlan
-from ledger.entries.plans import MAX_WITNESSES
 from ledger.entries.verdicts import Decision, Verdict
 from ledger.errors import AttentionWarning, RefusedError, VerificationError, located
 from ledger.ingest.documents import PlanFile, read_protocol
@@ -204,7 +204,9 @@ class Ledger:
     def start_study(self, protocol: Protocol, plan: AnyPlan) -> tuple[Landed, Landed]:
         """As a referee, log both documents of `scoring.propose_study` for good. Neither is, if one would be refused."""
         freeze = partial(registrations.draft_protocol, protocol)
-        register = partial(registrations.draft_study, plan, self.access.usual_witnesses, rates=self.access.witness_rates)
+        register = partial(
+            registrations.draft_study, plan, self.access.usual_witnesses, rates=self.access.witness_rates
+        )
         self.access.rehearse(freeze, register)
         return self._write("referee", freeze), self._write("referee", register)
 

@@ -131,7 +131,7 @@ class Invitations:
         server = check_server_url(url or str(access))
         token = read_token(token, token_file) or getattr(access, "token", None)
         expires = times.now() + whole_number("hours", hours, 1, _MOST_HOURS) * times.HOUR
-        paths = {name: Path(folder, re.sub(r"[^\w.-]", "_", name) + ".invitation") for name in roles}
+        paths = {name: Path(folder, re.sub(r"[^\w.-]", "_", name)[:64] + ".invitation") for name in roles}
         if len({str(path).lower() for path in paths.values()}) < len(paths):
             raise RefusedError("two of those names would share one file; invite them into different folders")
         keys = {name: self._key_for(path, name, roles[name]) for name, path in paths.items()}

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from ledger.client.access import Access
 from ledger.entries.anchors import anchored_size
+from ledger.entries.replacements import quorum_in_force
 from ledger.entries.studies import design_of
 from ledger.errors import VerificationError
 from ledger.files import write_new
@@ -64,7 +65,7 @@ def _quorum(access: Access, study: str | None) -> Quorum:
     in_use = access.usual_witnesses
     with access.view() as view:
         if study is not None:
-            return design_of(view.state, study).quorum
+            return quorum_in_force(view.state, design_of(view.state, study))
         sizes = {key: anchored_size(view.state, key) for key in view.state.names("anchored/") if key}
     keys = in_use or [key for key, size in sizes.items() if size == max(sizes.values())]
     return Quorum(majority_of(len(keys)), tuple(map(parse_witness_key, keys)))

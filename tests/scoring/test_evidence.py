@@ -76,6 +76,10 @@ def test_no_shortfall_hides_another():
 
 @pytest.mark.parametrize(("champion", "compared"), [("old", False), ("ar1", True)])
 def test_a_protocol_must_compare_candidates_with_the_champion(champion, compared):
-    terms = replace(TERMS, block_length=24, comparators=("persistence_origin_price", "ar1", "drift_24h", "drift_7d", "ema_return_24h"))
+    terms = replace(
+        TERMS,
+        block_length=24,
+        comparators=("persistence_origin_price", "ar1", "drift_24h", "drift_7d", "ema_return_24h"),
+    )
     found = [shortfall() for shortfall in design_shortfalls(describe(shadow_plan(champion=champion), terms))]
     assert found == ([] if compared else ["Its protocol never compares a candidate with the champion."])
