@@ -108,6 +108,7 @@ STORY = """
 """
 TESTED_APART = {"run", "watch", "key new", "key rotate", "anchor", "forget"}
 TESTED_APART |= {"invite", "invitation list", "invitation withdraw", "join", "policy", "study start"}
+TESTED_APART |= {"outcomes second"}
 
 
 def command_names(group=main, prefix=""):
