@@ -14,15 +14,21 @@ from .printing.terminal import WIDTH, printable
 
 @click.command()
 @click.argument("folder", metavar="[DIR]", required=False, type=click.Path(path_type=Path, file_okay=False))
+@click.option("--live", is_flag=True, help="Run a served and witnessed study on the real clock, in under four minutes.")
 @click.option("--prices", type=FILE, help="Real hourly closes, in place of the simulated market.")
 @label_option
 @timezone_option
-def demo(folder: Path | None, **market: Any) -> None:
+def demo(folder: Path | None, live: bool, **market: Any) -> None:
     """Run a whole study, from an empty ledger to a verdict.
 
     It works in a new folder, ledger-demo by default, and prints each command for you to repeat.
     """
-    report = ledger.run_demo(folder, narrate=_narrate, **market)
+    if live and any(market.values()):
+        raise ledger.RefusedError("--live has a simulated market of its own, so it takes no option about prices")
+    if live:
+        report = ledger.run_live_demo(folder, narrate=_narrate)
+    else:
+        report = ledger.run_demo(folder, narrate=_narrate, **market)
     click.echo(printable(f"# Open the report in a browser: {report}"))
 
 

@@ -50,13 +50,16 @@ jobs:
           ledger restore site || test $? = 4
 
       - name: Feed
+        id: feed
         continue-on-error: true
         run: ledger feed --once --dataset "$DATASET" --url "$FEED_URL"
 
       - name: Forecast with the champion
+        id: champion
         continue-on-error: true
         run: ledger run --once --study "$STUDY" --model incumbent --time-limit 900 incumbent.py:predict
       - name: Forecast with the candidate
+        id: candidate
         continue-on-error: true
         run: ledger run --once --study "$STUDY" --model challenger --time-limit 900 challenger.py:predict
 
@@ -69,6 +72,7 @@ jobs:
           git -C site push
 
       - name: Cosign
+        id: cosign
         continue-on-error: true
         run: ledger anchor
 
@@ -83,5 +87,6 @@ jobs:
           path: site
       - uses: actions/deploy-pages@v4
 
-      - name: Fail if someone must act
-        run: ledger status "$STUDY" --model challenger
+      - name: Fail if a step did
+        if: contains(steps.*.outcome, 'failure')
+        run: exit 1

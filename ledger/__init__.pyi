@@ -58,6 +58,7 @@ from .ingest.revisions import DatasetAudit as DatasetAudit
 from .ingest.trust_files import read_trust as read_trust
 from .progress import Progress as Progress
 from .running.feed.job import feed as feed
+from .running.live_demo import run_live_demo as run_live_demo
 from .running.runner import run_model as run_model
 from .running.runner import try_model as try_model
 from .running.task import Task as Task

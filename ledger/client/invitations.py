@@ -1,5 +1,6 @@
 """`Ledger.invitations`: an admin's side of inviting, and the operator's of taking on a witness that has joined."""
 
+import json
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
@@ -19,6 +20,7 @@ from ledger.client.drafts import Draft, Signing, View
 from ledger.client.keywords import check_text
 from ledger.client.known_servers import check_server_url, read_token
 from ledger.client.local import FileAccess, file_access
+from ledger.client.mirrors import Mirrors, mirror_url
 from ledger.entries.base import ROLES, Role
 from ledger.entries.invitations import INVITATIONS, Cancellation, Invitation, Join
 from ledger.entries.members import retired_by
@@ -33,7 +35,7 @@ from ledger.urls import check_url
 from ledger.witness.peers import Peers
 
 _MOST_HOURS = 90 * 24
-_MAX_FILE_BYTES = 1 << 16
+_MAX_FILE_BYTES = 1 << 20
 
 
 class InvitationFile(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
@@ -48,6 +50,7 @@ class InvitationFile(msgspec.Struct, frozen=True, forbid_unknown_fields=True, om
     secret: bytes
     token: str | None = None
     witness_url: str | None = None
+    mirror: bool = False
 
     def __repr__(self) -> str:
         return f"<InvitationFile of {self.name}>"
@@ -58,8 +61,7 @@ class InvitationFile(msgspec.Struct, frozen=True, forbid_unknown_fields=True, om
         with located(path):
             content = read_bytes(path, _MAX_FILE_BYTES)
             with suppress(ValueError, RecursionError, RefusedError, VerificationError):
-                encoding = "utf-16" if content.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8-sig"
-                found = msgspec.json.decode(content.decode(encoding), type=cls)
+                found = msgspec.convert(json.loads(content), cls)  # which reads any Unicode encoding
                 _ = found.one_time_key, found.pinned, check_server_url(found.server)
                 check_url(found.witness_url or found.server)
                 return found
@@ -105,6 +107,7 @@ class Invitations:
         members: Mapping[Role, str | Iterable[str]] | None = None,
         witnesses: Mapping[str, str] | None = None,
         *,
+        mirrors: Mapping[str, str] | None = None,
         url: str | None = None,
         hours: int = 7 * 24,
         folder: File = ".",
@@ -114,10 +117,12 @@ class Invitations:
         """Log an invitation for each name, and write its file in `folder`. All are checked before the first is logged.
 
         `members` has the names for each role, and `witnesses` the URL of each name, which only the operator may give.
-        `url` is where the newcomers reach the server. The files hold its read token, found as `scoring.server` finds
-        it. A repeat keeps each invitation that is open and still has its file, and replaces the others.
+        `mirrors` are further witnesses, which also store the whole log. `url` is where the newcomers reach the server.
+        The files hold its read token, found as `scoring.server` finds it. A repeat keeps each invitation that is open
+        and still has its file, and replaces the others.
         """
-        access, witnesses = self._access, witnesses or {}
+        access, mirrors = self._access, {name: mirror_url(each) for name, each in (mirrors or {}).items()}
+        witnesses = {**(witnesses or {}), **mirrors}
         roles = _roles_by_name(members or {}, witnesses)
         if witnesses:
             file_access(access)
@@ -126,7 +131,7 @@ class Invitations:
         server = check_server_url(url or str(access))
         token = read_token(token, token_file) or getattr(access, "token", None)
         expires = times.now() + whole_number("hours", hours, 1, _MOST_HOURS) * times.HOUR
-        paths = {name: Path(folder, re.sub(r"[^\w.-]", "_", name) + ".invitation") for name in roles}
+        paths = {name: Path(folder, re.sub(r"[^\w.-]", "_", name)[:64] + ".invitation") for name in roles}
         if len({str(path).lower() for path in paths.values()}) < len(paths):
             raise RefusedError("two of those names would share one file; invite them into different folders")
         keys = {name: self._key_for(path, name, roles[name]) for name, path in paths.items()}
@@ -140,12 +145,13 @@ class Invitations:
         for name, key in keys.items():
             landed = access.write("admin", drafters[name])
             if name in witnesses:
-                _expect_witness(file_access(access), _Expected(name, public_key(key), witnesses[name]))
+                _expect_witness(file_access(access), _Expected(name, public_key(key), witnesses[name], name in mirrors))
             with access.view() as view:
                 pin = view.log.text, view.checkpoint.note.decode()
             file = InvitationFile(1, name, roles[name], server, *pin, key.private_bytes_raw(), token)
-            _save(replace(file, witness_url=witnesses.get(name)), paths[name])
-            invited.append(Invited(name, paths[name], landed))
+            _save(replace(file, witness_url=witnesses.get(name), mirror=name in mirrors), paths[name])
+            notes = [f"{paths[name]} also holds the server's read token."] if token else []
+            invited.append(Invited(name, paths[name], landed.adding(notes)))
         return invited
 
     def withdraw(self, name: str) -> Landed:
@@ -226,6 +232,7 @@ class _Expected(msgspec.Struct, frozen=True):
     name: str
     one_time_key: bytes
     url: str
+    is_mirror: bool
 
 
 def _expected_in(access: FileAccess) -> Path:
@@ -257,6 +264,8 @@ def add_joined_witnesses(access: FileAccess, only: str | None = None) -> list[st
             if newest.key != expected.one_time_key or times.now() > newest.expires:
                 path.unlink()
             elif joined and only in (None, expected.name):
+                if expected.is_mirror:  # first, because it cosigns only what it holds
+                    Mirrors(access).add(expected.url)
                 access.anchor(Peers(witnesses={joined[1].witness.text: expected.url}))
                 path.unlink()
         except (LedgerError, msgspec.DecodeError) as error:

@@ -1,6 +1,6 @@
 """A newcomer's side of an invitation: its keys, the pin of the log's key, and the entry that joins."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from functools import partial
@@ -13,6 +13,7 @@ from ledger.client.arguments import texts
 from ledger.client.drafts import Draft, Signing, View
 from ledger.client.invitations import InvitationFile, join_by
 from ledger.client.known_servers import KnownServer, read_token, remember_server
+from ledger.client.messages import USUAL_MIRROR_LIMIT, Question
 from ledger.client.opening import Passphrase, Where, keyring_at, usual_key, usual_place
 from ledger.client.registrations import draft_model
 from ledger.client.remote import ServerAccess
@@ -56,6 +57,9 @@ class _InvitedAccess(ServerAccess):
     def __init__(self, file: InvitationFile, keyring: Keyring) -> None:
         super().__init__(file.server, keyring, token=file.token or read_token(None, None))
         self._file = file
+
+    def _first_view(self, held: Mapping[str, bytes], question: Question) -> ServerView:
+        return ServerView(self._http, held, self._pins, question)  # and never plain files, which nobody can join
 
     def _open(self, study: str | None, to_sign: bool) -> ServerView:
         # This comes before anything is remembered, so that an impostor's key is never pinned.
@@ -111,24 +115,30 @@ def join(
         remember_server(keyring.home, access.url, KnownServer(key_name if file.roles else None, file.token))
         with ServerAccess(access.url, keyring, key_name, access.token) as as_member:
             landed += [as_member.write("team", drafter) for drafter in drafters]
+        attention = tuple(text for each in landed for text in each.attention)
+        if not (file.roles or attention or own[0].text in access.usual_witnesses):
+            attention = ("The server does not call this witness. Its operator can add it with `ledger witness add`.",)
         on_failure.pop_all()
     notes = [text for each in landed for text in each.notes]
+    if file.mirror:
+        notes.append("This witness also keeps a copy of the ledger. `ledger witness init --mirror-limit` bounds it.")
     if (usual := usual_place(home=home)).rstrip("/") != access.url:
         notes.append(f"Commands here still use {usual}. For this ledger, pass --ledger {access.url}")
-    attention = tuple(text for each in landed for text in each.attention)
     facts = file.name, file.roles, access.url, file.log, own[0].text, keyring.home
     return Joined(*facts, landed, tuple(notes), attention, server)
 
 
 def _member_keys(keyring: Keyring, name: str) -> list[VerifierKey]:
-    keyring.provide(keyring.sealing_path)
-    keyring.provide(keyring.member_path(name))
+    if not keyring.member_path(name).exists():
+        keyring.new_member_key(name)
     return [VerifierKey(name, public_key(each)) for each in keyring.member_keys(name)]
 
 
 def _witness_key(keyring: Keyring, file: InvitationFile) -> VerifierKey:
     with closing(Cosigner.set_up(keyring, file.name)) as cosigner:
-        cosigner.follow(VerifierKey.parse(file.log))
+        cosigner.follow(log := VerifierKey.parse(file.log))
+        if file.mirror and log.key.hex() not in cosigner.mirrored():  # a repeat keeps a limit that its owner has set
+            cosigner.mirror(log, USUAL_MIRROR_LIMIT << 20)
         return cosigner.key
 
 

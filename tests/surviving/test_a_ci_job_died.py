@@ -66,7 +66,7 @@ class Provider:
             elif action == "actions/deploy-pages":
                 shutil.rmtree(self.pages, ignore_errors=True)
                 shutil.copytree(artifact, self.pages, ignore=shutil.ignore_patterns(".git"))
-            elif "run" in step:
+            elif "run" in step and "if" not in step:  # that one runs after a failure, and here none is allowed
                 secrets = {"${{ secrets.LEDGER_KEYS }}": self.secret.read_text()}
                 env = {name: secrets[value] for name, value in step.get("env", {}).items()}
                 self.shell(machine, step["run"], **self.settings, **env)
