@@ -14,6 +14,7 @@ from ledger import times
 from ledger.client.book import Ledger
 from ledger.client.listing import heading_at
 from ledger.client.static_files import HEAD, write_log
+from ledger.entries.anchors import anchored_size
 from ledger.errors import RefusedError
 from ledger.files import check_parent
 from ledger.ingest.trust_files import File
@@ -89,7 +90,10 @@ def _draw_entries(
     drawn = 0 if full else bisect_left(range(size), True, key=lambda index: not files.has(f"/entries/{index}"))
     for index in range(max(drawn - REDRAWN, 0), size):
         shown, receipt = entry_and_receipt(snapshot, index, peers)
-        files.write(_file_of(f"/entries/{index}/receipt"), receipt)
+        kept = files.folder / (name := _file_of(f"/entries/{index}/receipt"))
+        if anchored_size(snapshot.state) <= index < drawn - 1 and kept.is_file():
+            receipt = kept.read_bytes()  # a new one would only have a newer checkpoint
+        files.write(name, receipt)
         files.write_page(f"/entries/{index}", site.entry(shown, receipt, size), shares_style=True)
         if (index + 1) % ENTRIES_A_PAGE == 0:
             draw_list(f"/entries?before={index + 1}", index + 1 - ENTRIES_A_PAGE, index + 1)

@@ -152,6 +152,8 @@ class _Copies:
 
 @contextmanager
 def _on_disk(path: Path) -> Iterator[ReplicaSource]:
+    if not path.exists():
+        raise NotFoundError("there is no such file or folder")
     if path.is_dir():
         yield StaticSource.in_folder(path)
     else:

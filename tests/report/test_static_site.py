@@ -12,6 +12,7 @@ import pytest
 
 import ledger
 from support import forger
+from support.browsing import needs_chromium
 from support.copies import said, stranger
 from support.desk import forecast
 from support.live import start_shadow
@@ -63,6 +64,17 @@ def test_every_link_works_under_a_sub_path_and_every_file_is_reached(trial, host
     stranger(trial).run("verify", "--receipt", trial.site / "entries/1/7.tlog-proof")
 
 
+@needs_chromium
+def test_a_browser_gets_from_the_index_to_an_entry_with_its_style(trial, host, visit):
+    trial.run("site", trial.site)
+    page, font = visit(f"{host.site}/"), "getComputedStyle(document.body).fontFamily"
+    inline = page.evaluate(font)
+    for name in ("Entries", "Older →", "1"):
+        page.get_by_role("link", name=name, exact=True).click()
+        page.wait_for_load_state()
+    assert (page.title(), page.evaluate(font)) == ("Entry 1", inline)
+
+
 def test_a_repeat_changes_only_what_is_new_and_ends_as_a_fresh_site_would(trial, host, clock):
     trial.run("site", trial.site)
     (trial.site / "CNAME").write_text("mine")
@@ -73,7 +85,7 @@ def test_a_repeat_changes_only_what_is_new_and_ends_as_a_fresh_site_would(trial,
         trial.run("site", trial.site)
         changed = {name for name, content in files(trial.site).items() if before.get(name, content) != content}
         old = [int(found[1]) for name in changed if (found := re.search(r"/(\d+)\.", name))]
-        assert min(old) >= last - 1 and "log/head.json" in changed
+        assert min(old) >= last and "log/head.json" in changed
         assert not [name for name in changed if re.match(r"log/\d", name)]
     trial.run("site", trial.site, "--full")
     trial.run("site", fresh := trial.folder / "fresh")

@@ -95,12 +95,8 @@ def test_a_ci_job_died_after_cosigning_and_before_publishing(desk, clock, new_wi
     script = f"{repository}; git push -q origin main\n{SET_UP.replace('ledger key show --log', follow)}"
     provider.shell(laptop.folder, script, WITNESS_KEY=witness.key, WITNESS_URL=witness.url, **identity)
 
-    # Each job starts hours late.
-    for day, hour, dies_after in [
-        (0, 2, "Forecast with the champion"),
-        (0, 11, "Cosign"),
-        (1, 6, None),
-    ]:
+    # Each job starts hours late, and the last only after the first round's deadline.
+    for day, hour, dies_after in [(1, 2, "Forecast with the champion"), (1, 11, "Cosign"), (2, 6, None)]:
         desk.file("www/sales.csv", sales(day + 1))
         clock.set(24 * day + hour)
         provider.run_job(dies_after)
@@ -111,4 +107,4 @@ def test_a_ci_job_died_after_cosigning_and_before_publishing(desk, clock, new_wi
     with opened(reader) as book:
         commits = [each.index for each in book.log.entries(kind="forecasts")]
         cosigned = [min(book.check_receipt(book.log.prove(each)).cosigned.values()) for each in commits]
-    assert [instant // HOUR - FIRST_ORIGIN for instant in cosigned] == [11, 11, 30, 30]
+    assert [instant // HOUR - FIRST_ORIGIN for instant in cosigned] == [24 + 11] * 2 + [48 + 6] * 2
