@@ -96,6 +96,7 @@ def server_for(application: ASGIApp) -> uvicorn.Server:
     config = uvicorn.Config(
         application,
         http=_Impatient,
+        loop="asyncio",  # and not uvloop, which ccxt installs
         ws="none",
         lifespan="off",
         log_level="error",

@@ -100,7 +100,7 @@ STORY = """
 0 export --study trial --csv tables
 0 sync replica.db
 """
-TESTED_APART = {"key new", "key rotate", "anchor", "forget"}
+TESTED_APART = {"feed", "key new", "key rotate", "anchor", "forget"}
 
 
 def command_names(group=main, prefix=""):

@@ -8,7 +8,15 @@ from urllib.parse import urlsplit
 from ledger import times
 from ledger.errors import LedgerError, RefusedError, UnavailableError
 from ledger.fetching import fetch, new_pool
-from ledger.running.feed.sources import LIMITED_WAIT, FeedSource, Reading, SourceError, check_status, time_in
+from ledger.running.feed.sources import (
+    LIMITED_WAIT,
+    FeedSource,
+    Reading,
+    SourceError,
+    check_no_redirect,
+    pause_in,
+    time_in,
+)
 from ledger.times import DAY, SECOND
 from ledger.urls import check_url
 from ledger.wording import listed, quoted
@@ -37,6 +45,7 @@ class ExchangeSource(FeedSource):
         self._ccxt, self._url, self._pool = ccxt, url, new_pool(timeout)
         self._client = client = getattr(ccxt, name)()
         self._exchange_time: int | None = None
+        self._limited: SourceError | None = None
         if not client.has.get("fetchOHLCV"):
             raise RefusedError(f"ccxt cannot fetch bars from {name}")
         markets = client.options.get("fetchMarkets")
@@ -116,6 +125,8 @@ class ExchangeSource(FeedSource):
             raise SourceError(f"{self.name} gave an answer that ccxt cannot read") from error
 
     def _send(self, url: str, method: str = "GET", headers: Any = None, body: str | None = None) -> Any:
+        if self._limited and times.now() < self._limited.not_before:  # ccxt passes over some errors
+            raise self._limited
         client = self._client
         sent = {name: x for name, x in client.prepare_request_headers(headers).items() if name != "Accept-Encoding"}
         try:
@@ -124,7 +135,10 @@ class ExchangeSource(FeedSource):
             )
         except UnavailableError as error:
             raise SourceError(f"{self.name}: {error}") from None
-        check_status(self.name, answer)
+        check_no_redirect(self.name, answer)
+        if limited := pause_in(self.name, answer):
+            self._limited = limited
+            raise limited
         self._exchange_time, text = time_in(answer, "date"), answer.body.decode(errors="replace").strip()
         parsed = client.parse_json(text)
         client.handle_errors(answer.status, "", url, method, answer.headers, text, parsed, sent, body)

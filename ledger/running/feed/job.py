@@ -121,7 +121,7 @@ class _Job:
             service.alerts.update({_PREFIX + name: text for name, text in troubles.items()}, _PREFIX)
             return wake
         if not service.once and times.now() - (self._failing_since or 0) >= PATIENCE_SECONDS * SECOND:
-            troubles["source"] = f"The source keeps failing: {failure}."
+            troubles["source"] = f"The poll keeps failing: {failure}."
         for name, text in troubles.items():
             service.alerts.start(_PREFIX + name, text)
         if service.once:
@@ -144,7 +144,7 @@ class _Job:
                 raise
             return self._failed(error)
         except RefusedError as error:
-            if once or not progress.asked:  # these options have never worked
+            if once or not progress.has_worked:
                 raise
             return self._failed(error)
         finally:
@@ -162,13 +162,13 @@ class _Job:
     def _next(self, failure: Exception | None) -> tuple[int, bool]:
         """Return when to poll next, and whether that is to finish what this poll could not."""
         poller, now = self._poller, times.now()
-        if failure:
-            wait = min((now - (self._failing_since or now)) // 2, _LONGEST_RETRY, poller.step // 2)
-            return max(now + max(wait, _SHORTEST_WAIT), poller.progress.not_before), True
         terms = poller.target.calendar
         calendar = terms.calendar() if terms and terms.step != LISTED else HOURS
         tick = calendar.ended_by(now)
         wake, late = min(calendar.end(tick + 1) + _SHORTEST_WAIT, now + HOUR), now - calendar.end(tick)
+        if failure:
+            wait = min((now - (self._failing_since or now)) // 2, _LONGEST_RETRY)
+            return max(min(wake, now + max(wait, _SHORTEST_WAIT)), poller.progress.not_before), True
         if poller.found.is_behind:
             wake = min(wake, now + max(late // 2, _SHORTEST_WAIT))
         if poller.progress.held:

@@ -1,7 +1,7 @@
 """One poll of a source: what to ask for, what to log of the answer, and what the ledger still lacks."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import msgspec
 import numpy as np
@@ -11,7 +11,7 @@ from ledger.client.access import Access
 from ledger.entries.design import DOMAINS
 from ledger.entries.members import authorise
 from ledger.entries.terms_v3 import LISTED, microseconds
-from ledger.errors import VerificationError, located
+from ledger.errors import RefusedError, VerificationError, located
 from ledger.ingest.arrays import distinct
 from ledger.ingest.observations import Observed
 from ledger.ingest.revisions import context_of
@@ -39,6 +39,7 @@ class Progress(msgspec.Struct):
     told: dict[str, int] = {}  # by part, the instant up to which gaps have been reported
     held: dict[str, tuple[float, int]] = {}  # by time and series, a doubted value and when it was first read
     not_before: int = 0
+    has_worked: bool = False
 
 
 @dataclass
@@ -83,6 +84,8 @@ class Poller:
             # A table may name a bar by its open, which is a step before the tick.
             reading = self.source.read({x: at - self.step for x, at in cursor.items()}, self.step, self.meanwhile)
             last = FIRST_INSTANT
+            if isinstance(reading.failure, RefusedError) and newest is None:  # so a typing mistake starts no dataset
+                raise reading.failure
             if reading.table and not (isinstance(reading.table, bytes) and reading.table.strip() in (b"", b"[]")):
                 with located(self.source.name):
                     table = self.target.read(reading)
@@ -93,7 +96,7 @@ class Poller:
             if not (self.source.has_pages and read_before < last <= reading.taken_at - self.step):
                 break
             cursor, read_before = {WHOLE: last}, last
-        self.progress.held = held
+        self.progress.held, self.progress.has_worked = held, True
         with self.access.snapshot() as log:
             self._review(log, since, newest)
 
@@ -146,7 +149,7 @@ class Poller:
             )
         if table.unclear and max(table.unclear) > (newest or FIRST_INSTANT):
             self.found.conditions["unclear"] = f"Two rows disagree at {show_instant(max(table.unclear))}."
-        return table.take(admitted)
+        return replace(table.take(admitted), unclear=())
 
     def _screen(self, table: Observed) -> Screened:
         margin, name, logged = context_of(self.step), self.target.name, Logged.nothing()
@@ -214,9 +217,10 @@ class Poller:
 
     def _instants(self, log: Snapshot, part: str, first: int) -> Ints:
         """Return the instants from `first` on at which a part has a logged value."""
-        if not (series := self.target.series(log.state)):
+        if (newest := self.target.newest(log.state)) is None or newest < first:
             return np.zeros(0, np.int64)
-        return distinct(read_logged(log, self.target.name, (part,) if part else series, first, END_OF_TIME).instants)
+        series = (part,) if part else self.target.series(log.state)
+        return distinct(read_logged(log, self.target.name, series, first, newest).instants)
 
     def _gaps(self, instants: Ints) -> list[tuple[int, int]]:
         """Return the instants on either side of each gap."""

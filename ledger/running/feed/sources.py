@@ -1,6 +1,5 @@
 """What a feed reads from, and the two sources that give a table's bytes: a URL and a command."""
 
-import os
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
@@ -66,8 +65,11 @@ class UrlSource(FeedSource):
         try:
             answer = fetch(self._pool, "GET", url, None, {"Cache-Control": "no-cache"}, MAX_TABLE_BYTES)
         except UnavailableError as error:
-            raise SourceError(f"{self.name}: {str(error).replace(urlsplit(url).path[1:] or url, '...')}") from None
-        check_status(self.name, answer)
+            path = urlsplit(url).path  # which a library's message may repeat
+            raise SourceError(f"{self.name}: {str(error).replace(path, '/...') if path[1:] else error}") from None
+        check_no_redirect(self.name, answer)
+        if pause := pause_in(self.name, answer):
+            raise pause
         if answer.status not in (HTTPStatus.OK, HTTPStatus.NO_CONTENT):
             error_type = SourceError if answer.status >= 500 or answer.status == 408 else RefusedError
             raise error_type(f"{self.name} answered with the status {answer.status}")
@@ -86,24 +88,29 @@ class CommandSource(FeedSource):
 
     def read(self, since: Mapping[str, int], step: int, meanwhile: Callable[[], None]) -> Reading:
         started = times.now()
-        words = [_filled(os.fspath(word), since[WHOLE], started) for word in self._words]
+        words = [_filled(word, since[WHOLE], started) for word in self._words]
         try:
             return Reading(run_command(words, self._timeout, limit=MAX_TABLE_BYTES, meanwhile=meanwhile), started)
         except CommandError as error:
             raise SourceError(f"{self.name} {error}") from None
 
 
-def check_status(name: str, answer: Answer) -> None:
-    """Raise if an answer is a rate limit, asks for a pause, or points to an address that the user has not named."""
-    asked = answer.headers.get("retry-after", "").strip()
-    if answer.status in (HTTPStatus.TOO_MANY_REQUESTS, HTTPStatus.IM_A_TEAPOT) or (asked and answer.status >= 400):
-        now = times.now()
-        until = now + int(asked) * SECOND if re.fullmatch("[0-9]{1,12}", asked) else time_in(answer, "retry-after")
-        until = min(max(until or now + LIMITED_WAIT, now), now + _LONGEST_BAN)
-        pause = times.show_duration(until - now)
-        raise SourceError(f"{name} answered with the status {answer.status}, and is left alone for {pause}", until)
+def check_no_redirect(name: str, answer: Answer) -> None:
     if answer.status // 100 == 3:
         raise RefusedError(f"{name} points to another address, and no redirect is followed; give that address instead")
+
+
+def pause_in(name: str, answer: Answer) -> SourceError | None:
+    """Return the error of an answer that is a rate limit or a ban, or that says when to come back."""
+    asked, now = answer.headers.get("retry-after", "").strip(), times.now()
+    if answer.status not in (HTTPStatus.TOO_MANY_REQUESTS, HTTPStatus.IM_A_TEAPOT) and not (
+        asked and answer.status >= 400
+    ):
+        return None
+    until = now + int(asked) * SECOND if re.fullmatch("[0-9]{1,12}", asked) else time_in(answer, "retry-after")
+    until = min(max(until or now + LIMITED_WAIT, now), now + _LONGEST_BAN)
+    pause = times.show_duration(until - now)
+    return SourceError(f"{name} answered with the status {answer.status}, and is left alone for {pause}", until)
 
 
 def time_in(answer: Answer, header: str) -> int | None:

@@ -1,0 +1,281 @@
+"""The feed from a URL or a command: what it asks for, what it holds back, and what it corrects."""
+
+import json
+import shutil
+from email.utils import formatdate
+from urllib.parse import parse_qsl, urlsplit
+
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+from ledger.fetching import Answer
+from ledger.running.feed.sources import pause_in
+from ledger.times import DAY, HOUR, SECOND, now, show_hour
+from support.copies import said
+from support.desk import FIRST_ORIGIN
+from support.exchanges import close_at
+from support.feeding import logged, serve_until
+from support.mocks import Mock, response
+from support.served import team_of
+
+NOW = FIRST_ORIGIN * 3600
+HOURLY, DATASET = ("--series", "btc"), ("--dataset", "btc")
+either_kind = pytest.mark.parametrize("target", [HOURLY, DATASET])
+
+
+def closes(first=-50, last=0):
+    return {hour: close_at(NOW + hour * 3600) for hour in range(first, last + 1)}
+
+
+def as_logged(table):
+    return {NOW + hour * 3600: [close] for hour, close in table.items()}
+
+
+def csv(table, column="close"):
+    return f"closed_at,{column}\n" + "".join(f"{show_hour(FIRST_ORIGIN + x)},{y}\n" for x, y in table.items())
+
+
+@pytest.fixture
+def site(start):
+    """Answers with each of its `tables` in turn, and then keeps to the last."""
+
+    def answer(request):
+        table = mock.tables.pop(0) if mock.tables[1:] else mock.tables[0]
+        return (
+            table
+            if isinstance(table, bytes)
+            else response(200, (table if isinstance(table, str) else csv(table)).encode())
+        )
+
+    mock = start(Mock, answer)
+
+    def feed(desk, target, *tables, code=0):
+        mock.tables = [*tables]
+        return desk.run("feed", "--once", *target, "--url", f"{mock.url}/k3y-in-path?key=s3cret-key", code=code)
+
+    mock.feed = feed
+    return mock
+
+
+@either_kind
+def test_a_glitch_is_held_back_and_the_values_around_it_are_not(oracle, clock, site, target):
+    site.feed(oracle, target, closes(last=-10), code=4)
+    true = closes()
+    glitched = true | {hour: true[hour] * 1.6 for hour in range(-6, -2)}
+    result = site.feed(oracle, target, glitched, true)
+    assert logged(oracle, "btc") == as_logged(true)
+    held, first, second = (line for line in result.stdout.splitlines() if "Held" in line or "Entry" in line)
+    assert ("implausible" in held, ": 6 " in first, ": 4 " in second) == (True, True, True)
+
+
+@either_kind
+def test_a_real_jump_is_logged_once_a_later_reading_agrees_and_the_feed_goes_on(oracle, clock, site, target):
+    site.feed(oracle, target, closes())
+    crashed = closes() | {hour: close / 20 for hour, close in closes(1, 3).items()}
+    for hour, wait in [(1, 31), (2, 0), (3, 0)]:
+        clock.set(hour, 5)
+        before = clock.instant
+        site.feed(oracle, target, crashed)
+        assert clock.instant - before == wait * SECOND
+    assert logged(oracle, "btc") == as_logged(crashed)
+
+
+def test_readings_that_never_agree_log_nothing_and_need_attention(oracle, clock, site):
+    site.feed(oracle, HOURLY, closes())
+    clock.set(1, 5)
+    tables = (closes() | {1: 4e6 + number} for number in range(9))
+    assert "Two readings disagree" in said(site.feed(oracle, HOURLY, *tables, code=4))
+    assert logged(oracle, "btc") == as_logged(closes())
+    assert "OVER" in site.feed(oracle, HOURLY, closes(last=1)).stdout
+
+
+def test_a_close_that_is_no_price_is_left_out_alone(oracle, site):
+    assert "is not finite and positive" in said(site.feed(oracle, HOURLY, closes() | {-3: 0}, code=4))
+    assert logged(oracle, "btc").keys() == as_logged(closes()).keys() - {NOW - 3 * 3600}
+    site.feed(oracle, HOURLY, closes())
+    assert logged(oracle, "btc") == as_logged(closes())
+
+
+def test_a_doubted_count_holds_back_no_other_series(oracle, clock, site):
+    def table(last, glitch=0):
+        rows = (f"{show_hour(FIRST_ORIGIN + x)},{x % 7 + glitch * (x == last)},{x % 5}\n" for x in range(-20, last + 1))
+        return "time,north,south\n" + "".join(rows)
+
+    site.feed(oracle, DATASET, table(0))
+    clock.set(1, 5)
+    assert "Entry 2: btc: 1 value" in site.feed(oracle, DATASET, table(1, 9999), table(1)).stdout
+    assert [logged(oracle, "btc", name)[NOW + 3600] for name in ("north", "south")] == [[1], [1]]
+
+
+def test_a_number_that_is_cut_short_holds_back_no_other_series(oracle, site):
+    whole = "time,north,south\n" + "".join(f"{show_hour(FIRST_ORIGIN + x)},1.50,22.50\n" for x in range(-5, 1))
+    assert "11 values" in site.feed(oracle, DATASET, whole[:-5], whole).stdout
+    assert logged(oracle, "btc", "south")[NOW] == [22.5]
+
+
+@either_kind
+def test_a_correction_is_logged_and_one_reading_of_a_stale_copy_does_not_undo_it(oracle, site, target):
+    first, corrected = closes(), closes() | {-2: 40_001.0}
+    site.feed(oracle, target, first)
+    site.feed(oracle, target, corrected, code=4 if target is HOURLY else 0)
+    site.feed(oracle, target, first, corrected)
+    assert logged(oracle, "btc")[NOW - 7200] == [first[-2], 40_001]
+    site.feed(oracle, target, first)
+    assert logged(oracle, "btc")[NOW - 7200][2:] == ([] if target is HOURLY else [first[-2]])
+
+
+@either_kind
+@pytest.mark.parametrize(
+    ("misread", "message"),
+    [(lambda hour, x: (hour + 1, x), "--label"), (lambda hour, x: (hour, x / 20), "far from the ledger's")],
+)
+def test_a_second_reading_does_not_confirm_a_table_that_is_misread(oracle, clock, site, target, misread, message):
+    site.feed(oracle, target, closes())
+    clock.set(2, 5)
+    for _ in range(2):
+        assert message in said(site.feed(oracle, target, dict(misread(*x) for x in closes(-20, 1).items()), code=2))
+    assert logged(oracle, "btc") == as_logged(closes())
+
+
+@either_kind
+def test_a_bar_that_was_running_when_the_answer_was_made_is_left_out(oracle, clock, site, target):
+    for header in ("Date", "Last-Modified"):
+        made = f"{header}: {formatdate(NOW - 60, usegmt=True)}\r\n"
+        site.feed(oracle, target, response(200, csv(closes()).encode(), made))
+        assert max(logged(oracle, "btc")) == NOW - 3600
+
+
+def test_a_bar_that_ends_while_it_is_being_read_is_left_out(oracle, clock, start):
+    def slow(request):
+        clock.set(1, 5)
+        return response(200, csv(closes(last=1)).encode())
+
+    oracle.run("feed", "--once", *HOURLY, "--url", start(Mock, slow).url)
+    assert logged(oracle, "btc") == as_logged(closes())
+
+
+def test_a_url_with_since_is_paged_and_a_gap_inside_the_ledger_is_asked_for(oracle, start):
+    def page(request):
+        since = int(dict(parse_qsl(urlsplit(mock.paths[-1]).query))["from"])
+        rows = [[end * 1000, *[close_at(end + 3600)] * 4, 1] for end in range(since, NOW + 1, 3600)[:100]]
+        return response(200, json.dumps(rows).encode())
+
+    mock = start(Mock, page)
+    oracle.add_prices({FIRST_ORIGIN + hour: x for hour, x in (closes(-700, -600) | closes(-300, -5)).items()})
+    oracle.run("feed", "--once", "--series=btcusd", "--label=open", "--url", mock.url + "/?from={since_s}")
+    assert logged(oracle, "btcusd") == as_logged(closes(-700))
+
+
+def test_a_feed_that_forgets_everything_raises_no_old_gap_again(oracle, site):
+    holed = closes(-400, -350) | closes(-300)
+    site.feed(oracle, HOURLY, holed)
+    shutil.rmtree(oracle.home / "running")
+    assert "lacks 49 ticks" in site.feed(oracle, HOURLY, holed).stdout
+    assert site.feed(oracle, HOURLY, holed).output == ""
+
+
+@pytest.mark.parametrize(
+    ("step", "dates"),
+    [
+        ("1mo", ["2023-10", "2023-11", "2024-01", "2024-02"]),
+        ("listed", ["2024-01-25", "2024-01-26", "2024-01-31", "2024-02-01"]),
+    ],
+)
+def test_a_command_feeds_other_calendars_and_is_told_since_when(oracle, step, dates):
+    table = oracle.file("table.csv", "date,value\n" + "".join(f"{date},{n}\n" for n, date in enumerate(dates)))
+    script = 'echo "$1" >> "$0.asked"; cat "$0"'
+    options = "--dataset=rain", "--step", step, "--since=2023-09-01"
+    oracle.run("feed", "--once", *options, "--", "sh", "-c", script, table, "{since_date}")
+    assert [*logged(oracle, "rain").values()] == [[0], [1], [2]]
+    assert oracle.folder.joinpath("table.csv.asked").read_text().startswith("2023-08-")
+
+
+def test_a_service_outlasts_garbage_and_says_when_the_source_is_stale(oracle, clock, site):
+    def meanwhile():
+        hour = now() // HOUR - FIRST_ORIGIN
+        site.tables = ["<html>Sorry</html>" if hour < 1 else closes(last=0 if hour < 3 else 9)]
+
+    site.tables = [closes()]
+    lines = serve_until(oracle, (FIRST_ORIGIN + 4) * HOUR, meanwhile, dataset="btc", url=site.url)
+    assert logged(oracle, "btc") == as_logged(closes(last=3))
+    stale = f"btc has had no value from {show_hour(FIRST_ORIGIN + 1)} on."
+    assert [line for line in lines if stale in line] == [f"{x} (feed btc): {stale}" for x in ("TROUBLE", "OVER")]
+    assert len(site.paths) < 60
+
+
+@pytest.mark.parametrize(("answer", "code"), [(response(404), 2), (response(503), 3), (b"", 3), (b"\0\xff", 3)])
+def test_no_message_and_no_file_has_a_urls_secrets(oracle, site, answer, code):
+    text = site.feed(oracle, HOURLY, answer, code=code).output
+    text += "".join(file.read_text() for file in (oracle.home / "running").rglob("*.json"))
+    assert "127.0.0.1" in text and "k3y" not in text and "s3cret" not in text
+
+
+def test_a_command_that_hangs_is_ended(oracle, monkeypatch):
+    monkeypatch.setattr("ledger.running.feed.job.PATIENCE_SECONDS", 0)
+    assert "did not finish" in said(oracle.run("feed", "--once", *HOURLY, "--timeout=0.1", "sleep", "999", code=3))
+
+
+def test_a_server_cannot_hide_a_revision_from_the_feed(oracle, site, start):
+    remote = team_of(oracle, start)
+    site.feed(remote, DATASET, closes())
+    site.feed(remote, DATASET, closes() | {0: 40_001.0})
+    rows = {}
+
+    def hide(answer):
+        answer["state"] |= {
+            key: x[:11] + "=" for key, x in answer["state"].items() if key.startswith("observed/") and x
+        }
+        rows.update(answer["state"])
+
+    remote.relay.edit("/v1/read", hide)
+    assert "and its log does not" in said(site.feed(remote, DATASET, closes(), code=1))
+    assert any(key.startswith("observed/") for key in rows)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ("true", "give --dataset NAME"),
+        ("--series=btc", "give one source"),
+        ("--series=btc --url=http://127.0.0.1:1 true", "give one source"),
+        ("--series=btc --url=file:///table.csv", "--url is not like"),
+        ("--series=btc --step=1d true", "needs --dataset"),
+        ("--series=btc --symbol=BTC/USD true", "needs --exchange"),
+        ("--series=btc --since=soon true", "--since must be"),
+        ("--series=btc --since=2100-01-01 true", "in the future"),
+        ("--series=btc --timeout=nan true", "--timeout must be"),
+        ("--dataset=btc --step=often true", "often"),
+        ("--dataset=btc --step=0h true", "0h"),
+        ("--dataset=a/b true", "dataset"),
+        ("--series=btc echo hello", "the command: "),
+    ],
+)
+def test_wrong_options_are_refused_even_by_a_service(oracle, options, message):
+    assert message in oracle.refused("feed", *options.split())
+
+
+@settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(st.text() | st.integers().map(str) | st.datetimes().map(lambda at: f"{at:%a, %d %b %Y %H:%M:%S} GMT"))
+def test_any_retry_after_gives_a_pause_of_at_most_three_days(text):
+    assert now() <= pause_in("it", Answer(429, {"retry-after": text}, b"")).not_before <= now() + 3 * DAY
+
+
+@settings(max_examples=10, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(
+    st.lists(st.dictionaries(st.integers(-8, 0), st.sampled_from([0, 0.01, 0.5, 3, 100, None]), max_size=3), max_size=4)
+)
+def test_glitches_that_do_not_repeat_leave_only_true_closes(oracle, clock, site, glitches):
+    target = "--series", f"s{len(site.paths)}"
+    site.feed(oracle, target, closes(last=hour_now()))
+    for factors in [*glitches, {}]:
+        clock.instant += 3 * HOUR
+        true = closes(last=hour_now())
+        wrong = {hour_now() + x: "" if y is None else true[hour_now() + x] * y for x, y in factors.items()}
+        site.tables = [true | wrong, true]
+        serve_until(oracle, clock.instant + 60 * SECOND, series=target[1], url=site.url)
+    assert logged(oracle, target[1]) == as_logged(true)
+
+
+def hour_now():
+    return now() // HOUR - FIRST_ORIGIN
