@@ -22,7 +22,9 @@ RUN_ELSEWHERE = {
     "inputs",
     "outcomes",
     "live",
+    "running",
     "serving",
+    "witnesses",
     "accuracy",
     "performance",
 }  # the last two only start benchmarks

@@ -1,7 +1,7 @@
 """The Python API. The command line is a thin layer on this and on `ledger.scoring`."""
 
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from functools import partial
@@ -11,11 +11,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Self, Unpack, get_args
 
 from ledger import times
-from ledger.client import registrations, rulings
+from ledger.client import quorums, registrations, rulings
 from ledger.client.access import Access, Landed
-from ledger.client.arguments import check_choice, is_url
+from ledger.client.arguments import check_choice, is_url, texts, whole_number
 from ledger.client.attesters import Authorities, Witnesses
 from ledger.client.drafts import Drafter, Signing
+from ledger.client.invitations import Invitations
 from ledger.client.keywords import (
     Committing,
     Contesting,
@@ -31,9 +32,11 @@ from ledger.client.keywords import (
 )
 from ledger.client.local import FileAccess, file_access, found_ledger
 from ledger.client.log import Log, as_trust
+from ledger.client.mirrors import Mirrors
 from ledger.entries.base import Role, check_name
 from ledger.entries.members import MEMBERS, authorise, is_in_force
 from ledger.entries.models import Model
+from ledger.entries.plans import MAX_WITNESSES
 from ledger.entries.verdicts import Decision, Verdict
 from ledger.errors import AttentionWarning, RefusedError, VerificationError, located
 from ledger.ingest.documents import PlanFile, read_protocol
@@ -50,8 +53,10 @@ from ledger.trust.receipts import MAX_RECEIPT_BYTES, Receipt, check_receipt
 if TYPE_CHECKING:
     from ledger.client.committing import Audited, Commitment, Preview
     from ledger.client.importing import Imported
+    from ledger.client.policies import PolicyKey
     from ledger.client.receipt_contents import ProvenForecasts
     from ledger.client.replicas import Followed
+    from ledger.client.restoring import Restored
     from ledger.ingest.prices.auditing import Audit
     from ledger.ingest.revisions import DatasetAudit
     from ledger.study.life import Life
@@ -83,12 +88,14 @@ class Ledger:
     the request is wrong or the key lacks the role, and UnavailableError if a disk, a lock or the network is in the
     way. If it needs attention, it gives an AttentionWarning.
 
-    `log` reads single entries, and `witnesses` and `authorities` manage those who attest them.
+    `log` reads single entries. `witnesses` and `authorities` manage those who attest them, and `mirrors` those who
+    store them.
     """
 
     def __init__(self, access: Access, *, warns: bool = True) -> None:
         self.access, self._warns = access, warns
-        self.log = Log(access)
+        self.log, self.mirrors = Log(access), Mirrors(access)
+        self.invitations = Invitations(access)
         self.witnesses, self.authorities = Witnesses(access, self._warned), Authorities(access, self._warned)
 
     def __repr__(self) -> str:
@@ -187,9 +194,10 @@ class Ledger:
 
     def register_study(self, file: File) -> Landed:
         """As a referee, log a study file for good. The result has its name as `registered_study`."""
-        witnesses = self.access.usual_witnesses
+        witnesses, rates = self.access.usual_witnesses, self.access.witness_rates
         with located(file):
-            return self._write("referee", partial(registrations.draft_study, PlanFile(Path(file)), witnesses))
+            drafter = partial(registrations.draft_study, PlanFile(Path(file)), witnesses, rates=rates)
+            return self._write("referee", drafter)
 
     def add_outcomes(self, table: Source, dataset: str, **how: Unpack[Observing]) -> Landed:
         """As an oracle, log what is new or revised in a table of any series, and return the last entry.
@@ -231,6 +239,11 @@ class Ledger:
             audited = OutcomesFile(table, dataset).audit(trusted, study, tolerance, reading)
         self.warn(audited.attention, depth=3)
         return audited
+
+    def add_second_source(self, study: str, dataset: str) -> Landed:
+        """As an oracle who owns no candidate, name your dataset or series as a second source of a study's outcomes."""
+        check_text(study=study, dataset=dataset)
+        return self._write("oracle", partial(rulings.draft_source, study, dataset))
 
     def add_prices(self, table: Source, series: str, **reading: Unpack[Reading]) -> Landed:
         """As an oracle, log the hourly closes of a file, a frame or a list of dicts, less those already logged."""
@@ -306,7 +319,7 @@ class Ledger:
     def reveal(self, study: str, *, secret: File | None = None) -> Landed:
         """As a team, open your rounds that have ended, or under version 1 or 2 all of a study that has ended.
 
-        `secret` is a file to use in place of the home's sealing.key, such as one that was lost and has turned up.
+        `secret` is a file to use beside the home's sealing.key: an earlier one that was lost, and has turned up.
         """
         return self._warned(self._reveal(study, secret))
 
@@ -314,8 +327,7 @@ class Ledger:
         """Return the names of the studies in which this member has sealed forecasts that are due to be opened."""
         with self.access.view() as view:
             member = authorise(view.state, public_key(self.access.key_in(view.state)), "team")
-            at_hand = self._sealing_secret(secret) if secret or self.access.keyring.sealing_path.is_file() else None
-            return rulings.studies_due(at_hand, view, Signing(member, times.now()))
+            return rulings.studies_due(self._sealing_secrets(secret), view, Signing(member, times.now()))
 
     def reveal_all_due(self, *, secret: File | None = None) -> Reveals:
         """Reveal each study of `reveals_due`, and return what landed. One that is refused only needs attention."""
@@ -332,6 +344,25 @@ class Ledger:
     def look(self, study: str, reason: str) -> Landed:
         """As its referee, log an interim look at a running study. Its evidence is then exploratory for good."""
         return self._write("referee", partial(rulings.draft_look, study, parsed_reason(reason)))
+
+    def replace_witnesses(
+        self,
+        study: str,
+        reason: str,
+        *,
+        remove: str | Iterable[str] = (),
+        add: str | Iterable[str] = (),
+        quorum: int | None = None,
+    ) -> Landed:
+        """As its referee, change a running study's witnesses, each given by its name or key.
+
+        The ledger must already use those that are added. By default the quorum stays, if it is still a majority. The
+        change takes effect once the quorum in force has cosigned it.
+        """
+        check_text(study=study)
+        threshold = None if quorum is None else whole_number("quorum", quorum, 1, MAX_WITNESSES)
+        change = texts("remove", remove), texts("add", add), threshold, self.access.usual_witnesses
+        return self._write("referee", partial(quorums.draft_replacement, study, parsed_reason(reason), *change))
 
     def withdraw(self, study: str, reason: str) -> Landed:
         """As its referee, give a study up for good."""
@@ -370,12 +401,43 @@ class Ledger:
         Returns its size `before`, and the `checkpoint` that it reached. Raises ForkError if this ledger does not extend
         it.
         """
-        from ledger.client.replicas import follow
+        from ledger.client.replicas import Replica
 
         if is_url(fspath(replica)):
             raise RefusedError("give the source, and then the path of the replica")
         with self.access.source() as source:
-            return follow(source, Path(replica).expanduser(), self.access.keyring.home, progress)
+            return Replica(Path(replica).expanduser(), self.home).follow(source, progress)
+
+    def restore(
+        self,
+        *copies: File,
+        witnesses: Mapping[str, str] | None = None,
+        log: str | None = None,
+        progress: Progress = unwatched,
+    ) -> "Restored":
+        """As the operator, get this ledger's file back from its mirrors and these copies, with its last cosignatures.
+
+        A copy is a mirror's URL, a replica, or the folder or URL of a site. `witnesses` has URLs by public key, if
+        their list is lost, and `log` is the start of the name of the log key's file, if the home has several. Raises
+        ForkError if a witness knows a longer history, and UnavailableError if most do not answer.
+        """
+        from ledger.client.restoring import restore
+
+        done = restore(file_access(self.access), [fspath(each) for each in copies], witnesses or {}, log, progress)
+        self.warn(done.attention, depth=3)
+        return done
+
+    def write_policy(
+        self, file: File, *, study: str | None = None, checked: str | Iterable[str] = ()
+    ) -> "list[PolicyKey]":
+        """Write a trust policy with the log's key and its witnesses, or a study's, and return those keys.
+
+        It cannot be used until each key is checked, by an edit or by being among those `checked`, which you got from
+        their owners. Raises VerificationError if one of those is not the ledger's, and RefusedError if the file exists.
+        """
+        from ledger.client.policies import write_policy
+
+        return write_policy(self.access, Path(file), study, texts("checked", checked))
 
     def check_receipt(self, receipt: bytes | File, *, trust: Trust | File | None = None) -> Receipt:
         """Return what a receipt proves by itself. Raises VerificationError if it is false or of another ledger."""
@@ -413,10 +475,15 @@ class Ledger:
             warnings.warn(text, AttentionWarning, stacklevel=depth)
 
     def _reveal(self, study: str, secret: File | None) -> Landed:
-        return self.access.write("team", partial(rulings.draft_reveal, study, self._sealing_secret(secret)))
+        secrets = self._sealing_secrets(secret) or [
+            self.access.keyring.sealing_secret()
+        ]  # which says that it is absent
+        return self.access.write("team", partial(rulings.draft_reveal, study, secrets))
 
-    def _sealing_secret(self, file: File | None) -> bytes:
-        return self.access.keyring.sealing_secret(Path(file).expanduser() if file else None)
+    def _sealing_secrets(self, file: File | None) -> list[bytes]:
+        keyring = self.access.keyring
+        given = [keyring.sealing_secret(Path(file).expanduser())] if file else []
+        return [*given, keyring.sealing_secret()] if keyring.sealing_path.is_file() else given
 
     def _commitment(self, forecasts: Source | Declaration, study: str, how: Committing) -> "Commitment":
         from ledger.client.committing import Commitment  # NumPy and Arrow are slow to import

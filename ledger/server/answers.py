@@ -1,16 +1,17 @@
 """The server's answers to questions, from one snapshot. None costs more than a few megabytes of reading."""
 
-from collections.abc import Iterable
 from contextlib import suppress
 
 from ledger import times
-from ledger.client.messages import PAGE_BYTES, Head, Proven, Question, Reading
+from ledger.client.messages import PAGE_BYTES, Proven, Question, Reading
 from ledger.client.proven_state import entry_behind
+from ledger.client.replicas import head_of
 from ledger.entries.datasets import DATASETS
 from ledger.entries.forecasts import attempts_array
 from ledger.entries.members import authorise
 from ledger.entries.models import MODELS
 from ledger.entries.outcomes import SERIES, Series
+from ledger.entries.replacements import quorum_needed
 from ledger.entries.rulings import WITHDRAWALS, is_published
 from ledger.entries.sealing import secrets_of
 from ledger.entries.state import State
@@ -20,19 +21,13 @@ from ledger.ingest.prices.plausibility import LOOK_BACK
 from ledger.store.snapshot import Snapshot
 from ledger.times import HOUR
 from ledger.tlog import merkle
+from ledger.witness.peers import Peers
 
 MOST_ROWS = 20_000
 _MOST_KEYS = 1 << 20  # that are read ahead for a model, at a byte each
 
 
-def head_of(snapshot: Snapshot, sizes: Iterable[int]) -> Head:
-    """Return the newest checkpoint, with a consistency proof from each of `sizes` that the log has reached."""
-    note, size = snapshot.note(), snapshot.size()
-    proofs = {old: merkle.prove_consistency(snapshot.hash_at, old, size) for old in sizes if 0 < old <= size}
-    return Head(snapshot.log.text, note.decode(), proofs)
-
-
-def answer(snapshot: Snapshot, question: Question, witnesses: Iterable[str]) -> Reading:
+def answer(snapshot: Snapshot, question: Question, peers: Peers) -> Reading:
     """Return the rows and entries that a question asks for, with proofs. Raises RefusedError if there are too many."""
     rows: dict[str, bytes | None] = {}
 
@@ -49,7 +44,11 @@ def answer(snapshot: Snapshot, question: Question, witnesses: Iterable[str]) -> 
         _read_ahead(snapshot.state, State(noted), question)
     behind = [position for row, value in rows.items() if (position := entry_behind(row, value)) is not None]
     return Reading(
-        head_of(snapshot, question.since), rows, _proven(snapshot, [*question.entries, *behind]), [*witnesses]
+        head_of(snapshot, question.since),
+        rows,
+        _proven(snapshot, [*question.entries, *behind]),
+        [*peers.witnesses],
+        peers.rates,
     )
 
 
@@ -62,6 +61,7 @@ def _read_ahead(whole: State, noted: State, question: Question) -> None:
     open_round = design.schedule.rounds_due(now)
     is_published(noted, question.study)
     WITHDRAWALS.get(noted, question.study)
+    quorum_needed(noted, design)
     if SERIES.get(noted, design.dataset):
         Series(noted, design.dataset).standing(now // HOUR - LOOK_BACK, now // HOUR)
     else:

@@ -68,16 +68,19 @@ class LookTests:
     def case(self, candidate: str, shortfalls: int = 0) -> Case:
         """Return all that the gates read about a candidate."""
         ours, champion = self._model(candidate), self._model(self._design.champion)
-        lost, lost_by_champion = (int((self._counted & ~_is_usable(each)).sum()) for each in (ours, champion))
-        counts = Counts(
-            keys=max(int(self._planned.sum()), 1),
-            without_outcome=int((self._planned & ~self._counted).sum()),
-            unscored_beyond_champion=lost - lost_by_champion,
-            unusable=lost,
-            unproven=0 if ours.unproven is None else int((ours.unproven & self._counted).sum()),
-            shortfalls=shortfalls,
-        )
-        return Case(self._design, list(self._tests(candidate, ours)), counts)
+        nowhere = np.zeros_like(self._counted)
+        lost = [self._counted & np.isnan(each.loss) for each in (ours, champion)]
+        unproven = [nowhere if each.unproven is None else self._counted & each.unproven for each in (ours, champion)]
+        if champion.unopened is not None:  # its team chose that once it knew the outcomes, so it excuses nothing
+            lost[1], unproven[1] = lost[1] & ~champion.unopened, unproven[1] & ~champion.unopened
+        keys = max(int(self._planned.sum()), 1)
+        counts = Counts.of_keys(self._design, keys, lost, unproven, self._planned & ~self._counted)
+        return Case(self._design, list(self._tests(candidate, ours)), counts._replace(shortfalls=shortfalls))
+
+    def as_given(self) -> "LookTests":
+        """Return the tests as they would be if every forecast were proven."""
+        models = {name: each._replace(unproven=None) for name, each in self._losses.models.items()}
+        return LookTests(self._design, self._losses._replace(models=models), self._rounds)
 
     def _model(self, name: str) -> ModelLosses:
         loss, *others = (None if each is None else each[: self._rounds] for each in self._losses.models[name])

@@ -64,6 +64,12 @@ class Pair(Struct, frozen=True, kw_only=True):
     high: float | None
 
 
+class LossPair(Pair, frozen=True, kw_only=True):
+    """A model against the reference in one named loss. Its intervals over all such losses hold together at 95%."""
+
+    loss: str
+
+
 class Part(Struct, frozen=True, kw_only=True):
     """One model at one horizon, or on one series. Its intervals against the reference hold together at 95%."""
 
@@ -98,6 +104,7 @@ class Ranking(Basis, frozen=True, kw_only=True):
     pairs: list[Pair]
     by_horizon: list[Part]
     by_series: list[Part]
+    by_loss: list[LossPair]
     left_out: dict[str, int]
 
 
@@ -216,6 +223,15 @@ class Clause(Struct, frozen=True, kw_only=True):
     how: str
 
 
+class Supply(Struct, frozen=True, kw_only=True):
+    """The member who supplied a study's outcomes, and the candidates that belong to that same member."""
+
+    dataset: str
+    member: str | None
+    own_candidates: list[str]
+    second_sources: Annotated[dict[str, str], Meta(description="The member who supplied each, by its dataset.")]
+
+
 class _Report(Struct, frozen=True, kw_only=True):
     """What a report holds under every protocol version."""
 
@@ -224,6 +240,8 @@ class _Report(Struct, frozen=True, kw_only=True):
     protocol_sha256: str
     vintage: Annotated[Vintage, Meta(description="With latest, this is a sensitivity run and no verdict.")]
     log: LogRead
+    denials: Annotated[list[str], Meta(description="Eligible results of an old method that the current rules deny.")]
+    supply: Supply
     evidence: EvidenceLevel
     evidence_reasons: list[str]
     candidates: dict[str, Candidate]

@@ -27,7 +27,7 @@ from .conventions import (
     time_of,
     unbase64,
 )
-from .notes import KEY_NAME, WITNESS, check_author, note_key, open_note, root_of
+from .notes import KEY_NAME, WITNESS, check_author, is_ml_dsa, note_key, open_note, root_of
 
 ROLES = ["admin", "oracle", "referee", "team"]
 ROLE_OF = {
@@ -36,10 +36,13 @@ ROLE_OF = {
     "model": "team",
     "outcomes": "oracle",
     "observations": "oracle",
+    "source": "oracle",
     "study": "referee",
     "forecasts": "team",
     "reveal": "team",
-    **dict.fromkeys(["look", "withdrawal", "verdict", "review"], "referee"),
+    **dict.fromkeys(["look", "withdrawal", "verdict", "review", "replacement"], "referee"),
+    **dict.fromkeys(["invitation", "cancellation"], "admin"),
+    "join": None,
     "key": None,
     "anchor": None,
 }
@@ -70,6 +73,11 @@ def origins_of(plan):
     return range(hour(plan["first_origin"]), hour(plan["last_origin"]) + 1)
 
 
+def check_quorum(witnesses, quorum):
+    need(len({note_key(each, WITNESS)[2] for each in witnesses}) == len(witnesses), "a witness twice")
+    need(len(witnesses) / 2 < quorum <= len(witnesses) if witnesses else quorum == 0, "quorum")
+
+
 class Registered(NamedTuple):
     digest: str
     plan: dict
@@ -88,7 +96,7 @@ class Replay:
         self.owners, self.closes, self.retired = {}, {}, set()
         self.rows, self.pages = {}, {}
         self.format, self.counts, self.verdicts = 1, Counter(), {}
-        self.last_of_study, self.last_of_series = {}, {}
+        self.last_of_study, self.last_of_series, self.sources = {}, {}, {}
 
     def entry(self, position, stored_hashes, leaf_bytes, body_bytes):
         self.position = len(self.hashes)
@@ -106,7 +114,7 @@ class Replay:
         self.time, self.body, self.digest = leaf["time"], body_bytes, leaf["body_sha256"]
         self.times.append(self.time)
         self.signer = public_key(leaf["author"])
-        if kind not in ("genesis", "anchor"):
+        if kind not in ("genesis", "anchor", "join"):
             self.author = self.names.get(self.signer)
             need(self.author and self.signer not in self.retired, "author's key")
             need(ROLE_OF[kind] in (None, *self.members[self.author]["roles"]), "author's role")
@@ -114,7 +122,7 @@ class Replay:
         need(leaf["format"] == self.format_of(kind, body), "leaf format")
         check_author(leaf, self.verifier_key)
         self.format = max(self.format, leaf["format"])
-        if kind in ("forecasts", "reveal", "look", "withdrawal"):
+        if kind in ("forecasts", "reveal", "look", "withdrawal", "replacement"):
             self.last_of_study[body["study"]] = position
 
         self.hashes.append(sha256(b"\x00" + leaf_bytes))
@@ -123,11 +131,13 @@ class Replay:
         need(stored_hashes == b"".join(root_of(self.hashes[-n:]) for n in widths), "stored hashes")
 
     def shape_of(self, kind, body):
-        return "KeyChange" if kind == "key" else kind.title()
+        return {"key": "KeyChange", "source": "SecondSource"}.get(kind, kind.title())
 
     def format_of(self, kind, body):
         if kind == "protocol":
             return json.loads(body["document"])["schema_version"]
+        if kind == "anchor":
+            return 3 if any(map(is_ml_dsa, body.get("witnesses", ()))) else 1
         if kind == "model":
             return 1 if re.fullmatch("[A-Za-z0-9][A-Za-z0-9._-]{0,63}", body["name"]) else 3
         if kind == "study" and body["method"] != "moving-block/v1":
@@ -159,8 +169,11 @@ class Replay:
         if known := self.members.get(name):
             need(known["key"] == key and set(known["roles"]) < set(roles), "a known member")
         else:
-            need(raw != self.log_key and raw not in self.names, "key in use")
+            self.need_unused(raw)
         self.enrol(name, key, roles)
+
+    def need_unused(self, key):
+        need(f"key/{key.hex()}" not in self.rows, "key in use")
 
     def enrol(self, name, key, roles):
         raw = unbase64(key)
@@ -175,7 +188,7 @@ class Replay:
         need(old_key == self.members[member]["key"], "not the newest key")
         if new_key:
             new = public_key(new_key)
-            need(new != self.log_key and new not in self.names, "key in use")
+            self.need_unused(new)
             self.enrol(member, new_key, self.members[member]["roles"])
         else:
             need(old not in self.retired, "retired already")
@@ -241,8 +254,7 @@ class Replay:
         witnesses, quorum, candidates = plan["witnesses"], plan["quorum"], plan["candidates"]
         if plan["phase"] != "shadow":
             need([plan["sealed"], witnesses] == [False, []], "sealed or witnessed, but not live")
-        need(len({note_key(each, WITNESS)[2] for each in witnesses}) == len(witnesses), "a witness twice")
-        need(len(witnesses) / 2 < quorum <= len(witnesses) if witnesses else quorum == 0, "quorum")
+        check_quorum(witnesses, quorum)
         need(len({plan["champion"], *candidates}) == 1 + len(candidates), "a model twice")
         for earlier in (each.plan for each in self.studies.values() if plan["phase"] == "holdout"):
             if {earlier["champion"], *earlier["candidates"]} & set(candidates):
@@ -261,7 +273,9 @@ class Replay:
         self.check_plan(plan, "Plan", "Rules")
         protocol, closes = self.protocols.get(plan["protocol_sha256"]), self.closes.get(plan["series"])
         need(protocol and protocol["schema_version"] < 3 and closes, "unknown protocol or series")
-        need(plan["phase"] != "shadow" or self.time < instant(plan["first_origin"]), "registered too late")
+        is_dated_by_the_log = plan["phase"] == "shadow" and (method == METHODS[0] or not plan["witnesses"])
+        need(not is_dated_by_the_log or self.time < instant(plan["first_origin"]), "registered too late")
+        need(method != METHODS[0] or not any(map(is_ml_dsa, plan["witnesses"])), "an ML-DSA-44 witness")
         need(pool_of(protocol) or plan["champion"] != STRONGEST, "no pool")
 
         horizons, rules, bootstrap = [*map(int, protocol["horizons_hours"])], plan["rules"], protocol["uncertainty"]
@@ -370,7 +384,8 @@ class Replay:
         plan = found.plan
         need(method == found.method, "method")
         need([result["candidate"] for result in results] == plan["candidates"], "results")
-        observed = self.last_of_series[plan.get("dataset") or plan["series"]]
+        read = [plan.get("dataset") or plan["series"], *self.sources.get(study, ())]
+        observed = max(self.last_of_series[name] for name in read)
         need(max(self.last_of_study[study], observed) < size <= self.position, "prefix")
         if plan["phase"] == "shadow":
             due = self.due(study)

@@ -7,8 +7,9 @@ import struct
 import rfc8785
 
 from .calendars import Calendar, Rounds
-from .conventions import SECOND, ascends, need, time_of, unbase64
-from .replay import Replay, quantiles_of
+from .conventions import SECOND, ascends, need, public_key, time_of, unbase64
+from .notes import KEY_NAME
+from .replay import ROLES, Replay, check_quorum, quantiles_of
 from .sealing import earlier_key
 from .terms import baselines_of, check_terms, filled, lead_of
 
@@ -39,6 +40,8 @@ class ReplayV3(Replay):
         super().__init__()
         self.datasets, self.series = {}, {}
         self.rounds, self.sealed, self.opened = {}, {}, {}
+        self.invitations = {}
+        self.quorums = {}
 
     def is_version_3(self, kind, body):
         if not isinstance(body, dict):
@@ -54,7 +57,47 @@ class ReplayV3(Replay):
         return super().shape_of(kind, body) + "V3" * self.is_version_3(kind, body)
 
     def format_of(self, kind, body):
+        if kind in ("source", "replacement", "invitation", "join", "cancellation"):
+            return 3
         return 3 if kind == "observations" or self.is_version_3(kind, body) else super().format_of(kind, body)
+
+    def replacement(self, study, study_sha256, number, witnesses, quorum, reason):
+        found = self.own_open_study(study, study_sha256)
+        registered = set(found.plan["witnesses"])
+        need(registered and found.method != "moving-block/v1", "witnesses that cannot change")
+        check_quorum(witnesses, quorum)
+        need(len(set(witnesses) - registered) < quorum, "a quorum of newcomers")
+        need(self.quorums.get(study, (registered, found.plan["quorum"])) != (set(witnesses), quorum), "no change")
+        self.quorums[study] = set(witnesses), quorum
+        self.record_next("replacement", study, number)
+
+    def invitation(self, name, key, expires, roles=None):
+        need(re.fullmatch("[A-Za-z0-9][A-Za-z0-9._-]{0,63}" if roles else KEY_NAME + "{1,255}", name), "invited name")
+        need(roles in (None, [role for role in ROLES if role in (roles or ())] or None), "order of roles")
+        need(not (roles and name in self.members), "a member already")
+        need(expires > self.time, "expired at once")
+        self.need_unused(raw := public_key(key))
+        self.invitations[name] = raw, expires, roles
+        self.rows[f"key/{raw.hex()}"] = f"the invitation of {name}".encode()
+        self.record(f"invitation/{name}")
+
+    def spend(self, name, key):
+        one_time, expires, roles = self.invitations.pop(name, (None, None, None))
+        need(key == one_time, "no open invitation")
+        self.rows[f"retired/{key.hex()}"] = b"%d" % self.position
+        return expires, roles
+
+    def join(self, name, key):
+        expires, roles = self.spend(name, self.signer)
+        need(self.time <= expires, "expired")
+        public_key(key)
+        if roles:
+            need(name not in self.members, "a member already")
+            self.author = name
+            self.member(name, key, roles)
+
+    def cancellation(self, name, key):
+        self.spend(name, unbase64(key))
 
     def check_terms(self, rules):
         if isinstance(rules, dict) and rules.get("schema_version") == 3:
@@ -118,7 +161,8 @@ class ReplayV3(Replay):
         latest = min(rounds.origins[0] + max(0, horizons[0]), rounds.last_target(rounds.last))
         need(start <= latest, "history starts too late")
         if plan["phase"] == "shadow":
-            need(self.time < min(rounds.calendar.end(rounds.origins[0]), rounds.deadline(0)), "registered too late")
+            begins = min(rounds.calendar.end(rounds.origins[0]), rounds.deadline(0))
+            need(plan["witnesses"] or self.time < begins, "registered too late")
             need(start <= rounds.last_known(0) - lead_of(terms, plan["champion"]), "too little history")
         need(min(rounds.calendar.name(rounds.origins[0] + horizons[0]), rounds.deadline(0)) >= EARLIEST, "before 1700")
         need(time_of(plan["cutoff"]) >= rounds.over(rounds.last), "early cutoff")
@@ -197,6 +241,25 @@ class ReplayV3(Replay):
             need(self.time > rounds.deadline(round_) and self.time >= rounds.target_end(round_), "an early opening")
             need(previous < 0 or earlier_key(key, round_ - previous) == previous_key, "a key of another chain")
             self.opened[name], self.rows[f"opened/{name}"] = (round_, key), b"%d %d " % (self.position, round_) + key
+
+    def source(self, study, study_sha256, number, dataset):
+        found = self.study_of(study, study_sha256)
+        plan, named = found.plan, self.sources.setdefault(study, [])
+        contestants = {self.models[name]["owner"] for name in plan["candidates"]}
+        oracle = self.owners[plan.get("dataset") or plan["series"]]
+        need(plan["phase"] == "shadow" and oracle in contestants, "a needless source")
+        need(study not in self.verdicts or found.method == "moving-block/v1", "published already")
+        _, has, _ = self.dataset(dataset)
+        need(self.owners[dataset] == self.author, "another's dataset")
+        need(self.author not in contestants, "a contestant's source")
+        wanted = set(plan["series"]) if study in self.rounds else {plan["series"]}
+        need(study in self.rounds or dataset in self.closes, "not hourly closes")
+        need(wanted <= has or len(wanted) == len(has) == 1, "series")
+        need(dataset not in named, "a source twice")
+        need(sum(self.owners[each] == self.author for each in named) < 3, "too many sources")
+        self.record_next("source", study, number)
+        named.append(dataset)
+        self.last_of_study[study] = self.position
 
     def look(self, study, **fields):
         need(study not in self.rounds, "an unplanned look")
