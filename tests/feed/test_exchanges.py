@@ -198,7 +198,7 @@ def test_neither_a_redirect_nor_a_proxy_in_the_environment_is_followed(oracle, c
 )
 def test_a_mistake_is_refused_and_logs_nothing(oracle, clock, start, options, message):
     url = start(Binance, clock).url
-    assert message in oracle.refused("feed", "--since=2024-01-30", "--exchange-url", url, *options.split())
+    assert message in oracle.refused("feed", "--once", "--since=2024-01-30", "--exchange-url", url, *options.split())
 
 
 def test_without_ccxt_it_says_what_to_install(oracle, clock, start, monkeypatch):

@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 
 from ledger import times
 from ledger.errors import RefusedError, UnavailableError
-from ledger.fetching import Answer, fetch, new_pool
+from ledger.fetching import Answer, fetch, new_pool, retry_after
 from ledger.ingest.containers.grids import MAX_TABLE_BYTES
 from ledger.running.processes import Command, CommandError, run_command, words_of
 from ledger.times import DAY, SECOND, show_instant
@@ -102,15 +102,12 @@ def check_no_redirect(name: str, answer: Answer) -> None:
 
 def pause_in(name: str, answer: Answer) -> SourceError | None:
     """Return the error of an answer that is a rate limit or a ban, or that says when to come back."""
-    asked, now = answer.headers.get("retry-after", "").strip(), times.now()
-    if answer.status not in (HTTPStatus.TOO_MANY_REQUESTS, HTTPStatus.IM_A_TEAPOT) and not (
-        asked and answer.status >= 400
-    ):
+    asked = retry_after(answer.headers) if answer.status >= 400 else None
+    if asked is None and answer.status not in (HTTPStatus.TOO_MANY_REQUESTS, HTTPStatus.IM_A_TEAPOT):
         return None
-    until = now + int(asked) * SECOND if re.fullmatch("[0-9]{1,12}", asked) else time_in(answer, "retry-after")
-    until = min(max(until or now + LIMITED_WAIT, now), now + _LONGEST_BAN)
-    pause = times.show_duration(until - now)
-    return SourceError(f"{name} answered with the status {answer.status}, and is left alone for {pause}", until)
+    wait = LIMITED_WAIT if asked is None else int(min(asked * SECOND, _LONGEST_BAN))
+    text = f"{name} answered with the status {answer.status}, and is left alone for {times.show_duration(wait)}"
+    return SourceError(text, times.now() + wait)
 
 
 def time_in(answer: Answer, header: str) -> int | None:

@@ -22,6 +22,7 @@ from ledger.entries.terms_v3 import CalendarTerms
 from ledger.entries.verdicts import newest_outcome
 from ledger.errors import RefusedError
 from ledger.ingest.bars import Prices, read_prices
+from ledger.ingest.calendars import calendar_of
 from ledger.ingest.observations import Observed, read_observations
 from ledger.ingest.options import PriceOptions
 from ledger.ingest.sources import Source, name_of
@@ -111,6 +112,8 @@ class Dataset(Target):
         self.domain = domain or ("positive" if self._are_bars else "real")
         self.step = self.calendar.step if self.calendar else options.step or ("1h" if self._are_bars else None)
         self._options = replace(options, step=self.step)
+        if options.step:
+            calendar_of(options.step, np.zeros(1, np.int64))  # which refuses a malformed one
 
     def series(self, state: State) -> tuple[str, ...]:
         return series_of(state, self.name)
