@@ -33,11 +33,12 @@ from .printing.terminal import (
 
 
 @click.command()
-@click.option("--team", multiple=True, metavar="NAME", help="Repeat this and the next four for several.")
+@click.option("--team", multiple=True, metavar="NAME", help="Repeat this and the next five for several.")
 @click.option("--oracle", multiple=True, metavar="NAME", help="One name may have several roles.")
 @click.option("--referee", multiple=True, metavar="NAME", help="A referee.")
 @click.option("--admin", multiple=True, metavar="NAME", help="An admin.")
 @click.option("--witness", multiple=True, metavar="NAME=URL", help="A witness, and where the server will call it.")
+@click.option("--mirror", multiple=True, metavar="NAME=URL", help="A witness that also stores the whole log.")
 @click.option("--url", metavar="URL", help="Where they reach the server. [the ledger's, if that is a URL]")
 @click.option("--hours", default=168, show_default=True, metavar="N", help="For how long the invitations work.")
 @click.option("--folder", default=".", type=click.Path(file_okay=False), help="Where to write the files. [here]")
@@ -45,17 +46,17 @@ from .printing.terminal import (
 @ledger_option
 @key_option
 @json_option
-def invite(witness: tuple[str, ...], as_json: bool, **options: Any) -> None:
+def invite(witness: tuple[str, ...], mirror: tuple[str, ...], as_json: bool, **options: Any) -> None:
     """As an admin, write a one-time invitation for each name.
 
     Send each file in private: whoever has it can `ledger join` under that name, once. Only the operator can invite a
     witness, because the operator's machine will call its URL.
     """
-    witnesses = {name: url for name, _, url in (each.partition("=") for each in witness)}
-    if len(witnesses) < len({*witness}) or not all(witnesses.values()):
+    witnesses, mirrors = (dict(each.partition("=")[::2] for each in given) for given in (witness, mirror))
+    if len(every := witnesses | mirrors) < len({*witness, *mirror}) or not all(every.values()):
         raise ledger.RefusedError("give each witness once, like --witness uni=https://witness.example.org")
     members = {role: options.pop(role) for role in ledger.ROLES}
-    invited = open_ledger().invitations.make(members, witnesses, **options)
+    invited = open_ledger().invitations.make(members, witnesses, mirrors=mirrors, **options)
     if as_json:
         print_json([facts_of(each.landed) | {"name": each.name, "file": str(each.file)} for each in invited])
     for each in invited:
@@ -120,7 +121,7 @@ def join(file: Path, passphrase: bool, as_json: bool, **options: Any) -> None:
     else:
         for landed in joined.landed:
             print_entry(landed)
-        field("Joined", f"{joined.url}, as the {listed(joined.roles or ['witness'])} {joined.name}")
+        field("Joined", f"{joined.url}, as {joined.name} ({listed(joined.roles or ['witness'])})")
         field("Log key", joined.log)
         field("Your key", joined.public_key)
     note(f"Your private keys are in {joined.home}; back that folder up.")

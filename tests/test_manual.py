@@ -22,6 +22,7 @@ RUN_ELSEWHERE = {
     "inputs",
     "outcomes",
     "live",
+    "tutorial",
     "running",
     "serving",
     "witnesses",

@@ -50,7 +50,7 @@ def run_command(
     with TemporaryFile() as source, TemporaryFile() as output:
         source.write(given)
         source.seek(0)
-        with _process_group() as group:
+        with process_group() as group:
             try:
                 process = subprocess.Popen(
                     words_of(command), stdin=source, stdout=output, env=environment, process_group=group
@@ -76,7 +76,7 @@ def run_command(
 
 
 @contextmanager
-def _process_group() -> Iterator[int | None]:
+def process_group() -> Iterator[int | None]:
     """Yield a new process group. Its leader kills all of it once our pipe closes, even if we ourselves are killed."""
     if os.name != "posix":
         yield None

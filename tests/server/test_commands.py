@@ -107,7 +107,8 @@ STORY = """
 0 site public --no-pages
 """
 TESTED_APART = {"feed", "run", "watch", "key new", "key rotate", "anchor", "forget"}
-TESTED_APART |= {"outcomes second", "invite", "invitation", "join", "policy"}
+TESTED_APART |= {"invite", "invitation list", "invitation withdraw", "join", "policy", "study start"}
+TESTED_APART |= {"outcomes second"}
 
 
 def command_names(group=main, prefix=""):
