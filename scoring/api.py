@@ -238,7 +238,8 @@ def status(
     now, in_use = times.now(), book.access.usual_witnesses  # first, so that no deadline passes during the reading
     with book.trusted_log(progress=progress) as trusted:
         named = [models] if isinstance(models, str) else models
-        return ledger_status(trusted, now, study, named, in_use, OwnSecrets(book.access, trusted.verified, named))
+        secrets = OwnSecrets(book.access, trusted.verified, named)
+        return ledger_status(trusted, now, study, named, in_use, secrets, rates=book.access.witness_rates)
 
 
 def cautions(book: "Ledger", study: str) -> list[str]:

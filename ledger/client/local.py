@@ -117,7 +117,10 @@ class FileAccess(Access):
 
     @cached_property
     def _clock(self) -> LogClock:
-        return LogClock(self.peers_path.with_suffix(".clock"), lambda: self.catch_up(0, self.peers).witnesses_time())
+        def ask() -> int | None:  # asking gets the log cosigned, which a user who anchors later does not want yet
+            return None if self.anchors_later else self.catch_up(0, self.peers).witnesses_time()
+
+        return LogClock(self.peers_path.with_suffix(".clock"), ask)
 
     def write(self, role: Role | None, drafter: Drafter, view: View | None = None) -> Landed:
         _ = self.log_key, self._accepted or next(self.keyring.member_keys(self.key_name))  # passphrases before the lock
@@ -194,7 +197,8 @@ class FileAccess(Access):
             catch_up.run(peers.everyone)
         with self.snapshot() as snapshot:
             catch_up.report(need_of(snapshot, newest, peers), is_new=False)
-            best = max(catch_up.anchors, key=lambda each: (len(each.witnesses), len(each.tokens)), default=None)
+            anchors = catch_up.anchors[-1:] if newcomer else catch_up.anchors  # only the last can hold a newcomer
+            best = max(anchors, key=lambda each: (len(each.witnesses), len(each.tokens)), default=None)
             landed = Landed.at(snapshot, best.position) if best else newest
         return landed.adding(catch_up.notes, catch_up.attention).adding(*self.upload())
 

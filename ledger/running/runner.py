@@ -337,7 +337,7 @@ class _Runner:
         if not landed.attention:
             return ""
         with self.book.access.view(self.study) as view:
-            need = need_of_study(view.state, landed.body, landed.time)
+            need = need_of_study(view.state, landed.body, landed.time, landed.index)
         return need.lack(landed.index) if need else ""
 
     def _reveal(self) -> bool:

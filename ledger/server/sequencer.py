@@ -234,6 +234,8 @@ class Sequencer:
                 # The newest entry may need fewer witnesses than a forecast before it does.
                 entries = [self.landed(ReceiptWanted()), *self._newest_waiting.copy().values()]
                 lacking = [(each.index, wanted) for each in entries if (wanted := self._lacking(each))]
+                if paced := self.access.peers.paced_need:  # a write that met its quorum without them did not wait
+                    lacking.append((entries[0].index, paced))
                 for asked in [*map(self._anchorings.add, lacking)]:
                     asked.result()
                 self._uploads.add(None).result()

@@ -140,6 +140,12 @@ class Peers(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
         return Need(Quorum(len(self.witnesses), self.witness_keys), len(self.authorities))
 
     @property
+    def paced_need(self) -> Need:
+        """The need that is met once the witnesses that have a rate, who are asked together, have had their turn."""
+        paced = tuple(key for key in self.witness_keys if key.text in self.rates)
+        return Need(Quorum(min(len(paced), 1), paced))
+
+    @property
     def usual_need(self) -> Need:
         """The need of an entry outside a study: a majority of the witnesses or, if there are none, one timestamp."""
         quorum = Quorum(majority_of(len(self.witnesses)), self.witness_keys)

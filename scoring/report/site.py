@@ -42,7 +42,9 @@ class Site:
     def overview(self, now: int) -> Overview:
         with self._book.trusted_log() as trusted:
             verified = trusted.verified
-            status = ledger_status(trusted, now, in_use=self._book.access.usual_witnesses)
+            status = ledger_status(
+                trusted, now, in_use=self._book.access.usual_witnesses, rates=self._book.access.witness_rates
+            )
             lives = lives_of(verified)
         # The most troubled studies come first, and then the newest.
         studies = sorted(status.studies, key=lambda each: (-len(each.troubles), -lives[each.name].registration.entry))
@@ -55,7 +57,14 @@ class Site:
     def study(self, name: str, now: int) -> str:
         with self._book.trusted_log() as trusted:
             history = read_history(trusted, name)
-            status = ledger_status(trusted, now, name, in_use=self._book.access.usual_witnesses, history=history)
+            status = ledger_status(
+                trusted,
+                now,
+                name,
+                in_use=self._book.access.usual_witnesses,
+                history=history,
+                rates=self._book.access.witness_rates,
+            )
         design, board = history.design, None
         if design.by_round and design.is_live and history.life.state == "open":
             from ..core.analysis import Analysis  # SciPy is slow to import

@@ -1,7 +1,7 @@
 """The status of a whole ledger: its studies, its feeds of outcomes and its witnesses."""
 
 from bisect import bisect_left
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -18,7 +18,7 @@ from ledger.entries.studies import design_of
 from ledger.entries.verdicts import newest_outcome
 from ledger.study.history import History, read_history
 from ledger.study.life import life_of, lives_of
-from ledger.times import MINUTE, SECOND, show_instant
+from ledger.times import DAY, MINUTE, SECOND, show_instant
 from ledger.tlog.policy import Quorum
 from ledger.trust.clock_alerts import clock_alerts
 from ledger.trust.reader import TrustedLog
@@ -73,11 +73,13 @@ def ledger_status(
     in_use: Sequence[str] = (),
     secrets: OwnSecrets | None = None,
     history: History | None = None,
+    rates: Mapping[str, int] | None = None,
 ) -> Status:
     """Return the status of one study or of all, at the instant `now`.
 
     `models` limits the troubles to those models, `in_use` has the public keys of the witnesses that the operator calls,
     and `secrets` checks the sealing secret of the user's home. `history` is the study's, if it has been read already.
+    `rates` has the requests a day that were declared to witnesses, who may then be behind for longer.
     Raises RefusedError if the study or a model is unknown, or if a model is not in the study.
     """
     verified, state = trusted.verified, trusted.verified.state
@@ -96,7 +98,7 @@ def ledger_status(
     feeds = [_feed(trusted, name, now, live.values()) for name in series]
     quorums = {name: quorum_needed(state, design) for name, design in live.items()}
     public_keys = [*in_use, *(key for each in quorums.values() for key in _witness_keys(each))]
-    witnesses = [_witness(trusted, key, now) for key in dict.fromkeys(public_keys)]
+    witnesses = [_witness(trusted, key, now, rates or {}) for key in dict.fromkeys(public_keys)]
     running = [each.name for each in studies if each.stage in BEFORE_LAST_DEADLINE]
     down = {name: trouble for name in running if (trouble := _quorum_down(name, quorums[name], witnesses))}
     needed = {*in_use, *(key for name in down for key in _witness_keys(quorums[name]))}
@@ -136,18 +138,19 @@ def _feed(trusted: TrustedLog, series: str, now: int, live: Collection[Design]) 
     )
 
 
-def _witness(trusted: TrustedLog, key: str, now: int) -> WitnessHealth:
+def _witness(trusted: TrustedLog, key: str, now: int, rates: Mapping[str, int]) -> WitnessHealth:
     replay_state, size = trusted.verified.replay_state, anchored_size(trusted.verified.state, key)
     claims = (positions for kind, positions in replay_state.positions.items() if kind != Anchor.kind)
     waiting = [each[bisect_left(each, size) :] for each in claims]
     oldest = min((each[0] for each in waiting if each), default=None)
+    takes = _COSIGNING_TAKES + (DAY // min(rates.values()) if key in rates else 0)
     return WitnessHealth(
         name=key.partition("+")[0],
         key=key,
         cosigned_size=size,
         last_cosigned=show_instant(replay_state.cosigned[key][1][-1]) if key in replay_state.cosigned else None,
         entries_waiting=sum(map(len, waiting)),
-        is_behind=oldest is not None and abs(now - replay_state.times[oldest]) > _COSIGNING_TAKES,
+        is_behind=oldest is not None and abs(now - replay_state.times[oldest]) > takes,
     )
 
 

@@ -1,5 +1,6 @@
 """Witnesses that strangers run: declared rates, requests to slow down, timeouts and proxies."""
 
+import json
 from base64 import b64encode
 from email.utils import formatdate
 from itertools import pairwise
@@ -83,6 +84,24 @@ def test_a_server_asks_by_itself_once_the_pause_is_over(desk, added, clock, star
     clock.instant += 60 * MINUTE
     eventually(lambda: size_of(desk) > size)
     assert len(witness.requests) == 1
+
+
+def test_a_witness_with_a_rate_that_the_quorum_can_do_without_catches_up_too(desk, added, clock, start, monkeypatch):
+    monkeypatch.setattr("ledger.server.sequencer.RETRY_SECONDS", 0.05)
+    _, _, slow = added(name="a"), added(name="b"), added("--rate=24")
+    desk.run("model", "register", "m")
+    clock.instant += 59 * MINUTE
+    desk.run("status")
+    clock.instant += 3 * MINUTE
+    assert "w" in [
+        each["name"]
+        for each in json.loads(desk.run("status", "--json", code=4).stdout)["witnesses"]
+        if each["is_behind"]
+    ]
+    size = size_of(desk)
+    start(Server, desk)
+    eventually(lambda: size_of(desk) > size)
+    assert len(slow.requests) == 1
 
 
 def test_a_pause_that_a_clock_ahead_set_does_not_outlast_its_correction(desk, added, clock):
