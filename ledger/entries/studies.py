@@ -104,9 +104,9 @@ class Study(Body, frozen=True):
 
     def admit(self, state: State, context: AdmissionContext) -> None:
         method = self.method if self.method in METHODS else MOVING_BLOCK_V2
+        _admit_study(self, lambda: Study.of(self.plan, state, method), state, context)
         if method == MOVING_BLOCK_V1 and any(isinstance(key, ForeignKey) for key in self.plan.witness_keys):
             raise RefusedError(f"witnesses: under {method} each has an Ed25519 key")
-        _admit_study(self, lambda: Study.of(self.plan, state, method), state, context)
 
     def describe(self) -> str:
         return f"{self.plan.name}: {self.plan.phase} of {counted(len(self.plan.origins), 'origin')}"

@@ -207,7 +207,8 @@ class Anchoring:
         self._keep(answers)
         if self._has(wanted):
             return False
-        for peer in (*self.peers.witness_keys, *self.peers.authorities):
+        everyone: list[Peer] = [*self.peers.witness_keys, *self.peers.authorities]
+        for peer in everyone:
             if seconds := paused.get(_text(peer)):
                 left = show_duration(round(seconds * SECOND))
                 self.notes.append(f"{_name(peer)}: to keep to its rate, it is not asked for another {left}.")

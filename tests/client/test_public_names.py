@@ -25,7 +25,7 @@ def command_names(group=main, prefix=""):
 
 def test_every_command_stands_beside_a_call():
     beside_calls = re.findall(r"^\| `[\w.]+\(.*?\| (.*?) \|", PAGE, re.M)
-    named = {name for cell in beside_calls for name in re.findall(r"`([a-z ]+)`", cell)}
+    named = {name for cell in beside_calls for name in re.findall(r"`([a-z][a-z -]*)`", cell)}
     assert set(command_names()) - named == set()
 
 
