@@ -21,6 +21,7 @@ RUN_ELSEWHERE = {
     "starting-points",
     "inputs",
     "outcomes",
+    "feeds",
     "live",
     "tutorial",
     "running",

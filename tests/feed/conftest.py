@@ -18,7 +18,9 @@ def oracle(desk, clock, monkeypatch, only_loopback):  # noqa: F811
 
     monkeypatch.setattr(Service, "sleep", lambda service, seconds: sleep(seconds))
     monkeypatch.setattr(
-        import_module("ccxt.base.exchange"), "time", SimpleNamespace(sleep=sleep, time=lambda: clock.instant / SECOND, time_ns=clock.time_ns)
+        import_module("ccxt.base.exchange"),
+        "time",
+        SimpleNamespace(sleep=sleep, time=lambda: clock.instant / SECOND, time_ns=clock.time_ns),
     )
     clock.set(0, 5)
     desk.run("init")

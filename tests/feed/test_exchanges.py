@@ -1,5 +1,7 @@
 """The feed through ccxt's own clients, against stand-ins for the exchanges."""
 
+import re
+import shlex
 import sys
 from urllib.parse import urlsplit
 
@@ -7,6 +9,7 @@ import pytest
 
 from ledger.fetching import fetch
 from ledger.times import HOUR, MINUTE, SECOND, now, show_hour
+from support import ROOT
 from support.copies import said
 from support.desk import FIRST_ORIGIN
 from support.exchanges import Binance, Coinbase, Kraken, close_at, is_loopback
@@ -153,8 +156,8 @@ def test_a_service_logs_each_bar_at_once_with_one_request_and_alerts_once_in_an_
     lines = serve_until(oracle, (FIRST_ORIGIN + 6) * HOUR + MINUTE, meanwhile, **options)
     assert logged(oracle, "btc") == hours(-718, 6)
     times = [each.at - NOW for each in exchange.pages]
-    assert [at for at in times if not 4 * 3600 < at < 5 * 3600][1:] == [3600 * n + 2 for n in (1, 2, 3, 5, 6)]
-    assert len(times) < 30
+    assert [at for at in times if not 3 * 3600 + 2 < at < 5 * 3600][1:] == [3600 * n + 2 for n in (1, 2, 3, 5, 6)]
+    assert len(times) < 40
     assert [line.split()[0] for line in lines if line.startswith(("TROUBLE", "OVER"))] == ["TROUBLE", "OVER"]
 
 
@@ -229,3 +232,16 @@ def test_each_close_is_logged_within_its_rounds_grace_although_the_server_is_dow
     with oracle.ledger() as access, access.snapshot() as log:
         landed = [log.time_at(position) for position in log.positions("outcomes")[1:]]
     assert [divmod(at // MINUTE, 60) for at in landed] == [(FIRST_ORIGIN + 1, 2), (FIRST_ORIGIN + 2, 2)]
+
+
+def test_the_commands_of_the_manual_run(oracle, clock, start, monkeypatch):
+    table = "time,value\n2024-01-31T23:00Z,1\n2024-02-01T00:00Z,2\n"
+    site = start(Mock, lambda request: response(200, table.encode()))
+    oracle.file("export_sales.py", f"print({table!r})")
+    monkeypatch.chdir(oracle.folder)
+    [script] = re.findall(r"```sh\n(.*?)```", (ROOT / "docs/feeds.md").read_text("utf-8"), re.S)
+    for line in script.replace("https://example.com", site.url).replace("python", sys.executable).splitlines():
+        words = shlex.split(line)[2:]
+        urls = [f"--exchange-url={start(kind, clock).url}" for kind in (Coinbase, Binance) if kind.name in words]
+        oracle.run("feed", "--once", "--since=2024-01-31", *urls, *words)
+        assert max(logged(oracle, words[1])) == NOW

@@ -56,7 +56,7 @@ def find_jumps(hours: Ints, closes: Floats, is_logged: Flags, is_new: Flags, *, 
                 if len(held) > 1 and len(held[-1]) < len(stretch):
                     held.pop()  # it was a spike, and vouches for no later close
                 held.append(stretch)
-    start, jumps = min(each.start for each in believed), {}
+    start, jumps = min(each.start for each in believed), dict[int, int]()
     for stretch in {*stretches} - believed:
         new = hours[stretch.start : stretch.stop][is_new[stretch.start : stretch.stop]]
         if len(new):

@@ -66,7 +66,12 @@ class ExchangeSource(FeedSource):
         for series, symbol in self._symbols.items():
             try:
                 for opened, high, low, close in self._bars(symbol, timeframe, since[series], step, meanwhile):
-                    row = {time: (opened + lag) // _MILLISECOND, "high": high, "low": low, "close": close}
+                    row: dict[str, object] = {
+                        time: (opened + lag) // _MILLISECOND,
+                        "high": high,
+                        "low": low,
+                        "close": close,
+                    }
                     rows.append(row | {"symbol": series} if self._is_named else row)
             except (SourceError, RefusedError) as error:  # one market's trouble must not hold back the others
                 failure = error
@@ -114,7 +119,7 @@ class ExchangeSource(FeedSource):
             if symbol not in client.load_markets():
                 raise RefusedError(f"{self.name} has no market {quoted(symbol)}{_nearest(symbol, client.symbols)}")
             bars = client.fetch_ohlcv(symbol, timeframe, since // _MILLISECOND, limit)
-            return sorted((int(bar[0]) * _MILLISECOND, *bar[2:5]) for bar in bars if bar[4] is not None)
+            return sorted((int(bar[0]) * _MILLISECOND, bar[2], bar[3], bar[4]) for bar in bars if bar[4] is not None)
         except LedgerError:
             raise
         except (ccxt.DDoSProtection, ccxt.RateLimitExceeded):  # Kraken says so under the status 200

@@ -17,7 +17,7 @@ from ledger.errors import RefusedError, UnavailableError
 from ledger.files import created
 from ledger.ingest.options import instant
 from ledger.running.feed.exchanges import ExchangeSource
-from ledger.running.feed.polling import Findings, Poller, Progress
+from ledger.running.feed.polling import FeedMemory, Findings, Poller
 from ledger.running.feed.sources import CommandSource, FeedSource, SourceError, UrlSource
 from ledger.running.feed.targets import Dataset, HourlyPrices
 from ledger.running.processes import Command
@@ -84,9 +84,9 @@ def feed(
         del reading["series"]
     access, settings = book.access, (exchange, symbols, exchange_url, url, command, first, sorted(reading.items()))
     target = Dataset(access, name, reading, are_bars=bool(exchange)) if dataset else HourlyPrices(access, name, reading)
-    progress = Progress(sha256(os.fsencode(repr(settings))).hexdigest())
+    memory = FeedMemory(sha256(os.fsencode(repr(settings))).hexdigest())
     with closing(source):
-        job = _Job(service, Poller(access, source, target, first, progress, service.report, service.check_stop))
+        job = _Job(service, Poller(access, source, target, first, memory, service.report, service.check_stop))
         attention = service.run(job.step)
     book.warn(attention, depth=3)
     return attention
@@ -94,12 +94,12 @@ def feed(
 
 class _Job:
     def __init__(self, service: Service, poller: Poller) -> None:
-        self._service, self._poller, self._path = service, poller, service.folder / "progress.json"
+        self._service, self._poller, self._path = service, poller, service.folder / "memory.json"
         self._failing_since: int | None = None
         with suppress(OSError, ValueError, RecursionError):
-            kept = msgspec.json.decode(self._path.read_bytes(), type=Progress)
-            if kept.settings == poller.progress.settings:
-                poller.progress = kept
+            kept = msgspec.json.decode(self._path.read_bytes(), type=FeedMemory)
+            if kept.settings == poller.memory.settings:
+                poller.memory = kept
 
     def step(self) -> int:
         """Poll, and return when to poll again. One shot goes on for a while if that is likely to finish its work."""
@@ -115,7 +115,7 @@ class _Job:
             service.sleep(wait)
             waited += wait
         troubles = events | found.conditions
-        if service.once and poller.progress.held:
+        if service.once and poller.memory.held:
             troubles.setdefault("held", "A value is held back until the next run reads it again.")
         if failure is None:
             service.alerts.update({_PREFIX + name: text for name, text in troubles.items()}, _PREFIX)
@@ -130,26 +130,26 @@ class _Job:
 
     def _try(self) -> UnavailableError | RefusedError | None:
         """Poll, and return a failure that a later poll may not have."""
-        progress, once = self._poller.progress, self._service.once
-        if times.now() < progress.not_before:
-            until = times.show_instant(progress.not_before // SECOND * SECOND)
+        memory, once = self._poller.memory, self._service.once
+        if times.now() < memory.not_before:
+            until = times.show_instant(memory.not_before // SECOND * SECOND)
             return self._failed(SourceError(f"{self._poller.source.name} asked to be left alone until {until}"))
         try:
             self._poller.poll()
         except SourceError as error:
-            progress.not_before = error.not_before
+            memory.not_before = error.not_before
             return self._failed(error)
         except UnavailableError as error:
             if not once:  # the service asks the ledger again sooner than we would ask a source
                 raise
             return self._failed(error)
         except RefusedError as error:
-            if once or not progress.has_worked:
+            if once or not memory.has_worked:
                 raise
             return self._failed(error)
         finally:
             with suppress(OSError), created(self._path, 0o600, replace=True) as draft:
-                draft.write_bytes(msgspec.json.encode(progress))
+                draft.write_bytes(msgspec.json.encode(memory))
         self._failing_since = None
         return None
 
@@ -168,10 +168,10 @@ class _Job:
         wake, late = min(calendar.end(tick + 1) + _SHORTEST_WAIT, now + HOUR), now - calendar.end(tick)
         if failure:
             wait = min((now - (self._failing_since or now)) // 2, _LONGEST_RETRY)
-            return max(min(wake, now + max(wait, _SHORTEST_WAIT)), poller.progress.not_before), True
+            return max(min(wake, now + max(wait, _SHORTEST_WAIT)), poller.memory.not_before), True
         if poller.found.is_behind:
             wake = min(wake, now + max(late // 2, _SHORTEST_WAIT))
-        if poller.progress.held:
+        if poller.memory.held:
             return min(wake, now + poller.patience + SECOND), True  # a source's clock has whole seconds
         return wake, poller.found.is_behind and late < min(MINUTE, poller.step // 2)
 

@@ -29,15 +29,16 @@ HISTORY = 9000  # ticks with which a series starts; an hourly study takes a year
 LONGEST_HISTORY = 3653 * DAY
 RECENT = 200  # ticks that are asked for again, for corrections and late values; one page at the usual exchanges
 SECOND_READING = 30 * SECOND  # after the first, so that a cache or a glitch has had time to pass
+Doubted = dict[str, tuple[float, int]]  # by time and series, a value and when it was first read
 
 
-class Progress(msgspec.Struct):
+class FeedMemory(msgspec.Struct):
     """What a feed remembers. The ledger says what is logged, so losing this costs only requests."""
 
     settings: str = ""  # their digest, since another source may have what this one lacked
     asked: dict[str, int] = {}  # by part, the instant before which nothing more is asked for
     told: dict[str, int] = {}  # by part, the instant up to which gaps have been reported
-    held: dict[str, tuple[float, int]] = {}  # by time and series, a doubted value and when it was first read
+    held: Doubted = {}
     not_before: int = 0
     has_worked: bool = False
 
@@ -59,7 +60,7 @@ class Poller:
     source: FeedSource
     target: Target
     first: int | None  # the earliest instant that the user wants
-    progress: Progress
+    memory: FeedMemory
     report: Callable[[str], None]
     meanwhile: Callable[[], None]
     found: Findings = field(default_factory=Findings)
@@ -79,7 +80,7 @@ class Poller:
             self.target.prepare(log.state, authorise(log.state, public_key(self.access.key_in(log.state)), "oracle"))
             newest = self.target.newest(log.state)
             since = {part: self._since(log, part, newest) for part in self.source.parts}
-        cursor, read_before, held = since, FIRST_INSTANT, {}
+        cursor, read_before, held = since, FIRST_INSTANT, Doubted()
         while True:
             # A table may name a bar by its open, which is a step before the tick.
             reading = self.source.read({x: at - self.step for x, at in cursor.items()}, self.step, self.meanwhile)
@@ -96,15 +97,15 @@ class Poller:
             if not (self.source.has_pages and read_before < last <= reading.taken_at - self.step):
                 break
             cursor, read_before = {WHOLE: last}, last
-        self.progress.held, self.progress.has_worked = held, True
+        self.memory.held, self.memory.has_worked = held, True
         with self.access.snapshot() as log:
             self._review(log, since, newest)
 
     def _since(self, log: Snapshot, part: str, newest: int | None) -> int:
         """Return the first instant to ask for: that of the first gap not yet asked for, or else a recent one."""
         start = times.now() - min(HISTORY * self.step, LONGEST_HISTORY) if self.first is None else self.first
-        if newest is not None and part in self.progress.asked:
-            since = min(self.progress.asked[part], newest - RECENT * self.step)
+        if newest is not None and part in self.memory.asked:
+            since = min(self.memory.asked[part], newest - RECENT * self.step)
         elif not len(instants := self._instants(log, part, FIRST_INSTANT)):
             return start
         elif self.first is not None and self.first <= instants[0] - self.step:
@@ -114,9 +115,9 @@ class Poller:
             since = min([*gaps, int(instants[-1]) - RECENT * self.step])
         return max(since, FIRST_INSTANT + self.step if self.first is None else self.first)
 
-    def _take(self, table: Observed, taken_at: int, newest: int | None, held: dict[str, tuple[float, int]]) -> None:
+    def _take(self, table: Observed, taken_at: int, newest: int | None, held: Doubted) -> None:
         """Log a table's news, except for what it adds to `held`."""
-        progress, recent = self.progress, RECENT * self.step
+        memory, recent = self.memory, RECENT * self.step
         reached = {part: int(at[-1]) for part in self.source.parts if len(at := _instants_of(table, part))}
         table = self._possible(table, newest)
         if not len(table):
@@ -126,18 +127,18 @@ class Poller:
         is_left = is_correction & (table.are_closes & (table.instants < (newest or 0) - recent))
         for row in (row for row in doubts if not is_left[row]):
             place, value = f"{table.instants[row]} {table.series[table.series_places[row]]}", float(table.values[row])
-            first, first_at = progress.held.get(place, (None, taken_at))
+            first, first_at = memory.held.get(place, (None, taken_at))
             if first != value or taken_at - first_at < self.patience:
                 if first != value and not held:
                     self.report(f"Held back until a second reading agrees: {doubts[row]}.")
                 if first not in (None, value):
                     self.found.conditions["held"] = f"Two readings disagree, so it is still held back: {doubts[row]}."
                 held[place], is_left[row] = (value, first_at if first == value else taken_at), True
-        progress.held = progress.held | held
+        memory.held = memory.held | held
         if (is_news := (is_new | is_correction) & ~is_left).any():
             self._log(table.take(~is_left), table.take(is_news), table.take(is_correction & ~is_left))
         oldest_held = min((int(place.partition(" ")[0]) for place in held), default=END_OF_TIME)
-        progress.asked |= {part: min(at - recent, oldest_held) for part, at in reached.items()}
+        memory.asked |= {part: min(at - recent, oldest_held) for part, at in reached.items()}
 
     def _possible(self, table: Observed, newest: int | None) -> Observed:
         """Leave out what the user does not want, and what the ledger would refuse."""
@@ -178,7 +179,7 @@ class Poller:
 
     def _review(self, log: Snapshot, since: dict[str, int], newest: int | None) -> None:
         """Say which gaps the source could not fill, and whether it has fallen behind."""
-        name, terms, told = self.target.name, self.target.calendar, self.progress.told
+        name, terms, told = self.target.name, self.target.calendar, self.memory.told
         if not terms or not self.target.series(log.state):
             self.found.is_behind = True
             self.found.conditions["stale"] = f"Nothing is logged yet, as {self.source.name} has given no value."
@@ -198,7 +199,7 @@ class Poller:
             if last < previous:
                 lacking = calendar.show(max(calendar.tick_at(max(last, since[part])) + 1, 0))
                 self.found.conditions[f"stale {what}"] = f"{what} has had no value from {lacking} on."
-            if self.progress.held or not len(instants):
+            if self.memory.held or not len(instants):
                 continue
             if newest is None and instants[0] > since[part] + 2 * self.step and part != WHOLE:
                 self.report(f"{self.source.name} has nothing of {what} before {show_instant(instants[0])}.")
@@ -229,4 +230,4 @@ class Poller:
 
 
 def _instants_of(table: Observed, part: str) -> Ints:
-    return table.instants[np.array([part in (name, WHOLE) for name in table.series])[table.series_places]]
+    return table.take(np.array([part in (name, WHOLE) for name in table.series])[table.series_places]).instants
