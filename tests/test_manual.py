@@ -3,6 +3,7 @@
 import os
 import re
 import shlex
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -82,7 +83,7 @@ def test_each_later_page_runs_where_the_readme_left_off(studied, new_witness):
 def test_the_page_on_live_studies_runs(desk, clock, monkeypatch):
     monkeypatch.chdir(desk.folder)
     start_shadow(desk, name="summer")
-    init, serve, add, prices, commit, declare, reveal, score = commands("docs/live.md")
+    init, serve, add, prices, commit, declare, with_old_secret, reveal, score = commands("docs/live.md")
     log_key = desk.run("key", "show", "--log").stdout.strip()
     key = desk.run(*(word.replace("$LOG_KEY", log_key) for word in init)).stdout.strip()
     assert serve == ["witness", "serve"]
@@ -100,6 +101,8 @@ def test_the_page_on_live_studies_runs(desk, clock, monkeypatch):
         clock.set(100)
         desk.add_prices(desk.closes)
         desk.run(*reveal)
+        shutil.copy(desk.home / "sealing.key", "old-sealing.key")
+        desk.run(*with_old_secret)
         assert "4 scored, 4 failed" in desk.run(*score).stdout
     finally:
         witness.stop()
