@@ -183,9 +183,19 @@ def test_witnesses_are_added_at_the_operators_urls_which_stay_out_of_the_log(adm
         assert {each.key.split("+")[0]: each.url for each in book.witnesses.list()} == urls
         assert [each.name for each in book.members()] == ["founder"]
         book.witnesses.remove("w2")
-        ledger.join(invited[1].file, home=tmp_path / "1")
+        assert "does not call this witness" in ledger.join(invited[1].file, home=tmp_path / "1").attention[0]
         assert len(book.witnesses.list()) == 1
         assert not any("127.0.0.1" in str(book.log.show(index).body) for index in range(size_of(admin)))
+
+
+def test_a_witness_that_is_invited_as_a_mirror_holds_every_entry(admin, tmp_path):
+    invite(admin, f"--mirror=m={free_url()}")
+    joined = ledger.join(admin.folder / "sent/m.invitation", serve=True, home=tmp_path / "m")
+    with joined.server:
+        assert not joined.attention
+        admin.run("model", "register", "new")
+        assert [each["held_size"] for each in admin.json("mirror", "list")] == [size_of(admin)]
+    assert admin.json("witness", "list")[0]["cosigned_size"] == size_of(admin) - 1
 
 
 def test_a_witness_that_starts_late_is_added_when_it_answers(desk, start, tmp_path, monkeypatch):
