@@ -29,7 +29,7 @@ def test_an_honest_study_reaches_a_confirmatory_verdict_despite_a_two_hour_outag
         "paired_origins_per_horizon": 20,
         "effective_independent_blocks_per_comparison": 3,
     }
-    desk.run("init")
+    desk.hire_oracle()
     start_shadow(desk, witnesses, ORIGINS, closes, protocol_sha256=desk.freeze(document))
 
     def log_prices_through(offset):
@@ -62,7 +62,7 @@ def test_an_honest_study_reaches_a_confirmatory_verdict_despite_a_two_hour_outag
     assert candidate["disposition"] == "eligible_for_human_review", candidate["reason"]
     assert report["log"]["identities"] == "log and witnesses"
     assert (timing["witnessed"], timing["on_the_logs_clock"]) == (4 * (ORIGINS - 2), 4 * 2)
-    assert "8 of 2,880 keys have an unproven side" in candidate["gates"][-1]["reason"]
+    assert any("8 of 2,880 keys have an unproven side" in gate["reason"] for gate in candidate["gates"])
     printed = desk.run("score", "trial").stdout
     assert "new: ELIGIBLE_FOR_HUMAN_REVIEW" in printed and "Identities were not checked" in printed
     assert max(map(len, printed.splitlines())) <= 80

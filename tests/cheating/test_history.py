@@ -71,7 +71,7 @@ def test_keep_two_histories_and_show_the_better(register, cheater, reader):
     cheater.enter(WRONG)
     better.enter(SKILLED, code=4)
     better.finish(code=4)
-    assert better.json("score", "trial")["candidates"]["new"]["finding"] == ELIGIBLE
+    assert better.json("score", "trial")["models"]["new"]["timing"]["witnessed"] == 0
     assert UNWITNESSED in reader.rejection(better, "score", "trial")
     assert reader.verdict(cheater.finish())[1] == "negative"
 

@@ -22,7 +22,7 @@ def _ether(tmp_path_factory):
         stack.callback(desk.witness.stop)
         options = "--instrument=ETH/USD", "--horizons=1,6,24", "--no-intervals"
         desk.document = small_protocol(desk, *options, pairs=20, blocks=3, block_length_origins=24)
-        desk.run("init")
+        desk.hire_oracle()
         desk.witness.serve(desk)
         past = {hour: close for hour, close in desk.closes.items() if hour < FIRST_ORIGIN}
         start_under(desk, desk.document, past, MONTH, phase="shadow", series="ethusd", grace_minutes=4)

@@ -124,7 +124,7 @@ def test_dropping_one_huge_win_would_steady_the_test_so_the_test_as_given_must_p
 @settings(max_examples=20)
 @given(seeds, st.sampled_from(["new", "old"]))
 def test_dating_every_entry_late_and_choosing_which_to_prove_gains_nothing(seed, model):
-    history, errors = daily(random := np.random.default_rng(seed), 0.14)
+    history, errors = daily(np.random.default_rng(seed), 0.14)
     clean = judged(history)
     history = changing(history, model, range(ROUNDS), lambda each, r: each._replace(logged_at=DESIGN.cutoff))
     assert judged(history).case.tests == clean.case.tests

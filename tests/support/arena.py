@@ -21,7 +21,7 @@ HISTORY = FIRST_ORIGIN - START
 class Arena:
     """The study `trial` of the candidate `new` against the champion `old`. The founder is operator and referee.
 
-    It lasts 120 days. `oracle` names the member who supplies the closes. `edit` changes the protocol before it is frozen.
+    It lasts 120 days. `oracle` is the member who supplies the closes, and `edit` changes the protocol.
     """
 
     def __init__(self, desk, clock, start, witnesses, version, oracle="oracle", edit=None, seed=0, **plan):

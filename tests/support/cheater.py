@@ -45,6 +45,8 @@ class Cheater(Desk):
 
     def register(self, witnesses, origins=MONTH, **fields):
         self.origins = range(origins)
+        if origins == MONTH and not self.oracle:
+            self.hire_oracle()
         return start_shadow(self, witnesses, origins, CLOSES, **fields)
 
     def enter(self, skill, offsets=None, model="new", code=0):
@@ -71,7 +73,7 @@ class Cheater(Desk):
     def fork(self, name):
         """A second copy of the ledger and the keys, which goes its own way from here."""
         twin = Cheater(shutil.copytree(self.folder, self.folder.with_name(name)), self.clock)
-        twin.origins = self.origins
+        twin.origins, twin.oracle = self.origins, self.oracle
         return twin
 
     @contextmanager

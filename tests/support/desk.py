@@ -32,6 +32,8 @@ def forecast(offset=0, horizon=2, price=40_000.0, **columns):
 
 
 class Desk:
+    oracle = None  # the member who logs outcomes, if that is not the founder
+
     def __init__(self, folder):
         self.folder = Path(folder)
         self.path, self.home = self.folder / "ledger.db", self.folder / "home"
@@ -39,6 +41,8 @@ class Desk:
 
     def run(self, *args, code=0):
         """Run a command in this process, and require its exit code."""
+        if self.oracle and args[:2] == ("outcomes", "add"):
+            args = "--key", self.oracle, *args
         result = CliRunner().invoke(main, [*map(str, args)], env=self.env, catch_exceptions=False)
         assert result.exit_code == code, result.output
         return result
@@ -137,6 +141,12 @@ class Desk:
                 model,
             )
         return self
+
+    def hire_oracle(self):
+        """From now on a member who owns no model logs the outcomes, so that a candidate needs no second source."""
+        self.run("init")
+        self.enrol("oracle", "oracle")
+        self.oracle = "oracle"
 
     def enrol(self, name, *roles):
         public = self.run("key", "new", name).stdout.strip()

@@ -55,10 +55,9 @@ class Panel:
         self.desk, self.book = desk, ledger.open(desk.path, home=desk.home)
         self.oracle = self.book
 
-    def hire_oracle(self, name="oracle"):
-        """From now on a member who owns no model logs the outcomes."""
-        self.desk.enrol(name, "oracle")
-        self.oracle = ledger.open(self.desk.path, home=self.desk.home, key=name)
+    def hire_oracle(self):
+        self.desk.hire_oracle()
+        self.oracle = ledger.open(self.desk.path, home=self.desk.home, key=self.desk.oracle)
 
     def observe(self, values, first=0, series=None, domain="real"):
         """Log daily values, by day and series, from so many days after the first."""
