@@ -106,7 +106,7 @@ STORY = """
 0 sync replica.db
 0 site public --no-pages
 """
-TESTED_APART = {"run", "watch", "key new", "key rotate", "anchor", "forget"}
+TESTED_APART = {"feed", "run", "watch", "key new", "key rotate", "anchor", "forget"}
 TESTED_APART |= {"invite", "invitation list", "invitation withdraw", "join", "policy", "study start"}
 TESTED_APART |= {"outcomes second"}
 
