@@ -124,6 +124,51 @@ class Gate(Struct, frozen=True, kw_only=True):
     horizon: int | UnsetType | None = UNSET  # in its place, under protocol version 3
 
 
+# How a candidate stands, best first. It is finer than a disposition, and is only for telling.
+Standing = Literal[
+    "eligible",
+    "needs_second_source",
+    "promising",  # it passed the statistical gates, on evidence that confirms nothing
+    "undecided",
+    "inconclusive",
+    "not_judged",
+    "negative",
+    "absent",
+]
+
+
+class Step(Struct, frozen=True, kw_only=True):
+    """What to do next: a sentence, the commands to run in order, and what they leave to do. `Code` is in backticks."""
+
+    text: str
+    commands: tuple[str, ...] = ()
+    then: str = ""
+
+
+class Headline(Struct, frozen=True, kw_only=True):
+    """A report's first screen, in plain words."""
+
+    title: Annotated[str, Meta(description="The answer in one line, with no full stop.")]
+    candidate: Annotated[str, Meta(description="The candidate that came out best.")]
+    finding: Annotated[str, Meta(description="What was found about that candidate.")]
+    certainty: Annotated[str, Meta(description="How far the evidence carries that.")]
+    next_step: Step
+    outcomes: Annotated[str, Meta(description="Who supplied the outcomes.")]
+    silent: Annotated[str, Meta(description="Which models never began, stopped, or left forecasts sealed.")]
+    trust: Annotated[str, Meta(description="Whose trust policy was used.")]
+
+
+class LostRun(Struct, frozen=True, kw_only=True):
+    """Rounds in a row in which a model lost forecasts for one reason. A round is named by its origin."""
+
+    first: str
+    last: str
+    rounds: int
+    forecasts: Annotated[int, Meta(description="The keys lost: one for each round, series and horizon.")]
+    status: str
+    reason: str
+
+
 class Candidate(Struct, frozen=True, kw_only=True):
     """How one candidate ended, and why. Eligibility is not approval: nothing is promoted automatically."""
 
@@ -133,6 +178,9 @@ class Candidate(Struct, frozen=True, kw_only=True):
     reason: str
     gates: list[Gate]
     failure_rate_minus: dict[str, float]
+    standing: Standing = "not_judged"
+    label: Annotated[str, Meta(description="Its standing in a few plain words.")] = ""
+    explanation: Annotated[str, Meta(description="`why`, with the cause named where that is known.")] = ""
     # The rest is given under protocol version 3.
     decided_after_rounds: Annotated[int, Meta(description="The rounds that its deciding look read.")] | UnsetType = (
         UNSET
@@ -173,6 +221,8 @@ class ModelTotals(Totals, frozen=True, kw_only=True):
     rows_with_default_provenance: int
     mean_absolute_log_return_error: float | UnsetType | None = UNSET  # under protocol versions 1 and 2
     reasons: list[Reason]
+    lost_runs: Annotated[list[LostRun], Meta(description="The longest, in order of time.")] = []
+    lost_runs_left_out: int = 0
 
 
 class LogRead(Struct, frozen=True, kw_only=True):
@@ -241,6 +291,7 @@ class _Report(Struct, frozen=True, kw_only=True):
     vintage: Annotated[Vintage, Meta(description="With latest, this is a sensitivity run and no verdict.")]
     log: LogRead
     denials: Annotated[list[str], Meta(description="Eligible results of an old method that the current rules deny.")]
+    headline: Headline
     supply: Supply
     evidence: EvidenceLevel
     evidence_reasons: list[str]

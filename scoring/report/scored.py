@@ -22,6 +22,7 @@ from ledger.study.outcomes import Settled, Vintage, Vintages
 from ledger.times import show_instant
 from ledger.trust.evidence import NEVER
 from ledger.trust.reader import TrustedLog
+from ledger.wording import IDENTITIES
 
 from ..core.analysis import Analysis
 from ..core.families import unopened
@@ -30,7 +31,8 @@ from ..core.judging import Judging
 from ..core.replay import readable_history
 from .clauses import protocol_clauses
 from .leaderboard import Leaderboard
-from .report import Candidate, ComparisonV3, KeyChange, LogRead, PlannedLook, Report, ReportV3, Supply
+from .ranking_text import answer
+from .report import Candidate, ComparisonV3, Headline, KeyChange, LogRead, PlannedLook, Report, ReportV3, Step, Supply
 from .results import Tabulated
 from .sentences import describe_candidate, describe_unopened
 from .summaries import model_totals, price_revisions, summaries, totals
@@ -54,6 +56,11 @@ class Scored(Tabulated):
         from .tables import table_batches
 
         return table_batches(self, name)
+
+    def command(self, only: Sequence[str] = ()) -> str:
+        """Return the command that makes this report's page again, from a copy of the ledger at LEDGER."""
+        name = self.report.life.name
+        return f"ledger report {name} --ledger LEDGER --output {name}.again.html"
 
     def to_html(self, only: Sequence[str] = ()) -> str:
         """Return the report as one HTML page. `only` limits the detail to some candidates."""
@@ -126,6 +133,16 @@ def score_history(history: History, progress: Progress = unwatched, vintage: Vin
             clock_contradictions=history.clock_contradictions,
         ),
         denials=list(judging.denials.values()),
+        headline=Headline(
+            title=answer(board.rows, board.basis).removesuffix("."),
+            candidate=design.candidates[0],
+            finding="",
+            certainty=f"The evidence is {judging.evidence}.",
+            next_step=Step(text=""),
+            outcomes=f"{history.oracle} supplied the outcomes.",
+            silent="",
+            trust=IDENTITIES[history.identities],
+        ),
         supply=Supply(
             dataset=design.dataset,
             member=history.oracle,
