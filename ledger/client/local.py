@@ -46,7 +46,9 @@ _RESTORED = (
 class FileAccess(Access):
     def __init__(self, path: Path, keyring: Keyring, key_name: str = DEFAULT_KEY) -> None:
         super().__init__(keyring, key_name)
-        self.path, self.anchors_later = path, os.environ.get("LEDGER_ANCHOR") == "later"
+        self.path, self.anchors_later = path, bool(when := os.environ.get("LEDGER_ANCHOR"))
+        if when and when != "later":
+            raise RefusedError("LEDGER_ANCHOR must be `later`, or unset")
         self.signed = Memory(keyring.home / "signed.db", hasty=True)
         self._writer: Writer | None = None
         self._writing = Lock()

@@ -119,6 +119,13 @@ def test_a_stranger_reads_it_by_url_and_fetches_only_what_is_new(desk, host, rea
     assert "can only be read" in said(visitor(desk, host.site, "member").run("model", "register", "x", code=2))
 
 
+def test_a_stranger_scores_and_watches_a_study_by_url(trial, host, clock):
+    trial.under_way().run("site", trial.site, "--no-pages")
+    reader = visitor(trial, host.site, with_keys=False)
+    for command in ("score trial", "status", "watch trial --once"):
+        assert reader.run(*command.split()).stdout == trial.run(*command.split()).stdout
+
+
 @pytest.mark.parametrize(("added", "word"), [(0, "rolled back"), (1, "a fork"), (6, "a fork")])
 def test_a_site_cannot_change_its_history(desk, host, reader, added, word):
     fork = twin(desk)

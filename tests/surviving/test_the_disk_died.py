@@ -1,6 +1,7 @@
 """The disk died, and the newest replica lacked one cosigned hour."""
 # ruff: noqa: F811
 
+import random
 import signal
 
 import pytest
@@ -161,3 +162,17 @@ def test_a_reviewer_who_mirrors_holds_all_that_they_cosigned_and_can_score_it(st
     study.run("mirror", "remove", study.mirror.url)
     assert "cosigns only entries that it holds" in said(study.run("model", "register", "hidden"))
     study.run("verify", "--trust", mine, code=1)
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_no_round_is_lost_to_any_run_of_dead_disks_while_one_mirror_of_two_is_up(study, clock, seed):
+    mirrors, noise = [study.mirror, make_mirror(study, study.witnesses[1])], random.Random(seed)
+    for hour in range(6):
+        clock.set(hour, 1)
+        (down := noise.choice(mirrors)).stop()
+        study.commit(hourly(study, hour))
+        down.start()
+        if noise.random() < 0.7:
+            lose_disk(study, *noise.choice([(), ("logs", "keys", "sealing.key")]))
+            study.run("restore", *noise.choice([(), (study.replica,)]))
+    assert proven_hours(study) == [*range(6)]

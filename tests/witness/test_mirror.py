@@ -2,6 +2,7 @@
 
 import json
 import random
+import sqlite3
 from base64 import b64encode
 from contextlib import closing
 from hashlib import sha256
@@ -171,3 +172,16 @@ def test_restore_says_what_it_lacks(desk, mirror):
     assert "choose one with --log" in said(desk.run("restore", code=2))
     desk.run("restore", "--log", mirror.copy.stem[:12])
     assert "no query" in said(desk.run("mirror", "add", f"{mirror.url}?token=secret", code=2))
+
+
+def test_a_witness_of_an_earlier_release_becomes_a_mirror(desk):
+    forger.stocked(desk).run("witness", "init")
+    with closing(sqlite3.connect(desk.home / "witness/state.db")) as state:
+        state.executescript("DROP TABLE mirrors; DROP TABLE cosigned")
+    made = desk.run("witness", "init", "--log", desk.json("key", "show", "--log")["key"], "--mirror")
+    assert "It mirrors" in said(made)
+
+
+def test_a_mistyped_wish_to_anchor_later_is_refused(desk):
+    forger.stocked(desk).env["LEDGER_ANCHOR"] = "Later"
+    assert "LEDGER_ANCHOR" in desk.refused("model", "register", "more")
