@@ -15,7 +15,8 @@ from ledger.entries.models import MODELS
 from ledger.entries.protocols import PROTOCOLS
 from ledger.entries.sealing import ForecastsV3, Opened, RevealV3, Seal, revealed_keys
 from ledger.entries.sources import SOURCES, outcomes_record, series_in
-from ledger.entries.studies import STUDIES, AnyStudy, design_of
+from ledger.entries.studies import STUDIES, AnyStudy, describe, design_of
+from ledger.entries.terms import MOVING_BLOCK_V2
 from ledger.entries.verdicts import PATIENCE_HOURS
 from ledger.store.replay import VerifiedLog
 from ledger.study.life import Life, lives_of
@@ -102,6 +103,11 @@ class History:
     def unpublished(self) -> "History":
         """Return the history without its verdict, to be judged in another way."""
         return replace(self, life=structs.replace(self.life, verdict=None))
+
+    def under_current_rules(self) -> "History":
+        """Return the history of a study of format 1 or 2 as if this release had registered it."""
+        entry = structs.replace(self.registration, method=MOVING_BLOCK_V2)
+        return replace(self.unpublished(), design=describe(entry.plan, self.design.terms, entry))
 
     def as_trusted(self) -> "History":
         """Return the history with each commit witnessed only once the reader's own quorum had seen it too."""

@@ -1,14 +1,9 @@
 """Running a study's tests and gates, and holding a published verdict to the result."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import cached_property
 
-from msgspec import structs
-
 from ledger.entries.sealing import Opened
-from ledger.entries.studies import describe
-from ledger.entries.terms import MOVING_BLOCK_V2
 from ledger.entries.verdicts import ELIGIBLE, EvidenceLevel, Result, Verdict
 from ledger.errors import FalseVerdictError, RefusedError, VerificationError
 from ledger.progress import Progress, unwatched
@@ -109,8 +104,7 @@ class Judging:
         eligible = [name for name, each in self._as_claimed.items() if each.disposition == ELIGIBLE]
         if not (design.is_legacy and eligible):
             return {}
-        entry = structs.replace(history.registration, method=MOVING_BLOCK_V2)
-        current = Judging(replace(history.unpublished(), design=describe(design.plan, design.terms, entry)))
+        current = Judging(history.under_current_rules())
         judged = current._judged(as_reader=self._has_policy)
         return {
             name: f"{name} is eligible in {design.name} only under the rules of formats 1 and 2. {why}"
