@@ -4,6 +4,7 @@ Each entry goes through the real writer and its rules. Only the clock is made up
 witness's network are left out, so that years take minutes.
 """
 
+import struct
 from collections.abc import Iterator
 from contextlib import closing
 from itertools import islice
@@ -14,14 +15,15 @@ from workloads import HISTORY, HORIZONS, Workload
 
 from ledger.entries.anchors import Anchor
 from ledger.entries.base import Body
+from ledger.entries.datasets import DATASETS, Observations
 from ledger.entries.forecasts import Attempts, Forecasts
 from ledger.entries.outcomes import Outcomes
-from ledger.entries.sealing import Opening, Reveal, Seal
+from ledger.entries.sealing import ForecastsV3, Opening, Reveal, RevealV3, RoundOpening, Seal
 from ledger.entries.studies import design_of
 from ledger.keys import PrivateKey, public_key
 from ledger.store.snapshot import Snapshot
 from ledger.store.writer import Submission, Tip, Writer
-from ledger.times import HOUR, MINUTE, moment_at
+from ledger.times import HOUR, MINUTE, SECOND, moment_at
 from ledger.tlog.cosignature import cosign
 from ledger.tlog.note import COSIGNER, VerifierKey
 
@@ -35,15 +37,15 @@ def unwitnessed(folder: Path, entries: int, spare_origins: int) -> Workload:
     origins = entries // MODELS
     workload = Workload(folder, origins + spare_origins, MODELS - 1)
     if workload.is_new:
-        _append(workload, ((body, 0) for body in _forecasts(workload, origins, None)), None)
+        _append(workload, ((body, 0) for body in _Teams(workload).forecasts(origins)), None)
     return workload.finished()
 
 
-def contest(folder: Path, origins: int) -> Workload:
+def contest(folder: Path, origins: int, version: int = 1) -> Workload:
     """A shadow study, sealed and witnessed, with each close logged as it came. Beside it is a backtest of a month."""
     witness = PrivateKey.generate()
     named = VerifierKey("witness", public_key(witness), COSIGNER)
-    workload = Workload(folder, origins, MODELS - 1, witnesses=[named.text])
+    workload = Workload(folder, origins, MODELS - 1, [named.text], version)
     if workload.is_new:
         _append(workload, _contest_entries(workload), (named, witness))
         workload.register("small", 720, 1, phase="backtest")
@@ -52,29 +54,54 @@ def contest(folder: Path, origins: int) -> Workload:
     return workload.finished()
 
 
+class _Teams:
+    """Makes the entries of a workload's models, as their clients would."""
+
+    def __init__(self, workload: Workload) -> None:
+        with workload.open() as book, book.access.view() as view:
+            self.design, secret = design_of(view.state, "bench"), book.access.keyring.sealing_secret()
+            self._seals = {model: Seal(view.log, self.design, model) for model in workload.models}
+        self._workload, self._keys = workload, {model: seal.key(secret) for model, seal in self._seals.items()}
+
+    def forecasts(self, origins: int) -> Iterator[Forecasts]:
+        workload, design = self._workload, self.design
+        values = np.stack([workload.values(0, origins).reshape(origins, -1) for _ in workload.models], axis=1)
+        for origin, by_model in zip(workload.origins.tolist(), values, strict=False):
+            ended = design.keys.rounds_ended(origin * HOUR + MINUTE)
+            for model, row in zip(workload.models, by_model, strict=True):
+                attempts = Attempts(model, moment_at(origin * HOUR), "v" * len(HORIZONS), row.tobytes())
+                if design.sealed:
+                    attempts = self._seals[model].close(attempts, self._keys[model])
+                fields = "bench", design.sha256, (attempts,)
+                openings = (self._opening(model, ended - 1),) if design.by_round and ended else ()
+                yield ForecastsV3(*fields, openings) if design.by_round else Forecasts(*fields)
+
+    def reveal(self) -> Body:
+        design = self.design
+        if design.by_round:
+            return RevealV3("bench", design.sha256, tuple(self._opening(m, len(design.schedule) - 1) for m in self._keys))
+        return Reveal("bench", design.sha256, tuple(Opening(model, key.secret) for model, key in self._keys.items()))
+
+    def _opening(self, model: str, round_: int) -> RoundOpening:
+        seal, key = self._seals[model], self._keys[model]
+        return RoundOpening(model, seal.id_of(key), round_, seal.key_at(key, round_).secret)
+
+
 def _contest_entries(workload: Workload) -> Iterator[tuple[Body, int]]:
+    teams, first = _Teams(workload), int(workload.origins[0])
     with workload.open() as book, book.access.view() as view:
-        design, secret = design_of(view.state, "bench"), book.access.keyring.sealing_secret()
-        seals = {model: Seal(view.log, design, model) for model in workload.models}
-    keys = {model: seal.key(secret) for model, seal in seals.items()}
-    forecasts = _forecasts(workload, len(workload.origins), {model: (seals[model], keys[model]) for model in seals})
-    for hour, close in enumerate(workload.closes[HISTORY:].tolist(), int(workload.origins[0])):
-        yield Outcomes.of("s", {hour: close}), hour * HOUR
+        dataset = DATASETS.get(view.state, "s")
+    forecasts = teams.forecasts(len(workload.origins))
+    for hour, close in enumerate(workload.closes[HISTORY:].tolist(), first):
+        if dataset:
+            known, cells = dataset.body, (struct.pack("<q", hour * HOUR // SECOND), struct.pack("<d", close))
+            number = known.entries + hour - first
+            yield Observations("s", number, known.domain, known.calendar, ("s",), *cells), hour * HOUR
+        else:
+            yield Outcomes.of("s", {hour: close}), hour * HOUR
         for body in islice(forecasts, MODELS):
             yield body, hour * HOUR + MINUTE
-    yield Reveal("bench", design.sha256, tuple(map(Opening, keys, keys.values()))), design.cutoff
-
-
-def _forecasts(workload: Workload, origins: int, seals: dict | None) -> Iterator[Forecasts]:
-    with workload.open() as book, book.access.view() as view:
-        digest = design_of(view.state, "bench").sha256
-    values = np.stack([workload.values(0, origins).reshape(origins, -1) for _ in workload.models], axis=1)
-    for origin, by_model in zip(workload.origins.tolist(), values, strict=False):
-        for model, row in zip(workload.models, by_model, strict=True):
-            attempts = Attempts(model, moment_at(origin * HOUR), "v" * len(HORIZONS), row.tobytes())
-            if seals:
-                attempts = seals[model][0].close(attempts, seals[model][1])
-            yield Forecasts("bench", digest, (attempts,))
+    yield teams.reveal(), teams.design.cutoff
 
 
 def _append(workload: Workload, entries: Iterator[tuple[Body, int]], witness: Witness | None) -> None:

@@ -17,6 +17,7 @@ import pyarrow.csv
 
 import ledger
 from ledger.study.protocol_texts import hourly_protocol
+from ledger.study.starting_points import starting_document
 from ledger.times import HOUR, show_hour
 
 HORIZONS = np.array([2, 4, 8, 16])
@@ -44,29 +45,43 @@ class Workload:
     A folder that an earlier run finished is used as it is.
     """
 
-    def __init__(self, folder: Path, origins: int, candidates: int = 1, witnesses: list[str] | None = None) -> None:
+    def __init__(
+        self,
+        folder: Path,
+        origins: int,
+        candidates: int = 1,
+        witnesses: list[str] | None = None,
+        version: int = 1,
+        last_origin: int = LAST_ORIGIN,
+    ) -> None:
+        self.version = version  # of the protocol
         self.folder, self.path, self.random = folder, folder / "ledger.db", np.random.default_rng(origins)
         self.models = [f"model{number}" for number in range(candidates + 1)]
-        self.origins = np.arange(LAST_ORIGIN - origins, LAST_ORIGIN) + 1
-        hours = np.arange(self.origins[0] - HISTORY, LAST_ORIGIN + HORIZONS.max() + 1)
+        self.origins = np.arange(last_origin - origins, last_origin) + 1
+        hours = np.arange(self.origins[0] - HISTORY, last_origin + HORIZONS.max() + 1)
         self.closes = (40_000 * np.exp(self.random.normal(0, 0.004, len(hours)).cumsum())).round(2)
         self.is_new = not (folder / "finished").exists()
         if self.is_new:
             shutil.rmtree(folder, ignore_errors=True)
             folder.mkdir(parents=True)
             before_it_began = patch("ledger.times.now", lambda: int(self.origins[0] - 1) * HOUR)
-            with before_it_began if witnesses else nullcontext():
-                self._found(hours[:HISTORY] if witnesses else hours, witnesses)
+            with before_it_began if witnesses is not None else nullcontext():
+                self._found(hours[:HISTORY] if witnesses is not None else hours, witnesses)
 
     def _found(self, hours: np.ndarray, witnesses: list[str] | None) -> None:
-        (self.folder / "protocol.json").write_text(hourly_protocol())
+        (self.folder / "protocol.json").write_text(hourly_protocol() if self.version == 1 else json.dumps(starting_document()))
         with self.open() as book:
             book.init()
             self._protocol = book.freeze_protocol(self.folder / "protocol.json").body.terms.sha256
-            book.add_prices(pa.table({"closed_at": stamps(hours), "close": self.closes[: len(hours)]}), "s")
+            if self.version == 1:
+                book.add_prices(pa.table({"closed_at": stamps(hours), "close": self.closes[: len(hours)]}), "s")
+            else:
+                book.add_outcomes(pa.table({"time": stamps(hours), "s": self.closes[: len(hours)]}), "s")
             for model in self.models:
                 book.register_model(model)
-        live = {"phase": "shadow", "witnesses": witnesses} if witnesses else {"phase": "backtest"}
+        live = {"phase": "shadow", "witnesses": witnesses} if witnesses is not None else {"phase": "backtest"}
+        if witnesses is not None and self.version == 3 and (len(self.origins) < 120 * 24 or not witnesses):
+            live["exploratory"] = True
         self.register("bench", len(self.origins), len(self.models) - 1, **live)
 
     def register(self, name: str, origins: int, candidates: int, **fields: object) -> None:
