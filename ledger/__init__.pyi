@@ -17,7 +17,9 @@ from .client.keywords import Declaration as Declaration
 from .client.listing import Description as Description
 from .client.listing import Heading as Heading
 from .client.log import KINDS as KINDS
+from .client.messages import USUAL_MIRROR_LIMIT as USUAL_MIRROR_LIMIT
 from .client.messages import USUAL_RATE as USUAL_RATE
+from .client.mirrors import MirrorInUse as MirrorInUse
 from .client.opening import NewKey as NewKey
 from .client.opening import create as create
 from .client.opening import new_key as new_key
@@ -26,6 +28,7 @@ from .client.opening import usual_place as usual_place
 from .client.policies import PolicyKey as PolicyKey
 from .client.receipt_contents import ProvenForecasts as ProvenForecasts
 from .client.receipt_contents import ProvenKeys as ProvenKeys
+from .client.restoring import Restored as Restored
 from .client.servers import Server as Server
 from .client.servers import Witness as Witness
 from .client.servers import init_witness as init_witness
@@ -55,6 +58,10 @@ from .ingest.revisions import DatasetAudit as DatasetAudit
 from .ingest.trust_files import read_trust as read_trust
 from .progress import Progress as Progress
 from .running.feed.job import feed as feed
+from .running.live_demo import run_live_demo as run_live_demo
+from .running.runner import run_model as run_model
+from .running.runner import try_model as try_model
+from .running.task import Task as Task
 from .study.folds import Fold as Fold
 from .study.life import Event as Event
 from .study.life import Life as Life

@@ -10,6 +10,8 @@ from .api import show_study as show_study
 from .api import status as status
 from .api import verify as verify
 from .api import verify_receipt as verify_receipt
+from .auditing import StudyAudit as StudyAudit
+from .auditing import audit_study as audit_study
 from .comparing import Compared as Compared
 from .comparing import compare as compare
 from .core.comparisons import Comparison as Comparison
@@ -30,6 +32,8 @@ from .planning.api import study_folds as study_folds
 from .planning.api import study_power as study_power
 from .planning.checks import DesignCheck as DesignCheck
 from .planning.power import Power as Power
+from .planning.starting import ProposedStudy as ProposedStudy
+from .planning.starting import propose_study as propose_study
 from .report.margins import ROUND_STATES as ROUND_STATES
 from .report.margins import Margin as Margin
 from .report.margins import ModelRound as ModelRound
@@ -52,3 +56,6 @@ from .report.study_status import OpenRound as OpenRound
 from .report.study_status import StudyStatus as StudyStatus
 from .report.tables import TABLES as TABLES
 from .report.troubles import Trouble as Trouble
+from .static_site import WrittenSite as WrittenSite
+from .static_site import write_site as write_site
+from .watching import watch as watch

@@ -3,6 +3,7 @@
 import os
 import re
 import shlex
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -21,8 +22,14 @@ RUN_ELSEWHERE = {
     "starting-points",
     "inputs",
     "outcomes",
+    "feeds",
     "live",
+    "tutorial",
+    "running",
     "serving",
+    "mirrors",
+    "publishing",
+    "witnesses",
     "accuracy",
     "performance",
 }  # the last two only start benchmarks
@@ -79,7 +86,7 @@ def test_each_later_page_runs_where_the_readme_left_off(studied, new_witness):
 def test_the_page_on_live_studies_runs(desk, clock, monkeypatch):
     monkeypatch.chdir(desk.folder)
     start_shadow(desk, name="summer")
-    init, serve, add, prices, commit, declare, reveal, score = commands("docs/live.md")
+    init, serve, add, prices, commit, declare, with_old_secret, reveal, score = commands("docs/live.md")
     log_key = desk.run("key", "show", "--log").stdout.strip()
     key = desk.run(*(word.replace("$LOG_KEY", log_key) for word in init)).stdout.strip()
     assert serve == ["witness", "serve"]
@@ -97,6 +104,8 @@ def test_the_page_on_live_studies_runs(desk, clock, monkeypatch):
         clock.set(100)
         desk.add_prices(desk.closes)
         desk.run(*reveal)
+        shutil.copy(desk.home / "sealing.key", "old-sealing.key")
+        desk.run(*with_old_secret)
         assert "4 scored, 4 failed" in desk.run(*score).stdout
     finally:
         witness.stop()
@@ -119,6 +128,20 @@ def test_the_page_on_serving_runs(desk, tmp_path_factory):
     finally:
         server.close()
     assert ann.json("verify", "--ledger", ann.folder / "replica.db")["kinds"]["forecasts"] == 1
+
+
+def test_the_page_on_mirrors_runs(desk, new_witness):
+    init, serve, add, listing, restore = commands("docs/mirrors.md")
+    desk.run("init")
+    witness, log_key = new_witness(), desk.json("key", "show", "--log")["key"]
+    owner = Desk(desk.folder)
+    owner.env["LEDGER_HOME"] = str(witness.cosigner.home)
+    owner.run(*(word.replace("$LOG_KEY", log_key) for word in init))
+    assert serve == ["witness", "serve"]
+    desk.run(*add[:-1], witness.url)
+    assert "holds 1 of 1 entries" in desk.run(*listing).stdout
+    desk.path.unlink()
+    assert "It fetched 1" in " ".join(desk.run(*restore).stdout.split())
 
 
 def test_no_page_with_commands_is_left_out():

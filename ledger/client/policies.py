@@ -7,10 +7,11 @@ from pathlib import Path
 
 from ledger.client.access import Access
 from ledger.entries.anchors import anchored_size
+from ledger.entries.replacements import quorum_in_force
 from ledger.entries.studies import design_of
 from ledger.errors import VerificationError
 from ledger.files import write_new
-from ledger.tlog.note import COSIGNER, VerifierKey, parse_any_key
+from ledger.tlog.note import VerifierKey, parse_witness_key
 from ledger.tlog.policy import UNCHECKED, Quorum, majority_of
 
 _HEADING = (
@@ -33,8 +34,8 @@ def write_policy(access: Access, path: Path, study: str | None, checked: Iterabl
     log, quorum = access.log, _quorum(access, study)
     names = [f"w{number}" for number, _ in enumerate(quorum.witnesses, 1)]
     owners = {log.text: ("log", "the ledger's operator, who prints it with `ledger key show --log`")}
-    for name, key in zip(names, quorum.witnesses, strict=True):
-        owners[key.text] = (f"witness {name}", f"whoever runs {key.name}, who prints it with `ledger witness init`")
+    for name, each in zip(names, quorum.witnesses, strict=True):
+        owners[each.text] = (f"witness {name}", f"whoever runs {each.name}, who prints it with `ledger witness init`")
     given = {text.strip() for text in checked}
     for text in given - owners.keys():
         name = _parsed(text).name
@@ -56,7 +57,7 @@ def write_policy(access: Access, path: Path, study: str | None, checked: Iterabl
 def _parsed(text: str) -> VerifierKey:
     """Parse a log's key or a witness's, so that one which was badly copied is not called false."""
     is_a_logs = text.split("+", 2)[-1].startswith("A")  # how base64 spells its first byte
-    return VerifierKey.parse(text) if is_a_logs else parse_any_key(text, COSIGNER)
+    return VerifierKey.parse(text) if is_a_logs else parse_witness_key(text)
 
 
 def _quorum(access: Access, study: str | None) -> Quorum:
@@ -64,7 +65,7 @@ def _quorum(access: Access, study: str | None) -> Quorum:
     in_use = access.usual_witnesses
     with access.view() as view:
         if study is not None:
-            return design_of(view.state, study).quorum
+            return quorum_in_force(view.state, design_of(view.state, study))
         sizes = {key: anchored_size(view.state, key) for key in view.state.names("anchored/") if key}
     keys = in_use or [key for key, size in sizes.items() if size == max(sizes.values())]
-    return Quorum(majority_of(len(keys)), tuple(VerifierKey.parse(key, COSIGNER) for key in keys))
+    return Quorum(majority_of(len(keys)), tuple(map(parse_witness_key, keys)))

@@ -104,9 +104,9 @@ class Study(Body, frozen=True):
 
     def admit(self, state: State, context: AdmissionContext) -> None:
         method = self.method if self.method in METHODS else MOVING_BLOCK_V2
+        _admit_study(self, lambda: Study.of(self.plan, state, method), state, context)
         if method == MOVING_BLOCK_V1 and any(isinstance(key, ForeignKey) for key in self.plan.witness_keys):
             raise RefusedError(f"witnesses: under {method} each has an Ed25519 key")
-        _admit_study(self, lambda: Study.of(self.plan, state, method), state, context)
 
     def describe(self) -> str:
         return f"{self.plan.name}: {self.plan.phase} of {counted(len(self.plan.origins), 'origin')}"
@@ -188,13 +188,19 @@ def _admit_study(study: AnyStudy, derive: Callable[[], AnyStudy], state: State, 
         if stated[field] != expected[field]:
             raise RefusedError(f"its {field} does not follow from its plan and the entries before it")
     design = study.design(state)
-    if design.is_live and context.time >= design.schedule.start:
-        raise RefusedError(
-            f"a shadow study must be registered before its first origin, and it is now {show_instant(context.time)}"
-        )
+    if not design.needs_proof:  # otherwise its witnesses say whether it came in time, even if the log's clock is ahead
+        check_not_begun(design, context.time)
     if design.phase == "holdout":
         _check_untouched(design, state)
     STUDIES.put(state, design.name, context)
+
+
+def check_not_begun(design: Design, instant: int) -> None:
+    """Raise RefusedError if it is too late to register a study."""
+    if design.is_live and instant >= design.schedule.start:
+        raise RefusedError(
+            f"a shadow study must be registered before its first origin, and it is now {show_instant(instant)}"
+        )
 
 
 def describe(plan: AnyPlan, terms: Terms, entry: AnyStudy | None = None, sha256: str = "") -> Design:
@@ -206,7 +212,8 @@ def describe(plan: AnyPlan, terms: Terms, entry: AnyStudy | None = None, sha256:
         return plans_v3.describe(plan, terms, sha256)
     if not (isinstance(plan, StudyPlan) and isinstance(terms, ProtocolTerms)) or isinstance(entry, StudyV3):
         raise RefusedError(_OTHER_VERSION)
-    keys = plan.keys(terms)
+    keys, method = plan.keys(terms), entry.method if entry else MOVING_BLOCK_V2
+    is_lax = terms.schema_version == 1 and method == MOVING_BLOCK_V1
     return Design(
         name=plan.name,
         sha256=sha256,
@@ -219,7 +226,7 @@ def describe(plan: AnyPlan, terms: Terms, entry: AnyStudy | None = None, sha256:
         target=_PRICE,
         levels=terms.quantiles,
         loss=_LOSS,
-        method=entry.method if entry else MOVING_BLOCK_V2,
+        method=method,
         champion=plan.champion,
         candidates=plan.candidates,
         comparators=terms.comparators,
@@ -236,7 +243,7 @@ def describe(plan: AnyPlan, terms: Terms, entry: AnyStudy | None = None, sha256:
         effect_floor=terms.effect_floor,
         rules=plan.rules,
         inference=Inference(*(getattr(terms, name) for name in Inference._fields)),
-        evidence_limits=_EVIDENCE_LIMITS._replace(blocks_outlast_horizons=terms.schema_version > 1),
+        evidence_limits=_EVIDENCE_LIMITS._replace(blocks_outlast_horizons=not is_lax),
         plan=plan,
         terms=terms,
     )

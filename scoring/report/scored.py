@@ -14,7 +14,7 @@ from ledger.entries.plans_v3 import StudyPlanV3
 from ledger.entries.studies import Study
 from ledger.entries.terms import ProtocolTerms
 from ledger.entries.terms_v3 import ProtocolTermsV3
-from ledger.entries.verdicts import Verdict
+from ledger.entries.verdicts import ELIGIBLE, Verdict
 from ledger.progress import Progress, unwatched
 from ledger.study.batching import deciding_looks
 from ledger.study.history import History
@@ -22,14 +22,17 @@ from ledger.study.outcomes import Settled, Vintage, Vintages
 from ledger.times import show_instant
 from ledger.trust.evidence import NEVER
 from ledger.trust.reader import TrustedLog
+from ledger.wording import IDENTITIES
 
 from ..core.analysis import Analysis
+from ..core.families import unopened
 from ..core.gates import Judgement
 from ..core.judging import Judging
 from ..core.replay import readable_history
 from .clauses import protocol_clauses
 from .leaderboard import Leaderboard
-from .report import Candidate, ComparisonV3, KeyChange, LogRead, PlannedLook, Report, ReportV3
+from .ranking_text import answer
+from .report import Candidate, ComparisonV3, Headline, KeyChange, LogRead, PlannedLook, Report, ReportV3, Step, Supply
 from .results import Tabulated
 from .sentences import describe_candidate, describe_unopened
 from .summaries import model_totals, price_revisions, summaries, totals
@@ -53,6 +56,11 @@ class Scored(Tabulated):
         from .tables import table_batches
 
         return table_batches(self, name)
+
+    def command(self, only: Sequence[str] = ()) -> str:
+        """Return the command that makes this report's page again, from a copy of the ledger at LEDGER."""
+        name = self.report.life.name
+        return f"ledger report {name} --ledger LEDGER --output {name}.again.html"
 
     def to_html(self, only: Sequence[str] = ()) -> str:
         """Return the report as one HTML page. `only` limits the detail to some candidates."""
@@ -85,14 +93,21 @@ def score_history(history: History, progress: Progress = unwatched, vintage: Vin
     due = analysis.observed.planned & (np.arange(len(design.schedule)) < ended)[:, None]
     models = {model: model_totals(model, history, analysis, due) for model in analysis.predictions}
     board = Leaderboard(analysis)
+    self_supplied = [name for name in design.candidates if history.teams.get(name, "") == history.oracle]
+
+    def on_second_sources(name: str, judgement: Judgement) -> dict[str, str] | None:
+        if name not in self_supplied:
+            return None
+        tried = judging.on_second_sources if judgement.finding == ELIGIBLE else {}
+        return {source: each[name].finding for source, each in tried.items()}
 
     def candidate(name: str, judgement: Judgement) -> Candidate:
+        shut = unopened(history, name)
         described = describe_candidate(
             judgement,
             shortfalls=shortfalls,
-            unopened=[
-                describe_unopened(model, history.teams[model], state) for model, state in judging.unopened(name).items()
-            ],
+            unopened=[describe_unopened(model, history.teams[model], state) for model, state in shut.items()],
+            on_second_sources=on_second_sources(name, judgement),
             took_part=models[name].took_part,
             failure_rate_minus={
                 comparator: judging.unscored_beyond(name, design.model_behind(comparator)) / max(int(due.sum()), 1)
@@ -116,6 +131,23 @@ def score_history(history: History, progress: Progress = unwatched, vintage: Vin
             verified_tokens=history.verified_tokens,
             unverified_tokens=history.unverified_tokens,
             clock_contradictions=history.clock_contradictions,
+        ),
+        denials=list(judging.denials.values()),
+        headline=Headline(
+            title=answer(board.rows, board.basis).removesuffix("."),
+            candidate=design.candidates[0],
+            finding="",
+            certainty=f"The evidence is {judging.evidence}.",
+            next_step=Step(text=""),
+            outcomes=f"{history.oracle} supplied the outcomes.",
+            silent="",
+            trust=IDENTITIES[history.identities],
+        ),
+        supply=Supply(
+            dataset=design.dataset,
+            member=history.oracle,
+            own_candidates=self_supplied,
+            second_sources={each.dataset: each.member for each in history.second_sources},
         ),
         evidence=judging.evidence,
         evidence_reasons=shortfalls,

@@ -24,12 +24,13 @@ class Mock:
 
     def __init__(self, answer):
         self.answer, self.requests, self.closing = answer, [], Event()
-        self.paths = []
+        self.paths, self.headers = [], []
         mock = self
 
         class Handler(BaseHTTPRequestHandler):
             def do_POST(self):
                 mock.paths.append(self.path)
+                mock.headers.append(self.headers)
                 mock.requests.append(body := self.rfile.read(int(self.headers["Content-Length"] or 0)))
                 pieces = mock.answer(body)
                 with suppress(ConnectionError):
@@ -52,12 +53,12 @@ class Mock:
 class MockWitness:
     """The product's cosigner behind a mock, which keeps its port through an outage."""
 
-    def __init__(self, new_mock, desk, name):
+    def __init__(self, new_mock, desk, name, *options, code=0):
         self.cosigner = Cosigner.set_up(Keyring(desk.folder / f"witness-{name}"), name)
         self.cosigner.follow(VerifierKey.parse(desk.json("key", "show", "--log")["key"]))
         self.mock = new_mock(self.honest)
         self.key, self.url, self.requests = self.cosigner.key.text, self.mock.url, self.mock.requests
-        desk.run("witness", "add", self.key, self.url)
+        desk.run("witness", "add", self.key, self.url, *options, code=code)
 
     def honest(self, request):
         reply = self.cosigner.add_checkpoint(request)
@@ -86,4 +87,4 @@ def new_mock(monkeypatch):
 @pytest.fixture
 def add_witness(new_mock):
     """Has a desk's ledger use a new witness."""
-    return lambda desk, name="w": MockWitness(new_mock, desk, name)
+    return lambda desk, name="w", *options, **expected: MockWitness(new_mock, desk, name, *options, **expected)

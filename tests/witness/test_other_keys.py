@@ -1,17 +1,19 @@
-"""Witnesses whose keys are not Ed25519 ones, in a reader's policy."""
+"""Witnesses whose keys are not Ed25519 ones."""
 
 import struct
 from base64 import b64decode, b64encode
 from hashlib import sha256
+from types import SimpleNamespace
 
 import pytest
 
-from ledger.errors import RefusedError
 from ledger.times import SECOND, show_instant
-from ledger.tlog.note import COSIGNER, VerifierKey
 from ledger.tlog.proofs import CosignRequest
+from support import second_verifier
 from support.copies import said, stranger
+from support.live import start_shadow, witnessed_at
 from support.mocks import response
+from support.served import Server, hourly, size_of, visitor
 
 mldsa = pytest.importorskip("cryptography.hazmat.primitives.asymmetric.mldsa")
 PRIVATE, SECONDS = mldsa.MLDSA44PrivateKey.generate(), 1_700_000_000
@@ -102,8 +104,23 @@ def test_a_damaged_ml_dsa_key_is_refused(desk, witness, key):
     assert "copy it again" in desk.refused("verify", option, file)
 
 
-@pytest.mark.parametrize("key", [QUANTUM, UNKNOWN], ids=["ML-DSA-44", "unknown"])
-def test_a_ledger_cannot_name_such_a_witness(desk, witness, key):
-    assert "cannot be used yet, because the ledger's format" in desk.refused("witness", "add", key, witness.url)
-    with pytest.raises(RefusedError):
-        VerifierKey.parse(key, COSIGNER)
+def test_a_ledger_cannot_name_a_witness_of_an_unknown_type(desk, witness):
+    assert "cannot check cosignatures by future.example" in desk.refused("witness", "add", UNKNOWN, witness.url)
+
+
+def test_a_study_counts_a_witness_that_has_only_an_ml_dsa_key(desk, clock, new_mock, start):
+    mock = new_mock(lambda request: response(200, quantum_line(request, clock.instant // SECOND)))
+    start_shadow(desk, [SimpleNamespace(serve=lambda desk: desk.run("witness", "add", QUANTUM, mock.url))])
+    team = visitor(desk, start(Server, desk).url)
+    clock.set(0, 1)
+    team.commit(hourly(desk), "--receipt", receipt := team.folder / "receipt")
+    assert [*stranger(desk).json("verify", "--receipt", receipt)["receipt"]["cosigned"]] == [QUANTUM]
+    assert team.json("witness", "list")[0]["cosigned_size"] == size_of(desk) - 1
+    assert witnessed_at(desk) == [clock.instant]
+    second_verifier.verify(desk.path)
+
+
+def test_a_false_line_before_a_true_one_is_not_logged(desk, new_mock):
+    desk.run("init")
+    mock = new_mock(lambda request: response(200, quantum_line(request, longer=1) + quantum_line(request)))
+    assert "is false" in desk.refused("witness", "add", QUANTUM, mock.url)

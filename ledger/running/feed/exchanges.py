@@ -8,7 +8,15 @@ from urllib.parse import urlsplit
 from ledger import times
 from ledger.errors import LedgerError, RefusedError, UnavailableError
 from ledger.fetching import fetch, new_pool
-from ledger.running.feed.sources import LIMITED_WAIT, FeedSource, Reading, SourceError, check_status, time_in
+from ledger.running.feed.sources import (
+    LIMITED_WAIT,
+    FeedSource,
+    Reading,
+    SourceError,
+    check_no_redirect,
+    pause_in,
+    time_in,
+)
 from ledger.times import DAY, SECOND
 from ledger.urls import check_url
 from ledger.wording import listed, quoted
@@ -37,6 +45,7 @@ class ExchangeSource(FeedSource):
         self._ccxt, self._url, self._pool = ccxt, url, new_pool(timeout)
         self._client = client = getattr(ccxt, name)()
         self._exchange_time: int | None = None
+        self._limited: SourceError | None = None
         if not client.has.get("fetchOHLCV"):
             raise RefusedError(f"ccxt cannot fetch bars from {name}")
         markets = client.options.get("fetchMarkets")
@@ -57,7 +66,12 @@ class ExchangeSource(FeedSource):
         for series, symbol in self._symbols.items():
             try:
                 for opened, high, low, close in self._bars(symbol, timeframe, since[series], step, meanwhile):
-                    row = {time: (opened + lag) // _MILLISECOND, "high": high, "low": low, "close": close}
+                    row: dict[str, object] = {
+                        time: (opened + lag) // _MILLISECOND,
+                        "high": high,
+                        "low": low,
+                        "close": close,
+                    }
                     rows.append(row | {"symbol": series} if self._is_named else row)
             except (SourceError, RefusedError) as error:  # one market's trouble must not hold back the others
                 failure = error
@@ -105,7 +119,7 @@ class ExchangeSource(FeedSource):
             if symbol not in client.load_markets():
                 raise RefusedError(f"{self.name} has no market {quoted(symbol)}{_nearest(symbol, client.symbols)}")
             bars = client.fetch_ohlcv(symbol, timeframe, since // _MILLISECOND, limit)
-            return sorted((int(bar[0]) * _MILLISECOND, *bar[2:5]) for bar in bars if bar[4] is not None)
+            return sorted((int(bar[0]) * _MILLISECOND, bar[2], bar[3], bar[4]) for bar in bars if bar[4] is not None)
         except LedgerError:
             raise
         except (ccxt.DDoSProtection, ccxt.RateLimitExceeded):  # Kraken says so under the status 200
@@ -116,6 +130,8 @@ class ExchangeSource(FeedSource):
             raise SourceError(f"{self.name} gave an answer that ccxt cannot read") from error
 
     def _send(self, url: str, method: str = "GET", headers: Any = None, body: str | None = None) -> Any:
+        if self._limited and times.now() < self._limited.not_before:  # ccxt passes over some errors
+            raise self._limited
         client = self._client
         sent = {name: x for name, x in client.prepare_request_headers(headers).items() if name != "Accept-Encoding"}
         try:
@@ -124,7 +140,10 @@ class ExchangeSource(FeedSource):
             )
         except UnavailableError as error:
             raise SourceError(f"{self.name}: {error}") from None
-        check_status(self.name, answer)
+        check_no_redirect(self.name, answer)
+        if limited := pause_in(self.name, answer):
+            self._limited = limited
+            raise limited
         self._exchange_time, text = time_in(answer, "date"), answer.body.decode(errors="replace").strip()
         parsed = client.parse_json(text)
         client.handle_errors(answer.status, "", url, method, answer.headers, text, parsed, sent, body)
