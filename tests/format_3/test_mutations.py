@@ -6,14 +6,19 @@ from random import Random
 
 import pytest
 
-from support.forger import compact, hashed
+from support.forger import compact, hashed, witness
 from support.forger_v3 import (
     OPENING,
     STORY,
+    about,
     at,
+    cancel,
     forecasts,
+    invite,
     item,
+    join,
     local,
+    observations,
     opening,
     protocol,
     reveal,
@@ -61,7 +66,7 @@ def near(value, random):
     return (value or {}) | {"unknown": 1}
 
 
-def mutated(entry, random):
+def mutated(entry, random, by="founder"):
     body = json.loads(entry.body)
     whole = json.loads(body["document"]) if entry.kind == "protocol" else body
     (holder, key), (other, other_key) = random.sample([*places(whole)], 2)
@@ -75,7 +80,7 @@ def mutated(entry, random):
         case _:
             holder[key] = near(holder[key], random)
     body = {"document": compact(hashed(whole))} if entry.kind == "protocol" else body
-    return sign(entry.kind, body, entry.time, version=entry.format)
+    return sign(entry.kind, body, entry.time, by, entry.format)
 
 
 @pytest.mark.parametrize("place", range(len(STORY)), ids=[entry.kind for entry in STORY])
@@ -85,6 +90,29 @@ def test_both_judge_a_mutated_body_alike(place):
     mutants = [each for each in (mutated(entry, random) for _ in range(300)) if each != entry]
     reasons = {log.refusal(each) for each in mutants}
     assert None in reasons and len(reasons) > 3
+
+
+WITNESSED = study(terms(), witnesses=[*map(witness, "abc")], quorum=2)
+MEMBERSHIP = [
+    protocol(terms()),
+    WITNESSED,
+    observations(dataset="other", by="rival"),
+    sign("source", about(WITNESSED) | {"number": 0, "dataset": "other"}, by="rival"),
+    sign(
+        "replacement", about(WITNESSED) | {"number": 0, "witnesses": [*map(witness, "abd")], "quorum": 2, "reason": "x"}
+    ),
+    invite(),
+    join(),
+    invite("bob", key="twice"),
+    cancel("bob", "twice"),
+]
+
+
+@pytest.mark.parametrize(("place", "by"), [(3, "rival"), (4, "founder"), (5, "founder"), (6, "once"), (8, "founder")])
+def test_both_judge_a_mutated_source_replacement_or_invitation_alike(place, by):
+    log, entry, random = Twins().after(*OPENING, *MEMBERSHIP[:place]), MEMBERSHIP[place], Random(place)
+    assert log.refusal(entry) is None
+    assert len({log.refusal(mutated(entry, random, by)) for _ in range(300)}) > 3
 
 
 def random_design(random):
