@@ -91,12 +91,12 @@ class Compared(Tabulated):
 
     def to_html(self) -> str:
         """Return the comparison as one HTML page."""
-        from .report.ranking_page import leaderboard_section
+        from .report.ranking_page import leaderboard_parts
         from .report.rendering import render
         from .report.svg import SvgRenderer
 
-        section = leaderboard_section(self.leaderboard, self.ranking, SvgRenderer())
-        return render("comparison.html", compared=self, leaderboard=section)
+        parts = leaderboard_parts(self.leaderboard, self.ranking, self.board.analysis, SvgRenderer())
+        return render("comparison.html", compared=self, **parts)
 
     def lines(self) -> list[str]:
         """Return the first part of the screen that `ledger compare` prints: the answer and the table."""

@@ -14,7 +14,7 @@ from ..core.comparisons import Comparison
 from . import ranking_text
 from .figures import Figures, figures_of
 from .grids import calendar, least_gain, strata_map
-from .ranking_page import leaderboard_section, packed
+from .ranking_page import leaderboard_parts, packed
 from .rendering import render
 from .report import Report, ReportV3
 from .svg import SvgRenderer
@@ -69,7 +69,7 @@ def report_page(scored: "Scored", only: Sequence[str] = (), *, is_served: bool =
         "only": only,
         "is_served": is_served,
     }
-    context["leaderboard"] = leaderboard_section(report.leaderboard, report.ranking, renderer)
+    context |= leaderboard_parts(report.leaderboard, report.ranking, scored.analysis, renderer)
     context["text"] = ranking_text
     context["gains"] = {name: _headline_gain(each) for name, each in tests.items()}
     context["champion_calendar"] = _calendar(scored, report.study.champion)
@@ -96,7 +96,7 @@ def _section(scored: "Scored", name: str, tests: list[Comparison], figures: Figu
         primary=_primary(tests),
         figures=figures,
         horizons=horizons,
-        strata=strata_map(tests, scored.analysis.design, horizons) if isinstance(report, Report) else {},
+        strata=strata_map(tests, scored.analysis) if isinstance(report, Report) else {},
         months=_calendar(scored, name),
     )
 

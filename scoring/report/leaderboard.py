@@ -61,6 +61,10 @@ class Leaderboard:
         self._skills = self._relative(skills)
         self._order = np.argsort(skills.round(12), kind="stable").tolist()
 
+    @property
+    def analysis(self) -> Analysis:
+        return self._analysis
+
     @cached_property
     def rows(self) -> list[Ranked]:
         """A row for each model, best first."""

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
 from matplotlib.ticker import FuncFormatter, MaxNLocator, MultipleLocator
 
 from ledger.study.rows import Floats, Ints
@@ -12,7 +13,7 @@ from ledger.times import DAY, HOUR, moment_at
 
 from ..core.comparisons import Comparison
 from ..core.losses import LARGEST_LOSS, Forecast, nominal_coverage
-from .svg import BLUE, GREY, INK, ORANGE
+from .svg import BLUE, GREY, INK, ORANGE, THEMED
 
 _MOST_LABELS, _MOST_POINTS = 6, 240
 _FARTHEST = 1e9  # a wild forecast must not overflow the axes' arithmetic
@@ -21,7 +22,7 @@ _LINES: list[dict[str, Any]] = [
     {"color": ORANGE, "marker": "s", "linestyle": "--", "fillstyle": "none", "markersize": 7},  # so that both show
 ]
 _MODELS = [(BLUE, "o", "●"), (ORANGE, "s", "■"), (INK, "^", "▲"), (GREY, "D", "◆")]
-MODEL_KEYS = [(colour, sign) for colour, _, sign in _MODELS]  # a page names the lines, so no name is drawn
+MODEL_KEYS = [(THEMED[colour], sign) for colour, _, sign in _MODELS]  # a page names the lines, so no name is drawn
 
 
 def gains(axes: Axes, tests: Sequence[Comparison], floor: float, unit: str = " h", widest: float = np.inf) -> None:
@@ -85,13 +86,30 @@ def skill_by_horizon(axes: Axes, horizons: Sequence[object], skills: Mapping[str
 
 
 def calibration(axes: Axes, shares: Mapping[str, Mapping[str, float]], styles: Sequence[str]) -> None:
-    """Plot each model's shares against their levels. A calibrated model follows the dotted line."""
+    """Plot each model's shares against their levels, faintly unless it is one of `styles`.
+
+    A calibrated model follows the dotted line.
+    """
+    lines = {model: _percent([*by_level.items()]) for model, by_level in shares.items()}
+    others = [line for model, line in lines.items() if model not in styles]
+    axes.add_collection(LineCollection(others, colors=GREY, linewidths=0.4, alpha=0.45, zorder=1))
     axes.plot([0, 100], [0, 100], color=INK, linestyle=":", linewidth=1)
-    for model, by_level in shares.items():
-        colour, marker, _ = _MODELS[styles.index(model)]
-        axes.plot(_percent([*by_level]), _percent([*by_level.values()]), color=colour, marker=marker, markersize=3)
+    for model, (colour, marker, _) in zip(styles, _MODELS, strict=False):
+        if model in lines:
+            axes.plot(*lines[model].T, color=colour, marker=marker, markersize=3)
     axes.set_xticks(range(0, 101, 25), [f"{level}%" for level in range(0, 101, 25)])
     _label_percent(axes)
+
+
+def across_series(axes: Axes, ratios: Mapping[str, Floats]) -> None:
+    """Plot each model's ratios by series, from its best to its worst. The axis ends at 2."""
+    places = np.linspace(0, 100, 101)
+    for values, (colour, marker, _) in zip(ratios.values(), _MODELS, strict=False):
+        if len(known := values[~np.isnan(values)].clip(max=3)):
+            axes.plot(places, np.percentile(known, places), color=colour, marker=marker, markevery=10, markersize=3)
+    axes.set_ylim(0, 2)
+    axes.set_yticks([0, 0.5, 1, 1.5, 2])
+    axes.set_xticks(range(0, 101, 25), [f"{share}%" for share in range(0, 101, 25)])
 
 
 def against_outcomes(axes: Axes, targets: Ints, outcomes: Floats, forecast: Forecast) -> None:

@@ -1,4 +1,4 @@
-"""The leaderboard as a part of a page, and the packing of rows for the tables that filter and sort."""
+"""The leaderboard and its plots as parts of a page, and the packing of rows for the tables that filter and sort."""
 
 import gzip
 from base64 import b64encode
@@ -7,49 +7,93 @@ from functools import partial
 from typing import Any
 
 import msgspec
+import numpy as np
 from markupsafe import Markup
 
+from ..core.analysis import Analysis
 from . import plots, ranking_text
+from .grids import pair_map, series_map
 from .rendering import render
 from .report import Ranked, Ranking
 from .scores import WIS_PARTS
+from .series_plots import MOST_SERIES, is_by_horizon, series_plots, series_ratios
 from .svg import SvgRenderer
 
-_MOST_LINES = 4
+_MOST_LINES, _MOST_MODELS, _BINS = 4, 60, 10
 _WIDE = 300, 165
 
 
-def leaderboard_section(rows: Sequence[Ranked], ranking: Ranking, renderer: SvgRenderer) -> Markup:
-    """Return the ranked table, its figures, and the tables of pairs, horizons and series."""
-    drawn = [row for row in rows if row.in_best_set or row.p_value is not None][: _MOST_LINES - 1]
-    drawn += [row for row in rows if row.model == ranking.reference and row not in drawn]
-    horizons = list(dict.fromkeys(part.horizon for part in ranking.by_horizon))
-    figures = []
-    if horizons[1:] and drawn:
-        skills = {r.model: [p.relative_skill for p in ranking.by_horizon if p.model == r.model] for r in drawn}
-        figures.append(("Relative skill by horizon", partial(plots.skill_by_horizon, horizons=horizons, skills=skills)))
-    if shares := {row.model: row.calibration for row in drawn if row.calibration}:
-        plot = partial(plots.calibration, shares=shares, styles=[row.model for row in drawn])
-        figures.append(("Outcomes at or below each quantile, by its level", plot))
-    skills_known = sorted(row.relative_skill for row in rows if row.relative_skill is not None)
-    return Markup(
-        render(
-            "leaderboard.html",
-            rows=rows,
-            ranking=ranking,
-            text=ranking_text,
-            columns=ranking_text.columns(rows, ranking),
-            # One wild model must not flatten every other bar.
-            longest=min(skills_known[-1], 2.5 * skills_known[len(skills_known) // 2]) if skills_known else 0,
-            parts=WIS_PARTS,
-            figures=[(title, renderer.draw(plot, title, _WIDE)) for title, plot in figures],
-            lines=zip([row.model for row in drawn], plots.MODEL_KEYS, strict=False),
-            has_horizons=bool(horizons[1:]),
-            has_series=len(ranking.by_series) + ranking.left_out["by_series"] > len(rows),
-            pack=lambda records: packed(msgspec.to_builtins(records)),
-            scores=packed([{"model": row.model, "count": row.count} | row.scores | _below(row) for row in rows]),
-        )
+def leaderboard_parts(
+    rows: Sequence[Ranked], ranking: Ranking, analysis: Analysis, renderer: SvgRenderer
+) -> dict[str, Markup]:
+    """Return the ranked table as "leaderboard", and as "plots" its figures and the tables behind them."""
+    skills = sorted(row.relative_skill for row in rows if row.relative_skill is not None)
+    shared = {"rows": rows, "ranking": ranking, "text": ranking_text}
+    board = render(
+        "leaderboard.html",
+        **shared,
+        columns=ranking_text.columns(rows, ranking),
+        # One wild model must not flatten every other bar.
+        longest=min(skills[-1], 2.5 * skills[len(skills) // 2]) if skills else 0,
+        parts=WIS_PARTS,
     )
+    detail = render(
+        "plots.html",
+        **shared,
+        **_figures(rows, ranking, analysis, renderer),
+        design=analysis.design,
+        pack=lambda records: packed(msgspec.to_builtins(records)),
+        scores=packed([{"model": row.model, "count": row.count} | row.scores | _below(row) for row in rows]),
+    )
+    return {"leaderboard": Markup(board), "plots": Markup(detail)}
+
+
+def _figures(rows: Sequence[Ranked], ranking: Ranking, analysis: Analysis, renderer: SvgRenderer) -> dict[str, Any]:
+    design, reference, best = analysis.design, ranking.reference, ranking_text.leader(rows)
+    contenders = [row.model for row in [*filter(None, [best]), *rows] if row.in_best_set or row.p_value is not None]
+    drawn = [*dict.fromkeys([*[*dict.fromkeys(contenders)][: _MOST_LINES - 1], *filter(None, [reference])])]
+    models = [row.model for row in rows[:_MOST_MODELS] if row.count]
+    figures: dict[str, Any] = {}
+    if design.horizons[1:] and drawn:
+        horizons = list(dict.fromkeys(part.horizon for part in ranking.by_horizon))
+        skills = {model: [p.relative_skill for p in ranking.by_horizon if p.model == model] for model in drawn}
+        figures["Relative skill by horizon"] = partial(plots.skill_by_horizon, horizons=horizons, skills=skills)
+    if design.target.is_event:
+        title, shares = "Calibration: how often the event came, by its probability", _reliability(analysis, models)
+    else:
+        title = "Calibration: outcomes at or below each quantile"
+        shares = {row.model: row.calibration for row in rows if row.model in models + drawn and row.calibration}
+    if shares:
+        figures[title] = partial(plots.calibration, shares=shares, styles=drawn)
+    featured = next((model for model in drawn if model != reference), reference) if design.by_round else None
+    ratios = {model: series_ratios(analysis, model, reference or model) for model in drawn if featured}
+    is_mapped = 1 < len(design.keys.series) <= MOST_SERIES and not ranking.left_out["by_series"]
+    if ratios and reference and design.keys.series[1:] and not is_mapped:
+        figures["Loss over the reference's, from best series to worst"] = partial(plots.across_series, ratios=ratios)
+    return {
+        "figures": [(title, renderer.draw(plot, title, _WIDE)) for title, plot in figures.items()],
+        "lines": list(zip(drawn, plots.MODEL_KEYS, strict=False)),
+        "is_calibrated": bool(shares),
+        "models": models,
+        "pair_map": pair_map(ranking.pairs, models),
+        "series_map": series_map(ranking.by_series, models) if is_mapped and models else {},
+        "featured": featured,
+        "series_plots": series_plots(analysis, featured, ratios[featured]) if featured else [],
+        "is_by_horizon": is_by_horizon(analysis),
+    }
+
+
+def _reliability(analysis: Analysis, models: Sequence[str]) -> dict[str, dict[str, float]]:
+    """Return how often the event came, by the mean of a model's proven probabilities in each tenth of their range."""
+    found = {}
+    for model in models:
+        predictions = analysis.predictions[model]
+        if (kept := predictions.scored & ~analysis.unproven(model)).any():
+            given = predictions.forecast.point[kept]
+            bins = (given * _BINS).astype(int).clip(0, _BINS - 1)
+            sums = zip(*(np.bincount(bins, each) for each in (None, given, analysis.outcomes[kept])), strict=True)
+            found[model] = {str(said / count): float(came / count) for count, said, came in sums if count}
+    return found
 
 
 def _below(row: Ranked) -> dict[str, float]:

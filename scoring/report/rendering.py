@@ -52,6 +52,8 @@ def _environment() -> Environment:
     environment.filters |= {
         "number": "{:,}".format,
         "percent": percent,
+        "ratio": lambda ratio: f"{ratio:.2f}" if ratio < 100 else f"{ratio:.2g}",
+        "rough": lambda value: (f"{value:,.0f}" if 100 <= abs(value) < 1e9 else f"{value:z.3g}").replace("-", "−"),
         "when": lambda time: f"{time[:10]} {time[11:16]} UTC",
         "dated": _dated,
         "age": lambda seconds: show_duration(max(seconds, 0) * SECOND),

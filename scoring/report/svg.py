@@ -11,7 +11,9 @@ from markupsafe import Markup
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-INK, BLUE, ORANGE, GREY = "#1c2430", "#1f5fa8", "#b4530a", "#6b7480"
+INK, BLUE, ORANGE, GREY, _GRID = "#1c2430", "#1f5fa8", "#b4530a", "#6b7480", "#e3e6ea"
+# matplotlib takes only real colours, so each is swapped afterwards for the one that the page's theme gives it.
+THEMED = {INK: "currentColor", BLUE: "var(--blue)", ORANGE: "var(--orange)", GREY: "var(--grey)", _GRID: "var(--line)"}
 _MARGINS = 40, 12, 22, 6  # left, right, bottom and top, in points
 _LEGEND, _DIGIT = 16, 7
 _STYLE: dict[Any, Any] = {
@@ -26,11 +28,12 @@ _STYLE: dict[Any, Any] = {
     "axes.grid": True,
     "axes.grid.axis": "y",
     "axes.axisbelow": True,
-    "grid.color": "#e3e6ea",
+    "grid.color": _GRID,
     "grid.linewidth": 0.6,
     "xtick.color": GREY,
     "xtick.labelcolor": INK,
     "xtick.major.size": 2.5,
+    "ytick.labelcolor": INK,
     "ytick.left": False,
     "lines.linewidth": 1.3,
     "lines.markersize": 4.5,
@@ -66,11 +69,12 @@ class SvgRenderer:
 
 
 def _shrunk(svg: str) -> str:
-    """Strip an SVG to its drawing, rounded to a tenth of a point and in the page's own font."""
+    """Strip an SVG to its drawing, rounded to a tenth of a point and in the page's own font and colours."""
     svg = svg.partition("</metadata>")[2]
     svg = re.sub(
         r"<style.*?</style>|<!--.*?-->|(?<=<g) id=\"[^\"]*\"| transform=\"rotate\(-0 [^\"]*\"", "", svg, flags=re.S
     )
     svg = re.sub(r"font(-family|-size)?: [^;\"]*;? ?", "", svg)
+    svg = re.sub(r"(?<=: )#[0-9a-f]{6}", lambda match: THEMED[match[0]], svg)
     svg = re.sub(r' (?:d|x|y)="[^"]*"', lambda match: re.sub(r"(\.\d)\d+", r"\1", match[0]), svg)
     return re.sub(r"\s+", " ", re.sub(r">\s+<", "><", svg)).strip()

@@ -4,7 +4,7 @@ import pytest
 
 from ledger import scoring
 from ledger.scoring.report.sentences import short_name
-from support.browsing import DESKTOP, LEAST_CONTRAST, OVERFLOW, PHONE, needs_chromium, wait_for_tables
+from support.browsing import DESKTOP, OVERFLOW, PHONE, least_contrast, needs_chromium, wait_for_tables
 from support.contests import noisy, table
 from support.histories import plan_of
 from support.showcase import entered, scored, small
@@ -30,18 +30,22 @@ def server(marked):
 
 
 def rows_of(page, table):
-    names, *rows = page.evaluate(
-        "id => [...document.querySelectorAll(`#${id} tr`)].map(row => [...row.cells].map(cell => cell.textContent))",
-        table,
+    names, *rows = (
+        [*first.split(" · "), *rest]
+        for first, *rest in page.evaluate(
+            "id => [...document.querySelectorAll(`#${id} tr`)].map(row => [...row.cells].map(cell => cell.innerText))",
+            table,
+        )
     )
-    return [dict(zip((name.replace(" ", "_") for name in names), map(value_of, row), strict=True)) for row in rows]
+    names = [name.replace(" ", "_").replace("horizon", "horizon_hours") for name in names]
+    return [dict(zip(names, map(value_of, row), strict=True)) for row in rows]
 
 
 def value_of(text):
     try:
-        return float(text.replace("−", "-").replace(",", ""))
+        return float(text.replace("−", "-").replace(",", "").removesuffix("\N{NO-BREAK SPACE}h"))
     except ValueError:
-        return None if text == "\N{EN DASH}" else text
+        return None if text in ("\N{EN DASH}", "all horizons") else text
 
 
 def four_digits(value):
@@ -129,7 +133,7 @@ def test_the_first_screen_holds_the_answer_and_all_text_is_legible(visit, shown,
         page.evaluate(OPEN_ALL)
         assert page.evaluate(OVERFLOW) == 0
         assert page.evaluate("(bar => bar.scrollWidth - bar.clientWidth)(document.querySelector('.bar div'))") == 0
-    assert page.evaluate(LEAST_CONTRAST) >= 4.5
+    assert least_contrast(page) >= 4.5
 
     page.evaluate("document.querySelector('#proof').scrollIntoView()")
     assert page.locator("nav b").bounding_box()["y"] >= 0
@@ -185,6 +189,6 @@ def test_a_comparison_fits_a_phone_and_its_tables_filter(visit):
     page = visit(scoring.compare(table(noisy({"a long name for the best model": 1, "b": 2}))).to_html())
     page.evaluate(OPEN_ALL)
     assert page.inner_text("h1").startswith("a long name for the best model is best")
-    assert page.evaluate(OVERFLOW) == 0 and page.evaluate(LEAST_CONTRAST) >= 4.5
+    assert page.evaluate(OVERFLOW) == 0 and least_contrast(page) >= 4.5
     page.select_option("#by_series select[name=series]", "s1")
     assert page.locator("#by_series tbody tr").count() == page.locator(".board tbody tr").count()

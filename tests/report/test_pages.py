@@ -9,7 +9,7 @@ import pytest
 
 from ledger.times import DAY, MINUTE
 from support import forger
-from support.browsing import DESKTOP, LEAST_CONTRAST, OVERFLOW, PHONE, needs_chromium
+from support.browsing import DESKTOP, OVERFLOW, PHONE, least_contrast, needs_chromium
 from support.desk import Desk
 from support.live import Clock, Witness
 from support.panels import FIRST_DAY, Panel, protocol
@@ -93,7 +93,7 @@ def test_a_studys_page_shows_every_trouble_of_status_and_starts_with_them(visit,
         page.set_viewport_size(viewport)
         box = page.locator("header .troubles li").first.bounding_box()
         assert box["y"] + box["height"] <= viewport["height"] and page.evaluate(OVERFLOW) == 0
-    assert page.evaluate(LEAST_CONTRAST) >= 4.5
+    assert least_contrast(page) >= 4.5
 
 
 def test_it_shows_each_models_round_now_due_last_commit_and_margin(visit, desk):
@@ -127,7 +127,7 @@ def test_the_front_page_marks_each_troubled_study_and_puts_the_worst_first(visit
     page = visit(desk.url)
     assert page.locator(".ranking .stage").all_inner_texts() == ["Needs attention", "Needs attention", "Published"]
     assert "Its quorum is down" in page.locator(".ranking > li").first.inner_text()
-    assert page.evaluate(OVERFLOW) == 0 and page.evaluate(LEAST_CONTRAST) >= 4.5
+    assert page.evaluate(OVERFLOW) == 0 and least_contrast(page) >= 4.5
 
 
 def test_a_published_study_keeps_its_models(visit, desk):

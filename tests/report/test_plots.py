@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 from matplotlib.figure import Figure
 
-from ledger.entries.studies import describe
 from ledger.scoring.report.figures import figures_of
 from ledger.scoring.report.grids import calendar, strata_map
 from support.showcase import entered, scored, small
@@ -108,7 +107,7 @@ def test_a_wild_forecast_leaves_the_plot():
 
 def test_the_map_marks_the_cells_that_hold_a_blocked_test(shown):
     report = shown("blocked")[0].report
-    cells = strata_map(report.tests, describe(report.study, report.terms), report.terms.horizons)
+    cells = strata_map(report.tests, shown("blocked")[0].analysis)
     marked = {(s, h) for s, row in cells.items() for h, c in zip(report.terms.horizons, row, strict=True) if c.blocked}
     tests = [test for test in report.tests if test.endpoint == "point"]
     assert marked >= {(test.stratum, test.horizon_hours) for test in tests if test.status == "blocked"} != set()

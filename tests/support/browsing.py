@@ -11,7 +11,8 @@ needs_chromium = pytest.mark.skipif(not CHROMIUM, reason="Chromium is not instal
 
 PHONE, DESKTOP = {"width": 360, "height": 640}, {"width": 1280, "height": 720}
 OVERFLOW = "document.documentElement.scrollWidth - document.documentElement.clientWidth"
-LEAST_CONTRAST = """() => {
+THEMES = "light", "dark"
+_LEAST_CONTRAST = """() => {
     const light = colour => colour.match(/[\\d.]+/g).slice(0, 3).map(x => x / 255)
         .map(x => x <= 0.04045 ? x / 12.92 : ((x + 0.055) / 1.055) ** 2.4)
         .reduce((sum, x, place) => sum + x * [0.2126, 0.7152, 0.0722][place], 0.05);
@@ -19,7 +20,8 @@ LEAST_CONTRAST = """() => {
         getComputedStyle(node).backgroundColor);
     return Math.min(...[...document.querySelectorAll('body *')]
         .filter(node => [...node.childNodes].some(child => child.nodeType === 3 && child.data.trim()))
-        .map(node => light(getComputedStyle(node).color) / light(behind(node)))
+        .filter(node => !node.matches('style, script'))
+        .map(node => light(getComputedStyle(node)[node.closest('svg') ? 'fill' : 'color']) / light(behind(node)))
         .map(ratio => Math.max(ratio, 1 / ratio)));
 }"""
 
@@ -54,6 +56,15 @@ def visit(browser, tmp_path):
     with ExitStack() as stack:
         yield open_page
     assert faults == []
+
+
+def least_contrast(page):
+    """Of any text against what is behind it, in either theme."""
+    found = []
+    for theme in THEMES[::-1]:
+        page.emulate_media(color_scheme=theme)
+        found.append(page.evaluate(_LEAST_CONTRAST))
+    return min(found)
 
 
 def wait_for_tables(page):

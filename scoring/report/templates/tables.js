@@ -20,6 +20,11 @@ function shown(value) {
   return text.replace(/^-/, "−");
 }
 
+function label(name, value) {
+  if (!name.startsWith("horizon")) return shown(value);
+  return value === null ? "all horizons" : name === "horizon" ? `horizon\u00a0${value}` : `${value}\u00a0h`;
+}
+
 async function unpack(packed) {
   const bytes = Uint8Array.from(atob(packed), (character) => character.charCodeAt(0));
   return new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"))).json();
@@ -27,7 +32,10 @@ async function unpack(packed) {
 
 async function explore(root) {
   const columns = await unpack(root.dataset.rows);
-  const names = Object.keys(columns);
+  const filtered = root.dataset.filters.split(" ");
+  // What names a row shares one cell, which stays in view while the others scroll.
+  const naming = filtered.filter((name) => name !== "status");
+  const names = Object.keys(columns).filter((name) => !naming.includes(name));
   if (!names.length) return;
   const everyRow = columns[names[0]].map((_, row) => row);
   const styleOf = Object.fromEntries(names.map((name) => [name, columns[name].some((x) => typeof x === "string") ? "" : "n"]));
@@ -36,7 +44,7 @@ async function explore(root) {
   let most = ROWS_AT_FIRST;
 
   const filters = add(root, "div", undefined, { className: "filters" });
-  for (const name of root.dataset.filters.split(" ")) {
+  for (const name of filtered) {
     const select = add(add(filters, "label", name.replaceAll("_", " ")), "select", undefined, { name });
     const values = [...new Set(columns[name])];
     add(select, "option", "Any");
@@ -50,8 +58,10 @@ async function explore(root) {
 
   const table = add(add(root, "div", undefined, { className: "scroll", tabIndex: 0 }), "table");
   const head = add(add(table, "thead"), "tr");
+  add(head, "th", naming.join(" · ").replace("_hours", ""));
   for (const name of names) {
     const cell = add(head, "th", undefined, { className: styleOf[name] });
+    add(cell, "span", name.replaceAll("_", " ")); // for paper, where a repeated heading loses its button
     add(cell, "button", name.replaceAll("_", " ")).onclick = () => {
       order = { name, sign: order?.name === name ? -order.sign : 1 };
       for (const other of head.children) other.removeAttribute("aria-sort");
@@ -79,6 +89,7 @@ async function explore(root) {
     body.replaceChildren();
     for (const row of rows.slice(0, most)) {
       const line = add(body, "tr");
+      add(line, "th", naming.map((name) => label(name, columns[name][row])).join(" · "), { scope: "row" });
       for (const name of names) add(line, "td", shown(columns[name][row]), { className: styleOf[name] });
     }
     count.textContent = `Showing ${shown(Math.min(most, rows.length))} of ${shown(rows.length)} rows`;
