@@ -23,7 +23,7 @@ LEVELS = [0.1, 0.5, 0.9]
 ENDPOINTS = ["point", "direction", "winkler", "pinball_0.1", "pinball_0.5", "pinball_0.9", "coverage"]
 ELIGIBLE = "eligible_for_human_review"
 HOUR, MINUTE = 3_600_000_000, 60_000_000
-# The method does not say which way is looser. These follow docs/scoring.md.
+# The method does not say which way is looser. These follow docs/hourly.md.
 AT_MOST = {
     "horizon_regression_limit": 0.05,
     "direction_limit": 0.02,
@@ -366,7 +366,7 @@ class Reference:
         return tests
 
     def never_moves(self, comparator, h):
-        """The method names only persistence. The seasonal case follows docs/scoring.md."""
+        """The method names only persistence. The seasonal case follows docs/hourly.md."""
         model = self.plan.champion if comparator == "production_champion_frozen_at_preregistration" else comparator
         return model == PERSISTENCE or (model == SEASONAL and h % 24 == 0)
 
