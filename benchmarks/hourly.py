@@ -79,7 +79,9 @@ class _Teams:
     def reveal(self) -> Body:
         design = self.design
         if design.by_round:
-            return RevealV3("bench", design.sha256, tuple(self._opening(m, len(design.schedule) - 1) for m in self._keys))
+            return RevealV3(
+                "bench", design.sha256, tuple(self._opening(m, len(design.schedule) - 1) for m in self._keys)
+            )
         return Reveal("bench", design.sha256, tuple(Opening(model, key.secret) for model, key in self._keys.items()))
 
     def _opening(self, model: str, round_: int) -> RoundOpening:

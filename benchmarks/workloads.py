@@ -69,7 +69,9 @@ class Workload:
                 self._found(hours[:HISTORY] if witnesses is not None else hours, witnesses)
 
     def _found(self, hours: np.ndarray, witnesses: list[str] | None) -> None:
-        (self.folder / "protocol.json").write_text(hourly_protocol() if self.version == 1 else json.dumps(starting_document()))
+        (self.folder / "protocol.json").write_text(
+            hourly_protocol() if self.version == 1 else json.dumps(starting_document())
+        )
         with self.open() as book:
             book.init()
             self._protocol = book.freeze_protocol(self.folder / "protocol.json").body.terms.sha256

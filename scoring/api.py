@@ -143,7 +143,7 @@ def replay(
     progress: Progress = unwatched,
 ) -> Verification:
     """Do as `verify`, but with a study replay only its verdict. Raises RefusedError if it has none."""
-    with book.trusted_log(trust, progress, full=full) as trusted:
+    with book.trusted_log(trust, progress, full=full, reread="last") as trusted:
         verified, evidence, replayed = trusted.verified, trusted.evidence, replay_verdicts(trusted, study, progress)
         return Verification(
             key=verified.log.text,
@@ -181,7 +181,7 @@ def score(
 
     if vintage not in get_args(Vintage):
         raise RefusedError("the vintage is first or latest")
-    with book.trusted_log(trust, progress) as trusted:
+    with book.trusted_log(trust, progress, reread="last") as trusted:
         scored = score_study(trusted, study, vintage, progress)
     return replace(scored, notes=trusted.notes, attention=warned(book, trusted, scored.report.denials))
 
@@ -236,7 +236,7 @@ def status(
     from .report.status import ledger_status
 
     now, in_use = times.now(), book.access.usual_witnesses  # first, so that no deadline passes during the reading
-    with book.trusted_log(progress=progress) as trusted:
+    with book.trusted_log(progress=progress, reread="daily") as trusted:
         named = [models] if isinstance(models, str) else models
         secrets = OwnSecrets(book.access, trusted.verified, named)
         return ledger_status(trusted, now, study, named, in_use, secrets, rates=book.access.witness_rates)

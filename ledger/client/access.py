@@ -69,7 +69,7 @@ class Landed:
 
 if TYPE_CHECKING:
     from ledger.client.replicas import ReplicaSource
-    from ledger.trust.reader import TrustedLog
+    from ledger.trust.reader import Rereading, TrustedLog
 
 
 class Access(ABC):
@@ -160,12 +160,17 @@ class Access(ABC):
             yield view.state
 
     def trusted_log(
-        self, trust: Trust | None = None, progress: Progress = unwatched, *, full: bool = False
+        self,
+        trust: Trust | None = None,
+        progress: Progress = unwatched,
+        *,
+        full: bool = False,
+        reread: "Rereading" = "first",
     ) -> AbstractContextManager["TrustedLog"]:
         """The whole log, verified and held open. Only the scorer can tell whether its verdicts are true."""
         from ledger.trust.reader import trusted_log  # which a commit does not need
 
-        return trusted_log(self.file(progress), trust or Trust(), self.keyring.home, progress, full=full)
+        return trusted_log(self.file(progress), trust or Trust(), self.keyring.home, progress, full=full, reread=reread)
 
     def rehearse(self, *drafters: Drafter, study: str | None = None) -> Draft:
         """Put requests to their rules in turn, with no signing key and no effect. Returns the last one's draft."""

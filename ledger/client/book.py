@@ -62,7 +62,7 @@ if TYPE_CHECKING:
     from ledger.ingest.prices.auditing import Audit
     from ledger.ingest.revisions import DatasetAudit
     from ledger.study.life import Life
-    from ledger.trust.reader import TrustedLog
+    from ledger.trust.reader import Rereading, TrustedLog
 
 
 @dataclass(frozen=True)
@@ -475,10 +475,15 @@ class Ledger:
         return proven_forecasts(self.access, receipt, forecasts, how)
 
     def trusted_log(
-        self, trust: Trust | File | None = None, progress: Progress = unwatched, *, full: bool = False
+        self,
+        trust: Trust | File | None = None,
+        progress: Progress = unwatched,
+        *,
+        full: bool = False,
+        reread: "Rereading" = "first",
     ) -> AbstractContextManager["TrustedLog"]:
         """Verify the log and hold it open. Verdicts are not replayed here: `ledger.scoring` does that."""
-        return self.access.trusted_log(as_trust(trust), progress, full=full)
+        return self.access.trusted_log(as_trust(trust), progress, full=full, reread=reread)
 
     def warn(self, attention: Iterable[str], depth: int) -> None:
         """Give an AttentionWarning for each text, attributed to the frame `depth` calls up."""

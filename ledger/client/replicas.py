@@ -107,14 +107,15 @@ class Replica:
                         replay, is_warm = self._last[1], True
                     else:
                         with blaming(f"the replica {self.path}"):
-                            replay = verify(snapshot, cache.load(snapshot.log), progress).replay
+                            replay = verify(snapshot, cache.load(snapshot.log), progress, lazily=not recheck).replay
             before, goal, self._last = replay.size, source.checkpoint, None  # an error spoils the replay
             while replay.size < goal.size:
                 with _writing(self.path) as connection:
+                    replay.snapshot = Snapshot(connection)
                     _add_pages(source, goal, replay, connection, progress)
             self._last = goal, replay
             if not is_warm:
-                cache.store(source.log, replay.replay_state)
+                cache.store(source.log, replay.replay_state, replay.bytes_replayed)
         return Followed(before, goal)
 
 

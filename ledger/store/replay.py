@@ -1,14 +1,16 @@
 """Checking a ledger by taking its entries in order: every signature, hash and rule, and then every table.
 
-`verify` and `sync` both come through here.
+`verify` and `sync` both come through here. A replay keeps a digest of each page, which is a short run of rows. A row
+that is read later, by this process or another, is believed only if its page still has that digest.
 """
 
 import os
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from hashlib import sha256
-from itertools import chain, islice, starmap
+from itertools import chain, islice
 
 import msgspec
 
@@ -21,8 +23,8 @@ from ledger.errors import LedgerError, RefusedError, VerificationError
 from ledger.progress import Progress, unwatched
 from ledger.store import layout
 from ledger.store.replay_state import ReplayState
-from ledger.store.snapshot import Snapshot
-from ledger.tlog import canonical, merkle
+from ledger.store.snapshot import Snapshot, StoredRow
+from ledger.tlog import canonical
 from ledger.tlog.checkpoint import Checkpoint
 from ledger.tlog.leaf import Chain, Leaf
 from ledger.tlog.merkle import HASH_SIZE, Frontier
@@ -30,6 +32,7 @@ from ledger.tlog.note import VerifierKey
 from ledger.wording import quoted
 
 _ROWS_AT_ONCE, _BYTES_AT_ONCE, _ROWS_A_THREAD = 2048, 16 << 20, 16
+_PAGE_BYTES = 1 << 17
 _pack = msgspec.msgpack.Encoder().encode
 _read_leaf = msgspec.json.Decoder(Leaf).decode
 _READ_BODY = {shape: msgspec.json.Decoder(shape).decode for shape in SHAPES}
@@ -41,28 +44,32 @@ _Inspected = tuple[Leaf | None, Body | None, LedgerError | None]
 class Replay:
     """Checks entries in order, and rebuilds the state and the tree from them. After an error, throw it away."""
 
-    def __init__(self) -> None:
-        self.replay_state, self.state = ReplayState(), State()
+    def __init__(self, snapshot: Snapshot | None = None, earlier: ReplayState | None = None) -> None:
+        """Start from nothing, or get ready to `resume` an earlier replay. Rows are read again from `snapshot`."""
+        self.snapshot, self.replay_state = snapshot, earlier or ReplayState()
+        self.state, self.resumed_at = State(known=self.replay_state.state), self.replay_state.size
+        self.bytes_replayed = 0
         self._log: VerifierKey | None = None
         self._chain, self._frontier = Chain(), Frontier()
-        self._hashes, self._digest = bytearray(), sha256()
+        self._hashes, self._earlier_hashes = bytearray(), dict[int, bytes]()
+        self._page: list[StoredRow] = []
+        self._page_start = 0  # in `bytes_replayed`
+        self._is_unread = bytearray([True]) * len(self.replay_state.page_ends)
 
-    @classmethod
-    def resume(cls, replay_state: ReplayState, log: VerifierKey, rows: Iterable[Row]) -> "Replay | None":
-        """Return a replay that goes on from an earlier one, or None if the rows that it checked have changed."""
-        replay = cls()
-        update, hashes, most = replay._digest.update, replay._hashes, _offset(replay_state.size)
-        for row in islice(rows, replay_state.size):
-            update(_pack(row))
-            hashes += row[1] or b""
-            if len(hashes) > most:
-                return None
-        if replay._digest.digest() != replay_state.digest:
-            return None
-        replay.replay_state, replay.state, replay._log = replay_state, State(known=replay_state.state), log
-        replay._chain = Chain(replay_state.size, replay.hash_at(0, replay_state.size - 1), replay_state.times[-1])
-        replay._frontier = Frontier.read(replay.hash_at, 0, replay_state.size)
-        return replay
+    def resume(self, log: VerifierKey) -> None:
+        """Go on from the earlier replay. Raises VerificationError if the file does not have its last entry."""
+        self._log, size = log, self.resumed_at
+        self._chain = Chain(size, self.hash_at(0, size - 1), self.time_at(size - 1))
+        self._frontier = Frontier.read(self.hash_at, 0, size)
+
+    def is_unchanged(self) -> bool:
+        """Read each page of the earlier replay that has not been read yet, and return whether all are as they were."""
+        try:
+            for page in [page for page, is_unread in enumerate(self._is_unread) if is_unread]:
+                self._read_page(page)
+        except VerificationError:
+            return False
+        return True
 
     @property
     def size(self) -> int:
@@ -76,11 +83,15 @@ class Replay:
 
     def hashes_at(self, position: int) -> bytes:
         """Return the tree hashes that the file stores beside an entry."""
-        return bytes(self._hashes[_offset(position) : _offset(position + 1)])
+        if position < self.resumed_at:
+            if position not in self._earlier_hashes:
+                self._earlier_hashes[position] = next(self.pages([position]))[0][1]
+            return self._earlier_hashes[position]
+        start = _offset(self.resumed_at)
+        return bytes(self._hashes[_offset(position) - start : _offset(position + 1) - start])
 
     def hash_at(self, level: int, position: int) -> bytes:
-        start = _offset(position) + level * HASH_SIZE
-        return bytes(self._hashes[start : start + HASH_SIZE])
+        return self.hashes_at(position)[level * HASH_SIZE : (level + 1) * HASH_SIZE]
 
     def root_at(self, size: int) -> bytes:
         return Frontier.read(self.hash_at, 0, size).root()
@@ -113,8 +124,37 @@ class Replay:
     def settle(self) -> dict[str, bytes]:
         """Bring `replay_state` up to date, and return the rows of the state that changed since the last call."""
         changes = self.state.settle()
-        self.replay_state.state, self.replay_state.digest = self.state.known, self._digest.digest()
+        self.replay_state.state = self.state.known
+        self._end_page()
         return changes
+
+    def pages(self, positions: Sequence[int]) -> Iterator[list[StoredRow]]:
+        """Yield the rows at ascending positions, a page at a time. Raises VerificationError if one has changed."""
+        ends, done = self.replay_state.page_ends, 0
+        while done < len(positions):
+            rows = self._read_page(page := bisect_right(ends, positions[done]))
+            first, stop = rows[0][0], bisect_left(positions, ends[page], done)
+            yield [rows[position - first] for position in positions[done:stop]]
+            done = stop
+
+    def _read_page(self, page: int) -> list[StoredRow]:
+        assert self.snapshot
+        ends = self.replay_state.page_ends
+        start, stop = ends[page - 1] if page else 0, ends[page]
+        # The row after it is read too, so that none can hide between two pages.
+        rows = self.snapshot.rows(start, stop - start + 1).fetchall()
+        following = rows.pop()[0] if len(rows) > stop - start else stop
+        if following != stop or _digest(rows) != self.replay_state.page_digests[page]:
+            raise VerificationError(f"entries {start} to {stop - 1}: one changed while it was being read")
+        if page < len(self._is_unread):
+            self._is_unread[page] = False
+        return rows
+
+    def _end_page(self) -> None:
+        if self._page:
+            self.replay_state.page_ends.append(self._page[-1][0] + 1)
+            self.replay_state.page_digests.append(_digest(self._page))
+            self._page, self._page_start = [], self.bytes_replayed
 
     def _inspect_all(self, rows: Sequence[Row]) -> list[_Inspected]:
         return [self._inspect(stored_leaf, stored_body) for _, _, stored_leaf, stored_body in rows]
@@ -148,7 +188,10 @@ class Replay:
                 if stored_hashes not in (hashes, None):
                     raise RefusedError("its leaf does not match the tree hashes stored with it")
                 self._hashes += hashes
-                self._digest.update(_pack((position, hashes, stored_leaf, stored_body)))
+                self._page.append((position, hashes, stored_leaf, stored_body))
+                self.bytes_replayed += len(stored_leaf) + len(stored_body)
+                if self.bytes_replayed - self._page_start > _PAGE_BYTES:
+                    self._end_page()
                 if body:
                     admit(self.state, leaf, body, stored_body, self)
                     self.replay_state.add(Entry(leaf, body))
@@ -159,13 +202,9 @@ class Replay:
         if isinstance(body, Genesis):
             self._log = body.log
 
-    def entry(self, position: int, stored_leaf: bytes, stored_body: bytes) -> Entry:
-        """Parse an entry that is read again. Raises VerificationError unless it is the one that was checked."""
-        if merkle.leaf_hash(stored_leaf) == self.hash_at(0, position):
-            leaf = _read_leaf(stored_leaf)
-            if sha256(stored_body).hexdigest() == leaf.body_sha256:
-                return Entry(leaf, _READ_BODY[shape_of(leaf, stored_body)](stored_body))
-        raise VerificationError(f"entry {position}: it changed while it was being read")
+
+def _digest(page: list[StoredRow]) -> bytes:
+    return sha256(_pack(page)).digest()
 
 
 def _offset(position: int) -> int:
@@ -196,20 +235,40 @@ class VerifiedLog:
     replay: Replay
 
     def entries(self, positions: Sequence[int]) -> Iterator[Entry]:
-        """Return the entries at these positions, exactly as they were checked. The snapshot must still be open."""
-        return starmap(self.replay.entry, self.snapshot.rows_at(positions))
+        """Yield the entries at ascending positions, exactly as they were checked. The snapshot must still be open."""
+        for _, _, stored_leaf, stored_body in chain.from_iterable(self.replay.pages(positions)):
+            leaf = _read_leaf(stored_leaf)
+            yield Entry(leaf, _READ_BODY[shape_of(leaf, stored_body)](stored_body))
+
+    def check_unchanged(self) -> None:
+        """Finish a lazy verification. Raises VerificationError, which names the first bad entry, if a row changed."""
+        if not self.replay.is_unchanged():
+            verify(self.snapshot)
+            raise VerificationError("an entry changed while it was being read")
 
 
-def verify(snapshot: Snapshot, earlier: ReplayState | None = None, progress: Progress = unwatched) -> VerifiedLog:
+def verify(
+    snapshot: Snapshot, earlier: ReplayState | None = None, progress: Progress = unwatched, *, lazily: bool = False
+) -> VerifiedLog:
     """Check a whole ledger and return it as verified. Raises VerificationError at the first fault.
 
-    Entries that `earlier` covers are not replayed again. If one of them has changed, all are replayed to find it.
+    Entries that `earlier` covers are only compared with what they were. If one has changed, all are replayed to find
+    it. `lazily` compares each only when it is read, and leaves the rest to `check_unchanged`.
     """
-    total, rows = snapshot.size(), snapshot.rows()
-    if not (replay := earlier and Replay.resume(earlier, snapshot.log, rows)):
-        replay, rows = Replay(), snapshot.rows()
-    resumed_at = replay.size
-    for size in replay.extend(rows):
+    replay = Replay(snapshot, earlier)
+    if earlier and (lazily or replay.is_unchanged()):
+        try:
+            replay.resume(snapshot.log)
+            return _replay_rest(snapshot, replay, progress)
+        except VerificationError:
+            if replay.is_unchanged():
+                raise
+    return _replay_rest(snapshot, Replay(snapshot), progress)
+
+
+def _replay_rest(snapshot: Snapshot, replay: Replay, progress: Progress) -> VerifiedLog:
+    total, resumed_at = snapshot.size(), replay.size
+    for size in replay.extend(snapshot.rows(resumed_at)):
         progress("Verifying", size, total)
     replay.check_checkpoint(snapshot.checkpoint)
     replay.settle()

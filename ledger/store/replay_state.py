@@ -3,13 +3,15 @@
 Losing the cache costs only time.
 """
 
+import time
 from array import array
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
 from hashlib import sha256
+from os import fsencode
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 import msgspec
 from msgspec import Struct, field
@@ -17,16 +19,18 @@ from msgspec import Struct, field
 from ledger.entries.anchors import Anchor
 from ledger.entries.base import Entry
 from ledger.files import created, make_private
-from ledger.times import MINUTE, show_duration
+from ledger.times import DAY, MINUTE, SECOND, show_duration
 from ledger.tlog.note import VerifierKey
 
 CLOCK_TOLERANCE = MINUTE
+REREAD_EVERY, ALWAYS_REREAD_BYTES = DAY, 10**7
 # Increase this when a check is added or mended, so that no cache from before then is believed.
-_EDITION = b"1"
+_EDITION = b"2"
 if TYPE_CHECKING:
     Numbers = array[int]
 else:
     Numbers = array
+T = TypeVar("T")
 _numbers = partial(array, "q")
 
 
@@ -34,7 +38,8 @@ class ReplayState(Struct):
     """What a replay has learned from the first `size` entries of a log."""
 
     size: int = 0
-    digest: bytes = b""  # of those entries' rows, byte for byte
+    page_ends: Numbers = field(default_factory=_numbers)  # the position after each page
+    page_digests: list[bytes] = []  # of each page's rows, byte for byte
     format: int = 1
     state: dict[str, bytes] = {}
     times: Numbers = field(default_factory=_numbers)
@@ -85,30 +90,64 @@ class ReplayState(Struct):
 
 
 class ReplayCache:
-    """One saved `ReplayState` for each log. An absent or damaged file loads as None, and a failed save is ignored."""
+    """What this machine has learned of each log. An absent or damaged file loads as None, and a failed save is ignored."""
 
     def __init__(self, home: Path) -> None:
         self._folder = home / "verified"
 
     def load(self, log: VerifierKey) -> ReplayState | None:
+        return self.load_part(log, "tally", ReplayState)
+
+    def store(self, log: VerifierKey, replay_state: ReplayState, bytes_replayed: int) -> None:
+        """Save a replay, unless what it added is quicker to replay again than a long log's state is to save."""
+        if 2 * bytes_replayed > replay_state.size:
+            self.store_part(log, "tally", replay_state)
+
+    def load_part(self, log: VerifierKey, name: str, shape: type[T]) -> T | None:
         with suppress(OSError, msgspec.DecodeError):
-            stored = memoryview(self._path(log).read_bytes())
+            stored = memoryview(self._path(log, name).read_bytes())
             if stored[:32] == _checksum(log, stored[32:]):
-                return msgspec.msgpack.decode(stored[32:], type=ReplayState, dec_hook=lambda _, data: array("q", data))
+                return msgspec.msgpack.decode(stored[32:], type=shape, ext_hook=_unpacked, dec_hook=lambda _, x: x)
         return None
 
-    def store(self, log: VerifierKey, replay_state: ReplayState) -> None:
-        encoded = msgspec.msgpack.encode(replay_state, enc_hook=array.tobytes)
+    def store_part(self, log: VerifierKey, name: str, value: object) -> None:
+        encoded = msgspec.msgpack.encode(value, enc_hook=lambda numbers: msgspec.msgpack.Ext(0, numbers.tobytes()))
         with suppress(OSError):
             make_private(self._folder.parent, self._folder)
-            with created(self._path(log), 0o600, replace=True) as draft, draft.open("wb") as file:
+            with created(self._path(log, name), 0o600, replace=True) as draft, draft.open("wb") as file:
                 file.writelines([_checksum(log, encoded), encoded])
 
     def discard(self, log: VerifierKey) -> None:
-        self._path(log).unlink(missing_ok=True)
+        for path in self._folder.glob(self._path(log, "*").name):
+            path.unlink(missing_ok=True)
 
-    def _path(self, log: VerifierKey) -> Path:
-        return self._folder / f"{log.key.hex()}.tally"
+    def note_whole(self, file: Path, *, is_whole: bool) -> None:
+        """Record that every row of a file was read just now and found sound, or that the file has a fault."""
+        with suppress(OSError):
+            if not is_whole:
+                self._mark(file).unlink(missing_ok=True)
+            elif file.stat().st_size > ALWAYS_REREAD_BYTES:
+                self._mark(file).touch(0o600)
+
+    def was_whole_lately(self, file: Path) -> bool:
+        """Return whether this very file is large, was read whole within a day, and has shown no fault since."""
+        with suppress(OSError):
+            age = (time.time() - self._mark(file).stat().st_mtime) * SECOND
+            return abs(age) < REREAD_EVERY and file.stat().st_size > ALWAYS_REREAD_BYTES
+        return False
+
+    def _mark(self, file: Path) -> Path:
+        place = b"%d %b" % (file.stat().st_ino, fsencode(file.resolve()))
+        return self._folder / f"{sha256(place).hexdigest()[:32]}.whole"
+
+    def _path(self, log: VerifierKey, name: str) -> Path:
+        return self._folder / f"{log.key.hex()}.{name}"
+
+
+def _unpacked(code: int, data: memoryview) -> Numbers:
+    numbers = _numbers()
+    numbers.frombytes(data)
+    return numbers
 
 
 def _checksum(log: VerifierKey, encoded: bytes | memoryview) -> bytes:

@@ -7,6 +7,7 @@ from contextlib import closing, contextmanager
 from functools import cached_property
 from pathlib import Path
 from typing import TypeVar
+from weakref import WeakSet
 
 from ledger.entries.admission import parse_body
 from ledger.entries.base import Entry
@@ -54,7 +55,7 @@ class Snapshot:
 
     def __init__(self, connection: sqlite3.Connection) -> None:
         self.connection = connection
-        self._streams: list[sqlite3.Cursor] = []
+        self._streams = WeakSet[sqlite3.Cursor]()
 
     def close(self) -> None:
         """Close the open cursors. One that an exception keeps alive would hold the file's lock past its connection."""
@@ -92,9 +93,12 @@ class Snapshot:
         (last,) = self.connection.execute("SELECT max(position) FROM entries").fetchone()
         return last + 1 if isinstance(last, int) else 0
 
-    def rows(self) -> Iterator[StoredRow]:
-        """Return every row of the entries in order, even one whose position is forged or is not a number."""
-        return self._stream(f"SELECT position, {_HASHES}, {_LEAF}, {_BODY} FROM entries ORDER BY position")
+    def rows(self, start: int = 0, most: int = -1) -> sqlite3.Cursor:
+        """Return `StoredRow`s in order. From 0 they are all, even one whose position is forged or is not a number."""
+        query = f"SELECT position, {_HASHES}, {_LEAF}, {_BODY} FROM entries"
+        return self._stream(
+            f"{query} {'WHERE position >= ?1' if start else ''} ORDER BY position LIMIT ?2", start, most
+        )
 
     def rows_at(self, positions: Sequence[int]) -> Iterator[tuple[int, bytes, bytes]]:
         """Return each position with its leaf and body, which are empty where there is no such row."""
@@ -196,8 +200,8 @@ class Snapshot:
         return digest
 
     def _stream(self, query: str, *parameters: object) -> sqlite3.Cursor:
-        self._streams.append(self.connection.execute(query, parameters))
-        return self._streams[-1]
+        self._streams.add(cursor := self.connection.execute(query, parameters))
+        return cursor
 
     def _cell(self, column: str, position: int) -> bytes:
         query = f"SELECT {column} FROM entries WHERE position = ?"

@@ -4,17 +4,23 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
 from ledger import times
-from ledger.errors import UnavailableError, VerificationError
+from ledger.errors import LedgerError, UnavailableError, VerificationError
 from ledger.progress import Progress, unwatched
 from ledger.store.replay import VerifiedLog, verify
-from ledger.store.replay_state import ReplayCache
+from ledger.store.replay_state import ReplayCache, ReplayState
 from ledger.store.snapshot import snapshot_of
 from ledger.trust.beliefs import Identities, Trust
 from ledger.trust.clock_alerts import clock_alerts
 from ledger.trust.evidence import Evidence
 from ledger.trust.memory import FORGET, REMEMBERED, Memory, check_held, first_sight, name_of_log, name_of_place
+
+# When the rows that this machine verified before are compared with what they were. "first" is before the log is
+# yielded. "last" is as the block ends, which spares a second reading of those that it reads, so the block must have no
+# effect. "daily" is as "last", but it compares only those that it reads if the file was found whole within a day.
+Rereading = Literal["first", "last", "daily"]
 
 
 @dataclass(frozen=True)
@@ -27,6 +33,7 @@ class TrustedLog:
     extends: dict[str, int]  # the size of each earlier checkpoint that the log extends, by its name
     first_sight: bool
     notes: tuple[str, ...]
+    cache: ReplayCache
 
     @property
     def attention(self) -> tuple[str, ...]:
@@ -35,7 +42,13 @@ class TrustedLog:
 
 @contextmanager
 def trusted_log(
-    path: Path, trust: Trust, home: Path, progress: Progress = unwatched, *, full: bool = False
+    path: Path,
+    trust: Trust,
+    home: Path,
+    progress: Progress = unwatched,
+    *,
+    full: bool = False,
+    reread: Rereading = "first",
 ) -> Iterator[TrustedLog]:
     """Verify a ledger, check it against the reader's trust and memory, remember it, and yield it while it is open.
 
@@ -50,8 +63,8 @@ def trusted_log(
             names.append(name_of_log(glance.log))
             earlier = None if full else cache.load(glance.log)
         remembered = [known.note for name in names if (known := memory.recall(name))]
-        with snapshot_of(path) as snapshot:
-            verified = verify(snapshot, earlier, progress)
+        with _verified(path, cache, earlier, progress, reread) as verified:
+            snapshot = verified.snapshot
             if names[1:] != [name_of_log(verified.log)]:
                 raise UnavailableError(f"{path} was replaced while it was being read; try again")
             trust.check_log(verified.log)
@@ -59,8 +72,7 @@ def trusted_log(
             for note in remembered:
                 size = check_held(snapshot, note, REMEMBERED, FORGET).size
                 extends[REMEMBERED] = max(size, extends.get(REMEMBERED, 0))
-            if verified.resumed_at < verified.checkpoint.size:
-                cache.store(verified.log, verified.replay_state)
+            cache.store(verified.log, verified.replay_state, verified.replay.bytes_replayed)
             evidence = Evidence(verified, trust)
             evidence.check_against_policy()
             notes = [] if remembered else [first_sight(verified.log)]
@@ -69,4 +81,26 @@ def trusted_log(
             except UnavailableError as error:
                 notes = [f"Nothing was remembered for next time: {error}"]
             notes += clock_alerts(verified.replay_state, times.now()).notes
-            yield TrustedLog(verified, evidence, trust.identities, extends, not remembered, tuple(notes))
+            yield TrustedLog(verified, evidence, trust.identities, extends, not remembered, tuple(notes), cache)
+
+
+@contextmanager
+def _verified(
+    path: Path, cache: ReplayCache, earlier: ReplayState | None, progress: Progress, reread: Rereading
+) -> Iterator[VerifiedLog]:
+    is_excused = reread == "daily" and cache.was_whole_lately(path)
+    try:
+        with snapshot_of(path) as snapshot:
+            verified = verify(snapshot, earlier, progress, lazily=reread != "first")
+            try:
+                yield verified
+            except LedgerError as error:
+                if isinstance(error, VerificationError) or not is_excused:
+                    verified.check_unchanged()  # damage may be the cause, and is the graver news
+                raise
+            if not is_excused:
+                verified.check_unchanged()
+                cache.note_whole(path, is_whole=True)
+    except VerificationError:
+        cache.note_whole(path, is_whole=False)
+        raise
