@@ -1,7 +1,7 @@
 """Checking the URLs that users give, and showing them without the secrets that they may hold."""
 
 import re
-from urllib.parse import urlsplit
+from urllib.parse import unquote, urlsplit
 
 from ledger.errors import RefusedError
 from ledger.wording import quoted
@@ -32,6 +32,20 @@ def shown_url(url: str) -> str:
         return f"{url[:start]}..."
     _, at, place = head.rpartition("@")
     return url[:start] + ("...@" if at else "") + place + (f"{tail[0]}..." if tail else "")
+
+
+def without_words_of(secret: str, text: str) -> str:
+    """Hide each word of a text that may be part of a secret, even if it was cut short or has # for its digits.
+
+    Plain words stay, or a path like /prices would garble the sentence.
+    """
+    spelled = f"{secret} {unquote(secret)}"
+
+    def hidden(word: re.Match[str]) -> str:
+        is_part = word[0] in spelled or word[0] in re.sub(r"\d", "#", spelled)
+        return "..." if is_part and not re.fullmatch("[a-z]{,11}", word[0]) else word[0]
+
+    return re.sub(r"[\w#][\w#-]{5,}", hidden, text)
 
 
 def without_secrets(text: str, url: str) -> str:

@@ -12,6 +12,7 @@ from ledger.client.arguments import check_choice
 from ledger.client.committing import Audited, Preview
 from ledger.client.drafts import Draft, Signing, View
 from ledger.client.keywords import Observing, ReadingOutcomes, check_text
+from ledger.client.local import FileAccess
 from ledger.client.lookup import find_protocol
 from ledger.entries.base import check_name
 from ledger.entries.datasets import DATASETS, Observations, series_of
@@ -21,7 +22,7 @@ from ledger.entries.state import State
 from ledger.entries.studies import design_of
 from ledger.entries.terms_v3 import CalendarTerms, ProtocolTermsV3
 from ledger.entries.verdicts import newest_outcome
-from ledger.errors import RefusedError, located
+from ledger.errors import RefusedError, VerificationError, located
 from ledger.ingest.arrays import distinct
 from ledger.ingest.calendars import show_calendar
 from ledger.ingest.observations import ObservationOptions, Observed, read_observations
@@ -64,6 +65,7 @@ class Addition:
         self.dataset, self.table, self._calendar, self._domain = dataset, table, calendar, domain
         self._confirmed, self._revert = confirmed, revert
         self._parts: dict[int, Observed] = {}  # by the number of the entry that is to hold each
+        self._left_out: tuple[Observed, int] | None = None  # as being logged, and the size of the log by then
         self.notes: list[str] = []
         self.attention: list[str] = []
         self.is_done = False
@@ -86,6 +88,8 @@ class Addition:
         landed = [access.write("oracle", self)]
         while not self.is_done:
             landed.append(access.write("oracle", self))
+        if self._left_out and not isinstance(access, FileAccess):
+            self._check_held(access, *self._left_out)
         if landed[1:]:
             self.notes.append(f"It took {len(landed):,} entries, from entry {landed[0].index} on.")
         notes = dict.fromkeys([*self.table.notes, *self.notes, *(text for each in landed for text in each.notes)])
@@ -100,6 +104,15 @@ class Addition:
         )
         return Preview(rows, (*table.notes, *self.notes), tuple(self.attention))
 
+    def _check_held(self, access: Access, table: Observed, size: int) -> None:
+        """Look in the verified replica, since a server's proofs cannot show that no later entry revised a value."""
+        with access.snapshot() as log:
+            logged = read_logged(log, self.dataset, table.series, int(table.instants[0]), int(table.instants[-1]))
+        if (differs := Held.of(table, logged.take(logged.entries < size)).newest != table.values).any():
+            raise VerificationError(
+                f"the server says that it holds {table.show(int(differs.argmax()))}, and its log does not"
+            )
+
     def _compare(self, view: View, *, is_known: bool) -> tuple[Observed, int]:
         """Return the values to log, and the newest entry that holds any of the table."""
         table, name, step = self.table, self.dataset, self._calendar.usual_step
@@ -113,6 +126,7 @@ class Addition:
         held = Held.of(table, logged_within(0))
         is_new, differs = held.entries < 0, held.newest != table.values
         revised, self.notes, self.attention = differs & ~is_new, [], []
+        self._left_out = None if differs.all() else (table.take(~differs), view.checkpoint.size)
         if table.unclear and not (is_known and max(table.unclear) <= newest_outcome(view.state, name)):
             self.attention.append("Two rows disagree on a new value, which was left out. Keep one, and send it again.")
         if differs.any() and held.was_logged[differs].all() and not self._revert:

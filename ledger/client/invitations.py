@@ -22,7 +22,7 @@ from ledger.client.known_servers import check_server_url, read_token
 from ledger.client.local import FileAccess, file_access
 from ledger.client.mirrors import Mirrors, mirror_url
 from ledger.entries.base import ROLES, Role
-from ledger.entries.invitations import INVITATIONS, Cancellation, Invitation, Join
+from ledger.entries.invitations import INVITATIONS, Cancellation, Invitation, Join, lapsed_by
 from ledger.entries.members import retired_by
 from ledger.errors import LedgerError, RefusedError, VerificationError, located
 from ledger.files import created
@@ -223,6 +223,8 @@ def _status(view: View, invitation: Invitation) -> InvitationStatus:
     status = partial(InvitationStatus, invitation.name, invitation.roles, invitation.until)
     if retired_by(view.state, invitation.key):
         return status("used" if join_by(view, invitation.key) else "withdrawn")
+    if lapsed_by(view.state, invitation.key):
+        return status("withdrawn")
     return status("expired" if times.now() > invitation.expires else "open")
 
 

@@ -16,7 +16,7 @@ _HOLDER = "the invitation of "  # no member's name has a space, so a one-time ke
 class Invitation(Body, frozen=True, omit_defaults=True):
     """Lets the holder of a one-time key join under a name, with some roles or, without any, as a witness.
 
-    It replaces any earlier invitation of that name.
+    It replaces any earlier invitation of that name, and lapses when the key that signed it is retired.
     """
 
     kind = "invitation"
@@ -38,6 +38,7 @@ class Invitation(Body, frozen=True, omit_defaults=True):
         if self.expires <= context.time:
             raise RefusedError("an invitation must expire after it is logged")
         claim_key(state, self.key, _HOLDER + self.name)
+        state.put(_inviter_row(self.key), context.author)
         INVITATIONS.put(state, self.name, context)
 
     def describe(self) -> str:
@@ -110,9 +111,23 @@ def open_invitation(state: State, key: bytes, now: int) -> Invitation:
     newest = INVITATIONS.require(state, holder.removeprefix(_HOLDER))
     if newest.body.key != key:
         raise NotAllowedError(f"entry {newest.entry} replaced this invitation with a newer one; ask an admin for that")
+    if lapsed := lapsed_by(state, key):
+        raise NotAllowedError(f"entry {lapsed} retired the key that made this invitation; ask an admin for another")
     if now > newest.body.expires:
         raise NotAllowedError(f"the invitation expired at {newest.body.until}; ask an admin for another")
     return newest.body
+
+
+def lapsed_by(state: State, key: bytes) -> int:
+    """Return the position of the entry that retired the admin's key behind a one-time key, or 0 if none has.
+
+    A replaced key counts like a revoked one, or whoever stole it could keep a way in.
+    """
+    return retired_by(state, state.get(_inviter_row(key)) or b"")
+
+
+def _inviter_row(key: bytes) -> str:
+    return f"inviter/{key.hex()}"
 
 
 def _check_unspent(state: State, key: bytes) -> None:

@@ -22,6 +22,10 @@ from ledger.study.rows import Ints
 Knows = Callable[[str], bool]
 
 
+class NoRowsError(RefusedError):
+    """A table has only its header."""
+
+
 @dataclass(frozen=True)
 class Sheet:
     """A table whose headings are known, and whose cells are not yet read."""
@@ -88,7 +92,7 @@ class Sheet:
             if blank.any():
                 blank[np.flatnonzero(blank)] = ~filled(where(cells, blank))
         if blank.all():
-            raise RefusedError("it has no rows below its header")
+            raise NoRowsError("it has no rows below its header")
         table = self._table([*places], columns, row_numbers)
         return table.only(~blank) if blank.any() else table
 

@@ -5,6 +5,8 @@ import shutil
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from importlib.machinery import PathFinder
+from importlib.util import find_spec
 from pathlib import Path
 from typing import NamedTuple
 
@@ -64,6 +66,9 @@ def command_for(predictor: Predictor) -> tuple[list[str], bool]:
             )
         if place.endswith(".py") and not Path(place).is_file():
             raise RefusedError(f"there is no file {quoted(place)}")
+        top = place.partition(".")[0]  # to look further would run the package's code here, beside the keys
+        if not (place.endswith(".py") or PathFinder.find_spec(top, folders) or (top and find_spec(top))):
+            raise RefusedError(f"there is no module {quoted(top)} here, or in the Python that runs `ledger`")
     return [sys.executable, "-P", "-m", "ledger.running.task", place, name, *folders], True
 
 

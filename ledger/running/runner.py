@@ -219,7 +219,8 @@ class _Runner:
             # What a commit will need is refused now, and not at the first deadline.
             if self.design.sealed and not self.design.by_round:
                 self.book.access.keyring.sealing_secret()
-            _ = isinstance(self.book.access, FileAccess) and self.book.access.log_key
+            if isinstance(self.book.access, FileAccess):
+                _ = self.book.access.log_key
             self.known = KnownOutcomes(self.design, self.service.folder / "outcomes.npz")
 
     def _origin(self, round_: int) -> str:
@@ -250,6 +251,8 @@ class _Runner:
                 state.printed = self.forecaster.run(self.design, round_, self.known, limit, self.service.check_stop)
             except CommandError as error:
                 self._failed(round_, window, Output(None, f"the model {error}"))
+            except OSError as error:
+                self._failed(round_, window, Output(None, "the model's input could not be saved", error.strerror or ""))
             else:
                 self._commit_output(round_, window)
 

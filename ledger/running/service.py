@@ -58,7 +58,7 @@ class Service:
         stop: threading.Event | None = None,
         report: Report | None = None,
     ) -> None:
-        self.name, self.once, self.report = name, once, report or (lambda line: None)
+        self.name, self.once, self._report = name, once, report
         self._stop, self._signalled = stop or threading.Event(), False
         self._senders = senders_to(
             alert_url or os.environ.get("LEDGER_ALERT_URL"), alert_command or os.environ.get("LEDGER_ALERT_COMMAND")
@@ -81,6 +81,11 @@ class Service:
                 self.alerts.start(_BLOCKED, f"It has stopped: {_cause(error)}")
                 raise
         return self.alerts.attention
+
+    def report(self, line: str) -> None:
+        with suppress(OSError):  # a log on a full disk, or a closed pipe, must cost neither a round nor an alert
+            if self._report:
+                self._report(line)
 
     def sleep_until(self, instant: int) -> None:
         """Sleep in short naps, so that neither a change of the clock nor a suspended machine makes it oversleep."""

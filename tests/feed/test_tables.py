@@ -204,11 +204,24 @@ def test_a_service_outlasts_garbage_and_says_when_the_source_is_stale(oracle, cl
     assert len(site.paths) < 60
 
 
-@pytest.mark.parametrize(("answer", "code"), [(response(404), 2), (response(503), 3), (b"", 3), (b"\0\xff", 3)])
-def test_no_message_and_no_file_has_a_urls_secrets(oracle, site, answer, code):
-    text = site.feed(oracle, HOURLY, answer, code=code).output
+ECHOES = ["Cannot GET /k3y-in-path?key=s3cret-key", f"{'.' * 58} s3cret-key, and so on", "time,close\n1,s3cret-key"]
+
+
+@either_kind
+@pytest.mark.parametrize(
+    ("answer", "code"), [(response(404), 2), (response(503), 3), (b"", 3), (b"\0\xff", 3), *((x, 2) for x in ECHOES)]
+)
+def test_no_message_and_no_file_has_a_urls_secrets(oracle, site, target, answer, code):
+    text = site.feed(oracle, target, answer, code=code).output
     text += "".join(file.read_text() for file in (oracle.home / "running").rglob("*.json"))
-    assert "127.0.0.1" in text and "k3y" not in text and "s3cret" not in text
+    assert "127.0.0.1" in text and "-in-path" not in text and "cret-" not in text
+
+
+@either_kind
+def test_a_header_alone_means_that_nothing_is_new(oracle, site, target):
+    site.feed(oracle, target, closes())
+    site.feed(oracle, target, {})
+    assert logged(oracle, "btc") == as_logged(closes())
 
 
 def test_a_command_that_hangs_is_ended(oracle, monkeypatch):
@@ -216,7 +229,7 @@ def test_a_command_that_hangs_is_ended(oracle, monkeypatch):
     assert "did not finish" in said(oracle.run("feed", "--once", *HOURLY, "--timeout=0.1", "sleep", "999", code=3))
 
 
-def test_a_server_cannot_hide_a_revision_from_the_feed(oracle, site, start):
+def test_a_server_cannot_hide_a_revision_from_the_oracle(oracle, site, start):
     remote = team_of(oracle, start)
     site.feed(remote, DATASET, closes())
     site.feed(remote, DATASET, closes() | {0: 40_001.0})
@@ -230,6 +243,9 @@ def test_a_server_cannot_hide_a_revision_from_the_feed(oracle, site, start):
 
     remote.relay.edit("/v1/read", hide)
     assert "and its log does not" in said(site.feed(remote, DATASET, closes(), code=1))
+    for table in (closes(), closes(last=0) | {-51: close_at(NOW - 51 * 3600)}):
+        added = remote.run("outcomes", "add", remote.file("table.csv", csv(table)), *DATASET, code=1)
+        assert "and its log does not" in said(added)
     assert any(key.startswith("observed/") for key in rows)
 
 
@@ -248,6 +264,7 @@ def test_a_server_cannot_hide_a_revision_from_the_feed(oracle, site, start):
         ("--dataset=btc --step=often true", "often"),
         ("--dataset=btc --step=0h true", "0h"),
         ("--dataset=a/b true", "dataset"),
+        ("--series=btc no-such-program", "not a program"),
         ("--series=btc echo hello", "the command: "),
     ],
 )

@@ -16,7 +16,12 @@ def older(entry):
     return entry._replace(time=at(NOW))
 
 
+BY_DEPUTY = older(forger.member("deputy", "admin")), invite(by="deputy")
 CASES = [
+    ([*BY_DEPUTY, older(forger.key_change("deputy", by="founder")), join()], "inviter's key"),
+    ([*BY_DEPUTY, older(forger.key_change("deputy", "other", by="founder")), join()], "inviter's key"),
+    ([*BY_DEPUTY, older(forger.key_change("founder", "other")), join()], None),
+    ([*BY_DEPUTY, older(forger.member("deputy", "admin", "team")), join()], None),
     ([invite(), join(), older(forger.model("m", by="ann"))], None),
     ([invite(), join(), older(forger.member("x", "team", by="ann"))], "author's role"),
     ([invite(), older(forger.model("m", by="once"))], "author's key"),

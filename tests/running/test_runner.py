@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from pyarrow.csv import write_csv
 
 import ledger
 from ledger import scoring
@@ -107,6 +108,22 @@ def test_unusable_output_leaves_a_declared_failure_that_a_later_run_replaces(sha
     assert (counts(shadow)["committed"], "failed" in counts(shadow)) == (4, False)
 
 
+def test_a_full_disk_is_a_failed_try_and_is_declared_with_its_reason(shadow, monkeypatch):
+    monkeypatch.setattr("ledger.running.forecaster.write_csv", lambda table, path: write_csv(table, "/dev/full"))
+    assert "input could not be saved" in said(shadow.run(*RUN, "--once", function(shadow), code=4))
+    assert counts(shadow)["failed"] == 4
+
+
+def test_a_log_that_cannot_be_written_costs_neither_a_round_nor_an_alert(shadow, start):
+    def report(line):
+        raise BrokenPipeError
+
+    hook, model = start(Webhook), function(shadow, NO_CHANGE.replace("task.keys]", "task.keys[:3]]"))
+    with opened(shadow) as book, pytest.warns(ledger.AttentionWarning):
+        ledger.run_model(book, [model], "trial", "new", once=True, report=report, alert_url=hook.url)
+    assert (counts(shadow)["committed"], hook.heard) == (3, [("round", "started")])
+
+
 def test_good_keys_go_in_at_once_and_only_the_rest_fail(shadow):
     rows = [*hourly(shadow)[:2], forecast(0, 8, "", status="abstained"), forecast(0, 16, -41234.5678)]
     result = shadow.run(*RUN, "--once", *printing(shadow, rows), code=4)
@@ -171,7 +188,7 @@ def test_cosigning_is_retried_without_running_the_model_again(desk, hurried, add
     witness.behave(hang_up)
     hurried.on_waking = lambda: hurried.instant % HOUR > 3 * SECOND and witness.behave(witness.honest)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("ledger.witness.anchoring.WAIT_SECONDS", 0)
+        patch.setattr("ledger.witness.anchoring.WAIT_SECONDS", 0.01)
         desk.run(*RUN, "--once", "--alert-url", hook.url, function(desk))
     assert (len(origins_run(desk)), desk.json("log")[-1]["kind"]) == (1, "anchor")
     assert hook.heard == [("cosigning", "started"), ("cosigning", "ended")]
@@ -351,6 +368,7 @@ def test_a_study_of_quantiles_says_which_columns_it_needs(desk, hurried):
         ("--study=trial --model=new --key=ann true", "belongs to founder"),
         ("--study=trial --model=new no-such-program", "no program"),
         ("--study=trial --model=new absent.py:predict", "no file"),
+        ("--study=trial --model=new absent.model:predict", "no module"),
         ("--study=trial --model=new --time-limit=nan true", "--time-limit must be"),
         ("--study=trial --model=new --early=5 true", "only for --once"),
         ("--study=trial --model=new --alert-url=ftp://127.0.0.1/s3cr3t true", "URL is not like"),

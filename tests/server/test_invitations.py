@@ -66,6 +66,15 @@ def test_a_team_joins_with_its_models_and_then_needs_no_options(admin, ann):
     assert second_verifier.verify(admin.path)[0] == 6
 
 
+def test_an_invitation_ends_with_the_key_that_made_it(admin, ann, monkeypatch):
+    admin.run("key", "rotate")
+    assert "retired the key that made this invitation" in said(ann.run("join", ann.file, code=2))
+    assert states(admin) == {"ann": "withdrawn"}
+    monkeypatch.chdir(admin.folder)
+    invite(admin, "--team=ann")
+    ann.run("join", ann.file)
+
+
 def test_a_ledger_of_ones_own_still_comes_before_the_joined_one(ann):
     ann.run("join", ann.file)
     ann.run("init")

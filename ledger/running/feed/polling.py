@@ -11,7 +11,7 @@ from ledger.client.access import Access
 from ledger.entries.design import DOMAINS
 from ledger.entries.members import authorise
 from ledger.entries.terms_v3 import LISTED, microseconds
-from ledger.errors import RefusedError, VerificationError, located
+from ledger.errors import RefusedError, VerificationError
 from ledger.ingest.arrays import distinct
 from ledger.ingest.observations import Observed
 from ledger.ingest.revisions import context_of
@@ -23,6 +23,7 @@ from ledger.store.snapshot import Snapshot
 from ledger.study.outcomes import Logged, read_logged
 from ledger.study.rows import Ints
 from ledger.times import DAY, END_OF_TIME, FIRST_INSTANT, SECOND, show_instant
+from ledger.urls import without_words_of
 from ledger.wording import counted
 
 HISTORY = 9000  # ticks with which a series starts; an hourly study takes a year
@@ -87,11 +88,12 @@ class Poller:
             last = FIRST_INSTANT
             if isinstance(reading.failure, RefusedError) and newest is None:  # so a typing mistake starts no dataset
                 raise reading.failure
-            if reading.table and not (isinstance(reading.table, bytes) and reading.table.strip() in (b"", b"[]")):
-                with located(self.source.name):
-                    table = self.target.read(reading)
+            try:
+                if (table := self.target.read(reading)) is not None:
                     self._take(table, reading.taken_at, newest, held)
-                last = int(table.instants[-1])
+                    last = int(table.instants[-1])
+            except RefusedError as error:  # which may quote an error page that repeats the request
+                raise RefusedError(f"{self.source.name}: {without_words_of(self.source.secret, str(error))}") from None
             if reading.failure:
                 raise reading.failure
             if not (self.source.has_pages and read_before < last <= reading.taken_at - self.step):

@@ -1,6 +1,7 @@
 """What a feed reads from, and the two sources that give a table's bytes: a URL and a command."""
 
 import re
+import shutil
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -40,6 +41,7 @@ class Reading(NamedTuple):
 
 class FeedSource(ABC):
     name: str  # for messages, so it holds no secret
+    secret = ""  # what the user gave that may hold a key
     parts: tuple[str, ...] = (WHOLE,)  # the series that are asked for one by one
     has_pages: bool = False  # whether a later `since` may bring what an answer left out
 
@@ -58,6 +60,7 @@ class UrlSource(FeedSource):
         except RefusedError:  # whose message shows the path, which may hold a key
             raise RefusedError("--url is not like https://example.com/bars.csv, with no user name") from None
         self.name, self.has_pages, self._pool = urlsplit(url).netloc, "{since" in url, new_pool(timeout)
+        self.secret = url.partition(self.name)[2]
 
     def read(self, since: Mapping[str, int], step: int, meanwhile: Callable[[], None]) -> Reading:
         started = times.now()
@@ -84,6 +87,9 @@ class CommandSource(FeedSource):
 
     def __init__(self, command: Command, timeout: float) -> None:
         self._words, self._timeout = words_of(command), timeout
+        if not shutil.which(self._words[0]):
+            raise RefusedError("the command's first word is not a program; give each word on its own, after --")
+        self.secret = " ".join(self._words[1:])
         self.has_pages = any("{since" in word for word in self._words)
 
     def read(self, since: Mapping[str, int], step: int, meanwhile: Callable[[], None]) -> Reading:

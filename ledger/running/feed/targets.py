@@ -25,6 +25,7 @@ from ledger.ingest.bars import Prices, read_prices
 from ledger.ingest.calendars import calendar_of
 from ledger.ingest.observations import Observed, read_observations
 from ledger.ingest.options import PriceOptions
+from ledger.ingest.sheets import NoRowsError
 from ledger.ingest.sources import Source, name_of
 from ledger.running.feed.sources import Reading
 from ledger.times import END_OF_TIME, FIRST_INSTANT, HOUR
@@ -58,8 +59,10 @@ class Target(ABC):
     def newest(self, state: State) -> int | None:
         return newest_outcome(state, self.name) if self.series(state) else None
 
-    def read(self, reading: Reading) -> Observed:
-        """Return the values of the ticks that had ended when a reading was taken. Raises RefusedError."""
+    def read(self, reading: Reading) -> Observed | None:
+        """Return the values of the ticks that had ended at a reading, or None if it is empty. Raises RefusedError."""
+        if not reading.table or (isinstance(reading.table, bytes) and reading.table.strip() in (b"", b"[]")):
+            return None
         with TemporaryDirectory() as folder:
             source: Source = Path(folder, "table") if isinstance(reading.table, bytes) else reading.table
             if isinstance(source, Path) and isinstance(reading.table, bytes):
@@ -68,6 +71,8 @@ class Target(ABC):
                 os.utime(source, ns=(1000 * (reading.saved_at or reading.taken_at),) * 2)
             try:
                 return self._read(source, reading.taken_at)
+            except NoRowsError:
+                return None
             except RefusedError as error:
                 raise RefusedError(str(error).removeprefix(f"{name_of(source)}: ")) from None
 

@@ -78,6 +78,7 @@ class ReplayV3(Replay):
         need(expires > self.time, "expired at once")
         self.need_unused(raw := public_key(key))
         self.invitations[name] = raw, expires, roles
+        self.rows[f"inviter/{raw.hex()}"] = self.signer
         self.rows[f"key/{raw.hex()}"] = f"the invitation of {name}".encode()
         self.record(f"invitation/{name}")
 
@@ -90,6 +91,7 @@ class ReplayV3(Replay):
     def join(self, name, key):
         expires, roles = self.spend(name, self.signer)
         need(self.time <= expires, "expired")
+        need(self.rows[f"inviter/{self.signer.hex()}"] not in self.retired, "inviter's key")
         public_key(key)
         if roles:
             need(name not in self.members, "a member already")
