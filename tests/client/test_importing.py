@@ -117,13 +117,13 @@ def test_a_contest_is_imported_through_a_server(desk, book, start):
     assert mean_loss(as_a_stranger(desk), "bad") == 15
 
 
-def test_the_page_on_contests_runs(desk, book, monkeypatch):
+def test_the_manuals_imports_run(desk, book, monkeypatch):
     monkeypatch.chdir(desk.folder)
     table = cross_validation(DAYS).rename(columns={"bad": "SeasonalNaive"})
     saved(desk, table)
     saved(desk, table[["unique_id", "ds", "y"]], "sales.csv")
     write_hub(desk.folder / "hub")
-    lines = (ROOT / "docs/contests.md").read_text().splitlines()
+    lines = (ROOT / "docs/compare.md").read_text().splitlines()
     for line in (commands := [line for line in lines if line.startswith("ledger import")]):
         desk.run(*line.split()[1:])
     assert len(book.studies()) == len([line for line in commands if "--dry-run" not in line]) > 0
