@@ -34,14 +34,19 @@ from .printing.verdict import print_report
 @click.command()
 @click.argument("study")
 @click.option("--publish", is_flag=True, help="As its referee, log this as the study's one verdict, for good.")
+@click.option("--gates", is_flag=True, help="Also show the gates and their tests, lost rounds, and the study's events.")
 @vintage_option
 @trust_option
 @roots_option
 @ledger_option
 @key_option
 @json_option
-def score(study: str, publish: bool, vintage: Vintage, policy: Path | None, roots: Path | None, as_json: bool) -> None:
+def score(
+    study: str, publish: bool, gates: bool, vintage: Vintage, policy: Path | None, roots: Path | None, as_json: bool
+) -> None:
     """Verify the ledger, and replay a study to its verdict.
+
+    It prints one screen: the finding, the leaderboard, and what to do next.
 
     Needs no key and no write access, except to publish. A shadow study is refused before its cutoff, unless its
     referee has logged a look. Once a study is published, nothing logged later changes its score.
@@ -60,7 +65,7 @@ def score(study: str, publish: bool, vintage: Vintage, policy: Path | None, root
     if as_json:
         print_json(report)
     else:
-        print_report(report)
+        print_report(report, with_gates=gates)
     call_attention(attention)
 
 

@@ -20,6 +20,16 @@ def listed(names: Iterable[object]) -> str:
     return ", ".join(map(str, names)) or "none"
 
 
+def first_few(names: Iterable[object], most: int = 5) -> str:
+    """List some names, and count the rest.
+
+    >>> first_few("abcde", 2)
+    'a, b and 3 more'
+    """
+    names = list(names)
+    return listed(names[:most]) + (f" and {len(names) - most:,} more" if names[most:] else "")
+
+
 def printable(text: str) -> str:
     """Escape each character that could act on a terminal, or start a new line."""
     if text.isprintable():

@@ -6,12 +6,13 @@ Each raises VerificationError at the first fault in the log, and NotFoundError i
 
 from collections.abc import Collection
 from dataclasses import dataclass, replace
+from datetime import datetime
 from typing import TYPE_CHECKING, Unpack, get_args
 
 from msgspec import structs
 
 from ledger import times
-from ledger.client.keywords import Committing
+from ledger.client.keywords import Committing, Time
 from ledger.client.log import as_trust
 from ledger.client.registrations import market_notes
 from ledger.entries.forecasts import Forecasts
@@ -28,7 +29,7 @@ from ledger.study.outcomes import Vintage
 from ledger.trust.beliefs import Identities, Trust
 from ledger.trust.reader import TrustedLog
 from ledger.trust.receipts import Receipt
-from ledger.wording import listed
+from ledger.wording import counted, listed
 
 from .core.replay import replay_verdicts
 
@@ -169,21 +170,42 @@ def score(
     study: str,
     *,
     vintage: Vintage = "first",
+    at: str | None = None,
+    time: Time | None = None,
     trust: "Trust | File | None" = None,
     progress: Progress = unwatched,
 ) -> "Scored":
     """Replay a study, and return its report and tables.
 
     The `vintage` "latest" is a sensitivity run on the newest revision of each close. Raises RefusedError for a shadow
-    study before its cutoff, unless its referee has logged a look.
+    study before its cutoff, unless its referee has logged a look. `at` and `time` repeat an earlier score, with the
+    values that its `command` gives: its checkpoint, and for a running study its time.
     """
     from .report.scored import score_study
 
     if vintage not in get_args(Vintage):
         raise RefusedError("the vintage is first or latest")
+    now = None if time is None else _earlier_time(time, at)
     with book.trusted_log(trust, progress) as trusted:
-        scored = score_study(trusted, study, vintage, progress)
-    return replace(scored, notes=trusted.notes, attention=warned(book, trusted, scored.report.denials))
+        scored = score_study(trusted.at(at, progress) if at else trusted, study, vintage, progress, now)
+    notes, alarms, size = [*trusted.notes], [*scored.report.denials], scored.report.log.size
+    if later := trusted.verified.replay_state.times[size:]:
+        notes.append(f"This leaves out {counted(len(later), 'later entry', 'later entries')}, which may bear on it.")
+        if now and later[0] < now:
+            alarms.append(f"That checkpoint was out of date at that time: entry {size} had been logged.")
+    # Only the ledger as it stands may be published.
+    verdict = None if at else scored.verdict
+    return replace(scored, verdict=verdict, notes=tuple(notes), attention=warned(book, trusted, alarms))
+
+
+def _earlier_time(time: Time, at: str | None) -> int:
+    try:
+        now = times.instant_of(datetime.fromisoformat(str(time)))
+    except ValueError:
+        raise RefusedError("--time: write it like 2024-03-01T00:00:00Z") from None
+    if not at or now > times.now():
+        raise RefusedError("--time repeats an earlier report, so it needs --at, and cannot be in the future")
+    return now
 
 
 def published_verdict(book: "Ledger", study: str, *, progress: Progress = unwatched) -> Verdict:
@@ -200,10 +222,14 @@ def published_report(scored: "Scored", landed: "Landed") -> "Report | ReportV3":
 
     Raises RefusedError if the entry is not that study's verdict.
     """
+    from .report.headline import headline_of
+
     report = scored.report
     if not (isinstance(landed.body, Verdict) and landed.body.study == report.life.name):
         raise RefusedError(f"entry {landed.index} is not the verdict of {report.life.name}")
-    return structs.replace(report, life=report.life.published_in(landed.index, landed.time, landed.body))
+    life = report.life.published_in(landed.index, landed.time, landed.body)
+    report = structs.replace(report, life=life, as_of=None)
+    return structs.replace(report, headline=headline_of(report, scored.analysis.design))
 
 
 def show_study(book: "Ledger", study: str, *, progress: Progress = unwatched) -> StudyDetails:

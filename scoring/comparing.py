@@ -12,29 +12,27 @@ import numpy as np
 from ledger.client.keywords import Contesting
 from ledger.entries.design import Design
 from ledger.entries.models import check_model_name
-from ledger.entries.terms_v3 import LISTED
 from ledger.errors import RefusedError
 from ledger.ingest.contests import Contest, read_contest
 from ledger.ingest.options import ContestOptions
 from ledger.ingest.sources import Source, path_of
 from ledger.study.faults import first_faults
 from ledger.study.rows import Rows
-from ledger.study.starting_points import protocol_options, show_horizons
+from ledger.study.starting_points import show_horizons
 from ledger.wording import counted
 
 from .core.analysis import Analysis
 from .core.attempts import Standing
 from .report import ranking_text
 from .report.leaderboard import Leaderboard
-from .report.report import Ranked, Ranking
+from .report.next_steps import live_study
+from .report.report import Ranked, Ranking, Step
 from .report.results import Tabulated, check_page_path, write_page
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
     from ledger.ingest.trust_files import File
-
-_TICKS = "coming-ticks.txt"
 
 
 @dataclass(frozen=True, repr=False)
@@ -48,6 +46,7 @@ class Compared(Tabulated):
     understood: Mapping[str, str]
     notes: tuple[str, ...]
     confirm: tuple[str, ...]  # the commands that would put the best model to a live study, if it can have one
+    then: str  # what they leave to do, since it takes what only the user has
     board: Leaderboard
     design: Design
     evidence: str = field(default="exploratory", init=False)
@@ -64,14 +63,6 @@ class Compared(Tabulated):
     @property
     def remarks(self) -> list[str]:
         return list(ranking_text.remarks(self.leaderboard, self.board.basis))
-
-    @property
-    def then(self) -> str:
-        """What the commands of `confirm` leave to do, since it takes what only the user has."""
-        if not self.confirm:
-            return ""
-        ticks = f" {_TICKS} must list the coming ticks, one a line." if _TICKS in self.confirm[-1] else ""
-        return f"Then `ledger witness add` a witness, and `ledger study register live.json`.{ticks}"
 
     @cached_property
     def ranking(self) -> Ranking:
@@ -113,12 +104,7 @@ class Compared(Tabulated):
         ending = "EXPLORATORY: nothing here shows that the forecasts came before their outcomes."
         if self.confirm:
             ending += f" To confirm {self.best} in a live study:"
-        return [
-            "",
-            *ranking_text.wrapped(ending),
-            *(line for command in self.confirm for line in _folded(command)),
-            *ranking_text.wrapped(self.then),
-        ]
+        return ["", *ranking_text.step_lines(Step(text=ending, commands=self.confirm, then=self.then))]
 
     def __repr__(self) -> str:
         notes = (line for note in self.notes for line in ranking_text.wrapped(note))
@@ -137,13 +123,13 @@ def compare(forecasts: Source, *, output: "File | None" = None, **how: Unpack[Co
     contest = read_contest(forecasts, options)
     design = contest.design
     board = Leaderboard(Analysis(design, contest.grid, {m: _standing(contest.rows[m], design) for m in design.models}))
-    confirm, notes = tuple(_confirming(contest, ranking_text.leader(board.rows), forecasts, options)), contest.notes
+    (confirm, then), notes = _confirming(contest, ranking_text.leader(board.rows), forecasts, options), contest.notes
     try:
         for model in design.models if confirm else ():
             check_model_name(model)
     except RefusedError as error:
-        confirm, notes = (), (*notes, f"Rename the models before a live study. In a ledger, {error}.")
-    compared = Compared(board.rows, dict(contest.understood), notes, confirm, board, design)
+        confirm, then, notes = [], "", (*notes, f"Rename the models before a live study. In a ledger, {error}.")
+    compared = Compared(board.rows, dict(contest.understood), notes, tuple(confirm), then, board, design)
     if output:
         write_page(Path(output), compared.to_html())
     return compared
@@ -156,19 +142,17 @@ def _standing(rows: Rows, design: Design) -> Standing:
     return Standing(rows, faults, first, np.zeros(len(rows), np.int64), everywhere, ~everywhere, ~everywhere)
 
 
-def _confirming(contest: Contest, best: Ranked | None, source: Source, options: ContestOptions) -> Iterator[str]:
-    """Yield the commands of a live study of the best model. Importing logs its history and registers the models."""
+def _confirming(
+    contest: Contest, best: Ranked | None, source: Source, options: ContestOptions
+) -> tuple[list[str], str]:
+    """Return the commands of a live study of the best model, and what they leave to do. Importing logs its history."""
     design = contest.design
     if not best or best.model in design.baselines or contest.understood["calendar"] == "numbered steps":
-        return
+        return [], ""
     champion = design.baselines[0] if best.model == design.champion else design.champion
-    ticks = ["--ticks", _TICKS] if contest.protocol["calendar"]["step"] == LISTED else []
-    models = ["--champion", champion, "--candidate", best.model]
-    yield "ledger init"
-    yield shlex.join(["ledger", "import", _path(source, "forecasts.csv"), "--study", "past", *_as_options(options)])
-    yield shlex.join(["ledger", "protocol", "new", "protocol.json", *protocol_options(contest.protocol)])
-    yield "ledger protocol freeze protocol.json"
-    yield shlex.join(["ledger", "study", "new", "live.json", "--protocol", "1.0", *models, *ticks])
+    commands, then = live_study(design, champion, best.model)
+    past = shlex.join(["ledger", "import", _path(source, "forecasts.csv"), "--study", "past", *_as_options(options)])
+    return ["ledger init", past, *commands], then
 
 
 def _as_options(options: ContestOptions) -> Iterator[str]:
@@ -189,18 +173,3 @@ def _path(source: Source, stand_in: str) -> str:
     """Return a source's path, or the name under which a frame would be saved."""
     path = str(path_of(source) or stand_in)
     return f"./{path}" if path.startswith("-") else path
-
-
-def _folded(command: str) -> list[str]:
-    """Break a command before its options, as a shell allows, so that it fits a terminal."""
-    if len(command) + 2 <= ranking_text.WIDTH:
-        return [f"  {command}"]
-    parts, lines = [""], [" "]
-    for word in shlex.split(command):
-        parts += [""] if word.startswith("--") else []
-        parts[-1] += f" {shlex.quote(word)}"
-    for part in parts:
-        if len(lines[-1] + part) + 2 > ranking_text.WIDTH and lines[-1].strip():
-            lines[-1:] = [f"{lines[-1]} \\", "     "]
-        lines[-1] += part
-    return lines

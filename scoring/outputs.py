@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from ledger.client.arguments import texts
 from ledger.client.book import Ledger
+from ledger.client.keywords import Time
 from ledger.errors import RefusedError
 from ledger.files import check_new
 from ledger.ingest.trust_files import File
@@ -49,19 +50,25 @@ def write_report(
     *,
     candidates: str | Iterable[str] = (),
     vintage: Vintage = "first",
+    at: str | None = None,
+    time: Time | None = None,
     trust: Trust | File | None = None,
     progress: Progress = unwatched,
 ) -> WrittenReport:
     """Score a study, write its report as one HTML file, and return the file's path with the score.
 
-    `output` is STUDY.html by default, and `candidates` keeps the detail to some. Raises what `score` does, and
-    RefusedError if the path holds anything but an earlier report.
+    `output` is STUDY.html by default, with .sensitivity or .again before the ending for a sensitivity run or a repeat.
+    `candidates` keeps the detail to some. Raises what `score` does, and RefusedError if the path holds anything but an
+    earlier report. A sensitivity run replaces only another, and a repeat replaces no page that differs.
     """
-    only = texts("candidates", candidates)
+    only, is_sensitivity = texts("candidates", candidates), vintage != "first"
     if output:
-        check_page_path(Path(output))  # before the long work too
-    scored = score(book, study, vintage=vintage, trust=trust, progress=progress)
-    write_page(path := Path(output or f"{study}.html"), scored.to_html(only))
+        check_page_path(Path(output), is_sensitivity=is_sensitivity)  # before the long work too
+    scored = score(book, study, vintage=vintage, at=at, time=time, trust=trust, progress=progress)
+    path, page = Path(output or scored.file_name(is_repeat=bool(at))), scored.to_html(only)
+    if at and path.is_file() and path.read_bytes() not in (b"", page.encode()):
+        raise RefusedError(f"{path} differs from the page at that checkpoint, and is kept; choose another --output")
+    write_page(path, page)
     return WrittenReport(path, scored)
 
 

@@ -2,34 +2,36 @@
 
 import click
 
-from ledger.scoring import Comparison, Gate, Report, ReportV3, leaderboard_text, short_name, show_value
-from ledger.wording import IDENTITIES, counted, listed
+from ledger.scoring import Comparison, Gate, Report, ReportV3, first_screen, gain_bounds, short_name, show_value
+from ledger.wording import counted, listed
 
 from .lives import print_events
 from .terminal import WIDTH, field, fields, print_denials, printable, wrapped
 
 _RESULTS = {True: "pass", False: "FAIL", None: "open"}
-_MOST_REASONS = _MOST_DETAILED = 3
-_MOST_NAMED = 5
-_COMPARISON = "  {:<30}{:>8}{:>21}{:>10}{:>9}"
-_GATE = "  {:<6}{:<26}{:>10}  {:<18}{}"
+_MOST_DETAILED = 3
+_COMPARISON = "  {:<26} {:>9} {:>22} {:>9} {:>8}"
+_GATE = "  {:<6}{:<25} {:>10}  {:<17} {}"
 
 
-def print_report(report: Report | ReportV3) -> None:
-    """Of a version 3 study with many candidates, only the most promising are shown in detail."""
+def print_report(report: Report | ReportV3, *, with_gates: bool = False) -> None:
+    """Print the first screen, and then any detail. Under version 3 that is of the most promising candidates."""
     print_denials(report.denials)
-    detailed = list(report.candidates)
-    if isinstance(report, ReportV3) and len(detailed) > _MOST_DETAILED:
-        eligible = [name for name, each in report.candidates.items() if each.finding == "eligible_for_human_review"]
-        rows = sorted(report.leaderboard, key=lambda row: (row.model not in eligible, not row.in_best_set))
-        detailed = [row.model for row in rows if row.model in report.candidates][:_MOST_DETAILED]
+    click.echo("\n".join(map(printable, first_screen(report))))
+    if not with_gates:
+        click.echo(f"For the gates, add --gates. For a page to send, `ledger report {report.life.name}`.")
+        return
+    detailed = [row.model for row in report.leaderboard if row.model in report.candidates]
+    detailed.sort(key=lambda name: (name != report.headline.candidate, report.candidates[name].standing != "eligible"))
+    if isinstance(report, ReportV3):
+        detailed = detailed[:_MOST_DETAILED]
+    _print_title("The study")
     _print_study(report)
     _print_models(report, [name for name in report.entrants if name in detailed or name == report.study.champion])
     for name in detailed:
         _print_candidate(report, name)
-    _print_title("Leaderboard, which decides nothing")
-    click.echo("\n".join(map(printable, leaderboard_text(report.leaderboard, report.ranking))))
-    _print_verdict(report, detailed)
+    if others := len(report.candidates) - len(detailed):
+        click.echo(f"\n--json and `ledger report` give the gates of {counted(others, 'more candidate')}.")
 
 
 def _print_title(title: str) -> None:
@@ -59,6 +61,7 @@ def _print_study(report: Report | ReportV3) -> None:
     field("Study", f"{plan.name}, a {plan.phase} study on {report.life.series} with the champion {plan.champion}")
     _print_design(report)
     field("Log", f"{counted(report.log.size, 'entry', 'entries')} verified.")
+    field("Evidence", " ".join([f"{report.evidence.upper()}.", *report.evidence_reasons]))
     print_events(report.life)
     others = [f"{other.name}: {other.summary()}" for other in report.other_studies]
     fields("Others", others or ["This ledger has no other study."])
@@ -76,11 +79,6 @@ def _print_study(report: Report | ReportV3) -> None:
     if report.log.unverified_tokens:
         tokens = counted(report.log.unverified_tokens, "timestamp")
         field("Timestamps", f"{tokens} did not count: only those that verify under --tsa-roots do.")
-    for change in report.key_changes:
-        if change.forced:
-            field(
-                "Forced key", f"Entry {change.entry}: the admin {change.by} {change.change} the key of {change.member}."
-            )
 
 
 def _print_revisions(report: Report | ReportV3) -> None:
@@ -99,13 +97,19 @@ def _print_revisions(report: Report | ReportV3) -> None:
 
 
 def _print_models(report: Report | ReportV3, names: list[str]) -> None:
+    is_early = isinstance(report, Report) and report.rounds_ended < report.rounds
+    to_come = "; the ineligible include those still to come" if is_early else ""
     for place, name in enumerate(names):
         model = report.models[name]
         counts = listed(f"{number:,} {status}" for status, number in model.counts.items() if number)
         absent = "" if model.took_part else "; did not take part"
-        field("" if place else "Attempts", f"{name}: {counts}{absent}")
-        for each in model.reasons[:_MOST_REASONS]:
-            click.echo(wrapped(f"{each.count:,} {each.status}: {each.reason}", " " * 14, indent=16))
+        field("" if place else "Forecasts", f"{name}: {counts}{absent}{to_come}")
+        for run in model.lost_runs:
+            when = run.first if run.rounds == 1 else f"{run.first} to {run.last}"
+            lost = f"{counted(run.forecasts, 'forecast')} {run.status} in {counted(run.rounds, 'round')}"
+            click.echo(wrapped(f"{when}: {lost}: {run.reason}", " " * 14, indent=16))
+        if model.lost_runs_left_out:
+            click.echo(f"{'':14}And {counted(model.lost_runs_left_out, 'more run')}, none of them longer.")
     for place, name in enumerate(names if report.study.is_live or isinstance(report, Report) else ()):
         if timing := report.models[name].timing:
             late = f"; {timing.late:,} late, by up to {timing.most_seconds_late:,.0f} s" if timing.late else ""
@@ -119,6 +123,8 @@ def _print_candidate(report: Report | ReportV3, name: str) -> None:
     if report.study.is_live and candidate.decided_after_rounds:
         when = f", at the look after {counted(candidate.decided_after_rounds, 'round')}"
     _print_title(f"Candidate {name}{when}")
+    finding = "" if candidate.finding == candidate.disposition else f" (finding: {candidate.finding})"
+    click.echo(wrapped(f"{name}: {candidate.disposition.upper()}{finding}. {candidate.explanation}") + "\n")
     last = ("Holm p", "Pairs") if isinstance(report, Report) else ("Plain p", "Rounds")
     click.echo(_COMPARISON.format("Primary loss against", "Gain", "Adjusted bounds", *last))
     for test in report.tests:
@@ -127,12 +133,12 @@ def _print_candidate(report: Report | ReportV3, name: str) -> None:
     click.echo("\n" + _GATE.format("", "Gate", "Value", "Threshold", "If it fails"))
     for gate in candidate.gates:
         click.echo(_gate_line(gate))
-        click.echo(wrapped(gate.reason, " " * 10))
+        click.echo(wrapped(gate.explanation, " " * 10))
 
 
 def _comparison_line(test: Comparison, p_value: float | None) -> str:
-    gain, low, high = ("-" if share is None else f"{share:z.1%}" for share in (test.gain, *test.gain_bounds))
-    bounds = f"{low} to {high}" if test.status == "tested" else "blocked"
+    gain = "-" if test.gain is None else show_value(test.gain, "share")
+    bounds = gain_bounds(test).replace("−", "-") if test.status == "tested" else "blocked"
     shown = "-" if p_value is None else show_value(p_value, "probability")
     return _COMPARISON.format(short_name(test.comparator), gain, bounds, shown, f"{test.pairs:,}")
 
@@ -141,39 +147,3 @@ def _gate_line(gate: Gate) -> str:
     threshold = f"{gate.must_be} {show_value(gate.threshold, gate.unit, gate.threshold)}"
     value = show_value(gate.value, gate.unit, gate.threshold)
     return _GATE.format(_RESULTS[gate.passed], gate.name, value, threshold, gate.on_failure)
-
-
-def _print_verdict(report: Report | ReportV3, detailed: list[str]) -> None:
-    """Last, so that it is what stays on the screen."""
-    is_running = isinstance(report, ReportV3) and report.is_running
-    if report.vintage != "first":
-        values = "closes" if isinstance(report, Report) else "outcomes"
-        _print_title(f"SENSITIVITY RUN on the latest {values}: not the verdict")
-    else:
-        _print_title("No verdict yet" if is_running else "Verdict")
-    others: dict[str, list[str]] = {}
-    for name, candidate in report.candidates.items():
-        finding = "" if candidate.finding == candidate.disposition else f" (finding: {candidate.finding})"
-        ending = f"{candidate.disposition.upper()}{finding}"
-        if name in detailed:
-            click.echo(wrapped(f"{name}: {ending}", indent=2))
-            click.echo(wrapped(candidate.reason if isinstance(report, Report) else candidate.why, "  "))
-        else:
-            others.setdefault(ending, []).append(name)
-    for ending, names in others.items():
-        more = f" and {len(names) - _MOST_NAMED:,} more" if names[_MOST_NAMED:] else ""
-        click.echo(wrapped(f"{listed(names[:_MOST_NAMED])}{more}: {ending}", indent=2))
-    if others:
-        click.echo("--json and `ledger report` give the reasons for each.")
-    click.echo()
-    click.echo(
-        wrapped(
-            " ".join(
-                [f"Evidence{' so far' if is_running else ''}: {report.evidence.upper()}.", *report.evidence_reasons]
-            )
-        )
-    )
-    if report.vintage == "first" and not is_running:
-        published = report.life.verdict
-        click.echo(f"This verdict is published in entry {published.entry}." if published else "It is not published.")
-    click.echo(wrapped(IDENTITIES[report.log.identities]))

@@ -47,7 +47,7 @@ from ledger.study.plans import with_defaults
 from ledger.study.rows import Floats, Rows
 from ledger.study.starting_points import show_horizons, starting_document
 from ledger.times import DAY, moment_at, show_instant
-from ledger.wording import counted, listed, quoted
+from ledger.wording import counted, first_few, listed, quoted
 
 _LOSSES = (*POINT_LOSSES, *QUANTILE_LOSSES, *PROBABILITY_LOSSES)
 _SHORT_NAMES = {"mae": "absolute_error", "mse": "squared_error", "rmse": "squared_error"}
@@ -388,8 +388,8 @@ class _ContestReading:
         values = ["probabilities"] if target.is_event else values or ["points"]
         scale = "" if target.transform == "none" else f", scored after {target.transform}"
         return {
-            "models": f"{_first_few(design.models)}, against {design.champion}",
-            "series": _first_few(design.keys.series),
+            "models": f"{len(design.models):,}: {first_few(design.models, _MOST_NAMED)}, against {design.champion}",
+            "series": f"{len(design.keys.series):,}: {first_few(design.keys.series, _MOST_NAMED)}",
             **rounds.describe(),
             "forecasts": values[0] + (f" of {self.hub.target}" if self.hub and self.hub.target else ""),
             "outcomes": f"{target.domain.replace('_', '-')}{scale}, with a season of {counted(target.season, 'tick')}",
@@ -409,10 +409,6 @@ def _allowing_for_pending(design: Design, grid: Floats) -> Design:
     is_pending = keys.schedule.origin(np.arange(len(planned)))[:, None] + np.array(keys.horizons) > newest
     limit = min(round(plan.rules.max_missing_outcomes + float(planned[is_pending].sum() / planned.sum()), 4), 1.0)
     return describe(structs.replace(plan, rules=structs.replace(plan.rules, max_missing_outcomes=limit)), terms)
-
-
-def _first_few(names: Sequence[str]) -> str:
-    return f"{len(names):,}: {listed(names[:_MOST_NAMED])}{' and others' if names[_MOST_NAMED:] else ''}"
 
 
 def _domain(observed: Observed, transform: str, *, is_event: bool) -> Domain:

@@ -12,7 +12,7 @@ from ledger.errors import RefusedError
 from ledger.ingest.arrays import Cells, as_text, where
 from ledger.ingest.names import looks_like_time
 from ledger.study.rows import Flags, Ints
-from ledger.wording import counted, listed, quoted
+from ledger.wording import counted, first_few, quoted
 
 _MOST_NAMED = 30
 _MORE_CELLS = r"[,;|\t]| \d+(\.| |$)"  # as where a whole line has become one cell
@@ -74,9 +74,7 @@ def masked(text: str) -> str:
 def some_of(names: Iterable[str], *, may_be_sealed: bool = False) -> str:
     """List a user's names briefly. With `may_be_sealed`, hide the digits of any that could be a misplaced value."""
     shown = [masked(name[:70]) if may_be_sealed and not name[:1].isalpha() else name[:70] for name in names]
-    if len(shown) > _MOST_NAMED:
-        return f"{listed(shown[:_MOST_NAMED])} and {len(shown) - _MOST_NAMED:,} more"
-    return listed(shown)
+    return first_few(shown, _MOST_NAMED)
 
 
 def left_out(counts: dict[str, int]) -> list[str]:

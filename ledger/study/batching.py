@@ -11,6 +11,7 @@ import numpy as np
 
 from ledger.entries.design import Design
 from ledger.study.rows import Ints
+from ledger.times import DAY
 
 LEAST_BATCHES = 6
 _MOST_BATCHES = 32
@@ -64,6 +65,14 @@ def rounds_for_quantiles(design: Design) -> int:
     shares = [normal.pdf(normal.inv_cdf(level)) for level in levels]
     rounds_to_a_miss = sum(s / min(level, 1 - level) for s, level in zip(shares, levels, strict=True)) / sum(shares)
     return math.ceil(round(_MISSES_NEEDED * rounds_to_a_miss, 6)) * _rounds_spanned(design, min(design.horizons))
+
+
+def days_per_round(design: Design) -> float:
+    """Return the mean time from one of a study's origins to the next, in days."""
+    schedule = design.schedule
+    first, last = (design.calendar.instant(schedule.origins[end]) for end in (0, -1))
+    usual = design.calendar.step * getattr(schedule.origins, "step", 1)
+    return ((last - first) / (len(schedule) - 1) if last > first else usual) / DAY
 
 
 def deciding_looks(design: Design) -> tuple[int, ...]:

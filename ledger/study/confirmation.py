@@ -4,6 +4,7 @@ import math
 from bisect import bisect_right
 from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import chain
 from typing import TYPE_CHECKING
 
 from ledger.entries.design import Design
@@ -39,10 +40,7 @@ def design_shortfalls(design: Design) -> Iterator[Shortfall]:
         yield lambda: f"It runs for less than {limits.least_days} days{why if design.method == METHOD else ''}."
     if not design.quorum.threshold:
         yield lambda: "It has no witnesses, so nothing rules out a second history."
-    if design.champion not in map(design.model_behind, design.comparators):
-        yield lambda: "Its protocol never compares a candidate with the champion."
-    if limits.blocks_outlast_horizons and design.inference.block_length < max(design.horizons):
-        yield lambda: "Its blocks are shorter than its longest horizon, so its tests reject far too often."
+    yield from (partial(str, reason) for reason in _weak_comparisons(design))
     for name in design.rules.__struct_fields__:
         value = getattr(design.rules, name)
         least, most = limits.rules_at_least.get(name, value), limits.rules_at_most.get(name, value)
@@ -60,6 +58,23 @@ def design_shortfalls(design: Design) -> Iterator[Shortfall]:
                 f"is over a quarter of the effect floor. The most that fits is {longest_grace(design)}."
             )
         )
+
+
+def suits_live_study(design: Design) -> bool:
+    """Return whether a live study under the same protocol could be confirmatory, with time to make each forecast."""
+    if any(chain(_weak_comparisons(design), _weak_protocol(design))):
+        return False
+    if design.method != METHOD:
+        return True
+    has_no_time = design.schedule.deadline(0) == design.calendar.end(design.schedule.origin(0))
+    return not (any(_late_deadlines(design)) or (has_no_time and not design.is_live))
+
+
+def _weak_comparisons(design: Design) -> Iterator[str]:
+    if design.champion not in map(design.model_behind, design.comparators):
+        yield "Its protocol never compares a candidate with the champion."
+    if design.evidence_limits.blocks_outlast_horizons and design.inference.block_length < max(design.horizons):
+        yield "Its blocks are shorter than its longest horizon, so its tests reject far too often."
 
 
 def _weak_tests(design: Design) -> Iterator[str]:

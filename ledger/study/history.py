@@ -81,6 +81,7 @@ class History:
     registration_witnessed_at: int = NEVER
     key_events: list[KeyEvent] = field(default_factory=list)
     identities: Identities = "unchecked"
+    trusted_witnesses: Sequence[str] = ()  # the names of those in the reader's policy
     verified_tokens: int = 0
     unverified_tokens: int = 0
     clock_contradictions: int = 0
@@ -122,17 +123,17 @@ class History:
         return replace(self, commits=doubted(self.commits), looks=looks)
 
 
-def read_history(trusted: TrustedLog, study: str, size: int | None = None) -> History:
+def read_history(trusted: TrustedLog, study: str, size: int | None = None, now: int | None = None) -> History:
     """Return a study's history from the first `size` entries. Raises NotFoundError if there is no such study.
 
-    By default those are the entries that the study's verdict read, or all if it has none.
+    By default those are the entries that the study's verdict read, or all if it has none. `now` stands in for the time.
     """
     verified, evidence = trusted.verified, trusted.evidence
     state, design = verified.state, design_of(verified.state, study)
     life = lives_of(trusted.verified)[study]
     size = size or (life.verdict.size if life.verdict else verified.checkpoint.size)
     witnessed = evidence.of_study(design)
-    as_of = verified.replay_state.times[life.verdict.entry] if life.verdict else times.now()
+    as_of = verified.replay_state.times[life.verdict.entry] if life.verdict else now or times.now()
     clock = np.array(verified.replay_state.times, np.int64)
     if design.needs_proof:  # a cosignature outweighs the log's own clock
         clock = np.minimum(clock, witnessed.first_seen(np.arange(len(clock)), size))
@@ -161,6 +162,7 @@ def read_history(trusted: TrustedLog, study: str, size: int | None = None) -> Hi
         registration_witnessed_at=int(witnessed.first_seen([life.registration.entry], size)[0]),
         key_events=_key_events(verified),
         identities=trusted.identities,
+        trusted_witnesses=[each.name for each in trusted.trust.quorum.witnesses],
         verified_tokens=evidence.good_tokens,
         unverified_tokens=evidence.tokens - evidence.good_tokens,
         size=size,

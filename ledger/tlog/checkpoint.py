@@ -2,10 +2,11 @@
 
 import re
 from base64 import b64decode, b64encode
+from collections.abc import Callable
 from dataclasses import dataclass
 from hashlib import sha256
 
-from ledger.errors import VerificationError
+from ledger.errors import RefusedError, VerificationError
 from ledger.tlog.note import Note, Signer, VerifierKey, open_note, sign_note, signature_line
 
 _TEXT = re.compile(r"(.+)\n(0|[1-9][0-9]{0,17})\n([A-Za-z0-9+/]{42}[AEIMQUYcgkosw048]=)\n(?:.+\n)*")
@@ -26,6 +27,24 @@ class Checkpoint:
     def text(self) -> str:
         """The signed text, without the signature lines."""
         return self.note.decode().rpartition("\n\n")[0] + "\n"
+
+    @property
+    def mark(self) -> str:
+        """A bare checkpoint as one word, SIZE:SIGNATURE. Any copy of the log that reaches it has the rest."""
+        return f"{self.size}:{self.note.split()[-1].decode()}"
+
+    @classmethod
+    def marked(cls, mark: str, log: VerifierKey, size: int, root_at: Callable[[int], bytes]) -> "Checkpoint":
+        """Return the checkpoint of a `mark`, from a log of `size` entries. Raises VerificationError if it has none."""
+        if not (match := re.fullmatch(r"([1-9][0-9]{0,17}):([A-Za-z0-9+/]{91}=)", mark)):
+            raise RefusedError("--at: copy it whole from the report's command, as SIZE:SIGNATURE")
+        if (earlier := int(match[1])) > size:
+            raise VerificationError(f"that checkpoint counts {earlier:,} entries, and this copy has only {size:,}")
+        note = f"{log.name}\n{earlier}\n{b64encode(root_at(earlier)).decode()}\n\n\u2014 {log.name} {match[2]}\n"
+        try:
+            return cls.open(note.encode(), log)
+        except VerificationError:
+            raise VerificationError(f"that checkpoint does not sign this log's first {earlier:,} entries") from None
 
     def bare(self) -> "Checkpoint":
         """Return this checkpoint. Raises VerificationError if it has any line beyond its text and one signature.

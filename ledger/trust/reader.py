@@ -2,15 +2,17 @@
 
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import islice
 from pathlib import Path
 
 from ledger import times
 from ledger.errors import UnavailableError, VerificationError
 from ledger.progress import Progress, unwatched
-from ledger.store.replay import VerifiedLog, verify
+from ledger.store.replay import Replay, VerifiedLog, verify
 from ledger.store.replay_state import ReplayCache
 from ledger.store.snapshot import snapshot_of
+from ledger.tlog.checkpoint import Checkpoint
 from ledger.trust.beliefs import Identities, Trust
 from ledger.trust.clock_alerts import clock_alerts
 from ledger.trust.evidence import Evidence
@@ -23,10 +25,32 @@ class TrustedLog:
 
     verified: VerifiedLog
     evidence: Evidence
-    identities: Identities
+    trust: Trust
     extends: dict[str, int]  # the size of each earlier checkpoint that the log extends, by its name
     first_sight: bool
     notes: tuple[str, ...]
+
+    @property
+    def identities(self) -> Identities:
+        return self.trust.identities
+
+    def at(self, mark: str, progress: Progress = unwatched) -> "TrustedLog":
+        """Return the log as it stood at an earlier checkpoint, which is named by its `Checkpoint.mark`.
+
+        Raises RefusedError if the mark is malformed, and VerificationError if the log does not extend that checkpoint.
+        """
+        whole, replay = self.verified, Replay()
+        checkpoint = Checkpoint.marked(mark, whole.log, whole.checkpoint.size, whole.replay.root_at)
+        if checkpoint.size == whole.checkpoint.size:
+            return self
+        for size in replay.extend(islice(whole.snapshot.rows(), checkpoint.size)):
+            progress("Verifying", size, checkpoint.size)
+        replay.check_checkpoint(checkpoint)
+        replay.settle()
+        verified = VerifiedLog(whole.log, checkpoint, replay.state, replay.replay_state, 0, whole.snapshot, replay)
+        evidence = Evidence(verified, self.trust)
+        evidence.check_against_policy()
+        return replace(self, verified=verified, evidence=evidence)
 
     @property
     def attention(self) -> tuple[str, ...]:
@@ -69,4 +93,4 @@ def trusted_log(
             except UnavailableError as error:
                 notes = [f"Nothing was remembered for next time: {error}"]
             notes += clock_alerts(verified.replay_state, times.now()).notes
-            yield TrustedLog(verified, evidence, trust.identities, extends, not remembered, tuple(notes))
+            yield TrustedLog(verified, evidence, trust, extends, not remembered, tuple(notes))

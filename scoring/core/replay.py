@@ -20,12 +20,12 @@ class Replayed(NamedTuple):
     denials: list[str]
 
 
-def readable_history(trusted: TrustedLog, study: str) -> History:
+def readable_history(trusted: TrustedLog, study: str, now: int | None = None) -> History:
     """Return all that a score of the study reads. Raises RefusedError for a live study before its cutoff."""
     state = trusted.verified.state
     if not is_published(state, study):
         check_readable(state, design_of(state, study), times.now())
-    return read_history(trusted, study)
+    return read_history(trusted, study, now=now)
 
 
 def replay_verdicts(trusted: TrustedLog, study: str | None = None, progress: Progress = unwatched) -> Replayed:

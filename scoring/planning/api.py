@@ -296,7 +296,9 @@ def study_power(
     any separate `outcomes`. `gain` is the true gain, by default the pilot's own, and `days` the length, by default the
     study's. Raises RefusedError if an argument is out of range, or if there is no pilot that fits the study.
     """
-    from .power import days_per_round, estimate_power
+    from ledger.study.batching import days_per_round
+
+    from .power import estimate_power
 
     if gain is not None and not 0 <= gain <= _MOST_GAIN:
         raise RefusedError("--gain must be a number" if math.isnan(gain) else f"gain must be from 0 to {_MOST_GAIN}")

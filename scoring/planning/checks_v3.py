@@ -1,7 +1,7 @@
 """Explaining what a design under protocol version 3 implies."""
 
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -18,7 +18,7 @@ from ledger.study.outcomes import Log, read_settled
 from ledger.study.plans import utc_offsets
 from ledger.study.starting_points import show_horizons
 from ledger.times import DAY, FIRST_YEAR, MINUTE, instant_of, moment_at, show_instant
-from ledger.wording import counted, listed
+from ledger.wording import counted, first_few, listed
 
 from ..core.naive import loss_scale
 from ..core.observations import Observations
@@ -27,7 +27,7 @@ from ..report.sentences import short_name
 from .checks import DesignCheck
 
 _QUIET_DAYS = 30
-_ROUNDS_SHOWN, _NAMES_SHOWN = 3, 5
+_ROUNDS_SHOWN, _LEVELS_SHOWN = 3, 5
 _SCALES = {
     "none": "scored as they are",
     "log1p": "scored as log(1 + value)",
@@ -69,8 +69,8 @@ def design_facts(design: Design) -> dict[str, str]:
     settling = f"for {terms.target.settling}" if design.settling is not None else "until the cutoff"
     batches, horizons = batches_of(design), "horizons" if keys.horizons[1:] else "horizon"
     facts = {
-        "Series": f"{len(keys.series):,} of {design.dataset}: {_some(keys.series)}.",
-        "Models": f"{_some(design.candidates)}, against the champion {design.champion}.",
+        "Series": f"{len(keys.series):,} of {design.dataset}: {first_few(keys.series)}.",
+        "Models": f"{first_few(design.candidates)}, against the champion {design.champion}.",
         "Calendar": f"It has {show_calendar(terms.calendar)}.",
         "Target": (
             f"Values are {DOMAINS[target.domain].values.words}, {_SCALES[target.transform]}. "
@@ -103,7 +103,7 @@ def _forecast_fact(design: Design) -> str:
     if not design.levels:
         return "A point."
     levels = design.levels
-    which = listed(levels) if len(levels) <= _NAMES_SHOWN else f"{len(levels)} levels from {levels[0]} to {levels[-1]}"
+    which = f"{len(levels)} levels from {levels[0]} to {levels[-1]}" if levels[_LEVELS_SHOWN:] else listed(levels)
     return f"A point, and quantiles at {which}." if design.needs_point else f"Quantiles at {which}."
 
 
@@ -172,7 +172,8 @@ def _outcome_warnings(design: Design, log: Log) -> Iterator[str]:
     if design.target.is_scaled and not design.is_live:
         scales = np.atleast_2d(loss_scale(Observations.of(grid, design), design))
         if flat := [keys.series[place] for place in np.flatnonzero(np.isnan(scales).all(axis=0))]:
-            yield f"These series have no scale, so they count nowhere: {_some(flat)}. A later first round may give one."
+            names = first_few(flat)
+            yield f"These series have no scale, so they count nowhere: {names}. A later first round may give one."
     absent[stop:] = False
     planned, lost = keys.planned().reshape(keys.cube), 0
     origins = design.schedule.origin(np.arange(len(planned))) - design.history_start
@@ -192,8 +193,3 @@ def _terms(design: Design) -> ProtocolTermsV3:
 
 def _minute(instant: int) -> str:
     return f"{show_instant(instant)[:16]}Z"
-
-
-def _some(names: Sequence[str]) -> str:
-    more = len(names) - _NAMES_SHOWN
-    return listed(names[:_NAMES_SHOWN]) + (f" and {more:,} more" if more > 0 else "")

@@ -19,9 +19,8 @@ from ledger.entries.design import Design
 from ledger.entries.verdicts import ELIGIBLE, Finding
 from ledger.errors import RefusedError
 from ledger.progress import Progress, unwatched
-from ledger.study.batching import batch_length
+from ledger.study.batching import batch_length, days_per_round
 from ledger.study.rows import Floats
-from ledger.times import DAY
 
 from ..core.gates import Judgement
 from ..core.losses import rounded
@@ -255,14 +254,6 @@ def estimate_power(
         days_searched=whole_days(design, simulation.longest_searched(rounds)),
         caveats=tuple(caveats),
     )
-
-
-def days_per_round(design: Design) -> float:
-    """Return the mean time from one of a study's origins to the next, in days."""
-    schedule = design.schedule
-    first, last = (design.calendar.instant(schedule.origins[end]) for end in (0, -1))
-    usual = design.calendar.step * getattr(schedule.origins, "step", 1)
-    return ((last - first) / (len(schedule) - 1) if last > first else usual) / DAY
 
 
 def whole_days(design: Design, rounds: int) -> int:

@@ -1,15 +1,16 @@
 """The leaderboard in words and in columns, for a terminal and a page alike."""
 
 import math
+import shlex
 import textwrap
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
 
 from ledger.wording import counted
 
 from .best_set import LEAST_BATCHES
-from .report import Basis, Ranked
+from .report import Basis, Ranked, Step
 from .rounding import percent
 from .sentences import short_name
 
@@ -133,19 +134,30 @@ def leaderboard_text(rows: Sequence[Ranked], basis: Basis, between: str = "") ->
     head = [*wrapped(answer(rows, basis)), *wrapped(" ".join(remarks(rows, basis))), ""]
     if between:
         head += [*wrapped(between), ""]
-    return [*head, *_table(rows, basis), "", *wrapped(legend(rows, basis))]
+    return [*head, *table_lines(rows, basis), "", *wrapped(legend(rows, basis))]
+
+
+def step_lines(step: Step, prefix: str = "") -> list[str]:
+    """Return a next step as a terminal shows it."""
+    commands = (line for command in step.commands for line in _folded(command))
+    return [*wrapped(prefix + step.text), *commands, *wrapped(step.then)]
 
 
 def wrapped(text: str) -> list[str]:
     return textwrap.wrap(text, WIDTH, break_long_words=False, break_on_hyphens=False)
 
 
-def _table(rows: Sequence[Ranked], basis: Basis) -> list[str]:
-    """Return the leaderboard as a table of text. Of many rows it keeps the first, and those that the answer names."""
+def table_lines(
+    rows: Sequence[Ranked], basis: Basis, most: int = _MOST_ROWS, labels: Mapping[str, str] = {}, keep: str = ""
+) -> list[str]:
+    """Return the leaderboard as a table of text, with any `labels` by model.
+
+    Of many rows it keeps the leader, the reference, the model `keep`, some of the best set, and then the first.
+    """
     best = leader(rows)
-    needed = [place for place, row in enumerate(rows) if row.in_best_set][: 1 + _MOST_NAMED]
-    needed += [place for place, row in enumerate(rows) if row is best or row.model == basis.reference]
-    places = sorted([*dict.fromkeys([*needed, *range(len(rows))])][:_MOST_ROWS])
+    needed = [place for place, row in enumerate(rows) if row is best or row.model in (basis.reference, keep)]
+    needed += [place for place, row in enumerate(rows) if row.in_best_set][: 1 + _MOST_NAMED]
+    places = sorted([*dict.fromkeys([*needed, *range(len(rows))])][:most])
     shown = [rows[place] for place in places]
     names = [short_name(row.model) for row in shown]
     names = [name if len(name) <= _LONGEST_NAME else name[: _LONGEST_NAME - 3] + "..." for name in names]
@@ -153,11 +165,28 @@ def _table(rows: Sequence[Ranked], basis: Basis) -> list[str]:
     lines = [f"{'':{digits}}   Model"]
     lines += [f"{p + 1:{digits}} {mark(rows[p]) or ' '} {n}" for p, n in zip(places, names, strict=True)]
     lines = [line.ljust(max(map(len, lines))) for line in lines]
+    ends = ["  Result", *(f"  {labels.get(row.model, '')}" for row in shown)] if labels else [""] * len(lines)
     for heading, cells in columns(shown, basis):
-        if len(lines[0]) + (size := 2 + max(map(len, [heading, *cells]))) <= WIDTH:
+        if len(lines[0]) + (size := 2 + max(map(len, [heading, *cells]))) + max(map(len, ends)) <= WIDTH:
             lines = [line + cell.rjust(size) for line, cell in zip(lines, [heading, *cells], strict=True)]
+    lines = [(line + end).rstrip() for line, end in zip(lines, ends, strict=True)]
     if hidden := len(rows) - len(shown):
         lines.append(f"{'':{digits}}   and {hidden:,} more, which --json and the HTML report list")
+    return lines
+
+
+def _folded(command: str) -> list[str]:
+    """Break a command before its options, as a shell allows, so that it fits a terminal."""
+    if len(command) + 2 <= WIDTH:
+        return [f"  {command}"]
+    parts, lines = [""], [" "]
+    for word in shlex.split(command):
+        parts += [""] if word.startswith("--") else []
+        parts[-1] += f" {shlex.quote(word)}"
+    for part in parts:
+        if len(lines[-1] + part) + 2 > WIDTH and lines[-1].strip():
+            lines[-1:] = [f"{lines[-1]} \\", "     "]
+        lines[-1] += part
     return lines
 
 

@@ -1,4 +1,4 @@
-"""The shape of a report. Null means undefined. Only in a running study does a field depend on the time."""
+"""The shape of a report. Null means undefined. A field depends on the time only where `as_of` is given."""
 
 from typing import Annotated, Literal
 
@@ -119,6 +119,7 @@ class Gate(Struct, frozen=True, kw_only=True):
     unit: Literal["share", "count", "probability"]
     on_failure: Finding
     reason: str
+    explanation: Annotated[str, Meta(description="`reason`, with whatever it would leave unclear.")]
     comparator: str | None = None  # of the worst case
     horizon_hours: int | UnsetType | None = None
     horizon: int | UnsetType | None = UNSET  # in its place, under protocol version 3
@@ -178,9 +179,9 @@ class Candidate(Struct, frozen=True, kw_only=True):
     reason: str
     gates: list[Gate]
     failure_rate_minus: dict[str, float]
-    standing: Standing = "not_judged"
-    label: Annotated[str, Meta(description="Its standing in a few plain words.")] = ""
-    explanation: Annotated[str, Meta(description="`why`, with the cause named where that is known.")] = ""
+    standing: Standing
+    label: Annotated[str, Meta(description="Its standing in a few plain words.")]
+    explanation: Annotated[str, Meta(description="`why`, with the cause named where that is known.")]
     # The rest is given under protocol version 3.
     decided_after_rounds: Annotated[int, Meta(description="The rounds that its deciding look read.")] | UnsetType = (
         UNSET
@@ -221,8 +222,9 @@ class ModelTotals(Totals, frozen=True, kw_only=True):
     rows_with_default_provenance: int
     mean_absolute_log_return_error: float | UnsetType | None = UNSET  # under protocol versions 1 and 2
     reasons: list[Reason]
-    lost_runs: Annotated[list[LostRun], Meta(description="The longest, in order of time.")] = []
-    lost_runs_left_out: int = 0
+    lost_runs: Annotated[list[LostRun], Meta(description="The longest, in order of time.")]
+    lost_runs_left_out: int
+    silence: Annotated[str, Meta(description="How it went silent, to follow its name. Empty if it did not.")]
 
 
 class LogRead(Struct, frozen=True, kw_only=True):
@@ -233,6 +235,7 @@ class LogRead(Struct, frozen=True, kw_only=True):
     root: str
     checkpoint: str
     identities: Identities
+    trusted_witnesses: Annotated[list[str], Meta(description="The names of those in the reader's policy.")]
     verified_tokens: int
     unverified_tokens: int
     clock_contradictions: int
@@ -292,6 +295,9 @@ class _Report(Struct, frozen=True, kw_only=True):
     log: LogRead
     denials: Annotated[list[str], Meta(description="Eligible results of an old method that the current rules deny.")]
     headline: Headline
+    as_of: Annotated[str | None, Meta(description="Since when it has read the same, while time can still change it.")]
+    rounds: int
+    rounds_ended: int
     supply: Supply
     evidence: EvidenceLevel
     evidence_reasons: list[str]
@@ -348,8 +354,6 @@ class ReportV3(_Report, frozen=True, kw_only=True):
 
     study: StudyPlanV3
     terms: ProtocolTermsV3
-    rounds: int
-    rounds_ended: int
     first_deadline: str
     looks: Annotated[list[PlannedLook], Meta(description="Those that can decide a live study.")]
     is_running: Annotated[bool, Meta(description="A candidate is undecided, so there is no verdict yet.")]

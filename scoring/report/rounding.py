@@ -1,11 +1,22 @@
 """Numbers as people read them, with more digits wherever rounding would move one onto, off or across its limit."""
 
+from ..core.comparisons import Comparison
+
 _MOST_DIGITS, _LONGEST_SHARE = 8, 1e4
+_WIDEST_BOUND = 9.99
 
 
 def percent(share: float | None, limit: float = 0, digits: int = 1) -> str:
     """Format a share as a percentage for prose, with a true minus sign. `limit` is a threshold to stay clear of."""
     return "undefined" if share is None else _share(share, limit, digits).replace("-", "−")
+
+
+def gain_bounds(test: Comparison, floor: float = 0) -> str:
+    """Format the adjusted bounds of a test's gain. A few rounds can put the lower one too far down to be of use."""
+    low, high = test.gain_bounds
+    if low is not None and low < -_WIDEST_BOUND < (high or 0):
+        return f"at most {percent(high, floor)}"
+    return f"{percent(low, floor)} to {percent(high, floor)}"
 
 
 def show_value(value: float | None, unit: str, limit: float = 0) -> str:

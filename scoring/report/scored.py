@@ -1,8 +1,12 @@
 """Scoring a study from end to end."""
 
+import shlex
 from base64 import b64encode
+from bisect import bisect_left
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,15 +18,14 @@ from ledger.entries.plans_v3 import StudyPlanV3
 from ledger.entries.studies import Study
 from ledger.entries.terms import ProtocolTerms
 from ledger.entries.terms_v3 import ProtocolTermsV3
-from ledger.entries.verdicts import ELIGIBLE, Verdict
+from ledger.entries.verdicts import ELIGIBLE, PATIENCE_HOURS, Verdict
 from ledger.progress import Progress, unwatched
 from ledger.study.batching import deciding_looks
 from ledger.study.history import History
 from ledger.study.outcomes import Settled, Vintage, Vintages
-from ledger.times import show_instant
+from ledger.times import HOUR, SECOND, instant_of, show_instant
 from ledger.trust.evidence import NEVER
 from ledger.trust.reader import TrustedLog
-from ledger.wording import IDENTITIES
 
 from ..core.analysis import Analysis
 from ..core.families import unopened
@@ -30,10 +33,10 @@ from ..core.gates import Judgement
 from ..core.judging import Judging
 from ..core.replay import readable_history
 from .clauses import protocol_clauses
+from .headline import headline_of
 from .leaderboard import Leaderboard
-from .ranking_text import answer
-from .report import Candidate, ComparisonV3, Headline, KeyChange, LogRead, PlannedLook, Report, ReportV3, Step, Supply
-from .results import Tabulated
+from .report import Candidate, ComparisonV3, KeyChange, LogRead, PlannedLook, Report, ReportV3, Supply
+from .results import Tabulated, as_sensitivity_run
 from .sentences import describe_candidate, describe_unopened
 from .summaries import model_totals, price_revisions, summaries, totals
 
@@ -49,6 +52,7 @@ class Scored(Tabulated):
     analysis: Analysis = field(repr=False)
     verdict: Verdict | None  # the entry that would publish the study; a sensitivity run or an undecided study has none
     board: Leaderboard = field(repr=False)
+    mark: str = field(repr=False)  # of the checkpoint that was read
     notes: tuple[str, ...] = ()
     attention: tuple[str, ...] = ()
 
@@ -57,24 +61,43 @@ class Scored(Tabulated):
 
         return table_batches(self, name)
 
+    def file_name(self, *, is_repeat: bool = False) -> str:
+        """Return the usual name of the page. A sensitivity run and a repeat each have their own."""
+        sort = "" if self.report.vintage == "first" else ".sensitivity"
+        return f"{self.report.life.name}{sort}{'.again' if is_repeat else ''}.html"
+
     def command(self, only: Sequence[str] = ()) -> str:
-        """Return the command that makes this report's page again, from a copy of the ledger at LEDGER."""
-        name = self.report.life.name
-        return f"ledger report {name} --ledger LEDGER --output {name}.again.html"
+        """Return the command that makes the page again, from any copy of the ledger that reaches its checkpoint."""
+        report, log = self.report, self.report.log
+        options = [
+            ("--ledger", "LEDGER"),
+            ("--output", self.file_name(is_repeat=True)),
+            ("--vintage", report.vintage != "first" and report.vintage),
+            *(("--candidate", name) for name in only),
+            ("--trust", log.identities != "unchecked" and "POLICY"),
+            ("--tsa-roots", bool(log.verified_tokens) and "ROOTS"),
+            ("--time", report.as_of),
+            ("--at", self.mark),
+        ]
+        given = (word for option, value in options if value for word in (option, str(value)))
+        return shlex.join(["ledger", "report", report.life.name, *given])
 
     def to_html(self, only: Sequence[str] = ()) -> str:
         """Return the report as one HTML page. `only` limits the detail to some candidates."""
         from .document import report_page
 
-        return report_page(self, only)
+        page = report_page(self, only)
+        return page if self.report.vintage == "first" else as_sensitivity_run(page)
 
 
-def score_study(trusted: TrustedLog, study: str, vintage: Vintage = "first", progress: Progress = unwatched) -> Scored:
+def score_study(
+    trusted: TrustedLog, study: str, vintage: Vintage = "first", progress: Progress = unwatched, now: int | None = None
+) -> Scored:
     """Score a study of a checked ledger. With the vintage "latest" it is a sensitivity run, and has no verdict.
 
     Raises RefusedError for a live study before its cutoff, and VerificationError as `score_history` does.
     """
-    history = readable_history(trusted, study)
+    history = readable_history(trusted, study, now)
     if history.life.verdict and vintage != "first":
         Judging(history, progress=progress).candidates()  # the report shows the verdict, so that has to be true
     return score_history(history, progress, vintage)
@@ -89,10 +112,13 @@ def score_history(history: History, progress: Progress = unwatched, vintage: Vin
     design = history.design
     judging = Judging(history, vintage, progress)
     analysis, shortfalls = judging.analysis, [shortfall() for shortfall in judging.shortfalls]
-    ended = design.keys.rounds_ended(history.as_of) if design.by_round and design.is_live else len(design.schedule)
-    due = analysis.observed.planned & (np.arange(len(design.schedule)) < ended)[:, None]
-    models = {model: model_totals(model, history, analysis, due) for model in analysis.predictions}
+    rounds = len(design.schedule)
+    ended = design.keys.rounds_ended(history.as_of) if design.is_live else rounds
+    counted = ended if design.by_round else rounds  # versions 1 and 2 count every round, even at an interim look
+    due = analysis.observed.planned & (np.arange(rounds) < counted)[:, None]
+    models = {model: model_totals(model, history, analysis, due, ended) for model in analysis.predictions}
     board = Leaderboard(analysis)
+    tests = Counter(test.candidate for test in judging.tests)
     self_supplied = [name for name in design.candidates if history.teams.get(name, "") == history.oracle]
 
     def on_second_sources(name: str, judgement: Judgement) -> dict[str, str] | None:
@@ -109,6 +135,10 @@ def score_history(history: History, progress: Progress = unwatched, vintage: Vin
             unopened=[describe_unopened(model, history.teams[model], state) for model, state in shut.items()],
             on_second_sources=on_second_sources(name, judgement),
             took_part=models[name].took_part,
+            champion_took_part=models[design.champion].took_part,
+            is_early=ended < counted,
+            is_denied=name in judging.denials,
+            inapplicable=tests[name] - len(judgement.case.tests),
             failure_rate_minus={
                 comparator: judging.unscored_beyond(name, design.model_behind(comparator)) / max(int(due.sum()), 1)
                 for comparator in design.comparators
@@ -128,21 +158,16 @@ def score_history(history: History, progress: Progress = unwatched, vintage: Vin
             root=b64encode(history.checkpoint.root).decode(),
             checkpoint=history.checkpoint.note.decode(),
             identities=history.identities,
+            trusted_witnesses=list(history.trusted_witnesses),
             verified_tokens=history.verified_tokens,
             unverified_tokens=history.unverified_tokens,
             clock_contradictions=history.clock_contradictions,
         ),
         denials=list(judging.denials.values()),
-        headline=Headline(
-            title=answer(board.rows, board.basis).removesuffix("."),
-            candidate=design.candidates[0],
-            finding="",
-            certainty=f"The evidence is {judging.evidence}.",
-            next_step=Step(text=""),
-            outcomes=f"{history.oracle} supplied the outcomes.",
-            silent="",
-            trust=IDENTITIES[history.identities],
-        ),
+        headline=None,  # it is written last, from the rest
+        as_of=_unchanged_since(history),
+        rounds=rounds,
+        rounds_ended=ended,
         supply=Supply(
             dataset=design.dataset,
             member=history.oracle,
@@ -170,8 +195,26 @@ def score_history(history: History, progress: Progress = unwatched, vintage: Vin
         totals=totals(np.stack([analysis.predictions[model].status[due] for model in design.models])),
         models=models,
     )
-    report = _report_v3(judging, ended, shared) if design.by_round else _hourly_report(judging, shared)
-    return Scored(report, analysis, judging.verdict() if vintage == "first" and not judging.undecided else None, board)
+    report = _report_v3(judging, shared) if design.by_round else _hourly_report(judging, shared)
+    report = replace(report, headline=headline_of(report, design))
+    verdict = judging.verdict() if vintage == "first" and not judging.undecided else None
+    return Scored(report, analysis, verdict, board, history.checkpoint.mark)
+
+
+def _unchanged_since(history: History) -> str | None:
+    """Return the time since which no round has ended and no look has come, or None if no later time matters."""
+    design, now = history.design, history.as_of
+    looks = map(design.look_time, design.looks or (len(design.schedule),))
+    turns = [due + hours * HOUR for due in looks for hours in (0, PATIENCE_HOURS * design.by_round)]
+    if not design.is_live or history.life.verdict or now >= max(turns):
+        return None
+
+    def stage(instant: int) -> int:
+        return design.keys.rounds_ended(instant) + sum(turn <= instant for turn in turns)
+
+    registered = instant_of(datetime.fromisoformat(history.life.registration.time))
+    seconds = range(min(registered, now) // SECOND * SECOND, now + 1, SECOND)
+    return show_instant(seconds[bisect_left(seconds, stage(now), hi=len(seconds) - 1, key=stage)])
 
 
 def _hourly_report(judging: Judging, shared: dict[str, Any]) -> Report:
@@ -193,7 +236,7 @@ def _hourly_report(judging: Judging, shared: dict[str, Any]) -> Report:
     )
 
 
-def _report_v3(judging: Judging, ended: int, shared: dict[str, Any]) -> ReportV3:
+def _report_v3(judging: Judging, shared: dict[str, Any]) -> ReportV3:
     design, outcomes = judging.design, judging.history.outcomes
     assert isinstance(design.plan, StudyPlanV3) and isinstance(design.terms, ProtocolTermsV3)
     assert isinstance(outcomes, Settled)
@@ -202,8 +245,6 @@ def _report_v3(judging: Judging, ended: int, shared: dict[str, Any]) -> ReportV3
         **shared,
         study=design.plan,
         terms=design.terms,
-        rounds=len(design.schedule),
-        rounds_ended=ended,
         first_deadline=show_instant(design.schedule.deadline(0)),
         looks=[PlannedLook(rounds=rounds, time=show_instant(design.look_time(rounds))) for rounds in looks],
         is_running=bool(judging.undecided),

@@ -9,13 +9,14 @@ from ledger.entries.sealing import Opened
 from ledger.entries.terms import CHAMPION, PERSISTENCE, SEASONAL_NAIVE, STRONGEST_SIMPLE
 from ledger.entries.terms_v3 import CHAMPION as CHAMPION_V3
 from ledger.entries.terms_v3 import DRIFT, FREQUENCY, METHOD, NO_CHANGE, SEASONAL
+from ledger.entries.verdicts import ELIGIBLE
 from ledger.study.batching import batches_of
 from ledger.times import show_instant
 from ledger.wording import counted, listed
 
 from ..core.comparisons import Comparison
 from ..core.gates import CountGate, GateResult, Judgement
-from .report import Candidate, Gate
+from .report import Candidate, Gate, Standing
 from .rounding import percent, show_value
 
 _SHORT_NAMES = {CHAMPION: "champion", STRONGEST_SIMPLE: "strongest_simple"}
@@ -84,12 +85,39 @@ _UNPROVEN_FAIL = (
 _OTHER_GATE = "It did not pass the gate {name}."
 _PASSES = "It passes every gate. That is not approval: a person decides."
 _ABSENT = "It did not take part: nothing was committed for it."
+_NO_CHAMPION = "The champion committed nothing, so there is nothing to compare it with."
+_NO_QUANTILES = "It passed every test of its points, but its intervals could not be tested without quantiles."
+_TOO_EARLY = "This is an interim look: some rounds are still to come."
+_DENIED = "It passed the gates of its time, but the current rules of evidence deny it."
 _NO_CUT = "It did not cut the error of {comparator}."
 _ELIGIBLE = "It cut the error of every comparator by at least the required amount, and passed every gate."
+_LABELS: dict[Standing, str] = {
+    "eligible": "Eligible for review",
+    "needs_second_source": "Needs a second source",
+    "promising": "Passed, unconfirmed",
+    "undecided": "Undecided",
+    "inconclusive": "Inconclusive",
+    "not_judged": "Could not be judged",
+    "negative": "Not good enough",
+    "absent": "Did not take part",
+}
+PASSED = ("eligible", "needs_second_source", "promising")
+_LABELS_BY_GATE = {
+    "forecasts_opened": "Still sealed",
+    "outcomes_present": "Outcomes absent",
+    "failure_rate": "Too many gaps",
+}
 
 
 def short_name(comparator: str) -> str:
     return _SHORT_NAMES.get(comparator, comparator)
+
+
+def rival_name(comparator: str, design: Design) -> str:
+    """Return a comparator's name for a sentence."""
+    if (model := design.model_behind(comparator)) == design.champion and model not in _COMPARATORS:
+        return f"the champion {model}"
+    return _COMPARATORS.get(model, model)
 
 
 def rival_label(comparator: str) -> str:
@@ -127,13 +155,28 @@ def describe_candidate(
     on_second_sources: Mapping[str, str] | None = None,
     took_part: bool = True,
     failure_rate_minus: Mapping[str, float] = {},
+    champion_took_part: bool = True,
+    is_early: bool = False,
+    is_denied: bool = False,
+    inapplicable: int = 0,
 ) -> Candidate:
     """Return a judgement as a report gives it. `shortfalls` and `unopened` are sentences.
 
     `on_second_sources` has its finding on each that was tried, or is None if its team did not supply the outcomes.
+    `is_early` is for an interim look, and `inapplicable` counts its blocked tests that no gate reads.
     """
     design, counted_reasons = judgement.case.design, _counted_reasons(judgement, shortfalls, unopened)
     counted_reasons["independent_outcomes"] = _sources_reason(judgement, on_second_sources)
+    clearer = {}
+    if inapplicable:
+        clearer["all_tests_ran"] = (
+            f"{_blocked_reason(judgement.case.tests, 'tests that apply', design)} Another {inapplicable:,} cannot "
+            "apply, whatever a candidate does, so they are listed as blocked and gate nothing."
+        )
+    if is_early:
+        clearer["outcomes_present"] = f"{counted_reasons['outcomes_present']} That counts those still to come."
+    if not champion_took_part:
+        clearer["main_tests_ran"] = f"{_NO_CHAMPION} {counted_reasons['main_tests_ran']}"
     gates = [
         Gate(
             name=each.gate.name,
@@ -143,7 +186,8 @@ def describe_candidate(
             threshold=each.gate.threshold,
             unit=each.gate.unit,
             on_failure=each.gate.on_failure,
-            reason=counted_reasons.get(each.gate.name) or _reason(each, design),
+            reason=(reason := counted_reasons.get(each.gate.name) or _reason(each, design)),
+            explanation=clearer.get(each.gate.name, reason),
             comparator=each.worst.comparator if each.worst else None,
             horizon_hours=each.worst.horizon_hours if each.worst else None,
         )
@@ -156,7 +200,25 @@ def describe_candidate(
     next_look = show_instant(judgement.next_look) if judgement.next_look else None
     if next_look:
         ending, reason = f"It is undecided until its next look, at {next_look}.", "Running scores decide nothing."
+    standing = _standing(judgement, on_second_sources, is_denied=is_denied)
+    label, explanation = _LABELS[standing], ending
+    if is_early:
+        standing, label, explanation = "undecided", "Too early", _TOO_EARLY
+    elif not took_part and standing != "undecided":
+        standing, label, explanation = "absent", _LABELS["absent"], _ABSENT
+    elif is_denied:
+        explanation = _DENIED
+    elif failed and standing in ("not_judged", "inconclusive"):
+        if not champion_took_part:
+            label, explanation = "No champion to beat", _NO_CHAMPION
+        elif failed.name == "all_tests_ran" and _lacks_only_quantiles(judgement.case.tests):
+            explanation = _NO_QUANTILES
+        else:
+            label = _LABELS_BY_GATE.get(failed.name, label)
     return Candidate(
+        standing=standing,
+        label=label,
+        explanation=explanation,
         finding=judgement.finding,
         disposition=judgement.disposition,
         why=ending,
@@ -166,6 +228,24 @@ def describe_candidate(
         decided_after_rounds=judgement.decided_after or UNSET,
         next_look=next_look or UNSET,
     )
+
+
+def _standing(judgement: Judgement, on_second_sources: Mapping[str, str] | None, *, is_denied: bool) -> Standing:
+    if judgement.finding == "blocked":
+        return "not_judged"
+    if judgement.finding != "eligible_for_human_review":
+        return judgement.finding
+    if judgement.disposition == ELIGIBLE and not is_denied:
+        return "eligible"
+    failed = {each.gate.name for each in judgement.results if each.passed is False}
+    # Once one source disagrees, no other can help.
+    is_untried = on_second_sources is not None and {*on_second_sources.values()} <= {"blocked"}
+    return "needs_second_source" if is_untried and failed <= {"independent_outcomes"} else "promising"
+
+
+def _lacks_only_quantiles(tests: Sequence[Comparison]) -> bool:
+    of_points = ("primary", "point", "direction")
+    return all(test.status == "tested" if test.endpoint in of_points else not test.pairs for test in tests)
 
 
 def describe_unopened(model: str, team: str, state: Opened) -> str:

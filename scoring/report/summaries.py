@@ -8,21 +8,23 @@ import numpy as np
 from msgspec import UNSET
 from msgspec.structs import asdict
 
+from ledger.entries.design import Design
 from ledger.entries.family import pinball_endpoint
 from ledger.entries.forecasts import ROW_FIELDS, VALUED
 from ledger.study.confirmation import no_change_baseline
-from ledger.study.faults import Fault
+from ledger.study.faults import SEALED, Fault
 from ledger.study.history import History
 from ledger.study.logged_closes import basis_points
 from ledger.study.outcomes import Vintages
 from ledger.study.rows import Column, Flags, Floats
 from ledger.times import SECOND, show_hour
+from ledger.wording import counted
 
 from ..core.analysis import Analysis
 from ..core.attempts import NO_BAR, NO_OUTCOME, STATUSES, Standing
 from ..core.losses import Forecast, absolute_error, nominal_coverage, rounded
 from .leaderboard import finite, role_of
-from .report import ModelTotals, PriceRevision, PriceRevisions, Reason, Summary, Timing, Totals
+from .report import LostRun, ModelTotals, PriceRevision, PriceRevisions, Reason, Summary, Timing, Totals
 
 _MOST_LISTED = 20
 _OF_ANY_SERIES = {NO_OUTCOME.reason: "it has no outcome", NO_BAR.reason: "a value that it reads is absent"}
@@ -106,8 +108,8 @@ def totals(status: Column) -> Totals:
     )
 
 
-def model_totals(model: str, history: History, analysis: Analysis, due: Flags) -> ModelTotals:
-    """Describe a model's attempts at the keys that are `due`."""
+def model_totals(model: str, history: History, analysis: Analysis, due: Flags, ended: int) -> ModelTotals:
+    """Describe a model's attempts at the keys that are `due`, and what it lost in the rounds that have `ended`."""
     design, predictions = analysis.design, analysis.predictions[model]
     standing = analysis.standing.get(model)
     faults, places = explained_faults(model, analysis)
@@ -115,6 +117,7 @@ def model_totals(model: str, history: History, analysis: Analysis, due: Flags) -
     for place, count in enumerate(np.bincount(places[(places >= 0) & due.ravel()]).tolist()):
         reasons[faults[place]] += count
     by_count = sorted((+reasons).items(), key=lambda item: (-item[1], item[0]))
+    runs, left_out = _lost_runs(design, faults, np.where(due, places.reshape(due.shape), -1)[:ended])
     return ModelTotals(
         **asdict(totals(predictions.status[due])),
         role=role_of(model, design),
@@ -124,7 +127,45 @@ def model_totals(model: str, history: History, analysis: Analysis, due: Flags) -
         rows_with_default_provenance=_rows_with_defaults(standing) if standing else 0,
         mean_absolute_log_return_error=UNSET if design.by_round else _mean_error(model, analysis),
         reasons=[Reason(status=status, reason=reason, count=count) for (status, reason), count in by_count],
+        lost_runs=runs,
+        lost_runs_left_out=left_out,
+        silence=_silence(standing, design, due[:ended].any(axis=1)) if standing else "",
     )
+
+
+def _lost_runs(design: Design, faults: list[Fault], places: Column) -> tuple[list[LostRun], int]:
+    """Return the longest runs of rounds with one fault, and count the rest. `places` has each key's fault, by round."""
+    first_place = {fault: place for place, fault in reversed(list(enumerate(faults)))}
+    rounds, columns = np.nonzero(places >= 0)
+    stride = len(places) + 1  # so that no run crosses from one fault to the next
+    kinds = np.array([first_place[fault] for fault in faults])[places[rounds, columns]]
+    cells, keys = np.unique(kinds * stride + rounds, return_counts=True)
+    starts = np.flatnonzero(np.diff(cells, prepend=-2) > 1)
+    lengths, runs = np.diff(starts, append=len(cells)), []
+    longest = np.argsort(-lengths, kind="stable")[:_MOST_LISTED]
+    for start, length in sorted(
+        zip(starts[longest], lengths[longest], strict=True), key=lambda x: cells[x[0]] % stride
+    ):
+        kind, round_ = divmod(int(cells[start]), stride)
+        first, last = (design.calendar.show(design.schedule.origins[each]) for each in (round_, round_ + length - 1))
+        lost = int(keys[start : start + length].sum())
+        runs.append(LostRun(first=first, last=last, rounds=int(length), forecasts=lost, **faults[kind]._asdict()))
+    return runs, len(starts) - len(runs)
+
+
+def _silence(standing: Standing, design: Design, is_due: Flags) -> str:
+    """Say how a model went silent, if it did, given which of the rounds that have ended are planned."""
+    rounds = design.keys.round_of(standing.rows.keys)
+    if not is_due.any():
+        return ""
+    if not len(rounds):
+        return "never committed"
+    if (last := int(rounds.max())) < np.flatnonzero(is_due)[-1]:
+        return f"stopped after the round of {design.calendar.show(design.schedule.origins[last])}"
+    # The newest round that has ended is opened by the next commit.
+    is_overdue = rounds < len(is_due) - (len(is_due) < len(design.schedule))
+    sealed = np.unique(rounds[is_overdue & (standing.first_fault == standing.faults.index(SEALED))])
+    return f"has left {counted(len(sealed), 'round')} sealed" if len(sealed) else ""
 
 
 def explained_faults(model: str, analysis: Analysis) -> tuple[list[Fault], Column]:

@@ -1,21 +1,19 @@
 """The steps of the demo."""
 
 import json
-import re
 import shutil
 import sqlite3
 from contextlib import closing
 from pathlib import Path
 
 from ledger.entries.outcomes import Closes, close_records
-from ledger.entries.terms import ProtocolTerms
+from ledger.entries.terms_v3 import ProtocolTermsV3
 from ledger.errors import RefusedError, located
 from ledger.ingest.bars import read_prices
 from ledger.ingest.documents import read_protocol
 from ledger.ingest.options import Label, PriceOptions
 from ledger.ingest.trust_files import File
 from ledger.times import show_hour
-from ledger.wording import listed
 
 from .market import simulated_closes
 from .models import CANDIDATES, CHAMPION, forecasts
@@ -51,9 +49,10 @@ def run_demo(
 
     stage.say("1. Make a ledger, and freeze the rules.")
     stage.run("init")
-    stage.run("protocol", "new", "protocol.json", "--schema-version", "1")
+    stage.run("protocol", "new", "protocol.json")
     stage.run("protocol", "freeze", "protocol.json")
-    terms = ProtocolTerms.of(read_protocol(stage.folder / "protocol.json").parsed)
+    terms = read_protocol(stage.folder / "protocol.json").terms
+    assert isinstance(terms, ProtocolTermsV3)
 
     stage.say("2. Log the prices, then register the models and a backtest. The demo writes the files.")
     stage.write_csv("prices.csv", close_records(closes))
@@ -66,30 +65,20 @@ def run_demo(
     stage.say("3. Commit each model's forecasts.")
     for model in _MODELS:
         file = f"{model.__name__}.csv"
-        stage.write_csv(file, forecasts(model, closes, origins, terms.horizons, terms.quantiles))
+        stage.write_csv(file, forecasts(model, closes, origins, terms.horizons, terms.estimands.interval.quantiles))
         stage.run("commit", file, "--study", study, "--model", model.__name__)
 
-    stage.say("4. Anyone with the file can verify it and replay the verdict, with no key.")
+    stage.say("4. Anyone with the file can verify it, with no key.")
     stage.run("verify")
-    verdict = _in_short(stage.run("score", study))
-    stage.run("report", study, "--output", "report.html")
 
     stage.say("5. Cheat: in a copy, pin the last model's forecasts on its rival.")
     _edit_a_copy(stage)
     stage.run("verify", "--ledger", "edited.db", expect=1)
 
-    stage.say(
-        f"The edit was caught, and the untouched ledger is in {stage.folder}. Its verdict on the {study} market, "
-        f"from a backtest, is {verdict}"
-    )
+    stage.say(f"6. The edit was caught. Score the untouched ledger, on the {study} market.")
+    stage.run("report", study, "--output", "report.html")
+    stage.run("score", study)
     return (stage.folder / "report.html").resolve()
-
-
-def _in_short(printed: str) -> str:
-    """The closing lines of what `score` printed, without their reasons."""
-    closing_lines = printed.rpartition("\nVerdict ")[2]
-    *dispositions, (_, evidence) = re.findall(r"^(\w+): ([A-Z_]+)", closing_lines, re.MULTILINE)
-    return f"{evidence}: {listed(f'{name} {disposition.lower()}' for name, disposition in dispositions)}."
 
 
 def _real_closes(file: Path, label: Label | None, timezone: str | None) -> Closes:
@@ -103,13 +92,13 @@ def _real_closes(file: Path, label: Label | None, timezone: str | None) -> Close
     return closes
 
 
-def _write_study(stage: Stage, name: str, closes: Closes, terms: ProtocolTerms) -> range:
+def _write_study(stage: Stage, name: str, closes: Closes, terms: ProtocolTermsV3) -> range:
     origins = range(min(closes) + _HISTORY_HOURS, max(closes) - max(terms.horizons) + 1)
     plan = {
         "name": name,
         "protocol_sha256": terms.sha256,
         "phase": "backtest",
-        "series": name,
+        "dataset": name,
         "history_from": show_hour(min(closes)),
         "first_origin": show_hour(origins[0]),
         "last_origin": show_hour(origins[-1]),

@@ -1,0 +1,38 @@
+"""A report's first screen, as lines of text for a terminal."""
+
+import textwrap
+
+from ledger.wording import counted, first_few
+
+from .ranking_text import WIDTH, answer, legend, step_lines, table_lines, wrapped
+from .report import Report, ReportV3
+
+_LINES, _LEAST_ROWS, _MOST_ROWS = 29, 3, 10  # the command adds a line
+
+
+def first_screen(report: Report | ReportV3) -> list[str]:
+    """Return what `ledger score` prints after any denials. The leaderboard takes the lines that the rest leaves."""
+    headline, rows, basis = report.headline, report.leaderboard, report.ranking
+    above = [*wrapped(f"{headline.title}."), *wrapped(headline.finding), *wrapped(headline.certainty), ""]
+    above += wrapped(f"The leaderboard decides nothing. {answer(rows, basis)}")
+    facts = [("Outcomes", headline.outcomes), ("Silent", headline.silent), ("Trust", headline.trust), *_also(report)]
+    below = [*wrapped(legend(rows, basis)), ""]
+    for name, text in facts:
+        below += textwrap.wrap(f"{name:<10}{text}", WIDTH, subsequent_indent=" " * 10, break_on_hyphens=False)
+    below += ["", *step_lines(headline.next_step, "Next: ")]
+    room = _LINES - len(above) - len(below) - 1
+    most = min(max(room if len(rows) <= room else room - 1, _LEAST_ROWS), _MOST_ROWS)
+    labels = {name: each.label for name, each in report.candidates.items()} | {report.study.champion: "The champion"}
+    return [*above, *table_lines(rows, basis, most, labels, headline.candidate), *below]
+
+
+def _also(report: Report | ReportV3) -> list[tuple[str, str]]:
+    """Return what a team or an admin would sooner have a reader miss."""
+    found = []
+    if report.other_studies:
+        studies = counted(len(report.other_studies), "other study", "other studies")
+        found.append(("Others", f"This ledger has {studies}: {first_few(x.name for x in report.other_studies)}."))
+    forced = [f"the admin {x.by} {x.change} the key of {x.member}" for x in report.key_changes if x.forced]
+    if forced:
+        found.append(("Beware", f"Without the member's signature, {first_few(forced, 2)}."))
+    return found
