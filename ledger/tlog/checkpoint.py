@@ -31,7 +31,7 @@ class Checkpoint:
     @property
     def mark(self) -> str:
         """A bare checkpoint as one word, SIZE:SIGNATURE. Any copy of the log that reaches it has the rest."""
-        return f"{self.size}:{self.note.split()[-1].decode()}"
+        return f"{self.size}:{self.note.decode().rpartition(' ')[2].strip()}"
 
     @classmethod
     def marked(cls, mark: str, log: VerifierKey, size: int, root_at: Callable[[int], bytes]) -> "Checkpoint":

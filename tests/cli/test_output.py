@@ -14,19 +14,19 @@ def test_a_verdict_fits_80_columns_and_shows_every_gate(desk):
     trial = desk.start_study(origins=240)
     for model in ("old", "new"):
         trial.commit([forecast(offset, h) for offset in range(240) for h in HORIZONS], model=model)
-    text, candidate = trial.run("score", "trial").stdout, trial.json("score", "trial")["candidates"]["new"]
+    text, candidate = trial.run("score", "trial", "--gates").stdout, trial.json("score", "trial")["candidates"]["new"]
     assert max(map(len, text.splitlines())) <= 80
     words = " ".join(text.split())
-    assert f"new: {candidate['disposition'].upper()}" in words and "Evidence: EXPLORATORY" in words
-    assert "champion 0.0% 0.0% to 0.0% 1 240" in words
+    assert f"new: {candidate['disposition'].upper()}" in words and "Evidence EXPLORATORY" in words
+    assert "champion 0.00% 0.0% to 0.0% 1 240" in words
     assert "FAIL effect_floor" in words and "at least 3.00%" in words
-    assert all(gate["name"] in words and gate["reason"] in words for gate in candidate["gates"])
+    assert all(gate["name"] in words and gate["explanation"] in words for gate in candidate["gates"])
 
 
 def test_a_model_that_commits_nothing_is_said_not_to_have_taken_part(trial):
     trial.commit([forecast()], model="old")
-    printed = trial.run("score", "trial").stdout
-    assert "new: 192 missing; did not take part" in printed and "191 missing: nothing was committed" in printed
+    printed = trial.run("score", "trial", "--gates").stdout
+    assert "new: 192 missing; did not take part" in printed and "191 forecasts missing in 48 rounds: nothing was committed" in " ".join(printed.split())
 
 
 def test_users_text_stays_text(trial):
@@ -34,7 +34,7 @@ def test_users_text_stays_text(trial):
     trial.run("study", "register", trial.study_file(name="second", protocol_sha256=digest))
     trial.commit([forecast(status="failed", reason=HOSTILE, **{HOSTILE: 1})])
     last = trial.json("verify")["size"] - 1
-    commands = [["log"], ["score", "second"], ["show", last - 2], ["show", last]]
+    commands = [["log"], ["score", "second", "--gates"], ["show", last - 2], ["show", last]]
     outputs = [trial.run(*command, *options).output for command in commands for options in ([], ["--json"])]
     outputs.append(trial.refused(*trial.commit_args([forecast(status=HOSTILE)])))
     for output in outputs:

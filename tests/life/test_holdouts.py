@@ -38,7 +38,7 @@ def test_a_report_lists_every_other_study_with_its_state(trial):
     states = [("zeta", "open"), ("dropped", "withdrawn"), ("alpha", "published")]
     assert [(each["name"], each["state"]) for each in others] == states
     assert others == trial.json("study", "list")[1:]
-    assert "alpha: backtest, published as exploratory: new blocked" in trial.run("score", "trial").stdout
+    assert "alpha: backtest, published as exploratory: new blocked" in trial.run("score", "trial", "--gates").stdout
 
 
 def test_a_shadow_report_names_only_the_holdouts_that_came_before_it(desk, clock):
@@ -51,4 +51,4 @@ def test_a_shadow_report_names_only_the_holdouts_that_came_before_it(desk, clock
     desk.run(*planned(desk, "afterthought", -4, -3, candidates=["third"]))
     clock.set(100)
     assert desk.json("score", "trial")["earlier_holdouts"] == {"new": ["before"], "third": []}
-    assert "None came before this study for third" in desk.run("score", "trial").stdout
+    assert "None came before this study for third" in desk.run("score", "trial", "--gates").stdout

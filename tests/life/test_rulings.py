@@ -34,7 +34,7 @@ def test_a_departure_alone_makes_the_verdict_exploratory(desk, clock, new_witnes
     report = desk.json("score", "trial", "--publish")
     assert report["evidence_reasons"] == [f"{reason}, in entry {entry}."]
     assert desk.json("replay")["replayed"][0]["verdict"]["evidence"] == "exploratory"
-    assert "why not" in desk.run("score", "trial").stdout
+    assert "why not" in desk.run("score", "trial", "--gates").stdout
 
 
 def test_a_withdrawn_study_takes_no_forecasts_and_stays_listed(trial):

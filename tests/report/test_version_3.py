@@ -117,7 +117,7 @@ def test_running_scores_decide_nothing_and_a_finding_names_its_look(live):
     assert all(scored.table(name).num_rows for name in scoring.TABLES)
 
     play(range(8, 20))
-    assert "Candidate new, at the look after 16 rounds" in panel.desk.run("score", "trial").stdout
+    assert "Candidate new, at the look after 16 rounds" in panel.desk.run("score", "trial", "--gates").stdout
     assert "as the look after 16 rounds found them" in scoring.score(panel.book, "trial").to_html()
 
 
