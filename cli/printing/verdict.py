@@ -10,8 +10,8 @@ from .terminal import WIDTH, field, fields, print_denials, printable, wrapped
 
 _RESULTS = {True: "pass", False: "FAIL", None: "open"}
 _MOST_DETAILED = 3
-_COMPARISON = "  {:<26} {:>9} {:>22} {:>9} {:>8}"
-_GATE = "  {:<6}{:<25} {:>10}  {:<17} {}"
+_COMPARISON = "  {:<25} {:>10} {:>21} {:>9} {:>9}"
+_GATE = "  {:<6}{:<24} {:>10}  {:<17} {}"
 
 
 def print_report(report: Report | ReportV3, *, with_gates: bool = False) -> None:

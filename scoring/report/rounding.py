@@ -14,7 +14,7 @@ def percent(share: float | None, limit: float = 0, digits: int = 1) -> str:
 def gain_bounds(test: Comparison, floor: float = 0) -> str:
     """Format the adjusted bounds of a test's gain. A few rounds can put the lower one too far down to be of use."""
     low, high = test.gain_bounds
-    if low is not None and low < -_WIDEST_BOUND < (high or 0):
+    if low is not None and low < -_WIDEST_BOUND:
         return f"at most {percent(high, floor)}"
     return f"{percent(low, floor)} to {percent(high, floor)}"
 

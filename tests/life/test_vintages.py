@@ -32,7 +32,7 @@ def test_a_sensitivity_run_is_labelled_and_never_eligible(ether):
     assert (report["vintage"], report["evidence"]) == ("latest", "exploratory")
     assert (report["candidates"]["new"]["finding"], report["candidates"]["new"]["disposition"]) == (ELIGIBLE, "blocked")
     printed = ether.run(*LATEST).stdout
-    assert "SENSITIVITY RUN" in printed and "This verdict is published" not in printed
+    assert printed.startswith("Sensitivity run, not the verdict.") and "is published" not in printed
 
 
 def test_a_sensitivity_run_cannot_be_published(trial):

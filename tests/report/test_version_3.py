@@ -109,7 +109,7 @@ def test_running_scores_decide_nothing_and_a_finding_names_its_look(live):
     panel, play = live
     assert "No forecast has been scored" in scoring.score(panel.book, "trial").to_html()
     play(range(8))
-    scored, screen = scoring.score(panel.book, "trial"), panel.desk.run("score", "trial").stdout
+    scored, screen = scoring.score(panel.book, "trial"), panel.desk.run("score", "trial", "--gates").stdout
     assert (scored.verdict, scored.report.is_running, scored.report.rounds_ended) == (None, True, 7)
     assert scored.report.models["new"].attempted == scored.report.leaderboard[0].count == 7 * 3
     assert "running scores, which decide nothing" in screen and "No verdict yet" in screen and "pass " not in screen
