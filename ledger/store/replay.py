@@ -133,7 +133,8 @@ class Replay:
         ends, done = self.replay_state.page_ends, 0
         while done < len(positions):
             rows = self._read_page(page := bisect_right(ends, positions[done]))
-            first, stop = rows[0][0], bisect_left(positions, ends[page], done)
+            first, stop = rows[0][0], bisect_left(positions, ends[page], done + 1)
+            assert min(positions[done:stop]) >= first, "the positions must ascend"
             yield [rows[position - first] for position in positions[done:stop]]
             done = stop
 

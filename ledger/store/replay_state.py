@@ -90,7 +90,7 @@ class ReplayState(Struct):
 
 
 class ReplayCache:
-    """What this machine has learned of each log. An absent or damaged file loads as None, and a failed save is ignored."""
+    """What this machine has learned of each log. A damaged file loads as None, and a failed save is ignored."""
 
     def __init__(self, home: Path) -> None:
         self._folder = home / "verified"

@@ -1,5 +1,6 @@
 """The logged values of a study's series, and which of them stand."""
 
+from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, Protocol
@@ -40,27 +41,33 @@ class Logged(NamedTuple):
         return Logged._make(column[which] for column in self)
 
     @classmethod
+    def joined(cls, parts: Sequence["Logged"]) -> "Logged":
+        return cls(*map(np.concatenate, zip(*parts, strict=True)))
+
+    @classmethod
     def nothing(cls) -> "Logged":
         return cls(np.zeros(0, np.int64), np.zeros(0, np.int64), np.zeros(0), *np.zeros((2, 0), np.int64))
 
 
-def read_logged(log: Log, dataset: str, series: Sequence[str], first: int, last: int) -> Logged:
-    """Return every value of some series that is named by an instant from `first` to `last`.
+def read_logged(log: Log, dataset: str, series: Sequence[str], first: int, last: int, since: int = 0) -> Logged:
+    """Return every value of some series that is named by an instant from `first` to `last`, from the entry `since` on.
 
     A series of hourly closes from formats 1 and 2 is read as a dataset that holds only itself.
     """
     places, parts = {name: place for place, name in enumerate(series)}, [Logged.nothing()]
     if not DATASETS.get(log.state, dataset):
         hours = range(max(first // HOUR, 0), last // HOUR + 1)
+        writers = Series(log.state, dataset).cells.writers(hours.start, len(hours))
         closes = [
             (hour * HOUR, 0, close, leaf.index, leaf.time)
-            for leaf, body in log.entries(Series(log.state, dataset).cells.writers(hours.start, len(hours)))
+            for leaf, body in log.entries(writers[bisect_left(writers, since) :])
             if isinstance(body, Outcomes)
             for hour, close in body.by_hour().items()
             if first <= hour * HOUR <= last
         ]
         return Logged(*map(np.array, zip(*closes, strict=True))) if closes else Logged.nothing()
-    for leaf, body in log.entries(observation_positions(log.state, dataset, first, last)):
+    positions = observation_positions(log.state, dataset, first, last)
+    for leaf, body in log.entries(positions[bisect_left(positions, since) :]):
         if isinstance(body, Observations) and body.dataset == dataset:
             instants, values = body.table()
             columns = np.array([places.get(name, -1) for name in body.series])
@@ -68,7 +75,7 @@ def read_logged(log: Log, dataset: str, series: Sequence[str], first: int, last:
             rows, at = np.nonzero(wanted)
             facts = (np.broadcast_to(np.int64(fact), len(rows)) for fact in (leaf.index, leaf.time))
             parts.append(Logged(instants[rows], columns[at], values[wanted], *facts))
-    return Logged(*map(np.concatenate, zip(*parts, strict=True)))
+    return Logged.joined(parts)
 
 
 class Revision(NamedTuple):
@@ -116,36 +123,47 @@ def grid_of(closes: Closes, design: Design) -> Floats:
     return np.array([closes.get(tick, np.nan) for tick in ticks])[:, None]
 
 
-def read_outcomes(log: Log, design: Design, size: int, clock: Ints) -> Vintages | Settled:
-    """Return a study's values. Only those in the first `size` entries can stand. `clock` dates each entry."""
-    return (read_settled if design.hashed_through is None else read_vintages)(log, design, size, clock)
+def study_values(log: Log, design: Design, since: int = 0) -> Logged:
+    """Return every logged value from a study's history through its last target, from the entry `since` on."""
+    span = map(design.calendar.instant, (design.history_start, design.keys.last_target))
+    return read_logged(log, design.dataset, design.keys.series, next(span), next(span), since)
 
 
-def read_vintages(log: Log, design: Design, size: int, clock: Ints | None = None) -> Vintages:
+def outcomes_of(
+    logged: Logged, state: State, design: Design, size: int, clock: Ints | None = None
+) -> Vintages | Settled:
+    """Return which of a study's values stand. Only those in the first `size` entries can. `clock` dates each entry."""
+    if clock is not None:
+        logged = logged._replace(logged_at=clock[logged.entries])
+    return _settled(logged, design, size) if design.hashed_through is None else _vintages(logged, state, design, size)
+
+
+def read_vintages(log: Log, design: Design, size: int) -> Vintages:
+    return _vintages(study_values(log, design), log.state, design, size)
+
+
+def read_settled(log: Log, design: Design, size: int) -> Settled:
+    return _settled(study_values(log, design), design, size)
+
+
+def _vintages(logged: Logged, state: State, design: Design, size: int) -> Vintages:
     """Split a study's closes into those that stand and the revisions.
 
     The first close of an hour stands. It counts as a revision instead if it is not among the first `size` entries, or
     if it fills a gap in the span that registration hashed.
     """
-    hours = range(design.history_start, design.keys.last_target + 1)
-    registered, hashed_through = STUDIES.require(log.state, design.name).entry, design.hashed_through or 0
-    found, late, schedule = Vintages({}, []), [], design.schedule
-    for leaf, body in log.entries(Series(log.state, design.dataset).cells.writers(hours.start, len(hours))):
-        assert isinstance(body, Outcomes)
-        for hour, close in body.by_hour().items():
-            if hour not in hours:
-                continue
-            if hour in found.first or leaf.index >= size or (leaf.index > registered and hour <= hashed_through):
-                found.revisions.append(Revision(hour, leaf.index, close))
-            else:
-                found.first[hour] = close
-                logged_at = leaf.time if clock is None else clock[leaf.index]
-                if schedule.has_origin(hour) and logged_at > schedule.deadline(schedule.round_at(hour)):
-                    late.append(schedule.round_at(hour))
-    return found._replace(late_rounds=late)
+    hours, schedule, registered = logged.instants // HOUR, design.schedule, STUDIES.require(state, design.name).entry
+    stands = np.zeros(len(hours), bool)
+    stands[np.unique(hours, return_index=True)[1]] = True
+    stands &= (logged.entries < size) & ((logged.entries <= registered) | (hours > (design.hashed_through or 0)))
+    rounds = schedule.round_at(hours)
+    is_late = stands & schedule.has_origin(hours) & (logged.logged_at > schedule.deadline(rounds))
+    revisions = map(Revision, *(each[~stands].tolist() for each in (hours, logged.entries, logged.values)))
+    first = dict(zip(hours[stands].tolist(), logged.values[stands].tolist(), strict=True))
+    return Vintages(first, list(revisions), rounds[is_late].tolist())
 
 
-def read_settled(log: Log, design: Design, size: int, clock: Ints | None = None) -> Settled:
+def _settled(logged: Logged, design: Design, size: int) -> Settled:
     """Settle each value: the newest that was logged within the settling time stands, or else the first.
 
     That time runs from the end of the tick, or from its first value if that came later, so a late oracle can still
@@ -153,12 +171,8 @@ def read_settled(log: Log, design: Design, size: int, clock: Ints | None = None)
     that. A value that is off the study's calendar, or outside its domain, counts as never logged.
     """
     calendar, keys = design.calendar, design.keys
-    span = calendar.instant(design.history_start), calendar.instant(keys.last_target)
-    logged = read_logged(log, design.dataset, keys.series, *span)
     if not (fits := calendar.has(logged.instants) & DOMAINS[design.target.domain].admits(logged.values)).all():
         logged = logged.take(fits)
-    if clock is not None:
-        logged = logged._replace(logged_at=clock[logged.entries])
     ticks, shape = calendar.tick_at(logged.instants), (keys.last_target - design.history_start + 1, len(keys.series))
     cells = (ticks - design.history_start) * len(keys.series) + logged.series_places
     first, newest = np.full((2, shape[0] * shape[1]), -1)

@@ -129,7 +129,7 @@ class Judging:
         if self._family:
             found = {name: self._family.judge(name, shortfalls, as_reader=as_reader) for name in self.design.candidates}
         else:
-            if as_reader and (history := history.as_trusted()).commits != self.history.commits:
+            if as_reader and not (history := history.as_trusted()).has_commits_of(self.history):
                 analysis = Analysis.of(history, self._vintage)
             found = judge_looks(history, analysis, self._vintage, shortfalls)
         if self.design.is_legacy or not self.design.is_live:
@@ -147,10 +147,8 @@ class Judging:
             lacks = int(findings != {ELIGIBLE})
         rounds = found.decided_after or 0
         commits = history.at_look(rounds).commits[candidate]
-        shut = {
-            each.secret_id for each in commits if each.opened != Opened.YES and each.first_round(self.design) < rounds
-        }
-        return found.with_counts(lacks_second_source=lacks, lost_secrets=len(shut))
+        shut = commits.count_secrets(commits.opened != Opened.YES, rounds)
+        return found.with_counts(lacks_second_source=lacks, lost_secrets=shut)
 
 
 def _denial(judgement: Judgement, shortfalls: Sequence[Shortfall]) -> str:

@@ -31,7 +31,7 @@ def judge_looks(history: History, analysis: Analysis, vintage: Vintage, shortfal
 
     def losses_of(then: History) -> StudyLosses:
         grid = then.outcomes.grid(design, vintage)
-        is_same = then.commits == history.commits and np.array_equal(grid, analysis.observed.grid, equal_nan=True)
+        is_same = then.has_commits_of(history) and np.array_equal(grid, analysis.observed.grid, equal_nan=True)
         return study_losses(analysis if is_same else Analysis.of(then, vintage))
 
     def losses_at(rounds: int) -> StudyLosses:
@@ -47,7 +47,7 @@ def judge_looks(history: History, analysis: Analysis, vintage: Vintage, shortfal
         return LookTests(design, study_losses(analysis), rounds)
 
     def running(candidate: str) -> Judgement:
-        shut = [each for model in (candidate, design.champion) for each in _still_sealed(history, model)]
+        shut = [_first_sealed(history, model) for model in (candidate, design.champion)]
         rounds = min([design.keys.rounds_ended(history.as_of), *shut])
         found = judge_look(tests_of(max(rounds, 1)), candidate, shortfalls)
         results = [each._replace(passed=None) for each in found.results]
@@ -97,14 +97,16 @@ def _looks_come(history: History) -> tuple[list[int], int | None]:
 
 
 def _awaits_reveal(history: History, rounds: int) -> bool:
-    return any(round_ < rounds for model in history.commits for round_ in _still_sealed(history, model))
+    return any(_first_sealed(history, model) < rounds for model in history.commits)
 
 
-def _still_sealed(history: History, model: str) -> list[int]:
-    """Return the rounds that a model has yet to open under the secret that it uses. Its other secrets are lost."""
-    sealed = [each for each in history.commits.get(model, ()) if each.secret_id]
-    shut = (each for each in sealed if each.opened == Opened.SEALED and each.secret_id == sealed[-1].secret_id)
-    return [each.first_round(history.design) for each in shut]
+def _first_sealed(history: History, model: str) -> int:
+    """Count the rounds before the first that a model has yet to open under the secret that it uses."""
+    rounds = len(history.design.schedule)
+    if not (commits := history.commits.get(model)):
+        return rounds
+    is_shut = (commits.opened == Opened.SEALED) & commits.use_the_last_secret & (commits.secrets > 0)
+    return int(commits.first_rounds[is_shut].min(initial=rounds))
 
 
 def _has_fault(predictions: Predictions, *faults: Fault) -> Flags:

@@ -85,7 +85,7 @@ class StudyTroubles:
             word = "missing" if last.state == "partly_in" else last.state
             share = f", in {last.keys - last.keys_in:,} of {last.keys:,} keys" if self._design.by_round else ""
             yield self._trouble("round-lost", f"{model} is {word} at the newest origin, {last.origin}{share}.", model)
-        if due and due.state == "not_cosigned" and abs(now - self._history.commits[model][-1].logged_at) > _WRITE_TAKES:
+        if due and due.state == "not_cosigned" and abs(now - self._history.commits[model].logged_at[-1]) > _WRITE_TAKES:
             text = f"the forecast of {model} for {due.origin} is not cosigned. Run `ledger anchor` {before}."
             yield self._trouble("not-cosigned", text, model)
         elif last and last.state == "not_cosigned":
@@ -107,7 +107,7 @@ class StudyTroubles:
                 f"`ledger reveal --study {design.name} --secret FILE`."
             )
             yield self._trouble("secret-lost", text, model, can_act=False)
-        if broken := sum(each.opened == Opened.BROKEN for each in self._history.commits[model]):
+        if broken := int((self._history.commits[model].opened == Opened.BROKEN).sum()):
             text = f"the keys that {status.team} revealed do not open {counted(broken, 'commit')} of {model}."
             yield self._trouble("does-not-open", text, model, can_act=False)
         is_needed = self._found.stage in BEFORE_LAST_DEADLINE or model in self._unopened

@@ -109,7 +109,7 @@ def test_running_scores_decide_nothing_and_a_finding_names_its_look(live):
     panel, play = live
     assert "No forecast has been scored" in scoring.score(panel.book, "trial").to_html()
     play(range(8))
-    scored, screen = scoring.score(panel.book, "trial"), panel.desk.run("score", "trial").stdout
+    scored, screen = scoring.score(panel.book, "trial"), panel.desk.run("score", "trial", "--gates").stdout
     assert (scored.verdict, scored.report.is_running, scored.report.rounds_ended) == (None, True, 7)
     assert scored.report.models["new"].attempted == scored.report.leaderboard[0].count == 7 * 3
     assert "running scores, which decide nothing" in screen and "No verdict yet" in screen and "pass " not in screen
@@ -117,7 +117,7 @@ def test_running_scores_decide_nothing_and_a_finding_names_its_look(live):
     assert all(scored.table(name).num_rows for name in scoring.TABLES)
 
     play(range(8, 20))
-    assert "Candidate new, at the look after 16 rounds" in panel.desk.run("score", "trial").stdout
+    assert "Candidate new, at the look after 16 rounds" in panel.desk.run("score", "trial", "--gates").stdout
     assert "as the look after 16 rounds found them" in scoring.score(panel.book, "trial").to_html()
 
 
@@ -125,7 +125,7 @@ def test_an_unproven_forecast_is_at_best_a_tie_in_every_figure(live):
     panel, play = live
     play(range(10))
     history = panel.history()
-    unproven = [commit._replace(witnessed_at=NEVER) for commit in history.commits["new"]]
+    unproven = replace(history.commits["new"], witnessed_at=np.full(len(history.commits["new"]), NEVER))
     proven, scored = (
         score_history(history),
         score_history(replace(history, commits=history.commits | {"new": unproven})),

@@ -1,6 +1,7 @@
 """Evidence that is withheld once the outcomes are known: cosignatures, replacements and sealing keys."""
 
 from dataclasses import replace
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import pytest
@@ -14,13 +15,13 @@ from ledger.entries.terms import CHAMPION, MOVING_BLOCK_V2, PERSISTENCE
 from ledger.entries.verdicts import ELIGIBLE
 from ledger.scoring.core.analysis import Analysis
 from ledger.scoring.core.judging import Judging
-from ledger.study.history import Commit
 from ledger.study.outcomes import Settled
 from ledger.study.rows import Rows, pack
 from ledger.tlog.policy import Quorum
 from ledger.trust.evidence import NEVER
 from support.histories import Scenario, shadow_plan
 from support.panels import day, described
+from tests.support.histories import Commit, in_columns
 
 ROUNDS, FIRST = 200, 10
 DESIGN = replace(
@@ -43,6 +44,7 @@ MONTH = replace(
     ),
     method=MOVING_BLOCK_V2,
 )
+MADE_OF = WeakKeyDictionary()  # the commits behind each model's columns
 seeds = st.integers(0, 2**32)
 
 
@@ -57,7 +59,13 @@ def daily(random, gain):
     errors = {"old": 0.7 * random.normal(size=ROUNDS), "new": (0.55 - gain) * random.standard_t(3, ROUNDS)}
     commits = {m: [commit(m, r, x) for r, x in enumerate(values[FIRST + 1 :] + each)] for m, each in errors.items()}
     outcomes = Settled(values[:, None], values[:, None])
-    return replace(MONTH.history, design=DESIGN, outcomes=outcomes, commits=commits), errors
+    return committing(replace(MONTH.history, design=DESIGN, outcomes=outcomes), **commits), errors
+
+
+def committing(history, **commits):
+    columns = {model: in_columns(model, each, DESIGN) for model, each in commits.items()}
+    MADE_OF.update({columns[model]: each for model, each in commits.items()})
+    return replace(history, commits=history.commits | columns)
 
 
 def judged(history):
@@ -65,8 +73,8 @@ def judged(history):
 
 
 def changing(history, model, rounds, change):
-    commits = [change(each, r) if r in rounds else each for r, each in enumerate(history.commits[model])]
-    return replace(history, commits=history.commits | {model: commits})
+    commits = [change(each, r) if r in rounds else each for r, each in enumerate(MADE_OF[history.commits[model]])]
+    return committing(history, **{model: commits})
 
 
 def uncosigned(each, round_):
@@ -149,7 +157,7 @@ def test_of_forecasts_that_might_each_stand_a_candidate_gets_the_worst_and_the_c
     history, _ = daily(np.random.default_rng(0), 0.1)
     outcome = history.outcomes.standing[FIRST + 1, 0]
     versions = [commit(model, 0, outcome + x, witnessed_at=at) for x, at in zip((3, 1, 2), proofs, strict=True)]
-    analysis = Analysis.of(replace(history, commits=history.commits | {model: versions}))
+    analysis = Analysis.of(committing(history, **{model: versions}))
     assert analysis.losses[model]["point"][0, 0] == pytest.approx(stands)
     assert analysis.predictions[model].unproven[0, 0] != is_proven
 
