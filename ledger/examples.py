@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from ledger.running.task import Task
 
 _CYCLE, _HISTORY = 10, 600  # in minutes
+_GOODS = "bolts", "gears", "nails", "screws", "springs"
 
 
 def steady(task: "Task") -> list[dict[str, Any]]:
@@ -25,13 +26,15 @@ def cyclic(task: "Task") -> list[dict[str, Any]]:
     return [key | {"forecast": task.values[key["series"]][key["horizon"] - _CYCLE - 1]} for key in task.keys]
 
 
-def price_at(minute: int) -> float:
-    """Return the price at a minute since 1970: a planted cycle, and some noise."""
-    return round(100 + math.sin(math.tau * (minute % _CYCLE) / _CYCLE) + Random(minute).gauss(0, 0.1), 2)
+def price_at(good: str, minute: int) -> float:
+    """Return a price at a minute since 1970: a planted cycle, which peaks for each good in turn, and some noise."""
+    phase = minute % _CYCLE / _CYCLE + _GOODS.index(good) / len(_GOODS)
+    return round(100 + math.sin(math.tau * phase) + Random(f"{good} {minute}").gauss(0, 0.05), 2)
 
 
 if __name__ == "__main__":
     newest = now() // MINUTE
     print("series,time,value")
     for minute in range(newest - _HISTORY, newest + 1):
-        print(f"widgets,{show_instant(minute * MINUTE)},{price_at(minute)}")
+        for good in _GOODS:
+            print(f"{good},{show_instant(minute * MINUTE)},{price_at(good, minute)}")

@@ -68,7 +68,7 @@ def test_it_takes_two_teams_to_their_first_cosigned_commits(shell):
     printed = [shell.type(*each) for each in commands(page)]
     assert not any("first time" in text or "ATTENTION" in text for text in printed[2:])
     shell.clock.skip_to(instant_of(ledger.parse_time(re.search(r"opens at (\S+)\.", printed[-1])[1])))
-    eventually(lambda: all("Committed 2 keys" in output.read_text() for output in shell.outputs[-2:]))
+    eventually(lambda: all("Committed 10 keys" in output.read_text() for output in shell.outputs[-2:]))
 
     with ledger.open(shell.folder / "trial.db", home=shell.folder / "reader", warn=False) as book:
         plan = scoring.show_study(book, "trial").plan

@@ -54,7 +54,7 @@ def test_it_runs_a_whole_study_and_claims_nothing(tmp_path):
         read_until(demo, r"bob \| \S+Z ")
         for round_ in range(rounds):
             clock.skip_to(first + round_ * MINUTE + 2 * SECOND)
-            read_until(demo, "Committed 1 key", 2 * (round_ + 1))
+            read_until(demo, "Committed 5 keys", 2 * (round_ + 1))
         clock.skip_to(first + rounds * MINUTE + 2 * SECOND)
         read_until(demo, rf"oracle \| .*Entry.*{ledger.times.show_instant(first + rounds * MINUTE)}")
         clock.skip_to(first + (rounds + 1) * MINUTE + 2 * SECOND)
@@ -65,8 +65,10 @@ def test_it_runs_a_whole_study_and_claims_nothing(tmp_path):
     assert not {"mine", "mine.db"} & {each.name for each in tmp_path.rglob("*")}
     with ledger.open(tmp_path / "ledger-demo/demo.db", home=tmp_path / "reader", warn=False) as book:
         plan = ledger.scoring.show_study(book, "demo").plan
+        models = ledger.scoring.status(book, "demo").studies[0].models
+    assert [each.counts["committed"] for each in models] == [5 * rounds] * 2
     assert (plan.sealed, plan.quorum, plan.exploratory) == (True, 2, True)
-    assert demo.printed.count(f"{rounds} scored") >= 2, demo.printed
+    assert "cyclic leads" in demo.printed
 
 
 @pytest.mark.parametrize(("sent", "code"), [(signal.SIGINT, 130), (signal.SIGKILL, -signal.SIGKILL)])
