@@ -17,7 +17,7 @@ permissions:
 env:
   STUDY: summer
   DATASET: sales
-  FEED_URL: https://example.com/sales.csv
+  FEED_URL: https://example.com/sales.csv # if it holds a key, take it from a secret
   LEDGER_HOME: home
   LEDGER_ANCHOR: later
   GIT_AUTHOR_NAME: ledger

@@ -163,7 +163,7 @@ class ServerAccess(Access):
             try:
                 files = StaticSource(lambda name, shape: self._http.ask(f"/{name}", shape))
             except (StrangeAnswerError, RefusedError):
-                raise error from None
+                raise StrangeAnswerError(f"{error}. Nor has it the files of `ledger site`") from None
         raise _PlainFilesError(f"{self} has the plain files of `ledger site`, which can only be read", files)
 
     def _open(self, study: str | None, to_sign: bool) -> ServerView:

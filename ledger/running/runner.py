@@ -199,6 +199,9 @@ class _Runner:
             self._serve(urgent, lacking)
             return 0
         wakes = [now + HOUR, *(each.due for each in self.rounds.values())]
+        # A commit that is near opens what is due, and a reveal before it would use up a witness's turn.
+        if any(x.due < END_OF_TIME and schedule.deadline(round_) < now + HOUR for round_, x in self.rounds.items()):
+            return min(wakes)
         if not self._reveal():
             wakes.append(now + MINUTE)
         elif has_verdict or now >= self.timetable.end:

@@ -94,7 +94,7 @@ def find_dataset(state: State, dataset: str | None, series: tuple[str, ...]) -> 
         if not holders:
             raise RefusedError(f"series: no dataset has {listed(map(quoted, series[:5]))}; there are {listed(names)}")
         if holders[1:]:
-            raise RefusedError(f"it could read any of {listed(holders)}; name one of those as its dataset")
+            raise RefusedError(f"it could read any of {listed(holders)}; name one as its dataset, as with --dataset")
         dataset = holders[0]
     if SERIES.get(state, dataset):
         return dataset, series or (dataset,)

@@ -265,6 +265,21 @@ def predict(task):
 """
 
 
+def test_a_round_that_waits_for_its_outcome_leaves_the_reveal_to_its_commit(desk, hurried):
+    panel = daily(desk, hurried, rounds=5)
+
+    def oracle():
+        today, since = divmod(hurried.instant - FIRST_DAY * DAY, DAY)
+        if since > MINUTE and today not in fed:
+            fed.add(today)
+            panel.observe([[1.0, 2.0]], today, ("north, old", "06"))
+
+    fed, lines, hurried.on_waking = {29}, [], oracle
+    ledger.run_model(panel.book, [function(desk)], "trial", "new", report=lines.append)
+    acts = [line.split()[0] for line in lines if line.startswith(("Committed", "Revealed"))]
+    assert acts[:5] == ["Committed"] * 5 and "Revealed" in acts
+
+
 def test_a_python_function_runs_a_daily_panel_and_every_round_is_opened(desk, hurried, monkeypatch):
     panel, fed = daily(desk, hurried), {29}
 
