@@ -10,7 +10,7 @@ from .terminal import WIDTH, field, fields, print_denials, printable, wrapped
 
 _RESULTS = {True: "pass", False: "FAIL", None: "open"}
 _MOST_DETAILED = 3
-_COMPARISON = "  {:<25} {:>10} {:>21} {:>9} {:>9}"
+_COMPARISON = "  {:<29} {:>9} {:>20} {:>8} {:>8}"
 _GATE = "  {:<6}{:<24} {:>10}  {:<17} {}"
 
 
@@ -137,7 +137,7 @@ def _print_candidate(report: Report | ReportV3, name: str) -> None:
 
 
 def _comparison_line(test: Comparison, p_value: float | None) -> str:
-    gain = "-" if test.gain is None else show_value(test.gain, "share")
+    gain = "-" if test.gain is None else f"{test.gain:z.1%}"
     bounds = gain_bounds(test).replace("−", "-") if test.status == "tested" else "blocked"
     shown = "-" if p_value is None else show_value(p_value, "probability")
     return _COMPARISON.format(short_name(test.comparator), gain, bounds, shown, f"{test.pairs:,}")

@@ -17,6 +17,7 @@ from ledger.study.batching import days_per_round, rounds_for_batches, rounds_for
 from ledger.study.confirmation import suits_live_study
 from ledger.study.starting_points import protocol_options, show_horizons
 from ledger.times import DAY, MINUTE
+from ledger.wording import quoted
 
 from ..core.comparisons import Comparison
 from .report import Report, ReportV3, Step
@@ -66,8 +67,8 @@ def next_step(report: Report | ReportV3, design: Design, name: str) -> Step:
         text = "This cannot be published. Compare its findings with those of the study's own analysis:"
         return Step(text=text, commands=(_command("score", study),))
     if life.withdrawal:
-        why = f"{life.withdrawal.by} withdrew it in entry {life.withdrawal.entry}, so it can confirm nothing."
-        return Step(text=f"{why} To try again, register a new study.")
+        why = f"{life.withdrawal.by} withdrew it in entry {life.withdrawal.entry}: {quoted(life.withdrawal.reason)}"
+        return Step(text=f"To try again, register a new study. {why}.")
     waits = sorted(each.next_look for each in report.candidates.values() if each.next_look)
     if waits or candidate.standing == "undecided":
         until = f"the next look, at {waits[0]}" if waits else "its last round"

@@ -20,15 +20,16 @@ def run_demo(desk, *options):
 def test_the_demo_tells_the_story_and_its_commands_can_be_repeated(desk):
     output = run_demo(desk)
     assert "SIMULATED" in output.split("$")[0]
-    assert "hour_of_day: BLOCKED (finding: eligible_for_human_review)" in output
-    assert "trend_chaser: NEGATIVE" in output
+    ending = output.rpartition("$ ledger score simulated\n")[2]
+    assert ending.startswith("hour_of_day is best in this backtest, but is not confirmed.") and ending.count("\n") <= 31
+    assert re.search("hour_of_day .* Passed, unconfirmed", ending) and re.search("trend_chaser .* Not good", ending)
     assert "Verification FAILED: entry 9" in output
     assert not desk.path.exists() and not desk.home.exists()
 
     for file in (desk.folder / "ledger-demo").glob("*.csv"):
         shutil.copy(file, desk.folder)
     shutil.copy(desk.folder / "ledger-demo/study.json", desk.folder)
-    *commands, _ = re.findall(r"^\$ ledger (.*)", output, re.M)
+    commands = [each for each in re.findall(r"^\$ ledger (.*)", output, re.M) if "edited" not in each]
     with chdir(desk.folder):
         *_, repeated = [desk.run(*command.split()).stdout for command in commands]
     assert repeated in output
@@ -38,7 +39,7 @@ def test_the_demo_tells_the_story_and_its_commands_can_be_repeated(desk):
 def test_real_closes_end_in_a_verdict_marked_exploratory(desk):
     output = run_demo(desk, "--prices", SHARED / "data/coinbase_btcusd_1h_2024.csv", "--label", "open")
     assert "SIMULATED" not in output
-    assert "EXPLORATORY" in output.split("\n\n")[-1]
+    assert "EXPLORATORY" in output.rpartition("$ ledger score")[2]
 
 
 @pytest.mark.parametrize("model", [models.CHAMPION, *models.CANDIDATES])

@@ -18,7 +18,7 @@ def test_a_verdict_fits_80_columns_and_shows_every_gate(desk):
     assert max(map(len, text.splitlines())) <= 80
     words = " ".join(text.split())
     assert f"new: {candidate['disposition'].upper()}" in words and "Evidence EXPLORATORY" in words
-    assert "champion 0.00% 0.0% to 0.0% 1 240" in words
+    assert "champion 0.0% 0.0% to 0.0% 1 240" in words
     assert "FAIL effect_floor" in words and "at least 3.00%" in words
     assert all(gate["name"] in words and gate["explanation"] in words for gate in candidate["gates"])
 

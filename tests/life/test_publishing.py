@@ -17,7 +17,7 @@ WITHDRAW = "study", "withdraw", "trial", "--reason=no more prices"
 
 
 def numbers(report):
-    return {name: part for name, part in report.items() if name not in ("log", "life", "price_revisions")}
+    return {name: part for name, part in report.items() if name not in ("log", "life", "price_revisions", "headline")}
 
 
 @pytest.fixture

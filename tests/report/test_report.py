@@ -239,7 +239,11 @@ def test_a_report_replaces_only_a_report(desk):
         notes.unlink()
         desk.run("report", "trial", "--candidate=theirs")
         desk.run("report", "trial", "--candidate=theirs", "--vintage=latest")
-    assert "--output trial.html --vintage latest --candidate theirs" in notes.read_text("utf-8")
+        assert "is not a sensitivity run" in desk.refused("report", "trial", "--vintage=latest", "-o", notes)
+        desk.run("report", "trial", "--candidate=theirs", "--vintage=latest")
+        assert "name it trial.html" in desk.refused("report", "trial", "-o", "trial.PDF")
+    assert "--vintage latest" not in notes.read_text("utf-8") and not (desk.folder / "trial.PDF").exists()
+    assert "--vintage latest --candidate theirs" in (desk.folder / "trial.sensitivity.html").read_text("utf-8")
 
 
 def test_the_demo_writes_a_report_and_says_where(desk):
