@@ -64,5 +64,5 @@ def test_an_honest_study_reaches_a_confirmatory_verdict_despite_a_two_hour_outag
     assert (timing["witnessed"], timing["on_the_logs_clock"]) == (4 * (ORIGINS - 2), 4 * 2)
     assert any("8 of 2,880 keys have an unproven side" in gate["reason"] for gate in candidate["gates"])
     printed = desk.run("score", "trial", "--gates").stdout
-    assert "new: ELIGIBLE_FOR_HUMAN_REVIEW" in printed and "Identities were not checked" in printed
+    assert "new: ELIGIBLE_FOR_HUMAN_REVIEW" in printed and "No trust policy" in printed
     assert max(map(len, printed.splitlines())) <= 80

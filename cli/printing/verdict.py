@@ -21,7 +21,8 @@ def print_report(report: Report | ReportV3, *, with_gates: bool = False) -> None
     if not with_gates:
         click.echo(f"For the gates, add --gates. For a page to send, `ledger report {report.life.name}`.")
         return
-    detailed = [row.model for row in report.leaderboard if row.model in report.candidates]
+    rows = sorted(report.leaderboard, key=lambda row: not row.in_best_set)
+    detailed = [row.model for row in rows if row.model in report.candidates]
     detailed.sort(key=lambda name: (name != report.headline.candidate, report.candidates[name].standing != "eligible"))
     if isinstance(report, ReportV3):
         detailed = detailed[:_MOST_DETAILED]

@@ -3,7 +3,7 @@
 from typing import get_args
 
 from ledger.entries.design import Design
-from ledger.wording import IDENTITIES, counted, first_few
+from ledger.wording import counted, first_few
 
 from .next_steps import next_step
 from .ranking_text import leader, loss_name
@@ -82,7 +82,7 @@ def _finding(report: Report | ReportV3, design: Design, name: str) -> str:
     size = f"{percent(abs(gain), design.effect_floor)} {'less' if gain >= 0 else 'more'}"
     text = f"{name} {'so far has' if is_early else 'had'} {size} error ({loss_name(report.ranking)}) than "
     text += rival_name(test.comparator, design) + (", its hardest comparator." if tests[1:] else ".")
-    if not is_early:
+    if not is_early and (test.gain_bounds[0] or 0) > -1:  # a wider range tells nothing
         text += f" The data allow a gain of {gain_bounds(test, design.effect_floor)}."
     if candidate.standing in PASSED and (others := _others_like(report, name)):
         return f"{text} {candidate.explanation} Also passed: {first_few(others, 2)}."
@@ -116,28 +116,28 @@ def _certainty(report: Report | ReportV3) -> str:
     if verdict:
         return f"{text} It is published in entry {verdict.entry}."
     is_over = all(each.standing != "undecided" for each in report.candidates.values())
-    return f"{text} It is not published." if is_over else text
+    return f"{text} It is not published." if is_over and report.study.is_live else text
 
 
 def _outcomes(report: Report | ReportV3) -> str:
     supply = report.supply
-    owned = first_few(supply.own_candidates, 2) if supply.own_candidates else "no candidate"
+    own = supply.own_candidates
+    owned = counted(len(own), "candidate") if own[2:] else " and ".join(own) or "no candidate"
     text = f"Supplied by {supply.member}, who owns {owned}."
     sources = [f"{member} ({dataset})" for dataset, member in supply.second_sources.items()]
     return f"{text} Second source: {first_few(sources, _MOST_NAMED)}." if sources else text
 
 
 def _silent(report: Report | ReportV3) -> str:
-    silent = [f"{row.model} {how}" for row in report.leaderboard if (how := report.models[row.model].silence)]
+    silent = {row.model: how for row in report.leaderboard if (how := report.models[row.model].silence)}
     if len(silent) > 2:
-        names = [row.model for row in report.leaderboard if report.models[row.model].silence]
-        return f"{counted(len(names), 'model')} went silent: {first_few(names, 2)}."
-    return f"{'; '.join(silent)}." if silent else "No model went silent."
+        return f"{first_few(silent, 1)} went silent."
+    return "; ".join(f"{name} {how}" for name, how in silent.items()) + "." if silent else "No model went silent."
 
 
 def _trust(report: Report | ReportV3) -> str:
     log = report.log
     if log.identities == "unchecked":
-        return f"No trust policy was used. {IDENTITIES[log.identities].removesuffix(' See --trust.')}"
+        return "No trust policy: the log and its witnesses could all be one person."
     quorum = f"a quorum of {first_few(log.trusted_witnesses, _MOST_NAMED)}" if log.trusted_witnesses else "no witness"
-    return f"The policy of whoever ran this was used. It trusts the log's key, and {quorum}."
+    return f"The policy of whoever ran this: it trusts the log's key, and {quorum}."

@@ -46,7 +46,10 @@ def live_study(
     commands, ticks = [], ["--ticks", _TICKS] if isinstance(design.calendar, ListedCalendar) else []
     if protocol_file:
         if isinstance(design.terms, ProtocolTermsV3):
-            like = protocol_options(msgspec.to_builtins(design.terms))
+            # A live round cannot forecast what has ended. Only a weekly one is due before its origin ends.
+            soonest = 0 if design.terms.calendar.usual_step == 7 * DAY else 1
+            horizons = [each for each in design.horizons if each >= soonest] or [soonest]
+            like = protocol_options(msgspec.to_builtins(design.terms) | {"horizons": horizons})
         else:
             like = ["--horizons", show_horizons(sorted(design.horizons))]
         commands.append(
@@ -87,7 +90,7 @@ def next_step(report: Report | ReportV3, design: Design, name: str) -> Step:
     if candidate.standing in ("promising", "needs_second_source"):
         return _confirming(report, design, name, f"Confirm {name} in a live study")
     if candidate.standing in ("inconclusive", "not_judged") and is_ahead:
-        return _confirming(report, design, name, f"Keep the champion for now. To settle it, run {name} in a live study")
+        return _confirming(report, design, name, f"Keep the champion for now, and try {name} in a live study")
     return Step(text=f"Keep the champion, {design.champion}. Another candidate needs a new study.")
 
 
@@ -152,15 +155,13 @@ def _confirming(report: Report | ReportV3, design: Design, name: str, aim: str) 
         name,
         name=live,
         version=version if re.fullmatch(r"\w[\w.-]{0,30}", version, re.ASCII) else design.protocol_sha256[:16],
-        protocol_file=f"{live}-protocol.json" if is_new else None,
+        protocol_file=f"{live}-rules.json" if is_new else None,
         options=[*options, *(["--days", str(days)] if days else [])],
     )
     if name in report.supply.own_candidates:
         then += " Its team supplies the outcomes, so it will need a second source."
-    if days:
-        return Step(text=f"{aim}, which takes about {days:,} days if its gain holds:", commands=(*commands,), then=then)
-    power = f"`{_command('study', 'power', f'{live}.json', '--pilot', design.name)}` says how long it needs."
-    return Step(text=f"{aim}:", commands=(*commands,), then=f"{then} {power}")
+    length = f", which takes about {days:,} days if its gain holds" if days else ""
+    return Step(text=f"{aim}{length}:", commands=(*commands,), then=then)
 
 
 def days_to_confirm(design: Design, tests: Sequence[Comparison]) -> int | None:

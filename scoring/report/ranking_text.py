@@ -152,11 +152,11 @@ def table_lines(
 ) -> list[str]:
     """Return the leaderboard as a table of text, with any `labels` by model.
 
-    Of many rows it keeps the leader, the reference, the model `keep`, some of the best set, and then the first.
+    Of many rows it keeps the leader, the reference, the model `keep`, the first, some of the best set, and so on.
     """
     best = leader(rows)
     needed = [place for place, row in enumerate(rows) if row is best or row.model in (basis.reference, keep)]
-    needed += [place for place, row in enumerate(rows) if row.in_best_set][: 1 + _MOST_NAMED]
+    needed += [0, *[place for place, row in enumerate(rows) if row.in_best_set][: 1 + _MOST_NAMED]]
     places = sorted([*dict.fromkeys([*needed, *range(len(rows))])][:most])
     shown = [rows[place] for place in places]
     names = [short_name(row.model) for row in shown]

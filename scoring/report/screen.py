@@ -4,10 +4,10 @@ import textwrap
 
 from ledger.wording import counted, first_few
 
-from .ranking_text import WIDTH, answer, legend, step_lines, table_lines, wrapped
+from .ranking_text import WIDTH, answer, mark, step_lines, table_lines, wrapped
 from .report import Report, ReportV3
 
-_LINES, _LEAST_ROWS, _MOST_ROWS = 29, 3, 10  # the command adds a line
+_LINES, _LEAST_ROWS, _MOST_ROWS = 29, 4, 10  # the command adds a line
 
 
 def first_screen(report: Report | ReportV3) -> list[str]:
@@ -16,7 +16,8 @@ def first_screen(report: Report | ReportV3) -> list[str]:
     above = [*wrapped(f"{headline.title}."), *wrapped(headline.finding), *wrapped(headline.certainty), ""]
     above += wrapped(f"The leaderboard decides nothing. {answer(rows, basis)}")
     facts = [("Outcomes", headline.outcomes), ("Silent", headline.silent), ("Trust", headline.trust), *_also(report)]
-    below = [*wrapped(legend(rows, basis)), ""]
+    skipped = "~ skipped too much." if "~" in map(mark, rows) else "Skill is relative loss."
+    below = [f"Lower is better. * may be the best, at {basis.level:.0%} confidence. {skipped}", ""]
     for name, text in facts:
         below += textwrap.wrap(f"{name:<10}{text}", WIDTH, subsequent_indent=" " * 10, break_on_hyphens=False)
     below += ["", *step_lines(headline.next_step, "Next: ")]

@@ -28,7 +28,7 @@ def live(desk, clock):
 
 def test_a_verdict_is_published_once_and_repeating_it_writes_nothing(trial):
     before = trial.under_way().json("score", "trial")
-    assert "It is not published" in trial.run("score", "trial").stdout
+    assert "is published" not in trial.run("score", "trial").stdout
     assert "no published verdict" in trial.refused("replay", "trial")
     assert trial.json("replay")["replayed"] == []
 

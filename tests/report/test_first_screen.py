@@ -53,7 +53,7 @@ def won():
 
 
 def test_each_ending_of_a_backtest_has_its_own_label():
-    study = Scenario.of(plan_of(24 * 40, candidates=("poor", "good", "absent")), **showcase.TERMS)
+    study = Scenario.of(plan_of(24 * 60, candidates=("poor", "good", "absent")), **showcase.TERMS)
     rows = {"old": study.forecasts(0.02, seed=1), "good": study.forecasts(0.5), "poor": study.forecasts(-0.5)}
     report = showcase.scored(study.committing(**rows), oracle="olga").report
     good, absent, poor = (report.candidates[name] for name in ("good", "absent", "poor"))
@@ -62,7 +62,7 @@ def test_each_ending_of_a_backtest_has_its_own_label():
     screen = screen_of(report)
     assert screen.startswith("good is best in this backtest, but is not confirmed.") and "EXPLORATORY" in screen
     assert "Supplied by olga, who owns no candidate" in screen and "absent never committed" in screen
-    assert "No trust policy was used" in screen and "The leaderboard decides nothing" in screen
+    assert "No trust policy" in screen and "The leaderboard decides nothing" in screen
 
 
 def test_an_eligible_verdict_is_published_and_then_reviewed(won):
@@ -95,7 +95,7 @@ def test_a_winner_on_weak_evidence_is_never_said_to_have_won(won, change, title,
         ({"old": 0.5, "new": 0}, "No winner: no candidate is good enough", "Keep the champion, old."),
         ({"old": 0}, "No candidate took part", "ledger commit FILE --study trial --model new"),
         ({"new": 0.5}, "The champion committed nothing", "ledger commit FILE --study trial --model old"),
-        ({"old": 0, "new": 0.12}, "the result is inconclusive", "To settle it, run new in a live study"),
+        ({"old": 0, "new": 0.12}, "the result is inconclusive", "and try new in a live study"),
     ],
 )
 def test_a_backtest_without_a_winner_says_why_and_what_to_do(skills, title, step):
@@ -141,11 +141,11 @@ def test_lost_runs_name_every_lost_forecast_once(seed):
     assert model.silence.startswith("stopped after") == (fates[-1] == "missing")
 
 
-@pytest.mark.parametrize("version", [1, 2])
-def test_the_commands_confirm_a_winner_of_an_hourly_backtest(here, new_witness, version):
+@pytest.mark.parametrize("options", [(), ("--horizons=2,4,8,16",)], ids=["version 1", "version 2"])
+def test_the_commands_confirm_a_winner_of_an_hourly_backtest(here, new_witness, options):
     closes = random_walk(FIRST_ORIGIN - START + 240 + max(HORIZONS))
     here.run("init")
-    start_under(here, small_protocol(here, f"--schema-version={version}"), closes, 240)
+    start_under(here, small_protocol(here, *options), closes, 240)
     for model, skill in [("old", 0), ("new", 0.7)]:
         enter(here, model, knowing(skill, closes, range(240), HORIZONS))
     plan = follow(here, new_witness, "trial")
