@@ -1,7 +1,8 @@
 """A report as one HTML file."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from heapq import nlargest
+from typing import TYPE_CHECKING, Any, NamedTuple, get_args
 
 import msgspec
 import numpy as np
@@ -16,7 +17,7 @@ from .figures import Figures, figures_of
 from .grids import calendar, least_gain, strata_map
 from .ranking_page import leaderboard_parts, packed
 from .rendering import render
-from .report import Report, ReportV3
+from .report import LostRun, Report, ReportV3, Standing
 from .svg import SvgRenderer
 
 if TYPE_CHECKING:
@@ -29,9 +30,8 @@ _TESTS_FIRST = (
     "candidate comparator endpoint horizon_hours horizon stratum difference adjusted_low adjusted_high p_holm status"
 )
 _METRICS_FIRST = "model horizon_hours stratum scored mean_absolute_log_return_error direction_accuracy coverage width"
-_BEST_FIRST = ("eligible_for_human_review", "undecided", "inconclusive", "blocked", "negative")
 _MOST_DETAILED = 8  # candidates of a version 3 study, unless they are named
-_MOST_CALENDAR_DAYS = 1500
+_MOST_CALENDAR_DAYS, _MOST_LOST_RUNS = 1500, 400
 
 
 class _Tables(NamedTuple):
@@ -68,8 +68,10 @@ def report_page(scored: "Scored", only: Sequence[str] = (), *, is_served: bool =
         "ranked": ranked,
         "only": only,
         "is_served": is_served,
+        "command": scored.command(only),
+        "lost": _lost_runs(report, [report.study.champion, *ranked]),
     }
-    context |= leaderboard_parts(report.leaderboard, report.ranking, scored.analysis, renderer)
+    context |= leaderboard_parts(report.leaderboard, report.ranking, scored.analysis, renderer, report.candidates)
     context["text"] = ranking_text
     context["gains"] = {name: _headline_gain(each) for name, each in tests.items()}
     context["champion_calendar"] = _calendar(scored, report.study.champion)
@@ -122,13 +124,19 @@ def _primary(tests: Iterable[Comparison]) -> list[Comparison]:
     return [test for test in tests if (test.endpoint, test.stratum) == ("primary", "all")]
 
 
-def _rank(report: Report | ReportV3, name: str, tests: list[Comparison]) -> tuple[int, int, float]:
-    candidate, gain = report.candidates[name], _headline_gain(tests)
-    return (
-        _BEST_FIRST.index(candidate.finding),
-        _BEST_FIRST.index(candidate.disposition),
-        1e300 if gain is None else -gain,
-    )
+def _rank(report: Report | ReportV3, name: str, tests: list[Comparison]) -> tuple[bool, int, float]:
+    standing, gain = get_args(Standing).index(report.candidates[name].standing), _headline_gain(tests)
+    return name != report.headline.candidate, standing, 1e300 if gain is None else -gain
+
+
+def _lost_runs(report: Report | ReportV3, models: Sequence[str]) -> dict[str, list[LostRun]]:
+    """Return the runs of each model that has any, in order of time. Of very many, each keeps its longest."""
+    lost = {name: runs for name in models if (runs := report.models[name].lost_runs)}
+    most = max(_MOST_LOST_RUNS // max(len(lost), 1), 1)
+    return {
+        name: sorted(nlargest(most, runs, key=lambda run: run.rounds), key=lambda run: run.first)
+        for name, runs in lost.items()
+    }
 
 
 def _tables(report: Report | ReportV3, only: Sequence[str], room: int) -> _Tables:

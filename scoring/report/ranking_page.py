@@ -14,17 +14,21 @@ from ..core.analysis import Analysis
 from . import plots, ranking_text
 from .grids import pair_map, series_map
 from .rendering import render
-from .report import Ranked, Ranking
+from .report import Candidate, Ranked, Ranking
 from .scores import WIS_PARTS
 from .series_plots import MOST_SERIES, is_by_horizon, series_plots, series_ratios
 from .svg import SvgRenderer
 
-_MOST_LINES, _MOST_MODELS, _BINS = 4, 60, 10
+_MOST_LINES, _MOST_MODELS, _LEAST_IN_BIN = 4, 60, 5
 _WIDE = 300, 165
 
 
 def leaderboard_parts(
-    rows: Sequence[Ranked], ranking: Ranking, analysis: Analysis, renderer: SvgRenderer
+    rows: Sequence[Ranked],
+    ranking: Ranking,
+    analysis: Analysis,
+    renderer: SvgRenderer,
+    candidates: Mapping[str, Candidate] = {},
 ) -> dict[str, Markup]:
     """Return the ranked table as "leaderboard", and as "plots" its figures and the tables behind them."""
     skills = sorted(row.relative_skill for row in rows if row.relative_skill is not None)
@@ -36,6 +40,7 @@ def leaderboard_parts(
         # One wild model must not flatten every other bar.
         longest=min(skills[-1], 2.5 * skills[len(skills) // 2]) if skills else 0,
         parts=WIS_PARTS,
+        candidates=candidates,
     )
     detail = render(
         "plots.html",
@@ -84,16 +89,16 @@ def _figures(rows: Sequence[Ranked], ranking: Ranking, analysis: Analysis, rende
 
 
 def _reliability(analysis: Analysis, models: Sequence[str]) -> dict[str, dict[str, float]]:
-    """Return how often the event came, by the mean of a model's proven probabilities in each tenth of their range."""
+    """Return how often the event came, by the mean of a model's proven probabilities near each tenth."""
     found = {}
     for model in models:
         predictions = analysis.predictions[model]
         if (kept := predictions.scored & ~analysis.unproven(model)).any():
             given = predictions.forecast.point[kept]
-            bins = (given * _BINS).astype(int).clip(0, _BINS - 1)
+            bins = (10 * given).round().astype(int).clip(0, 10)
             sums = zip(*(np.bincount(bins, each) for each in (None, given, analysis.outcomes[kept])), strict=True)
-            found[model] = {str(said / count): float(came / count) for count, said, came in sums if count}
-    return found
+            found[model] = {str(said / n): float(came / n) for n, said, came in sums if n >= _LEAST_IN_BIN}
+    return {model: shares for model, shares in found.items() if shares}
 
 
 def _below(row: Ranked) -> dict[str, float]:

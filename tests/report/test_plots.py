@@ -1,11 +1,17 @@
 """What is drawn, read back from matplotlib's own objects."""
 
+import re
+from itertools import permutations
+
 import numpy as np
 import pytest
 from matplotlib.figure import Figure
 
+from ledger import scoring
 from ledger.scoring.report.figures import figures_of
 from ledger.scoring.report.grids import calendar, strata_map
+from ledger.scoring.report.ranking_page import _figures
+from support.contests import noisy, table
 from support.showcase import entered, scored, small
 
 
@@ -123,4 +129,78 @@ def test_the_calendar_puts_lost_keys_on_their_days(shown):
         "2024-02",
         21,
         {5: "failed", 6: "failed", 11: "missing", 12: "missing", 13: "missing"},
+    )
+
+
+def test_a_model_without_quantiles_has_no_blocked_stratum():
+    study = entered(small(minimum_pairs=2, minimum_blocks=1, block_length=2))
+    bare = study.committing(new=[row._replace(quantiles=(np.nan,) * 3) for row in study.commits["new"][0]])
+    with_bands, without = (scored(each) for each in (study, bare))
+    assert sum(t.status == "blocked" for t in without.report.tests if t.stratum == "all") > 8
+    marked, also = (
+        {
+            (name, place)
+            for name, row in strata_map(s.report.tests, s.analysis).items()
+            for place, c in enumerate(row)
+            if c.blocked
+        }
+        for s in (with_bands, without)
+    )
+    assert also <= marked and not any(name == "all" for name, _ in also)
+
+
+def figures_for(compared):
+    return _figures(compared.leaderboard, compared.ranking, compared.board.analysis, Sketchbook())
+
+
+def test_the_map_of_pairs_has_the_ratio_of_each_rows_loss_to_each_columns():
+    errors = noisy({"a": 1, "b": 2})
+    errors["twin"] = 1.01 * errors["a"][::-1]
+    figures = figures_for(scoring.compare(table(errors)))
+    for ours, theirs in permutations(errors, 2):
+        cell = figures["pair_map"][ours][figures["models"].index(theirs)]
+        assert cell.value == pytest.approx(abs(errors[ours]).mean() / abs(errors[theirs]).mean())
+        assert cell.is_clear == ("b" in (ours, theirs)) and (cell.shade < 3) == (cell.value < 1)
+
+
+def test_each_series_is_drawn_with_its_own_outcomes_forecasts_and_ratio():
+    errors = {"a": np.ones((20, 3, 2)) * np.array([3, 1, 2])[:, None], "b": np.full((20, 3, 2), 4.0)}
+    errors["a"][5, 1] = np.nan
+    outcomes = np.random.default_rng(0).normal(100, 10, (20, 3, 2))
+    figures = figures_for(scoring.compare(table(errors, outcomes=outcomes), baseline="b"))
+    assert [(plot.name, plot.ratio) for plot in figures["series_plots"]] == [
+        ("s1", pytest.approx(0.25)),
+        ("s2", pytest.approx(0.5)),
+        ("s0", pytest.approx(0.75)),
+    ]
+    plot, truth = figures["series_plots"][0], outcomes[:, 1, 0]
+    assert (plot.first, plot.last, plot.low, plot.high) == ("2020-01-05", "2020-02-12", truth.min(), truth.max())
+    for path, values in ((plot.outcomes, truth), (plot.forecasts, np.delete(truth + 1, 5))):
+        heights = [int(y) for y in re.findall(r",(-?\d+)", path)]
+        assert heights == pytest.approx(170 - 140 * (values - truth.min()) / np.ptp(truth), abs=0.51)
+    assert plot.forecasts.count("M") == 2
+    assert [row[figures["models"].index("a")].value for row in figures["series_map"].values()] == pytest.approx(
+        [0.75, 0.25, 0.5]
+    )
+
+
+def test_thirty_thousand_series_give_a_few_plots_from_the_best_to_the_worst():
+    errors = noisy({"a": 1, "b": 2}, (1, 30_000, 3))
+    compared = scoring.compare(table(errors), baseline="b")
+    figures, ratios = figures_for(compared), abs(errors["a"]).sum(axis=(0, 2)) / abs(errors["b"]).sum(axis=(0, 2))
+    first, *_, last = figures["series_plots"]
+    assert (first.name, last.name) == (f"s{ratios.argmin()}", f"s{ratios.argmax()}") and not figures["series_map"]
+    assert line(figures["figures"][-1][1], marker="o")[1, 50] == pytest.approx(np.median(ratios))
+    assert len(page := compared.to_html()) < 300_000 and "These are 12 of 30,000 series" in page
+
+
+def test_probabilities_are_drawn_against_how_often_the_event_came():
+    random = np.random.default_rng(0)
+    said = random.choice([0.2, 0.8], (300, 2, 1))
+    came = (random.random(said.shape) < 0.1 + 0.8 * said).astype(float)
+    compared = scoring.compare(table({"bold": said - came, "flat": 0.5 - came}, outcomes=came), loss="brier")
+    [(title, axes)] = figures_for(compared)["figures"]
+    wanted = [[20, 80], [100 * came[said == each].mean() for each in (0.2, 0.8)]]
+    assert title.startswith("Calibration") and any(
+        np.shape(each.get_data()) == (2, 2) and np.allclose(each.get_data(), wanted) for each in axes.lines
     )
