@@ -26,6 +26,12 @@ def _dated(text: str) -> Markup:
     return Markup(re.sub(r"\b(\d{4}-\d\d-\d\d)T(\d\d:\d\d)[\d:.]*Z", r"<time>\1 \2 UTC</time>", str(escape(text))))
 
 
+def _naming(text: str, name: str | None) -> Markup:
+    """Return text with a model's name marked, since a name such as "new" reads as any other word."""
+    parts = re.split(rf"(?<!\S)({re.escape(name)})(?![^\s,:])", text, maxsplit=1) if name else [text]
+    return Markup("{}<em>{}</em>{}").format(*parts) if parts[1:] else escape(text)
+
+
 @cache
 def _environment() -> Environment:
     environment = Environment(
@@ -56,6 +62,7 @@ def _environment() -> Environment:
         "rough": lambda value: (f"{value:,.0f}" if 100 <= abs(value) < 1e9 else f"{value:z.3g}").replace("-", "−"),
         "when": lambda time: f"{time[:10]} {time[11:16]} UTC",
         "dated": _dated,
+        "naming": _naming,
         "age": lambda seconds: show_duration(max(seconds, 0) * SECOND),
         "words": lambda name: name.replace("_", " "),
         "cut": lambda text, most: text if len(text) <= most else text[:most] + "…",
