@@ -7,9 +7,11 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+import ledger
+from ledger import scoring
 from ledger.times import DAY, MINUTE
 from support import forger
-from support.browsing import DESKTOP, OVERFLOW, PHONE, least_contrast, needs_chromium
+from support.browsing import DESKTOP, OVERFLOW, PHONE, assert_on_first_screen, least_contrast, needs_chromium
 from support.desk import Desk
 from support.live import Clock, Witness
 from support.panels import FIRST_DAY, Panel, protocol
@@ -121,6 +123,14 @@ def test_the_running_leaderboard_is_that_of_score_and_decides_nothing(visit, des
     text = page.inner_text("#leaderboard")
     assert "Decides nothing" in text and f"the next is at {report['looks'][0]['time'][:10]}" in text
     assert "No round has been opened" in visit(desk.url + "studies/later").inner_text("#leaderboard")
+
+
+def test_the_report_of_a_study_in_trouble_says_so_on_its_first_screen(visit, desk):
+    page = visit(scoring.score(ledger.open(desk.path, home=desk.home, warn=False), "trial").to_html())
+    assert_on_first_screen(
+        page, ["No verdict yet", "decide nothing", "ledger status", "idle stopped", "not scored", "clock contradicts"]
+    )
+    assert least_contrast(page) >= 4.5
 
 
 def test_the_front_page_marks_each_troubled_study_and_puts_the_worst_first(visit, desk):

@@ -2,9 +2,11 @@
 
 import shutil
 from contextlib import ExitStack
+from io import BytesIO
 
 import pytest
 from playwright.sync_api import sync_playwright
+from pypdf import PdfReader
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 needs_chromium = pytest.mark.skipif(not CHROMIUM, reason="Chromium is not installed")
@@ -65,6 +67,21 @@ def least_contrast(page):
         page.emulate_media(color_scheme=theme)
         found.append(page.evaluate(_LEAST_CONTRAST))
     return min(found)
+
+
+def assert_on_first_screen(page, texts):
+    """The header must show each text without scrolling, on a phone and on a desktop."""
+    for viewport in (PHONE, DESKTOP):
+        page.set_viewport_size(viewport)
+        for text in texts:
+            box = page.locator("header").get_by_text(text).first.bounding_box()
+            assert box["y"] + box["height"] <= viewport["height"], text
+        assert page.evaluate("(bar => bar.scrollWidth - bar.clientWidth)(document.querySelector('.bar div'))") == 0
+
+
+def printed(page):
+    """The text of each sheet of A4."""
+    return [" ".join(sheet.extract_text().split()) for sheet in PdfReader(BytesIO(page.pdf(format="A4"))).pages]
 
 
 def wait_for_tables(page):
