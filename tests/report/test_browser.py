@@ -272,7 +272,7 @@ def test_every_line_of_a_chart_shows_on_a_dark_page_and_paper_stays_light(visit,
 
 
 def test_the_best_of_a_backtest_does_not_look_like_a_model_that_never_took_part(visit):
-    plan = shadow_plan(phase="backtest", candidates=("new", "absent"), witnesses=(), quorum=0)
+    plan = shadow_plan(phase="backtest", candidates=("new", "absent"), sealed=False, quorum=0)
     scores = scored(entered(small(plan, horizons=(8,), block_length=8)).committing(absent=[]))
     assert [each.disposition for each in scores.report.candidates.values()] == ["blocked", "blocked"]
     page = visit(scores.to_html())

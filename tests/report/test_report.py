@@ -36,6 +36,11 @@ def first_screen(page):
     return text_of(page[page.index("<body>") : page.index("</header>")])
 
 
+def findings(page):
+    """The first screen, the leaderboard and each candidate's standing."""
+    return text_of(page[page.index("<body>") : page.index("</dl>")])
+
+
 def cells(page, table):
     body = re.search(rf'<table class="{table}">.*?<tbody>(.*?)</tbody>', page, re.S)[1]
     return [list(map(text_of, re.findall(r"<t[dh]\b.*?</t[dh]>", row, re.S))) for row in body.split("</tr>")[:-1]]
@@ -68,13 +73,13 @@ def test_the_gates_and_gains_are_those_of_the_report(shown, name):
         assert ("Decides" in title) == (f"the gate {gate.name}." in candidate.reason)
         assert numbers(value) == pytest.approx([gate.value] * (gate.value is not None), abs=5e-4)
         assert threshold.startswith(gate.must_be) and numbers(threshold) == pytest.approx([gate.threshold])
-        assert reason == gate.reason
+        assert reason == gate.explanation
     primary = [test for test in report.tests if (test.endpoint, test.stratum) == ("primary", "all")]
     for row, test in zip(cells(page, "fit"), primary, strict=True):
         wanted = [test.gain, *test.gain_bounds, test.p_holm, test.pairs]
         assert numbers(" ".join(row[1:])) == pytest.approx(wanted, abs=5e-4)
     least, origins = min(test.gain for test in primary), len(report.study.origins)
-    assert first_screen(page).endswith(
+    assert findings(page).endswith(
         f"Smallest observed gain {least:.1%} Gain required 3.0% Champion old Hourly origins {origins:,} "
         f"Tests {len(report.tests)} Other studies here 0"
     )
@@ -84,17 +89,17 @@ def test_the_gates_and_gains_are_those_of_the_report(shown, name):
 def test_a_few_lucky_forecasts_make_no_headline():
     study = entered(small(), skill=1)
     page = scored(study.committing(new=study.commits["new"][0][:4])).to_html()
-    assert "Smallest observed gain Not established" in first_screen(page)
+    assert "Smallest observed gain Not established" in findings(page)
 
 
 def test_an_eligible_result_says_that_it_is_neither_published_nor_approved(shown):
     page = shown("eligible")[1]
     assert first_screen(page).startswith("Confirmatory not published") and '"CONFIRMATORY, NOT PUBLISHED"' in page
-    assert "Eligibility is not approval. A person decides, and no review is logged yet." in first_screen(page)
+    assert "Eligibility is not approval. A person decides, and no review is logged yet." in findings(page)
 
 
 def test_only_the_verdict_shows_its_approval(winner):
-    verdict, rerun = (first_screen(scored(winner, each, APPROVED).to_html()) for each in ("first", "latest"))
+    verdict, rerun = (findings(scored(winner, each, APPROVED).to_html()) for each in ("first", "latest"))
     assert "referee decided to approve new" in verdict and "not published" not in verdict
     assert rerun.startswith("Sensitivity run not the verdict")
     assert re.search(r"for new is eligible for human review ?, and was published as eligible", rerun)
@@ -109,9 +114,9 @@ def test_only_the_verdict_shows_its_approval(winner):
     ],
 )
 def test_a_winner_that_left_its_plan_is_shown_as_exploratory(winner, life, band):
-    text = first_screen(scored(winner, life=life).to_html())
-    assert text.startswith(band) and "it confirms nothing" in text and "Blocked" in text
-    assert not re.search("Eligible for|Confirmatory", text)
+    text = findings(scored(winner, life=life).to_html())
+    assert text.startswith(band) and "it confirms nothing" in text and "Passed, unconfirmed" in text
+    assert not re.search("Eligible for|Confirmatory|CONFIRMATORY", text)
 
 
 def test_the_verdicts_of_other_studies_are_marked_as_claims(winner):
@@ -156,7 +161,7 @@ def _later(plan):
 def test_an_odd_study_gives_a_sound_page(name):
     scores = scored(ODD[name]())
     page = scores.to_html()
-    assert scores.report.candidates["new"].why in first_screen(page)
+    assert scores.report.candidates["new"].explanation in findings(page)
     assert not re.findall(r"\b(?:nan|inf)\b|None[ %]h", re.sub(r'data-rows=".*?"|id="\w+"', "", page))
     assert len(tables(page)[0]["candidate"]) == scores.report.family_size
     assert len(ids := re.findall(r' id="(.*?)"', page)) == len(set(ids))
@@ -195,13 +200,14 @@ def test_a_crowded_report_stays_under_3_mb_and_says_what_it_left_out(shown, monk
         report,
         candidates=dict.fromkeys(names, report.candidates["new"]),
         models=report.models | dict.fromkeys(names, report.models["new"]),
+        headline=structs.replace(report.headline, candidate=names[0]),
         tests=[structs.replace(test, candidate=name) for name in names for test in report.tests],
     )
     page = replace(scores, report=crowd).to_html()
     left_out = candidates - page.count('id="of-')
     assert len(page.encode()) < 3_000_000
     assert (left_out == 0) == is_whole != (f"The detail of {left_out} candidates is left out" in page)
-    assert all(name in first_screen(page) for name in names)
+    assert all(name in findings(page) for name in names)
 
 
 @pytest.mark.parametrize(("room", "endpoints"), [(6000, 8), (0, 1)])
@@ -216,7 +222,7 @@ def test_one_candidate_can_be_asked_for_and_the_others_keep_their_verdicts():
     page = scored(entered(small(plan_of(candidates=("new", "other"))))).to_html(["other"])
     assert re.findall(r'id="of-(\w+)', page) == ["other"] and set(tables(page)[0]["candidate"]) == {"other"}
     assert "The detail of 1 candidate is left out." in page and "leave out every candidate but other" in page
-    assert "Neither candidate" in first_screen(page) and " new " in first_screen(page)
+    assert re.findall(r"<li>\s*<b>(?:<a .*?>)?(\w+)", page) in (["new", "other"], ["other", "new"])
 
 
 def test_the_printed_command_makes_the_same_bytes_on_another_machine(marked, desk):
