@@ -231,7 +231,8 @@ def test_the_printed_command_makes_the_same_bytes_on_another_machine(marked, des
     desk.file("matplotlibrc", "lines.linewidth: 9\naxes.facecolor: red\n")
     process = desk.spawn(*(marked.path if word == "LEDGER" else word for word in shlex.split(command)))
     assert "Wrote" in process.communicate()[0]
-    assert (desk.folder / "trial.html").read_bytes() == page
+    [again] = desk.folder.glob("*.html")
+    assert again.name != "trial.html" and again.read_bytes() == page
 
 
 def test_a_report_replaces_only_a_report(desk):

@@ -113,7 +113,7 @@ def test_running_scores_decide_nothing_and_a_finding_names_its_look(live):
     assert (scored.verdict, scored.report.is_running, scored.report.rounds_ended) == (None, True, 7)
     assert scored.report.models["new"].attempted == scored.report.leaderboard[0].count == 7 * 3
     assert "running scores, which decide nothing" in screen and "No verdict yet" in screen and "pass " not in screen
-    assert "Running scores: they decide nothing" in scored.to_html()
+    assert "Running scores <small>no verdict yet" in scored.to_html()
     assert all(scored.table(name).num_rows for name in scoring.TABLES)
 
     play(range(8, 20))
