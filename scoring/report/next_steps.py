@@ -96,15 +96,15 @@ def next_step(report: Report | ReportV3, design: Design, name: str) -> Step:
 
 def _remedies(report: Report | ReportV3, design: Design, name: str) -> Iterator[Step]:
     """Yield what can still be logged to change the verdict, most needed first."""
-    study, candidate, is_open = design.name, report.candidates[name], not report.life.verdict
-    failed = {gate.name for gate in candidate.gates if gate.passed is False}
-    if candidate.standing == "needs_second_source" and (is_open or design.is_legacy):
-        yield Step(
-            text=f"{'Do not publish yet. ' * is_open}A member who owns no candidate logs the same outcomes from FILE:",
-            commands=(_outcomes(design, "second"), _command("outcomes", "second", "second", "--study", study)),
-        )
-    if not is_open:
+    if report.life.verdict:
         return
+    study, candidate = design.name, report.candidates[name]
+    failed = {gate.name for gate in candidate.gates if gate.passed is False}
+    if candidate.standing == "needs_second_source":
+        yield Step(
+            text="Do not publish yet. A member who owns no candidate logs the same outcomes from FILE:",
+            commands=(_outcomes(design, "DATASET"), _command("outcomes", "second", "DATASET", "--study", study)),
+        )
     if "forecasts_opened" in failed:
         yield Step(
             text="Each team opens its sealed forecasts. Then score again:", commands=(_command("reveal", study),)

@@ -129,7 +129,7 @@ def model_totals(model: str, history: History, analysis: Analysis, due: Flags, e
         reasons=[Reason(status=status, reason=reason, count=count) for (status, reason), count in by_count],
         lost_runs=runs,
         lost_runs_left_out=left_out,
-        silence=_silence(standing, design, due[:ended].any(axis=1)) if standing else "",
+        silence=_silence(standing, design, np.asarray(due[:ended].any(axis=1))) if standing else "",
     )
 
 

@@ -26,7 +26,8 @@ def test_a_verdict_fits_80_columns_and_shows_every_gate(desk):
 def test_a_model_that_commits_nothing_is_said_not_to_have_taken_part(trial):
     trial.commit([forecast()], model="old")
     printed = trial.run("score", "trial", "--gates").stdout
-    assert "new: 192 missing; did not take part" in printed and "191 forecasts missing in 48 rounds: nothing was committed" in " ".join(printed.split())
+    assert "new: 192 missing; did not take part" in printed
+    assert "191 forecasts missing in 48 rounds: nothing was committed" in " ".join(printed.split())
 
 
 def test_users_text_stays_text(trial):

@@ -2,6 +2,7 @@
 
 import re
 import shlex
+import shutil
 import tarfile
 from dataclasses import replace
 from html import unescape
@@ -15,7 +16,7 @@ from ledger.entries.terms import MOVING_BLOCK_V2, PERSISTENCE
 from ledger.scoring.report.scored import score_history
 from ledger.study.life import Departure, Publication, Reviewed
 from ledger.times import DAY, HOUR, MINUTE, show_hour
-from support import SHARED, needs_shared, showcase
+from support import ROOT, SHARED, needs_shared, showcase
 from support.desk import FIRST_ORIGIN, HORIZONS, START, random_walk
 from support.entrants import enter, knowing, small_protocol, start_under
 from support.histories import FIRST, Scenario, plan_of, shadow_plan
@@ -58,7 +59,11 @@ def test_each_ending_of_a_backtest_has_its_own_label():
     report = showcase.scored(study.committing(**rows), oracle="olga").report
     good, absent, poor = (report.candidates[name] for name in ("good", "absent", "poor"))
     assert good.disposition == absent.disposition == "blocked"
-    assert [each.label for each in (good, absent, poor)] == ["Passed, unconfirmed", "Did not take part", "Not good enough"]
+    assert [each.label for each in (good, absent, poor)] == [
+        "Passed, unconfirmed",
+        "Did not take part",
+        "Not good enough",
+    ]
     screen = screen_of(report)
     assert screen.startswith("good is best in this backtest, but is not confirmed.") and "EXPLORATORY" in screen
     assert "Supplied by olga, who owns no candidate" in screen and "absent never committed" in screen
@@ -153,6 +158,21 @@ def test_the_commands_confirm_a_winner_of_an_hourly_backtest(here, new_witness, 
     assert here.json("score", "trial")["headline"]["next_step"]["commands"] == ["ledger status live"]
 
 
+def test_an_old_verdict_that_the_current_rules_deny_has_no_winner(here):
+    shutil.copy(ROOT / "tests/released/format-2-findings.ledger", here.path)
+    denial, _, screen = here.run("score", "unproven", code=4).stdout.partition("\n\n")
+    assert denial.startswith("NOT ELIGIBLE") and screen.startswith("No winner") and "Denied" in screen
+
+
+def test_a_weak_hourly_protocol_gives_way_to_a_new_one(here, new_witness):
+    closes = random_walk(FIRST_ORIGIN - START + 240 + max(HORIZONS))
+    here.run("init")
+    start_under(here, small_protocol(here, block_length_origins=6), closes, 240)
+    for model, skill in [("old", 0), ("new", 0.7)]:
+        enter(here, model, knowing(skill, closes, range(240), HORIZONS))
+    assert follow(here, new_witness, "trial")["dataset"] and (here.folder / "live-rules.json").exists()
+
+
 def daily_backtest(desk, noise, **terms):
     random, panel = np.random.default_rng(3), Panel(desk)
     values = random.normal(size=(412, 1)).cumsum(axis=0)
@@ -209,7 +229,9 @@ def test_a_report_is_repeated_after_more_entries_and_more_time(here, clock, new_
     command = [str(here.path) if word == "LEDGER" else word for word in shlex.split(command)]
     play(range(14, 17))
     assert "later entries" in here.run(*command).stderr
-    assert (here.folder / "trial.again.html").read_text("utf-8") == page == (here.folder / "trial.html").read_text("utf-8")
+    assert (
+        (here.folder / "trial.again.html").read_text("utf-8") == page == (here.folder / "trial.html").read_text("utf-8")
+    )
 
     (here.folder / "trial.again.html").write_text(forged := page.replace("No verdict", "A verdict"), "utf-8")
     assert "differs" in here.refused(*command) and (here.folder / "trial.again.html").read_text("utf-8") == forged
