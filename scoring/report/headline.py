@@ -3,7 +3,7 @@
 from typing import get_args
 
 from ledger.entries.design import Design
-from ledger.wording import IDENTITIES, counted, first_few
+from ledger.wording import counted, first_few
 
 from .next_steps import next_step
 from .ranking_text import leader, loss_name
@@ -40,7 +40,7 @@ def headline_of(report: Report | ReportV3, design: Design) -> Headline:
         title=_title(report, name),
         candidate=name,
         finding=_finding(report, design, name),
-        certainty=_certainty(report),
+        certainty=_certainty(report, name),
         next_step=next_step(report, design, name),
         outcomes=_outcomes(report),
         silent=_silent(report),
@@ -65,8 +65,13 @@ def _title(report: Report | ReportV3, name: str) -> str:
     first, standing = leader(report.leaderboard), report.candidates[name].standing
     leads = first is not None and first.model == name and sum(row.count > 0 for row in report.leaderboard) > 1
     title = _TITLES[standing][not leads]
-    if any(row.in_best_set for row in report.leaderboard if row.model != name):
-        title = _TITLES[standing][1] if standing == "eligible" else title.replace("is best", "leads")
+    is_close = any(row.in_best_set for row in report.leaderboard if row.model != name)
+    if standing == "eligible" and (is_close or _is_running(report)):
+        title = _TITLES[standing][1]
+    elif standing == "promising" and report.evidence == "confirmatory":
+        title = "No winner: {name} passed the tests, but is not eligible"
+    elif is_close:
+        title = title.replace("is best", "leads")
     title = title.format(name=name, kind="study" if report.study.is_live else report.study.phase)
     return title if report.vintage == "first" else f"Sensitivity run, not the verdict. {title}"
 
@@ -82,7 +87,7 @@ def _finding(report: Report | ReportV3, design: Design, name: str) -> str:
     size = f"{percent(abs(gain), design.effect_floor)} {'less' if gain >= 0 else 'more'}"
     text = f"{name} {'so far has' if is_early else 'had'} {size} error ({loss_name(report.ranking)}) than "
     text += rival_name(test.comparator, design) + (", its hardest comparator." if tests[1:] else ".")
-    if not is_early:
+    if not is_early and (test.gain_bounds[0] or 0) > -1:  # a wider range tells nothing
         text += f" The data allow a gain of {gain_bounds(test, design.effect_floor)}."
     if candidate.standing in PASSED and (others := _others_like(report, name)):
         return f"{text} {candidate.explanation} Also passed: {first_few(others, 2)}."
@@ -96,48 +101,51 @@ def _others_like(report: Report | ReportV3, name: str) -> list[str]:
     ]
 
 
-def _certainty(report: Report | ReportV3) -> str:
+def _is_running(report: Report | ReportV3) -> bool:
+    return any(each.standing == "undecided" for each in report.candidates.values())
+
+
+def _certainty(report: Report | ReportV3, name: str) -> str:
     verdict, reasons = report.life.verdict, report.evidence_reasons
     if report.evidence == "exploratory":
         backtest = [each for each in reasons if each.startswith(f"A {report.study.phase} ")]
         main = backtest[0] if backtest and report.vintage == "first" else reasons[0]
         others = f" There {'are' if reasons[2:] else 'is'} {counted(len(reasons) - 1, 'more reason')}."
         text = f"EXPLORATORY: it confirms nothing. {main}{others if reasons[1:] else ''}"
-    elif isinstance(report, ReportV3) and report.is_running:
+    elif report.candidates[name].standing == "undecided":
         text = "Running scores decide nothing: only a planned look does. So far the evidence is confirmatory."
-    elif report.denials:
+    elif report.denials and report.candidates[name].standing != "eligible":
         text = "It is confirmatory only under the rules of formats 1 and 2."
     else:
-        text = "CONFIRMATORY: the rules were fixed first, and witnesses cosigned the study before it began."
+        text = "The evidence is confirmatory: the rules came first, and witnesses cosigned them before it began."
     if report.vintage != "first":
         return text
     if report.study.is_live and report.rounds_ended < report.rounds:
         text += f" {report.rounds_ended:,} of {counted(report.rounds, 'round')} have ended."
     if verdict:
-        return f"{text} It is published in entry {verdict.entry}."
-    is_over = all(each.standing != "undecided" for each in report.candidates.values())
-    return f"{text} It is not published." if is_over else text
+        return f"{text} The verdict is published in entry {verdict.entry}."
+    return f"{text} The verdict is not published." if report.study.is_live and not _is_running(report) else text
 
 
 def _outcomes(report: Report | ReportV3) -> str:
     supply = report.supply
-    owned = first_few(supply.own_candidates, 2) if supply.own_candidates else "no candidate"
+    own = supply.own_candidates
+    owned = counted(len(own), "candidate") if own[2:] else " and ".join(own) or "no candidate"
     text = f"Supplied by {supply.member}, who owns {owned}."
     sources = [f"{member} ({dataset})" for dataset, member in supply.second_sources.items()]
     return f"{text} Second source: {first_few(sources, _MOST_NAMED)}." if sources else text
 
 
 def _silent(report: Report | ReportV3) -> str:
-    silent = [f"{row.model} {how}" for row in report.leaderboard if (how := report.models[row.model].silence)]
+    silent = {row.model: how for row in report.leaderboard if (how := report.models[row.model].silence)}
     if len(silent) > 2:
-        names = [row.model for row in report.leaderboard if report.models[row.model].silence]
-        return f"{counted(len(names), 'model')} went silent: {first_few(names, 2)}."
-    return f"{'; '.join(silent)}." if silent else "No model went silent."
+        return f"{first_few(silent, 1)} went silent."
+    return "; ".join(f"{name} {how}" for name, how in silent.items()) + "." if silent else "No model went silent."
 
 
 def _trust(report: Report | ReportV3) -> str:
     log = report.log
     if log.identities == "unchecked":
-        return f"No trust policy was used. {IDENTITIES[log.identities].removesuffix(' See --trust.')}"
+        return "No trust policy: the log and its witnesses could all be one person."
     quorum = f"a quorum of {first_few(log.trusted_witnesses, _MOST_NAMED)}" if log.trusted_witnesses else "no witness"
-    return f"The policy of whoever ran this was used. It trusts the log's key, and {quorum}."
+    return f"The policy of whoever ran this: it trusts the log's key, and {quorum}."
