@@ -106,6 +106,7 @@ _LABELS_BY_GATE = {
     "forecasts_opened": "Still sealed",
     "outcomes_present": "Outcomes absent",
     "failure_rate": "Too many gaps",
+    "unproven_as_ties": "Not proven on time",
 }
 
 
@@ -207,7 +208,7 @@ def describe_candidate(
     elif not took_part and standing != "undecided":
         standing, label, explanation = "absent", _LABELS["absent"], _ABSENT
     elif is_denied:
-        explanation = _DENIED
+        label, explanation = "Denied", _DENIED
     elif failed and standing in ("not_judged", "inconclusive"):
         if not champion_took_part:
             label, explanation = "No champion to beat", _NO_CHAMPION
@@ -235,12 +236,14 @@ def _standing(judgement: Judgement, on_second_sources: Mapping[str, str] | None,
         return "not_judged"
     if judgement.finding != "eligible_for_human_review":
         return judgement.finding
-    if judgement.disposition == ELIGIBLE and not is_denied:
-        return "eligible"
+    if judgement.disposition == ELIGIBLE:
+        return "promising" if is_denied else "eligible"
     failed = {each.gate.name for each in judgement.results if each.passed is False}
+    if "unproven_as_ties" in failed:
+        return "not_judged"
     # Once one source disagrees, no other can help.
     is_untried = on_second_sources is not None and {*on_second_sources.values()} <= {"blocked"}
-    return "needs_second_source" if is_untried and failed <= {"independent_outcomes"} else "promising"
+    return "needs_second_source" if is_untried and failed == {"independent_outcomes"} else "promising"
 
 
 def _lacks_only_quantiles(tests: Sequence[Comparison]) -> bool:
