@@ -12,7 +12,7 @@ import msgspec
 
 from ledger.entries.design import Design
 from ledger.entries.schedules import ListedCalendar
-from ledger.entries.terms_v3 import ProtocolTermsV3
+from ledger.entries.terms_v3 import LISTED, ProtocolTermsV3
 from ledger.study.batching import days_per_round, rounds_for_batches, rounds_for_quantiles
 from ledger.study.confirmation import suits_live_study
 from ledger.study.starting_points import protocol_options, show_horizons
@@ -43,7 +43,8 @@ def live_study(
 
     With a `protocol_file` they first write and freeze a protocol of that `version`. `options` are for `study new`.
     """
-    commands, ticks = [], ["--ticks", _TICKS] if isinstance(design.calendar, ListedCalendar) else []
+    is_listed = isinstance(design.terms, ProtocolTermsV3) and design.terms.calendar.step == LISTED
+    commands, ticks = [], ["--ticks", _TICKS] if is_listed else []
     if protocol_file:
         if isinstance(design.terms, ProtocolTermsV3):
             # A live round cannot forecast what has ended. Only a weekly one is due before its origin ends.
