@@ -53,6 +53,7 @@ class Replay:
         self._chain, self._frontier = Chain(), Frontier()
         self._hashes, self._earlier_hashes = bytearray(), dict[int, bytes]()
         self._page: list[StoredRow] = []
+        self._last_read: dict[int, list[StoredRow]] = {}  # so that two readers in step read each page once
         self._page_start = 0  # in `bytes_replayed`
         self._is_unread = bytearray([True]) * len(self.replay_state.page_ends)
 
@@ -139,6 +140,8 @@ class Replay:
             done = stop
 
     def _read_page(self, page: int) -> list[StoredRow]:
+        if page in self._last_read:
+            return self._last_read[page]
         assert self.snapshot
         ends = self.replay_state.page_ends
         start, stop = ends[page - 1] if page else 0, ends[page]
@@ -149,6 +152,7 @@ class Replay:
             raise VerificationError(f"entries {start} to {stop - 1}: one changed while it was being read")
         if page < len(self._is_unread):
             self._is_unread[page] = False
+        self._last_read = dict([*self._last_read.items()][-1:]) | {page: rows}
         return rows
 
     def _end_page(self) -> None:

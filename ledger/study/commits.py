@@ -1,7 +1,8 @@
 """A study's commits as columns, and their reading from a verified log."""
 
 from array import array
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
 from typing import NamedTuple
@@ -9,6 +10,7 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
+from ledger.entries.base import Entry
 from ledger.entries.design import Design
 from ledger.entries.forecasts import Attempts, attempts_array
 from ledger.entries.sealing import Opened, RevealV3, Seal, SealingKey, revealed_keys
@@ -132,7 +134,7 @@ class Logbook(NamedTuple):
 _NO_OPENINGS = np.zeros((0, 2), np.int64)
 
 
-class _Opening(msgspec.Struct):
+class _Opening(msgspec.Struct, gc=False):
     model: str
     secret_id: str = ""
     round: int = 0
@@ -149,58 +151,75 @@ class _Body(msgspec.Struct):
 _read_body = msgspec.json.Decoder(_Body).decode
 
 
-def read_commits(
-    verified: VerifiedLog,
-    design: Design,
-    size: int,
-    earlier: tuple[Logbook, int] | None = None,
-    *,
-    outlined: bool = False,
-) -> tuple[Logbook, int]:
-    """Return a study's commits among the first `size` entries, and how many entries were read for them.
+class CommitReader:
+    """Reads a study's commits among the first `size` entries.
 
-    `earlier` is the result for a smaller size, with that size. It spares reading those entries again.
+    It is also a `Log`. Entries that are read through it bring the reading of commits along, in one pass over the file.
     """
-    keys = {model: revealed_keys(verified.state, design, model, size) for model in design.models}
-    known, start = earlier or (Logbook({model: Commits.of(model, [], design) for model in keys}, {}), 0)
-    start = min(start, *(_first_to_open(known.commits[model], keys[model], design) for model in keys))
-    seals = {model: Seal(verified.log, design, model) for model in keys}
-    parts = {model: [each.before(start)] if earlier else [] for model, each in known.commits.items()}
-    openings = {place: array("q") for place in known.openings}
-    waiting: dict[str, tuple[list[Attempts], list[int], list[int]]] = {model: ([], [], []) for model in keys}
 
-    def lay_out() -> None:
-        for model, (packed, entries, opened) in waiting.items():
-            if packed or not parts[model]:
-                ids = parts[model][-1].secret_ids if parts[model] else ("",)
-                part = Commits.of(model, packed, design, ids, entries=entries, opened=opened)
-                parts[model].append(part.outlined(design) if outlined else part)
-                waiting[model] = [], [], []
+    def __init__(
+        self,
+        verified: VerifiedLog,
+        design: Design,
+        size: int,
+        earlier: tuple[Logbook, int] | None = None,
+        *,
+        outlined: bool = False,
+    ) -> None:
+        """`earlier` is the result for a smaller size, with that size. It spares reading those entries again."""
+        self.state, self._verified, self._design, self._outlined = verified.state, verified, design, outlined
+        self._keys = keys = {model: revealed_keys(verified.state, design, model, size) for model in design.models}
+        known, start = earlier or (Logbook({model: self._laid_out(model, ("",), [], [], []) for model in keys}, {}), 0)
+        start = min(start, *(_first_to_open(known.commits[model], keys[model], design) for model in keys))
+        self._parts = {model: [each.before(start)] for model, each in known.commits.items()}
+        self._openings = defaultdict[tuple[str, str], "array[int]"](lambda: array("q"))
+        for place, held in known.openings.items():
+            self._openings[place].frombytes(held[: held[:, 0].searchsorted(start)].tobytes())
+        self.positions = _positions(verified, design, range(start, size))
+        self._steps, self._reached = self._read(), -1
 
-    positions, held = _positions(verified, design, range(start, size)), 0
-    for position, _, _, stored in chain.from_iterable(verified.replay.pages(positions)):
-        if (body := _read_body(stored)).study != design.name:
-            continue
-        for attempts in body.attempts:
-            model = attempts.model
-            plain, state = seals[model].open(attempts, keys[model])
-            packed, entries, opened = waiting[model]
-            packed.append(plain)
-            entries.append(position)
-            opened.append(state)
-        for each in body.openings:
-            if (place := (each.model, each.secret_id)) not in openings:
-                openings[place] = array("q")
-            openings[place].extend((position, each.round))
-        if (held := held + len(stored)) > _BYTES_AT_ONCE:
-            lay_out()
-            held = 0
-    lay_out()
-    found = Logbook({model: Commits.joined(parts.pop(model)) for model in keys}, {})
-    for place, new in openings.items():
-        old = known.openings.get(place, _NO_OPENINGS)
-        found.openings[place] = np.concatenate([old[: old[:, 0].searchsorted(start)], np.array(new).reshape(-1, 2)])
-    return found, len(positions)
+    def entries(self, positions: Sequence[int]) -> Iterator[Entry]:
+        for entry in self._verified.entries(positions):
+            while self._reached < entry.leaf.index:
+                self._reached = next(self._steps, NEVER)
+            yield entry
+
+    def finish(self) -> Logbook:
+        for _ in self._steps:
+            pass
+        openings = {place: np.frombuffer(each, np.int64).reshape(-1, 2) for place, each in self._openings.items()}
+        return Logbook({model: Commits.joined(self._parts.pop(model)) for model in self._keys}, openings)
+
+    def _read(self) -> Iterator[int]:
+        """Read a page at each step, and yield the position that it reached."""
+        design, keys, held = self._design, self._keys, 0
+        seals = {model: Seal(self._verified.log, design, model) for model in keys}
+        waiting: dict[str, list[tuple[Attempts, Opened, int]]] = defaultdict(list)
+        for rows in self._verified.replay.pages(self.positions):
+            for position, _, _, stored in rows:
+                if (body := _read_body(stored)).study == design.name:
+                    for each in body.attempts:
+                        waiting[each.model].append((*seals[each.model].open(each, keys[each.model]), position))
+                    for opening in body.openings:
+                        self._openings[opening.model, opening.secret_id].extend((position, opening.round))
+                    held += len(stored)
+            if held > _BYTES_AT_ONCE or position == self.positions[-1]:
+                for model, found in waiting.items():
+                    parts = self._parts[model]
+                    parts.append(self._laid_out(model, parts[-1].secret_ids, *zip(*found, strict=True)))
+                waiting, held = defaultdict(list), 0
+            yield position
+
+    def _laid_out(
+        self,
+        model: str,
+        ids: tuple[str, ...],
+        packed: Sequence[Attempts],
+        opened: Sequence[int],
+        entries: Sequence[int],
+    ) -> Commits:
+        commits = Commits.of(model, packed, self._design, ids, entries=entries, opened=opened)
+        return commits.outlined(self._design) if self._outlined else commits
 
 
 def _first_to_open(commits: Commits, keys: Mapping[str, SealingKey], design: Design) -> int:

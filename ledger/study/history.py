@@ -19,7 +19,7 @@ from ledger.entries.studies import STUDIES, AnyStudy, describe, design_of
 from ledger.entries.terms import MOVING_BLOCK_V2
 from ledger.entries.verdicts import PATIENCE_HOURS
 from ledger.store.replay import VerifiedLog
-from ledger.study.commits import Commits, Logbook, read_commits
+from ledger.study.commits import CommitReader, Commits, Logbook
 from ledger.study.life import Life, lives_of
 from ledger.study.outcomes import Logged, Settled, Vintages, outcomes_of, study_values
 from ledger.study.outlines import Outline
@@ -127,10 +127,14 @@ def read_history(
     clock = np.array(verified.replay_state.times, np.int64)
     if design.needs_proof:  # a cosignature outweighs the log's own clock
         clock = np.minimum(clock, witnessed.first_seen(np.arange(len(clock)), size))
-    outline = Outline(trusted, design) if outlined else None
-    logbook = outline.commits(size) if outline else read_commits(verified, design, size)[0]
-    values_of = outline.values if outline else partial(study_values, verified)
-    commits, values = _dated(trusted, design, logbook.commits, size), values_of(design)
+    values_of: Callable[[Design], Logged] = partial(study_values, verified)
+    if outlined:
+        outline = Outline(trusted, design)
+        values, logbook, values_of = outline.values(design), outline.commits(size), outline.values
+    else:
+        reader = CommitReader(verified, design, size)
+        values, logbook = study_values(reader, design), reader.finish()
+    commits = _dated(trusted, design, logbook.commits, size)
     outcomes = outcomes_of(values, state, design, size, clock)
     looks = {}
     for rounds in design.looks if design.is_live else ():

@@ -11,7 +11,7 @@ import numpy as np
 from msgspec import Struct
 
 from ledger.entries.design import Design
-from ledger.study.commits import LOGGED, Commits, Logbook, read_commits
+from ledger.study.commits import LOGGED, CommitReader, Commits, Logbook
 from ledger.study.outcomes import Logged, study_values
 from ledger.study.rows import Column, Rows
 from ledger.trust.reader import TrustedLog
@@ -59,8 +59,8 @@ class Outline:
         """Return the outlined commits among the first `size` entries."""
         saved = self._load("commits", size)
         earlier = (_logbook(saved), saved.size) if saved else None
-        found, read = read_commits(self._verified, self._design, size, earlier, outlined=True)
-        if read >= WORTH_SAVING:
+        found = (reader := CommitReader(self._verified, self._design, size, earlier, outlined=True)).finish()
+        if len(reader.positions) >= WORTH_SAVING:
             columns = {f"openings {model} {secret}": each for (model, secret), each in found.openings.items()}
             for model, each in found.commits.items():
                 columns |= {f"{name} {model}": getattr(each, name) for name in (*LOGGED, "flaws")}

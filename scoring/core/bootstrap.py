@@ -36,17 +36,23 @@ class Draws:
 
         blocks = origins // block_length
         self._length = block_length
-        self._matrices = []
+        self._matrices: dict[str, list[csc_array]] = {"f": [], "d": []}  # in single and in double precision
         step = min(max(1, _DRAWS_AT_ONCE // blocks), _REPLICATES_AT_ONCE)
-        ones = np.ones(min(step, replicates) * blocks)  # shared, so a draw costs four bytes
+        ones = [
+            np.ones(min(step, replicates) * blocks, each) for each in self._matrices
+        ]  # shared, so a draw costs four bytes
         for first in range(0, replicates, step):
             starts = block_starts(method, seed, range(first, min(first + step, replicates)), origins, block_length)
             row_ends = np.arange(len(starts) + 1, dtype=np.int32) * blocks
             shape = (len(starts), origins - block_length + 1)
             by_block = csr_array((np.ones(starts.size, np.int8), starts.ravel(), row_ends), shape=shape).tocsc()
-            self._matrices.append(csc_array((ones[: starts.size], by_block.indices, by_block.indptr), shape=shape))
+            for matrices, data in zip(self._matrices.values(), ones, strict=True):
+                matrices.append(csc_array((data[: starts.size], by_block.indices, by_block.indptr), shape=shape))
 
     def totals(self, running: Floats) -> Floats:
         """Return each replicate's total of each column, given the columns' running totals from zero."""
         block_sums = running[self._length :] - running[: -self._length]
-        return np.concatenate([matrix @ block_sums for matrix in self._matrices])
+        matrices, used = self._matrices[running.dtype.char], np.flatnonzero(block_sums.any(axis=1))
+        if 2 * len(used) < len(block_sums):
+            return np.concatenate([matrix[:, used] @ block_sums[used] for matrix in matrices])
+        return np.concatenate([matrix @ block_sums for matrix in matrices])

@@ -4,7 +4,6 @@ import math
 import os
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from itertools import product
 from typing import Literal
 
 import numpy as np
@@ -17,7 +16,7 @@ from ledger.progress import Progress
 from ledger.study.rows import Flags, Floats
 
 from .inference import holm
-from .paired import PairedTests, Table
+from .paired import PairedTests, Shared
 
 Losses = Mapping[str, Floats]  # by endpoint
 _Tables = dict[tuple[str, str, str], dict[str, list[list[float]]]]  # by candidate, comparator and endpoint
@@ -85,21 +84,30 @@ class HolmFamily:
         return self._adjusted(self._tables | self._run(candidates, endpoints, unproven))
 
     def _run(self, candidates: Sequence[str], chosen: Sequence[str], unproven: Mapping[str, Flags]) -> _Tables:
-        def compare(task: tuple[str, str, str]) -> Table:
-            candidate, comparator, endpoint = task
-            model = self._design.model_behind(comparator)
-            ours, theirs = self._losses[candidate][endpoint], self._losses[model][endpoint]
-            if unproven:
-                worse = np.minimum if endpoint == "coverage" else np.maximum
-                ours = np.where(unproven[candidate] | unproven[model], worse(ours, theirs), ours)
-            return self._paired.compare(ours, theirs, with_primary=endpoint == "point")
+        design = self._design
 
-        tasks, tables = list(product(candidates, self._design.comparators, chosen)), {}
+        def compare(endpoint: str) -> _Tables:
+            def shared(model: str) -> Shared:
+                return Shared(self._losses[model][endpoint], self._losses[design.champion][endpoint])
+
+            tables, comparators = {}, {name: shared(design.model_behind(name)) for name in design.comparators}
+            for candidate, own in ((name, shared(name)) for name in candidates):
+                for comparator, other in comparators.items():
+                    model = design.model_behind(comparator)
+                    ours, theirs = self._losses[candidate][endpoint], self._losses[model][endpoint]
+                    if unproven:
+                        worse = np.minimum if endpoint == "coverage" else np.maximum
+                        ours = np.where(unproven[candidate] | unproven[model], worse(ours, theirs), ours)
+                    table = self._paired.compare(ours, theirs, with_primary=endpoint == "point", shared=(own, other))
+                    tables[candidate, comparator, endpoint] = {name: each.tolist() for name, each in table.items()}
+            return tables
+
+        found: _Tables = {}
         with ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as pool:
-            for task, table in zip(tasks, pool.map(compare, tasks), strict=True):
-                tables[task] = {name: values.tolist() for name, values in table.items()}
-                self._progress("Resampling", len(tables), len(tasks))
-        return tables
+            for done, tables in enumerate(pool.map(compare, chosen), 1):
+                found |= tables
+                self._progress("Resampling", done, len(chosen))
+        return found
 
     def _adjusted(self, tables: _Tables) -> list[Comparison]:
         results = []

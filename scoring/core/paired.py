@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from ledger.study.rows import Column, Flags, Floats
 
 from .bootstrap import Draws
 from .inference import bound_tail, infer
+from .losses import rounded
 
 Table = dict[str, Floats]  # each statistic by horizon and stratum; NaN where it is undefined
 _EXACT_BELOW = 2.0**20  # half of the largest sum of rounded losses that a double holds exactly
@@ -27,6 +29,32 @@ class _Pairs:
     blocked: Flags
     by_batch: Floats
     by_replicate: Floats | None
+
+
+class _Sums(NamedTuple):
+    """Sums of some values, with last axes of horizon and stratum."""
+
+    total: Floats
+    by_batch: Floats
+    by_replicate: Floats
+
+
+class Shared:
+    """One model's losses less a common yardstick's, whose sums serve every pair that the model is in.
+
+    Sums of rounded losses are exact, so a pair's are the difference of its models', to the last bit. A family then
+    needs one resampling for each model, and not for each pair.
+    """
+
+    def __init__(self, losses: Floats, yardstick: Floats) -> None:
+        self.values = np.where(np.isnan(losses), 0, losses) - np.where(np.isnan(yardstick), 0, yardstick)
+        self.is_exact = _sums_exactly(self.values)
+        self.sums: _Sums | None = None
+
+
+def _sums_exactly(values: Floats) -> bool:
+    """Return whether a few sums of these values can be added up with no rounding."""
+    return bool(4 * np.abs(values).max() * len(values) < _EXACT_BELOW and (rounded(values) == values).all())
 
 
 def batch_edges(origins: int, block_length: int) -> list[int]:
@@ -52,24 +80,24 @@ class PairedTests:
         self._draws = Draws(method, settings.seed, settings.replicates, origins, length) if blocks else None
         self._pairs = lru_cache(maxsize=16)(self._count_pairs)
 
-    def compare(self, candidate: Floats, comparator: Floats, *, with_primary: bool) -> Table:
+    def compare(
+        self, candidate: Floats, comparator: Floats, *, with_primary: bool, shared: tuple[Shared, Shared] | None = None
+    ) -> Table:
         """Test two models' losses, given by round and horizon, and return each statistic by horizon and stratum.
 
-        `with_primary` adds a last row for the primary test, which is that of the mean over the horizons.
+        `with_primary` adds a last row for the primary test, which is that of the mean over the horizons. `shared`
+        only saves time.
         """
         paired = ~np.isnan(candidate) & ~np.isnan(comparator)
         pairs = self._pairs(paired.tobytes())
         count = pairs.counts["pairs"]
         ours, theirs = np.where(paired, candidate, 0), np.where(paired, comparator, 0)
-        running = self._running(ours - theirs)
+        found = self._difference(ours - theirs, shared, resampled=pairs.by_replicate is not None)
         with np.errstate(invalid="ignore"):
-            sums = [np.einsum("oh,os->hs", losses, self._strata) for losses in (ours, theirs)]
-            table = pairs.counts | dict(zip(_MEANS, np.stack([*sums, running[-1]]) / count, strict=True))
-            errors = (np.diff(running[self._batch_edges], axis=0) - pairs.by_batch * table["difference"]) / count
-            replicates = np.full((1, *count.shape), np.nan)
-            if pairs.by_replicate is not None:
-                is_exact = np.abs(ours - theirs).max() * len(ours) < _EXACT_BELOW
-                replicates = self._resample(running, is_exact=is_exact) / pairs.by_replicate
+            sums = [self._total(losses) for losses in (ours, theirs)]
+            table = pairs.counts | dict(zip(_MEANS, np.stack([*sums, found.total]) / count, strict=True))
+            errors = (found.by_batch - pairs.by_batch * table["difference"]) / count
+            replicates = found.by_replicate / (np.nan if pairs.by_replicate is None else pairs.by_replicate)
         blocked = pairs.blocked
         if with_primary:
             table = {name: _extend(rows, np.min if name in _COUNTS else np.mean, 0) for name, rows in table.items()}
@@ -84,10 +112,36 @@ class PairedTests:
             table[name][runs] = values
         return table
 
+    def _total(self, values: Floats) -> Floats:
+        # Only if the order of a sum does not matter may a BLAS library choose it.
+        return np.asarray(
+            values.T @ self._strata if _sums_exactly(values) else np.einsum("oh,os->hs", values, self._strata)
+        )
+
+    def _difference(self, values: Floats, shared: tuple[Shared, Shared] | None, *, resampled: bool) -> _Sums:
+        """Return the sums of a pair's differences. They are those of its models, but for the keys that only one has."""
+        if resampled and shared and all(each.is_exact for each in shared):
+            rest = values - (shared[0].values - shared[1].values)
+            rounds = np.unique(np.flatnonzero(rest) // values.shape[1] // self._settings.block_length)
+            if 4 * len(rounds) < len(self._block_edges) and (not len(rounds) or _sums_exactly(rest)):
+                for each in shared:
+                    each.sums = each.sums or self._sums(each.values)
+                parts = zip(shared[0].sums or (), shared[1].sums or (), self._sums(rest), strict=True)
+                return _Sums(*(ours - theirs + others for ours, theirs, others in parts))
+        return self._sums(values, resampled=resampled)
+
+    def _sums(self, values: Floats, *, resampled: bool = True) -> _Sums:
+        nothing = np.zeros((1, values.shape[1], self._strata.shape[1]))
+        if not values.any():
+            return _Sums(nothing[0], nothing, nothing)
+        running, is_exact = self._running(values), np.abs(values).max() * len(values) < _EXACT_BELOW
+        by_replicate = self._resample(running, is_exact=is_exact) if resampled else nothing
+        return _Sums(running[-1].astype(float), np.diff(running[self._batch_edges], axis=0).astype(float), by_replicate)
+
     def _count_pairs(self, mask: bytes) -> _Pairs:
         running = self._running(np.frombuffer(mask, bool).reshape(len(self._strata), -1).astype(float))
-        by_batch = np.diff(running[self._batch_edges], axis=0)
-        pairs = running[-1].copy()
+        by_batch = np.diff(running[self._batch_edges], axis=0).astype(float)
+        pairs = running[-1].astype(float)
         blocks = (np.diff(running[self._block_edges], axis=0) > 0).sum(axis=0, dtype=float)
         batches = (by_batch > 0).sum(axis=0, dtype=float)
         blocked = (pairs < self._settings.minimum_pairs) | (blocks < self._settings.minimum_blocks) | (batches < 2)
@@ -96,16 +150,19 @@ class PairedTests:
 
     def _running(self, values: Floats) -> Floats:
         """Return running totals from zero over the rounds, by horizon and stratum."""
-        running = np.zeros((len(values) + 1, values.shape[1], self._strata.shape[1]))
-        np.multiply(values[:, :, None], self._strata[:, None, :], out=running[1:])
+        are_counts = (np.sign(values) == values).all()  # single precision holds their sums, and is twice as quick
+        running = np.zeros((len(values) + 1, values.shape[1], self._strata.shape[1]), "f4" if are_counts else "f8")
+        np.einsum("oh,os->ohs", values, self._strata, out=running[1:], casting="same_kind")
         return np.cumsum(running, axis=0, out=running)
 
     def _resample(self, running: Floats, *, is_exact: bool = True) -> Floats:
         """Return each replicate's totals. Only if sums are exact can some strata be derived from the others."""
         assert self._draws, "without a whole block, every test is blocked"
         chosen = running.take(self._basis, axis=2) if is_exact else running
-        totals = self._draws.totals(chosen.reshape(len(chosen), -1)).reshape(-1, *chosen.shape[1:])
-        return np.asarray(totals @ self._from_basis) if is_exact else totals
+        totals = self._draws.totals(chosen.reshape(len(chosen), -1)).astype(float, copy=False)
+        if is_exact:
+            totals = totals.reshape(-1, len(self._basis)) @ self._from_basis
+        return totals.reshape(-1, *running.shape[1:])
 
 
 def _basis_of(strata: Flags) -> tuple[list[int], Floats]:
