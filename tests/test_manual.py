@@ -1,24 +1,30 @@
-"""The commands that the README and the manual show, run as they are written. The page on inputs has its own test."""
+"""The commands that the README and the manual show, run as they are written. Some pages have their own tests."""
 
+import gzip
 import os
 import re
 import shlex
 import shutil
 import subprocess
 import sys
+import tarfile
+from datetime import UTC, date, datetime, timedelta
 from pathlib import Path
 
 import pytest
 
-from ledger.times import now
-from support import ROOT
+from ledger.times import instant_of, now
+from ledger.tlog.note import VerifierKey
+from support import ROOT, SHARED, needs_shared
 from support.desk import FIRST_ORIGIN, HORIZONS, Desk, forecast, random_walk
 from support.live import Witness, start_shadow
 from support.served import Process
 
-AFTER_THE_README = ("verdicts", "reports", "checking", "keys", "planning", "studies", "hourly")
+AFTER_THE_BACKTEST = ("verdicts", "reports", "checking", "keys", "planning", "studies", "hourly")
 RUN_ELSEWHERE = {
-    "contests",
+    "compare",
+    "desk",
+    "hub",
     "starting-points",
     "inputs",
     "outcomes",
@@ -53,9 +59,62 @@ def shell(desk, script):
     return done.stdout
 
 
+def follow(desk, text, **variables):
+    """Run each command of a text, and require the output that it shows. `...` stands for any lines."""
+    for kind, block in re.findall(r"```(sh|console)\n(.*?)```", text.replace("\\\n", ""), re.S):
+        for step in re.split(r"^\$ ", block, flags=re.M)[1:] if kind == "console" else block.splitlines():
+            command, _, shown = step.partition("\n")
+            words = [variables.get(word[1:], word) for word in shlex.split(command, comments=True)]
+            if words[:1] != ["ledger"]:
+                shell(desk, command)
+                continue
+            printed = desk.run(*words[1:]).stdout
+            lines = ("(.*\n)*" if line == "..." else re.escape(line) + "\n" for line in shown.splitlines())
+            assert not shown or re.fullmatch("".join(lines), printed), printed
+
+
+@needs_shared
+def test_the_readme_shows_what_compare_prints(desk, monkeypatch):
+    monkeypatch.chdir(desk.folder)
+    [packed] = (SHARED / "contests/electricity").glob("*.csv.gz")
+    desk.file("electricity.csv", gzip.decompress(packed.read_bytes()))
+    [block] = re.findall(r"```console\n.*?```", (ROOT / "README.md").read_text("utf-8"), re.S)
+    follow(desk, block)
+
+
+def test_the_desks_tutorial_prints_what_it_shows(desk, monkeypatch):
+    monkeypatch.chdir(desk.folder)
+    follow(desk, page := (ROOT / "docs/desk.md").read_text("utf-8"))
+    for file in ("prices.csv", "challenger.csv"):
+        assert all(line in page for line in (desk.folder / file).read_text().splitlines()[:2])
+
+
+@needs_shared
+def test_the_hubs_tutorial_prints_what_it_shows(desk, clock, new_witness, monkeypatch):
+    def two_years_on(text):
+        return re.sub(r"\d{4}-\d\d-\d\d", lambda day: str(date.fromisoformat(day[0]) + timedelta(weeks=104)), text)
+
+    monkeypatch.chdir(desk.folder)
+    clock.instant = instant_of(datetime(2027, 11, 17, 12, tzinfo=UTC))
+    with tarfile.open(SHARED / "contests/flusight/hub.tar.gz") as archive:
+        archive.extractall(filter="data")
+    past, live = (ROOT / "docs/hub.md").read_text("utf-8").split("## 4.")
+    follow(desk, past)
+    candidates = desk.json("score", "flu")["candidates"]
+    assert candidates["FluSight-ensemble"]["finding"] == "inconclusive"
+
+    # The next season repeats the files of the last.
+    for file in [*Path("hub/model-output").glob("FluSight-*/2025-11-22-*.csv"), *Path("hub/target-data").glob("t*")]:
+        file.with_name(two_years_on(file.name)).write_text(two_years_on(file.read_text()))
+    witness = new_witness()
+    witness.cosigner.follow(VerifierKey.parse(desk.json("key", "show", "--log")["key"]))
+    follow(desk, live, WITNESS_KEY=witness.key, WITNESS_URL=witness.url)
+    assert desk.run("status", "season").stdout.count("in and cosigned") == 2
+
+
 @pytest.fixture(scope="module")
 def studied(tmp_path_factory):
-    """A folder in which the README's study has run, on closes that end now."""
+    """A folder in which the desk's backtest has been logged, on closes that end now."""
     desk = Desk(tmp_path_factory.mktemp("manual"))
     walk = random_walk(24 * 60)
     shift = now() // 3_600_000_000 - max(walk)
@@ -64,22 +123,17 @@ def studied(tmp_path_factory):
         rows = [forecast(t + shift - FIRST_ORIGIN, h, close * bias) for t, close in walk.items() for h in HORIZONS]
         desk.csv(f"{name}.csv", rows)
     (desk.folder / "docs").symlink_to(ROOT / "docs")
-    desk.printed = shell(desk, scripts(ROOT / "README.md")[1])
+    shell(desk, re.sub(r"--first-origin \S+", "", scripts(ROOT / "docs/desk.md")[1]))
     return desk
 
 
-def test_the_readmes_study_ends_in_a_replayed_verdict(studied):
-    assert "Evidence: EXPLORATORY" in studied.printed
-    assert "Replayed    spring" in studied.printed
-
-
-def test_each_later_page_runs_where_the_readme_left_off(studied, new_witness):
-    new_witness().serve(studied)  # which a sound shadow study needs
-    (studied.folder / "handover.db").unlink()
-    for page in AFTER_THE_README:
+def test_each_later_page_runs_where_the_desks_backtest_left_off(studied, new_witness):
+    new_witness().serve(studied)  # which a sound live study needs
+    for page in AFTER_THE_BACKTEST:
         assert scripts(ROOT / f"docs/{page}.md")
         for script in scripts(ROOT / f"docs/{page}.md"):
             shell(studied, script)
+    assert "Replayed    spring" in studied.run("replay").stdout
     assert [review["decision"] for review in studied.json("study", "show", "spring")["life"]["reviews"]] == ["reject"]
 
 
@@ -146,4 +200,4 @@ def test_the_page_on_mirrors_runs(desk, new_witness):
 
 def test_no_page_with_commands_is_left_out():
     with_commands = {page.stem for page in (ROOT / "docs").glob("*.md") if scripts(page)}
-    assert with_commands <= {*AFTER_THE_README, *RUN_ELSEWHERE}
+    assert with_commands <= {*AFTER_THE_BACKTEST, *RUN_ELSEWHERE}
