@@ -42,7 +42,7 @@ def log(as_json: bool, **filters: Any) -> None:
 @ledger_option
 @json_option
 def show(index: int, as_csv: bool, as_json: bool) -> None:
-    """Print one entry, after checking its signature and its place in the tree."""
+    """Check one entry's signature and place, and print it."""
     shown = open_ledger().log.show(index)
     if as_csv:
         if shown.rows is None:

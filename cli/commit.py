@@ -48,7 +48,9 @@ def commit(
     as_json: bool,
     **how: Any,
 ) -> None:
-    """Log a table of forecasts, whole or not at all, and save a receipt. A FILE of - is standard input.
+    """Log a table of forecasts, and save a receipt.
+
+    It lands whole or not at all. A FILE of - is standard input.
 
     It may have the columns origin_at, horizon_hours and predicted_price, or be as Nixtla's libraries, Chronos,
     AutoGluon, Darts, sktime, skforecast, Prophet or a hubverse hub write it. In a live study under protocol version

@@ -29,10 +29,10 @@ def export(
     roots: Path | None,
     as_json: bool,
 ) -> None:
-    """Verify the ledger, and write it as one FILE, or a study as tables.
+    """Write the ledger as one FILE, or a study as tables.
 
-    FILE is the whole ledger, with no private key, for `ledger replay --ledger FILE`. The tables hold a study's
-    attempts, paired losses, strata, block draws and tests. Nothing is overwritten.
+    It verifies the ledger first. FILE is the whole ledger, with no private key, for `ledger replay --ledger FILE`. The
+    tables hold a study's attempts, paired losses, strata, block draws and tests. Nothing is overwritten.
     """
     book, trust = open_ledger(), read_trust(policy, roots)
     with progress_line() as progress:

@@ -31,9 +31,10 @@ from .service_options import report, service_options
 @ledger_option
 @key_option
 def feed(**how: Any) -> None:
-    """Keep a series current from an exchange, a URL, or a COMMAND that follows --.
+    """Keep outcomes current from an exchange, a URL or a command.
 
-    A URL or a command gives any table that `outcomes add` reads, and {since} in it stands for the first time that is
-    wanted. The running bar is left out, gaps are filled, and an implausible value waits for a second reading.
+    A COMMAND follows --. A URL or a command gives any table that `outcomes add` reads, and {since} in it stands for the
+    first time that is wanted. The running bar is left out, gaps are filled, and an implausible value waits for a second
+    reading.
     """
     call_attention(ledger.feed(open_ledger(), report=report, **how))

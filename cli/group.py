@@ -174,7 +174,9 @@ def _stop_quietly() -> NoReturn:
 @ledger_option
 @key_option
 def main() -> None:
-    """Make forecasting claims checkable. New here? Run `ledger demo`.
+    """Rank forecasting models, and make the claim that one is better checkable.
+
+    New here? Run `ledger demo`, or give `ledger compare` a table of forecasts.
 
     \b
     Exit codes: 0 done, 1 verification failed, 2 refused and nothing written,

@@ -21,7 +21,7 @@ from .reading_options import CONTEST, contest_options
 @key_option
 @json_option
 def import_(forecasts: str, study: str, as_json: bool, dry_run: bool, **how: Any) -> None:
-    """Log a table of forecasts, or a hubverse folder, as a backtest that is ready to score.
+    """Log a table of forecasts, or a hub, as a backtest.
 
     It reads FORECASTS as `compare` does, and logs the outcomes, a protocol, the models, the study and the forecasts.
     --baseline is the champion. Nothing is written until all of it has been checked. If it is interrupted, run it

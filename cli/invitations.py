@@ -33,10 +33,12 @@ from .printing.terminal import (
 
 
 @click.command()
-@click.option("--team", multiple=True, metavar="NAME", help="Repeat this and the next five for several.")
-@click.option("--oracle", multiple=True, metavar="NAME", help="One name may have several roles.")
-@click.option("--referee", multiple=True, metavar="NAME", help="A referee.")
-@click.option("--admin", multiple=True, metavar="NAME", help="An admin.")
+@click.option(
+    "--team", multiple=True, metavar="NAME", help="A team, which commits forecasts. Each role can be repeated."
+)
+@click.option("--oracle", multiple=True, metavar="NAME", help="An oracle, which logs outcomes.")
+@click.option("--referee", multiple=True, metavar="NAME", help="A referee, which registers studies.")
+@click.option("--admin", multiple=True, metavar="NAME", help="An admin, which enrols members.")
 @click.option("--witness", multiple=True, metavar="NAME=URL", help="A witness, and where the server will call it.")
 @click.option("--mirror", multiple=True, metavar="NAME=URL", help="A witness that also stores the whole log.")
 @click.option("--url", metavar="URL", help="Where they reach the server. [the ledger's, if that is a URL]")
@@ -77,7 +79,7 @@ def invitation() -> None:
 @ledger_option
 @json_option
 def list_invitations(as_json: bool) -> None:
-    """List the newest invitation of each name: open, used, withdrawn or expired."""
+    """List each name's newest invitation, with its state."""
     found = open_ledger().invitations.list()
     if as_json:
         print_json(found)

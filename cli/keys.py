@@ -40,7 +40,7 @@ def new_key(name: str | None, passphrase: bool, as_json: bool) -> None:
 @key_option
 @json_option
 def show_key(name: str | None, of_log: bool, as_json: bool) -> None:
-    """Print a public key. Of a rotated one it is the generation that the ledger accepts, or else the newest."""
+    """Print a public key. After a rotation it prints the one that the ledger accepts, or else the newest."""
     book = open_ledger(key=name)
     print_key(book.log.key() if of_log else book.public_key(), as_json)
 
@@ -69,8 +69,9 @@ def rotate_key(passphrase: bool, as_json: bool) -> None:
 @key_option
 @json_option
 def revoke_key(member: str, as_json: bool) -> None:
-    """Stop a member's key from signing: your own, or anyone else's if you are an admin.
+    """Stop a member's key from signing.
 
-    What it signed before stands. `ledger member recover` gives the member a new key.
+    You may revoke your own, and an admin anyone else's. What it signed before stands. `ledger member recover` gives the
+    member a new key.
     """
     finish_write(open_ledger().revoke_key(member), as_json)

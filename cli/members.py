@@ -23,8 +23,8 @@ def member() -> None:
 def add_member(name: str, public: str, roles: tuple[Role, ...], as_json: bool) -> None:
     """Enrol a member, or give one another role.
 
-    PUBLIC_KEY is what `ledger key new` printed for them. An admin adds members, a referee protocols, studies,
-    verdicts and reviews, a team its own models and their forecasts, and an oracle its own price series.
+    PUBLIC_KEY is what `ledger key new` printed for them. An admin enrols members. A referee logs protocols, studies,
+    verdicts and reviews. A team logs its own models and their forecasts, and an oracle its own outcomes.
     """
     finish_write(open_ledger().add_member(name, public, *roles), as_json)
 

@@ -13,7 +13,7 @@ from .printing.terminal import call_attention, field, print_json, print_notes, p
 
 @click.group()
 def mirror() -> None:
-    """Have others store every entry before it is cosigned, so that a dead disk loses none."""
+    """Have others store each entry, in case your disk dies."""
 
 
 @mirror.command("add")
@@ -21,7 +21,7 @@ def mirror() -> None:
 @ledger_option
 @json_option
 def add_mirror(url: str, as_json: bool) -> None:
-    """Upload the whole log to a witness that mirrors it, and then every new entry. Its owner can read them all."""
+    """Send a mirror the whole log, and then every new entry. Its owner can read them all."""
     with progress_line() as progress:
         added = open_ledger().mirrors.add(url, progress)
     if as_json:
@@ -59,12 +59,14 @@ def _print_mirror(found: MirrorInUse) -> None:
 
 @click.command()
 @click.argument("copies", nargs=-1, metavar="[COPY]...")
-@click.option("--witness", "witnesses", nargs=2, multiple=True, metavar="KEY URL", help="If their list is lost too.")
+@click.option(
+    "--witness", "witnesses", nargs=2, multiple=True, metavar="KEY URL", help="Name a witness, if the list is lost."
+)
 @click.option("--log", metavar="NAME", help="If LEDGER_HOME/logs has several keys: how this one's file name starts.")
 @ledger_option
 @json_option
 def restore(copies: tuple[str, ...], witnesses: tuple[tuple[str, str], ...], log: str | None, as_json: bool) -> None:
-    """Get a lost ledger back, with every cosigned entry, so that it can be written to again.
+    """Get a lost ledger back, so that it can be written to again.
 
     It reads the mirrors that LEDGER_HOME names, and each COPY: a mirror's URL, a replica, or what `ledger site`
     wrote. It checks every entry, and asks the witnesses for the cosignatures that died with the disk. If one of

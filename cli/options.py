@@ -59,7 +59,7 @@ vintage_option = click.option(
     "--vintage",
     type=click.Choice(["first", "latest"]),
     default="first",
-    help="With latest: a sensitivity run on the newest revision of each close.",
+    help="With latest: a sensitivity run on the newest revision of each outcome.",
 )
 passphrase_option = click.option(
     "--passphrase", is_flag=True, help="Encrypt the new keys. [asked for, or $LEDGER_PASSPHRASE]"

@@ -62,7 +62,9 @@ def outcomes() -> None:
 @key_option
 @json_option
 def add_outcomes(file: str, dataset: str | None, dry_run: bool, as_json: bool, **how: Any) -> None:
-    """Log the values of many series with --dataset, or hourly prices with --series. A FILE of - is standard input.
+    """Log a table of outcomes.
+
+    Use --dataset for any series, or --series for one of hourly prices. A FILE of - is standard input.
 
     A dataset's file has a row for each series and time, or a column for each series. Bars may be as an exchange or a
     library writes them. Values that the ledger already holds are left out, so a file can be sent again.
@@ -85,10 +87,11 @@ def add_outcomes(file: str, dataset: str | None, dry_run: bool, as_json: bool, *
 @key_option
 @json_option
 def name_second_source(dataset: str, study: str, as_json: bool) -> None:
-    """Name your DATASET, or your series of hourly prices, as a second source for a study.
+    """Name your DATASET as a second source for a study.
 
-    A candidate whose own team supplies the outcomes is eligible only if its finding holds on a second source too. You
-    must own no candidate, and log the values with `ledger outcomes add` before the verdict.
+    DATASET may be a series of hourly prices. A candidate whose own team supplies the outcomes is eligible only if its
+    finding holds on a second source too. You must own no candidate, and log the values with `ledger outcomes add`
+    before the verdict.
     """
     finish_write(open_ledger().add_second_source(study, dataset), as_json)
 
@@ -112,7 +115,9 @@ def name_second_source(dataset: str, study: str, as_json: bool) -> None:
 def audit_outcomes(
     file: str, dataset: str | None, study: str | None, policy: Path | None, as_json: bool, **how: Any
 ) -> None:
-    """Verify the ledger, and compare its outcomes with a file of your own. Needs no key, and logs nothing.
+    """Compare the ledger's outcomes with a file of your own.
+
+    It verifies the ledger, needs no key, and logs nothing.
 
     It exits 4 if a value differs by more than the tolerance, if small differences are typical, if the ledger lacks a
     value inside its own span, if the two match better at other times, or if a finding of --study changes on your file.

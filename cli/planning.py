@@ -21,14 +21,16 @@ protocol_option = click.option("--protocol", metavar="FILE", help="The study's p
 @click.argument("file", type=NEW_FILE)
 @click.option("--champion", required=True, metavar="MODEL", help="The model or baseline to beat.")
 @click.option("--candidate", "candidates", required=True, multiple=True, metavar="MODEL", help="Repeat for several.")
-@click.option("--phase", type=click.Choice(get_args(Phase)), default="shadow", show_default=True, help="The kind.")
+@click.option(
+    "--phase", type=click.Choice(get_args(Phase)), default="shadow", show_default=True, help="shadow is a live study."
+)
 @click.option("--name", metavar="NAME", help="The study's name. [the file's, without its ending]")
 @click.option("--protocol", metavar="VERSION|FILE", help="The protocol. [the only one that is frozen]")
 @click.option("--dataset", metavar="NAME", help="The outcomes. [the only ones that have the series]")
 @click.option("--series", multiple=True, metavar="NAME", help="Repeat for several. [all of the dataset's]")
-@click.option("--first-origin", metavar="TIME", help="[the first from midnight on, or as early as outcomes allow]")
+@click.option("--first-origin", metavar="TIME", help="Its start. [the next midnight; in a backtest, as outcomes allow]")
 @click.option("--last-origin", metavar="TIME", help="In place of --days or --rounds.")
-@click.option("--days", type=_DAYS, metavar="N", help="Its length. [a plain default, or as long as outcomes allow]")
+@click.option("--days", type=_DAYS, metavar="N", help="Its length. [by --pilot, a default, or as outcomes allow]")
 @click.option("--rounds", type=int, metavar="N", help="Its length, in rounds.")
 @click.option("--pilot", metavar="STUDY|FILE", help="A backtest, from which to set its length for 80% power.")
 @click.option("--ticks", type=FILE, help="The coming ticks of a listed calendar, such as trading days, one a line.")
@@ -38,10 +40,10 @@ protocol_option = click.option("--protocol", metavar="FILE", help="The study's p
     metavar="SHARE",
     help="The share of keys that a candidate may miss beyond the champion's. [0.02, or 0 under protocol version 1]",
 )
-@click.option("--exploratory", is_flag=True, help="Renounce confirmatory evidence.")
+@click.option("--exploratory", is_flag=True, help="Allow a live study that can confirm nothing.")
 @ledger_option
 def new_study(file: Path, **choices: Any) -> None:
-    """Write a study file that fits the protocol and the ledger's outcomes."""
+    """Write a study file that fits a protocol and outcomes."""
     written = scoring.new_study(open_ledger(), file, **choices)
     note(f"Wrote {file}: {written.summary}. Run `ledger study check` on it before you register.")
     print_notes(written.notes)
@@ -101,7 +103,7 @@ def study_power(text: str, as_json: bool, **supposing: Any) -> None:
 @ledger_option
 @json_option
 def study_folds(text: str, inner: int, protocol: str | None, as_json: bool) -> None:
-    """Print the walk-forward folds as CSV, for your training code.
+    """Print walk-forward folds for training, as CSV.
 
     Each trains on the origins whose targets are known before it. Choose settings on an outer fold's inner folds, refit
     on its training origins, and forecast its test origins. Both ends of every span are included.

@@ -15,11 +15,11 @@ from .printing.terminal import field, note, print_json
 @ledger_option
 @json_option
 def policy(file: Path, study: str | None, checked: tuple[str, ...], as_json: bool) -> None:
-    """Write a trust policy for you to check, and say whom to ask for each key.
+    """Write a trust policy for you to check.
 
-    Its keys come from the ledger, so they prove nothing yet, and --trust refuses the file until each is checked. Give
-    the keys that their owners sent you as --checked, or compare them yourself and edit the file. It exits 1 if a key
-    that you give is not the ledger's.
+    It says whom to ask for each key. The keys come from the ledger, so they prove nothing yet, and --trust refuses the
+    file until each is checked. Give the keys that their owners sent you as --checked, or compare them yourself and edit
+    the file. It exits 1 if a key that you give is not the ledger's.
     """
     keys = open_ledger().write_policy(file, study=study, checked=checked)
     if as_json:

@@ -28,7 +28,7 @@ _column_option = click.option(
     multiple=True,
     metavar="OURS=THEIRS",
     callback=_pairs,
-    help="Read a column, given by name or number, under a name of ours.",
+    help="Say what a column holds, as close=Last or close=5.",
 )
 _sheet_option = click.option("--sheet", metavar="NAME", help="Which sheet of a workbook to read.")
 _units_option = click.option(
@@ -49,11 +49,11 @@ _FORECAST_OPTIONS: list[Decorator] = [
     click.option(
         "--origin",
         metavar="TIME",
-        help="The origin of a file that gives none, or of a declaration. [for the latter, the hour now running]",
+        help="The origin of a file that gives none, or of a declaration. [for the latter, the round now running]",
     ),
     _units_option,
     *_TABLE_OPTIONS,
-    click.option("--inputs", type=TABLE, help="The prices that the model read. Logs their digest and last close time."),
+    click.option("--inputs", type=TABLE, help="The prices that the model read, for their digest and last close time."),
 ]
 _CONTEST_OPTIONS: list[Decorator] = [
     click.option("--outcomes", type=TABLE, help="What happened. [the table's own actuals, or a hub's target data]"),

@@ -24,7 +24,7 @@ from .printing.terminal import call_attention, field, print_denials, print_notes
 @roots_option
 @ledger_option
 def report(study: str, output: Path | None, policy: Path | None, roots: Path | None, **how: Any) -> None:
-    """Score a study, and write its report as one HTML file that works offline."""
+    """Score a study, and write its report as one HTML file."""
     book, trust = open_ledger(), read_trust(policy, roots)
     with progress_line() as progress:
         written = scoring.write_report(book, study, output, trust=trust, progress=progress, **how)

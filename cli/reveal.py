@@ -16,7 +16,7 @@ from .printing.terminal import call_attention, facts_of, finish_write, print_ent
 @key_option
 @json_option
 def reveal(study: str | None, due: bool, secret: str | None, as_json: bool) -> None:
-    """Open your sealed forecasts for the rounds whose targets have all ended.
+    """Open your sealed forecasts whose rounds have ended.
 
     Under protocol versions 1 and 2, it opens a whole study, after its cutoff.
     """

@@ -29,7 +29,7 @@ def _seconds(name: str, text: str) -> Decorator:
 @ledger_option
 @key_option
 def run(command: tuple[str, ...], study: str, model: str, dry_run: bool, **how: Any) -> None:
-    """Run a model for each round of a live study, until its last reveal.
+    """Run a model for each round of a live study.
 
     It gives the model the keys to forecast and the outcomes so far, commits its output, and tries again until the
     deadline if that fails. It can be stopped and started at any time. A whole model is a file model.py like this:

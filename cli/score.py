@@ -48,8 +48,9 @@ def score(
 
     It prints one screen: the finding, the leaderboard, and what to do next.
 
-    Needs no key and no write access, except to publish. A shadow study is refused before its cutoff, unless its
-    referee has logged a look. Once a study is published, nothing logged later changes its score.
+    Needs no key and no write access, except to publish. A running live study shows the scores of its opened rounds.
+    Under protocol versions 1 and 2 it is refused until its cutoff or an interim look. Once a study is published,
+    nothing logged later changes its score.
     """
     book = open_ledger()
     with progress_line() as progress:

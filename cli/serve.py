@@ -54,10 +54,10 @@ def serve(init: bool, **settings: Any) -> None:
 @ledger_option
 @json_option
 def site(folder: Path, as_json: bool, **how: Any) -> None:
-    """Write the ledger and the pages of `serve` to FOLDER, as plain files for any static host.
+    """Write the ledger and its pages as files for a static host.
 
-    Anyone who can read them has the whole log, and can pass their URL to `sync`, `verify` or `score`. Sealed values
-    stay sealed. A repeat changes only what is new.
+    The pages are those of `ledger serve`. Anyone who can read them has the whole log, and can pass their URL to `sync`,
+    `verify` or `score`. Sealed values stay sealed. A repeat changes only what is new.
     """
     with progress_line() as progress:
         written = scoring.write_site(open_ledger(), folder, progress=progress, **how)

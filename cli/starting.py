@@ -19,17 +19,18 @@ _NOT_HERE = {"file", "name", "phase", "protocol", "version", "schema_version", "
 
 @click.command("start", params=[x for x in (*new_study.params, *new_protocol.params) if x.name not in _NOT_HERE])
 @click.argument("name")
-@click.option("--first-origin", metavar="TIME", help="In place of --minutes.")
+@click.option("--first-origin", metavar="TIME", help="Its start, in place of --minutes.")
 @click.option("--minutes", default=5, metavar="N", help="Begin with the first round that is this far away. [5]")
 @click.option("--yes", is_flag=True, help="Do not ask.")
 @clauses_option
 @ledger_option
 @key_option
 def start_study(name: str, no_intervals: bool, yes: bool, with_clauses: bool, **choices: Any) -> None:
-    """Freeze a new protocol and register a live study under it, both called NAME.
+    """Freeze a protocol and register a live study at once.
 
-    It has the options of `protocol new` and `study new`, and takes the witnesses now in use. It shows what the study
-    would mean, and asks before it logs anything. To edit either document, use those two commands instead.
+    Both are called NAME. It has the options of `protocol new` and `study new`, and takes the witnesses now in use. It
+    shows what the study would mean, and asks before it logs anything. To edit either document, use those two commands
+    instead.
     """
     book = open_ledger()
     proposed = scoring.propose_study(book, name, intervals=not no_intervals, **choices)

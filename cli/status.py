@@ -21,7 +21,9 @@ if TYPE_CHECKING:
 @ledger_option
 @json_option
 def status(study: str | None, models: tuple[str, ...], as_json: bool) -> None:
-    """Say whether the round now due is in and cosigned, how much margin is left, and what is wrong.
+    """Say how each study stands, and what is wrong.
+
+    It shows whether the round now due is in and cosigned, and how many more forecasts each candidate can lose.
 
     It verifies the ledger, and never shows a score. It exits 4 when someone can still act: a round is lost or not
     cosigned, a feed is quiet, a witness is behind, two clocks disagree, this machine lacks its team's sealing secret,

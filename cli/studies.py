@@ -31,8 +31,8 @@ def study() -> None:
 def register_study(file: Path, as_json: bool) -> None:
     """Bind a protocol to models, series and dates, for good.
 
-    `ledger study new` writes FILE. This runs the checks of `ledger study check`, and refuses a shadow study that
-    could never be eligible, unless it is declared exploratory. Register a shadow study before its first origin,
+    `ledger study new` writes FILE. This runs the checks of `ledger study check`, and refuses a live study that
+    could never be eligible, unless it is declared exploratory. Register a live study before its first origin,
     and after `ledger witness add`: it takes the witnesses that are then in use, unless it lists its own.
     """
     book = open_ledger()
@@ -48,7 +48,7 @@ def register_study(file: Path, as_json: bool) -> None:
 @key_option
 @json_option
 def log_look(name: str, reason: str, as_json: bool) -> None:
-    """As its referee, log an interim look at a running shadow study.
+    """As its referee, log an interim look at a live study.
 
     This is for protocol versions 1 and 2. The study can then be revealed and scored before its cutoff, and its
     evidence is exploratory for good. Version 3 plans its looks, and anyone may see its running scores.
@@ -108,7 +108,7 @@ def list_studies(as_json: bool) -> None:
 @ledger_option
 @json_option
 def show_study(name: str, with_clauses: bool, as_json: bool) -> None:
-    """Verify the ledger, and show a study's plan and all that has happened to it."""
+    """Verify the ledger, and show a study's plan and events."""
     with progress_line() as progress:
         shown = scoring.show_study(open_ledger(), name, progress=progress)
     plan, life, clauses = shown.plan, shown.life, shown.clauses

@@ -103,6 +103,6 @@ def checkpoint(as_json: bool) -> None:
 )
 @ledger_option
 def forget(signed: bool) -> None:
-    """Forget the key and checkpoint that `verify` remembered for this ledger."""
+    """Forget the key and checkpoint that `verify` remembered."""
     found = open_ledger().log.forget(signed=signed)
     note("Forgotten." if found else "Nothing was remembered of this ledger.")

@@ -14,12 +14,13 @@ from .service_options import report, service_options
 @click.command()
 @click.argument("study", required=False)
 @click.option("--model", "models", multiple=True, metavar="NAME", help="Alert only to these models' troubles.")
-@click.option("--every", default=60, show_default=True, metavar="SECONDS", help="The time between two looks.")
+@click.option("--every", default=60, show_default=True, metavar="SECONDS", help="The time between two checks.")
 @service_options
 @ledger_option
 def watch(study: str | None, **how: Any) -> None:
-    """Send an alert when a trouble that `status` finds starts, and another when it ends.
+    """Send alerts for the troubles that `status` finds.
 
-    It needs no key, and runs until stopped. With --once, it exits 4 while someone can still act.
+    It sends one when a trouble starts, and one when it ends. It needs no key, and runs until stopped. With --once, it
+    exits 4 while someone can still act.
     """
     call_attention(scoring.watch(open_ledger(), study, report=report, **how))

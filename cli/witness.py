@@ -15,7 +15,7 @@ from .printing.terminal import note, print_json, print_key, printable
 
 @click.group()
 def witness() -> None:
-    """Run a witness for other people's ledgers, or use one for yours."""
+    """Run a witness for others, or use one for your ledger."""
 
 
 @witness.command("init")
@@ -47,7 +47,7 @@ def init_witness(logs: tuple[str, ...], passphrase: bool, as_json: bool, **setti
 @click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
 @click.option("--port", default=7380, show_default=True, type=click.IntRange(0, 65535), help="0 picks a free one.")
 def serve_witness(host: str, port: int) -> None:
-    """Cosign checkpoints over the C2SP tlog-witness protocol, until stopped."""
+    """Cosign checkpoints until stopped. It speaks C2SP's tlog-witness protocol."""
     with ledger.witness_server(host=host, port=port, passphrase=passphrase_of) as server:
         url = server.listen()
         click.echo(printable(f"Listening at {url}"))
@@ -79,7 +79,7 @@ def remove_witness(name: str) -> None:
 @ledger_option
 @json_option
 def list_witnesses(as_json: bool) -> None:
-    """List the witnesses that this ledger uses, and how much of it each has cosigned."""
+    """List this ledger's witnesses, and what each has cosigned."""
     witnesses = open_ledger().witnesses.list()
     if as_json:
         print_json([{name: value for name, value in vars(each).items() if name != "size"} for each in witnesses])

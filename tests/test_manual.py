@@ -68,7 +68,7 @@ def follow(desk, text, **variables):
             if words[:1] != ["ledger"]:
                 shell(desk, command)
                 continue
-            printed = desk.run(*words[1:]).stdout
+            printed = desk.run(*words[1:], code=4 if "# exits 4" in command else 0).stdout
             lines = ("(.*\n)*" if line == "..." else re.escape(line) + "\n" for line in shown.splitlines())
             assert not shown or re.fullmatch("".join(lines), printed), printed
 
@@ -201,3 +201,10 @@ def test_the_page_on_mirrors_runs(desk, new_witness):
 def test_no_page_with_commands_is_left_out():
     with_commands = {page.stem for page in (ROOT / "docs").glob("*.md") if scripts(page)}
     assert with_commands <= {*AFTER_THE_BACKTEST, *RUN_ELSEWHERE}
+
+
+def test_no_list_of_commands_cuts_a_summary_short(desk):
+    groups = re.findall(r"^## ledger (\w+) ", (ROOT / "docs/commands.md").read_text("utf-8"), re.M)
+    for words in ["", *set(groups)]:
+        _, summaries = desk.run(*words.split(), "--help").stdout.split("Commands:")
+        assert "..." not in summaries
