@@ -109,7 +109,7 @@ def test_the_hubs_tutorial_prints_what_it_shows(desk, clock, new_witness, monkey
     witness = new_witness()
     witness.cosigner.follow(VerifierKey.parse(desk.json("key", "show", "--log")["key"]))
     follow(desk, live, WITNESS_KEY=witness.key, WITNESS_URL=witness.url)
-    assert desk.run("status", "season").stdout.count("in and cosigned") == 2
+    assert desk.run("status", "season", code=4).stdout.count("in and cosigned") == 2
 
 
 @pytest.fixture(scope="module")
@@ -160,7 +160,7 @@ def test_the_page_on_live_studies_runs(desk, clock, monkeypatch):
         desk.run(*reveal)
         shutil.copy(desk.home / "sealing.key", "old-sealing.key")
         desk.run(*with_old_secret)
-        assert "4 scored, 4 failed" in desk.run(*score).stdout
+        assert "4 scored, 4 failed" in desk.run(*score, "--gates").stdout
     finally:
         witness.stop()
 

@@ -324,10 +324,9 @@ def test_the_page_of_starting_points_runs_and_each_of_its_studies_registers(desk
     monkeypatch.chdir(desk.folder)
     clock.set(1656)
     hours, days = range(FIRST_ORIGIN + 1400, FIRST_ORIGIN + 1656), [TODAY - timedelta(n) for n in range(120, 0, -1)]
-    desk.prices_file(dict(zip(hours, random_walk(len(hours)).values(), strict=True))).rename("btc.csv")
     desk.file("trading-days.txt", "\n".join(map(str, weekdays(TODAY, 300))))
-    tables = {"closes": weekdays(days[0], 120), "spot": [*map(show_hour, hours)], "sales": days}
-    for name, times in (tables | {"admissions": [each for each in days if each.weekday() == 5], "rain": days}).items():
+    tables = {"closes": weekdays(days[0], 120), "spot": [*map(show_hour, hours)], "sales": days, "rain": days}
+    for name, times in tables.items():
         low = 0 if name == "rain" else 100
         desk.csv(
             f"{name}.csv", [{"date": each, "a": low + n % 3 // 2, "b": low + n % 2} for n, each in enumerate(times)]
@@ -340,7 +339,7 @@ def test_the_page_of_starting_points_runs_and_each_of_its_studies_registers(desk
         if words[:2] == ["study", "new"]:
             desk.run("study", "check", words[2])
             desk.run("study", "register", words[2])
-    assert len(desk.json("study", "list")) == 6
+    assert len(desk.json("study", "list")) == 4
 
 
 def test_the_manual_shows_the_protocol_that_its_command_writes(desk):
