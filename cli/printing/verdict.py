@@ -10,7 +10,7 @@ from .terminal import WIDTH, field, fields, print_denials, printable, wrapped
 
 _RESULTS = {True: "pass", False: "FAIL", None: "open"}
 _MOST_DETAILED = 3
-_COMPARISON = "  {:<25} {:>10} {:>21} {:>9} {:>9}"
+_COMPARISON = "  {:<29} {:>9} {:>20} {:>8} {:>8}"
 _GATE = "  {:<6}{:<24} {:>10}  {:<17} {}"
 
 
@@ -21,7 +21,8 @@ def print_report(report: Report | ReportV3, *, with_gates: bool = False) -> None
     if not with_gates:
         click.echo(f"For the gates, add --gates. For a page to send, `ledger report {report.life.name}`.")
         return
-    detailed = [row.model for row in report.leaderboard if row.model in report.candidates]
+    rows = sorted(report.leaderboard, key=lambda row: not row.in_best_set)
+    detailed = [row.model for row in rows if row.model in report.candidates]
     detailed.sort(key=lambda name: (name != report.headline.candidate, report.candidates[name].standing != "eligible"))
     if isinstance(report, ReportV3):
         detailed = detailed[:_MOST_DETAILED]
@@ -137,7 +138,7 @@ def _print_candidate(report: Report | ReportV3, name: str) -> None:
 
 
 def _comparison_line(test: Comparison, p_value: float | None) -> str:
-    gain = "-" if test.gain is None else show_value(test.gain, "share")
+    gain = "-" if test.gain is None else f"{test.gain:z.1%}"
     bounds = gain_bounds(test).replace("−", "-") if test.status == "tested" else "blocked"
     shown = "-" if p_value is None else show_value(p_value, "probability")
     return _COMPARISON.format(short_name(test.comparator), gain, bounds, shown, f"{test.pairs:,}")
