@@ -20,7 +20,7 @@ from ledger.study.starting_points import protocol_options, show_horizons, starti
 from ledger.times import show_hour
 from support import ROOT
 from support.copies import said
-from support.desk import FIRST_ORIGIN, START, random_walk
+from support.desk import FIRST_ORIGIN, START
 from support.fuzz import spliced
 from support.panels import FIRST_DAY, Panel, day, described, protocol
 
