@@ -61,10 +61,10 @@ def shell(desk, script):
 
 def follow(desk, text, **variables):
     """Run each command of a text, and require the output that it shows. `...` stands for any lines."""
-    for kind, block in re.findall(r"```(sh|console)\n(.*?)```", text.replace("\\\n", ""), re.S):
+    for kind, block in re.findall(r"```(sh|console)\n(.*?)```", text, re.S):
         for step in re.split(r"^\$ ", block, flags=re.M)[1:] if kind == "console" else block.splitlines():
-            command, _, shown = step.partition("\n")
-            words = [variables.get(word[1:], word) for word in shlex.split(command, comments=True)]
+            command, shown = re.split(r"(?<!\\)$\n?", step, maxsplit=1, flags=re.M)
+            words = [variables.get(word[1:], word) for word in shlex.split(command.replace("\\\n", ""), comments=True)]
             if words[:1] != ["ledger"]:
                 shell(desk, command)
                 continue
@@ -73,13 +73,17 @@ def follow(desk, text, **variables):
             assert not shown or re.fullmatch("".join(lines), printed), printed
 
 
+def session_of(page):
+    [block] = re.findall(r"```console\n.*?```", (ROOT / page).read_text("utf-8"), re.S)
+    return block
+
+
 @needs_shared
 def test_the_readme_shows_what_compare_prints(desk, monkeypatch):
     monkeypatch.chdir(desk.folder)
     [packed] = (SHARED / "contests/electricity").glob("*.csv.gz")
     desk.file("electricity.csv", gzip.decompress(packed.read_bytes()))
-    [block] = re.findall(r"```console\n.*?```", (ROOT / "README.md").read_text("utf-8"), re.S)
-    follow(desk, block)
+    follow(desk, session_of("README.md"))
 
 
 def test_the_desks_tutorial_prints_what_it_shows(desk, monkeypatch):
@@ -87,6 +91,7 @@ def test_the_desks_tutorial_prints_what_it_shows(desk, monkeypatch):
     follow(desk, page := (ROOT / "docs/desk.md").read_text("utf-8"))
     for file in ("prices.csv", "challenger.csv"):
         assert all(line in page for line in (desk.folder / file).read_text().splitlines()[:2])
+    follow(Desk(desk.folder / "market"), session_of("docs/verdicts.md"))  # of the demo that the tutorial ran
 
 
 @needs_shared
