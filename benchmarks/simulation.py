@@ -30,7 +30,8 @@ from ledger.scoring.core.judging import Judging
 from ledger.scoring.core.look_tests import ModelLosses, StudyLosses
 from ledger.scoring.core.naive import loss_scale
 from ledger.scoring.core.observations import Observations
-from ledger.study.history import Commit, History
+from ledger.study.commits import Commits
+from ledger.study.history import History
 from ledger.study.life import Event, Life, outline
 from ledger.study.outcomes import Vintages
 from ledger.study.plans import with_defaults
@@ -97,15 +98,15 @@ class World:
         design = self.design(window, tuple(model for model in returns if model != CHAMPION))
         offsets = self.spread[window, :, None] * norm.ppf([0.5, *self.terms.quantiles])
 
-        def commit(model: str) -> Commit:
+        def commit(model: str) -> Commits:
             prices = self._prices[window, None, None] * np.exp(returns[model][..., None] + offsets)
             keys = np.arange(len(design.keys))
             rows = Rows(keys, np.full(len(keys), VALUED, np.uint8), prices.reshape(len(keys), -1), {})
-            return Commit(pack(model, rows, design), witnessed_at=0)
+            return Commits.of(model, [pack(model, rows, design)], design, witnessed_at=0)
 
         registration = Event(entry=1, time="", by="referee")
         life = Life(**outline(design), state="open", protocol_version="", registration=registration)
-        commits = {model: [commit(model)] for model in returns}
+        commits = {model: commit(model) for model in returns}
         entry = Study(design.plan, design.method, "", (), design.plan.history_from, "")
         return History(_LOG, Checkpoint(1, bytes(32), b""), design, entry, Vintages(self.closes, []), commits, life)
 

@@ -144,7 +144,7 @@ def replay(
     progress: Progress = unwatched,
 ) -> Verification:
     """Do as `verify`, but with a study replay only its verdict. Raises RefusedError if it has none."""
-    with book.trusted_log(trust, progress, full=full) as trusted:
+    with book.trusted_log(trust, progress, full=full, reread="last") as trusted:
         verified, evidence, replayed = trusted.verified, trusted.evidence, replay_verdicts(trusted, study, progress)
         return Verification(
             key=verified.log.text,
@@ -186,7 +186,7 @@ def score(
     if vintage not in get_args(Vintage):
         raise RefusedError("the vintage is first or latest")
     now = None if time is None else _earlier_time(time, at)
-    with book.trusted_log(trust, progress) as trusted:
+    with book.trusted_log(trust, progress, reread="last") as trusted:
         scored = score_study(trusted.at(at, progress) if at else trusted, study, vintage, progress, now)
     notes, alarms, size = [*trusted.notes], [*scored.report.denials], scored.report.log.size
     if later := trusted.verified.replay_state.times[size:]:
@@ -262,7 +262,7 @@ def status(
     from .report.status import ledger_status
 
     now, in_use = times.now(), book.access.usual_witnesses  # first, so that no deadline passes during the reading
-    with book.trusted_log(progress=progress) as trusted:
+    with book.trusted_log(progress=progress, reread="daily") as trusted:
         named = [models] if isinstance(models, str) else models
         secrets = OwnSecrets(book.access, trusted.verified, named)
         return ledger_status(trusted, now, study, named, in_use, secrets, rates=book.access.witness_rates)

@@ -169,8 +169,11 @@ class PagedArray:
 
     def writers(self, start: int, count: int) -> list[int]:
         """Return the position of every entry that may have written one of these cells, oldest first."""
-        tails = (page[PAGE_BYTES:] for _, page, _, _ in self._pages(start, count))
-        return sorted({entry for tail in tails for (entry,) in _INDEX.iter_unpack(tail)})
+        return sorted({entry for (entry,) in _INDEX.iter_unpack(self.packed_writers(start, count))})
+
+    def packed_writers(self, start: int, count: int) -> bytes:
+        """Return the same positions as little-endian 64-bit integers, in no order and with repeats."""
+        return b"".join([page[PAGE_BYTES:] for _, page, _, _ in self._pages(start, count)])
 
     def _pages(self, start: int, count: int) -> Iterator[tuple[str, bytes, int, int]]:
         position, stop = start * self._width, (start + count) * self._width

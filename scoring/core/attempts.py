@@ -9,9 +9,10 @@ from numpy.typing import NDArray
 from ledger.entries.design import Design
 from ledger.entries.forecasts import FAILED, VALUED
 from ledger.entries.sealing import Opened
+from ledger.study.commits import Commits
 from ledger.study.faults import Fault, first_faults, lateness
-from ledger.study.history import Commit, History
-from ledger.study.rows import UNITS, Flags, Floats, Ints, Rows, unpack
+from ledger.study.history import History
+from ledger.study.rows import UNITS, Column, Flags, Floats, Ints, Rows
 
 from .losses import Forecast
 from .observations import Observations
@@ -20,7 +21,6 @@ STATUSES = ("scored", "failed", "abstained", "missing", "ineligible")
 NO_OUTCOME = Fault("ineligible", "the close at the origin or the target is absent")
 _NOT_COMMITTED = Fault("missing", "nothing was committed")
 NO_BAR = Fault("missing", "the bar that it repeats is absent")
-_FACTS = ("logged_at", "opened", "witnessed_at", "trusted_at", "stamped_at")
 
 
 @dataclass(frozen=True)
@@ -29,27 +29,25 @@ class Standing:
 
     rows: Rows
     faults: list[Fault]
-    first_fault: Ints  # a place in `faults`, or -1
+    first_fault: Column  # a place in `faults`, or -1
     late_by: Ints
     unproven: Flags  # not cosigned by its deadline by the study's own quorum
     untrusted: Flags  # likewise, by the reader's quorum
     stamped: Flags
 
     @classmethod
-    def of(cls, commits: Sequence[Commit], design: Design, loss: Callable[[Rows], Floats] | None = None) -> "Standing":
-        """Pick the standing attempts from one model's commits, which must be oldest first.
+    def of(cls, commits: Commits, design: Design, loss: Callable[[Rows], Floats] | None = None) -> "Standing":
+        """Pick the standing attempts from one model's commits.
 
         `loss` gives each row's primary loss. It chooses where the proofs leave several attempts that might stand.
         """
-        rows = unpack([commit.attempts for commit in commits], design)
-        facts = np.array([[getattr(commit, name) for name in _FACTS] for commit in commits], np.int64)
-        facts = facts.reshape(-1, len(_FACTS)).repeat([commit.attempts.row_count for commit in commits], axis=0)
-        logged_at, opened, deadlines = facts[:, 0], facts[:, 1], design.keys.deadline_of(rows.keys)
-        unproven, untrusted, unstamped = deadlines < facts[:, 2:].T
-        is_champion = bool(commits) and commits[0].attempts.model == design.champion
+        rows, flaws, deadlines = commits.rows, commits.flaws, design.keys.deadline_of(commits.rows.keys)
+        logged_at, witnessed_at, opened = map(commits.by_row, (commits.logged_at, commits.witnessed_at, commits.opened))
+        unproven, is_champion = deadlines < witnessed_at, commits.model == design.champion
+        untrusted, unstamped = (deadlines < commits.by_row(each) for each in (commits.trusted_at, commits.stamped_at))
         if design.needs_proof:
             is_rescued = (logged_at > deadlines) & ~unproven
-            logged_at = np.minimum(logged_at, facts[:, 2])  # a cosignature outweighs the log's own clock
+            logged_at = np.minimum(logged_at, witnessed_at)  # a cosignature outweighs the log's own clock
             is_late = (logged_at > deadlines) & (rows.marks == VALUED)
             # The operator could date every entry late, and then log only the cosignatures that turned out to suit.
             if is_rescued.any() and is_late.any():
@@ -66,12 +64,13 @@ class Standing:
             order = np.lexsort((np.where(np.isnan(harm), -np.inf, harm), rivals.keys))
             standing[np.searchsorted(rows.keys[standing], rivals.keys[order])] = contested[order]  # the last one stays
             unproven[contested] = True
-        rows = rows.take(standing)
-        faults, first = first_faults(rows, design, logged_at[standing], opened[standing])
+        kept = slice(None) if len(standing) == len(rows) and (np.diff(standing) > 0).all() else standing  # no copy
+        rows, flaws = rows.take(kept), None if flaws is None else flaws[kept]
+        faults, first = first_faults(rows, design, logged_at[kept], opened[kept], flaws)
         unproven, untrusted, unstamped = (
-            (rows.marks == VALUED) & each[standing] for each in (unproven, untrusted, unstamped)
+            (rows.marks == VALUED) & each[kept] for each in (unproven, untrusted, unstamped)
         )
-        return cls(rows, faults, first, late_by[standing], unproven, untrusted, ~unstamped)
+        return cls(rows, faults, first, late_by[kept], unproven, untrusted, ~unstamped)
 
 
 @dataclass(frozen=True)

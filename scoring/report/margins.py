@@ -1,6 +1,7 @@
 """What each model has committed to a study, and how many more keys a candidate can lose. Nothing here scores."""
 
 from bisect import bisect_left
+from dataclasses import replace
 from functools import cached_property
 from typing import Literal
 
@@ -11,9 +12,10 @@ from ledger.entries.design import Design
 from ledger.entries.sealing import Opened
 from ledger.entries.verdicts import PATIENCE_HOURS
 from ledger.study.batching import deciding_looks
+from ledger.study.commits import Commits
 from ledger.study.confirmation import evidence_shortfalls, unpassable_gates
 from ledger.study.faults import BROKEN, SEALED
-from ledger.study.history import Commit, History, Source
+from ledger.study.history import History, Source
 from ledger.study.rows import Column, Flags, Floats
 from ledger.times import HOUR, show_instant
 from ledger.wording import counted
@@ -101,15 +103,14 @@ class StudyProgress:
         self._status: dict[str, Column] = {}
         self._standing: dict[str, Standing] = {}
         self._unproven: dict[str, Flags] = {}
-        self._shut: dict[str, list[Commit]] = {}  # the commits that are not expected ever to open
+        self._commits: dict[str, Commits] = {}
         self._is_shut: dict[str, Flags] = {}
         # What the last look did not see opened is lost, even if it is opened later.
         is_closed = design.by_round and history.as_of >= design.cutoff + PATIENCE_HOURS * HOUR
         for model, logged in (history.at_look(len(design.schedule)) if is_closed else history).commits.items():
-            commits = _as_expected(logged, is_closed=is_closed)
+            commits = self._commits[model] = _as_expected(logged, is_closed=is_closed)
             standing = self._standing[model] = Standing.of(commits, design)
             places = [_PLACES.get(fault, COUNTED.index(fault.status)) for fault in standing.faults]
-            self._shut[model] = [each for each in commits if each.opened == Opened.BROKEN]
             self._is_shut[model] = np.zeros(design.keys.shape, bool)
             self._is_shut[model].flat[standing.rows.keys] = standing.first_fault == standing.faults.index(BROKEN)
             status, unproven = np.full(design.keys.shape, _NOT_DUE, np.int8), np.zeros(design.keys.shape, bool)
@@ -131,7 +132,7 @@ class StudyProgress:
             counts=dict(zip(COUNTED, counts, strict=True)),
             unproven=int(self._unproven[model][: self.due].sum()),
             gaps=[(design.calendar.show(first), design.calendar.show(last)) for first, last in runs.tolist()],
-            last_commit=show_instant(min(commits[-1].logged_at, commits[-1].witnessed_at)) if commits else None,
+            last_commit=show_instant(int(min(commits.logged_at[-1], commits.witnessed_at[-1]))) if commits else None,
             next_round=self._round(model, self.due),
             last_round=self._round(model, self.due - 1),
             margin=self._margin(model) if self._is_open and model in design.candidates else None,
@@ -185,12 +186,11 @@ class StudyProgress:
         has = np.zeros(self.planned.shape, bool)
         has[:due] = ~(lost[1] | unproven[1])
         excused = excused_failures(self.history, self._standing[candidate], has)
-        has_shut = any(map(self._shut.get, models))
+        commits = self._commits[candidate]
+        has_shut = any(Opened.BROKEN in self._commits[model].opened for model in models if model in self._commits)
         shut = {
             "unopened": [*unopened(self.history, candidate).values()].count(Opened.BROKEN) if has_shut else 0,
-            "lost_secrets": len(
-                {each.secret_id for each in self._shut[candidate] if each.first_round(design) < rounds}
-            ),
+            "lost_secrets": commits.count_secrets(commits.opened == Opened.BROKEN, rounds),
         }
         filled, left = (
             Counts.of_keys(design, keys, lost, unproven, each)._replace(**shut) for each in (gaps & False, gaps)
@@ -255,15 +255,10 @@ class StudyProgress:
         return Prospect(candidate=candidate, can_be_eligible=not obstacles, reason=(*obstacles, reason)[0])
 
 
-def _as_expected(commits: list[Commit], *, is_closed: bool) -> list[Commit]:
+def _as_expected(commits: Commits, *, is_closed: bool) -> Commits:
     """Return the commits with each that is sealed for good as one that does not open. A replaced secret is lost."""
-    in_use = next((each.secret_id for each in reversed(commits) if each.secret_id), "")
-    return [
-        each._replace(opened=Opened.BROKEN)
-        if each.opened == Opened.SEALED and (is_closed or each.secret_id != in_use)
-        else each
-        for each in commits
-    ]
+    is_lost = (commits.opened == Opened.SEALED) & (is_closed | ~commits.use_the_last_secret)
+    return replace(commits, opened=np.where(is_lost, np.int8(Opened.BROKEN), commits.opened))
 
 
 def early_looks(design: Design) -> tuple[int, ...]:

@@ -91,7 +91,7 @@ def ledger_status(
     studies = []
     for life in chosen:
         is_counted = study is not None or life.state == "open"
-        read = history or (read_history(trusted, life.name) if is_counted else None)
+        read = history or (read_history(trusted, life.name, outlined=True) if is_counted else None)
         studies.append(study_status(state, life, read, now, models, secrets))
     live = {each.name: design_of(state, each.name) for each in studies if each.stage in _BEFORE_CUTOFF}
     series = [each.series for each in studies] if study else sorted([*state.names("series/"), *state.names("dataset/")])

@@ -125,7 +125,7 @@ def test_an_unproven_forecast_is_at_best_a_tie_in_every_figure(live):
     panel, play = live
     play(range(10))
     history = panel.history()
-    unproven = [commit._replace(witnessed_at=NEVER) for commit in history.commits["new"]]
+    unproven = replace(history.commits["new"], witnessed_at=np.full(len(history.commits["new"]), NEVER))
     proven, scored = (
         score_history(history),
         score_history(replace(history, commits=history.commits | {"new": unproven})),

@@ -153,7 +153,7 @@ def test_a_cosignature_by_the_deadline_outweighs_the_logs_clock(desk, clock, new
     live = Live(desk, clock, new_witness())
     live.play(4, new=GOOD)
     history = live.history()
-    history.commits["new"][:] = [each._replace(logged_at=each.logged_at + DAY) for each in history.commits["new"]]
+    history.commits["new"].logged_at[:] += DAY
     assert Judging(history).analysis.predictions["new"].scored[:3].all()
 
 
@@ -163,8 +163,8 @@ def test_a_reader_who_trusts_other_witnesses_is_told_that_the_finding_does_not_h
     live.play(LOOK + 4, new=GOOD)
     history = dataclasses.replace(live.history(), identities="log and witnesses")
     assert Judging(history).candidates()["new"].disposition == ELIGIBLE
-    commits = history.at_look(LOOK).commits["new"]
-    commits[:] = [each._replace(trusted_at=NEVER) for each in commits]
+    commits = history.at_look(LOOK).commits
+    commits["new"] = dataclasses.replace(commits["new"], trusted_at=commits["new"].trusted_at + NEVER)
     with pytest.raises(VerificationError, match="but not by your policy's"):
         Judging(history).candidates()
 
