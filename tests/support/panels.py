@@ -5,6 +5,7 @@ from functools import partial
 
 import msgspec
 import numpy as np
+import pyarrow as pa
 
 import ledger
 from ledger.client.drafts import Draft
@@ -25,6 +26,12 @@ FIRST_DAY = 19_723  # 2024-01-01, in days
 
 def day(offset):
     return show_instant((FIRST_DAY + offset) * DAY)
+
+
+def table_of(values, days):
+    """Some days of values that run by day and series."""
+    times = pa.array((FIRST_DAY + np.array(days)) * DAY, pa.timestamp("us", "UTC"))
+    return pa.table({"time": times} | {f"s{place}": column for place, column in enumerate(values[days].T)})
 
 
 def protocol(loss="absolute_error", quantiles=(), comparators=("champion", "baseline:no_change"), **fields):
