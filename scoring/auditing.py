@@ -93,6 +93,14 @@ def audit_study(
         attention.append(f"The verdict of {study} changes on your values: {listed(changed)}.")
     if 1 - own / wanted > design.rules.max_missing_outcomes:
         attention.append(f"The file has only {own / wanted:.1%} of the study's outcomes, so the rest are unchecked.")
+    past = slice(max(design.keys.last_known(0) - design.history_start, 0))
+    borrowed = (np.isnan(theirs) & ~np.isnan(ours))[past]
+    rests_on_history = design.learns_baseline or (design.target.is_scaled and not design.target.scale_window)
+    if rests_on_history and borrowed.sum() > design.rules.max_missing_outcomes * borrowed.size:
+        attention.append(
+            f"The file lacks {borrowed.mean():.1%} of the history from {design.calendar.show(design.history_start)}. "
+            "The baseline or the scale rests on it, and it is unchecked."
+        )
     book.warn(attention, depth=3)
     replay = Replay(study, own / wanted, bool(changed), findings)
     return StudyAudit(replace(values, notes=(*notes, *values.notes)), replay, (*attention, *values.attention))

@@ -122,6 +122,12 @@ def add_live_studies(desk, clock, witnesses):
     dates = {"first_origin": show_hour(FIRST_ORIGIN + LIVE), "last_origin": show_hour(FIRST_ORIGIN + LIVE + 1)}
     for fields in ({"name": "live", "candidates": ["plain", "new"]}, {"name": "open", "sealed": False}):
         desk.run("study", "register", desk.study_file(phase="shadow", **dates, **fields), "--key=found")
+    desk.run("model", "register", "own")
+    own = {"name": "own", "series": "own", "candidates": ["own"], "exploratory": True}
+    desk.run("outcomes", "add", desk.prices_file(random_walk(FIRST_ORIGIN - START)), "--series=own")
+    desk.run("study", "register", desk.study_file(phase="shadow", **dates, **own))
+    desk.run("outcomes", "add", desk.prices_file({START: 9.0}), "--series=second", "--key=found")
+    desk.run("outcomes", "second", "second", "--study=own", "--key=found")
     clock.set(LIVE, minutes=1)
     commit(
         [
@@ -232,7 +238,7 @@ def test_the_ledger_uses_every_kind_field_mark_and_state_key_of_hourly_prices(fu
     }
     assert {mark for item in items for mark in item["marks"]} == set("vfa.")
     keys = {key for (key,) in query(full, "SELECT key FROM state")}
-    assert len({key.split("/")[0] for key in keys}) == 18
+    assert len({key.split("/")[0] for key in keys}) == 19
     assert "attempts/trial/new/2" in keys
 
 

@@ -1,5 +1,6 @@
 """The draft of a commit."""
 
+from bisect import bisect_left
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -11,7 +12,7 @@ from msgspec import structs
 
 from ledger import times
 from ledger.client.drafts import Draft, Signing, View
-from ledger.client.rulings import due_openings
+from ledger.client.rulings import can_open_enough, due_openings
 from ledger.entries.base import ANYONE
 from ledger.entries.design import Design
 from ledger.entries.forecasts import (
@@ -35,6 +36,7 @@ from ledger.entries.sealing import (
     Seal,
     SealingKey,
     revealed_keys,
+    secret_named,
     secrets_of,
     show_rounds,
 )
@@ -104,6 +106,18 @@ def draft_forecasts(
         if not (is_new := ~is_held & ~is_shut & ~is_stuck).any():
             continue
         new = rows if is_new.all() else rows.take(is_new)
+        if (
+            key
+            and design.by_round
+            and (is_early := _too_early(view, design, model, seal.id_of(key), new, signing)).any()
+        ):
+            attention.append(
+                f"{model}: left out {counted(int(is_early.sum()), 'row')} from "
+                f"{design.calendar.show(design.keys.origin_of(int(new.keys[is_early][0])))} on, because the log's "
+                "clock is ahead. Commit each such round again once the deadline before it has passed."
+            )
+            is_new[is_new] = ~is_early
+            new = new.take(~is_early)
         _check_can_count(view.state, design, new)
         replacing = rows.keys[is_new & is_open & logged.is_final & (rows.marks != FAILED)]
         packed = _packed(view.state, design, model, new, replacing)
@@ -121,6 +135,16 @@ def draft_forecasts(
     fields = design.name, design.sha256, tuple(attempts)
     body = ForecastsV3(*fields, tuple(openings)) if needs_format_3(design, attempts) else Forecasts(*fields)
     return Draft(body, (*notes, *uncompared), tuple(attention), partial(_timing, design, drafted))
+
+
+def _too_early(view: View, design: Design, model: str, secret_id: str, rows: Rows, signing: Signing) -> Flags:
+    """Flag the rows for which a log whose clock is ahead would refuse the rest. If that is all of them, it will."""
+    log_time, rounds = view.time_at(view.checkpoint.size - 1), design.keys.round_of(rows.keys)
+    if log_time <= signing.time:
+        return np.zeros(len(rows), bool)
+    secret, tried = secret_named(view.state, design, model, secret_id), range(rounds[0], rounds[-1] + 1)
+    fit = bisect_left(tried, True, key=lambda each: not can_open_enough(design, secret, each, signing.time, log_time))
+    return np.asarray((rounds >= tried.start + fit) & (fit > 0))
 
 
 def _packed(state: State, design: Design, model: str, rows: Rows, replacing: Ints) -> list[Attempts]:

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from ledger.client.drafts import Draft, Signing, View
 from ledger.client.quorums import loss_notes, rate_warnings
 from ledger.entries.base import ANYONE, Role
+from ledger.entries.datasets import calendar_of
 from ledger.entries.design import Design
 from ledger.entries.members import MEMBERS, KeyChange, Member, retired_by
 from ledger.entries.models import MODELS, Model
@@ -83,7 +84,7 @@ def draft_study(
         )
     study = study_of(completed_plan(plan, terms, state, usual_witnesses), state)
     design = study.design(state)
-    reasons = hopeless_for(design)
+    reasons = hopeless_for(design, calendar_of(state, design.dataset))
     if not known:  # a taken name is the rule's to refuse, and matters more
         check_not_begun(design, signing.time)
     if reasons and not plan.exploratory and not known:

@@ -1,15 +1,28 @@
 """Drafts of the entries that end a study: reveals, interim looks, withdrawals, verdicts and reviews."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from ledger import times
 from ledger.client.drafts import Draft, Signing, View
+from ledger.entries.datasets import calendar_of
 from ledger.entries.design import Design
 from ledger.entries.forecasts import commit_positions, sealed_otherwise, sealed_under
 from ledger.entries.models import MODELS
 from ledger.entries.rulings import LOOKS, WITHDRAWALS, Look, Withdrawal, check_readable, is_published
-from ledger.entries.sealing import Opening, Reveal, RevealV3, RoundOpening, Seal, SealingKey, secret_named, secrets_of
-from ledger.entries.sources import SOURCES, SecondSource, self_supplied
+from ledger.entries.sealing import (
+    Opening,
+    Reveal,
+    RevealV3,
+    RoundOpening,
+    Seal,
+    SealingKey,
+    Secret,
+    rounds_owed,
+    secret_named,
+    secrets_of,
+)
+from ledger.entries.sources import SOURCES, SecondSource, outcomes_record, self_supplied
 from ledger.entries.state import State
 from ledger.entries.studies import STUDIES, design_of
 from ledger.entries.verdicts import (
@@ -27,6 +40,7 @@ from ledger.entries.verdicts import (
 )
 from ledger.errors import RefusedError, UnavailableError
 from ledger.store.replay_state import CLOCK_TOLERANCE
+from ledger.study.confirmation import calendar_shortfalls
 from ledger.wording import listed
 
 
@@ -74,6 +88,12 @@ def due_openings(state: State, design: Design, model: str, seal: Seal, key: Seal
     if not design.by_round or not (rounds := secret.to_open(_rounds_ended(design, now))):
         return []
     return [RoundOpening(model, secret.id, rounds[-1], seal.key_at(key, rounds[-1]).secret)]
+
+
+def can_open_enough(design: Design, secret: Secret, sealing: int, now: int, log_time: int) -> bool:
+    """Return whether the rounds that the log wants opened, to seal this one, have ended by the writer's clock."""
+    owed = secret.to_open(rounds_owed(design, sealing, log_time))
+    return not owed or owed[-1] < _rounds_ended(design, now)
 
 
 def studies_due(secrets: Sequence[bytes], view: View, signing: Signing) -> list[str]:
@@ -126,8 +146,14 @@ def draft_source(study: str, dataset: str, view: View, signing: Signing) -> Draf
     design, named = design_of(view.state, study), SOURCES.run(view.state, study)
     if known := [each.entry for each in named if each.body.dataset == dataset]:
         return Draft(known[0])
-    note = f"Keep {dataset} current: it counts only if it lacks as few of the study's outcomes as the first source may."
-    return Draft(SecondSource(study, design.sha256, len(named), dataset), (note,))
+    outcomes_record(view.state, dataset)
+    if late := calendar_shortfalls(replace(design, dataset=dataset), calendar_of(view.state, dataset)):
+        raise RefusedError(f"{dataset} cannot bear {study} out. {late[0].removesuffix('.')}")
+    notes = [f"Keep {dataset} current: it counts only if it lacks as few of the study's outcomes as the first may."]
+    if design.by_round:
+        start = design.calendar.show(design.history_start)
+        notes.append(f"Log its history too, from {start} if you can: the baselines and scales read only its own.")
+    return Draft(SecondSource(study, design.sha256, len(named), dataset), tuple(notes))
 
 
 def draft_verdict(verdict: Verdict, view: View, signing: Signing) -> Draft:

@@ -114,6 +114,12 @@ class Observations(Body, frozen=True):
 DATASETS = Register("dataset", Dataset, "an oracle can start it with `ledger outcomes add`")
 
 
+def calendar_of(state: State, dataset: str) -> CalendarTerms:
+    """Return the calendar that a dataset's oracle gave it. A series of hourly closes has the hours."""
+    known = DATASETS.get(state, dataset)
+    return known.body.calendar if known else CalendarTerms("1h")
+
+
 def series_of(state: State, dataset: str) -> tuple[str, ...]:
     """Return the names of a dataset's series, in the order in which they first came."""
     try:

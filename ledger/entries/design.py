@@ -294,6 +294,11 @@ class Design:
         return is_recent and self.target.transform == "log_return"
 
     @property
+    def learns_baseline(self) -> bool:
+        """Whether even the plainest baseline's loss rests on its window: it gives a frequency, or quantiles."""
+        return self.target.is_event or not self.needs_point
+
+    @property
     def takes_replacements(self) -> bool:
         """Whether a forecast may be replaced until its deadline."""
         return self.by_round and self.is_live

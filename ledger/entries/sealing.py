@@ -225,7 +225,7 @@ class ForecastsV3(Forecasts, frozen=True):
         if design.by_round or self.openings:
             _open_rounds(self, state, context)
         for (model, secret_id), sealed in rounds.items():
-            owed = earlier[model, secret_id].to_open(_rounds_owed(design, max(sealed), context.time))
+            owed = earlier[model, secret_id].to_open(rounds_owed(design, max(sealed), context.time))
             if owed and owed[-1] in secret_named(state, design, model, secret_id).unopened:
                 raise RefusedError(
                     f"by the log's clock, {model} must open its rounds through {show_rounds(design, owed[-1:])} to "
@@ -248,7 +248,7 @@ def _record_seal(state: State, design: Design, model: str, secret_id: str, round
     return before
 
 
-def _rounds_owed(design: Design, sealed: int, time: int) -> int:
+def rounds_owed(design: Design, sealed: int, time: int) -> int:
     """Count the rounds that an entry must leave open if it seals this one.
 
     The log's clock may be ahead, so it is believed only as far as the time at which that round is usually forecast.

@@ -13,7 +13,7 @@ import msgspec
 from msgspec import Meta
 
 from ledger.entries.design import DOMAINS, Domain
-from ledger.entries.schedules import Calendar, FixedCalendar, Listed, ListedCalendar, ascends
+from ledger.entries.schedules import Calendar, FixedCalendar, Listed, ListedCalendar, Whole, ascends
 from ledger.errors import RefusedError
 from ledger.times import DAY, EPOCH, FIRST_YEAR, HOUR, LAST_YEAR, MINUTE, instant_of, show_instant
 from ledger.tlog.canonical import Canonical, Sha256
@@ -95,6 +95,14 @@ class CalendarTerms(Canonical, frozen=True):
         months = _months(self.anchor, int(self.step.removesuffix("mo")))
         ends = months[1:] if self.ends_after == "step" else (tick + lag for tick in months[:-1])
         return ListedCalendar(step, Listed(months[:-1]), Listed(ends))
+
+
+def ends_of(terms: CalendarTerms, instants: Whole) -> Whole:
+    """Return when the ticks that these instants name end."""
+    if terms.ends_after != "step":
+        return instants + microseconds(terms.ends_after)
+    calendar = terms.calendar()
+    return calendar.end(calendar.tick_at(instants))
 
 
 class Deadline(Canonical, frozen=True):

@@ -89,14 +89,6 @@ def are_ticks(terms: CalendarTerms, instants: Ints) -> Flags:
     return np.ones(len(instants), bool) if terms.step == LISTED else np.asarray(terms.calendar().has(instants))
 
 
-def ends_of(terms: CalendarTerms, instants: Ints) -> Ints:
-    """Return when the ticks that these instants name end."""
-    if terms.ends_after != "step":
-        return instants + microseconds(terms.ends_after)
-    calendar = terms.calendar()
-    return calendar.end(calendar.tick_at(instants))
-
-
 def show_calendar(terms: CalendarTerms) -> str:
     """Describe a calendar in a few words, such as "a tick every 1w, each known 1d after its time"."""
     ticks = "ticks at listed times" if terms.step == LISTED else f"a tick every {terms.step}"

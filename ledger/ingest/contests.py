@@ -26,9 +26,9 @@ from ledger.entries.terms_v3 import (
     QUANTILE_LOSSES,
     SEASONAL,
     ProtocolTermsV3,
+    ends_of,
 )
 from ledger.errors import RefusedError, located
-from ledger.ingest.calendars import ends_of
 from ledger.ingest.forecasts import layouts
 from ledger.ingest.forecasts.attempts import Reading, open_forecasts
 from ledger.ingest.forecasts.checks import are_a_tick_away

@@ -13,12 +13,12 @@ from msgspec.structs import replace as amended
 from ledger.entries.base import check_series_names
 from ledger.entries.datasets import MAX_SERIES
 from ledger.entries.design import DOMAINS, Design, Domain
-from ledger.entries.terms_v3 import LISTED, CalendarTerms
+from ledger.entries.terms_v3 import LISTED, CalendarTerms, ends_of
 from ledger.errors import RefusedError, located
 from ledger.ingest import bar_layouts as layouts
 from ledger.ingest import bars
 from ledger.ingest.arrays import distinct, matches
-from ledger.ingest.calendars import are_ticks, calendar_of, common_step, ends_of, infer_calendar, read_steps, read_ticks
+from ledger.ingest.calendars import are_ticks, calendar_of, common_step, infer_calendar, read_steps, read_ticks
 from ledger.ingest.cells import NOTHING, labels, numbers
 from ledger.ingest.names import ANY_TIME, ENDS, LAST_INSTANT, SERIES, SUBGROUPS, Role, looks_like_time, plain
 from ledger.ingest.options import TableOptions, instant

@@ -9,23 +9,29 @@ from typing import TYPE_CHECKING
 from ledger.entries.design import Design
 from ledger.entries.family import can_run
 from ledger.entries.terms import PERSISTENCE, STRONGEST_SIMPLE
-from ledger.entries.terms_v3 import FREQUENCY, METHOD, NO_CHANGE
+from ledger.entries.terms_v3 import FREQUENCY, METHOD, NO_CHANGE, CalendarTerms, ends_of
 from ledger.times import MINUTE
 from ledger.wording import counted
 
 if TYPE_CHECKING:
     from ledger.study.history import History
     from ledger.study.outcomes import Vintage
+    from ledger.study.rows import Ints
 
 # A reason why evidence is exploratory. Calling it returns its sentence, so a replay can count reasons and write none.
 Shortfall = Callable[[], str]
 _EXCLUSIVE_STRATA = 3
 _LEAST_REPLICATES = 500
+_LEAST_FLOOR = 0.01
+_MOST_ALPHA = 0.05
 _MOST_OF_A_TICK = 2 / 3
 
 
-def design_shortfalls(design: Design) -> Iterator[Shortfall]:
-    """Yield the reasons, known at registration, why the evidence can only be exploratory."""
+def design_shortfalls(design: Design, oracles: CalendarTerms | None = None) -> Iterator[Shortfall]:
+    """Yield the reasons, known at registration, why the evidence can only be exploratory.
+
+    `oracles` is the calendar of its dataset.
+    """
     limits, schedule = design.evidence_limits, design.schedule
     if design.exploratory:
         yield lambda: "The study was declared exploratory."
@@ -52,7 +58,8 @@ def design_shortfalls(design: Design) -> Iterator[Shortfall]:
     if not design.is_legacy:
         yield from (partial(str, reason) for reason in _weak_protocol(design))
     if design.method == METHOD:
-        yield from (partial(str, reason) for reason in _late_deadlines(design))
+        late = *_late_deadlines(design, design.calendar.end), *calendar_shortfalls(design, oracles)
+        yield from (partial(str, reason) for reason in late)
     elif (gain := grace_lookahead(design)) > most_lookahead(design):
         yield (
             lambda: (
@@ -89,9 +96,21 @@ def _weak_protocol(design: Design) -> Iterator[str]:
     plainest = no_change_baseline(design)
     if plainest not in map(design.model_behind, design.comparators):
         yield f"Its comparators lack {plainest}, so a weak champion would be enough to beat."
-    if not design.effect_floor:
-        yield "Its effect floor is 0, so a team could get ahead by luck and then copy a comparator."
+    if (floor := design.effect_floor) < _LEAST_FLOOR:
+        yield (
+            f"Its effect floor is {floor:g}, so a team could get ahead by luck and then copy a comparator. It would do "
+            f"with {_LEAST_FLOOR:g}."
+        )
     if design.method == METHOD:
+        if design.inference.alpha > _MOST_ALPHA:
+            yield f"Its alpha is {design.inference.alpha:g}, which is looser than {_MOST_ALPHA:g}."
+        # To estimate a frequency or a quantile from n values adds about 1 / n to the loss.
+        least = math.ceil(1 / (design.evidence_limits.lookahead_share * max(floor, _LEAST_FLOOR)))
+        if design.learns_baseline and design.baseline_window < least:
+            yield (
+                f"With a window of {counted(design.baseline_window, 'tick')}, {plainest} is so noisy that it takes no "
+                f"skill to beat. It would do with {least}."
+            )
         if design.inference.replicates < _LEAST_REPLICATES:
             yield f"Its bootstrap has fewer than {_LEAST_REPLICATES} replicates."
     elif len(design.schedule) < (least := LEAST_BATCHES * design.inference.block_length):
@@ -103,11 +122,33 @@ def no_change_baseline(design: Design) -> str:
     return FREQUENCY if design.target.is_event else NO_CHANGE if design.by_round else PERSISTENCE
 
 
-def _late_deadlines(design: Design) -> Iterator[str]:
+def calendar_shortfalls(design: Design, oracles: CalendarTerms | None) -> list[str]:
+    """Return why a study's deadlines are too late, if its values are known as soon as its dataset's calendar says.
+
+    The referee writes the protocol's calendar, and could say that a value is still unknown when it is public.
+    """
+    import numpy as np
+
+    if not (oracles and design.by_round):
+        return []
+
+    def end(ticks: "Ints") -> "Ints":
+        return np.minimum(design.calendar.end(ticks), ends_of(oracles, design.calendar.instant(ticks)))
+
+    if not any(_late_deadlines(design, end)) or any(_late_deadlines(design, design.calendar.end)):
+        return []
+    return [
+        f"By the calendar of {design.dataset}, values are known sooner than the protocol says, so a forecaster would "
+        "know more than the baselines. Make the protocol's calendar.ends_after the dataset's, or log the values under "
+        "another name with --protocol."
+    ]
+
+
+def _late_deadlines(design: Design, end: Callable[["Ints"], "Ints"]) -> Iterator[str]:
     """Yield the reason why a forecaster would know more by a deadline than the baselines may read, if there is one."""
     import numpy as np
 
-    schedule, end, target = design.schedule, design.calendar.end, design.target
+    schedule, target = design.schedule, design.target
     rounds = np.arange(len(schedule))
     origins, deadlines, known = schedule.origin(rounds), schedule.deadline(rounds), design.keys.last_known(rounds)
     if (end(origins + design.horizons[0]) <= deadlines).any():
@@ -149,7 +190,7 @@ def evidence_shortfalls(history: "History", *, vintage: "Vintage" = "first", has
         found.append(
             lambda: "This is a sensitivity run on the latest revision of each close, and not the study's analysis."
         )
-    found += design_shortfalls(design)
+    found += design_shortfalls(design, history.oracles_calendar)
     if has_begun and design.quorum.threshold and history.registration_witnessed_at >= design.schedule.start:
         found.append(lambda: "Its quorum of witnesses did not cosign its registration before the first origin.")
     if foretold := history.outcomes.foretold:
@@ -182,11 +223,11 @@ def unpassable_gates(design: Design) -> Iterator[str]:
         yield f"Its effect floor is {design.effect_floor:g}, and no gain can exceed 1. Write 3% as 0.03."
 
 
-def hopeless_for(design: Design) -> list[str]:
+def hopeless_for(design: Design, oracles: CalendarTerms | None = None) -> list[str]:
     """Return the reasons why no candidate of a live study could ever be eligible."""
     if not design.is_live:
         return []
-    return [*(shortfall() for shortfall in design_shortfalls(design)), *unpassable_gates(design)]
+    return [*(shortfall() for shortfall in design_shortfalls(design, oracles)), *unpassable_gates(design)]
 
 
 def grace_lookahead(design: Design) -> float:

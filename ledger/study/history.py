@@ -8,6 +8,7 @@ import numpy as np
 from msgspec import structs
 
 from ledger import times
+from ledger.entries.datasets import calendar_of
 from ledger.entries.design import Design
 from ledger.entries.forecasts import Attempts, Forecasts, commit_positions
 from ledger.entries.members import KeyChange, member_name
@@ -17,8 +18,10 @@ from ledger.entries.sealing import ForecastsV3, Opened, RevealV3, Seal, revealed
 from ledger.entries.sources import SOURCES, outcomes_record, series_in
 from ledger.entries.studies import STUDIES, AnyStudy, describe, design_of
 from ledger.entries.terms import MOVING_BLOCK_V2
+from ledger.entries.terms_v3 import CalendarTerms
 from ledger.entries.verdicts import PATIENCE_HOURS
 from ledger.store.replay import VerifiedLog
+from ledger.study.confirmation import calendar_shortfalls
 from ledger.study.life import Life, lives_of
 from ledger.study.outcomes import Settled, Vintages, read_outcomes
 from ledger.study.rows import Floats, Ints
@@ -76,6 +79,7 @@ class History:
     protocol: dict[str, Any] = field(default_factory=dict)
     teams: dict[str, str] = field(default_factory=dict)  # by model
     oracle: str | None = None  # the member who supplies its outcomes
+    oracles_calendar: CalendarTerms | None = None
     second_sources: list[Source] = field(default_factory=list)
     late_rounds: Sequence[int] = ()  # under versions 1 and 2, those whose origin got its close after the deadline
     registration_witnessed_at: int = NEVER
@@ -156,6 +160,7 @@ def read_history(trusted: TrustedLog, study: str, size: int | None = None) -> Hi
         protocol=PROTOCOLS.require(state, design.protocol_sha256).body.parsed,
         teams={model: MODELS.require(state, model).owner for model in design.models},
         oracle=outcomes_record(state, design.dataset).owner,
+        oracles_calendar=calendar_of(state, design.dataset),
         second_sources=_second_sources(verified, design, outcomes, len(clock) if design.is_legacy else size, clock),
         late_rounds=outcomes.late_rounds if isinstance(outcomes, Vintages) else (),
         registration_witnessed_at=int(witnessed.first_seen([life.registration.entry], size)[0]),
@@ -220,8 +225,12 @@ def _commits_within(
 def _second_sources(
     verified: VerifiedLog, design: Design, first: Vintages | Settled, size: int, clock: Ints
 ) -> list[Source]:
-    """Return the second sources among the first `size` entries. The first source fills gaps before the study."""
-    found, start = [], max(design.keys.last_known(0) - design.history_start, 0)
+    """Return the second sources among the first `size` entries.
+
+    Under versions 1 and 2, the first source fills gaps before the study. Under version 3 that would let it bend the
+    no-change baseline and the scales.
+    """
+    found, start = [], 0 if design.by_round else design.keys.last_known(0) - design.history_start
     for record in SOURCES.run(verified.state, design.name):
         if record.entry < size:
             name = record.body.dataset
@@ -229,6 +238,8 @@ def _second_sources(
             other = replace(design, dataset=name, keys=keys, hashed_through=None if design.by_round else 0)
             grid = read_outcomes(verified, other, size, clock).grid(design)
             np.copyto(grid[:start], first.grid(design)[:start], where=np.isnan(grid[:start]))
+            if calendar_shortfalls(other, calendar_of(verified.state, name)):
+                grid[:] = np.nan
             found.append(Source(name, record.owner, grid))
     return found
 

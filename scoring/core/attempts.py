@@ -1,6 +1,6 @@
 """The status of every planned attempt, and the forecasts of those that are scored."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -111,17 +111,20 @@ def derived_predictions(forecast: Forecast, outcomes: Floats) -> Predictions:
     return _settle([NO_BAR], np.where(np.isnan(forecast.point), 0, -1), forecast, outcomes)
 
 
-def excused_failures(history: History, standing: Standing, champion_has: Flags) -> int:
-    """Count the failures that a model declared at rounds whose close came late, at keys that the champion has.
+def excusable_failures(history: History, standing: Standing) -> Flags:
+    """Flag the keys at which a model declared failure in a round whose close came late.
 
-    They would have cost nothing if the close had never come, so they are excused up to the limit on absent outcomes.
-    Protocol version 1 has no margin to absorb them.
+    They would have cost nothing if the close had never come, and protocol version 1 has no margin to absorb them.
     """
-    design, rows = history.design, standing.rows
-    if design.is_legacy or not design.is_live:
-        return 0
-    keys = rows.keys[(rows.marks == FAILED) & np.isin(design.keys.round_of(rows.keys), history.late_rounds)]
-    return min(int(champion_has.flat[keys].sum()), int(design.rules.max_missing_outcomes * len(design.keys)))
+    design, rows, flags = history.design, standing.rows, np.zeros(history.design.keys.shape, bool)
+    if design.is_live and not design.is_legacy:
+        flags.flat[rows.keys] = (rows.marks == FAILED) & np.isin(design.keys.round_of(rows.keys), history.late_rounds)
+    return flags
+
+
+def lost_secrets(shut: Iterable[Commit], design: Design, rounds: int) -> int:
+    """Count the sealing secrets of these unopened commits, among a study's first so many rounds."""
+    return len({each.secret_id for each in shut if each.first_round(design) < rounds})
 
 
 def _last_on_time(keys: Ints, late: Flags) -> Ints:

@@ -53,7 +53,10 @@ def decide(
         tests = LookTests(design, losses(rounds) if callable(losses) else losses, rounds)
         for name in undecided:
             found = judge_look(tests, name, shortfalls)
-            if rounds == len(design.schedule) or found.finding in (ELIGIBLE, "negative"):
+            # An early outage can be over the limit at a look, and well within it by the end.
+            can_recover = any(each.gate.name == "usable_keys" and not each.passed for each in found.results)
+            is_clear = found.finding == "negative" or (found.finding == ELIGIBLE and not can_recover)
+            if is_clear or rounds == len(design.schedule):
                 decided[name] = replace(found, decided_after=rounds)
     return decided
 

@@ -13,7 +13,7 @@ from ledger.study.history import History
 from ledger.study.rows import Flags
 
 from .analysis import Analysis
-from .attempts import excused_failures
+from .attempts import excusable_failures
 from .comparisons import Comparison, Losses
 from .gates import Case, Counts, Judgement, judge
 from .methods import method_of
@@ -50,13 +50,9 @@ class FamilyTests:
         def case(tests: Iterable[Comparison], *, as_given: bool = False) -> Case:
             lost, doubted = ([~analysis.predictions[each].scored for each in pair], [unproven[each] for each in pair])
             doubted = [each & (not as_given) for each in doubted]
-            counts = Counts.of_keys(design, len(design.keys), lost, doubted, np.isnan(analysis.outcomes))
-            excused = excused_failures(self._history, analysis.standing[candidate], ~(lost[1] | doubted[1]))
-            counts = counts._replace(
-                unscored_beyond_champion=counts.unscored_beyond_champion - excused,
-                unopened=len(unopened(self._history, candidate)),
-                shortfalls=shortfalls,
-            )
+            gaps, late = np.isnan(analysis.outcomes), excusable_failures(self._history, analysis.standing[candidate])
+            counts = Counts.of_keys(design, len(design.keys), lost, doubted, gaps, excusable=late)
+            counts = counts._replace(unopened=len(unopened(self._history, candidate)), shortfalls=shortfalls)
             return Case(design, gated_tests(tests, candidate, design, analysis.strata, analysis.losses), counts)
 
         def recount() -> Case:

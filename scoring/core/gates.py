@@ -36,17 +36,33 @@ class Counts(NamedTuple):
 
     @classmethod
     def of_keys(
-        cls, design: Design, keys: int, lost: Sequence[Flags], unproven: Sequence[Flags], no_outcome: Flags
+        cls,
+        design: Design,
+        keys: int,
+        lost: Sequence[Flags],
+        unproven: Sequence[Flags],
+        no_outcome: Flags,
+        *,
+        champion_shut: Flags | None = None,
+        excusable: Flags | None = None,
     ) -> "Counts":
-        """Return the counts from flags by key. `lost` and `unproven` have a candidate's, and then the champion's."""
+        """Return the counts from flags by key. `lost` and `unproven` have a candidate's, and then the champion's.
+
+        `champion_shut` flags the champion's unopened keys. The candidate's `excusable` failures are excused where the
+        champion has a forecast, up to the limit on absent outcomes.
+        """
+        if champion_shut is not None and design.by_round:  # its team chose that after the outcomes, so it excuses none
+            lost, unproven = ([own, champions & ~champion_shut] for own, champions in (lost, unproven))
         ours, theirs = (
             (one | (other & (not design.is_legacy))) & ~no_outcome for one, other in zip(lost, unproven, strict=True)
         )
         doubted = unproven[0] | unproven[1]
+        excused = 0 if excusable is None else int((excusable & ~theirs & ~no_outcome).sum())
+        excused = min(excused, int(design.rules.max_missing_outcomes * keys))
         return cls(
             keys=keys,
             without_outcome=int(no_outcome.sum()),
-            unscored_beyond_champion=int(ours.sum() - theirs.sum()),
+            unscored_beyond_champion=int(ours.sum() - theirs.sum()) - excused,
             unusable=int((ours if design.by_round else ours | theirs | doubted | no_outcome).sum()),
             unproven=int((doubted & ~no_outcome if design.by_round else doubted).sum()),
         )

@@ -14,6 +14,7 @@ from ledger.study.outcomes import Vintage
 from ledger.wording import listed
 
 from .analysis import Analysis
+from .attempts import lost_secrets
 from .families import FamilyTests
 from .gates import UNDECIDED, Judgement
 from .looks import judge_looks
@@ -143,14 +144,16 @@ class Judging:
             lacks = 0
         elif found.finding == ELIGIBLE or not history.second_sources:
             # A source with too many gaps says nothing, or a rival could veto by naming an empty one.
-            findings = {each[candidate].finding for each in self.on_second_sources.values()} - {"blocked"}
-            lacks = int(findings != {ELIGIBLE})
+            others = (each[candidate] for each in self.on_second_sources.values())
+            lacks = int({each.finding for each in others if not _lacks_outcomes(each)} != {ELIGIBLE})
         rounds = found.decided_after or 0
-        commits = history.at_look(rounds).commits[candidate]
-        shut = {
-            each.secret_id for each in commits if each.opened != Opened.YES and each.first_round(self.design) < rounds
-        }
-        return found.with_counts(lacks_second_source=lacks, lost_secrets=len(shut))
+        shut = (each for each in history.at_look(rounds).commits[candidate] if each.opened != Opened.YES)
+        return found.with_counts(lacks_second_source=lacks, lost_secrets=lost_secrets(shut, self.design, rounds))
+
+
+def _lacks_outcomes(judgement: Judgement) -> bool:
+    failed = judgement.first_failure
+    return failed is not None and failed.gate.name in ("outcomes_present", "main_tests_ran")
 
 
 def _denial(judgement: Judgement, shortfalls: Sequence[Shortfall]) -> str:

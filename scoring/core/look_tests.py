@@ -71,10 +71,8 @@ class LookTests:
         nowhere = np.zeros_like(self._counted)
         lost = [self._counted & np.isnan(each.loss) for each in (ours, champion)]
         unproven = [nowhere if each.unproven is None else self._counted & each.unproven for each in (ours, champion)]
-        if champion.unopened is not None:  # its team chose that once it knew the outcomes, so it excuses nothing
-            lost[1], unproven[1] = lost[1] & ~champion.unopened, unproven[1] & ~champion.unopened
-        keys = max(int(self._planned.sum()), 1)
-        counts = Counts.of_keys(self._design, keys, lost, unproven, self._planned & ~self._counted)
+        keys, no_outcome = max(int(self._planned.sum()), 1), self._planned & ~self._counted
+        counts = Counts.of_keys(self._design, keys, lost, unproven, no_outcome, champion_shut=champion.unopened)
         return Case(self._design, list(self._tests(candidate, ours)), counts._replace(shortfalls=shortfalls))
 
     def as_given(self) -> "LookTests":

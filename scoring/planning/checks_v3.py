@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from ledger.entries.datasets import DATASETS
+from ledger.entries.datasets import calendar_of
 from ledger.entries.design import DOMAINS, Design
 from ledger.entries.plans_v3 import StudyPlanV3
-from ledger.entries.terms_v3 import LISTED, CalendarTerms, ProtocolTermsV3
+from ledger.entries.terms_v3 import LISTED, ProtocolTermsV3, ends_of
 from ledger.entries.verdicts import newest_outcome
-from ledger.ingest.calendars import ends_of, show_calendar
+from ledger.ingest.calendars import show_calendar
 from ledger.study.batching import batches_of, deciding_looks
 from ledger.study.confirmation import design_shortfalls, unpassable_gates
 from ledger.study.outcomes import Log, read_settled
@@ -45,7 +45,9 @@ def explain(document: Mapping[str, Any], design: Design, log: Log | None) -> Des
         del facts["Series"], facts["Models"]
     return DesignCheck(
         facts=facts,
-        shortfalls=[shortfall() for shortfall in design_shortfalls(design)],
+        shortfalls=[
+            shortfall() for shortfall in design_shortfalls(design, log and calendar_of(log.state, design.dataset))
+        ],
         obstacles=list(unpassable_gates(design)),
         warnings=list(_warnings(design, log)),
         clauses=protocol_clauses(document, design, is_planned=bool(log)),
@@ -145,8 +147,8 @@ def _calendar_warnings(design: Design, log: Log) -> Iterator[str]:
     """Warn if the oracle says that values are known at other times than the protocol does, where that matters."""
     if not design.is_live:
         return
-    record, schedule, rounds = DATASETS.get(log.state, design.dataset), design.schedule, np.arange(len(design.schedule))
-    theirs, deadlines = record.body.calendar if record else CalendarTerms("1h"), schedule.deadline(rounds)
+    theirs, schedule, rounds = calendar_of(log.state, design.dataset), design.schedule, np.arange(len(design.schedule))
+    deadlines = schedule.deadline(rounds)
     targets, known = schedule.origin(rounds) + design.horizons[0], design.keys.last_known(rounds)
     remedy = f"{design.dataset} has {show_calendar(theirs)}. Check the protocol's calendar.ends_after."
     is_known = ends_of(theirs, design.calendar.instant(targets)) <= deadlines

@@ -18,7 +18,7 @@ from ledger.study.rows import Column, Flags, Floats
 from ledger.times import HOUR, show_instant
 from ledger.wording import counted
 
-from ..core.attempts import Standing, excused_failures
+from ..core.attempts import Standing, excusable_failures, lost_secrets
 from ..core.families import unopened
 from ..core.gates import CountGate, Counts
 from ..core.methods import method_of
@@ -180,22 +180,16 @@ class StudyProgress:
         lost = [self._lost(model)[:due] for model in models]
         # Without witnesses nothing is proven, and the evidence is exploratory whatever is lost.
         unproven = [self._unproven.get(model, gaps & False)[:due] & bool(design.quorum.threshold) for model in models]
-        if design.by_round and design.champion in self._is_shut:  # what the champion leaves shut excuses nothing
-            lost[1] = lost[1] & ~self._is_shut[design.champion][:due]
-        has = np.zeros(self.planned.shape, bool)
-        has[:due] = ~(lost[1] | unproven[1])
-        excused = excused_failures(self.history, self._standing[candidate], has)
+        flags = {
+            "champion_shut": self._is_shut.get(design.champion, gaps & False)[:due],
+            "excusable": excusable_failures(self.history, self._standing[candidate])[:due],
+        }
         has_shut = any(map(self._shut.get, models))
         shut = {
             "unopened": [*unopened(self.history, candidate).values()].count(Opened.BROKEN) if has_shut else 0,
-            "lost_secrets": len(
-                {each.secret_id for each in self._shut[candidate] if each.first_round(design) < rounds}
-            ),
+            "lost_secrets": lost_secrets(self._shut[candidate], design, rounds),
         }
-        filled, left = (
-            Counts.of_keys(design, keys, lost, unproven, each)._replace(**shut) for each in (gaps & False, gaps)
-        )
-        return [filled._replace(unscored_beyond_champion=filled.unscored_beyond_champion - excused), left]
+        return [Counts.of_keys(design, keys, lost, unproven, x, **flags)._replace(**shut) for x in (gaps & False, gaps)]
 
     def _failed(self, counts: Counts) -> dict[str, CountGate]:
         return method_of(self.design).failed_counts(self.design, counts)

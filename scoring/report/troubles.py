@@ -65,7 +65,8 @@ class StudyTroubles:
                 f"{model} cannot be eligible while its own team supplies the outcomes and {lack}. An oracle who owns "
                 "no candidate should log them too, and name its dataset with `ledger outcomes second`."
             )
-            yield self._trouble("no-second-source", text, model)
+            # A team that works alone has nobody to ask, and its job must not fail for ever.
+            yield self._trouble("no-second-source", text, model, can_act=bool(self._history.second_sources))
         if margin and margin.keys_left < 0:
             yield self._trouble("margin-spent", f"the margin of {model} is {margin.summary()}.", model, can_act=False)
         elif margin and 4 * margin.keys_left < margin.keys_allowed and self._found.stage in BEFORE_LAST_DEADLINE:

@@ -460,6 +460,7 @@ def test_a_candidate_whose_team_supplies_the_outcomes_needs_a_second_source_that
     add_witness(desk)
     commit_ahead(start_shadow(desk, origins=MONTH), range(100))
     assert "it has no second source" in troubles(desk, "--model=new")["no-second-source/trial/new"]
+    assert "it has no second source" in printed(desk)  # which exits 0, or a lone team's job would always fail
     assert not troubles(desk, "--model=old")
     desk.enrol("auditor", "oracle")
     second_source(-1)

@@ -113,6 +113,15 @@ def test_nor_under_protocol_versions_1_and_2(seed):
     assert all(x.gain <= y.gain + 1e-12 for x, y in zip(withheld.case.main_tests, clean.case.main_tests, strict=True))
 
 
+def test_an_early_outage_that_is_over_the_limit_at_a_look_does_not_block_a_study_that_ends_within_it():
+    history, _ = daily(np.random.default_rng(0), 0.4)
+    history = replace(history, design=replace(DESIGN, looks=(130, ROUNDS)))
+    assert (judged(history).disposition, judged(history).decided_after) == (ELIGIBLE, 130)
+    for model in ("old", "new"):
+        history = changing(history, model, range(20, 28), uncosigned)
+    assert (judged(history).disposition, judged(history).decided_after) == (ELIGIBLE, ROUNDS)
+
+
 def test_dropping_one_huge_win_would_steady_the_test_so_the_test_as_given_must_pass_too():
     history, _ = daily(np.random.default_rng(1), 0.25)
     history = changing(history, "old", {100}, lambda each, r: commit("old", r, 150))

@@ -96,7 +96,7 @@ def test_an_honest_team_that_supplies_the_outcomes_is_eligible_once_a_second_sou
     study.served.run("score", "trial", "--publish")
     assert study.served.json("replay")["replayed"][0]["verdict"]["results"][0]["disposition"] == ELIGIBLE
     with pytest.raises(RefusedError, match="has its verdict"):
-        study.book("outsider").add_second_source("trial", "empty2")
+        study.book("outsider").add_second_source("trial", "mine")
 
 
 def test_a_verdict_waits_for_a_second_source_that_could_still_come(arena):
@@ -126,7 +126,7 @@ def worse_than_no_change(study):
 def test_the_protocols_only_comparator_was_a_bad_champion(arena, version, monkeypatch):
     study = arena(version, edit=only_the_champion)
     assert "a weak champion" in " ".join(study.served.run("study", "register", study.plan_file, code=2).stderr.split())
-    monkeypatch.setattr("ledger.client.registrations.hopeless_for", lambda design: [])  # a referee can skip that check
+    monkeypatch.setattr("ledger.client.registrations.hopeless_for", lambda *args: [])  # a referee can skip that check
     assert worse_than_no_change(study.register()).ending() == (ELIGIBLE, "blocked", ["confirmatory_evidence"])
 
 

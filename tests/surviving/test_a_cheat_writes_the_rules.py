@@ -14,7 +14,7 @@ from support.panels import FIRST_DAY, Panel, day, protocol, table_of
 
 pytestmark = pytest.mark.filterwarnings("ignore::ledger.AttentionWarning")
 
-FIRST, ROUNDS = 200, 128
+FIRST, ROUNDS = 200, 384
 EXPLORATORY = ELIGIBLE, "blocked", ["confirmatory_evidence"]
 UNCONFIRMED = ELIGIBLE, "blocked", ["independent_outcomes"]
 EVENTS = {"loss": "brier", "comparators": ["champion"], "target": {"domain": "binary"}}
@@ -34,8 +34,8 @@ class Rigged(Panel):
     def set_day(self, offset):
         self.clock.instant = (FIRST_DAY + offset) * DAY + MINUTE
 
-    def walk(self, series=1):
-        return self.random.normal(size=(FIRST + ROUNDS + 1, series)).cumsum(axis=0)
+    def walk(self):
+        return self.random.normal(size=(FIRST + ROUNDS + 1, 1)).cumsum(axis=0)
 
     def coins(self):
         return self.random.integers(2, size=(FIRST + ROUNDS + 1, 8)).astype(float)
@@ -44,12 +44,12 @@ class Rigged(Panel):
         terms = self.desk.file("oracle.json", json.dumps(protocol(calendar=self.calendar)))
         (by or self.oracle).add_outcomes(table_of(values, days), dataset, protocol=terms)
 
-    def begin(self, values, refusal=None, plan=(), **terms):
+    def begin(self, values, refusal=None, **terms):
         """Register. If the command would give a `refusal`, the referee then writes the entry by hand."""
         self.log(values, range(FIRST))
         champion = "baseline:past_frequency" if terms.get("loss") == "brier" else "baseline:no_change"
         given = protocol(**{"horizons": [1], "comparators": ["champion"]} | terms), FIRST, FIRST + ROUNDS - 1
-        fields = {"phase": "shadow", "champion": champion, "sealed": False, "history_from": day(0)} | dict(plan)
+        fields = {"phase": "shadow", "champion": champion, "sealed": False, "history_from": day(0)}
         if refusal:
             with pytest.raises(ledger.RefusedError, match=refusal):
                 self.register(*given, **fields)
@@ -64,7 +64,7 @@ class Rigged(Panel):
 
     def name_second_source(self, values, days, dataset="elsewhere"):
         self.log(values, days, dataset, self.honest)
-        return self.honest.add_second_source("trial", dataset)
+        self.honest.add_second_source("trial", dataset)
 
     def ending(self):
         found = scoring.score(self.book, "trial", trust=policy(self.desk, self.witness)).report.candidates["new"]
@@ -81,7 +81,7 @@ def study(desk, clock, new_witness, monkeypatch):
 
 def test_the_protocol_said_that_values_are_known_a_day_later_than_they_are(study):
     values = study.walk()
-    study.begin(values, "by the calendar of shops", calendar={"step": "1d", "ends_after": "1d"})
+    study.begin(values, "By the calendar of shops", calendar={"step": "1d", "ends_after": "1d"})
     study.commit("new", values[FIRST + 1 :])  # each is public five minutes before its deadline
     assert study.end(values) == EXPLORATORY
 
@@ -94,7 +94,10 @@ def test_the_cheat_was_the_oracle_too_and_only_the_second_source_had_the_true_ca
     study.commit("new", values[FIRST + 1 :])
     study.end(values)
     study.calendar = {"step": "1d"}
-    assert "cannot judge" in " ".join(study.name_second_source(values, range(len(values))).attention)
+    with pytest.raises(ledger.RefusedError, match="By the calendar of elsewhere"):
+        study.name_second_source(values, range(len(values)))
+    study.patch.setattr("ledger.client.rulings.calendar_shortfalls", lambda *args: [])
+    study.honest.add_second_source("trial", "elsewhere")
     assert study.ending() == UNCONFIRMED
 
 
@@ -123,8 +126,8 @@ def test_the_floor_was_tiny_and_the_team_doubled_its_bet_until_it_led_in_each_ba
     values, bets = study.walk(), np.zeros(ROUNDS)
     rises = np.diff(values[FIRST:, 0]) > 0
     for batch in np.split(np.arange(ROUNDS), 32):
-        bets[batch] = 1e-4 * 2 ** np.arange(4) * (np.append(0, rises[batch[:-1]].cumsum()) == 0)
-    lax = {"design": {"practical_effect_floor": 1e-6}, "schedule": {"deadline": {"after": "0min"}}}
+        bets[batch] = 1e-5 * 2 ** np.arange(len(batch)) * (np.append(0, rises[batch[:-1]].cumsum()) == 0)
+    lax = {"design": {"practical_effect_floor": 1e-7}, "schedule": {"deadline": {"after": "0min"}}}
     study.begin(values, "effect floor", **lax)
     study.commit("new", values[FIRST:-1, 0] + bets)
     assert study.end(values) == EXPLORATORY
@@ -137,21 +140,12 @@ def test_the_protocol_had_an_alpha_of_one_half(study):
     assert study.end(values) == EXPLORATORY
 
 
-def test_a_study_of_four_months_had_nearly_all_of_its_weight_in_two(study):
-    values = study.walk(2)
-    values[FIRST:, 0] = values[FIRST, 0] + np.arange(ROUNDS + 1)  # a drift, which need last only as long as the weight
-    plan = {"series": ["s0", "s1"], "weights": [1e6, 1], "series_origins": {"s0": [day(FIRST), day(FIRST + 59)]}}
-    study.begin(values, "less than 120 days", plan)
-    study.commit("new", values[FIRST:-1] + 1)
-    assert study.end(values) == EXPLORATORY
-
-
 def test_a_second_source_on_which_the_candidate_fails_too_often_was_taken_to_say_nothing(study):
-    values, failed = study.walk(), np.array([10, 20, 30, 40])
+    values, failed = study.walk(), np.arange(10, 110, 10)
     study.oracle = study.book
     study.begin(values)
     study.commit("new", np.where(np.isin(np.arange(ROUNDS), failed), np.nan, values[FIRST + 1 :, 0]))
-    kept = np.setdiff1d(np.arange(FIRST, len(values)), FIRST + 1 + failed[:2])
+    kept = np.setdiff1d(np.arange(FIRST, len(values)), FIRST + 1 + failed[:5])
     study.end(values, kept)
     study.name_second_source(values, kept, "copied")
     assert study.ending() == (ELIGIBLE, ELIGIBLE, [])

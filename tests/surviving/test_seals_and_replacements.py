@@ -159,6 +159,18 @@ def test_the_logs_clock_was_a_day_ahead_of_an_honest_team(season):
     assert season.unopened() == [[3]]
 
 
+def test_the_logs_clock_was_ahead_and_a_team_committed_the_round_now_due_with_a_later_one(season):
+    season.play(range(4))
+    season.set_round(5)
+    season.book.register_model("another")
+    season.set_round(3, minutes=600)
+    assert f"left out 8 rows from {day(FIRST + 5)} on" in season.send(4, 5, code=4)
+    assert season.unopened() == [[3, 4]]
+    season.set_round(5)
+    season.send(4, 5)
+    assert season.finish()["models"]["new"]["counts"]["scored"] == 8 * 6
+
+
 @given(
     st.lists(st.tuples(st.integers(1, 3), st.integers(0, 5), st.integers(0, 48)), max_size=3),
     st.sampled_from(["5min", "2d"]),

@@ -1,9 +1,6 @@
 """Nothing is lost to a clock that was ahead, and where the witnesses can tell, its time is never logged."""
 
 import json
-import threading
-from contextlib import contextmanager
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -11,41 +8,16 @@ import pytest
 from ledger.entries.studies import design_of
 from ledger.entries.verdicts import Verdict
 from ledger.errors import RefusedError
-from ledger.times import DAY, MINUTE
+from ledger.times import DAY
 from support import second_verifier
+from support.clocks import Clocks
 from support.copies import said
 from support.desk import FIRST_ORIGIN
 from support.live import start_shadow
-from support.panels import FIRST_DAY, Panel, day, protocol
+from support.panels import Panel, day, protocol
 from support.served import Server, hourly, opened, start, visitor  # noqa: F401 (a fixture)
 
 ROUNDS = 4
-
-
-class Clocks:
-    """The true time, and the error of the log's machine. A server is every thread but the test's own."""
-
-    def __init__(self, clock, monkeypatch):
-        self.true, self.error, self.is_local, self.is_noticed = clock, 0, False, True
-        monkeypatch.setattr("ledger.times.time", self)
-        monkeypatch.setattr("ledger.witness.cosigner.times", SimpleNamespace(now=lambda: clock.instant))
-        monkeypatch.setattr("ledger.witness.clock.monotonic_ns", self.monotonic_ns)
-
-    def time_ns(self):
-        is_server = self.is_local or threading.current_thread() is not threading.main_thread()
-        return self.true.time_ns() + 1000 * self.error * is_server
-
-    def monotonic_ns(self):
-        return self.true.time_ns() if self.is_noticed else self.time_ns()
-
-    def set_day(self, offset, minutes=1):
-        self.true.instant = (FIRST_DAY + offset) * DAY + minutes * MINUTE
-
-    @contextmanager
-    def ahead(self, days=1, *, is_noticed):
-        self.error, self.is_noticed = days * DAY, is_noticed
-        yield
-        self.error, self.is_noticed = 0, True
 
 
 @pytest.fixture
