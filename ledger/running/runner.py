@@ -199,6 +199,9 @@ class _Runner:
             self._serve(urgent, lacking)
             return 0
         wakes = [now + HOUR, *(each.due for each in self.rounds.values())]
+        # A commit that is near opens what is due, and a reveal before it would use up a witness's turn.
+        if any(x.due < END_OF_TIME and schedule.deadline(round_) < now + HOUR for round_, x in self.rounds.items()):
+            return min(wakes)
         if not self._reveal():
             wakes.append(now + MINUTE)
         elif has_verdict or now >= self.timetable.end:
@@ -219,7 +222,8 @@ class _Runner:
             # What a commit will need is refused now, and not at the first deadline.
             if self.design.sealed and not self.design.by_round:
                 self.book.access.keyring.sealing_secret()
-            _ = isinstance(self.book.access, FileAccess) and self.book.access.log_key
+            if isinstance(self.book.access, FileAccess):
+                _ = self.book.access.log_key
             self.known = KnownOutcomes(self.design, self.service.folder / "outcomes.npz")
 
     def _origin(self, round_: int) -> str:
@@ -250,6 +254,8 @@ class _Runner:
                 state.printed = self.forecaster.run(self.design, round_, self.known, limit, self.service.check_stop)
             except CommandError as error:
                 self._failed(round_, window, Output(None, f"the model {error}"))
+            except OSError as error:
+                self._failed(round_, window, Output(None, "the model's input could not be saved", error.strerror or ""))
             else:
                 self._commit_output(round_, window)
 

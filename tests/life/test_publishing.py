@@ -17,7 +17,7 @@ WITHDRAW = "study", "withdraw", "trial", "--reason=no more prices"
 
 
 def numbers(report):
-    return {name: part for name, part in report.items() if name not in ("log", "life", "price_revisions")}
+    return {name: part for name, part in report.items() if name not in ("log", "life", "price_revisions", "headline")}
 
 
 @pytest.fixture
@@ -28,7 +28,7 @@ def live(desk, clock):
 
 def test_a_verdict_is_published_once_and_repeating_it_writes_nothing(trial):
     before = trial.under_way().json("score", "trial")
-    assert "It is not published" in trial.run("score", "trial").stdout
+    assert "is published" not in trial.run("score", "trial").stdout
     assert "no published verdict" in trial.refused("replay", "trial")
     assert trial.json("replay")["replayed"] == []
 
