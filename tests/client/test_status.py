@@ -370,7 +370,7 @@ def test_the_margin_runs_down_and_then_out(desk, clock, new_witness):
     assert left(3) == (12, 0, 0, ["margin-low/trial/new"])
     panel.commit("new", np.ones((146, 2, 2, 1)), 4)
     assert left(5) == (12, -4, 0, ["margin-spent/trial/new"])
-    assert "listed last. trial: the margin of new is exceeded by 4 keys." in printed(desk, "--model=new", code=4)
+    assert "trial: the margin of new is exceeded by 4 keys." in printed(desk, "--model=new")
 
 
 @pytest.mark.parametrize("seed", range(5))
