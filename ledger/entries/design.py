@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from ledger.entries.terms import ProtocolTerms
     from ledger.entries.terms_v3 import ProtocolTermsV3
 
+_ROUNDS_REMEMBERED = 20_000
 Phase = Literal["backtest", "holdout", "shadow"]
 Domain = Literal["positive", "non_negative", "real", "binary"]
 
@@ -355,6 +356,15 @@ class Design:
         if moment.utcoffset() or not (self.calendar.has(instant) and self.schedule.has_origin(tick)):
             raise RefusedError(f"{moment.isoformat()} is not one of the study's origins, in UTC")
         return tick
+
+    def round_named(self, moment: datetime) -> int:
+        """Return the round of `origin_named`. The last few are remembered, since a log's commits share origins."""
+        known: dict[datetime, int] = vars(self).setdefault("_rounds_named", {})
+        if (round_ := known.get(moment)) is None:
+            if len(known) > _ROUNDS_REMEMBERED:
+                known.clear()
+            round_ = known[moment] = self.schedule.round_at(self.origin_named(moment))
+        return round_
 
     def check_digest(self, signed_for: str) -> None:
         """Raise RefusedError unless an entry was signed for this very study, and not another of the same name."""

@@ -8,8 +8,9 @@ Those keys come from the team's secret. A team that loses it goes on under anoth
 import re
 import secrets
 from collections.abc import Mapping
-from contextlib import suppress
+from datetime import datetime
 from enum import IntEnum
+from functools import lru_cache
 from hashlib import sha256
 from typing import Annotated, ClassVar, NamedTuple
 
@@ -36,7 +37,7 @@ from ledger.wording import listed
 MOST_SECRETS = 8  # of one model in one study
 MOST_UNOPENED = 2  # secrets of a model that have unopened rounds: the one in use, and one that was lost
 OPENING_SLACK = 5 * MINUTE  # for clocks that differ a little, and a round that ends while a commit is on its way
-_NONCE_BYTES = 12
+_NONCE_BYTES, _KEY_BYTES = 12, 32
 _SPAN = re.compile("([0-9a-f]{64}) ([0-9]{1,9}) ([0-9]{1,9})")
 
 
@@ -52,8 +53,19 @@ class SealingKey(NamedTuple):
     secret: bytes
     last_round: int = 0
 
-    def earlier(self) -> "SealingKey":
-        return SealingKey(sha256(b"prospective-ledger earlier round\n" + self.secret).digest(), self.last_round - 1)
+
+def _earlier(secret: bytes, count: int) -> list[bytes]:
+    """Return the keys of so many rounds before that of a key, newest first."""
+    return [secret := sha256(b"prospective-ledger earlier round\n" + secret).digest() for _ in range(count)]
+
+
+def _cipher(secret: bytes) -> tuple[str, ChaCha20Poly1305]:
+    return sha256(secret).hexdigest(), ChaCha20Poly1305(secret)
+
+
+@lru_cache(maxsize=64)  # every model's commit names the same few
+def _origin_number(origin: datetime, by_round: bool) -> int:
+    return instant_of(origin, FIRST_YEAR) // SECOND if by_round else hour_of(origin)
 
 
 class Secret(NamedTuple):
@@ -82,7 +94,8 @@ class Seal:
     def __init__(self, log: VerifierKey, design: Design, model: str) -> None:
         self._design, self._model = design, model
         self._place = f"prospective-ledger seal v1\n{log.text}\n{design.sha256}\n{model}\n"
-        self._chains: dict[SealingKey, list[SealingKey]] = {}  # each with the keys before it, newest first
+        self._chains: dict[SealingKey, bytearray] = {}  # each with the keys before it, newest first
+        self._cipher = lru_cache(maxsize=1)(_cipher)
 
     def key(self, secret: bytes) -> SealingKey:
         """Derive the key to every round, so that there is only one secret to keep. It tells nothing of others."""
@@ -91,10 +104,14 @@ class Seal:
 
     def key_at(self, key: SealingKey, round_: int) -> SealingKey:
         """Return the key of an earlier round, or of the same."""
-        chain = self._chains.setdefault(key, [key])
-        while chain[-1].last_round > round_:
-            chain.append(chain[-1].earlier())
-        return chain[key.last_round - round_]
+        return SealingKey(self._secret_at(key, round_), round_)
+
+    def _secret_at(self, key: SealingKey, round_: int) -> bytes:
+        chain = self._chains.get(key) or self._chains.setdefault(key, bytearray(key.secret))
+        stop = (key.last_round - round_ + 1) * _KEY_BYTES
+        if stop > len(chain):
+            chain += b"".join(_earlier(bytes(chain[-_KEY_BYTES:]), (stop - len(chain)) // _KEY_BYTES))
+        return bytes(chain[stop - _KEY_BYTES : stop])
 
     def id_of(self, key: SealingKey) -> str:
         """Return a secret's public name, given its key to every round. It is no key, and leads to none."""
@@ -109,12 +126,11 @@ class Seal:
         """Return the attempts with their values encrypted. Under version 3 they must be of one round."""
         if not attempts.values:
             return attempts
-        secret, nonce = self.key_at(key, self._round_of(attempts)).secret, secrets.token_bytes(_NONCE_BYTES)
-        sealed = nonce + ChaCha20Poly1305(secret).encrypt(nonce, attempts.values, self._context(attempts))
+        digest, cipher = self._cipher(self._secret_at(key, self._round_of(attempts)))
+        nonce = secrets.token_bytes(_NONCE_BYTES)
+        sealed = nonce + cipher.encrypt(nonce, attempts.values, self._context(attempts))
         # A ciphertext alone can be made to open under two sealing keys, so the entry commits to the one that it used.
-        return replace(
-            attempts, values=sealed, key_sha256=sha256(secret).hexdigest(), secret_id=self.id_of(key) or None
-        )
+        return replace(attempts, values=sealed, key_sha256=digest, secret_id=self.id_of(key) or None)
 
     def open(self, attempts: Attempts, keys: Mapping[str, SealingKey]) -> tuple[Attempts, Opened]:
         """Return the attempts with plain values, and whether they opened. If they did not, every value is NaN.
@@ -123,23 +139,23 @@ class Seal:
         """
         if not attempts.key_sha256:
             return attempts, Opened.YES
-        nonce, ciphertext = attempts.values[:_NONCE_BYTES], attempts.values[_NONCE_BYTES:]
-        values, opened = b"\xff" * (len(attempts.values) - SEAL_BYTES), Opened.SEALED
+        sealed, opened = attempts.values, Opened.SEALED
         if (key := keys.get(attempts.secret_id or "")) and (round_ := self._round_of(attempts)) <= key.last_round:
-            secret, opened = self.key_at(key, round_).secret, Opened.BROKEN
-            if sha256(secret).hexdigest() == attempts.key_sha256:
-                with suppress(InvalidTag):
-                    values = ChaCha20Poly1305(secret).decrypt(nonce, ciphertext, self._context(attempts))
-                    opened = Opened.YES
-        return replace(attempts, values=values, key_sha256=None), opened
+            digest, cipher = self._cipher(self._secret_at(key, round_))
+            try:
+                if digest == attempts.key_sha256:
+                    values = cipher.decrypt(sealed[:_NONCE_BYTES], sealed[_NONCE_BYTES:], self._context(attempts))
+                    return replace(attempts, values=values, key_sha256=None), Opened.YES
+            except InvalidTag:
+                pass
+            opened = Opened.BROKEN
+        return replace(attempts, values=b"\xff" * (len(sealed) - SEAL_BYTES), key_sha256=None), opened
 
     def _round_of(self, attempts: Attempts) -> int:
-        design = self._design
-        return design.schedule.round_at(design.origin_named(attempts.first_origin)) if design.by_round else 0
+        return self._design.round_named(attempts.first_origin) if self._design.by_round else 0
 
     def _context(self, attempts: Attempts) -> bytes:
-        origin = attempts.first_origin
-        number = instant_of(origin, FIRST_YEAR) // SECOND if self._design.by_round else hour_of(origin)
+        number = _origin_number(attempts.first_origin, self._design.by_round)
         return f"{self._place}{number}\n{attempts.marks}\n".encode()
 
 
@@ -192,10 +208,7 @@ class RoundOpening(Canonical, frozen=True):
             raise RefusedError(f"{self.model} has nothing more sealed through round {self.round} of {design.name}")
         if self.round >= design.keys.rounds_ended(context.time):
             raise RefusedError(f"round {self.round} of {design.name} is opened only once its targets have all ended")
-        key = SealingKey(self.key, self.round)
-        while opened.secret and key.last_round > opened.last_round:
-            key = key.earlier()
-        if opened.secret and key != opened:
+        if opened.secret and _earlier(self.key, self.round - opened.last_round)[-1] != opened.secret:
             raise RefusedError(f"the key of {self.model} does not lead back to the one that it revealed before")
         row = _reveal_row(design, self.model, self.secret_id)
         state.put(row, b"%d %d %b" % (context.position, self.round, self.key))

@@ -87,14 +87,10 @@ def unopened(history: History, candidate: str) -> dict[str, Opened]:
     """
     design, found = history.design, {}
     for model in (candidate, design.champion):
-        states = {
-            each.opened
-            for each in history.commits.get(model, ())
-            if min(each.logged_at, each.witnessed_at if design.needs_proof else each.logged_at)
-            <= design.schedule.last_deadline
-        }
-        if faults := states - {Opened.YES}:
-            found[model] = Opened.SEALED if Opened.SEALED in faults else Opened.BROKEN
+        if commits := history.commits.get(model):
+            times = np.minimum(commits.logged_at, commits.witnessed_at) if design.needs_proof else commits.logged_at
+            if (states := commits.opened[times <= design.schedule.last_deadline]).any():
+                found[model] = Opened.SEALED if Opened.SEALED in states else Opened.BROKEN
     return found
 
 

@@ -14,7 +14,6 @@ from ledger.study.outcomes import Vintage
 from ledger.wording import listed
 
 from .analysis import Analysis
-from .attempts import lost_secrets
 from .families import FamilyTests
 from .gates import UNDECIDED, Judgement
 from .looks import judge_looks
@@ -130,7 +129,7 @@ class Judging:
         if self._family:
             found = {name: self._family.judge(name, shortfalls, as_reader=as_reader) for name in self.design.candidates}
         else:
-            if as_reader and (history := history.as_trusted()).commits != self.history.commits:
+            if as_reader and not (history := history.as_trusted()).has_commits_of(self.history):
                 analysis = Analysis.of(history, self._vintage)
             found = judge_looks(history, analysis, self._vintage, shortfalls)
         if self.design.is_legacy or not self.design.is_live:
@@ -147,8 +146,9 @@ class Judging:
             others = (each[candidate] for each in self.on_second_sources.values())
             lacks = int({each.finding for each in others if not _lacks_outcomes(each)} != {ELIGIBLE})
         rounds = found.decided_after or 0
-        shut = (each for each in history.at_look(rounds).commits[candidate] if each.opened != Opened.YES)
-        return found.with_counts(lacks_second_source=lacks, lost_secrets=lost_secrets(shut, self.design, rounds))
+        commits = history.at_look(rounds).commits[candidate]
+        shut = commits.count_secrets(commits.opened != Opened.YES, rounds)
+        return found.with_counts(lacks_second_source=lacks, lost_secrets=shut)
 
 
 def _lacks_outcomes(judgement: Judgement) -> bool:

@@ -41,7 +41,7 @@ def test_a_commit_opens_the_rounds_whose_targets_have_ended(desk, monkeypatch):
         set_day(20 + round_)
         panel.commit("new", targets(20 + round_, 20 + round_), round_)
     desk.run("verify", "--full")
-    assert [each.opened for each in panel.history().commits["new"]] == [Opened.YES] * 3 + [Opened.SEALED] * 2
+    assert panel.history().commits["new"].opened.tolist() == [Opened.YES] * 3 + [Opened.SEALED] * 2
 
 
 @pytest.mark.parametrize(("logged_on", "is_flawed"), [(21, True), (22, False)])
