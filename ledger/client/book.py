@@ -10,8 +10,10 @@ from os import fspath
 from pathlib import Path
 from typing import TYPE_CHECKING, Self, Unpack, get_args
 
+import lazy_loader
+
 from ledger import times
-from ledger.client import quorums, registrations, rulings
+from ledger.client import quorums, rulings
 from ledger.client.access import Access, Landed
 from ledger.client.arguments import check_choice, is_url, texts, whole_number
 from ledger.client.attesters import Authorities, Witnesses
@@ -47,12 +49,12 @@ from ledger.ingest.sources import Source, name_of
 from ledger.ingest.trust_files import File, read_signed
 from ledger.keys import public_key
 from ledger.progress import Progress, unwatched
-from ledger.study.life import lives_of
 from ledger.tlog.note import VerifierKey
 from ledger.trust.beliefs import Trust
 from ledger.trust.receipts import MAX_RECEIPT_BYTES, Receipt, check_receipt
 
 if TYPE_CHECKING:
+    from ledger.client import registrations
     from ledger.client.committing import Audited, Commitment, Preview
     from ledger.client.importing import Imported
     from ledger.client.policies import PolicyKey
@@ -63,6 +65,8 @@ if TYPE_CHECKING:
     from ledger.ingest.revisions import DatasetAudit
     from ledger.study.life import Life
     from ledger.trust.reader import Rereading, TrustedLog
+else:
+    registrations = lazy_loader.load("ledger.client.registrations", suppress_warning=True)  # a commit needs none
 
 
 @dataclass(frozen=True)
@@ -403,6 +407,8 @@ class Ledger:
 
     def studies(self, progress: Progress = unwatched) -> "list[Life]":
         """Verify the log, and return every study's life. Verdicts are as they were logged, and are not replayed."""
+        from ledger.study.life import lives_of  # which a commit does not need
+
         with self.trusted_log(progress=progress) as trusted:
             return list(lives_of(trusted.verified).values())
 

@@ -29,6 +29,7 @@ from .status import ledger_status
 from .study_status import STAGES
 
 _ROWS_SHOWN = 48
+_KEYS_SCORED_AT_ONCE = 100_000
 _ROUTINE = {each.kind for each in (Anchor, Forecasts, Reveal, Outcomes, Observations)}
 _OUTDATED = (
     '<p class="caveat" role="status"><b>This page is out of date.</b> It will reload once a newer one is made.</p>'
@@ -40,7 +41,7 @@ class Site:
         self._book = book
 
     def overview(self, now: int) -> Overview:
-        with self._book.trusted_log() as trusted:
+        with self._book.trusted_log(reread="daily") as trusted:
             verified = trusted.verified
             status = ledger_status(
                 trusted, now, in_use=self._book.access.usual_witnesses, rates=self._book.access.witness_rates
@@ -54,9 +55,14 @@ class Site:
             published={name: _report_version(verified, name) for name, life in lives.items() if life.verdict},
         )
 
-    def study(self, name: str, now: int) -> str:
-        with self._book.trusted_log() as trusted:
-            history = read_history(trusted, name)
+    def study(self, name: str, now: int, *, with_scores: bool = True) -> str:
+        """Return a study's page. Without `with_scores`, a large study's running scores are only linked to."""
+        with self._book.trusted_log(reread="daily") as trusted:
+            state = trusted.verified.state
+            design, is_open = design_of(state, name), lives_of(trusted.verified)[name].state == "open"
+            has_scores = design.by_round and design.is_live and is_open
+            is_scored = has_scores and (with_scores or len(design.keys) * len(design.models) <= _KEYS_SCORED_AT_ONCE)
+            history = read_history(trusted, name, outlined=not is_scored)
             status = ledger_status(
                 trusted,
                 now,
@@ -65,8 +71,8 @@ class Site:
                 history=history,
                 rates=self._book.access.witness_rates,
             )
-        design, board = history.design, None
-        if design.by_round and design.is_live and history.life.state == "open":
+        board = None
+        if is_scored:
             from ..core.analysis import Analysis  # SciPy is slow to import
             from .leaderboard import Leaderboard
 
@@ -77,6 +83,7 @@ class Site:
             study=status.studies[0],
             life=history.life,
             board=board,
+            has_scores=has_scores,
             text=ranking_text,
             STAGES=STAGES,
             ROUND_STATES=ROUND_STATES,
