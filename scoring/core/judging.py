@@ -98,6 +98,12 @@ class Judging:
         return {each.dataset: Judging(history.on_outcomes(each.grid))._as_claimed for each in history.second_sources}
 
     @cached_property
+    def _on_second_sources_as_reader(self) -> dict[str, dict[str, Judgement]]:
+        """Or bent outcomes could win on the first source, and forecasts that the reader doubts on the second."""
+        sources, on = self.history.second_sources, self.history.on_outcomes
+        return {each.dataset: Judging(on(each.grid))._judged(as_reader=True) for each in sources}
+
+    @cached_property
     def denials(self) -> dict[str, str]:
         """Why the current rules of evidence would deny each candidate that the method of formats 1 and 2 admits."""
         history, design = self.history, self.design
@@ -134,16 +140,18 @@ class Judging:
             found = judge_looks(history, analysis, self._vintage, shortfalls)
         if self.design.is_legacy or not self.design.is_live:
             return found
-        return {name: each if each.finding == UNDECIDED else self._disposed(name, each) for name, each in found.items()}
+        decided = {name: each for name, each in found.items() if each.finding != UNDECIDED}
+        return found | {name: self._disposed(name, each, as_reader=as_reader) for name, each in decided.items()}
 
-    def _disposed(self, candidate: str, found: Judgement) -> Judgement:
+    def _disposed(self, candidate: str, found: Judgement, *, as_reader: bool) -> Judgement:
         """Add the counts that rest on who held what: the outcomes, and the secrets."""
         history, lacks = self.history, None
         if history.teams.get(candidate, "") != history.oracle:
             lacks = 0
         elif found.finding == ELIGIBLE or not history.second_sources:
             # A source with too many gaps says nothing, or a rival could veto by naming an empty one.
-            others = (each[candidate] for each in self.on_second_sources.values())
+            by_source = self._on_second_sources_as_reader if as_reader else self.on_second_sources
+            others = (each[candidate] for each in by_source.values())
             lacks = int({each.finding for each in others if not _lacks_outcomes(each)} != {ELIGIBLE})
         rounds = found.decided_after or 0
         commits = history.at_look(rounds).commits[candidate]

@@ -44,12 +44,12 @@ class Rigged(Panel):
         terms = self.desk.file("oracle.json", json.dumps(protocol(calendar=self.calendar)))
         (by or self.oracle).add_outcomes(table_of(values, days), dataset, protocol=terms)
 
-    def begin(self, values, refusal=None, **terms):
+    def begin(self, values, refusal=None, plan=(), **terms):
         """Register. If the command would give a `refusal`, the referee then writes the entry by hand."""
         self.log(values, range(FIRST))
         champion = "baseline:past_frequency" if terms.get("loss") == "brier" else "baseline:no_change"
         given = protocol(**{"horizons": [1], "comparators": ["champion"]} | terms), FIRST, FIRST + ROUNDS - 1
-        fields = {"phase": "shadow", "champion": champion, "sealed": False, "history_from": day(0)}
+        fields = {"phase": "shadow", "champion": champion, "sealed": False, "history_from": day(0)} | dict(plan)
         if refusal:
             with pytest.raises(ledger.RefusedError, match=refusal):
                 self.register(*given, **fields)
@@ -151,3 +151,44 @@ def test_a_second_source_on_which_the_candidate_fails_too_often_was_taken_to_say
     assert study.ending() == (ELIGIBLE, ELIGIBLE, [])
     study.name_second_source(values, range(len(values)))
     assert study.ending() == UNCONFIRMED
+
+
+def test_backdated_rounds_that_only_its_own_witness_vouched_for_won_on_the_second_source(study, new_witness):
+    values, backdated = study.walk(), np.zeros(ROUNDS, bool)
+    doctored = values + study.random.normal(size=values.shape)
+    for rounds in np.array_split(np.arange(ROUNDS), 7):
+        backdated[rounds[np.abs(np.diff(values[FIRST:, 0]))[rounds].argmax()]] = True
+    study.oracle = study.book
+    study.witness, own = new_witness(), study.witness
+    study.witness.serve(study.desk)
+    study.begin(doctored, plan={"witnesses": [own.key], "quorum": 1})
+    study.commit("new", np.where(backdated, np.nan, values[FIRST:-1, 0]))
+    study.witness.stop()
+    study.commit("new", np.where(backdated, values[FIRST + 1 :, 0], np.nan))
+    study.set_day(FIRST + ROUNDS + 1)
+    study.witness.start()
+    study.end(doctored)
+    study.name_second_source(values, range(len(values)))
+    with pytest.raises(ledger.VerificationError, match="not by your policy's. It fails the gate independent_outcomes"):
+        study.ending()
+    study.witness = own
+    assert study.ending() == (ELIGIBLE, ELIGIBLE, [])
+
+
+def test_the_operator_kept_an_honest_oracles_last_week_out_of_the_log_and_an_audit_shows_it(study):
+    values = study.walk()
+    study.begin(values)
+    study.commit("new", values[FIRST + 1 :, 0] + 50 * (np.arange(ROUNDS) >= ROUNDS - 7))
+    assert study.end(values, range(FIRST, len(values) - 7)) == (ELIGIBLE, ELIGIBLE, [])
+    assert scoring.audit_study(study.book, table_of(values, range(len(values))), "trial").replay.changes
+
+
+@pytest.mark.parametrize(("is_starved", "finding"), [(False, "negative"), (True, ELIGIBLE)])
+def test_an_early_look_that_is_starved_of_evidence_leaves_the_candidate_to_the_next(study, is_starved, finding):
+    values = study.walk()
+    study.begin(values, design={"practical_effect_floor": 0.03, "looks": [1 / 3]})
+    has_learned, hints = np.arange(ROUNDS) >= ROUNDS // 3, np.diff(values[FIRST:, 0]) + study.random.normal(size=ROUNDS)
+    study.commit("new", values[FIRST:-1, 0] + has_learned * hints / 2)
+    study.set_day(FIRST + ROUNDS // 3 + (5 if is_starved else 1))
+    study.log(values, range(FIRST, FIRST + ROUNDS // 3 + 1))
+    assert study.end(values)[0] == finding
