@@ -18,7 +18,7 @@ from ledger.study.rows import Floats
 
 LEVEL = 0.9
 LEAST_BATCHES = 4
-_REPLICATES = 4000
+REPLICATES = 4000
 _CEILING = 3  # times a pair's typical batch
 _BATCHES_TO_SEE_DRIFT, _MOST_CORRELATION = 8, 0.7
 
@@ -47,7 +47,7 @@ def confidence_p_values(differences: Floats, penalties: Floats) -> Floats:
         against_best = statistics[np.ix_(left, left)].max(axis=1)
         steps.append((left.pop(int(against_best.argmax())), against_best.max()))
     # Going back from the last model left, each replicate's largest statistic needs only the new model's pairs.
-    weights, largest = _weights(len(differences)), np.zeros(_REPLICATES)
+    weights, largest = _weights(len(differences)), np.zeros(REPLICATES)
     for model, statistic in reversed(steps):
         largest = np.maximum(largest, np.abs(shares[:, model, left].T @ weights).max(axis=0))
         p_values[model] = np.mean(largest >= statistic)
@@ -81,7 +81,7 @@ def _typical_sizes(differences: Floats) -> Floats:
 @lru_cache(maxsize=8)
 def _weights(batches: int) -> Floats:
     """Return weights by batch and replicate. They are read from SHAKE-256, so that no library's stream matters."""
-    stream = np.frombuffer(shake_256(b"best set").digest(8 * batches * _REPLICATES), "<u4")
-    radius, angle = (stream.reshape(2, batches, _REPLICATES) + 0.5) / 2**32
+    stream = np.frombuffer(shake_256(b"best set").digest(8 * batches * REPLICATES), "<u4")
+    radius, angle = (stream.reshape(2, batches, REPLICATES) + 0.5) / 2**32
     normal = np.sqrt(-2 * np.log(radius)) * np.cos(2 * np.pi * angle)  # as Box and Muller make them
     return np.asarray(normal / np.sqrt((normal**2).mean(axis=0)))
