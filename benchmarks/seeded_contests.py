@@ -43,7 +43,7 @@ class Contest:
         for model in range(models):
             columns = zip(levels, self.quantiles(model, levels).T, strict=True)
             table = table.with_columns(pl.Series(f"m{model}-ql{level}", values) for level, values in columns)
-        return table
+        return table.sort("unique_id", "cutoff", "ds")
 
     def long(self, model: int, levels: list[float]) -> pl.DataFrame:
         """Return a model's rows as the hubverse has them, with one for each quantile."""

@@ -9,6 +9,8 @@ import pyarrow.compute as pc
 from ledger.study.rows import Column, Flags, Ints
 
 Cells: TypeAlias = pa.Array | pa.ChunkedArray
+CODED_TEXT = pa.dictionary(pa.int32(), pa.string())
+_ROWS_AT_ONCE = 1 << 14
 
 
 def whole(cells: Cells) -> pa.Array:
@@ -29,7 +31,9 @@ def as_numpy(cells: Cells) -> Column:
 
 
 def as_flags(cells: Cells) -> Flags:
-    return as_numpy(cells.cast(pa.uint8())) > 0
+    flags = whole(cells)
+    bits = np.frombuffer(flags.buffers()[1] or b"", np.uint8)
+    return np.unpackbits(bits, count=flags.offset + len(flags), bitorder="little")[flags.offset :].view(bool)
 
 
 def as_integers(cells: Cells) -> Ints:
@@ -50,6 +54,9 @@ def as_scalar(text: str) -> pa.Scalar:
 
 def as_text(cells: Cells) -> pa.Array:
     """Return trimmed text, which is empty where nothing was given."""
+    if pa.types.is_dictionary(cells.type):
+        cells = whole(cells)
+        return as_text(cells.dictionary).take(cells.indices)
     if pa.types.is_timestamp(cells.type) and cells.type.tz:
         # Arrow would need its zone database to spell the zone, even UTC.
         in_utc = cells.cast(pa.timestamp(cells.type.unit)).cast(pa.string())
@@ -60,10 +67,42 @@ def as_text(cells: Cells) -> pa.Array:
 
 
 def filled(cells: Cells) -> Flags:
+    if pa.types.is_dictionary(cells.type):
+        return np.concatenate([_filled_codes(chunk) for chunk in chunks_of(cells)])
     if cells.type != pa.string():
-        return as_flags(cells.is_valid())
+        return as_flags(cells.is_valid()) if cells.null_count else np.ones(len(cells), bool)
     # Chunk by chunk, so that no trimmed copy of the whole column is made.
     return np.concatenate([as_numpy(pc.binary_length(as_text(chunk))) > 0 for chunk in chunks_of(cells)])
+
+
+def _filled_codes(cells: pa.DictionaryArray) -> Flags:
+    given = filled(cells.dictionary)
+    return np.ones(len(cells), bool) if given.all() else given[as_numpy(cells.indices)]
+
+
+def encoded(cells: Cells) -> pa.DictionaryArray:
+    """Return a column as its values, and each row's place among them. Some values may be of no row."""
+    return whole(cells) if pa.types.is_dictionary(cells.type) else whole(cells).dictionary_encode("encode")
+
+
+def first_places(codes: Ints, count: int, most: int | None = None) -> Ints:
+    """Return where each of `count` codes first comes, or else the length. The search ends once `most` are found."""
+    firsts, start = np.full(count, len(codes)), 0
+    while start < len(codes) and np.count_nonzero(firsts < len(codes)) < (most or count):
+        part = codes[start : start + max(_ROWS_AT_ONCE, count)]
+        np.minimum.at(firsts, part, np.arange(start, start := start + len(part)))
+    return firsts
+
+
+def changes(cells: Cells) -> Flags:
+    """Flag every row that differs from the one above, and the first of each chunk."""
+    flags, start = np.ones(len(cells), bool), 0
+    for chunk in filter(len, chunks_of(cells)):
+        if chunk.null_count:
+            chunk = encoded(chunk)
+        chunk = chunk.indices if pa.types.is_dictionary(chunk.type) else chunk
+        flags[start + 1 : (start := start + len(chunk))] = as_flags(pc.not_equal(chunk[1:], chunk[:-1]))
+    return flags
 
 
 def where(cells: Cells, which: Flags) -> Cells:

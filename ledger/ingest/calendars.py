@@ -9,7 +9,7 @@ import numpy as np
 
 from ledger.entries.terms_v3 import LISTED, CalendarTerms, microseconds
 from ledger.errors import RefusedError
-from ledger.ingest.arrays import as_arrow, as_numpy, as_text, distinct, matches, replaced, whole
+from ledger.ingest.arrays import as_arrow, as_numpy, as_text, distinct, matches, replaced
 from ledger.ingest.cells import instants as cells
 from ledger.ingest.options import zone_of
 from ledger.ingest.tables import Table
@@ -112,11 +112,7 @@ def read_ticks(
     A column of dates, or of local midnights, names days. Each is then midnight in UTC and needs no zone, unless
     `dated` is false because the calendar has other ticks. `series` is as in `cells.instants.read`.
     """
-    encoded = whole(table.columns[column]).dictionary_encode(null_encoding="encode")
-    codes, firsts = as_numpy(encoded.indices), np.zeros(len(encoded.dictionary), np.int64)
-    # Many series share few times, so each is parsed once.
-    firsts[codes[::-1]] = np.arange(len(codes))[::-1]
-    few = replace(table, columns={column: encoded.dictionary}, row_numbers=table.row_numbers[firsts])
+    few, codes = table.distinct(column)
     texts = few.text(column)
     if matches(texts[:1], "|".join(_PERIODS)).all():
         for pattern, date in _PERIODS.items():
@@ -135,14 +131,16 @@ def read_ticks(
 
 def are_steps(table: Table, column: str) -> bool:
     """Tell whether a column numbers its ticks, as a table with no dates does."""
-    cells = table.columns[column]
-    return all(matches(as_text(part.unique()), _STEP).all() for part in (cells[:1], cells))
+    if not matches(as_text(table.columns[column][:1]), _STEP).all():
+        return False
+    return bool(matches(table.distinct(column)[0].text(column), _STEP).all())
 
 
 def read_steps(table: Table, column: str) -> Ints:
     """Return numbered ticks as instants. The step n is n minutes after the start of 1970."""
-    table.refuse_any(~matches(table.text(column), _STEP), column, "is not a numbered step, as the other times are")
-    return as_numpy(table.text(column).cast("float64")).astype(np.int64) * MINUTE
+    few, codes = table.distinct(column)
+    few.refuse_any(~matches(few.text(column), _STEP), column, "is not a numbered step, as the other times are")
+    return np.asarray(as_numpy(few.text(column).cast("float64")).astype(np.int64) * MINUTE)[codes]
 
 
 def _days(table: Table, column: str, timezone: str | None) -> Ints | None:

@@ -302,7 +302,7 @@ class _ContestReading:
         for each in self.surveys:
             selection = Selection([*self.selection.chosen, *(() if each.only_model else self.levels)])
             options = ForecastOptions(model=each.only_model, timezone=self.options.timezone)
-            reading = Reading(each.sheet, options, selection, design)
+            reading = Reading(each.sheet, options, selection, design, runs=each.runs)
             rows |= reading.rows_by_model()
             counts.update(reading.left_out)
             unread |= dict.fromkeys(reading.unread_columns())

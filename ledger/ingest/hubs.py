@@ -12,17 +12,18 @@ import pyarrow as pa
 import pyarrow.csv as arrow_csv
 
 from ledger.errors import RefusedError, located
-from ledger.ingest.arrays import Cells, as_arrow, as_numpy, as_text, whole
+from ledger.ingest.arrays import CODED_TEXT, Cells, as_numpy, as_text, chunks_of, encoded, where, whole
 from ledger.ingest.containers.grids import MAX_TABLE_BYTES, Grid, Query, read_as
 from ledger.ingest.containers.opening import open_grid
 from ledger.ingest.forecasts import layouts
-from ledger.ingest.forecasts.values import OTHER_TYPES, SCORED_TYPES
+from ledger.ingest.forecasts.long_form import OTHER_TYPES, SCORED_TYPES
 from ledger.ingest.names import SERIES, plain
 from ledger.ingest.selection import Selection
 from ledger.ingest.sheets import Sheet
 from ledger.ingest.sources import read_bytes
 from ledger.ingest.tables import left_out, some_of
-from ledger.study.rows import Ints
+from ledger.study.rows import Flags, Ints
+from ledger.threads import in_threads
 from ledger.wording import quoted
 
 _MAX_CONFIG_BYTES = 64 << 20
@@ -118,11 +119,17 @@ def read_hub(folder: Path, selection: Selection) -> Hub:
     origin = round_.round_id if round_.round_id_from_variable else None
     wanted, series = _wanted_rows(task, target, origin, selection)
     folders = {each.name: each for each in sorted((folder / admin.model_output_dir).glob("*/"))}
-    files = _Files(wanted, {series: "series"} | ({origin: "origin"} if origin in task.task_ids else {}))
-    sheets = {name: sheet for name, each in folders.items() if (sheet := files.joined(each, [*task.task_ids]))}
+    files = _Files(
+        [*task.task_ids], wanted, {series: "series"} | ({origin: "origin"} if origin in task.task_ids else {})
+    )
+    sheets, others_by_reason = {}, Counter[str]()
+    for name, (sheet, counts) in zip(folders, in_threads(files.joined, folders.values()), strict=True):
+        others_by_reason.update(counts)
+        if sheet:
+            sheets[name] = sheet
     if not sheets:
         raise RefusedError(f"{admin.model_output_dir} holds no forecast of {quoted(names[0])} that was asked for")
-    notes = left_out(files.left_out)
+    notes = left_out(others_by_reason)
     if others := [name for name in offered if name != names[0]]:
         notes.append(f"Took the target {quoted(names[0])}; --select can choose {some_of(map(quoted, others))}.")
     quantile, due = task.output_type.get("quantile", _Output()).output_type_id, round_.submissions_due
@@ -180,76 +187,79 @@ def _wanted_rows(
     return wanted, series
 
 
+@dataclass(frozen=True)
 class _Files:
-    """Reads the wanted rows of models' files, and counts the others."""
+    """Reads the wanted rows of models' files."""
 
-    def __init__(self, wanted: dict[str, list[str]], renamed: dict[str, str]) -> None:
-        self._wanted, self._renamed, self.left_out = wanted, renamed, Counter[str]()
+    task_ids: list[str]
+    wanted: dict[str, list[str]]
+    renamed: dict[str, str]
 
-    def joined(self, folder: Path, task_ids: list[str]) -> Sheet | None:
-        """Return one model's files as a single table, or None if it has no wanted row."""
-        names = [name for name in task_ids if name in _TIMES or name in self._renamed] + [*_OUTPUTS]
+    def joined(self, folder: Path) -> tuple[Sheet | None, dict[str, int]]:
+        """Return one model's files as a single table, unless it has no wanted row, and count the other rows."""
+        names = [name for name in self.task_ids if name in _TIMES or name in self.renamed] + [*_OUTPUTS]
         parts, files, before = [], [], 0
         for path in sorted(each for each in folder.iterdir() if each.suffix in _SUFFIXES and each.is_file()):
             with located(name := f"{folder.name}/{path.name}"):
-                columns, numbers = _columns(path, [*dict.fromkeys([*names, *self._wanted])])
+                columns, numbers = _columns(path, [*dict.fromkeys([*names, *self.wanted])])
             if len(numbers):
                 parts.append((columns, numbers + before))
                 files.append((before, name))
                 before += int(numbers[-1])
         if not parts:
-            return None
-        # Few texts fill a column, so a whole season fits in memory once each is kept only once.
-        coded = {
-            name: as_text(pa.chunked_array([columns[name] for columns, _ in parts])).dictionary_encode()
-            for name in parts[0][0]
-        }
-        kept = np.ones(len(coded[layouts.OUTPUT_VALUE]), bool)
-        for why, has in self._tests(coded):
-            self.left_out[why] += int((kept & ~has).sum())
+            return None, {}
+        joined = {name: _joined_cells([columns[name] for columns, _ in parts]) for name in parts[0][0]}
+        rows = np.concatenate([numbers for _, numbers in parts])
+        kept, counts = np.ones(len(rows), bool), {}
+        for why, has in self._tests(joined):
+            counts[why] = int(np.count_nonzero(kept & ~has))
             kept &= has
         if not kept.any():
-            return None
-        cells, rows = (
-            [coded[name].filter(as_arrow(kept)) for name in names],
-            np.concatenate([n for _, n in parts])[kept],
-        )
-        grid = Grid(
-            [(name,) for name in names],
-            lambda places: ([cells[place].dictionary_decode() for place in places], rows),
-            files=files,
-        )
-        return Sheet(grid, names, [self._renamed.get(name, plain(name)) for name in names], [])
+            return None, counts
+        cells, rows = [where(joined[name], kept) for name in names], rows[kept]
+        grid = Grid([(name,) for name in names], lambda places: ([cells[at] for at in places], rows), files=files)
+        return Sheet(grid, names, [self.renamed.get(name, plain(name)) for name in names], []), counts
 
-    def _tests(self, coded: dict[str, pa.DictionaryArray]) -> Iterator[tuple[str, Any]]:
+    def _tests(self, columns: dict[str, Cells]) -> Iterator[tuple[str, Flags]]:
         def among(name: str, values: Any) -> Any:
-            return np.array([text in values for text in coded[name].dictionary.to_pylist()])[
-                as_numpy(coded[name].indices)
-            ]
+            coded = encoded(columns[name])
+            return np.array([text in values for text in as_text(coded.dictionary).to_pylist()])[as_numpy(coded.indices)]
 
         yield "of other output types", ~among(layouts.OUTPUT_TYPE, OTHER_TYPES)
-        for name, values in self._wanted.items():
+        for name, values in self.wanted.items():
             yield f"with another {name}", among(name, values)
 
 
+def _joined_cells(parts: list[Cells]) -> pa.Array:
+    """Join one column of several files. Unless they type it alike, it is text."""
+    if len({each.type for each in parts}) > 1:
+        parts = [encoded(as_text(each)) for each in parts]
+    return whole(pa.chunked_array([chunk for each in parts for chunk in chunks_of(each)]))
+
+
 def _columns(path: Path, names: list[str]) -> tuple[dict[str, Cells], Ints]:
-    """Return some columns of a submission as text, and its rows' numbers."""
+    """Return some columns of a submission, and its rows' numbers."""
     if path.suffix == ".csv":
         # A hub validates its files, and has thousands, so their header need not be searched for.
-        data, types = read_bytes(path, MAX_TABLE_BYTES), dict.fromkeys(names, pa.string())
+        data, types = read_bytes(path, MAX_TABLE_BYTES), dict.fromkeys(names, CODED_TEXT)
         with read_as("CSV"):
-            table = arrow_csv.read_csv(
-                pa.BufferReader(data),
-                arrow_csv.ReadOptions(use_threads=False),
-                convert_options=arrow_csv.ConvertOptions(column_types=types),
-            )
+            try:
+                table = _parse(data, types | {layouts.OUTPUT_VALUE: pa.float64()})
+            except pa.ArrowInvalid:  # some value is no plain number, and so needs the reader of cells
+                table = _parse(data, types)
             headings = table.column_names
         _check_has(headings, names)
-        return {name: whole(table[name]) for name in names}, np.arange(2, len(table) + 2)
+        return {name: table[name] for name in names}, np.arange(2, len(table) + 2)
     grid = open_grid(path, Query(names.__contains__, (), lambda offered: offered, None))
     _check_has(headings := [heading[0] for heading in grid.headings], names)
     cells, numbers = grid.read([*map(headings.index, names)])
-    return {name: as_text(each) for name, each in zip(names, cells, strict=True)}, numbers
+    return dict(zip(names, cells, strict=True)), numbers
+
+
+def _parse(data: bytes, types: dict[str, pa.DataType]) -> pa.Table:
+    reading = arrow_csv.ReadOptions(use_threads=False)
+    converting = arrow_csv.ConvertOptions(column_types=types, null_values=[])
+    return arrow_csv.read_csv(pa.BufferReader(data), reading, convert_options=converting)
 
 
 def _check_has(headings: list[str], names: list[str]) -> None:

@@ -85,7 +85,9 @@ class Sheet:
         columns, row_numbers = self.grid.read([*places.values()])
         blank = np.ones(len(row_numbers), bool)
         for cells in columns:
-            if blank.any():
+            if blank.all():
+                blank = ~filled(cells)
+            elif blank.any():
                 blank[np.flatnonzero(blank)] = ~filled(where(cells, blank))
         if blank.all():
             raise RefusedError("it has no rows below its header")

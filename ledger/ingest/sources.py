@@ -52,8 +52,9 @@ def read_bytes(path: Path, limit: int) -> bytes:
     """Read a file or pipe of at most `limit` bytes."""
     try:
         with path.open("rb") as file:
-            check_size(path.stat().st_size, limit)
-            return _read_at_most(file, limit)
+            check_size(size := path.stat().st_size, limit)
+            data = file.read(size)
+            return data + _read_at_most(file, limit, len(data))  # a pipe has no size, and a file may grow
     except OSError as error:
         raise RefusedError(f"it cannot be read: {error.strerror}") from error
 
@@ -77,7 +78,7 @@ def read_past(file: IO[bytes] | BufferedIOBase, limit: int) -> bytes:
     return data.getvalue()
 
 
-def _read_at_most(file: IO[bytes], limit: int) -> bytes:
-    data = read_past(file, limit)
-    check_size(len(data), limit)
+def _read_at_most(file: IO[bytes], limit: int, taken: int = 0) -> bytes:
+    data = read_past(file, limit - taken)
+    check_size(taken + len(data), limit)
     return data

@@ -62,7 +62,7 @@ def past_last_instants(stamps: Ints, column: str, label: Label | None) -> Ints:
 
 def are_dates(table: Table, column: str) -> bool:
     """Tell whether no cell of a column has a time of day."""
-    return _is_like(table, column, _DATE) and bool(matches(table.text(column), _DATE).all())
+    return _is_like(table, column, _DATE) and bool(matches(table.distinct(column)[0].text(column), _DATE).all())
 
 
 def with_whole_stamps(sheet: Sheet, table: Table, column: str) -> tuple[Table, list[str]]:

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from ledger.errors import RefusedError
-from ledger.ingest.arrays import Cells, as_text, where
+from ledger.ingest.arrays import Cells, as_arrow, as_numpy, as_text, encoded, first_places, where
 from ledger.ingest.names import looks_like_time
 from ledger.study.rows import Flags, Ints
 from ledger.wording import counted, listed, quoted
@@ -20,7 +20,8 @@ _MORE_CELLS = r"[,;|\t]| \d+(\.| |$)"  # as where a whole line has become one ce
 
 @dataclass(frozen=True)
 class Table:
-    columns: dict[str, Cells]  # text as it was written, doubles, or timestamps with a zone
+    # Text as it was written, or typed numbers and times. Any may be a dictionary, whose indices are never null.
+    columns: dict[str, Cells]
     row_numbers: Ints  # as a spreadsheet shows them
     delimiter: str
     references: Mapping[str, str]  # for each column, what to type after `--column OURS=` to name it
@@ -34,13 +35,33 @@ class Table:
     def text(self, column: str) -> pa.Array:
         return as_text(self.columns[column])
 
+    def distinct(self, column: str) -> tuple["Table", Ints]:
+        """Return the first row that has each value of a column, in order, and each row's place among those.
+
+        So a value is parsed and checked once, and a refusal still names the first row that is at fault.
+        """
+        cells = encoded(self.columns[column])
+        firsts = first_places(codes := as_numpy(cells.indices), len(cells.dictionary))
+        order = np.argsort(firsts)[: np.count_nonzero(firsts < len(codes))]
+        if (order != np.arange(len(order))).any():
+            places = np.empty(len(firsts), np.int32)
+            places[order] = np.arange(len(order))
+            codes = places[codes]
+        values = cells.dictionary.take(as_arrow(order))
+        return replace(self, columns={column: values}, row_numbers=self.row_numbers[firsts[order]]), codes
+
+    def narrowed(self, column: str) -> "Table":
+        return replace(self, columns={column: self.columns[column]})
+
     def only(self, which: Flags) -> "Table":
+        if which.all():
+            return self
         columns = {name: where(cells, which) for name, cells in self.columns.items()}
         return replace(self, columns=columns, row_numbers=self.row_numbers[which])
 
     def beside(self, other: "Table") -> "Table":
         """Add the columns of another reading of the same sheet, which has at least these rows."""
-        added = other.only(np.isin(other.row_numbers, self.row_numbers))
+        added = other if len(other) == len(self) else other.only(np.isin(other.row_numbers, self.row_numbers))
         references = {**other.references, **self.references}
         return replace(self, columns=added.columns | self.columns, references=references)
 

@@ -1,9 +1,7 @@
 """The result of one test, and running a whole family of them."""
 
 import math
-import os
 from collections.abc import Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from itertools import product
 from typing import Literal
 
@@ -15,6 +13,7 @@ from ledger.entries.family import family
 from ledger.entries.terms import MOVING_BLOCK_V1
 from ledger.progress import Progress
 from ledger.study.rows import Flags, Floats
+from ledger.threads import in_threads
 
 from .inference import holm
 from .paired import PairedTests, Table
@@ -95,10 +94,9 @@ class HolmFamily:
             return self._paired.compare(ours, theirs, with_primary=endpoint == "point")
 
         tasks, tables = list(product(candidates, self._design.comparators, chosen)), {}
-        with ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as pool:
-            for task, table in zip(tasks, pool.map(compare, tasks), strict=True):
-                tables[task] = {name: values.tolist() for name, values in table.items()}
-                self._progress("Resampling", len(tables), len(tasks))
+        for task, table in zip(tasks, in_threads(compare, tasks), strict=True):
+            tables[task] = {name: values.tolist() for name, values in table.items()}
+            self._progress("Resampling", len(tables), len(tasks))
         return tables
 
     def _adjusted(self, tables: _Tables) -> list[Comparison]:

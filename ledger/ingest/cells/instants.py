@@ -3,13 +3,14 @@
 from bisect import bisect_left
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from datetime import timedelta, tzinfo
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ledger.ingest.arrays import Cells, as_arrow, as_integers, distinct, filled, matches, replaced, where
+from ledger.ingest.arrays import Cells, as_arrow, as_integers, distinct, filled, matches, replaced, where, whole
 from ledger.ingest.cells import NOTHING
 from ledger.ingest.names import MONTHS
 from ledger.ingest.options import zone_of
@@ -67,6 +68,11 @@ def read(
 
 def _nanoseconds(table: Table, column: str, timezone: str | None, series: Ints | None) -> tuple[Ints, Flags]:
     cells, given = table.columns[column], np.ones(len(table), bool)
+    if pa.types.is_dictionary(cells.type):
+        cells = whole(cells).dictionary_decode()
+    if cells.type != pa.float64() and not getattr(cells.type, "tz", None):
+        cells = cells.cast(pa.string())  # or Arrow would take a number, or a time without a zone, for UTC
+    table = replace(table, columns={column: cells})
     if cells.type != pa.float64() and not cells.null_count:
         # Most columns are in one plain spelling, which needs no pattern.
         with suppress(pa.ArrowInvalid):

@@ -13,11 +13,14 @@ _NO_TEXT = ("NA", "<NA>", "NULL", "nan")  # an empty text cell, as R, pandas and
 
 def coded(table: Table, column: str) -> tuple[list[str], Ints]:
     """Return a column's distinct texts, and each row's place among them."""
-    encoded = table.text(column).dictionary_encode()
-    return encoded.dictionary.to_pylist(), as_numpy(encoded.indices)
+    few, codes = table.distinct(column)
+    texts = few.text(column).dictionary_encode()  # some may differ only in the spaces around them
+    return texts.dictionary.to_pylist(), codes if len(texts.dictionary) == len(few) else as_numpy(texts.indices)[codes]
 
 
-def read(table: Table, column: str, parse: Callable[[str], object], *, optional: bool = False) -> Column:
+def read(
+    table: Table, column: str, parse: Callable[[str], object], *, optional: bool = False, dtype: type = object
+) -> Column:
     """Apply `parse` once to each distinct text. It raises ValueError to refuse one."""
     texts, codes = coded(table, column)
     parsed = np.empty(len(texts), object)
@@ -28,4 +31,4 @@ def read(table: Table, column: str, parse: Callable[[str], object], *, optional:
             parsed[code] = parse("" if optional and text in _NO_TEXT else text)
         except ValueError as error:
             table.refuse_any(codes == code, column, str(error))
-    return np.asarray(parsed[codes])
+    return np.asarray(parsed.astype(dtype)[codes])

@@ -35,6 +35,10 @@ def read(table: Table, column: str) -> tuple[Floats, Flags]:
     Raises RefusedError for the first cell that has digits but is not clearly one number.
     """
     cells = table.columns[column]
+    if pa.types.is_dictionary(cells.type):
+        few, codes = table.distinct(column)
+        values, given = read(few, column)
+        return values[codes], given[codes]
     if table.delimiter == ";" and not _decimal_marks(texts := table.text(column)):
         # Semicolons come from places where a dot may separate thousands.
         table.refuse_any(matches(texts, r"^[1-9]\d{0,2}\.\d{3}$"), column, _UNCLEAR)

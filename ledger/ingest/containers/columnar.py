@@ -9,7 +9,14 @@ import pyarrow.parquet as parquet
 
 from ledger.ingest.arrays import Cells
 from ledger.ingest.containers.frames import arrow_grid, check_type, headings_of, typed_grid
-from ledger.ingest.containers.grids import MAX_UNPACKED_BYTES, Grid, check_extent, check_unpacked, read_as
+from ledger.ingest.containers.grids import (
+    MAX_TABLE_BYTES,
+    MAX_UNPACKED_BYTES,
+    Grid,
+    check_extent,
+    check_unpacked,
+    read_as,
+)
 from ledger.study.rows import Ints
 
 _LZ4_AND_ZSTD = (0x184D2204, 0xFD2FB528)
@@ -30,7 +37,7 @@ def parquet_grid(data: bytes) -> Grid:
 
     def read(places: list[int]) -> tuple[list[Cells], Ints]:
         check_extent(length, len(places))
-        check_unpacked(max(unpacked, 8 * length * len(places)))
+        check_unpacked(unpacked, MAX_TABLE_BYTES)
         return grid.read(places)
 
     return replace(grid, read=read)

@@ -9,10 +9,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ledger.errors import RefusedError
-from ledger.ingest.arrays import Cells, chunks_of
+from ledger.ingest.arrays import CODED_TEXT, Cells, as_text, chunks_of, encoded
 from ledger.ingest.containers.grids import Grid, Heading, check_extent, check_unpacked, numbered, read_as
 from ledger.ingest.names import INDEX, looks_like_time
 from ledger.study.rows import Ints
+from ledger.threads import in_threads
 
 _TEXTS = (pa.string(), pa.large_string(), pa.string_view(), pa.binary(), pa.large_binary(), pa.null(), pa.bool_())
 _NUMBERS = (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal)
@@ -51,7 +52,8 @@ def typed_grid(headings: list[Heading], length: int, column_at: Callable[[int], 
     def read(places: list[int]) -> tuple[list[Cells], Ints]:
         check_extent(length, len(places))
         with read_as("typed columns"):
-            return [_settled(headings[place][0], column_at(place)) for place in places], np.arange(1, length + 1)
+            columns = in_threads(lambda place: _settled(headings[place][0], column_at(place)), places, length)
+            return [*columns], np.arange(1, length + 1)
 
     if headings == [(str(place),) for place in range(len(headings))]:  # what pandas calls columns that have no names
         return Grid(numbered(len(headings)), read, has_header=False)
@@ -73,25 +75,29 @@ def _from_pandas(column: Any) -> pa.Array:
 
 
 def _settled(name: str, cells: Cells) -> Cells:
-    """Return doubles and zoned times as they are typed, and anything else as text, which is exact."""
-    check_type(name, cells.type)
+    """Return whole numbers, doubles, dates and times as they are typed, and anything else as text, which is exact."""
+    check_type(name, kind := cells.type)
     cells.validate(full=True)
     check_unpacked(sum(map(_shared_bytes, chunks_of(cells))))
-    if pa.types.is_dictionary(cells.type):
-        return _settled(name, pa.chunked_array([*map(_decoded, chunks_of(cells))], _plain(cells.type)))
-    if pa.types.is_floating(cells.type):
+    if pa.types.is_dictionary(kind) and kind.value_type in _TEXTS:
+        return pa.chunked_array([*map(_coded_texts, chunks_of(cells))], CODED_TEXT)
+    if pa.types.is_dictionary(kind):
+        return _settled(
+            name, pa.chunked_array([each.dictionary_decode() for each in chunks_of(cells)], kind.value_type)
+        )
+    if pa.types.is_floating(kind):
         return cells.cast(pa.float64())
-    if pa.types.is_timestamp(cells.type) and cells.type.tz:
-        return cells.cast(pa.timestamp(cells.type.unit, "UTC"))
-    return cells.cast(pa.string())
+    if pa.types.is_timestamp(kind) and kind.tz:
+        return cells.cast(pa.timestamp(kind.unit, "UTC"))
+    is_typed = pa.types.is_integer(kind) or pa.types.is_date(kind) or pa.types.is_timestamp(kind)
+    return cells if is_typed else cells.cast(pa.string())
 
 
-def _plain(kind: pa.DictionaryType) -> pa.DataType:
-    return pa.string() if kind.value_type in _TEXTS else kind.value_type
-
-
-def _decoded(chunk: pa.DictionaryArray) -> pa.Array:
-    return chunk.dictionary.cast(_plain(chunk.type)).take(chunk.indices)
+def _coded_texts(chunk: pa.DictionaryArray) -> pa.DictionaryArray:
+    texts = chunk.dictionary.cast(pa.string())
+    if chunk.null_count or texts.null_count:
+        return encoded(as_text(texts.take(chunk.indices)))
+    return pa.DictionaryArray.from_arrays(chunk.indices.cast(pa.int32()), texts, safe=False)
 
 
 def _shared_bytes(chunk: pa.Array) -> int:
@@ -100,5 +106,8 @@ def _shared_bytes(chunk: pa.Array) -> int:
         return int(np.frombuffer(chunk.buffers()[1], np.uint32)[4 * chunk.offset :: 4][: len(chunk)].sum())
     if pa.types.is_dictionary(chunk.type) and chunk.type.value_type in _TEXTS:
         check_unpacked(_shared_bytes(chunk.dictionary))
-        return pc.sum(pc.binary_length(chunk.dictionary.cast(pa.string())).take(chunk.indices)).as_py() or 0
+        lengths = pc.binary_length(chunk.dictionary.cast(pa.string()))
+        if len(lengths) and (shortest := pc.min(lengths).as_py()) == pc.max(lengths).as_py() and not chunk.null_count:
+            return len(chunk) * (shortest or 0)
+        return pc.sum(lengths.take(chunk.indices)).as_py() or 0
     return 0

@@ -21,6 +21,8 @@ from ledger.ingest.forecasts import layouts
 from ledger.ingest.forecasts.checks import ForecastChecks
 from ledger.ingest.forecasts.columns import (
     KeyColumns,
+    ValueColumns,
+    describing_columns,
     find_columns,
     rows_of_each_model,
     unknown_columns,
@@ -28,22 +30,15 @@ from ledger.ingest.forecasts.columns import (
     unread_bounds,
 )
 from ledger.ingest.forecasts.keys import RowKeys, given_origin, of_the_series, read_keys, running_origin
-from ledger.ingest.forecasts.values import (
-    Outputs,
-    gathered,
-    read_marks,
-    read_stated,
-    read_value,
-    read_values,
-    scored_outputs,
-)
+from ledger.ingest.forecasts.long_form import Outputs, Runs, gathered, scored_outputs
+from ledger.ingest.forecasts.values import forecasts_at, read_marks, read_stated, read_value
 from ledger.ingest.names import plain
 from ledger.ingest.options import ForecastOptions, PriceOptions, TableOptions
 from ledger.ingest.prices.shifts import find_shift
 from ledger.ingest.selection import Selection
 from ledger.ingest.sheets import Sheet, open_sheet
 from ledger.ingest.sources import Source, is_standard_input, name_of
-from ledger.ingest.tables import left_out, some_of
+from ledger.ingest.tables import Table, left_out, some_of
 from ledger.ingest.targets import are_confirmed, are_hourly_prices, how_to_confirm
 from ledger.study.logged_closes import StandingCloses, as_columns
 from ledger.study.outcomes import Log
@@ -147,7 +142,8 @@ def _observe_inputs(
 class Reading:
     """One table on its way to rows. Each array has an item for every row of the chosen series.
 
-    Without `checks` it is part of a contest, whose design was made from these very tables.
+    Without `checks` it is part of a contest, whose design was made from these very tables. With `runs`, the sheet
+    holds only their heads.
     """
 
     def __init__(
@@ -157,21 +153,18 @@ class Reading:
         selection: Selection,
         design: Design,
         checks: ForecastChecks | None = None,
+        runs: Runs | None = None,
     ) -> None:
         self.sheet, self.options, self.selection, self.design, self.checks = sheet, options, selection, design, checks
         self.notes, self.attention = [*sheet.notes], list[str]()
         self.key_columns = KeyColumns.of(sheet)
         self.columns = columns = find_columns(sheet, options.model, design, selection, self._not_forecasts())
-        roles = (layouts.MODEL, layouts.STATUS, layouts.ACTUAL, layouts.ORIGIN_PRICE)
-        stated = sheet.present(ROW_FIELDS)
-        table = sheet.read(
-            [*self.key_columns.names, *map(sheet.find, roles), *stated, *columns.long_form, *columns.values]
-        )
+        table = sheet.read([*describing_columns(sheet), *columns.long_form, *columns.values])
         if design.sealed:
             table = replace(table, sealed=columns.values)
         self.left_out = Counter[str]()
         if columns.long_form and design.by_round:
-            table, self.left_out = scored_outputs(table, self.key_columns)
+            table, self.left_out = scored_outputs(table, self.key_columns, runs or Runs.unfolded(table))
         self.table, series, other_series = of_the_series(table, self.key_columns, selection, design)
         self.notes += (other_series if checks else []) + columns.notes
         self.marks = read_marks(self.table, sheet.find(layouts.STATUS))
@@ -182,8 +175,9 @@ class Reading:
             remedy = "pass --units log-return" if checks else "name it with --column forecast=NAME to score it as it is"
             raise RefusedError(f"its column {RETURN_COLUMN} holds log returns; {remedy}")
         self.keys = read_keys(sheet, self.table, self.key_columns, series, options, design, is_contest=not checks)
-        self.stated = read_stated(self.table, stated, self.marks, options.timezone)
-        self.used, self.repeated = np.zeros((2, len(self.table)), bool)
+        self.stated = read_stated(self.table, sheet.present(ROW_FIELDS), self.marks, options.timezone)
+        self.runs = runs.under(self.table) if runs else Runs.unfolded(self.table)
+        self.used, self.repeated = np.zeros((2, len(self.runs.table)), bool)
         self._slots: list[Ints] = []  # in the long form, the rows that give the current model's point and each level
 
     def _refuse_without(self, what: str) -> NoReturn:
@@ -324,38 +318,58 @@ class Reading:
         if columns and not columns.point and self.design.needs_point:
             self._refuse_without(f"a point forecast or a median of {model}")
         self.used |= wanted
-        values = read_values(self.table, columns) if columns else self._shared_values
-        rows = Rows(self.keys.numbers, self.marks, values, self.stated)
-        return rows if wanted.all() else rows.take(wanted), np.flatnonzero(wanted)
+        places = self._by_key if wanted.all() else self._by_key[wanted[self._by_key]]
+        return self._rows_at(
+            places, forecasts_at(self._values(columns) if columns else self._shared_values, places)
+        ), places
+
+    def _rows_at(self, places: Ints, values: Floats) -> Rows:
+        stated = {name: column[places] for name, column in self.stated.items()}
+        return Rows(self.keys.numbers[places], self.marks[places], values, stated)
 
     def _long_rows(self, wanted: Flags) -> tuple[Rows, Ints]:
         """Return a row for each of a model's forecasts and declarations, and the place of each in the table."""
-        valued = np.flatnonzero(wanted & (self.marks == VALUED))
-        slots = [np.zeros(0, bool)] * self.design.values_per_key
-        if len(valued):
-            slots, notes = self._outputs.take(valued).slots(self.design, self.selection)
-            self.notes += notes
-        self._slots = [valued[slot] for slot in slots]
-        self._refuse_strays(valued, self._slots)
-        is_used, numbers = np.logical_or.reduce(slots), self.keys.numbers
-        valued, declarations = valued[is_used], np.flatnonzero(wanted & (self.marks != VALUED))
-        self.used[valued] = self.used[declarations] = True
-        given = self._output_values[valued] if len(valued) else np.zeros(0)
-        firsts, values, repeats = gathered(numbers[valued], given, [slot[is_used] for slot in slots])
-        for first, again in repeats:
-            differ = (given[first] != given[again]) & ~(np.isnan(given[first]) & np.isnan(given[again]))
-            self._refuse_conflicts(valued[first[differ]], valued[again[differ]])
-            self.repeated[valued[again]] = True
-        first_of_key = (
-            valued[firsts][np.searchsorted(numbers[valued[firsts]], numbers[valued])] if self.stated else valued
-        )
+        is_valued, is_declared = wanted & (self.marks == VALUED), wanted & (self.marks != VALUED)
+        places, values = np.zeros(0, np.int64), np.zeros((0, self.design.values_per_key))
+        if is_valued.any():
+            places, values = self._long_forecasts(is_valued)
+        if len(declarations := np.flatnonzero(is_declared)):
+            self.used[self.runs.of(is_declared)[1]] = True
+            places = np.append(places, declarations)
+            values = np.concatenate([values, np.full((len(declarations), values.shape[1]), np.nan)])
+        return self._rows_at(places, values), places
+
+    def _long_forecasts(self, is_valued: Flags) -> tuple[Ints, Floats]:
+        """Return the place in the table of each forecast that these heads make, by key, and its values."""
+        (runs, rows), outputs, numbers = self.runs.of(is_valued), self._outputs, self.keys.numbers
+        heads, lengths, kinds = self.runs.places[runs], self.runs.lengths[runs], outputs.kinds[rows]
+        given = outputs.given(rows)
+        slots, notes = outputs.slots(given, self.design, self.selection)
+        self.notes += notes
+        if self.checks:
+            self._slots = [heads[slot[kinds]] for slot in slots]
+            self._refuse_strays(heads, self._slots)
+        if (slots.any(axis=0) != given).any():
+            is_used = slots.any(axis=0)[kinds]
+            lengths = np.add.reduceat(is_used, np.cumsum(lengths) - lengths, dtype=np.int64)
+            rows, kinds, heads, lengths = np.r_[rows][is_used], kinds[is_used], heads[lengths > 0], lengths[lengths > 0]
+        self.used[rows] = True
+        keys, firsts, places = np.unique(numbers[heads], return_index=True, return_inverse=True)
+        slot_of, values = slots.argmax(axis=0), self._output_values[rows]
+        cells = (slot_of * len(keys))[kinds]
+        cells += places.repeat(lengths)
+        forecasts, first, again = gathered(cells, values, (len(slots), len(keys)))
+        if len(again):
+            differ = (values[first] != values[again]) & ~(np.isnan(values[first]) & np.isnan(values[again]))
+            first, again, key = np.r_[rows][first], np.r_[rows][again], keys[cells[again] % len(keys)]
+            self._refuse_conflicts(self.runs.table, first[differ], again[differ], key[differ])
+            self.repeated[again] = True
+        for slot, kind in np.argwhere(slots & (slot_of != np.arange(len(slots))[:, None])):
+            forecasts[slot] = forecasts[slot_of[kind]]  # the median may be the point too
         for column in self.stated.values():
-            differ = column[first_of_key] != column[valued]
-            self._refuse_conflicts(first_of_key[differ], valued[differ])
-        places = np.append(valued[firsts], declarations)
-        values = np.concatenate([values, np.full((len(declarations), len(slots)), np.nan)])
-        stated = {name: column[places] for name, column in self.stated.items()}
-        return Rows(numbers[places], self.marks[places], values, stated), places
+            differ = column[first_of_key := heads[firsts][places]] != column[heads]
+            self._refuse_conflicts(self.table, first_of_key[differ], heads[differ], keys[places[differ]])
+        return heads[firsts], forecasts.T
 
     def _refuse_strays(self, mine: Ints, slots: list[Ints]) -> None:
         """Refuse a row that has just what one of this model's forecasts lacks, under a name that has no more there."""
@@ -381,17 +395,17 @@ class Reading:
         again = np.flatnonzero(np.diff(rows.keys[order]) == 0)
         first, second = order[again], order[again + 1]
         differ = ~rows.take(first).equals(rows.take(second))
-        self._refuse_conflicts(places[first[differ]], places[second[differ]])
+        self._refuse_conflicts(self.table, places[first[differ]], places[second[differ]], rows.keys[first[differ]])
         if not self.columns.long_form:
             self.repeated[places[second]] = True
         order = np.delete(order, again + 1)
         return rows.take(order), places[order]
 
-    def _refuse_conflicts(self, ones: Ints, others: Ints) -> None:
-        """Refuse the first of some pairs of the table's rows, which say different things of one key."""
+    def _refuse_conflicts(self, table: Table, ones: Ints, others: Ints, keys: Ints) -> None:
+        """Refuse the first of some pairs of a table's rows, which say different things of one key."""
         if len(ones):
-            one, other = map(self.table.row_name, sorted([int(ones[0]), int(others[0])]))
-            key = self.design.keys.show(int(self.keys.numbers[ones[0]]))
+            one, other = map(table.row_name, sorted([int(ones[0]), int(others[0])]))
+            key = self.design.keys.show(int(keys[0]))
             advice = "" if self.checks else ", or name what tells them apart with --column series=NAME or model=NAME"
             raise RefusedError(f"rows {one} and {other} conflict: both are for {key}; keep one{advice}")
 
@@ -403,22 +417,31 @@ class Reading:
             "whose origin is outside the study": ours & ~near,
             "whose horizon is not in the protocol": near & ~keys.on_horizon,
             "whose round does not plan that series or horizon": near & keys.on_horizon & ~keys.planned,
-            "whose level or output type the study does not use": ours & keys.planned & ~self.used,
-            "given twice": self.repeated,
         }
-        return {why: int(np.count_nonzero(which)) for why, which in reasons.items()}
+        unused = self.runs.count(ours & keys.planned) - int(np.count_nonzero(self.used))
+        return {why: self.runs.count(which) if which.any() else 0 for why, which in reasons.items()} | {
+            "whose level or output type the study does not use": unused,
+            "given twice": int(np.count_nonzero(self.repeated)),
+        }
+
+    def _values(self, columns: ValueColumns) -> list[Floats | None]:
+        return [read_value(self.table, name) if name else None for name in (columns.point, *columns.quantiles)]
 
     @cached_property
-    def _shared_values(self) -> Floats:
-        return read_values(self.table, self.columns.shared)
+    def _by_key(self) -> Ints:
+        return np.argsort(self.keys.numbers, kind="stable")
+
+    @cached_property
+    def _shared_values(self) -> list[Floats | None]:
+        return self._values(self.columns.shared)
 
     @cached_property
     def _outputs(self) -> Outputs:
-        return Outputs.of(self.table)
+        return Outputs.of(self.table, self.runs)
 
     @cached_property
     def _output_values(self) -> Floats:
-        return read_value(self.table, layouts.OUTPUT_VALUE)
+        return read_value(self.runs.table, layouts.OUTPUT_VALUE)
 
     @cached_property
     def _actuals(self) -> Floats:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ledger.entries.design import Design
+from ledger.entries.forecasts import ROW_FIELDS
 from ledger.errors import RefusedError
 from ledger.ingest.cells import labels
 from ledger.ingest.forecasts import layouts
@@ -72,6 +73,12 @@ class ForecastColumns:
         return [
             name for each in (self.shared, *self.by_model.values()) for name in (each.point, *each.quantiles) if name
         ]
+
+
+def describing_columns(sheet: Sheet) -> list[str | None]:
+    """Return the columns that say whose forecast a row holds, of what, and what else is known of it."""
+    roles = (layouts.MODEL, layouts.STATUS, layouts.ACTUAL, layouts.ORIGIN_PRICE)
+    return [*KeyColumns.of(sheet).names, *map(sheet.find, roles), *sheet.present(ROW_FIELDS)]
 
 
 def is_long_form(sheet: Sheet) -> bool:
@@ -276,7 +283,7 @@ def rows_of_each_model(
     selected = selection.among(filter(None, names))
 
     def rows_of(*wanted: str) -> Flags:
-        return np.isin(codes, [code for code, name in enumerate(names) if name in wanted])
+        return np.array([name in wanted for name in names])[codes]
 
     may_be_merged = names[codes[0]] and {*names} - {model, ""}  # else an empty cell means --model
     if selected or (model is not None and may_be_merged):

@@ -7,13 +7,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ledger.errors import RefusedError
-from ledger.ingest.arrays import Cells, distinct
+from ledger.ingest.arrays import Cells
 from ledger.ingest.calendars import are_steps
 from ledger.ingest.cells import labels, numbers
 from ledger.ingest.forecasts import layouts
 from ledger.ingest.forecasts.columns import KeyColumns, is_long_form, quantiles_among, unknown_columns
 from ledger.ingest.forecasts.keys import Stamps, named_series, read_stamps
-from ledger.ingest.forecasts.values import Outputs, scored_outputs
+from ledger.ingest.forecasts.long_form import Outputs, Runs, folded, scored_outputs
 from ledger.ingest.names import plain
 from ledger.ingest.observations import Observed, observed_from, read_values
 from ledger.ingest.selection import Selection, refuse_unnamed
@@ -33,9 +33,10 @@ _LEVEL_DIGITS = 6
 
 @dataclass(frozen=True)
 class Survey:
-    """Each array has an item for each row that was read, except that rows which repeat a key may be left out."""
+    """Each array has an item for each row that was read. In the long form, those are the heads of `runs`."""
 
     sheet: Sheet  # ready for the reading of its values
+    runs: Runs | None
     table: Table
     columns: KeyColumns
     series: list[str]
@@ -51,16 +52,20 @@ def survey(sheet: Sheet, selection: Selection, timezone: str, unnamed: str) -> S
     """Look at a table. `unnamed` is the name of its model if it gives none. Raises RefusedError if it is unclear."""
     sheet, notes = _with_actuals(_remembering(sheet))
     columns, model = KeyColumns.of(sheet), sheet.find(layouts.MODEL)
-    outputs = sheet.present((layouts.OUTPUT_TYPE, layouts.OUTPUT_ID)) if is_long_form(sheet) else []
+    runs, outputs = None, list[str]()
+    if is_long_form(sheet):
+        sheet, runs = folded(sheet, by_order=timezone != "UTC")
+        sheet, outputs = _remembering(sheet), sheet.present((layouts.OUTPUT_TYPE, layouts.OUTPUT_ID))
     table = sheet.read([*columns.names, model, *outputs, *map(sheet.find, (layouts.ACTUAL, layouts.ORIGIN_PRICE))])
-    if outputs:
-        table, _ = scored_outputs(table, columns)
+    if runs:
+        table, _ = scored_outputs(table, columns, runs)
     table, series, places = named_series(table, columns, selection)
     names, codes = labels.coded(table, model) if model else ([unnamed], np.zeros(len(table), np.int64))
     refuse_unnamed(table, str(model), names, codes)
-    if outputs:
-        given = Outputs.of(table).levels
-        levels = {name: _levels(distinct(given[codes == code]).tolist()) for code, name in enumerate(names)}
+    if runs:
+        found = Outputs.of(table, ours := runs.under(table))
+        given = (found.levels[found.given(ours.of(codes == code)[1])] for code in range(len(names)))
+        levels = {name: _levels(each.tolist()) for name, each in zip(names, given, strict=True)}
     else:
         sheet, families = _families(sheet, table, selection, has_model=bool(model))
         levels = families if "" not in families else dict.fromkeys(names, families[""])
@@ -69,7 +74,7 @@ def survey(sheet: Sheet, selection: Selection, timezone: str, unnamed: str) -> S
     is_counted = all(are_steps(table, column) for column in (columns.origin, columns.target) if column)
     stamps = read_stamps(sheet, table, columns, timezone, counted=is_counted)
     only = unnamed if not model and [*levels] == [unnamed] else None
-    return Survey(sheet, table, columns, series, places, stamps, is_counted, levels, only, notes)
+    return Survey(sheet, runs, table, columns, series, places, stamps, is_counted, levels, only, notes)
 
 
 def actuals_of(found: Survey, origins: Ints, targets: Ints, unnamed: str) -> Observed:
@@ -97,7 +102,7 @@ def _remembering(sheet: Sheet) -> Sheet:
             known.update({place: (cells, rows) for place, cells in zip(new, columns, strict=True)})
         return [known[place][0] for place in places], known[places[0]][1]
 
-    return sheet if sheet.grid.files else replace(sheet, grid=replace(sheet.grid, read=read))
+    return replace(sheet, grid=replace(sheet.grid, read=read))
 
 
 def _with_actuals(sheet: Sheet) -> tuple[Sheet, list[str]]:
