@@ -44,7 +44,7 @@ def as_arrow(column: Ints | Flags) -> pa.Array:
     if column.dtype == bool:
         kind, data = pa.bool_(), np.packbits(column, bitorder="little")
         return pa.Array.from_buffers(kind, len(column), [None, pa.py_buffer(data)])
-    return pa.Array.from_buffers(pa.int64(), len(column), [None, pa.py_buffer(column.astype(np.int64))])
+    return pa.Array.from_buffers(pa.int64(), len(column), [None, pa.py_buffer(np.ascontiguousarray(column, np.int64))])
 
 
 def as_scalar(text: str) -> pa.Scalar:
@@ -107,6 +107,14 @@ def changes(cells: Cells) -> Flags:
 
 def where(cells: Cells, which: Flags) -> Cells:
     return cells if which.all() else cells.filter(as_arrow(which))
+
+
+def taken(cells: Cells, rows: Ints) -> Cells:
+    """Return some ascending rows. Arrow's own `take` would first join the chunks."""
+    chunks = chunks_of(cells)
+    starts = np.cumsum([0, *map(len, chunks)])
+    parts = zip(chunks, starts, np.split(rows, np.searchsorted(rows, starts[1:-1])), strict=False)
+    return whole(pa.chunked_array([chunk.take(as_arrow(part - start)) for chunk, start, part in parts], cells.type))
 
 
 def matches(texts: pa.Array, pattern: str) -> Flags:

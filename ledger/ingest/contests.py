@@ -28,6 +28,7 @@ from ledger.entries.terms_v3 import (
     ProtocolTermsV3,
 )
 from ledger.errors import RefusedError, located
+from ledger.ingest.arrays import distinct
 from ledger.ingest.calendars import ends_of
 from ledger.ingest.forecasts import layouts
 from ledger.ingest.forecasts.attempts import Reading, open_forecasts
@@ -92,7 +93,7 @@ class _ContestReading:
         if (path := path_of(source)) and path.is_dir():
             if options.column or options.sheet:
                 raise RefusedError("a hub names its own columns, so --column and --sheet do not apply")
-            self.hub = read_hub(path, self.selection)
+            self.hub = read_hub(path, self.selection, self.timezone)
             self.notes += self.hub.notes
             self.outcomes, sheets = target_data(path) if self.outcomes is None else self.outcomes, self.hub.sheets
         else:
@@ -302,7 +303,7 @@ class _ContestReading:
         for each in self.surveys:
             selection = Selection([*self.selection.chosen, *(() if each.only_model else self.levels)])
             options = ForecastOptions(model=each.only_model, timezone=self.options.timezone)
-            reading = Reading(each.sheet, options, selection, design, runs=each.runs)
+            reading = Reading(each.sheet, options, selection, design)
             rows |= reading.rows_by_model()
             counts.update(reading.left_out)
             unread |= dict.fromkeys(reading.unread_columns())
@@ -325,7 +326,8 @@ class _ContestReading:
             )
             return replace(rows, values=rows.values[:, :1].repeat(design.values_per_key, axis=1))
         needed = rows.values[:, :1] if design.needs_point else rows.values[:, 1:]
-        if count := int((~design.target.forecasts.admits(needed).all(axis=1) & (rows.marks == VALUED)).sum()):
+        is_admitted = design.target.forecasts.admits(np.array([needed.min(axis=1), needed.max(axis=1)])).all(axis=0)
+        if count := int((~is_admitted & (rows.marks == VALUED)).sum()):
             what = "point" if design.needs_point else "quantile"
             self.notes.append(
                 f"{model}: {counted(count, 'forecast')} will count as failed, with a {what} that is absent or not "
@@ -336,7 +338,7 @@ class _ContestReading:
     def _check_outcomes(self, grid: Floats, design: Design) -> None:
         schedule, start = design.schedule, design.history_start
         targets = schedule.origin(np.arange(len(schedule)))[:, None] + np.array(design.horizons) - start
-        if np.isnan(grid[np.unique(targets.clip(0, len(grid) - 1))]).all():
+        if np.isnan(grid[distinct(targets.clip(0, len(grid) - 1).ravel())]).all():
             first, last = (design.calendar.show(int(tick) + start) for tick in (targets.min(), targets.max()))
             raise RefusedError(f"none of its targets, from {first} to {last}, has an outcome")
         known = design.keys.last_known(np.arange(len(schedule))) - start

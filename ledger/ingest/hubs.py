@@ -16,7 +16,7 @@ from ledger.ingest.arrays import CODED_TEXT, Cells, as_numpy, as_text, chunks_of
 from ledger.ingest.containers.grids import MAX_TABLE_BYTES, Grid, Query, read_as
 from ledger.ingest.containers.opening import open_grid
 from ledger.ingest.forecasts import layouts
-from ledger.ingest.forecasts.long_form import OTHER_TYPES, SCORED_TYPES
+from ledger.ingest.forecasts.long_form import OTHER_TYPES, SCORED_TYPES, folded
 from ledger.ingest.names import SERIES, plain
 from ledger.ingest.selection import Selection
 from ledger.ingest.sheets import Sheet
@@ -96,7 +96,7 @@ class Hub:
     notes: list[str]
 
 
-def read_hub(folder: Path, selection: Selection) -> Hub:
+def read_hub(folder: Path, selection: Selection, timezone: str) -> Hub:
     """Read the forecasts of one target. Raises RefusedError if it is no hub, or if a choice is needed."""
     if not (folder / "hub-config/tasks.json").is_file():
         raise RefusedError("it is a folder with no hub-config/tasks.json; give a table, or the root of a hubverse hub")
@@ -119,9 +119,8 @@ def read_hub(folder: Path, selection: Selection) -> Hub:
     origin = round_.round_id if round_.round_id_from_variable else None
     wanted, series = _wanted_rows(task, target, origin, selection)
     folders = {each.name: each for each in sorted((folder / admin.model_output_dir).glob("*/"))}
-    files = _Files(
-        [*task.task_ids], wanted, {series: "series"} | ({origin: "origin"} if origin in task.task_ids else {})
-    )
+    renamed = {series: "series"} | ({origin: "origin"} if origin in task.task_ids else {})
+    files = _Files([*task.task_ids], wanted, renamed, timezone)
     sheets, others_by_reason = {}, Counter[str]()
     for name, (sheet, counts) in zip(folders, in_threads(files.joined, folders.values()), strict=True):
         others_by_reason.update(counts)
@@ -194,6 +193,7 @@ class _Files:
     task_ids: list[str]
     wanted: dict[str, list[str]]
     renamed: dict[str, str]
+    timezone: str
 
     def joined(self, folder: Path) -> tuple[Sheet | None, dict[str, int]]:
         """Return one model's files as a single table, unless it has no wanted row, and count the other rows."""
@@ -218,12 +218,14 @@ class _Files:
             return None, counts
         cells, rows = [where(joined[name], kept) for name in names], rows[kept]
         grid = Grid([(name,) for name in names], lambda places: ([cells[at] for at in places], rows), files=files)
-        return Sheet(grid, names, [self.renamed.get(name, plain(name)) for name in names], []), counts
+        sheet = Sheet(grid, names, [self.renamed.get(name, plain(name)) for name in names], [])
+        return folded(sheet, self.timezone), counts  # at once, so that the season's rows are never all in memory
 
     def _tests(self, columns: dict[str, Cells]) -> Iterator[tuple[str, Flags]]:
         def among(name: str, values: Any) -> Any:
             coded = encoded(columns[name])
-            return np.array([text in values for text in as_text(coded.dictionary).to_pylist()])[as_numpy(coded.indices)]
+            fits = np.array([text in values for text in as_text(coded.dictionary).to_pylist()])
+            return fits[as_numpy(coded.indices)] if fits.any() != fits.all() else np.full(len(coded), fits.all())
 
         yield "of other output types", ~among(layouts.OUTPUT_TYPE, OTHER_TYPES)
         for name, values in self.wanted.items():

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from ledger.errors import RefusedError
-from ledger.ingest.arrays import Cells, as_arrow, as_numpy, as_text, encoded, first_places, where
+from ledger.ingest.arrays import Cells, as_arrow, as_numpy, as_text, encoded, first_places, taken, where
 from ledger.ingest.names import looks_like_time
 from ledger.study.rows import Flags, Ints
 from ledger.wording import counted, first_few, quoted
@@ -52,6 +52,11 @@ class Table:
 
     def narrowed(self, column: str) -> "Table":
         return replace(self, columns={column: self.columns[column]})
+
+    def take(self, rows: Ints) -> "Table":
+        """Return some ascending rows."""
+        columns = {name: taken(cells, rows) for name, cells in self.columns.items()}
+        return replace(self, columns=columns, row_numbers=self.row_numbers[rows])
 
     def only(self, which: Flags) -> "Table":
         if which.all():

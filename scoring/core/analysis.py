@@ -9,8 +9,9 @@ from ledger.entries.design import Design
 from ledger.study.history import History
 from ledger.study.outcomes import Vintage
 from ledger.study.rows import UNITS, Flags, Floats, Rows
+from ledger.threads import in_threads
 
-from .attempts import Standing, committed_predictions, derived_predictions
+from .attempts import Predictions, Standing, committed_predictions, derived_predictions
 from .losses import LARGEST_LOSS, Forecast, loss_of
 from .methods import method_of
 from .naive import loss_scale
@@ -28,12 +29,18 @@ class Analysis:
         self.strata = self.method.strata(observed, design)
         baselines, self.strongest = self.method.baselines(observed, design)
         self.standing = standing
-        self.predictions = {
-            model: committed_predictions(each, design, observed, outcomes) for model, each in self.standing.items()
-        } | {name: derived_predictions(forecast, outcomes) for name, forecast in baselines.items()}
-        self.losses = {
-            model: self.method.losses(each.forecast, outcomes, design) for model, each in self.predictions.items()
-        }
+
+        def scored(model: str) -> tuple[Predictions, dict[str, Floats]]:
+            if model in baselines:
+                found = derived_predictions(baselines[model], outcomes)
+            else:
+                found = committed_predictions(standing[model], design, observed, outcomes)
+            return found, self.method.losses(found.forecast, outcomes, design)
+
+        models = [*standing, *baselines]
+        found = dict(zip(models, in_threads(scored, models, outcomes.size * design.values_per_key), strict=True))
+        self.predictions = {model: predictions for model, (predictions, _) in found.items()}
+        self.losses = {model: losses for model, (_, losses) in found.items()}
 
     @classmethod
     def of(cls, history: History, vintage: Vintage = "first", design: Design | None = None) -> "Analysis":

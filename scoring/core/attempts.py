@@ -95,8 +95,10 @@ def committed_predictions(standing: Standing, design: Design, observed: Observat
     rows, faults = standing.rows, [*standing.faults, _NOT_COMMITTED]
     places = np.full(outcomes.shape, len(faults) - 1)
     places.flat[rows.keys] = standing.first_fault
-    values = np.full((outcomes.size, design.values_per_key), np.nan)
-    values[rows.keys] = rows.values
+    values = np.asfortranarray(rows.values)  # a loss reads one level at a time
+    if len(rows) < outcomes.size:
+        values = np.full((outcomes.size, design.values_per_key), np.nan, order="F")
+        values[rows.keys] = rows.values
     transformed = observed.on_scale(values.reshape(*outcomes.shape, -1))
     if (are_returns := rows.states(UNITS)).any():  # they are on that scale as they were given
         transformed[np.divmod(rows.keys[are_returns], outcomes.shape[1])] = rows.values[are_returns]
@@ -149,8 +151,9 @@ def _settle(faults: list[Fault], places: Ints, forecast: Forecast, outcomes: Flo
     faults = [*faults, NO_OUTCOME]
     places = np.where(np.isnan(outcomes), len(faults) - 1, places)
     status = np.array([*(STATUSES.index(fault.status) for fault in faults), 0], np.int8)[places]
-    point = np.where(places < 0, forecast.point, np.nan)
-    quantiles = np.where((places < 0)[..., None], forecast.quantiles, np.nan)
+    point, quantiles = np.where(places < 0, forecast.point, np.nan), forecast.quantiles
+    if not np.isnan(quantiles[places >= 0]).all():
+        quantiles = np.where((places < 0)[..., None], quantiles, np.nan)
     nowhere = np.zeros(outcomes.shape, bool)
     return Predictions(
         status, faults, places.astype(np.int32), Forecast(point, quantiles, forecast.levels), nowhere, nowhere

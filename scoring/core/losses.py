@@ -148,8 +148,10 @@ def pinball_loss(quantile: Floats, outcome: Floats, level: float) -> Floats:
     >>> pinball_loss(np.array([3.0, 3.0]), np.array([5.0, 1.0]), 0.25)
     array([0.5, 1.5])
     """
-    miss = outcome - quantile
-    return np.asarray(np.maximum(level * miss, (level - 1) * miss))
+    miss = np.asarray(outcome - quantile, float)
+    under = level * miss
+    miss *= level - 1
+    return np.asarray(np.maximum(under, miss, out=miss))
 
 
 def direction_loss(point: Floats, outcome: Floats, deadband: float) -> Floats:

@@ -6,15 +6,17 @@ ticks from b to its target. The four baselines are the usual benchmarks, as in H
 """
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from ledger.entries.design import Design
 from ledger.entries.terms_v3 import DRIFT, FREQUENCY, NO_CHANGE, SEASONAL
 from ledger.study.rows import Floats, Ints
+from ledger.threads import in_threads
 
 from .losses import Forecast
 from .observations import Observations, at_ticks
 
-_CELLS_AT_ONCE = 1 << 21
+_CELLS_AT_ONCE = 1 << 18
 _LEAST_MOVES = 10  # in a series' history, before a round has a recent scale
 _LEAST_SCALE = 0.25  # as a share of the whole history's, so that a lull cannot give a few rounds all the weight
 
@@ -33,15 +35,14 @@ def naive_forecasts(observed: Observations, design: Design) -> tuple[dict[str, F
         SEASONAL: at_ticks(carried, known[:, None] + leads - seasonal_lags).transpose(0, 2, 1),
         DRIFT: last + _window_mean(_changes(levels, 1), known, design.baseline_window)[..., None] * leads[:, None],
     }
-    forecasts, spreads = {}, {False: _spread(levels, known, leads, design)}
-    if SEASONAL in design.baselines:
-        spreads[True] = _spread(levels, known, seasonal_lags, design)
-    for name in design.baselines:
+    forecasts, lags = {}, np.array([seasonal_lags if name == SEASONAL else leads for name in design.baselines])
+    for name, quantiles in zip(design.baselines, _spreads(levels, known, lags, design), strict=True):
         point = points[name] - last if design.target.transform == "log_return" else points[name]
-        quantiles = point[..., None] + spreads[name == SEASONAL]
+        quantiles += point
         if design.target.domain != "real" and design.target.transform != "log_return":
             point, quantiles = np.maximum(point, 0), np.maximum(quantiles, 0, out=quantiles)
-        forecasts[name] = Forecast(point.reshape(shape), quantiles.reshape(*shape, -1), design.levels)
+        by_key = np.moveaxis(quantiles.reshape(len(design.levels), *shape), 0, -1)
+        forecasts[name] = Forecast(point.reshape(shape), by_key, design.levels)
     return forecasts, {}
 
 
@@ -101,7 +102,7 @@ def _window_mean(values: Floats, known: Ints, window: int) -> Floats:
 def _frequency(observed: Observations, design: Design, leads: Ints) -> Floats:
     """Return (k + 1) / (n + 2), for k events among the n in the window, which is never 0 or 1."""
     frequency = np.empty(design.keys.cube)
-    for lead in np.unique(leads).tolist():
+    for lead in sorted({*leads.ravel().tolist()}):
         events = observed.grid
         if design.target.transform == "rise":
             changes = _changes(observed.grid, lead)
@@ -112,22 +113,36 @@ def _frequency(observed: Observations, design: Design, leads: Ints) -> Floats:
     return frequency
 
 
-def _spread(levels: Floats, known: Ints, lags: Ints, design: Design) -> Floats:
-    """Return each quantile's distance from the point, by round, series, horizon and level.
+def _spreads(levels: Floats, known: Ints, lags: Ints, design: Design) -> Floats:
+    """Return each quantile's distance from the point, by baseline, level, round, series and horizon.
 
-    Of the n sizes |z(t) − z(t − lag)| in the window, the level τ takes the ⌈|2τ − 1| n⌉th smallest, above the point
-    if τ > 0.5 and below it if τ < 0.5.
+    `lags` run by baseline, round and horizon. Of the n sizes |z(t) − z(t − lag)| in the window, the level τ takes the
+    ⌈|2τ − 1| n⌉th smallest, above the point if τ > 0.5 and below it if τ < 0.5.
     """
-    spread, window = np.empty((*design.keys.cube, len(design.levels))), min(design.baseline_window, len(levels))
-    shares = 2 * np.array(design.levels) - 1
-    for lag in np.unique(lags).tolist() if design.levels else ():
-        padded = np.concatenate([np.full((window, levels.shape[1]), np.nan), np.abs(_changes(levels, lag))]).T.copy()
-        windows = np.lib.stride_tricks.sliding_window_view(padded, window, axis=1)  # by series, last tick + 1 and age
-        cells = np.argwhere(lags == lag)
-        for part in np.array_split(cells, min(len(cells), len(cells) * windows[:, 0].size // _CELLS_AT_ONCE + 1)):
-            rounds, places = part.T
-            sizes = np.sort(windows[:, np.maximum(known[rounds] + 1, 0)], axis=2)
-            counts = (~np.isnan(sizes)).sum(axis=2, keepdims=True)
-            ranks = np.ceil(np.abs(shares) * counts - 1e-9).astype(np.int64).clip(1) - 1
-            spread[rounds, :, places] = (np.sign(shares) * np.take_along_axis(sizes, ranks, axis=2)).transpose(1, 0, 2)
-    return spread
+    spreads = np.empty((len(lags), len(design.levels), *design.keys.cube))
+    if not design.levels:
+        return spreads
+    stops, shares = np.clip(known + 1, 0, len(levels)), 2 * np.array(design.levels) - 1
+    window, series = max(min(design.baseline_window, int(stops.max())), 1), levels.shape[1]
+    ranks = np.ceil(np.abs(shares) * np.arange(window + 1)[:, None] - 1e-9).astype(np.int64).clip(1) - 1  # by n
+
+    def fill(part: slice) -> None:
+        for lag in sorted({*lags.ravel().tolist()}):
+            sizes = np.abs(_changes(levels[:, part], lag)).T
+            padded = np.concatenate([np.full((len(sizes), window), np.nan), sizes], axis=1)
+            windows, counted = sliding_window_view(padded, window, axis=1), (~np.isnan(padded)).cumsum(axis=1)
+            counts = counted[:, window - 1 :] - np.insert(counted[:, :-window], 0, 0, axis=1)
+            needed = np.flatnonzero((lags == lag).any(axis=(0, 2)))
+            for rounds in np.array_split(
+                needed, min(len(needed), len(needed) * windows[:, 0].size // _CELLS_AT_ONCE + 1)
+            ):
+                ordered = windows[:, stops[rounds]]  # by series, round and age
+                ordered.sort(axis=2)
+                taken = np.sign(shares) * np.take_along_axis(ordered, ranks[counts[:, stops[rounds]]], axis=2)
+                baselines, among, places = np.nonzero(lags[:, rounds] == lag)
+                spreads[baselines, :, rounds[among], part, places] = taken[:, among].transpose(1, 2, 0)
+
+    # A few series at a time, so that their windows stay in the processor's cache.
+    step = max(_CELLS_AT_ONCE // (window * len(known)), 1)
+    [*in_threads(fill, (slice(first, first + step) for first in range(0, series, step)), spreads.size)]
+    return spreads

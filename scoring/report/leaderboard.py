@@ -13,6 +13,7 @@ from msgspec.structs import asdict
 from ledger.entries.design import Design
 from ledger.study.batching import Batches, batches_of
 from ledger.study.rows import Column, Flags, Floats
+from ledger.threads import in_threads
 
 from ..core.analysis import Analysis
 from ..core.batch_tests import batch_totals, bound_totals
@@ -69,7 +70,8 @@ class Leaderboard:
     def rows(self) -> list[Ranked]:
         """A row for each model, best first."""
         p_values = self._p_values()
-        return [self._row(place, float(p_values[place])) for place in self._order]
+        size = self._has[0].size * self._design.values_per_key
+        return [*in_threads(lambda place: self._row(place, float(p_values[place])), self._order, size)]
 
     @property
     def basis(self) -> Basis:

@@ -1,12 +1,11 @@
 """A model's scores, key by key and then averaged. They describe it on its own keys, and compare it with nothing."""
 
 from collections.abc import Iterator
-from functools import cached_property
 from itertools import islice
 
 import numpy as np
 
-from ledger.study.rows import Flags, Floats
+from ledger.study.rows import Column, Flags, Floats, Ints
 
 from ..core.analysis import Analysis
 from ..core.losses import (
@@ -22,6 +21,8 @@ from ..core.naive import history_scale
 
 WIS_PARTS = ("overprediction", "underprediction", "dispersion")
 BELOW = "below_"  # and a level: whether the outcome was at most that quantile
+_KEYS_AT_ONCE = 1 << 14  # so that their scores are made in the processor's cache
+_Keys = Ints | slice
 
 
 class Scores:
@@ -30,68 +31,87 @@ class Scores:
     def __init__(self, analysis: Analysis, weights: Floats, unproven: dict[str, Flags], yardsticks: list[str]) -> None:
         """An unproven forecast is held to the first of `yardsticks`, after its own model, that has the key."""
         self._analysis, self._unproven, self._yardsticks = analysis, unproven, yardsticks
-        self._weights = weights
+        self._weights, design = weights, analysis.design
+        self._losses = {model: (analysis.weighted_loss(model) / weights[:, None]).ravel() for model in analysis.losses}
+        scales = history_scale(analysis.observed, design).clip(1 / LARGEST_LOSS)
+        self._scales = np.broadcast_to(scales[:, None], design.keys.cube).ravel()
 
-    def means(self, model: str, by: str = "") -> dict[str, Floats]:
-        """Return each score's mean, over all keys or `by` "s" for series or "h" for horizon. It is NaN without keys."""
-        means = {name: self._mean(values, by) for name, values in self._proven(model)}
+    def means(self, model: str, by: str = "", most: int | None = None) -> dict[str, Floats]:
+        """Return the first scores' means, over all keys or `by` "s" for series or "h" for horizon, or else NaN."""
+        design, sums = self._analysis.design, dict[str, Floats]()
+        scored, count = np.flatnonzero(self._analysis.predictions[model].scored), design.keys.cube["rsh".find(by)]
+        for keys in np.array_split(scored, len(scored) // _KEYS_AT_ONCE + 1):
+            series = design.keys.series_place(keys) if by or design.weights else None
+            groups = design.keys.horizon_place(keys) if by == "h" else series if by else None
+            weights = self._weights[series] if design.weights else None
+            is_run = len(keys) and keys[-1] - keys[0] < len(keys)  # and so needs no copy
+            for name, values in islice(self._proven(model, slice(keys[0], keys[-1] + 1) if is_run else keys), most):
+                sums[name] = sums.get(name, 0) + _sums(values, weights, groups, count)
+        with np.errstate(invalid="ignore"):
+            means = {name: np.asarray(total / weight) for name, (total, weight) in sums.items()}
         return means | ({"rmse": np.sqrt(means["rmse"])} if "rmse" in means else {})
 
     def mean_loss(self, model: str, by: str) -> Floats:
-        return self._mean(next(self._proven(model))[1], by)
+        return self.means(model, by, 1)["loss"]
 
     def losses(self, model: str) -> dict[str, Floats]:
         """Return each named loss by round, series and horizon, as it was forecast, whether or not that is proven."""
-        cube, found = self._analysis.design.keys.cube, islice(self._by_key(model, only_losses=True), 1, None)
+        found = islice(self._by_key(model, slice(None), only_losses=True), 1, None)
+        cube = self._analysis.design.keys.cube
         return {"mse" if name == "rmse" else name: values.reshape(cube) for name, values in found}
 
-    def _mean(self, values: Floats, by: str) -> Floats:
-        values = values.reshape(self._analysis.design.keys.cube)
-        if not (by or self._analysis.design.weights) and not np.isnan(mean := values.mean()):
-            return np.asarray(mean)
-        absent, sums = np.isnan(values), f"rsh,s->{by}"
-        with np.errstate(invalid="ignore"):
-            return np.asarray(
-                np.einsum(sums, np.where(absent, 0, values), self._weights) / np.einsum(sums, ~absent, self._weights)
-            )
-
-    def _proven(self, model: str) -> Iterator[tuple[str, Floats]]:
+    def _proven(self, model: str, keys: _Keys) -> Iterator[tuple[str, Floats]]:
         """Yield each score by key, with an unproven one no better than its yardstick's."""
         if model not in self._unproven:
-            yield from self._by_key(model)
+            yield from self._by_key(model, keys)
             return
-        ours, theirs = dict(self._by_key(model)), dict[str, Floats]()
+        ours, theirs = dict(self._by_key(model, keys)), dict[str, Floats]()
         after = self._yardsticks.index(model) + 1 if model in self._yardsticks else 0
         for yardstick in reversed(self._yardsticks[after:]):
-            theirs = {n: np.where(np.isnan(x), theirs.get(n, x), x) for n, x in self._proven(yardstick)}
+            theirs = {n: np.where(np.isnan(x), theirs.get(n, x), x) for n, x in self._proven(yardstick, keys)}
         for name, values in ours.items():
             if name in WIS_PARTS or name.startswith(BELOW):  # neither is a loss, so each follows its forecast
                 held = np.where(ours["wis"] >= theirs["wis"], values, theirs[name])
             else:
                 held = (np.minimum if name.startswith("coverage") else np.maximum)(values, theirs[name])
-            yield name, np.where(self._unproven[model] & ~np.isnan(values), held, values)
+            yield name, np.where(self._unproven[model].ravel()[keys] & ~np.isnan(values), held, values)
 
-    def _by_key(self, model: str, *, only_losses: bool = False) -> Iterator[tuple[str, Floats]]:
-        analysis = self._analysis
-        forecast, outcomes, target = analysis.predictions[model].forecast, analysis.outcomes, analysis.design.target
-        yield "loss", (analysis.weighted_loss(model) / self._weights[:, None]).reshape(outcomes.shape)
+    def _by_key(self, model: str, keys: _Keys, *, only_losses: bool = False) -> Iterator[tuple[str, Floats]]:
+        analysis, design = self._analysis, self._analysis.design
+        whole, outcomes, target = analysis.predictions[model].forecast, analysis.outcomes.ravel()[keys], design.target
+        by_level = np.moveaxis(whole.quantiles, -1, 0).reshape(-1, whole.point.size)
+        by_level = by_level[:, keys] if isinstance(keys, slice) else by_level.take(keys, axis=1)
+        forecast = Forecast(whole.point.ravel()[keys], by_level.T, whole.levels)
+        yield "loss", self._losses[model][keys]
         if target.is_event:
             yield "brier", brier_score(forecast, outcomes)
             yield "log_score", log_score(forecast, outcomes)
             return
         if forecast.levels:
-            yield from islice(_quantile_scores(forecast, outcomes), 1 if only_losses else None)
+            # Where it is the primary loss it is known already, unless it was cut down to LARGEST_LOSS.
+            wis = analysis.losses[model]["point"].ravel()[keys]
+            if design.loss != "wis" or (wis >= LARGEST_LOSS).any():
+                quantiles = forecast.quantiles.clip(-LARGEST_LOSS, LARGEST_LOSS)
+                wis = weighted_interval_score(forecast._replace(quantiles=quantiles), outcomes)
+            yield "wis", wis
+            yield from () if only_losses else _quantile_scores(forecast, outcomes)
         point = Forecast(point_or_median(forecast).clip(-LARGEST_LOSS, LARGEST_LOSS))
         yield "mae", (errors := absolute_error(point, outcomes))
         yield "rmse", squared_error(point, outcomes)  # until its mean is taken
         if target.transform != "log_return":  # where no change is 0, and so always scores 200
             yield "smape", 200 * errors / np.maximum(np.abs(outcomes) + np.abs(point.point), 5e-324)
-        yield "mase", errors / self._scales
+        yield "mase", errors / self._scales[keys]
 
-    @cached_property
-    def _scales(self) -> Floats:
-        design = self._analysis.design
-        return history_scale(self._analysis.observed, design).clip(1 / LARGEST_LOSS).repeat(len(design.horizons))
+
+def _sums(values: Column, weights: Floats | None, groups: Ints | None, count: int) -> Floats:
+    """Return the weighted total of the values that are not NaN, and that of their weights, in all or by group."""
+    if weights is None and groups is None:
+        total = np.count_nonzero(values) if values.dtype == bool else values.sum()
+        if total == total:
+            return np.array([total, len(values)], float)
+    given = ~np.isnan(values) * (1.0 if weights is None else weights)
+    both = np.where(given, values, 0) * given, given
+    return np.array([each.sum() if groups is None else np.bincount(groups, each, count) for each in both])
 
 
 def point_or_median(forecast: Forecast) -> Floats:
@@ -100,8 +120,8 @@ def point_or_median(forecast: Forecast) -> Floats:
     return np.where(np.isnan(forecast.point), forecast.quantiles[..., forecast.levels.index(0.5)], forecast.point)
 
 
-def _quantile_scores(forecast: Forecast, outcomes: Floats) -> Iterator[tuple[str, Floats]]:
-    """Yield WIS and its parts, the coverage of each central interval, and whether each quantile held the outcome.
+def _quantile_scores(forecast: Forecast, outcomes: Floats) -> Iterator[tuple[str, Column]]:
+    """Yield the parts of WIS, the coverage of each central interval, and whether each quantile held the outcome.
 
     Overprediction is what the quantiles up to the median lose by lying above the outcome, and underprediction is its
     mirror. Dispersion is the intervals' weighted width. They are defined where the levels pair up around 0.5.
@@ -110,20 +130,23 @@ def _quantile_scores(forecast: Forecast, outcomes: Floats) -> Iterator[tuple[str
     """
     levels = np.array(forecast.levels)
     pairs = np.argwhere(np.triu(np.abs(levels[:, None] + levels - 1) < 1e-9, 1)).tolist()
-    above = np.moveaxis(forecast.quantiles, -1, 0).clip(-LARGEST_LOSS, LARGEST_LOSS, order="C") - outcomes
-    yield (
-        "wis",
-        weighted_interval_score(Forecast(forecast.point, np.moveaxis(above, 0, -1), forecast.levels), np.zeros(1)),
-    )
+    above = forecast.quantiles.T.clip(-LARGEST_LOSS, LARGEST_LOSS, order="C")
+    above -= outcomes
     if 2 * len(pairs) + (0.5 in forecast.levels) == len(levels):
         lower = (1 + np.sign(0.5 - levels)) / len(levels)  # the median counts half on each side
-        yield "overprediction", np.einsum("l,l...", lower, np.maximum(above, 0))
-        yield "underprediction", np.einsum("l,l...", lower[::-1], np.maximum(-above, 0))
+        half = (len(levels) + 1) // 2
         widths = 2 * np.sign(levels - 0.5) * np.minimum(levels, 1 - levels) / len(levels)
-        yield "dispersion", np.einsum("l,l...", widths, above)
-    blank = 0 * above  # NaN where there is no quantile or no outcome
+        dispersion = np.einsum("l,lk", widths, above)  # NaN if any quantile is absent, as the others must be too
+        yield "overprediction", np.einsum("l,lk", lower[:half], np.maximum(above[:half], 0)) + 0 * dispersion
+        yield "underprediction", 0 * dispersion - np.einsum("l,lk", lower[:half], np.minimum(above[::-1][:half], 0))
+        yield "dispersion", dispersion
+    is_below, absent = above >= 0, np.isnan(above)
+    has_all = not absent.any()
+
+    def known(flags: Flags, *places: int) -> Column:
+        return flags if has_all else np.where(absent[[*places]].any(axis=0), np.nan, flags)  # flags are quick to count
+
     for low, high in reversed(pairs):
-        covered = (above[low] <= 0) & (above[high] >= 0)
-        yield f"coverage_{100 * (levels[high] - levels[low]):.6g}", covered + blank[low] + blank[high]
+        yield f"coverage_{100 * (levels[high] - levels[low]):.6g}", known((above[low] <= 0) & is_below[high], low, high)
     for place, level in enumerate(forecast.levels):
-        yield f"{BELOW}{level}", (above[place] >= 0) + blank[place]
+        yield f"{BELOW}{level}", known(is_below[place], place)

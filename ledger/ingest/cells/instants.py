@@ -155,6 +155,8 @@ def _offsets(wall_clock: Ints, zone: tzinfo) -> tuple[Ints, Ints]:
         moments = (moment_at(local).replace(tzinfo=zone, fold=fold) for local in local_times.tolist())
         return np.array([(each.utcoffset() or timedelta()) // timedelta.resolution for each in moments], np.int64)
 
+    if zone.utcoffset(None) is not None:  # its clocks never change
+        return (fixed := at(wall_clock[:1], 0).repeat(len(wall_clock))), fixed
     days = distinct(wall_clock // DAY)
     places = np.searchsorted(days, wall_clock // DAY)
     at_start = at(days * DAY, 0)

@@ -2,6 +2,8 @@
 
 import re
 from dataclasses import replace
+from functools import cache, partial
+from threading import local
 
 import numpy as np
 import pyarrow as pa
@@ -32,7 +34,7 @@ def parquet_grid(data: bytes) -> Grid:
         metadata, schema = file.metadata, file.schema_arrow
         groups = [metadata.row_group(number) for number in range(metadata.num_row_groups)]
         length = sum(group.num_rows for group in groups)
-        grid = typed_grid(headings_of(schema), length, lambda place: _column(data, metadata, groups, schema[place]))
+        grid = typed_grid(headings_of(schema), length, _Columns(data, metadata, groups, schema).read)
         unpacked = sum(group.total_byte_size for group in groups)
 
     def read(places: list[int]) -> tuple[list[Cells], Ints]:
@@ -53,24 +55,33 @@ def feather_grid(data: bytes) -> Grid:
         return arrow_grid(pa.ipc.open_file(data).read_all())
 
 
-def _column(
-    data: bytes, metadata: parquet.FileMetaData, groups: list[parquet.RowGroupMetaData], field: pa.Field
-) -> pa.ChunkedArray:
-    check_type(field.name, field.type)
-    leaf = [column.path for column in metadata.schema].index(field.name)
-    chunks = [group.column(leaf) for group in groups]
-    check_unpacked(sum(_page_bytes(data, chunk) for chunk in chunks))
-    # A long text is stored once however many rows share it, in a dictionary or as a common prefix.
-    encodings = {encoding for chunk in chunks for encoding in chunk.encodings}
-    by_dictionary = not encodings & {"DELTA_BYTE_ARRAY", "DELTA_LENGTH_BYTE_ARRAY"}
-    longest = max((chunk.total_uncompressed_size for chunk in chunks), default=0)
-    rows = _BATCH_ROWS if by_dictionary else MAX_UNPACKED_BYTES // 4 // (longest + 1) + 1
-    file = parquet.ParquetFile(pa.BufferReader(data), metadata=metadata, read_dictionary=[field.name] * by_dictionary)
-    parts, size = [], 0
-    for batch in file.iter_batches(rows, columns=[field.name], use_threads=False):
-        check_unpacked(size := size + batch.nbytes)
-        parts.append(batch.column(0))
-    return pa.chunked_array(parts or [pa.nulls(0)])
+class _Columns(local):
+    """Reads one column at a time. Each thread has readers of its own, which are slow to open on a wide file."""
+
+    def __init__(
+        self, data: bytes, metadata: parquet.FileMetaData, groups: list[parquet.RowGroupMetaData], schema: pa.Schema
+    ) -> None:
+        self._data, self._groups, self._schema = data, groups, schema
+        self._leaves = leaves = [column.path for column in metadata.schema]
+        opened = partial(parquet.ParquetFile, pa.BufferReader(data), metadata=metadata)
+        self._file = cache(lambda by_dictionary: opened(read_dictionary=leaves if by_dictionary else None))
+
+    def read(self, place: int) -> pa.ChunkedArray:
+        check_type((field := self._schema[place]).name, field.type)
+        chunks = [group.column(self._leaves.index(field.name)) for group in self._groups]
+        check_unpacked(sum(_page_bytes(self._data, chunk) for chunk in chunks))
+        # A long text is stored once however many rows share it, in a dictionary or as a common prefix.
+        encodings = {encoding for chunk in chunks for encoding in chunk.encodings}
+        by_dictionary = not encodings & {"DELTA_BYTE_ARRAY", "DELTA_LENGTH_BYTE_ARRAY"}
+        longest = max((chunk.total_uncompressed_size for chunk in chunks), default=0)
+        rows = _BATCH_ROWS if by_dictionary else MAX_UNPACKED_BYTES // 4 // (longest + 1) + 1
+        if pa.types.is_floating(field.type):  # in one piece, which NumPy can read without a copy
+            rows = max(sum(group.num_rows for group in self._groups), 1)
+        parts, size = [], 0
+        for batch in self._file(by_dictionary).iter_batches(rows, columns=[field.name], use_threads=False):
+            check_unpacked(size := size + batch.nbytes)
+            parts.append(batch.column(0))
+        return pa.chunked_array(parts or [pa.nulls(0)])
 
 
 def _page_bytes(data: bytes, chunk: parquet.ColumnChunkMetaData) -> int:

@@ -30,7 +30,7 @@ from ledger.ingest.forecasts.columns import (
     unread_bounds,
 )
 from ledger.ingest.forecasts.keys import RowKeys, given_origin, of_the_series, read_keys, running_origin
-from ledger.ingest.forecasts.long_form import Outputs, Runs, gathered, scored_outputs
+from ledger.ingest.forecasts.long_form import Folded, Outputs, Runs, gathered, scored_outputs
 from ledger.ingest.forecasts.values import forecasts_at, read_marks, read_stated, read_value
 from ledger.ingest.names import plain
 from ledger.ingest.options import ForecastOptions, PriceOptions, TableOptions
@@ -142,8 +142,7 @@ def _observe_inputs(
 class Reading:
     """One table on its way to rows. Each array has an item for every row of the chosen series.
 
-    Without `checks` it is part of a contest, whose design was made from these very tables. With `runs`, the sheet
-    holds only their heads.
+    Without `checks` it is part of a contest, whose design was made from these very tables.
     """
 
     def __init__(
@@ -153,7 +152,6 @@ class Reading:
         selection: Selection,
         design: Design,
         checks: ForecastChecks | None = None,
-        runs: Runs | None = None,
     ) -> None:
         self.sheet, self.options, self.selection, self.design, self.checks = sheet, options, selection, design, checks
         self.notes, self.attention = [*sheet.notes], list[str]()
@@ -162,7 +160,7 @@ class Reading:
         table = sheet.read([*describing_columns(sheet), *columns.long_form, *columns.values])
         if design.sealed:
             table = replace(table, sealed=columns.values)
-        self.left_out = Counter[str]()
+        self.left_out, runs = Counter[str](), sheet.runs if isinstance(sheet, Folded) else None
         if columns.long_form and design.by_round:
             table, self.left_out = scored_outputs(table, self.key_columns, runs or Runs.unfolded(table))
         self.table, series, other_series = of_the_series(table, self.key_columns, selection, design)

@@ -7,13 +7,13 @@ its head. Whatever places a forecast is then read and checked on the heads alone
 import re
 from collections import Counter
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
 
 import numpy as np
 
 from ledger.entries.design import Design
 from ledger.errors import RefusedError
-from ledger.ingest.arrays import Cells, as_arrow, as_numpy, changes, encoded, first_places, where
+from ledger.ingest.arrays import Cells, as_arrow, as_numpy, changes, encoded, first_places, taken
 from ledger.ingest.cells import NOTHING, labels, numbers
 from ledger.ingest.forecasts.columns import LEVEL_NOISE, MEDIAN, KeyColumns, describing_columns
 from ledger.ingest.forecasts.layouts import LONG_FORM, OUTPUT_ID, OUTPUT_TYPE, OUTPUT_VALUE
@@ -72,39 +72,48 @@ class Runs:
         return np.cumsum(self.lengths) - self.lengths
 
 
-def folded(sheet: Sheet, *, by_order: bool) -> tuple[Sheet, Runs]:
-    """Return a sheet of the heads of a long one, and all its rows.
+@dataclass(frozen=True, kw_only=True)
+class Folded(Sheet):
+    """A long sheet that holds only its heads."""
 
-    If `by_order`, the rows' order may tell apart a local time that the clocks repeat, and so each is its own head.
-    """
-    table = sheet.read([*describing_columns(sheet), *sheet.present(LONG_FORM)])
-    table = sheet.with_evidence(table, sheet.present((*ANY_TIME, *TIME_OF_DAY, *sheet.assigned)))
-    keys = dict(table.columns)
-    outputs = {name: keys.pop(name) for name in (OUTPUT_ID, OUTPUT_VALUE) if name in keys}
+    runs: Runs
+
+
+def folded(sheet: Sheet, timezone: str) -> Folded:
+    """Fold a long sheet. Raises RefusedError if its columns cannot be read."""
+    if isinstance(sheet, Folded):
+        return sheet
+    needed = [*describing_columns(sheet), *sheet.present(LONG_FORM)]
+    table = sheet.with_evidence(sheet.read(needed), filter(None, sheet.names))
+    outputs = {name: table.columns[name] for name in sheet.present((OUTPUT_ID, OUTPUT_VALUE))}
+    if timezone == "UTC":
+        names = {*needed, *ANY_TIME, *TIME_OF_DAY, *sheet.assigned} - outputs.keys()
+        starts, places = _runs([cells for name, cells in table.columns.items() if name in names])
+    else:  # only the order of the rows tells apart a local time that the clocks repeat
+        starts = places = np.arange(len(table))
+    heads = table.take(starts[first_places(places, int(places.max()) + 1)])
     if OUTPUT_ID in outputs:
         outputs[OUTPUT_ID] = encoded(outputs[OUTPUT_ID])
-    table = replace(table, columns=outputs)
-    if by_order:
-        return sheet, Runs.unfolded(table)
-    is_start = np.zeros(len(table), bool)
-    for changed in in_threads(changes, keys.values(), len(table)):
-        is_start |= changed
-    starts, places, count = np.flatnonzero(is_start), np.zeros(1, np.int64), 1
-    for each in in_threads(lambda cells: encoded(where(cells, is_start)), keys.values(), len(starts)):
+    runs = Runs(replace(table, columns=outputs), np.diff(starts, append=len(table)), places, heads.row_numbers)
+    by_place = {sheet.names.index(name): cells for name, cells in heads.columns.items()}
+
+    def read(wanted: list[int]) -> tuple[list[Cells], Ints]:
+        if not by_place.keys() >= {*wanted}:
+            raise RefusedError("one of its columns cannot be read")
+        return [by_place[place] for place in wanted], runs.heads
+
+    return Folded(**vars(replace(sheet, grid=replace(sheet.grid, read=read))), runs=runs)
+
+
+def _runs(columns: list[Cells]) -> tuple[Ints, Ints]:
+    """Return where each run of equal rows starts, and its number. Equal runs share one, counted as they first come."""
+    starts = np.flatnonzero(reduce(np.logical_or, in_threads(changes, columns, len(columns[0]))))
+    places, count = np.zeros(1, np.int64), 1
+    for each in in_threads(lambda cells: encoded(taken(cells, starts)), columns, len(starts)):
         if count * len(each.dictionary) >= 1 << 62:
             places, count = _numbered(places)
         places, count = places * len(each.dictionary) + as_numpy(each.indices), count * len(each.dictionary)
-    places, count = _numbered(places)
-    heads = table.row_numbers[starts[first_places(places, count)]]
-
-    def read(wanted: list[int], source: Sheet = sheet) -> tuple[list[Cells], Ints]:
-        columns, row_numbers = source.grid.read(wanted)
-        is_head = np.zeros(len(row_numbers), bool)
-        is_head[np.searchsorted(row_numbers, heads)] = True
-        return [*in_threads(lambda cells: where(cells, is_head), columns, len(row_numbers))], heads
-
-    runs = Runs(table, np.diff(starts, append=len(table)), places, heads)
-    return replace(sheet, grid=replace(sheet.grid, read=read)), runs
+    return starts, _numbered(places)[0]
 
 
 def _numbered(values: Ints) -> tuple[Ints, int]:
@@ -164,9 +173,9 @@ class Outputs:
         if len(offered) > 1 and not are_hourly_prices(design) and not selection.among(offered):
             offered = ["mean" if design.loss == "squared_error" else "median"]
             notes.append(f"Took the {offered[0]} as the point forecast, as it suits the loss; --select chooses.")
-        taken = selection.settle(offered, "two point forecasts")
-        points = self.types == _TYPES.index(taken[0]) if taken else self._at(MEDIAN)
-        if not taken and design.needs_point:
+        chosen = selection.settle(offered, "two point forecasts")
+        points = self.types == _TYPES.index(chosen[0]) if chosen else self._at(MEDIAN)
+        if not chosen and design.needs_point:
             if not (points & given).any():
                 raise RefusedError(f"it has no point forecast: no {OUTPUT_TYPE} is mean or median, and no level is 0.5")
             notes.append("Took the 0.5 quantile as the point forecast, as there is no other.")

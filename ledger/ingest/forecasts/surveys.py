@@ -2,24 +2,26 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ledger.errors import RefusedError
-from ledger.ingest.arrays import Cells
+from ledger.ingest.arrays import Cells, encoded
 from ledger.ingest.calendars import are_steps
 from ledger.ingest.cells import labels, numbers
 from ledger.ingest.forecasts import layouts
 from ledger.ingest.forecasts.columns import KeyColumns, is_long_form, quantiles_among, unknown_columns
 from ledger.ingest.forecasts.keys import Stamps, named_series, read_stamps
-from ledger.ingest.forecasts.long_form import Outputs, Runs, folded, scored_outputs
+from ledger.ingest.forecasts.long_form import Outputs, folded, scored_outputs
 from ledger.ingest.names import plain
 from ledger.ingest.observations import Observed, observed_from, read_values
 from ledger.ingest.selection import Selection, refuse_unnamed
 from ledger.ingest.sheets import Sheet
 from ledger.ingest.tables import Table, some_of
 from ledger.study.rows import Ints
+from ledger.threads import in_threads
 
 Levels = frozenset[float]
 _OF_ACTUALS = r"(^|_)(actual|observed|observation|outcome|real|reali[sz]ed|true|truth)s?($|_)"
@@ -33,10 +35,9 @@ _LEVEL_DIGITS = 6
 
 @dataclass(frozen=True)
 class Survey:
-    """Each array has an item for each row that was read. In the long form, those are the heads of `runs`."""
+    """Each array has an item for each row that was read. In the long form, those are its heads."""
 
     sheet: Sheet  # ready for the reading of its values
-    runs: Runs | None
     table: Table
     columns: KeyColumns
     series: list[str]
@@ -50,12 +51,14 @@ class Survey:
 
 def survey(sheet: Sheet, selection: Selection, timezone: str, unnamed: str) -> Survey:
     """Look at a table. `unnamed` is the name of its model if it gives none. Raises RefusedError if it is unclear."""
-    sheet, notes = _with_actuals(_remembering(sheet))
+    sheet, notes = _with_actuals(sheet)
     columns, model = KeyColumns.of(sheet), sheet.find(layouts.MODEL)
     runs, outputs = None, list[str]()
     if is_long_form(sheet):
-        sheet, runs = folded(sheet, by_order=timezone != "UTC")
-        sheet, outputs = _remembering(sheet), sheet.present((layouts.OUTPUT_TYPE, layouts.OUTPUT_ID))
+        sheet, outputs = folded(sheet, timezone), sheet.present((layouts.OUTPUT_TYPE, layouts.OUTPUT_ID))
+        runs = sheet.runs
+    else:
+        sheet = _remembering(sheet, [*columns.names, model])
     table = sheet.read([*columns.names, model, *outputs, *map(sheet.find, (layouts.ACTUAL, layouts.ORIGIN_PRICE))])
     if runs:
         table, _ = scored_outputs(table, columns, runs)
@@ -74,7 +77,7 @@ def survey(sheet: Sheet, selection: Selection, timezone: str, unnamed: str) -> S
     is_counted = all(are_steps(table, column) for column in (columns.origin, columns.target) if column)
     stamps = read_stamps(sheet, table, columns, timezone, counted=is_counted)
     only = unnamed if not model and [*levels] == [unnamed] else None
-    return Survey(sheet, runs, table, columns, series, places, stamps, is_counted, levels, only, notes)
+    return Survey(sheet, table, columns, series, places, stamps, is_counted, levels, only, notes)
 
 
 def actuals_of(found: Survey, origins: Ints, targets: Ints, unnamed: str) -> Observed:
@@ -90,8 +93,8 @@ def actuals_of(found: Survey, origins: Ints, targets: Ints, unnamed: str) -> Obs
     return observed_from([name or unnamed for name in found.series], *map(np.concatenate, zip(*parts, strict=True)))
 
 
-def _remembering(sheet: Sheet) -> Sheet:
-    """Return a sheet that parses each column once, however often it is read."""
+def _remembering(sheet: Sheet, repeating: list[str | None]) -> Sheet:
+    """Return a sheet that parses each column once, however often it is read. The `repeating` ones hold few values."""
     known: dict[int, tuple[Cells, Ints]] = {}
 
     def read(places: list[int]) -> tuple[list[Cells], Ints]:
@@ -99,9 +102,14 @@ def _remembering(sheet: Sheet) -> Sheet:
             columns, rows = sheet.grid.read(new)
             if not len(rows):
                 return columns, rows
-            known.update({place: (cells, rows) for place, cells in zip(new, columns, strict=True)})
+            found = dict(zip(new, columns, strict=True))
+            coded = [place for place in new if sheet.names[place] in repeating]
+            found.update(zip(coded, in_threads(encoded, map(found.get, coded), len(rows)), strict=True))
+            known.update({place: (cells, rows) for place, cells in found.items()})
         return [known[place][0] for place in places], known[places[0]][1]
 
+    with suppress(RefusedError):  # a column that is not needed may be the cause
+        read([*range(len(sheet.names))])  # or a text would be parsed again for each few columns
     return replace(sheet, grid=replace(sheet.grid, read=read))
 
 
