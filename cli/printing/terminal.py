@@ -13,12 +13,11 @@ from typing import TYPE_CHECKING, TextIO
 import click
 import msgspec
 
-from ledger import Landed, Progress
 from ledger.wording import FORMULA_START
 from ledger.wording import printable as printable
 
 if TYPE_CHECKING:
-    from ledger import Preview
+    from ledger import Landed, Preview, Progress
 
 WIDTH = 80
 _QUIET_SECONDS = 0.3
@@ -100,7 +99,7 @@ def call_attention(attention: Sequence[str]) -> None:
         raise SystemExit(4)
 
 
-def facts_of(landed: Landed) -> dict[str, object]:
+def facts_of(landed: "Landed") -> dict[str, object]:
     return {
         "index": landed.index,
         "kind": landed.kind,
@@ -110,11 +109,11 @@ def facts_of(landed: Landed) -> dict[str, object]:
     }
 
 
-def print_entry(landed: Landed) -> None:
+def print_entry(landed: "Landed") -> None:
     click.echo(wrapped(f"{landed.kind} {landed.summary}", f"Entry {landed.index}: ", indent=2))
 
 
-def finish_write(landed: Landed, as_json: bool, **facts: str | None) -> None:
+def finish_write(landed: "Landed", as_json: bool, **facts: str | None) -> None:
     """Print a write's entry and any further facts. A repeated write prints the same, and says so on stderr."""
     if landed.repeated:
         note("Already in the ledger; nothing was written again.")
@@ -129,7 +128,7 @@ def finish_write(landed: Landed, as_json: bool, **facts: str | None) -> None:
 
 
 @contextmanager
-def progress_line() -> Iterator[Progress]:
+def progress_line() -> "Iterator[Progress]":
     """Show long work on a terminal, and wipe the line afterwards."""
     if not sys.stderr.isatty():
         yield lambda task, done, total: None
