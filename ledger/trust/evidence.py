@@ -1,7 +1,7 @@
 """What the anchors of a verified log prove to one reader about when each entry existed."""
 
 from array import array
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -63,9 +63,15 @@ class Timeline:
 
     def first_seen(self, positions: Sequence[int] | Ints, within: int = NEVER) -> Ints:
         """Return when each entry was first seen, or NEVER. Only anchors among the first `within` entries count."""
-        order = np.argsort(self.sizes[: np.searchsorted(self.anchors, within)], kind="stable")
-        earliest = np.minimum.accumulate(np.append(self.instants[order], NEVER)[::-1])[::-1]
-        return np.asarray(earliest[np.searchsorted(self.sizes[order], positions, side="right")])
+        return self.within(within)(positions)
+
+    def within(self, size: int) -> Callable[[Sequence[int] | Ints], Ints]:
+        """Return `first_seen` by the anchors among the first `size` entries, to be asked many times."""
+        order = np.argsort(self.sizes[: np.searchsorted(self.anchors, size)], kind="stable")
+        sizes, earliest = self.sizes[order], np.minimum.accumulate(np.append(self.instants[order], NEVER)[::-1])[::-1]
+        if not len(sizes):
+            return lambda positions: np.broadcast_to(earliest, len(positions))
+        return lambda positions: earliest[np.searchsorted(sizes, positions, side="right")]
 
     @property
     def seen_size(self) -> int:

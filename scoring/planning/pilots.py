@@ -1,6 +1,6 @@
 """A pilot: the losses that a candidate and its comparators had at past rounds, scored as a planned study would."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -12,7 +12,8 @@ from ledger.errors import RefusedError
 from ledger.ingest.options import ContestOptions
 from ledger.ingest.sources import Source, name_of
 from ledger.progress import unwatched
-from ledger.study.history import Commit, History
+from ledger.study.commits import Commits
+from ledger.study.history import History
 from ledger.study.rows import Floats, Ints, pack
 from ledger.wording import counted, listed
 
@@ -33,7 +34,7 @@ class Pilot:
     """One candidate's past rounds. `losses` names the models as the planned study does."""
 
     def __init__(
-        self, design: Design, past: Design, grid: Floats, commits: Mapping[str, Sequence[Commit]], candidate: str | None
+        self, design: Design, past: Design, grid: Floats, commits: Mapping[str, Commits], candidate: str | None
     ) -> None:
         """`past` describes the pilot, and `grid` has its outcomes. Raises RefusedError if it does not fit `design`."""
         self.design, self.method = design, method_of(design)
@@ -88,7 +89,10 @@ class Pilot:
         if not design.by_round:
             raise RefusedError("under protocol versions 1 and 2, --pilot must name a registered backtest")
         contest = read_contest(source, ContestOptions(outcomes=outcomes, horizons=design.horizons))
-        commits = {model: [Commit(pack(model, rows, contest.design))] for model, rows in contest.rows.items()}
+        commits = {
+            model: Commits.of(model, [pack(model, rows, contest.design)], contest.design)
+            for model, rows in contest.rows.items()
+        }
         return cls(design, replace(contest.design, name=name_of(source)), contest.grid, commits, candidate)
 
     def study_of(self, rounds: int) -> Design:

@@ -17,6 +17,7 @@ from ledger.study.batching import days_per_round, rounds_for_batches, rounds_for
 from ledger.study.confirmation import suits_live_study
 from ledger.study.starting_points import protocol_options, show_horizons
 from ledger.times import DAY, MINUTE
+from ledger.wording import quoted
 
 from ..core.comparisons import Comparison
 from .report import Report, ReportV3, Step
@@ -45,7 +46,10 @@ def live_study(
     commands, ticks = [], ["--ticks", _TICKS] if isinstance(design.calendar, ListedCalendar) else []
     if protocol_file:
         if isinstance(design.terms, ProtocolTermsV3):
-            like = protocol_options(msgspec.to_builtins(design.terms))
+            # A live round cannot forecast what has ended. Only a weekly one is due before its origin ends.
+            soonest = 0 if design.terms.calendar.usual_step == 7 * DAY else 1
+            horizons = [each for each in design.horizons if each >= soonest] or [soonest]
+            like = protocol_options(msgspec.to_builtins(design.terms) | {"horizons": horizons})
         else:
             like = ["--horizons", show_horizons(sorted(design.horizons))]
         commands.append(
@@ -66,8 +70,8 @@ def next_step(report: Report | ReportV3, design: Design, name: str) -> Step:
         text = "This cannot be published. Compare its findings with those of the study's own analysis:"
         return Step(text=text, commands=(_command("score", study),))
     if life.withdrawal:
-        why = f"{life.withdrawal.by} withdrew it in entry {life.withdrawal.entry}, so it can confirm nothing."
-        return Step(text=f"{why} To try again, register a new study.")
+        why = f"{life.withdrawal.by} withdrew it in entry {life.withdrawal.entry}: {quoted(life.withdrawal.reason)}"
+        return Step(text=f"To try again, register a new study. {why}.")
     waits = sorted(each.next_look for each in report.candidates.values() if each.next_look)
     if waits or candidate.standing == "undecided":
         until = f"the next look, at {waits[0]}" if waits else "its last round"
@@ -86,21 +90,21 @@ def next_step(report: Report | ReportV3, design: Design, name: str) -> Step:
     if candidate.standing in ("promising", "needs_second_source"):
         return _confirming(report, design, name, f"Confirm {name} in a live study")
     if candidate.standing in ("inconclusive", "not_judged") and is_ahead:
-        return _confirming(report, design, name, f"Keep the champion for now. To settle it, run {name} in a live study")
+        return _confirming(report, design, name, f"Keep the champion for now, and try {name} in a live study")
     return Step(text=f"Keep the champion, {design.champion}. Another candidate needs a new study.")
 
 
 def _remedies(report: Report | ReportV3, design: Design, name: str) -> Iterator[Step]:
     """Yield what can still be logged to change the verdict, most needed first."""
-    study, candidate, is_open = design.name, report.candidates[name], not report.life.verdict
-    failed = {gate.name for gate in candidate.gates if gate.passed is False}
-    if candidate.standing == "needs_second_source" and (is_open or design.is_legacy):
-        yield Step(
-            text=f"{'Do not publish yet. ' * is_open}A member who owns no candidate logs the same outcomes from FILE:",
-            commands=(_outcomes(design, "second"), _command("outcomes", "second", "second", "--study", study)),
-        )
-    if not is_open:
+    if report.life.verdict:
         return
+    study, candidate = design.name, report.candidates[name]
+    failed = {gate.name for gate in candidate.gates if gate.passed is False}
+    if candidate.standing == "needs_second_source":
+        yield Step(
+            text="Do not publish yet. A member who owns no candidate logs the same outcomes from FILE:",
+            commands=(_outcomes(design, "DATASET"), _command("outcomes", "second", "DATASET", "--study", study)),
+        )
     if "forecasts_opened" in failed:
         yield Step(
             text="Each team opens its sealed forecasts. Then score again:", commands=(_command("reveal", study),)
@@ -151,15 +155,13 @@ def _confirming(report: Report | ReportV3, design: Design, name: str, aim: str) 
         name,
         name=live,
         version=version if re.fullmatch(r"\w[\w.-]{0,30}", version, re.ASCII) else design.protocol_sha256[:16],
-        protocol_file=f"{live}-protocol.json" if is_new else None,
+        protocol_file=f"{live}-rules.json" if is_new else None,
         options=[*options, *(["--days", str(days)] if days else [])],
     )
     if name in report.supply.own_candidates:
         then += " Its team supplies the outcomes, so it will need a second source."
-    if days:
-        return Step(text=f"{aim}, which takes about {days:,} days if its gain holds:", commands=(*commands,), then=then)
-    power = f"`{_command('study', 'power', f'{live}.json', '--pilot', design.name)}` says how long it needs."
-    return Step(text=f"{aim}:", commands=(*commands,), then=f"{then} {power}")
+    length = f", which takes about {days:,} days if its gain holds" if days else ""
+    return Step(text=f"{aim}{length}:", commands=(*commands,), then=then)
 
 
 def days_to_confirm(design: Design, tests: Sequence[Comparison]) -> int | None:

@@ -18,7 +18,7 @@ def test_a_verdict_fits_80_columns_and_shows_every_gate(desk):
     assert max(map(len, text.splitlines())) <= 80
     words = " ".join(text.split())
     assert f"new: {candidate['disposition'].upper()}" in words and "Evidence EXPLORATORY" in words
-    assert "champion 0.00% 0.0% to 0.0% 1 240" in words
+    assert "champion 0.0% 0.0% to 0.0% 1 240" in words
     assert "FAIL effect_floor" in words and "at least 3.00%" in words
     assert all(gate["name"] in words and gate["explanation"] in words for gate in candidate["gates"])
 
@@ -26,7 +26,8 @@ def test_a_verdict_fits_80_columns_and_shows_every_gate(desk):
 def test_a_model_that_commits_nothing_is_said_not_to_have_taken_part(trial):
     trial.commit([forecast()], model="old")
     printed = trial.run("score", "trial", "--gates").stdout
-    assert "new: 192 missing; did not take part" in printed and "191 forecasts missing in 48 rounds: nothing was committed" in " ".join(printed.split())
+    assert "new: 192 missing; did not take part" in printed
+    assert "191 forecasts missing in 48 rounds: nothing was committed" in " ".join(printed.split())
 
 
 def test_users_text_stays_text(trial):

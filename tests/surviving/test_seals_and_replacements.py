@@ -105,8 +105,8 @@ def test_the_old_secret_turned_up(season):
     for _ in range(2):
         season.said("reveal", "--study=trial", "--secret", old)
     commits = season.history().commits["new"]
-    assert [each.opened for each in commits] == [Opened.YES] * 4
-    assert [each.secret_id == commits[0].secret_id for each in commits] == [True, True, True, False]
+    assert commits.opened.tolist() == [Opened.YES] * 4
+    assert (commits.secrets == commits.secrets[0]).tolist() == [True, True, True, False]
 
 
 def test_a_team_lost_a_second_secret(season):
