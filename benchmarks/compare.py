@@ -4,6 +4,7 @@ Prints a Markdown table. The peers check nothing, and derive neither baselines n
 """
 
 import argparse
+import compileall
 import json
 import os
 import subprocess
@@ -168,6 +169,8 @@ def main() -> None:
     parser.add_argument("--scale", type=float, default=1, help="the share of the series to make")
     parser.add_argument("--keep", type=Path, help="a folder that keeps the files for next time")
     given = parser.parse_args()
+    for folder in ("cli", "ledger", "scoring"):  # as pip has done for the peers
+        compileall.compile_dir(Path(__file__).parents[1] / folder, quiet=1)
     print("| Work | Time and memory | Beside | Its time and memory | Speed against it | Goal |")
     print("|---|--:|---|--:|--:|--:|")
     with tempfile.TemporaryDirectory() as temporary:

@@ -19,6 +19,7 @@ from ledger.ingest.sources import Source, path_of
 from ledger.study.faults import first_faults
 from ledger.study.rows import Rows
 from ledger.study.starting_points import show_horizons
+from ledger.threads import in_threads
 from ledger.wording import counted
 
 from .core.analysis import Analysis
@@ -122,7 +123,8 @@ def compare(forecasts: Source, *, output: "File | None" = None, **how: Unpack[Co
         check_page_path(Path(output))  # before the long work too
     contest = read_contest(forecasts, options)
     design = contest.design
-    board = Leaderboard(Analysis(design, contest.grid, {m: _standing(contest.rows[m], design) for m in design.models}))
+    standing = in_threads(lambda model: _standing(contest.rows[model], design), design.models, len(design.keys))
+    board = Leaderboard(Analysis(design, contest.grid, dict(zip(design.models, standing, strict=True))))
     (confirm, then), notes = _confirming(contest, ranking_text.leader(board.rows), forecasts, options), contest.notes
     try:
         for model in design.models if confirm else ():

@@ -2,12 +2,11 @@
 
 from collections.abc import Mapping
 from functools import cached_property, partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ledger.entries.design import Design
-from ledger.study.history import History
-from ledger.study.outcomes import Vintage
 from ledger.study.rows import UNITS, Flags, Floats, Rows
 from ledger.threads import in_threads
 
@@ -16,6 +15,10 @@ from .losses import LARGEST_LOSS, Forecast, loss_of
 from .methods import method_of
 from .naive import loss_scale
 from .observations import Observations
+
+if TYPE_CHECKING:  # `compare` reads no ledger, and need not load its store
+    from ledger.study.history import History
+    from ledger.study.outcomes import Vintage
 
 
 class Analysis:
@@ -43,7 +46,7 @@ class Analysis:
         self.losses = {model: losses for model, (_, losses) in found.items()}
 
     @classmethod
-    def of(cls, history: History, vintage: Vintage = "first", design: Design | None = None) -> "Analysis":
+    def of(cls, history: "History", vintage: "Vintage" = "first", design: Design | None = None) -> "Analysis":
         """Analyse a study's history, under its own design or one with the same keys."""
         design = design or history.design
         grid = history.outcomes.grid(design, vintage)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,13 +10,15 @@ from numpy.typing import NDArray
 from ledger.entries.design import Design
 from ledger.entries.forecasts import FAILED, VALUED
 from ledger.entries.sealing import Opened
-from ledger.study.commits import Commits
 from ledger.study.faults import Fault, first_faults, lateness
-from ledger.study.history import History
 from ledger.study.rows import UNITS, Column, Flags, Floats, Ints, Rows
 
 from .losses import Forecast
 from .observations import Observations
+
+if TYPE_CHECKING:  # `compare` reads no ledger, and need not load its store
+    from ledger.study.commits import Commits
+    from ledger.study.history import History
 
 STATUSES = ("scored", "failed", "abstained", "missing", "ineligible")
 NO_OUTCOME = Fault("ineligible", "the close at the origin or the target is absent")
@@ -36,7 +39,7 @@ class Standing:
     stamped: Flags
 
     @classmethod
-    def of(cls, commits: Commits, design: Design, loss: Callable[[Rows], Floats] | None = None) -> "Standing":
+    def of(cls, commits: "Commits", design: Design, loss: Callable[[Rows], Floats] | None = None) -> "Standing":
         """Pick the standing attempts from one model's commits.
 
         `loss` gives each row's primary loss. It chooses where the proofs leave several attempts that might stand.
@@ -112,7 +115,7 @@ def derived_predictions(forecast: Forecast, outcomes: Floats) -> Predictions:
     return _settle([NO_BAR], np.where(np.isnan(forecast.point), 0, -1), forecast, outcomes)
 
 
-def excused_failures(history: History, standing: Standing, champion_has: Flags) -> int:
+def excused_failures(history: "History", standing: Standing, champion_has: Flags) -> int:
     """Count the failures that a model declared at rounds whose close came late, at keys that the champion has.
 
     They would have cost nothing if the close had never come, so they are excused up to the limit on absent outcomes.

@@ -347,8 +347,8 @@ class Reading:
         if self.checks:
             self._slots = [heads[slot[kinds]] for slot in slots]
             self._refuse_strays(heads, self._slots)
-        if (slots.any(axis=0) != given).any():
-            is_used = slots.any(axis=0)[kinds]
+        if ((has_slot := slots.sum(axis=0) > 0) != given).any():
+            is_used = has_slot[kinds]
             lengths = np.add.reduceat(is_used, np.cumsum(lengths) - lengths, dtype=np.int64)
             rows, kinds, heads, lengths = np.r_[rows][is_used], kinds[is_used], heads[lengths > 0], lengths[lengths > 0]
         self.used[rows] = True

@@ -9,6 +9,7 @@ from ledger.entries.forecasts import ABSTAINED, FAILED, VALUED
 from ledger.ingest.cells import instants, labels, numbers
 from ledger.ingest.tables import Table
 from ledger.study.rows import TIME_FIELDS, Column, Floats, Ints
+from ledger.threads import in_threads
 
 _MARKS: Mapping[str, int] = {"": VALUED, "ok": VALUED, "scored": VALUED, "failed": FAILED, "abstained": ABSTAINED}
 
@@ -36,11 +37,14 @@ def read_value(table: Table, column: str) -> Floats:
 def forecasts_at(columns: Sequence[Floats | None], places: Ints) -> Floats:
     """Return some rows of the columns of a point and each quantile. Each column stays together in memory."""
     values = np.empty((len(columns), len(places)))
-    for column, taken in zip(columns, values, strict=True):
-        if column is None:
-            taken[:] = np.nan
+
+    def fill(slot: int) -> None:
+        if (column := columns[slot]) is None:
+            values[slot] = np.nan
         else:
-            column.take(places, out=taken, mode="clip")
+            column.take(places, out=values[slot], mode="clip")
+
+    [*in_threads(fill, range(len(columns)), len(places))]
     return values.T
 
 
