@@ -45,7 +45,7 @@ def series_plots(analysis: Analysis, model: str, ratios: Floats) -> list[SeriesP
     cube, predictions = analysis.design.keys.cube, analysis.predictions[model]
     shown = (predictions.scored & ~analysis.unproven(model)).reshape(cube)
     places = np.argsort(ratios, kind="stable")
-    places = places[shown.any(axis=(0, 2))[places]]
+    places = places[np.take(shown.any(axis=(0, 2)), places)]
     if len(places) > MOST_SERIES:
         places = places[np.linspace(0, len(places) - 1, _SAMPLED).round().astype(int)]
     return [_plot(analysis, model, place, shown[:, place], float(ratios[place])) for place in places]

@@ -11,9 +11,9 @@ from support.browsing import (
     OVERFLOW,
     PHONE,
     assert_on_first_screen,
-    printed,
     least_contrast,
     needs_chromium,
+    printed,
     wait_for_tables,
 )
 from support.contests import noisy, table
