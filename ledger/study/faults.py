@@ -7,7 +7,7 @@ import numpy as np
 from ledger.entries.design import Design
 from ledger.entries.forecasts import ABSTAINED, FAILED
 from ledger.entries.sealing import Opened
-from ledger.study.rows import UNITS, Flags, Ints, Rows
+from ledger.study.rows import UNITS, Column, Flags, Ints, Rows, unpack
 
 
 class Fault(NamedTuple):
@@ -29,9 +29,29 @@ def lateness(rows: Rows, design: Design, logged_at: Ints | int) -> Ints:
 
 
 def first_faults(
-    rows: Rows, design: Design, logged_at: Ints | int, opened: Ints | Opened = Opened.YES
-) -> tuple[list[Fault], Ints]:
-    """Return the possible faults in order of precedence, and the place in that list of each row's first, or -1."""
+    rows: Rows, design: Design, logged_at: Ints | int, opened: Column | Opened = Opened.YES, flaws: Column | None = None
+) -> tuple[list[Fault], Column]:
+    """Return the possible faults in order of precedence, and the place in that list of each row's first, or -1.
+
+    `flaws` are those of `flaws_of`, if they are known.
+    """
+    faults = list(_own_faults(unpack([], design), design))
+    first = (flaws_of(rows, design) if flaws is None else flaws).astype(np.uint8)  # so that -1 ranks last
+    is_late = lateness(rows, design, logged_at) > 0
+    for fault, applies in {LATE: is_late, SEALED: opened == Opened.SEALED, BROKEN: opened == Opened.BROKEN}.items():
+        np.minimum(first, faults.index(fault), out=first, where=applies)
+    return faults, first.view(np.int8)
+
+
+def flaws_of(rows: Rows, design: Design) -> Column:
+    """Return the place of each row's first fault, or -1, if it were on time and opened."""
+    first = np.full(len(rows), -1, np.int8)
+    for place, applies in reversed([*enumerate(_own_faults(rows, design).values())]):
+        np.copyto(first, place, where=applies)
+    return first
+
+
+def _own_faults(rows: Rows, design: Design) -> dict[Fault, Flags | bool]:
     origins = design.calendar.end(design.keys.origin_of(rows.keys))
     target, allowed = design.target, design.target.forecasts
     values = rows.values
@@ -51,23 +71,21 @@ def first_faults(
         bad_quantile |= ~(allowed.admits(quantile) | (np.isnan(quantile) & design.needs_point))
         descending |= given < highest
         highest = np.fmax(highest, given)
-    found = {
+    return {
         Fault("failed", "declared by the team"): rows.marks == FAILED,
         Fault("abstained", "declared by the team"): rows.marks == ABSTAINED,
-        LATE: lateness(rows, design, logged_at) > 0,
+        LATE: False,
         Fault("ineligible", "input_available_at is after the origin"): rows.column("input_available_at") > origins,
         **_selected_too_late(rows, design, origins),
         Fault("ineligible", "vintage_id is not the study's series"): other_vintage,
-        SEALED: np.full(len(rows), opened == Opened.SEALED),
-        BROKEN: np.full(len(rows), opened == Opened.BROKEN),
+        SEALED: False,
+        BROKEN: False,
         Fault("failed", f"the {target.noun} is not {allowed.words}"): ~(
             allowed.admits(point) | (np.isnan(point) & (not design.needs_point))
         ),
         Fault("failed", f"a quantile is not {allowed.words}"): bad_quantile,
         Fault("failed", "the quantiles descend"): descending & (not design.by_round),
     }
-    flags = np.array(list(found.values()))
-    return list(found), np.where(flags.any(axis=0), flags.argmax(axis=0), -1)
 
 
 def _selected_too_late(rows: Rows, design: Design, origins: Ints) -> dict[Fault, Flags]:

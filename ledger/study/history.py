@@ -1,51 +1,37 @@
 """One study's part of a verified log: all that the scorer may read."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 from msgspec import structs
 
 from ledger import times
+from ledger.entries.datasets import calendar_of
 from ledger.entries.design import Design
-from ledger.entries.forecasts import Attempts, Forecasts, commit_positions
 from ledger.entries.members import KeyChange, member_name
 from ledger.entries.models import MODELS
 from ledger.entries.protocols import PROTOCOLS
-from ledger.entries.sealing import ForecastsV3, Opened, RevealV3, Seal, revealed_keys
+from ledger.entries.sealing import Opened
 from ledger.entries.sources import SOURCES, outcomes_record, series_in
 from ledger.entries.studies import STUDIES, AnyStudy, describe, design_of
 from ledger.entries.terms import MOVING_BLOCK_V2
+from ledger.entries.terms_v3 import CalendarTerms
 from ledger.entries.verdicts import PATIENCE_HOURS
 from ledger.store.replay import VerifiedLog
+from ledger.study.commits import Commits, Logbook, read_commits
+from ledger.study.confirmation import calendar_shortfalls
 from ledger.study.life import Life, lives_of
-from ledger.study.outcomes import Settled, Vintages, read_outcomes
+from ledger.study.outcomes import Logged, Settled, Vintages, outcomes_of, study_values
+from ledger.study.outlines import Outline
 from ledger.study.rows import Floats, Ints
 from ledger.tlog.checkpoint import Checkpoint
 from ledger.tlog.note import VerifierKey
 from ledger.trust.beliefs import Identities
-from ledger.trust.evidence import NEVER
+from ledger.trust.evidence import NEVER, Timeline
 from ledger.trust.reader import TrustedLog
-
-
-class Commit(NamedTuple):
-    """One model's part of an entry, with what is known of when it was made."""
-
-    attempts: Attempts  # with plain values
-    logged_at: int = 0
-    opened: Opened = Opened.YES
-    witnessed_at: int = NEVER  # by the study's quorum
-    trusted_at: int = 0  # by the quorum of the reader's policy, if that has one
-    stamped_at: int = NEVER
-
-    @property
-    def secret_id(self) -> str:
-        """Which of the model's secrets sealed it, under version 3. Otherwise, or if it has no values, it is empty."""
-        return self.attempts.secret_id or ""
-
-    def first_round(self, design: Design) -> int:
-        return design.schedule.round_at(design.origin_named(self.attempts.first_origin))
 
 
 class KeyEvent(NamedTuple):
@@ -70,12 +56,13 @@ class History:
     design: Design
     registration: AnyStudy
     outcomes: Vintages | Settled
-    commits: dict[str, list[Commit]]  # by model, oldest first
+    commits: dict[str, Commits]  # by model
     life: Life
     other_studies: list[Life] = field(default_factory=list)
     protocol: dict[str, Any] = field(default_factory=dict)
     teams: dict[str, str] = field(default_factory=dict)  # by model
     oracle: str | None = None  # the member who supplies its outcomes
+    oracles_calendar: CalendarTerms | None = None
     second_sources: list[Source] = field(default_factory=list)
     late_rounds: Sequence[int] = ()  # under versions 1 and 2, those whose origin got its close after the deadline
     registration_witnessed_at: int = NEVER
@@ -88,12 +75,16 @@ class History:
     size: int = 0  # of the prefix that counts
     as_of: int = NEVER  # the time of its verdict, or else of this reading, which says which looks have come
     # The outcomes and commits that each planned look reads, by its rounds, once it has come.
-    looks: Mapping[int, tuple[Vintages | Settled, dict[str, list[Commit]]]] = field(default_factory=dict)
+    looks: Mapping[int, tuple[Vintages | Settled, dict[str, Commits]]] = field(default_factory=dict)
 
     def at_look(self, rounds: int) -> "History":
         """Return the history as the look at so many rounds reads it, whenever the study is scored."""
         outcomes, commits = self.looks.get(rounds, (self.outcomes, self.commits))
         return replace(self, outcomes=outcomes, commits=commits)
+
+    def has_commits_of(self, other: "History") -> bool:
+        """Return whether two views of one history have the same commits, opened and proven alike."""
+        return all(each.is_as_known_as(other.commits[model]) for model, each in self.commits.items())
 
     def on_outcomes(self, grid: Floats) -> "History":
         """Return the history as if these values, by tick and series, had been logged in time by a stranger."""
@@ -113,20 +104,23 @@ class History:
     def as_trusted(self) -> "History":
         """Return the history with each commit witnessed only once the reader's own quorum had seen it too."""
 
-        def doubted(commits: dict[str, list[Commit]]) -> dict[str, list[Commit]]:
+        def doubted(commits: dict[str, Commits]) -> dict[str, Commits]:
             return {
-                model: [each._replace(witnessed_at=max(each.witnessed_at, each.trusted_at)) for each in held]
-                for model, held in commits.items()
+                model: replace(each, witnessed_at=np.maximum(each.witnessed_at, each.trusted_at))
+                for model, each in commits.items()
             }
 
         looks = {rounds: (outcomes, doubted(commits)) for rounds, (outcomes, commits) in self.looks.items()}
         return replace(self, commits=doubted(self.commits), looks=looks)
 
 
-def read_history(trusted: TrustedLog, study: str, size: int | None = None, now: int | None = None) -> History:
+def read_history(
+    trusted: TrustedLog, study: str, size: int | None = None, now: int | None = None, *, outlined: bool = False
+) -> History:
     """Return a study's history from the first `size` entries. Raises NotFoundError if there is no such study.
 
     By default those are the entries that the study's verdict read, or all if it has none. `now` stands in for the time.
+    An `outlined` history has no forecast's values, so it cannot be scored. Only that sort ever rests on a cached one.
     """
     verified, evidence = trusted.verified, trusted.evidence
     state, design = verified.state, design_of(verified.state, study)
@@ -137,14 +131,18 @@ def read_history(trusted: TrustedLog, study: str, size: int | None = None, now: 
     clock = np.array(verified.replay_state.times, np.int64)
     if design.needs_proof:  # a cosignature outweighs the log's own clock
         clock = np.minimum(clock, witnessed.first_seen(np.arange(len(clock)), size))
-    outcomes, (commits, positions) = read_outcomes(verified, design, size, clock), _commits(trusted, design, size)
+    outline = Outline(trusted, design) if outlined else None
+    logbook = outline.commits(size) if outline else read_commits(verified, design, size)[0]
+    values_of = outline.values if outline else partial(study_values, verified)
+    commits, values = _dated(trusted, design, logbook.commits, size), values_of(design)
+    outcomes = outcomes_of(values, state, design, size, clock)
     looks = {}
     for rounds in design.looks if design.is_live else ():
         if (due := design.look_time(rounds)) <= as_of:
             ends = due, due + PATIENCE_HOURS * times.HOUR
             logged, opened = (min(int(clock.searchsorted(end, "right")), size) for end in ends)
-            known = outcomes if logged == size else read_outcomes(verified, design, logged, clock)
-            looks[rounds] = known, _commits_within(trusted, design, commits, positions, logged, opened)
+            known = outcomes if logged == size else outcomes_of(values, state, design, logged, clock)
+            looks[rounds] = known, _commits_within(witnessed, logbook, commits, logged, opened)
     return History(
         log=verified.log,
         checkpoint=verified.checkpoint,
@@ -157,7 +155,10 @@ def read_history(trusted: TrustedLog, study: str, size: int | None = None, now: 
         protocol=PROTOCOLS.require(state, design.protocol_sha256).body.parsed,
         teams={model: MODELS.require(state, model).owner for model in design.models},
         oracle=outcomes_record(state, design.dataset).owner,
-        second_sources=_second_sources(verified, design, outcomes, len(clock) if design.is_legacy else size, clock),
+        oracles_calendar=calendar_of(state, design.dataset),
+        second_sources=_second_sources(
+            verified, values_of, design, outcomes, len(clock) if design.is_legacy else size, clock
+        ),
         late_rounds=outcomes.late_rounds if isinstance(outcomes, Vintages) else (),
         registration_witnessed_at=int(witnessed.first_seen([life.registration.entry], size)[0]),
         key_events=_key_events(verified),
@@ -172,65 +173,59 @@ def read_history(trusted: TrustedLog, study: str, size: int | None = None, now: 
     )
 
 
-def _commits(trusted: TrustedLog, design: Design, size: int) -> tuple[dict[str, list[Commit]], dict[str, list[int]]]:
-    """Return each model's commits, and the position of each."""
-    verified, evidence, models = trusted.verified, trusted.evidence, design.models
-    by_model = (commit_positions(verified.state, design, model) for model in models)
-    positions = sorted({each for held in by_model for each in held if each < size})
-    timelines = evidence.of_study(design), evidence.trusted, evidence.stamped
-    by_study, by_reader, stamped = (timeline.first_seen(positions, size) for timeline in timelines)
-    if trusted.identities != "log and witnesses":
-        by_reader[:] = 0
-    seen = zip(by_study.tolist(), by_reader.tolist(), stamped.tolist(), strict=True)
-    seals = {model: Seal(verified.log, design, model) for model in models}
-    sealing_keys = {model: revealed_keys(verified.state, design, model, size) for model in models}
-    found: dict[str, list[Commit]] = {model: [] for model in models}
-    places: dict[str, list[int]] = {model: [] for model in models}
-    for (leaf, body), instants in zip(verified.entries(positions), seen, strict=True):
-        assert isinstance(body, Forecasts)
-        for attempts in body.attempts:
-            plain, opened = seals[attempts.model].open(attempts, sealing_keys[attempts.model])
-            found[attempts.model].append(Commit(plain, leaf.time, opened, *instants))
-            places[attempts.model].append(leaf.index)
-    return found, places
+def _dated(trusted: TrustedLog, design: Design, commits: dict[str, Commits], size: int) -> dict[str, Commits]:
+    """Return the commits among the first `size` entries, with the times that those entries give them."""
+    evidence, logged_at = trusted.evidence, np.array(trusted.verified.replay_state.times, np.int64)
+    timelines = {"witnessed_at": evidence.of_study(design), "stamped_at": evidence.stamped}
+    if trusted.identities == "log and witnesses":
+        timelines["trusted_at"] = evidence.trusted
+    first_seen = {name: timeline.within(size) for name, timeline in timelines.items()}
+
+    def dated(held: Commits) -> Commits:
+        seen = {"trusted_at": np.broadcast_to(np.int64(0), len(held))}
+        seen |= {name: when(held.entries) for name, when in first_seen.items()}
+        return replace(held, logged_at=logged_at[held.entries], **seen)
+
+    return {model: dated(each) for model, each in commits.items()}
 
 
 def _commits_within(
-    trusted: TrustedLog,
-    design: Design,
-    commits: dict[str, list[Commit]],
-    positions: dict[str, list[int]],
-    logged: int,
-    opened: int,
-) -> dict[str, list[Commit]]:
+    witnessed: Timeline, logbook: Logbook, commits: dict[str, Commits], logged: int, opened: int
+) -> dict[str, Commits]:
     """Return the commits as the first `logged` entries hold and prove them, and as the first `opened` open them."""
-    verified, last_opened = trusted.verified, dict[tuple[str, str], int]()
-    may_open = {*verified.replay_state.positions.get(RevealV3.kind, ())}.union(*positions.values())
-    for _, body in verified.entries(sorted(each for each in may_open if each < opened)) if design.sealed else ():
-        if isinstance(body, ForecastsV3 | RevealV3) and body.study == design.name:
-            last_opened |= {(each.model, each.secret_id): each.round for each in body.openings}
-    found: dict[str, list[Commit]] = {model: [] for model in commits}
-    for model, held in commits.items():
-        seen = trusted.evidence.of_study(design).first_seen([p for p in positions[model] if p < logged], logged)
-        for commit, witnessed_at in zip(held, seen.tolist(), strict=False):
-            is_sealed = commit.secret_id and commit.first_round(design) > last_opened.get((model, commit.secret_id), -1)
-            state = Opened.SEALED if is_sealed else commit.opened
-            found[model].append(commit._replace(witnessed_at=witnessed_at, opened=state))
-    return found
+    first_seen = witnessed.within(logged)
+
+    def as_then(held: Commits) -> Commits:
+        is_sealed = (held.secrets > 0) & (held.first_rounds > logbook.last_opened(held, opened))
+        states = np.where(is_sealed, np.int8(Opened.SEALED), held.opened)
+        return replace(held, witnessed_at=first_seen(held.entries), opened=states)
+
+    return {model: as_then(each.before(logged)) for model, each in commits.items()}
 
 
 def _second_sources(
-    verified: VerifiedLog, design: Design, first: Vintages | Settled, size: int, clock: Ints
+    verified: VerifiedLog,
+    values_of: Callable[[Design], Logged],
+    design: Design,
+    first: Vintages | Settled,
+    size: int,
+    clock: Ints,
 ) -> list[Source]:
-    """Return the second sources among the first `size` entries. The first source fills gaps before the study."""
-    found, start = [], max(design.keys.last_known(0) - design.history_start, 0)
+    """Return the second sources among the first `size` entries.
+
+    Under versions 1 and 2, the first source fills gaps before the study. Under version 3 that would let it bend the
+    no-change baseline and the scales.
+    """
+    found, start = [], 0 if design.by_round else design.keys.last_known(0) - design.history_start
     for record in SOURCES.run(verified.state, design.name):
         if record.entry < size:
             name = record.body.dataset
             keys = replace(design.keys, series=series_in(verified.state, design, name))
             other = replace(design, dataset=name, keys=keys, hashed_through=None if design.by_round else 0)
-            grid = read_outcomes(verified, other, size, clock).grid(design)
+            grid = outcomes_of(values_of(other), verified.state, other, size, clock).grid(design)
             np.copyto(grid[:start], first.grid(design)[:start], where=np.isnan(grid[:start]))
+            if calendar_shortfalls(other, calendar_of(verified.state, name)):
+                grid[:] = np.nan
             found.append(Source(name, record.owner, grid))
     return found
 

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import chain
-from typing import Any
+from operator import attrgetter
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -31,6 +32,13 @@ class Rows:
     marks: NDArray[np.uint8]
     values: Floats  # the point and then each quantile; NaN where none was given
     stated: dict[str, Column]  # those of ROW_FIELDS that any row may state, and UNITS
+
+    @classmethod
+    def joined(cls, parts: Sequence["Rows"]) -> "Rows":
+        arrays = (np.concatenate([getattr(each, name) for each in parts]) for name in ("keys", "marks", "values"))
+        fields = dict.fromkeys(field for each in parts for field in each.stated)
+        keys, marks, values = arrays
+        return cls(keys, marks, values, {x: np.concatenate([each.column(x) for each in parts]) for x in fields})
 
     def __len__(self) -> int:
         return len(self.keys)
@@ -101,20 +109,33 @@ def pack(model: str, rows: Rows, design: Design) -> Attempts:
     )
 
 
-def unpack(packed: Sequence[Attempts], design: Design) -> Rows:
+class Layout(NamedTuple):
+    """The first round and the number of rows of each of some commits, and the key and the mark of each row."""
+
+    first_rounds: Ints
+    counts: Ints
+    keys: Ints
+    marks: NDArray[np.uint8]
+
+
+def layout_of(packed: Sequence[Attempts], design: Design) -> Layout:
+    texts = [each.marks for each in packed]
+    lengths = np.array([*map(len, texts)], np.int64)
+    rounds = np.array([design.round_named(each.first_origin) for each in packed], np.int64)
+    marks, starts = np.frombuffer("".join(texts).encode(), np.uint8), np.cumsum(lengths) - lengths
+    keys = np.arange(len(marks)) + np.repeat(rounds * design.keys.per_round - starts, lengths)
+    is_row = marks != SKIPPED
+    return Layout(rounds, np.add.reduceat(is_row, starts, dtype=np.int64), keys[is_row], marks[is_row])
+
+
+def unpack(packed: Sequence[Attempts], design: Design, layout: Layout | None = None) -> Rows:
     """Return the rows of several commits, in the order given. A key comes again if it was retried or replaced."""
-    lengths = np.array([len(each.marks) for each in packed], np.int64)
-    starts = np.array([design.keys.first_of(design.origin_named(each.first_origin)) for each in packed], np.int64)
-    marks = np.frombuffer("".join([each.marks for each in packed]).encode(), np.uint8)
-    keys = np.arange(len(marks)) + np.repeat(starts - (np.cumsum(lengths) - lengths), lengths)
-    keys, marks = keys[marks != SKIPPED], marks[marks != SKIPPED]
+    _, counts, keys, marks = layout or layout_of(packed, design)
     values = np.full((len(keys), design.values_per_key), np.nan)
     stored = np.frombuffer(b"".join([each.values for each in packed]), "<f8")
     values[marks == VALUED] = stored.reshape(-1, values.shape[1])
-    counts = np.array([each.row_count for each in packed], np.int64)
-    fields = [field for field in ROW_FIELDS if any(getattr(each, field) for each in packed)]
-    stated = {field: _expand(field, packed, counts) for field in fields}
-    if any(each.units for each in packed):
+    stated = {field: _expand(field, packed, counts) for field in ROW_FIELDS if any(map(attrgetter(field), packed))}
+    if any(map(attrgetter(UNITS), packed)):
         stated[UNITS] = column_of(UNITS, [each.units for each in packed]).repeat(counts)
     return Rows(keys, marks, values, stated)
 

@@ -129,7 +129,7 @@ class Judging:
         if self._family:
             found = {name: self._family.judge(name, shortfalls, as_reader=as_reader) for name in self.design.candidates}
         else:
-            if as_reader and (history := history.as_trusted()).commits != self.history.commits:
+            if as_reader and not (history := history.as_trusted()).has_commits_of(self.history):
                 analysis = Analysis.of(history, self._vintage)
             found = judge_looks(history, analysis, self._vintage, shortfalls)
         if self.design.is_legacy or not self.design.is_live:
@@ -143,14 +143,17 @@ class Judging:
             lacks = 0
         elif found.finding == ELIGIBLE or not history.second_sources:
             # A source with too many gaps says nothing, or a rival could veto by naming an empty one.
-            findings = {each[candidate].finding for each in self.on_second_sources.values()} - {"blocked"}
-            lacks = int(findings != {ELIGIBLE})
+            others = (each[candidate] for each in self.on_second_sources.values())
+            lacks = int({each.finding for each in others if not _lacks_outcomes(each)} != {ELIGIBLE})
         rounds = found.decided_after or 0
         commits = history.at_look(rounds).commits[candidate]
-        shut = {
-            each.secret_id for each in commits if each.opened != Opened.YES and each.first_round(self.design) < rounds
-        }
-        return found.with_counts(lacks_second_source=lacks, lost_secrets=len(shut))
+        shut = commits.count_secrets(commits.opened != Opened.YES, rounds)
+        return found.with_counts(lacks_second_source=lacks, lost_secrets=shut)
+
+
+def _lacks_outcomes(judgement: Judgement) -> bool:
+    failed = judgement.first_failure
+    return failed is not None and failed.gate.name in ("outcomes_present", "main_tests_ran")
 
 
 def _denial(judgement: Judgement, shortfalls: Sequence[Shortfall]) -> str:

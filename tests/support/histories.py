@@ -14,7 +14,7 @@ import numpy as np
 from msgspec import structs, to_builtins
 
 from ledger.entries.anchors import Anchor
-from ledger.entries.forecasts import ABSTAINED, FAILED, ROW_FIELDS, VALUED
+from ledger.entries.forecasts import ABSTAINED, FAILED, ROW_FIELDS, VALUED, Attempts
 from ledger.entries.plans import Rules, StudyPlan
 from ledger.entries.sealing import Opened
 from ledger.entries.studies import Study, describe
@@ -23,7 +23,8 @@ from ledger.keys import Keyring
 from ledger.scoring.core.observations import Observations
 from ledger.scoring.report.scored import score_history
 from ledger.store.writer import Submission, Writer
-from ledger.study.history import Commit, History
+from ledger.study.commits import Commits
+from ledger.study.history import History
 from ledger.study.life import Event, Life, outline
 from ledger.study.outcomes import Vintages, grid_of
 from ledger.study.rows import Rows, column_of, pack
@@ -169,7 +170,11 @@ class Scenario:
     def history(self):
         design = self.design
         attempts = {
-            model: [Commit(pack(model, _columns(rows, design), design), *rows[0].delivery) for rows in commits]
+            model: in_columns(
+                model,
+                [Commit(pack(model, _columns(rows, design), design), *rows[0].delivery) for rows in commits],
+                design,
+            )
             for model, commits in self.commits.items()
         }
         registration = Event(entry=1, time="2024-01-01T00:00:00Z", by="referee")
@@ -184,6 +189,20 @@ class Scenario:
     def report(self):
         """The product's report, as plain data."""
         return to_builtins(score_history(self.history).report)
+
+
+class Commit(NamedTuple):
+    attempts: Attempts
+    logged_at: int = 0
+    opened: Opened = Opened.YES
+    witnessed_at: int = NEVER
+    trusted_at: int = 0
+    stamped_at: int = NEVER
+
+
+def in_columns(model, commits, design):
+    columns = {name: [getattr(each, name) for each in commits] for name in Commit._fields}
+    return Commits.of(model, columns.pop("attempts"), design, **columns)
 
 
 def add_anchor(desk, note, logged_at, **lists):

@@ -112,7 +112,7 @@ def _register_unchecked(desk, file):
 def witnessed_at(desk, model="new"):
     """When the quorum of `trial` saw each of a model's commits, as the scorer reads that."""
     with desk.ledger() as access, access.trusted_log() as trusted:
-        return [commit.witnessed_at for commit in read_history(trusted, "trial").commits[model]]
+        return read_history(trusted, "trial").commits[model].witnessed_at.tolist()
 
 
 def policy(desk, *witnesses, threshold="all"):

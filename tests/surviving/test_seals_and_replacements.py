@@ -105,8 +105,8 @@ def test_the_old_secret_turned_up(season):
     for _ in range(2):
         season.said("reveal", "--study=trial", "--secret", old)
     commits = season.history().commits["new"]
-    assert [each.opened for each in commits] == [Opened.YES] * 4
-    assert [each.secret_id == commits[0].secret_id for each in commits] == [True, True, True, False]
+    assert commits.opened.tolist() == [Opened.YES] * 4
+    assert (commits.secrets == commits.secrets[0]).tolist() == [True, True, True, False]
 
 
 def test_a_team_lost_a_second_secret(season):
@@ -157,6 +157,18 @@ def test_the_logs_clock_was_a_day_ahead_of_an_honest_team(season):
         )
     assert landed.time > season.clock.instant + 23 * HOUR
     assert season.unopened() == [[3]]
+
+
+def test_the_logs_clock_was_ahead_and_a_team_committed_the_round_now_due_with_a_later_one(season):
+    season.play(range(4))
+    season.set_round(5)
+    season.book.register_model("another")
+    season.set_round(3, minutes=600)
+    assert f"left out 8 rows from {day(FIRST + 5)} on" in season.send(4, 5, code=4)
+    assert season.unopened() == [[3, 4]]
+    season.set_round(5)
+    season.send(4, 5)
+    assert season.finish()["models"]["new"]["counts"]["scored"] == 8 * 6
 
 
 @given(
