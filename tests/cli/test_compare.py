@@ -127,7 +127,7 @@ def test_the_page_keeps_names_as_text_and_replaces_only_a_report(here):
     for _ in range(2):
         here.run("compare", saved(frame), "--output=page.html")
     page = (here.folder / "page.html").read_text("utf-8")
-    assert "Exploratory evidence" in page and "&lt;script&gt;alert" in page and "<script>alert" not in page
+    assert "This is exploratory" in page and "&lt;script&gt;alert" in page and "<script>alert" not in page
     here.run("compare", "cv.csv", "--output=cv.csv", code=2)
     assert (here.folder / "cv.csv").read_text().startswith("unique_id")
 
