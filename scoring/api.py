@@ -256,7 +256,10 @@ def show_study(book: "Ledger", study: str, *, progress: Progress = unwatched) ->
 def status(
     book: "Ledger", study: str | None = None, *, models: Collection[str] = (), progress: Progress = unwatched
 ) -> "Status":
-    """Return where each study stands, or one, with no score. With `models`, only their troubles need attention."""
+    """Return where each study stands, or one, with no score. With `models`, only their troubles need attention.
+
+    In a ledger of over 10 MB it reads the entries that were verified before only once a day, and `verify` always does.
+    """
     from ledger.client.own_secrets import OwnSecrets
 
     from .report.status import ledger_status

@@ -88,6 +88,8 @@ class Commits:
 
     def by_row(self, column: Column) -> Column:
         """Repeat each commit's item for each of its rows."""
+        if len(column) and not column.strides[0]:  # it is one value
+            return np.broadcast_to(column[0], len(self.rows))
         return column.repeat(self.counts)
 
     def before(self, size: int) -> "Commits":

@@ -1,5 +1,6 @@
 """One study's part of a verified log: all that the scorer may read."""
 
+from bisect import bisect_right
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -24,7 +25,7 @@ from ledger.store.replay import VerifiedLog
 from ledger.study.commits import CommitReader, Commits, Logbook
 from ledger.study.confirmation import calendar_shortfalls
 from ledger.study.life import Life, lives_of
-from ledger.study.outcomes import Logged, Settled, Vintages, outcomes_of, study_values
+from ledger.study.outcomes import Clock, Logged, Settled, Vintages, outcomes_of, study_values
 from ledger.study.outlines import Outline
 from ledger.study.rows import Floats, Ints
 from ledger.tlog.checkpoint import Checkpoint
@@ -128,9 +129,12 @@ def read_history(
     size = size or (life.verdict.size if life.verdict else verified.checkpoint.size)
     witnessed = evidence.of_study(design)
     as_of = verified.replay_state.times[life.verdict.entry] if life.verdict else now or times.now()
-    clock = np.array(verified.replay_state.times, np.int64)
-    if design.needs_proof:  # a cosignature outweighs the log's own clock
-        clock = np.minimum(clock, witnessed.first_seen(np.arange(len(clock)), size))
+    logged_at, first_seen = np.frombuffer(verified.replay_state.times, np.int64), witnessed.within(size)
+
+    def clock(entries: Ints) -> Ints:
+        """A cosignature outweighs the log's own clock."""
+        return np.minimum(logged_at[entries], first_seen(entries)) if design.needs_proof else logged_at[entries]
+
     values_of: Callable[[Design], Logged] = partial(study_values, verified)
     if outlined:
         outline = Outline(trusted, design)
@@ -138,13 +142,13 @@ def read_history(
     else:
         reader = CommitReader(verified, design, size)
         values, logbook = study_values(reader, design), reader.finish()
-    commits = _dated(trusted, design, logbook.commits, size)
+    commits = _dated(trusted, first_seen, logbook.commits, size)
     outcomes = outcomes_of(values, state, design, size, clock)
     looks = {}
-    for rounds in design.looks if design.is_live else ():
+    for rounds in design.looks[-1 if outlined else 0 :] if design.is_live else ():  # only a score reads the others
         if (due := design.look_time(rounds)) <= as_of:
             ends = due, due + PATIENCE_HOURS * times.HOUR
-            logged, opened = (min(int(clock.searchsorted(end, "right")), size) for end in ends)
+            logged, opened = (bisect_right(range(size), end, key=lambda n: clock(np.array([n]))[0]) for end in ends)
             known = outcomes if logged == size else outcomes_of(values, state, design, logged, clock)
             looks[rounds] = known, _commits_within(witnessed, logbook, commits, logged, opened)
     return History(
@@ -161,10 +165,10 @@ def read_history(
         oracle=outcomes_record(state, design.dataset).owner,
         oracles_calendar=calendar_of(state, design.dataset),
         second_sources=_second_sources(
-            verified, values_of, design, outcomes, len(clock) if design.is_legacy else size, clock
+            verified, values_of, design, outcomes, len(logged_at) if design.is_legacy else size, clock
         ),
         late_rounds=outcomes.late_rounds if isinstance(outcomes, Vintages) else (),
-        registration_witnessed_at=int(witnessed.first_seen([life.registration.entry], size)[0]),
+        registration_witnessed_at=int(first_seen([life.registration.entry])[0]),
         key_events=_key_events(verified),
         identities=trusted.identities,
         trusted_witnesses=[each.name for each in trusted.trust.quorum.witnesses],
@@ -177,13 +181,12 @@ def read_history(
     )
 
 
-def _dated(trusted: TrustedLog, design: Design, commits: dict[str, Commits], size: int) -> dict[str, Commits]:
+def _dated(trusted: TrustedLog, witnessed: Clock, commits: dict[str, Commits], size: int) -> dict[str, Commits]:
     """Return the commits among the first `size` entries, with the times that those entries give them."""
-    evidence, logged_at = trusted.evidence, np.array(trusted.verified.replay_state.times, np.int64)
-    timelines = {"witnessed_at": evidence.of_study(design), "stamped_at": evidence.stamped}
+    evidence, logged_at = trusted.evidence, np.frombuffer(trusted.verified.replay_state.times, np.int64)
+    first_seen = {"witnessed_at": witnessed, "stamped_at": evidence.stamped.within(size)}
     if trusted.identities == "log and witnesses":
-        timelines["trusted_at"] = evidence.trusted
-    first_seen = {name: timeline.within(size) for name, timeline in timelines.items()}
+        first_seen["trusted_at"] = evidence.trusted.within(size)
 
     def dated(held: Commits) -> Commits:
         seen = {"trusted_at": np.broadcast_to(np.int64(0), len(held))}
@@ -213,7 +216,7 @@ def _second_sources(
     design: Design,
     first: Vintages | Settled,
     size: int,
-    clock: Ints,
+    clock: Clock,
 ) -> list[Source]:
     """Return the second sources among the first `size` entries.
 

@@ -36,6 +36,7 @@ class TrustedLog:
     first_sight: bool
     notes: tuple[str, ...]
     cache: ReplayCache
+    is_whole: bool  # every row is compared, and not only those that are read
 
     @property
     def identities(self) -> Identities:
@@ -87,7 +88,8 @@ def trusted_log(
             names.append(name_of_log(glance.log))
             earlier = None if full else cache.load(glance.log)
         remembered = [known.note for name in names if (known := memory.recall(name))]
-        with _verified(path, cache, earlier, progress, reread) as verified:
+        is_whole = not (earlier and reread == "daily" and cache.was_whole_lately(path))
+        with _verified(path, cache, earlier, progress, lazily=reread != "first", is_whole=is_whole) as verified:
             snapshot = verified.snapshot
             if names[1:] != [name_of_log(verified.log)]:
                 raise UnavailableError(f"{path} was replaced while it was being read; try again")
@@ -105,24 +107,23 @@ def trusted_log(
             except UnavailableError as error:
                 notes = [f"Nothing was remembered for next time: {error}"]
             notes += clock_alerts(verified.replay_state, times.now()).notes
-            yield TrustedLog(verified, evidence, trust, extends, not remembered, tuple(notes), cache)
+            yield TrustedLog(verified, evidence, trust, extends, not remembered, tuple(notes), cache, is_whole)
 
 
 @contextmanager
 def _verified(
-    path: Path, cache: ReplayCache, earlier: ReplayState | None, progress: Progress, reread: Rereading
+    path: Path, cache: ReplayCache, earlier: ReplayState | None, progress: Progress, *, lazily: bool, is_whole: bool
 ) -> Iterator[VerifiedLog]:
-    is_excused = reread == "daily" and cache.was_whole_lately(path)
     try:
         with snapshot_of(path) as snapshot:
-            verified = verify(snapshot, earlier, progress, lazily=reread != "first")
+            verified = verify(snapshot, earlier, progress, lazily=lazily)
             try:
                 yield verified
             except LedgerError as error:
-                if isinstance(error, VerificationError) or not is_excused:
+                if isinstance(error, VerificationError) or is_whole:
                     verified.check_unchanged()  # damage may be the cause, and is the graver news
                 raise
-            if not is_excused:
+            if is_whole:
                 verified.check_unchanged()
                 cache.note_whole(path, is_whole=True)
     except VerificationError:

@@ -1,9 +1,7 @@
 """The result of one test, and running a whole family of them."""
 
 import math
-import os
 from collections.abc import Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import Literal
 
 import numpy as np
@@ -14,6 +12,7 @@ from ledger.entries.family import family
 from ledger.entries.terms import MOVING_BLOCK_V1
 from ledger.progress import Progress
 from ledger.study.rows import Flags, Floats
+from ledger.threads import in_threads
 
 from .inference import holm
 from .paired import PairedTests, Shared
@@ -87,14 +86,15 @@ class HolmFamily:
         design = self._design
 
         def compare(endpoint: str) -> _Tables:
-            def shared(model: str) -> Shared:
-                return Shared(self._losses[model][endpoint], self._losses[design.champion][endpoint])
+            tables, yardstick = {}, self._losses[design.champion][endpoint]
 
-            tables, comparators = {}, {name: shared(design.model_behind(name)) for name in design.comparators}
+            def shared(model: str) -> Shared:
+                return Shared(self._losses[model][endpoint], yardstick)
+
+            comparators = {name: shared(design.model_behind(name)) for name in design.comparators}
             for candidate, own in ((name, shared(name)) for name in candidates):
                 for comparator, other in comparators.items():
-                    model = design.model_behind(comparator)
-                    ours, theirs = self._losses[candidate][endpoint], self._losses[model][endpoint]
+                    model, ours, theirs = design.model_behind(comparator), own.losses, other.losses
                     if unproven:
                         worse = np.minimum if endpoint == "coverage" else np.maximum
                         ours = np.where(unproven[candidate] | unproven[model], worse(ours, theirs), ours)
@@ -103,10 +103,9 @@ class HolmFamily:
             return tables
 
         found: _Tables = {}
-        with ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as pool:
-            for done, tables in enumerate(pool.map(compare, chosen), 1):
-                found |= tables
-                self._progress("Resampling", done, len(chosen))
+        for done, tables in enumerate(in_threads(compare, chosen), 1):
+            found |= tables
+            self._progress("Resampling", done, len(chosen))
         return found
 
     def _adjusted(self, tables: _Tables) -> list[Comparison]:

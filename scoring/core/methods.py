@@ -39,7 +39,7 @@ class Method:
     # Whether each round is in each stratum. The first stratum is "all".
     strata: Callable[[Observations, Design], dict[str, Flags]]
     # One model's losses by endpoint. The endpoint "point" holds the primary loss.
-    losses: Callable[[Forecast, Floats, Design], dict[str, Floats]]
+    losses: Callable[[Forecast, Floats, Design], Mapping[str, Floats]]
     # Both lists of gates are in the order in which they decide.
     finding_gates: Callable[[Design], Sequence[Gate]]
     evidence_gates: Callable[[Design], Sequence[Gate]]

@@ -47,6 +47,7 @@ class Shared:
     """
 
     def __init__(self, losses: Floats, yardstick: Floats) -> None:
+        self.losses = losses
         self.values = np.where(np.isnan(losses), 0, losses) - np.where(np.isnan(yardstick), 0, yardstick)
         self.is_exact = _sums_exactly(self.values)
         self.sums: _Sums | None = None

@@ -63,6 +63,7 @@ class Status(Struct, frozen=True, kw_only=True):
     attention: list[str]  # what someone can still act on
     notes: list[str]  # what went wrong, and needs nothing now
     troubles: list[Trouble] = []  # all that is wrong now, whether or not anyone can act on it
+    read_whole: bool = True  # otherwise old entries were left unread, since all were found sound within a day
 
 
 def ledger_status(
@@ -121,6 +122,7 @@ def ledger_status(
         attention=[each.text for each in troubles if each.can_act],
         notes=[*clocks.notes, *_witness_notes(witnesses), *(secrets.notes if secrets else ())],
         troubles=troubles,
+        read_whole=trusted.is_whole,
     )
 
 

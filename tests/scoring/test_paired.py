@@ -5,7 +5,7 @@ import pytest
 
 from ledger.entries.terms import MOVING_BLOCK_V1
 from ledger.scoring.core.losses import rounded
-from ledger.scoring.core.paired import PairedTests
+from ledger.scoring.core.paired import PairedTests, Shared
 from support.histories import Scenario, plan_of
 
 SETTINGS = Scenario.of(plan_of()).design.inference
@@ -67,3 +67,20 @@ def test_wild_losses_leave_each_stratum_the_bounds_that_it_has_alone():
         for each in (strata, strata[:, -1:])
     )
     assert np.isfinite(together) and together == alone
+
+
+@pytest.mark.parametrize("gaps", [0, 3, 300])
+@pytest.mark.parametrize("scale", [0.01, 900])
+def test_sharing_each_models_sums_changes_no_bit(gaps, scale):
+    chance, origins = np.random.default_rng(gaps), 2000
+    regimes = chance.integers(0, 2, origins)
+    strata = np.column_stack([np.ones(origins, bool), regimes == 0, regimes == 1])
+    ours, theirs, yardstick = losses = rounded(scale * chance.random((3, origins, 2)))
+    losses.flat[chance.integers(0, losses.size, gaps)] = np.nan
+    tests = PairedTests(
+        strata, MOVING_BLOCK_V1, SETTINGS._replace(replicates=200, minimum_pairs=1, minimum_blocks=1), 9
+    )
+    shared = Shared(ours, yardstick), Shared(theirs, yardstick)
+    alone, together = (tests.compare(ours, theirs, with_primary=True, shared=each) for each in (None, shared))
+    assert bool(shared[0].sums) == (gaps < 300 and scale < 1)
+    assert all(np.isfinite(alone[name]).all() and (alone[name] == together[name]).all() for name in alone)
