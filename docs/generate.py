@@ -1,6 +1,7 @@
 """Write the files that are derived from the code: the schemas and the command reference."""
 
 import json
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -60,7 +61,10 @@ def schema_text(schema: dict[str, object]) -> str:
 
 def command_sections(command: click.Command, context: click.Context) -> Iterator[str]:
     if context.parent is None or not isinstance(command, click.Group):
-        yield f"## {context.command_path}\n\n```text\n{command.get_help(context)}\n```\n"
+        text = command.get_help(context)
+        if context.parent:
+            text = re.sub(r"\n  (--ledger|--key|-h,) .*(\n {3,}.*)*", "", text).removesuffix("\n\nOptions:")
+        yield f"## {context.command_path}\n\n```text\n{text}\n```\n"
     if isinstance(command, click.Group):
         for name in command.list_commands(context):
             child = command.get_command(context, name)
@@ -77,7 +81,10 @@ def generated() -> dict[str, str]:
     sections = command_sections(
         main, click.Context(main, info_name="ledger", terminal_width=80, **main.context_settings)
     )
-    heading = "# Commands\n\n`make docs` writes this page from each command's `--help`.\n"
+    heading = (
+        "# Commands\n\n`make docs` writes this page from each command's `--help`. It shows `--ledger`, `--key` and "
+        "`--help` only once.\n"
+    )
     return files | {"docs/commands.md": "\n".join([heading, *sections])}
 
 
