@@ -74,7 +74,7 @@ def suits_live_study(design: Design) -> bool:
     if design.method != METHOD:
         return True
     has_no_time = design.schedule.deadline(0) == design.calendar.end(design.schedule.origin(0))
-    return not (any(_late_deadlines(design)) or (has_no_time and not design.is_live))
+    return not (any(_late_deadlines(design, design.calendar.end)) or (has_no_time and not design.is_live))
 
 
 def _weak_comparisons(design: Design) -> Iterator[str]:
