@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,13 +10,15 @@ from numpy.typing import NDArray
 from ledger.entries.design import Design
 from ledger.entries.forecasts import FAILED, VALUED
 from ledger.entries.sealing import Opened
-from ledger.study.commits import Commits
 from ledger.study.faults import Fault, first_faults, lateness
-from ledger.study.history import History
 from ledger.study.rows import UNITS, Column, Flags, Floats, Ints, Rows
 
 from .losses import Forecast
 from .observations import Observations
+
+if TYPE_CHECKING:  # `compare` reads no ledger, and need not load its store
+    from ledger.study.commits import Commits
+    from ledger.study.history import History
 
 STATUSES = ("scored", "failed", "abstained", "missing", "ineligible")
 NO_OUTCOME = Fault("ineligible", "the close at the origin or the target is absent")
@@ -36,7 +39,7 @@ class Standing:
     stamped: Flags
 
     @classmethod
-    def of(cls, commits: Commits, design: Design, loss: Callable[[Rows], Floats] | None = None) -> "Standing":
+    def of(cls, commits: "Commits", design: Design, loss: Callable[[Rows], Floats] | None = None) -> "Standing":
         """Pick the standing attempts from one model's commits.
 
         `loss` gives each row's primary loss. It chooses where the proofs leave several attempts that might stand.
@@ -94,8 +97,10 @@ def committed_predictions(standing: Standing, design: Design, observed: Observat
     rows, faults = standing.rows, [*standing.faults, _NOT_COMMITTED]
     places = np.full(outcomes.shape, len(faults) - 1)
     places.flat[rows.keys] = standing.first_fault
-    values = np.full((outcomes.size, design.values_per_key), np.nan)
-    values[rows.keys] = rows.values
+    values = np.asfortranarray(rows.values)  # a loss reads one level at a time
+    if len(rows) < outcomes.size:
+        values = np.full((outcomes.size, design.values_per_key), np.nan, order="F")
+        values[rows.keys] = rows.values
     transformed = observed.on_scale(values.reshape(*outcomes.shape, -1))
     if (are_returns := rows.states(UNITS)).any():  # they are on that scale as they were given
         transformed[np.divmod(rows.keys[are_returns], outcomes.shape[1])] = rows.values[are_returns]
@@ -110,7 +115,7 @@ def derived_predictions(forecast: Forecast, outcomes: Floats) -> Predictions:
     return _settle([NO_BAR], np.where(np.isnan(forecast.point), 0, -1), forecast, outcomes)
 
 
-def excusable_failures(history: History, standing: Standing) -> Flags:
+def excusable_failures(history: "History", standing: Standing) -> Flags:
     """Flag the keys at which a model declared failure in a round whose close came late.
 
     They would have cost nothing if the close had never come, and protocol version 1 has no margin to absorb them.
@@ -146,8 +151,9 @@ def _settle(faults: list[Fault], places: Ints, forecast: Forecast, outcomes: Flo
     faults = [*faults, NO_OUTCOME]
     places = np.where(np.isnan(outcomes), len(faults) - 1, places)
     status = np.array([*(STATUSES.index(fault.status) for fault in faults), 0], np.int8)[places]
-    point = np.where(places < 0, forecast.point, np.nan)
-    quantiles = np.where((places < 0)[..., None], forecast.quantiles, np.nan)
+    point, quantiles = np.where(places < 0, forecast.point, np.nan), forecast.quantiles
+    if not np.isnan(quantiles[places >= 0]).all():
+        quantiles = np.where((places < 0)[..., None], quantiles, np.nan)
     nowhere = np.zeros(outcomes.shape, bool)
     return Predictions(
         status, faults, places.astype(np.int32), Forecast(point, quantiles, forecast.levels), nowhere, nowhere
