@@ -68,7 +68,7 @@ def follow(desk, text, **variables):
             if words[:1] != ["ledger"]:
                 shell(desk, command)
                 continue
-            printed = desk.run(*words[1:], code=4 if "# exits 4" in command else 0).stdout
+            printed = desk.run(*words[1:]).stdout
             lines = ("(.*\n)*" if line == "..." else re.escape(line) + "\n" for line in shown.splitlines())
             assert not shown or re.fullmatch("".join(lines), printed), printed
 
@@ -114,7 +114,7 @@ def test_the_hubs_tutorial_prints_what_it_shows(desk, clock, new_witness, monkey
     witness = new_witness()
     witness.cosigner.follow(VerifierKey.parse(desk.json("key", "show", "--log")["key"]))
     follow(desk, live, WITNESS_KEY=witness.key, WITNESS_URL=witness.url)
-    assert desk.run("status", "season", code=4).stdout.count("in and cosigned") == 2
+    assert desk.run("status", "season").stdout.count("in and cosigned") == 2
 
 
 @pytest.fixture(scope="module")
@@ -145,7 +145,8 @@ def test_each_later_page_runs_where_the_desks_backtest_left_off(studied, new_wit
 def test_the_page_on_live_studies_runs(desk, clock, monkeypatch):
     monkeypatch.chdir(desk.folder)
     start_shadow(desk, name="summer")
-    init, serve, add, prices, commit, declare, with_old_secret, reveal, score = commands("docs/live.md")
+    init, serve, add, *_ = commands("docs/witnesses.md")
+    prices, commit, declare, reveal, score, with_old_secret = commands("docs/live.md")
     log_key = desk.run("key", "show", "--log").stdout.strip()
     key = desk.run(*(word.replace("$LOG_KEY", log_key) for word in init)).stdout.strip()
     assert serve == ["witness", "serve"]
