@@ -80,6 +80,8 @@ def _print_study(report: Report | ReportV3) -> None:
     if report.log.unverified_tokens:
         tokens = counted(report.log.unverified_tokens, "timestamp")
         field("Timestamps", f"{tokens} did not count: only those that verify under --tsa-roots do.")
+    forced = (each for each in report.key_changes if each.forced)
+    fields("Forced key", [f"Entry {x.entry}: the admin {x.by} {x.change} the key of {x.member}." for x in forced])
 
 
 def _print_revisions(report: Report | ReportV3) -> None:

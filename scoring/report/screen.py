@@ -33,7 +33,7 @@ def _also(report: Report | ReportV3) -> list[tuple[str, str]]:
     if report.other_studies:
         studies = counted(len(report.other_studies), "other study", "other studies")
         found.append(("Others", f"This ledger has {studies}: {first_few(x.name for x in report.other_studies)}."))
-    forced = [f"the admin {x.by} {x.change} the key of {x.member}" for x in report.key_changes if x.forced]
-    if forced:
-        found.append(("Beware", f"Without the member's signature, {first_few(forced, 2)}."))
+    if forced := [each for each in report.key_changes if each.forced]:
+        others = f" Admins forced {counted(len(forced) - 1, 'more change')} of keys." if forced[1:] else ""
+        found.append(("Beware", f"The admin {forced[0].by} {forced[0].change} the key of {forced[0].member}.{others}"))
     return found

@@ -103,7 +103,8 @@ def test_run_ten_studies_and_show_one(register, cheater, reader):
     cheater.enter(SKILLED)
     alone.enter(SKILLED, code=4)
     assert [each["name"] for each in reader.report(cheater.finish())["other_studies"]] == others
-    assert "try8" in reader.run("score", "trial").stdout
+    assert "9 other studies" in reader.run("score", "trial").stdout
+    assert "try8" in reader.run("score", "trial", "--gates").stdout
     assert alone.finish(code=4).json("score", "trial")["other_studies"] == []
     assert UNWITNESSED in reader.rejection(alone, "score", "trial")
 
@@ -150,7 +151,7 @@ def test_disown_a_forecast(desk, reader):
     assert report["models"]["theirs"]["counts"]["scored"] == 4
     forced = {"entry": len(SAMPLE) + 1, "member": "rival", "change": "revoked", "by": "founder", "forced": True}
     assert report["key_changes"] == [forced]
-    assert "the admin founder revoked the key of rival" in reader.run("score", "trial").stdout
+    assert "The admin founder revoked the key of rival" in reader.run("score", "trial").stdout
 
 
 LIES = {

@@ -50,7 +50,7 @@ def test_an_admin_revokes_and_recovers_and_every_report_says_so(trial):
         ("revoked", "founder", True),
         ("replaced", "founder", True),
     ]
-    assert "the admin founder replaced the key of ann" in trial.run("score", "trial").stdout
+    assert "the admin founder replaced the key of ann" in trial.run("score", "trial", "--gates").stdout
 
 
 def test_a_team_revokes_only_its_own_key_and_an_admin_never_its_own(trial):
