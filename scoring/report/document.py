@@ -110,7 +110,7 @@ def _calendar(scored: "Scored", model: str) -> list[Any]:
         days = (schedule.last_deadline - schedule.deadline(0)) // DAY
         if days > min(_MOST_CALENDAR_DAYS, 7 * len(schedule)):
             return []
-        due = due & (np.arange(len(due)) < scored.report.rounds_ended)[:, None]
+    due = due & (np.arange(len(due)) < scored.report.rounds_ended)[:, None]
     return list(calendar(analysis.predictions[model].status, schedule, due))
 
 

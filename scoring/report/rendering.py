@@ -13,7 +13,7 @@ from markupsafe import Markup, escape
 from ledger.times import SECOND, show_duration
 from ledger.wording import IDENTITIES, counted
 
-from .rounding import percent, show_value
+from .rounding import gain_bounds, percent, show_value
 from .sentences import rival_label, short_name
 
 
@@ -58,6 +58,7 @@ def _environment() -> Environment:
     environment.filters |= {
         "number": "{:,}".format,
         "percent": percent,
+        "gain_bounds": gain_bounds,
         "ratio": lambda ratio: f"{ratio:.2f}" if ratio < 100 else f"{ratio:.2g}",
         "rough": lambda value: (f"{value:,.0f}" if 100 <= abs(value) < 1e9 else f"{value:z.3g}").replace("-", "−"),
         "when": lambda time: f"{time[:10]} {time[11:16]} UTC",

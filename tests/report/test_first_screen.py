@@ -114,7 +114,9 @@ def test_an_interim_look_does_not_call_future_hours_missing():
     study = showcase.small(shadow_plan(240, sealed=False))
     rows = {name: study.forecasts(skill)[: 4 * 101] for name, skill in {"old": 0, "new": 0.5}.items()}
     study = study.committing(**rows).without(*range(FIRST + 101, FIRST + 300))
-    report = showcase.scored(study, as_of=(FIRST + 100) * HOUR + MINUTE).report
+    scored = showcase.scored(study, as_of=(FIRST + 100) * HOUR + MINUTE)
+    report, page = scored.report, showcase.text_of(scored.to_html())
+    assert "still to come" in page and "prices are missing" not in page and "target is absent" not in page
     screen = screen_of(report)
     assert screen.startswith("No verdict yet") and "85 of 240 rounds have ended" in screen and "missing" not in screen
     assert report.models["new"].lost_runs == [] and report.candidates["new"].label == "Too early"
