@@ -114,7 +114,9 @@ def test_an_interim_look_does_not_call_future_hours_missing():
     study = showcase.small(shadow_plan(240, sealed=False))
     rows = {name: study.forecasts(skill)[: 4 * 101] for name, skill in {"old": 0, "new": 0.5}.items()}
     study = study.committing(**rows).without(*range(FIRST + 101, FIRST + 300))
-    report = showcase.scored(study, as_of=(FIRST + 100) * HOUR + MINUTE).report
+    scored = showcase.scored(study, as_of=(FIRST + 100) * HOUR + MINUTE)
+    report, page = scored.report, showcase.text_of(scored.to_html())
+    assert "still to come" in page and "prices are missing" not in page and "target is absent" not in page
     screen = screen_of(report)
     assert screen.startswith("No verdict yet") and "85 of 240 rounds have ended" in screen and "missing" not in screen
     assert report.models["new"].lost_runs == [] and report.candidates["new"].label == "Too early"
@@ -240,5 +242,5 @@ def test_a_report_is_repeated_after_more_entries_and_more_time(here, clock, new_
     assert "has only" in here.run(*command[:-1], f"999:{signature}", code=1).stderr
     assert "SIZE:SIGNATURE" in here.refused(*command[:-1], size)
     del command[command.index("--output") : command.index("--at")]
-    assert "future" in here.refused(*command, "--time=2999-01-01T00:00:00Z")
+    assert "future" in here.refused(*command, "--time=2099-01-01T00:00:00Z")
     assert "out of date" in here.run(*command, "--time=2024-01-17T00:00:00Z", "-o", "late.html", code=4).stderr
