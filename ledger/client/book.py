@@ -10,10 +10,8 @@ from os import fspath
 from pathlib import Path
 from typing import TYPE_CHECKING, Self, Unpack, get_args
 
-import lazy_loader
-
 from ledger import times
-from ledger.client import quorums, rulings
+from ledger.client import quorums, registrations, rulings
 from ledger.client.access import Access, Landed
 from ledger.client.arguments import check_choice, is_url, texts, whole_number
 from ledger.client.attesters import Authorities, Witnesses
@@ -54,7 +52,6 @@ from ledger.trust.beliefs import Trust
 from ledger.trust.receipts import MAX_RECEIPT_BYTES, Receipt, check_receipt
 
 if TYPE_CHECKING:
-    from ledger.client import registrations
     from ledger.client.committing import Audited, Commitment, Preview
     from ledger.client.importing import Imported
     from ledger.client.policies import PolicyKey
@@ -65,8 +62,6 @@ if TYPE_CHECKING:
     from ledger.ingest.revisions import DatasetAudit
     from ledger.study.life import Life
     from ledger.trust.reader import Rereading, TrustedLog
-else:
-    registrations = lazy_loader.load("ledger.client.registrations", suppress_warning=True)  # a commit needs none
 
 
 @dataclass(frozen=True)

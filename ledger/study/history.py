@@ -189,7 +189,7 @@ def _dated(trusted: TrustedLog, witnessed: Clock, commits: dict[str, Commits], s
         first_seen["trusted_at"] = evidence.trusted.within(size)
 
     def dated(held: Commits) -> Commits:
-        seen = {"trusted_at": np.broadcast_to(np.int64(0), len(held))}
+        seen: dict[str, Any] = {"trusted_at": np.broadcast_to(np.int64(0), len(held))}
         seen |= {name: when(held.entries) for name, when in first_seen.items()}
         return replace(held, logged_at=logged_at[held.entries], **seen)
 

@@ -61,7 +61,9 @@ class Outline:
         earlier = (_logbook(saved), saved.size) if saved else None
         found = (reader := CommitReader(self._verified, self._design, size, earlier, outlined=True)).finish()
         if len(reader.positions) >= max(WORTH_SAVING, sum(map(len, found.commits.values())) // 500):
-            columns = {f"openings {model} {secret}": each for (model, secret), each in found.openings.items()}
+            columns: dict[str, Column] = {
+                f"openings {model} {secret}": each for (model, secret), each in found.openings.items()
+            }
             for model, each in found.commits.items():
                 columns |= {f"{name} {model}": getattr(each, name) for name in (*LOGGED, "flaws")}
                 columns |= {f"keys {model}": each.rows.keys, f"marks {model}": each.rows.marks}
