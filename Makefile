@@ -23,6 +23,7 @@ bench: .venv/installed-bench
 	$(BIN)/python -m compileall -q ledger scoring cli
 	$(BIN)/python benchmarks/run.py
 	$(BIN)/python benchmarks/contest.py
+	$(BIN)/python benchmarks/compare.py
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

@@ -101,12 +101,12 @@ class Bench:
 
     def retail(self) -> Iterator[Row]:
         def made(series: int) -> Path:
-            contest = Contest(series, 1, range(1, 29), days=1)
+            contest = Contest(series, 2, range(1, 29), days=1, every=28)
             return self._made(f"{series}.parquet", lambda path: contest.wide(3, RETAIL_LEVELS).write_parquet(path))
 
         series = self._scaled(30_000)
         whole, (seconds, megabytes) = self._in_turn(_compare(made(series)), _compare(made(series // 10)))
-        work = f"`compare`, {series:,} daily series, 28 horizons, 9 levels, 3 models"
+        work = f"`compare`, {series:,} daily series, 2 rounds, 28 horizons, 9 levels, 3 models"
         yield work, whole, "10 × the time of a tenth", (10 * seconds, megabytes), "1×, under 4 GB"
 
     def points(self) -> Iterator[Row]:
@@ -118,7 +118,7 @@ class Bench:
             yield f"`compare`, {len(table):,} rows of 5 points, CSV", ours, "polars and `evaluate`", theirs, ""
             exec(_START, names := {"frame": table, "print": id})
             ours, theirs = (
-                (median(timeit.repeat(call, number=1, repeat=self._runs)), 0)
+                (median(timeit.repeat(call, number=1, repeat=self._runs + 1)[1:]), 0)
                 for call in (lambda table=table: scoring.compare(table), lambda names=names: exec(_EVALUATE, names))
             )
             yield "The same, as a call on a polars frame", ours, "`evaluate`", theirs, ""

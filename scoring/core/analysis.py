@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ledger.entries.design import Design
-from ledger.study.rows import UNITS, Flags, Floats, Rows
+from ledger.study.rows import UNITS, Flags, Floats, Ints, Rows
 from ledger.threads import in_threads
 
 from .attempts import Predictions, Standing, committed_predictions, derived_predictions
@@ -81,9 +81,16 @@ class Analysis:
 
     def weighted_loss(self, model: str) -> Floats:
         """Return a model's primary loss by round, series and horizon, scaled and weighted. It is NaN unless scored."""
-        losses = self.losses[model]["point"].reshape(self.design.keys.cube)
+        return self.weighted_loss_at(model, slice(None)).reshape(self.design.keys.cube)
+
+    def weighted_loss_at(self, model: str, keys: Ints | slice) -> Floats:
         with np.errstate(over="ignore"):
-            return np.asarray(np.minimum(losses * self.series_factors[..., None], LARGEST_LOSS))
+            losses = self.losses[model]["point"].ravel()[keys] * self._factors_by_key[keys]
+        return np.asarray(np.minimum(losses, LARGEST_LOSS, out=losses))
+
+    @cached_property
+    def _factors_by_key(self) -> Floats:
+        return np.broadcast_to(self.series_factors[..., None], self.design.keys.cube).ravel()
 
 
 def _row_losses(grid: Floats, design: Design, rows: Rows) -> Floats:

@@ -82,7 +82,7 @@ class Predictions:
 
     status: NDArray[np.int8]  # a place in STATUSES
     faults: Sequence[Fault]
-    first_fault: NDArray[np.int32]  # a place in `faults`, or -1
+    first_fault: NDArray[np.int8]  # a place in `faults`, or -1
     forecast: Forecast
     unproven: Flags  # not cosigned by its deadline by the study's own quorum
     untrusted: Flags  # likewise, by the reader's quorum
@@ -95,24 +95,25 @@ class Predictions:
 def committed_predictions(standing: Standing, design: Design, observed: Observations, outcomes: Floats) -> Predictions:
     """Return a model's predictions at every key of a study, on the scale of the target's transform."""
     rows, faults = standing.rows, [*standing.faults, _NOT_COMMITTED]
-    places = np.full(outcomes.shape, len(faults) - 1)
-    places.flat[rows.keys] = standing.first_fault
-    values = np.asfortranarray(rows.values)  # a loss reads one level at a time
-    if len(rows) < outcomes.size:
-        values = np.full((outcomes.size, design.values_per_key), np.nan, order="F")
-        values[rows.keys] = rows.values
-    transformed = observed.on_scale(values.reshape(*outcomes.shape, -1))
+
+    def at_every_key(column: Column, absent: float) -> Column:
+        if len(rows) < outcomes.size:
+            given, column = column, np.full((outcomes.size, *column.shape[1:]), absent, column.dtype, order="F")
+            column[rows.keys] = given
+        return np.asfortranarray(column).reshape(*outcomes.shape, *column.shape[1:])  # a loss reads level by level
+
+    places = at_every_key(standing.first_fault, len(faults) - 1)
+    transformed = observed.on_scale(at_every_key(rows.values, np.nan))
     if (are_returns := rows.states(UNITS)).any():  # they are on that scale as they were given
         transformed[np.divmod(rows.keys[are_returns], outcomes.shape[1])] = rows.values[are_returns]
-    unproven, untrusted = np.zeros((2, *outcomes.shape), bool)
-    unproven.flat[rows.keys], untrusted.flat[rows.keys] = standing.unproven, standing.untrusted
+    unproven, untrusted = at_every_key(standing.unproven, False), at_every_key(standing.untrusted, False)
     forecast = Forecast(transformed[..., 0], transformed[..., 1:], design.levels)
     return replace(_settle(faults, places, forecast, outcomes), unproven=unproven, untrusted=untrusted)
 
 
 def derived_predictions(forecast: Forecast, outcomes: Floats) -> Predictions:
     """Return a baseline's predictions. It misses a key only where a value that it reads is absent."""
-    return _settle([NO_BAR], np.where(np.isnan(forecast.point), 0, -1), forecast, outcomes)
+    return _settle([NO_BAR], np.isnan(forecast.point) - np.int8(1), forecast, outcomes)
 
 
 def excusable_failures(history: "History", standing: Standing) -> Flags:
@@ -146,15 +147,16 @@ def _contested(keys: Ints, late: Flags, unproven: Flags) -> Ints:
     return np.flatnonzero(might & (np.bincount(places, might)[places] > 1))
 
 
-def _settle(faults: list[Fault], places: Ints, forecast: Forecast, outcomes: Floats) -> Predictions:
+def _settle(faults: list[Fault], places: Column, forecast: Forecast, outcomes: Floats) -> Predictions:
     """Give each key its status. `places` has its first fault, or -1, but an absent outcome comes before them all."""
     faults = [*faults, NO_OUTCOME]
-    places = np.where(np.isnan(outcomes), len(faults) - 1, places)
-    status = np.array([*(STATUSES.index(fault.status) for fault in faults), 0], np.int8)[places]
-    point, quantiles = np.where(places < 0, forecast.point, np.nan), forecast.quantiles
-    if not np.isnan(quantiles[places >= 0]).all():
-        quantiles = np.where((places < 0)[..., None], quantiles, np.nan)
+    places = np.where(np.isnan(outcomes), np.int8(len(faults) - 1), places.astype(np.int8, copy=False))
+    status, is_faulty = np.zeros(outcomes.shape, np.int8), places >= 0
+    status[is_faulty] = np.array([STATUSES.index(fault.status) for fault in faults])[places[is_faulty]]
+
+    def scored(values: Floats, faulty: Flags) -> Floats:
+        return values if (np.isnan(values) >= faulty).all() else np.where(faulty, np.nan, values)
+
+    point, quantiles = scored(forecast.point, is_faulty), scored(forecast.quantiles, is_faulty[..., None])
     nowhere = np.zeros(outcomes.shape, bool)
-    return Predictions(
-        status, faults, places.astype(np.int32), Forecast(point, quantiles, forecast.levels), nowhere, nowhere
-    )
+    return Predictions(status, faults, places, Forecast(point, quantiles, forecast.levels), nowhere, nowhere)

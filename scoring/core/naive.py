@@ -123,26 +123,28 @@ def _spreads(levels: Floats, known: Ints, lags: Ints, design: Design) -> Floats:
     if not design.levels:
         return spreads
     stops, shares = np.clip(known + 1, 0, len(levels)), 2 * np.array(design.levels) - 1
-    window, series = max(min(design.baseline_window, int(stops.max())), 1), levels.shape[1]
+    levels = levels[: stops.max()]
+    window, series = max(min(design.baseline_window, len(levels)), 1), levels.shape[1]
     ranks = np.ceil(np.abs(shares) * np.arange(window + 1)[:, None] - 1e-9).astype(np.int64).clip(1) - 1  # by n
 
     def fill(part: slice) -> None:
+        block = np.empty((*lags.shape, levels[:, part].shape[1], len(shares)))
         for lag in sorted({*lags.ravel().tolist()}):
             sizes = np.abs(_changes(levels[:, part], lag)).T
             padded = np.concatenate([np.full((len(sizes), window), np.nan), sizes], axis=1)
             windows, counted = sliding_window_view(padded, window, axis=1), (~np.isnan(padded)).cumsum(axis=1)
-            counts = counted[:, window - 1 :] - np.insert(counted[:, :-window], 0, 0, axis=1)
             needed = np.flatnonzero((lags == lag).any(axis=(0, 2)))
-            for rounds in np.array_split(
-                needed, min(len(needed), len(needed) * windows[:, 0].size // _CELLS_AT_ONCE + 1)
-            ):
-                ordered = windows[:, stops[rounds]]  # by series, round and age
+            parts = min(len(needed), len(needed) * windows[:, 0].size // _CELLS_AT_ONCE + 1)
+            for rounds in np.array_split(needed, parts):
+                ordered, ends = windows[:, stops[rounds]], stops[rounds]  # by series, round and age
                 ordered.sort(axis=2)
-                taken = np.sign(shares) * np.take_along_axis(ordered, ranks[counts[:, stops[rounds]]], axis=2)
+                counts = counted[:, ends + window - 1] - counted[:, np.maximum(ends - 1, 0)]
+                taken = np.sign(shares) * np.take_along_axis(ordered, ranks[counts], axis=2)
                 baselines, among, places = np.nonzero(lags[:, rounds] == lag)
-                spreads[baselines, :, rounds[among], part, places] = taken[:, among].transpose(1, 2, 0)
+                block[baselines, rounds[among], places] = taken.swapaxes(0, 1)[among]
+        spreads[:, :, :, part] = block.transpose(0, 4, 1, 3, 2)
 
     # A few series at a time, so that their windows stay in the processor's cache.
-    step = max(_CELLS_AT_ONCE // (window * len(known)), 1)
+    step = max(_CELLS_AT_ONCE // max(window * len(known), window + len(levels), spreads.size // series // 8), 1)
     [*in_threads(fill, (slice(first, first + step) for first in range(0, series, step)), spreads.size)]
     return spreads

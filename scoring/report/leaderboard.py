@@ -25,7 +25,7 @@ By = Literal["horizon", "series"]
 _MOST_SKIPPED = 0.05  # of the keys, or of their worst losses, beyond what the most complete model skips
 _MOST_PAIRED, _MOST_PARTS = 60, 4000  # models and rows in a report; the tables have all
 _PART_REPLICATES = 2000
-_CELLS_AT_ONCE = 1 << 21
+_CELLS_AT_ONCE = 1 << 20
 _TINY = 1e-300  # stands in for a loss of 0, so that a perfect model still leaves the others in order
 
 
@@ -38,10 +38,14 @@ class Leaderboard:
         self._pool = np.array([model in design.models for model in self._models])
         self._weights = np.array(design.weights) / np.mean(design.weights) if design.weights else np.ones(cube[1])
         self._losses = np.empty((len(self._models), *cube))  # by model, round, series and horizon; 0 where it has none
-        for place, model in enumerate(self._models):
-            np.maximum(analysis.weighted_loss(model), _TINY, out=self._losses[place])
-        self._has = ~np.isnan(self._losses)
-        np.copyto(self._losses, 0, where=~self._has)
+        self._has = np.empty(self._losses.shape, bool)
+
+        def fill(place: int) -> None:
+            losses = np.maximum(analysis.weighted_loss(self._models[place]), _TINY, out=self._losses[place])
+            self._has[place] = ~np.isnan(losses)
+            np.fmax(losses, 0, out=losses)
+
+        [*in_threads(fill, range(len(self._models)), len(design.keys))]
         self._unproven = {
             model: doubted
             for model, each in analysis.predictions.items()
@@ -270,13 +274,16 @@ class Leaderboard:
         """
         losses, has = self._losses.reshape(len(self._models), -1), self._has.reshape(len(self._models), -1)
         contested, pool = has[self._pool].any(axis=0), self._pool
-        worst, skipped = losses.max(axis=0) * contested, contested & ~has.all(axis=0)
-        gaps: Flags = ~has[:, skipped]
-        lost = np.array([gaps.sum(axis=1) / max(contested.sum(), 1), gaps @ worst[skipped] / max(worst.sum(), _TINY)])
+        worst, skipped = losses.max(axis=0) * contested, np.flatnonzero(contested & ~has.all(axis=0))
+        lost, charged = np.zeros((2, len(pool))), np.zeros((len(pool), len(pool)))  # the latter is what i loses to j
+        for keys in np.array_split(skipped, len(skipped) * len(pool) // _CELLS_AT_ONCE + 1):
+            gaps: Flags = ~has[:, keys]
+            lost += gaps.sum(axis=1), gaps @ worst[keys]
+            charged += (gaps & pool[:, None]) @ ((worst[keys] - losses[:, keys]) * ~gaps).T
+        lost /= [[max(contested.sum(), 1)], [max(worst.sum(), _TINY)]]
         shortfall = lost.max(axis=0)
         is_complete = np.where(pool, shortfall <= shortfall[pool].min() + _MOST_SKIPPED, lost[0] <= 0.5)
         differences = self._by_batch - self._by_batch.transpose(0, 2, 1)
-        charged = (gaps & pool[:, None]) @ ((worst[skipped] - losses[:, skipped]) * ~gaps).T  # what i loses to j
         charged *= self._by_batch.any(axis=0)  # two models that share no key cannot be told apart
         hidden = differences.sum(axis=0).clip(0) * (~pool * ((1 - lost[0].clip(max=0.5)) ** -0.5 - 1))[:, None]
         contend = np.flatnonzero(is_complete & (has & contested).any(axis=1))

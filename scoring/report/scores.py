@@ -31,19 +31,18 @@ class Scores:
     def __init__(self, analysis: Analysis, weights: Floats, unproven: dict[str, Flags], yardsticks: list[str]) -> None:
         """An unproven forecast is held to the first of `yardsticks`, after its own model, that has the key."""
         self._analysis, self._unproven, self._yardsticks = analysis, unproven, yardsticks
-        self._weights, design = weights, analysis.design
-        self._losses = {model: (analysis.weighted_loss(model) / weights[:, None]).ravel() for model in analysis.losses}
-        scales = history_scale(analysis.observed, design).clip(1 / LARGEST_LOSS)
-        self._scales = np.broadcast_to(scales[:, None], design.keys.cube).ravel()
+        self._weights, self._scales = (
+            np.broadcast_to(by_series[:, None], analysis.design.keys.cube).ravel()
+            for by_series in (weights, history_scale(analysis.observed, analysis.design).clip(1 / LARGEST_LOSS))
+        )
 
     def means(self, model: str, by: str = "", most: int | None = None) -> dict[str, Floats]:
         """Return the first scores' means, over all keys or `by` "s" for series or "h" for horizon, or else NaN."""
         design, sums = self._analysis.design, dict[str, Floats]()
         scored, count = np.flatnonzero(self._analysis.predictions[model].scored), design.keys.cube["rsh".find(by)]
         for keys in np.array_split(scored, len(scored) // _KEYS_AT_ONCE + 1):
-            series = design.keys.series_place(keys) if by or design.weights else None
-            groups = design.keys.horizon_place(keys) if by == "h" else series if by else None
-            weights = self._weights[series] if design.weights else None
+            groups = (design.keys.horizon_place if by == "h" else design.keys.series_place)(keys) if by else None
+            weights = self._weights[keys] if design.weights else None
             is_run = len(keys) and keys[-1] - keys[0] < len(keys)  # and so needs no copy
             for name, values in islice(self._proven(model, slice(keys[0], keys[-1] + 1) if is_run else keys), most):
                 sums[name] = sums.get(name, 0) + _sums(values, weights, groups, count)
@@ -82,7 +81,7 @@ class Scores:
         by_level = np.moveaxis(whole.quantiles, -1, 0).reshape(-1, whole.point.size)
         by_level = by_level[:, keys] if isinstance(keys, slice) else by_level.take(keys, axis=1)
         forecast = Forecast(whole.point.ravel()[keys], by_level.T, whole.levels)
-        yield "loss", self._losses[model][keys]
+        yield "loss", analysis.weighted_loss_at(model, keys) / self._weights[keys]
         if target.is_event:
             yield "brier", brier_score(forecast, outcomes)
             yield "log_score", log_score(forecast, outcomes)

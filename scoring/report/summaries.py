@@ -171,7 +171,7 @@ def _silence(standing: Standing, design: Design, is_due: Flags) -> str:
 def explained_faults(model: str, analysis: Analysis) -> tuple[list[Fault], Column]:
     """Return the faults with the reasons that the team declared, and each key's place among them, or -1."""
     predictions, standing = analysis.predictions[model], analysis.standing.get(model)
-    faults, places = list(predictions.faults), predictions.first_fault.flatten()
+    faults, places = list(predictions.faults), predictions.first_fault.astype(np.int64).ravel()
     if analysis.design.by_round:
         faults = [Fault(status, _OF_ANY_SERIES.get(reason, reason)) for status, reason in faults]
     if standing:

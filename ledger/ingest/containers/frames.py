@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -70,6 +71,9 @@ def check_type(name: str, kind: pa.DataType) -> None:
 def _from_pandas(column: Any) -> pa.Array:
     if column.dtype.kind in "fiuM":
         return pa.array(column, from_pandas=True)
+    if isinstance(next(iter(column.array[:1]), None), str):
+        with suppress(pa.ArrowException):  # not all are texts
+            return pa.array(column, None if column.dtype.name == "category" else pa.string(), from_pandas=True)
     # Among mixed objects, Arrow would take a time without a zone for UTC.
     return pa.array([*map(str, column)], pa.string(), mask=np.asarray(column.isna()))
 
