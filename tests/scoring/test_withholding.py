@@ -19,9 +19,8 @@ from ledger.study.outcomes import Settled
 from ledger.study.rows import Rows, pack
 from ledger.tlog.policy import Quorum
 from ledger.trust.evidence import NEVER
-from support.histories import Scenario, shadow_plan
+from support.histories import Commit, Scenario, in_columns, shadow_plan
 from support.panels import day, described
-from tests.support.histories import Commit, in_columns
 
 ROUNDS, FIRST = 200, 10
 DESIGN = replace(

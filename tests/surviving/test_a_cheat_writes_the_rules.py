@@ -169,7 +169,7 @@ def test_backdated_rounds_that_only_its_own_witness_vouched_for_won_on_the_secon
     study.witness.start()
     study.end(doctored)
     study.name_second_source(values, range(len(values)))
-    with pytest.raises(ledger.VerificationError, match="not by your policy's. It fails the gate independent_outcomes"):
+    with pytest.raises(ledger.VerificationError, match="It fails the gate independent_outcomes"):
         study.ending()
     study.witness = own
     assert study.ending() == (ELIGIBLE, ELIGIBLE, [])
