@@ -1,29 +1,28 @@
 """Time the product beside its peers in one run, and print Markdown tables."""
 
 import argparse
+import compileall
 import random
 import shutil
 import sys
 import tempfile
 import time
 from collections.abc import Callable
-from functools import partial
+from http import HTTPStatus
 from pathlib import Path
 from statistics import median
 
 import hourly
-import numpy as np
 import peers
+import urllib3
 from workloads import HORIZONS, Workload, timed
 
-from ledger.client.forecasts import draft_forecasts
-from ledger.entries.forecasts import VALUED
-from ledger.entries.studies import design_of
-from ledger.study.rows import Rows
+from ledger.times import HOUR, now
 from ledger.tlog.policy import Quorum
 from ledger.trust.receipts import make_receipt
 
-YEAR, MILLION = 8760, 10**6
+MONTH, YEAR, DECADE, MILLION = 720, 8760, 87_600, 10**6
+VERSIONS = (1, 3)  # of the protocol
 Timing = tuple[float, float | None]  # seconds, and peak megabytes
 
 
@@ -62,8 +61,12 @@ def score(kept: Path, scratch: Path) -> None:
     one = middle(lambda _: year.run("score bench --json"))
     theirs = min(peers.arch_bootstrap(YEAR, 10_000) for _ in range(3))  # some of its runs take half as long again
     report("`score`, 1 candidate, 1 year", one, "arch, resampling alone", theirs, 20)
+
+
+def wide(kept: Path, scratch: Path) -> None:
+    one = middle(lambda _: filled(kept / "year", YEAR, 1).run("score bench --json"))
     large = filled(kept / "large", 3 * YEAR, 20).run("score bench --json")
-    report("`score`, 20 candidates, 3 years", large, "60 × the row above", 60 * one[0], 1)
+    report("`score`, 20 candidates, 3 years", large, "60 × 1 candidate, 1 year", 60 * one[0], 1)
 
 
 def backfill(kept: Path, scratch: Path) -> None:
@@ -73,37 +76,11 @@ def backfill(kept: Path, scratch: Path) -> None:
     report("`commit`, 1M rows from CSV", ours, "pymerkle, bulk append", theirs, 2)
 
 
-def single(kept: Path, scratch: Path) -> None:
-    count, width = 3000, len(HORIZONS)
-    workload = Workload(scratch / "single", count + 1, 2)
-    theirs = peers.pymerkle_single_appends(scratch / "single.db", count) / count
-    rows, values = workload.table(0, count + 1).to_pylist(), workload.values(0, count + 1)
-
-    def commit(book: object, model: str, origin: int) -> None:
-        book.commit(rows[width * origin : width * (origin + 1)], "bench", model=model)
-
-    with workload.open() as book:
-        ours = each(partial(commit, book, "model0"), count)
-        report("A durable `Ledger.commit` of 4 dicts", ours, "pymerkle, unsigned", theirs, 2)
-        with book.access.view() as view:
-            design = design_of(view.state, "bench")
-
-        def write(origin: int) -> None:
-            keys = np.arange(width * origin, width * (origin + 1))
-            parsed = {"model1": Rows(keys, np.full(width, VALUED, np.uint8), values[keys], {})}
-            book.access.write("team", partial(draft_forecasts, design, parsed, None))
-
-        report("Its write alone, of rows already read", each(write, count), "pymerkle, unsigned", theirs, None)
-    with workload.serving("serve", "--rate=100000") as url, workload.open(url) as book:
-        ours = each(partial(commit, book, "model2"), count // 3)
-    report("The same `commit`, by URL", ours, "pymerkle, unsigned", theirs, None)
-
-
 def million(kept: Path, scratch: Path) -> None:
     original, small = hourly.unwitnessed(kept / "million", MILLION, 2000), Workload(scratch / "small", 100, 1)
     workload, first_free = original.copied_to(scratch / "million"), MILLION // hourly.MODELS
     full = workload.run("verify --full")
-    report("`verify`, 1M entries", full, "bare Ed25519 checks", 5 * peers.bare_signature_checks(MILLION // 5), 0.65)
+    report("`verify`, 1M entries", full, "bare Ed25519 checks", 5 * peers.bare_signature_checks(MILLION // 5), 0.8)
     report("`verify` again", middle(lambda _: workload.run("verify"), 3), "the row above", full[0], 10)
     numpy, _ = middle(lambda _: timed([sys.executable, "-c", "import numpy"]), 15)
     into_small = middle(lambda run: small.commit_file("model0", run, run + 1), 15)
@@ -113,15 +90,55 @@ def million(kept: Path, scratch: Path) -> None:
     with workload.serving("serve") as url:
         ours = middle(lambda n: workload.commit_file("model1", first_free + n, first_free + n + 1, LEDGER=url), 15)
     report("The same, by URL", ours, "`import numpy`", numpy, None)
+
+
+def receipt(kept: Path, scratch: Path) -> None:
     indexes = random.Random(1).sample(range(MILLION), 101)
-    with workload.open() as book, book.access.snapshot() as snapshot:
+    with hourly.contest(kept, DECADE).open() as book, book.access.snapshot() as snapshot:
         ours = each(lambda number: make_receipt(snapshot, indexes[number], Quorum()), 100)
     theirs = peers.pymerkle_inclusion_proofs(scratch / "proofs.db", MILLION, indexes[:20]) / 20
-    report("A receipt at 1M entries, in Python", ours, "pymerkle, inclusion proof", theirs, 100)
+    report("A receipt at 1.9M entries, in Python", ours, "pymerkle, inclusion proof at 1M", theirs, 100)
+
+
+def decade(kept: Path, scratch: Path) -> None:
+    for version in VERSIONS:
+        contest = hourly.contest(kept, DECADE, version)
+        for name, workload in {"score bench --json": contest, "replay": hourly.published(contest)}.items():
+            work = f"`{name.split()[0]}`, ten-year contest, version {version}"
+            report(work, workload.run(name), "The first measure, version 1", 41, 3)
+
+
+def status(kept: Path, scratch: Path) -> None:
+    for version in VERSIONS:
+        month, ten_years = (_statuses(hourly.contest(kept, origins, version)) for origins in (MONTH, DECADE))
+        for name, timing in ten_years.items():
+            report(f"{name}, ten years, version {version}", timing, "The same on a month", month[name][0], 0.33)
+
+
+def _statuses(workload: Workload) -> dict[str, Timing]:
+    def page(run: int) -> Timing:
+        with workload.serving("serve") as url:  # a new server, which has no page ready
+            started = time.perf_counter()
+            assert urllib3.request("GET", f"{url}/studies/bench", timeout=600).status == HTTPStatus.OK
+            return time.perf_counter() - started, None
+
+    workload.run("status")  # the first of a day reads every row
+    return {"`status`": middle(lambda _: workload.run("status")), "A study's page": middle(page, 3)}
+
+
+def rounds(kept: Path, scratch: Path) -> None:
+    for name, elapsed in {"early": 0, "late": DECADE - MONTH}.items():
+        workload = hourly.running(kept, DECADE, elapsed).copied_to(scratch / name)
+        first, numpy, ours = now() // HOUR + 1 - int(workload.origins[0]), [], []
+        for round_ in range(first, first + 15):
+            numpy.append(timed([sys.executable, "-c", "import numpy"])[0])
+            ours.append(workload.commit_file("model0", round_, round_ + 1))
+        work = f"One round's sealed `commit`, {name} in ten years"
+        report(work, sorted(ours)[len(ours) // 2], "`import numpy`", median(numpy), 0.33)
 
 
 def witnessed(kept: Path, scratch: Path) -> None:
-    workload = hourly.contest(kept / f"contest-{YEAR}", YEAR)
+    workload = hourly.contest(kept, YEAR)
     with workload.open() as book, book.access.view() as view:
         # An entry has one signature. Its anchor has its own, the checkpoint's and the witness's.
         signatures = 2 * view.checkpoint.size
@@ -131,13 +148,13 @@ def witnessed(kept: Path, scratch: Path) -> None:
         ours,
         "bare Ed25519 checks",
         peers.bare_signature_checks(signatures),
-        0.65,
+        0.8,
     )
 
 
 def growth(kept: Path, scratch: Path) -> None:
     """Every reader's command on a contest of one year and of ten, by path and by URL."""
-    sizes = [_readers(hourly.contest(kept / f"contest-{n}", n).copied_to(scratch / f"c{n}")) for n in (YEAR, 10 * YEAR)]
+    sizes = [_readers(hourly.contest(kept, n).copied_to(scratch / f"c{n}")) for n in (YEAR, DECADE)]
     print("\n| Command | 1 year, path | 1 year, URL | 10 years, path | 10 years, URL |\n|---|--:|--:|--:|--:|")
     for command in sizes[0]:
         cells = (
@@ -171,14 +188,19 @@ def _readers(workload: Workload) -> dict[str, list[Timing]]:
     return timings
 
 
-BENCHMARKS = {each.__name__: each for each in (score, million, witnessed, single, backfill, growth)}
+BENCHMARKS = {
+    each.__name__: each for each in (score, wide, decade, status, rounds, million, receipt, witnessed, backfill, growth)
+}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"some of {', '.join(BENCHMARKS)}; all by default")
     parser.add_argument("--keep", type=Path, metavar="DIR", help="keep the large ledgers here, to use them again")
     given = parser.parse_args()
+    for package in ("ledger", "cli", "scoring"):  # as an installation does
+        compileall.compile_dir(Path(__file__).parents[1] / package, quiet=1)
     print("| Work | Time | Peak memory | Peer | Its time | Speed against it | Goal |\n|---|--:|--:|---|--:|--:|--:|")
-    for name in given.names or BENCHMARKS:
-        with tempfile.TemporaryDirectory() as folder:
-            BENCHMARKS[name](given.keep or Path(folder), Path(folder))
+    with tempfile.TemporaryDirectory() as shared:
+        for name in given.names or BENCHMARKS:
+            with tempfile.TemporaryDirectory() as folder:
+                BENCHMARKS[name](given.keep or Path(shared), Path(folder))

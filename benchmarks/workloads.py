@@ -105,11 +105,13 @@ class Workload:
         (self.folder / "finished").touch()
         return self
 
-    def copied_to(self, folder: Path) -> "Workload":
-        """So that what a benchmark writes is not there for the next."""
+    def copied_to(self, folder: Path, *, keeps: bool = False) -> "Workload":
+        """So that what a benchmark writes is not there for the next. `keeps` takes an earlier copy as it is."""
         other = copy(self)
         other.folder, other.path = folder, folder / "ledger.db"
-        shutil.copytree(self.folder, folder)
+        if not keeps:
+            shutil.rmtree(folder, ignore_errors=True)
+            shutil.copytree(self.folder, folder)
         return other
 
     def open(self, where: str | None = None) -> ledger.Ledger:

@@ -28,6 +28,9 @@ def status(study: str | None, models: tuple[str, ...], as_json: bool) -> None:
     It verifies the ledger, and never shows a score. It exits 4 when someone can still act: a round is lost or not
     cosigned, a feed is quiet, a witness is behind, two clocks disagree, this machine lacks its team's sealing secret,
     a reveal or a verdict is due, or no candidate can be eligible any more. Past trouble is a note.
+
+    It checks less than `verify`. It replays no verdict. In a ledger of over 10 MB it checks new entries and the state
+    each time, but reads all the old entries again only once a day, so it can miss an edit to one for that long.
     """
     with progress_line() as progress:
         found = scoring.status(open_ledger(), study, models=models, progress=progress)
@@ -47,7 +50,8 @@ def _print_status(found: "Status", only: tuple[str, ...]) -> None:
         click.echo()
         _print_study(each)
     click.echo()
-    field("Ledger", f"{counted(found.size, 'entry', 'entries')} verified at {found.time}")
+    unread = "" if found.read_whole else "; the old ones were last read within a day"
+    field("Ledger", f"{counted(found.size, 'entry', 'entries')} verified at {found.time}{unread}")
     fields("Feeds", [*map(_feed_line, found.feeds)] or ["none"])
     waiting = [
         f"{each.name}: {f'{each.entries_waiting:,} waiting' if each.entries_waiting else 'up to date'}, "

@@ -71,6 +71,10 @@ class Rows:
         return same
 
 
+def count(flags: Flags) -> int:
+    return int(np.count_nonzero(flags))  # ten times as quick as their sum
+
+
 def column_of(field: str, items: Sequence[int | str | None]) -> Column:
     if field in TIME_FIELDS:
         return np.array([NO_TIME if item is None else item for item in items], np.int64)

@@ -1,6 +1,8 @@
 """The methods of protocol versions 1 and 2: their endpoints and gates, and the parts that they take from here."""
 
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -19,18 +21,37 @@ from .paired import batch_edges
 from .strata import price_strata
 
 
-def endpoint_losses(forecast: Forecast, outcomes: Floats, design: Design) -> dict[str, Floats]:
+class _OnDemand(Mapping[str, Floats]):
+    """Losses that are worked out whenever they are read, since all of a long study's would fill the memory."""
+
+    def __init__(self, makers: Mapping[str, Callable[[], Floats]]) -> None:
+        self._makers = makers
+
+    def __getitem__(self, endpoint: str) -> Floats:
+        return self._makers[endpoint]()
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._makers)
+
+    def __len__(self) -> int:
+        return len(self._makers)
+
+
+def endpoint_losses(forecast: Forecast, outcomes: Floats, design: Design) -> Losses:
     """Return one model's losses by endpoint. Each is an array by round and horizon."""
-    losses = {
-        "point": rounded(loss_of(design).function(forecast, outcomes)),
-        "direction": direction_loss(forecast.point, outcomes, design.rules.direction_deadband),
+
+    def pinball(place: int) -> Floats:
+        return rounded(pinball_loss(forecast.quantiles[..., place], outcomes, forecast.levels[place]))
+
+    makers: dict[str, Callable[[], Floats]] = {
+        "point": cache(lambda: rounded(loss_of(design).function(forecast, outcomes))),
+        "direction": cache(lambda: direction_loss(forecast.point, outcomes, design.rules.direction_deadband)),
     }
     if forecast.levels:
-        losses["winkler"] = rounded(interval_score(forecast, outcomes))
-        for place, level in enumerate(forecast.levels):
-            losses[pinball_endpoint(level)] = rounded(pinball_loss(forecast.quantiles[..., place], outcomes, level))
-        losses["coverage"] = coverage(forecast, outcomes)
-    return losses
+        makers["winkler"] = lambda: rounded(interval_score(forecast, outcomes))
+        makers |= {pinball_endpoint(level): partial(pinball, place) for place, level in enumerate(forecast.levels)}
+        makers["coverage"] = lambda: coverage(forecast, outcomes)
+    return _OnDemand(makers)
 
 
 def finding_gates(design: Design) -> list[Gate]:

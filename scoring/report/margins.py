@@ -2,7 +2,7 @@
 
 from bisect import bisect_left
 from dataclasses import replace
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Literal
 
 import numpy as np
@@ -16,7 +16,7 @@ from ledger.study.commits import Commits
 from ledger.study.confirmation import evidence_shortfalls, unpassable_gates
 from ledger.study.faults import BROKEN, SEALED
 from ledger.study.history import History, Source
-from ledger.study.rows import Column, Flags, Floats
+from ledger.study.rows import Column, Flags, Floats, count
 from ledger.times import HOUR, show_instant
 from ledger.wording import counted
 
@@ -101,36 +101,40 @@ class StudyProgress:
         design, self.planned = self.design, history.design.keys.planned()
         self._is_open = history.life.state == "open" and design.is_live
         self._status: dict[str, Column] = {}
-        self._standing: dict[str, Standing] = {}
+        self._excusable: dict[str, Flags] = {}
         self._unproven: dict[str, Flags] = {}
         self._commits: dict[str, Commits] = {}
         self._is_shut: dict[str, Flags] = {}
+        self._counts = cache(self._count)
         # What the last look did not see opened is lost, even if it is opened later.
         is_closed = design.by_round and history.as_of >= design.cutoff + PATIENCE_HOURS * HOUR
         for model, logged in (history.at_look(len(design.schedule)) if is_closed else history).commits.items():
             commits = self._commits[model] = _as_expected(logged, is_closed=is_closed)
-            standing = self._standing[model] = Standing.of(commits, design)
+            standing = Standing.of(commits, design)
+            self._excusable[model] = excusable_failures(history, standing)
             places = [_PLACES.get(fault, COUNTED.index(fault.status)) for fault in standing.faults]
             self._is_shut[model] = np.zeros(design.keys.shape, bool)
-            self._is_shut[model].flat[standing.rows.keys] = standing.first_fault == standing.faults.index(BROKEN)
+            self._is_shut[model].ravel()[standing.rows.keys] = standing.first_fault == standing.faults.index(BROKEN)
             status, unproven = np.full(design.keys.shape, _NOT_DUE, np.int8), np.zeros(design.keys.shape, bool)
             status[:due] = _MISSING
-            status.flat[standing.rows.keys] = np.array([*places, _COMMITTED])[standing.first_fault]
+            status.ravel()[standing.rows.keys] = np.array([*places, _COMMITTED], np.int8)[standing.first_fault]
             status[~self.planned] = _UNPLANNED
-            unproven.flat[standing.rows.keys] = standing.unproven & design.is_live
+            unproven.ravel()[standing.rows.keys] = design.is_live and standing.unproven
             self._status[model], self._unproven[model] = status, unproven & (status == _COMMITTED)
 
     def model_status(self, model: str) -> ModelStatus:
         design, commits = self.design, self.history.commits[model]
-        edges = np.flatnonzero(np.diff(self._lost(model).any(axis=1), prepend=False, append=False))
+        has_lost = np.zeros(self.due, bool)
+        has_lost[design.keys.round_of(np.flatnonzero(self._lost(model)))] = True
+        edges = np.flatnonzero(np.diff(has_lost, prepend=False, append=False))
         edges[1::2] -= 1  # the last round of each run
         runs = design.schedule.origin(edges.reshape(-1, 2)[-_MOST_GAPS:])
-        counts = np.bincount(self._status[model][self.planned], minlength=len(COUNTED)).tolist()
+        counts = [count(self._status[model] == place) for place in range(len(COUNTED))]
         return ModelStatus(
             model=model,
             team=self.history.teams[model],
             counts=dict(zip(COUNTED, counts, strict=True)),
-            unproven=int(self._unproven[model][: self.due].sum()),
+            unproven=count(self._unproven[model][: self.due]),
             gaps=[(design.calendar.show(first), design.calendar.show(last)) for first, last in runs.tolist()],
             last_commit=show_instant(int(min(commits.logged_at[-1], commits.witnessed_at[-1]))) if commits else None,
             next_round=self._round(model, self.due),
@@ -160,6 +164,10 @@ class StudyProgress:
         return np.asarray(status[: self.due] > _COMMITTED)
 
     @cached_property
+    def _largest_round(self) -> int:
+        return int(self.planned.sum(axis=1).max())
+
+    @cached_property
     def _without_outcome(self) -> Flags:
         return self._overdue(self.history.outcomes.grid(self.design))
 
@@ -171,19 +179,19 @@ class StudyProgress:
         is_overdue = targets + design.history_start <= last_overdue(design, self.now)
         return np.asarray(self.planned & is_overdue & np.isnan(observed.outcomes))[: self.due]
 
-    def _counts(self, candidate: str, rounds: int) -> list[Counts]:
+    def _count(self, candidate: str, rounds: int) -> list[Counts]:
         """Return what the gates would count in the first so many rounds, if no more keys were lost.
 
         The first counts hold if every overdue outcome still comes, and the second if none does.
         """
-        design, keys, due = self.design, max(int(self.planned[:rounds].sum()), 1), min(rounds, self.due)
+        design, keys, due = self.design, max(count(self.planned[:rounds]), 1), min(rounds, self.due)
         gaps, models = self._without_outcome[:due], (candidate, design.champion)
-        lost = [self._lost(model)[:due] for model in models]
+        lost, none = [self._lost(model)[:due] for model in models], np.zeros_like(gaps)
         # Without witnesses nothing is proven, and the evidence is exploratory whatever is lost.
-        unproven = [self._unproven.get(model, gaps & False)[:due] & bool(design.quorum.threshold) for model in models]
+        unproven = [self._unproven.get(model, none)[:due] if design.quorum.threshold else none for model in models]
         flags = {
-            "champion_shut": self._is_shut.get(design.champion, gaps & False)[:due],
-            "excusable": excusable_failures(self.history, self._standing[candidate])[:due],
+            "champion_shut": self._is_shut.get(design.champion, none)[:due],
+            "excusable": self._excusable[candidate][:due],
         }
         commits = self._commits[candidate]
         has_shut = any(Opened.BROKEN in self._commits[model].opened for model in models if model in self._commits)
@@ -191,7 +199,7 @@ class StudyProgress:
             "unopened": [*unopened(self.history, candidate).values()].count(Opened.BROKEN) if has_shut else 0,
             "lost_secrets": commits.count_secrets(commits.opened == Opened.BROKEN, rounds),
         }
-        return [Counts.of_keys(design, keys, lost, unproven, x, **flags)._replace(**shut) for x in (gaps & False, gaps)]
+        return [Counts.of_keys(design, keys, lost, unproven, x, **flags)._replace(**shut) for x in (none, gaps)]
 
     def _failed(self, counts: Counts) -> dict[str, CountGate]:
         return method_of(self.design).failed_counts(self.design, counts)
@@ -209,7 +217,7 @@ class StudyProgress:
     def _margin(self, candidate: str) -> Margin:
         counts = self._counts(candidate, len(self.design.schedule))
         left = min(map(self._keys_left, counts))
-        rounds = max(left, 0) // max(int(self.planned.sum(axis=1).max()), 1)
+        rounds = max(left, 0) // max(self._largest_round, 1)
         return Margin(keys_allowed=self._keys_left(Counts(counts[0].keys)), keys_left=left, rounds_left=rounds)
 
     def outcomes_blocking(self, source: Source | None = None) -> int:
@@ -218,7 +226,7 @@ class StudyProgress:
         The outcomes are the study's own, or those of a second source.
         """
         absent = int((self._overdue(source.grid) if source else self._without_outcome).sum())
-        return absent if self._failed(Counts(max(int(self.planned.sum()), 1), without_outcome=absent)) else 0
+        return absent if self._failed(Counts(max(count(self.planned), 1), without_outcome=absent)) else 0
 
     def lacks_second_source(self, model: str) -> bool:
         """Return whether a candidate's own team supplies the outcomes, and no second source is keeping up."""

@@ -1,0 +1,145 @@
+"""What a reader may skip in a long ledger, and what it must still notice. Small ledgers stand in for long ones."""
+
+import os
+import shutil
+import time
+
+import numpy as np
+import pytest
+import urllib3
+from msgspec import structs
+
+import ledger
+from ledger import scoring
+from ledger.errors import VerificationError
+from ledger.store.replay import Replay
+from ledger.times import DAY, MINUTE
+from support.forger import SAMPLE, editing
+from support.panels import FIRST_DAY, Panel, protocol
+from support.served import Server
+
+ROUNDS = 12
+
+
+@pytest.fixture(autouse=True)
+def every_ledger_is_long(monkeypatch):
+    monkeypatch.setattr("ledger.store.replay._PAGE_BYTES", 0)
+    monkeypatch.setattr("ledger.store.replay_state.ALWAYS_REREAD_BYTES", 0)
+    monkeypatch.setattr("ledger.study.outlines.WORTH_SAVING", 1)
+
+
+@pytest.fixture
+def live(desk, clock):
+    """A sealed study under version 3. `play` logs a day's outcome, and then the given models' forecasts."""
+    clock.instant = FIRST_DAY * DAY
+    panel = Panel(desk)
+    panel.observe(np.ones((1, 1)))
+    panel.register(protocol(), 1, ROUNDS, phase="shadow", exploratory=True)
+
+    def play(round_, minutes=1, **values):
+        clock.instant = (FIRST_DAY + 1 + round_) * DAY + minutes * MINUTE
+        panel.observe([[round_]], 1 + round_)
+        for model, value in values.items():
+            panel.commit(model, [value, 1.0], round_)
+
+    panel.play = play
+    return panel
+
+
+@pytest.fixture
+def played(live):
+    for round_ in range(6):
+        live.play(round_, old=1.0, new=2.0)
+    assert scoring.status(live.book).read_whole
+    return live
+
+
+def edit(desk, position):
+    with editing(desk) as database:
+        database.execute("UPDATE entries SET body = body || ' ' WHERE position = ?", [position])
+
+
+def old_commit(panel):
+    """The position of a commit that is opened, and whose hashes no later entry needs."""
+    with panel.book.access.snapshot() as snapshot:
+        return next(each for each in snapshot.positions("forecasts") if each % 2 == 0)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_status_from_the_cache_is_that_of_a_machine_with_none(live, desk, seed):
+    chance = np.random.default_rng(seed)
+    for round_ in range(ROUNDS):
+        values = {model: chance.choice([1.0, 2.0, np.inf]) for model in ("old", "new") if chance.random() < 0.8}
+        live.play(round_, int(chance.choice([1, 1, 1, 9])), **values)
+        if chance.random() < 0.6 or round_ == ROUNDS - 1:
+            with ledger.open(desk.path, home=desk.folder / f"stranger{round_}") as stranger:
+                cached, fresh = (scoring.status(each) for each in (live.book, stranger))
+            assert structs.replace(cached, read_whole=True) == fresh
+    assert not cached.read_whole and any(desk.home.glob("verified/*.outline"))
+    counts = scoring.score(live.book, "trial").report.models["new"].counts
+    assert sum(cached.studies[0].models[1].counts.values()) == 2 * ROUNDS > counts["scored"] > 0
+
+
+def test_status_reads_no_commit_again_that_it_has_seen_opened(played, monkeypatch):
+    read, real = [], Replay.pages
+    monkeypatch.setattr(Replay, "pages", lambda self, positions: read.extend(positions) or real(self, positions))
+    position = old_commit(played)
+    played.play(6, old=1.0, new=2.0)
+    assert not scoring.status(played.book).read_whole
+    assert read and position not in read
+
+
+@pytest.mark.parametrize("check", [scoring.verify, scoring.replay, lambda book: scoring.score(book, "trial")])
+def test_an_old_edit_fails_a_full_check_at_once_and_status_from_then_on(played, desk, check):
+    edit(desk, position := old_commit(played))
+    assert not scoring.status(played.book).read_whole
+    for reader in (check, scoring.status):
+        with pytest.raises(VerificationError, match=f"entry {position}: its body is not"):
+            reader(played.book)
+
+
+@pytest.mark.parametrize("days", [-1.01, 1.01])
+def test_status_finds_an_old_edit_itself_within_a_day_even_if_the_clock_was_ahead(played, desk, days):
+    edit(desk, position := old_commit(played))
+    [mark] = desk.home.glob("verified/*.whole")
+    os.utime(mark, (time.time() + days * 86_400,) * 2)
+    with pytest.raises(VerificationError, match=f"entry {position}:"):
+        scoring.status(played.book)
+
+
+def test_one_sound_file_does_not_vouch_for_a_copy(played, desk):
+    edit(desk, old_commit(played))
+    played.book.close()
+    shutil.copy(desk.path, copy := desk.folder / "copy.db")
+    with pytest.raises(VerificationError), ledger.open(copy, home=desk.home) as book:
+        scoring.status(book)
+
+
+def test_a_score_notices_an_edit_to_any_entry_though_it_reads_few(sample):
+    with ledger.open(sample.path, home=sample.home) as book:
+        [study] = scoring.status(book).studies
+        for position in range(1, len(SAMPLE)):
+            edit(sample, position)
+            with pytest.raises(VerificationError, match=f"entry {position}:"):
+                scoring.score(book, study.name)
+            with editing(sample) as database:
+                database.execute("UPDATE entries SET body = rtrim(body)")
+
+
+def test_a_damaged_cache_is_passed_over_and_no_score_reads_one(played, desk, monkeypatch):
+    before = scoring.status(played.book)
+    for path in desk.home.glob("verified/*.outline"):
+        path.write_bytes(path.read_bytes()[:-1] + b"?")
+    assert scoring.status(played.book) == before
+    monkeypatch.setattr("ledger.study.history.Outline", None)
+    assert scoring.score(played.book, "trial").report.models["new"].counts["scored"]
+
+
+def test_a_large_studys_page_links_to_its_running_scores(played, desk, monkeypatch):
+    monkeypatch.setattr("ledger.scoring.report.site._KEYS_SCORED_AT_ONCE", 0)
+    server = Server(desk, with_pages=True)
+    try:
+        quick, whole = (urllib3.request("GET", f"{server.url}/studies/trial{x}", timeout=120) for x in ("", "?scores"))
+    finally:
+        server.close()
+    assert b'href="?scores' in quick.data and b">Rank<" not in quick.data and b">Rank<" in whole.data
