@@ -133,7 +133,7 @@ def test_a_live_study_of_prices_runs_240_days_from_midnight_and_can_be_withdrawn
     assert facts["Look 1"] == "After 2,880 rounds, from 2024-08-12T15:00Z."  # 120 days, 15 hours and the settling time
     assert "It would do with 120 days" in office.refused("study", "new", f"{file}.2", *MODELS, "--days=119")
     office.run("study", "register", file)
-    assert "2024-08-12T15:00" in office.run("status", "s", "--json", code=4).stdout
+    assert "2024-08-12T15:00" in office.run("status", "s", "--json").stdout
     assert "sealed round by round" in office.run("study", "show", "s").stdout
     assert "plans the looks" in office.refused("study", "look", "s", "--reason=curious")
     office.run("study", "withdraw", "s", "--reason=no money")
