@@ -23,7 +23,7 @@ from ledger.entries.studies import design_of
 from ledger.keys import PrivateKey, public_key
 from ledger.store.snapshot import Snapshot
 from ledger.store.writer import Submission, Tip, Writer
-from ledger.times import HOUR, MINUTE, SECOND, moment_at
+from ledger.times import DAY, HOUR, MINUTE, SECOND, moment_at, now
 from ledger.tlog.cosignature import cosign
 from ledger.tlog.note import COSIGNER, VerifierKey
 
@@ -41,16 +41,36 @@ def unwitnessed(folder: Path, entries: int, spare_origins: int) -> Workload:
     return workload.finished()
 
 
-def contest(folder: Path, origins: int, version: int = 1) -> Workload:
+def contest(kept: Path, origins: int, version: int = 1) -> Workload:
     """A shadow study, sealed and witnessed, with each close logged as it came. Beside it is a backtest of a month."""
     witness = PrivateKey.generate()
     named = VerifierKey("witness", public_key(witness), COSIGNER)
-    workload = Workload(folder, origins, MODELS - 1, [named.text], version)
+    workload = Workload(kept / f"contest-{origins}-v{version}", origins, MODELS - 1, [named.text], version)
     if workload.is_new:
         _append(workload, _contest_entries(workload), (named, witness))
         workload.register("small", 720, 1, phase="backtest")
         for model in workload.models[:2]:
             workload.commit_file(model, 0, 720, study="small")
+        workload.run("verify")
+    return workload.finished()
+
+
+def published(contest: Workload) -> Workload:
+    """A copy of a contest, with its verdict."""
+    folder = contest.folder.with_name(f"{contest.folder.name}-published")
+    workload = contest.copied_to(folder, keeps=(folder / "published").exists())
+    if not (folder / "published").exists():
+        workload.run("score bench --publish")
+        (folder / "published").touch()
+    return workload
+
+
+def running(kept: Path, origins: int, elapsed: int) -> Workload:
+    """A shadow study under version 3, in which two models had committed so many rounds when today began."""
+    first = now() // DAY * (DAY // HOUR) - elapsed
+    workload = Workload(kept / f"running-{first}", origins, 1, [], 3, last_origin=first + origins - 1)
+    if workload.is_new:
+        _append(workload, islice(_contest_entries(workload), elapsed * (1 + len(workload.models))), None)
     return workload.finished()
 
 
@@ -101,7 +121,7 @@ def _contest_entries(workload: Workload) -> Iterator[tuple[Body, int]]:
             yield Observations("s", number, known.domain, known.calendar, ("s",), *cells), hour * HOUR
         else:
             yield Outcomes.of("s", {hour: close}), hour * HOUR
-        for body in islice(forecasts, MODELS):
+        for body in islice(forecasts, len(workload.models)):
             yield body, hour * HOUR + MINUTE
     yield teams.reveal(), teams.design.cutoff
 

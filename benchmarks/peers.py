@@ -38,14 +38,6 @@ def bare_signature_checks(count: int) -> float:
     return time.perf_counter() - started
 
 
-def pymerkle_single_appends(path: Path, count: int) -> float:
-    with SqliteTree(str(path)) as tree:
-        started = time.perf_counter()
-        for _ in range(count):
-            tree.append_entry(ROW)
-        return time.perf_counter() - started
-
-
 def pymerkle_bulk_append(path: Path, count: int) -> float:
     with SqliteTree(str(path)) as tree:
         started = time.perf_counter()

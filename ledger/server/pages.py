@@ -72,7 +72,7 @@ class Site(Protocol):
 
     def overview(self, now: int) -> Overview: ...
 
-    def study(self, name: str, now: int) -> str: ...
+    def study(self, name: str, now: int, *, with_scores: bool = True) -> str: ...
 
     def report(self, study: str) -> str: ...
 
@@ -124,7 +124,7 @@ class Pages:
     def __init__(self, sequencer: Sequencer, site: Site) -> None:
         self._sequencer, self._site = sequencer, site
         self._overview = _Cached(lambda: site.overview(times.now()), asyncio.Semaphore())
-        self._studies: dict[str, _Cached[str]] = {}
+        self._studies: dict[tuple[str, bool], _Cached[str]] = {}
         self._reports: dict[str, _Cached[bytes]] = {}
         self._study_turns, self._report_turns = (asyncio.Semaphore(_BUILDS_AT_ONCE) for _ in range(2))
 
@@ -154,7 +154,9 @@ class Pages:
         name = request.path_params["name"]
         if not await self._sequencer.read(lambda snapshot: STUDIES.get(snapshot.state, name)):
             raise HTTPException(HTTPStatus.NOT_FOUND, "there is no such study")
-        page = self._studies.setdefault(name, _Cached(lambda: self._site.study(name, times.now()), self._study_turns))
+        with_scores = "scores" in request.query_params
+        made = _Cached(lambda: self._site.study(name, times.now(), with_scores=with_scores), self._study_turns)
+        page = self._studies.setdefault((name, with_scores), made)
         is_current = await page.update(await self._version())
         return self._dated(_verified(page.value), is_current)
 

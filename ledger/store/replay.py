@@ -48,11 +48,12 @@ class Replay:
         """Start from nothing, or get ready to `resume` an earlier replay. Rows are read again from `snapshot`."""
         self.snapshot, self.replay_state = snapshot, earlier or ReplayState()
         self.state, self.resumed_at = State(known=self.replay_state.state), self.replay_state.size
-        self.bytes_replayed = 0
+        self.bytes_replayed, self._skipped = 0, _offset(self.resumed_at)
         self._log: VerifierKey | None = None
         self._chain, self._frontier = Chain(), Frontier()
         self._hashes, self._earlier_hashes = bytearray(), dict[int, bytes]()
         self._page: list[StoredRow] = []
+        self._last_read: dict[int, list[StoredRow]] = {}  # so that two readers in step read each page once
         self._page_start = 0  # in `bytes_replayed`
         self._is_unread = bytearray([True]) * len(self.replay_state.page_ends)
 
@@ -82,16 +83,16 @@ class Replay:
         return self._log
 
     def hashes_at(self, position: int) -> bytes:
-        """Return the tree hashes that the file stores beside an entry."""
-        if position < self.resumed_at:
-            if position not in self._earlier_hashes:
-                self._earlier_hashes[position] = next(self.pages([position]))[0][1]
-            return self._earlier_hashes[position]
-        start = _offset(self.resumed_at)
-        return bytes(self._hashes[_offset(position) - start : _offset(position + 1) - start])
+        """Return the tree hashes that the file stores beside an entry that this replay has taken."""
+        return bytes(self._hashes[_offset(position) - self._skipped : _offset(position + 1) - self._skipped])
 
     def hash_at(self, level: int, position: int) -> bytes:
-        return self.hashes_at(position)[level * HASH_SIZE : (level + 1) * HASH_SIZE]
+        if position >= self.resumed_at:
+            start = _offset(position) - self._skipped + level * HASH_SIZE
+            return bytes(self._hashes[start : start + HASH_SIZE])
+        if position not in self._earlier_hashes:
+            self._earlier_hashes[position] = next(self.pages([position]))[0][1]
+        return self._earlier_hashes[position][level * HASH_SIZE :][:HASH_SIZE]
 
     def root_at(self, size: int) -> bytes:
         return Frontier.read(self.hash_at, 0, size).root()
@@ -139,6 +140,8 @@ class Replay:
             done = stop
 
     def _read_page(self, page: int) -> list[StoredRow]:
+        if page in self._last_read:
+            return self._last_read[page]
         assert self.snapshot
         ends = self.replay_state.page_ends
         start, stop = ends[page - 1] if page else 0, ends[page]
@@ -149,6 +152,7 @@ class Replay:
             raise VerificationError(f"entries {start} to {stop - 1}: one changed while it was being read")
         if page < len(self._is_unread):
             self._is_unread[page] = False
+        self._last_read = dict([*self._last_read.items()][-1:]) | {page: rows}
         return rows
 
     def _end_page(self) -> None:

@@ -1,7 +1,7 @@
 """The logged values of a study's series, and which of them stand."""
 
 from bisect import bisect_left
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, Protocol
 
@@ -16,6 +16,7 @@ from ledger.entries.studies import STUDIES
 from ledger.study.rows import Flags, Floats, Ints
 from ledger.times import HOUR
 
+Clock = Callable[[Ints], Ints]  # dates entries
 Vintage = Literal["first", "latest"]  # the values that stand, or the newest that were logged
 
 
@@ -129,12 +130,9 @@ def study_values(log: Log, design: Design, since: int = 0) -> Logged:
     return read_logged(log, design.dataset, design.keys.series, next(span), next(span), since)
 
 
-def outcomes_of(
-    logged: Logged, state: State, design: Design, size: int, clock: Ints | None = None
-) -> Vintages | Settled:
-    """Return which of a study's values stand. Only those in the first `size` entries can. `clock` dates each entry."""
-    if clock is not None:
-        logged = logged._replace(logged_at=clock[logged.entries])
+def outcomes_of(logged: Logged, state: State, design: Design, size: int, clock: Clock) -> Vintages | Settled:
+    """Return which of a study's values stand. Only those in the first `size` entries can."""
+    logged = logged._replace(logged_at=clock(logged.entries))
     return _settled(logged, design, size) if design.hashed_through is None else _vintages(logged, state, design, size)
 
 

@@ -50,6 +50,8 @@ class Timeline:
         A quorum proves entries only up to the next change, whether or not that took effect. Otherwise two histories
         could share the change, and the one that withheld its anchor could go on under the old quorum.
         """
+        if not changes:
+            return cls.of(replay_state, quorum)
         parts, first, logged, since = [], 0, 0, 0
         for position, successor in [*changes, (NEVER, Quorum())]:
             whole = cls.of(replay_state, quorum)

@@ -33,7 +33,7 @@ class Analysis:
         baselines, self.strongest = self.method.baselines(observed, design)
         self.standing = standing
 
-        def scored(model: str) -> tuple[Predictions, dict[str, Floats]]:
+        def scored(model: str) -> tuple[Predictions, Mapping[str, Floats]]:
             if model in baselines:
                 found = derived_predictions(baselines[model], outcomes)
             else:

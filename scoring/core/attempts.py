@@ -68,12 +68,13 @@ class Standing:
             standing[np.searchsorted(rows.keys[standing], rivals.keys[order])] = contested[order]  # the last one stays
             unproven[contested] = True
         kept = slice(None) if len(standing) == len(rows) and (np.diff(standing) > 0).all() else standing  # no copy
+        late_by = late_by[kept] if late_by.any() else np.broadcast_to(np.int64(0), len(standing))
         rows, flaws = rows.take(kept), None if flaws is None else flaws[kept]
         faults, first = first_faults(rows, design, logged_at[kept], opened[kept], flaws)
         unproven, untrusted, unstamped = (
             (rows.marks == VALUED) & each[kept] for each in (unproven, untrusted, unstamped)
         )
-        return cls(rows, faults, first, late_by[kept], unproven, untrusted, ~unstamped)
+        return cls(rows, faults, first, late_by, unproven, untrusted, ~unstamped)
 
 
 @dataclass(frozen=True)
@@ -123,7 +124,8 @@ def excusable_failures(history: "History", standing: Standing) -> Flags:
     """
     design, rows, flags = history.design, standing.rows, np.zeros(history.design.keys.shape, bool)
     if design.is_live and not design.is_legacy:
-        flags.flat[rows.keys] = (rows.marks == FAILED) & np.isin(design.keys.round_of(rows.keys), history.late_rounds)
+        failed = rows.keys[rows.marks == FAILED]
+        flags.flat[failed] = np.isin(design.keys.round_of(failed), history.late_rounds)
     return flags
 
 

@@ -1,7 +1,7 @@
 """Each model described on its own rows, and the revisions of the outcomes. Only the paired tests compare models."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from heapq import nlargest
 
 import numpy as np
@@ -46,7 +46,7 @@ def summaries(model: str, analysis: Analysis) -> Iterator[Summary]:
         defined = ~np.isnan(values if like is None else like)
         return np.asarray(members @ np.where(defined, values, 0) / count(defined))
 
-    error = forecast.point - outcomes
+    error, losses = forecast.point - outcomes, dict(losses)
     attempted = count(np.ones(outcomes.shape))
     by_status = {status: count(predictions.status == place) for place, status in enumerate(STATUSES)}
     with np.errstate(all="ignore"):
@@ -81,7 +81,7 @@ def summaries(model: str, analysis: Analysis) -> Iterator[Summary]:
             yield names | {name: finite(rows[row][column]) for name, rows in cells.items()}
 
 
-def _at_best_ties(model: str, analysis: Analysis) -> tuple[Forecast, dict[str, Floats]]:
+def _at_best_ties(model: str, analysis: Analysis) -> tuple[Forecast, Mapping[str, Floats]]:
     """Return a model's forecasts and losses, with those that are unproven no better than the no-change baseline's."""
     ours, losses = analysis.predictions[model].forecast, analysis.losses[model]
     if not (unproven := analysis.unproven(model)).any():

@@ -101,7 +101,7 @@ def with_gate_on(endpoint, monkeypatch):
     method = replace(
         usual,
         losses=lambda forecast, outcomes, design: (
-            usual.losses(forecast, outcomes, design) | {"own": (forecast.point > outcomes).astype(float)}
+            dict(usual.losses(forecast, outcomes, design)) | {"own": (forecast.point > outcomes).astype(float)}
         ),
         finding_gates=lambda design: [gate],
     )
