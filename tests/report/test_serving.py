@@ -96,9 +96,9 @@ def test_a_new_review_or_key_change_reaches_the_served_report(serve, copy, monke
 def test_one_slow_build_holds_up_no_other_page_and_its_own_says_that_it_is_old(serve, copy, clock, monkeypatch):
     get, may_end, real = serve(copy), Event(), site.Site.study
 
-    def study(self, name, now):
+    def study(self, name, now, **how):
         assert name != "live" or may_end.wait(PATIENCE)
-        return real(self, name, now)
+        return real(self, name, now, **how)
 
     assert b"61 of 720" in get("/studies/live").data
     monkeypatch.setattr(site.Site, "study", study)

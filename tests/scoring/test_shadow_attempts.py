@@ -28,7 +28,9 @@ def predictions(*batches, study=STUDY):
     """The candidate's predictions, and its totals as a report gives them."""
     history = replace(study, commits={"new": in_commits(*batches)}).history
     analysis = Analysis.of(history)
-    return analysis.predictions["new"], model_totals("new", history, analysis, analysis.observed.planned)
+    return analysis.predictions["new"], model_totals(
+        "new", history, analysis, analysis.observed.planned, len(history.design.schedule)
+    )
 
 
 def faults(*batches, **study):
