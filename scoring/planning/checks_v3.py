@@ -38,16 +38,14 @@ _SCALES = {
 
 def explain(document: Mapping[str, Any], design: Design, log: Log | None) -> DesignCheck:
     """Check a study against the outcomes in a log. Without one, the design only stands for its protocol."""
-    facts = design_facts(design)
+    facts, oracles = design_facts(design), calendar_of(log.state, design.dataset) if log else None
     if not log:
         supposing = "weekdays as its ticks, " if _terms(design).calendar.step == LISTED else ""
         facts = {"Supposing": f"A live study with {supposing}one series, one candidate and a witness."} | facts
         del facts["Series"], facts["Models"]
     return DesignCheck(
         facts=facts,
-        shortfalls=[
-            shortfall() for shortfall in design_shortfalls(design, log and calendar_of(log.state, design.dataset))
-        ],
+        shortfalls=[shortfall() for shortfall in design_shortfalls(design, oracles)],
         obstacles=list(unpassable_gates(design)),
         warnings=list(_warnings(design, log)),
         clauses=protocol_clauses(document, design, is_planned=bool(log)),

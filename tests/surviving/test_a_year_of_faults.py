@@ -21,7 +21,7 @@ from support.panels import day, protocol, table_of
 from support.served import Server, opened, start, visitor  # noqa: F401
 
 FIRST, ROUNDS, MARGIN = 30, 365, 7
-SEEDS = [*map(int, os.environ.get("YEAR_SEEDS", "0").split(","))]
+SEEDS = [*map(int, os.environ.get("YEAR_SEEDS", "0,150").split(","))]
 EVERY_DAY = os.environ.get("YEAR_EVERY_DAY") == "1"
 TEAMS = {"challenger": ["new"], "incumbent": ["old", "poor"]}
 
@@ -193,6 +193,6 @@ def test_a_year_with_random_faults_keeps_the_clean_verdict_whenever_its_losses_a
             np.testing.assert_allclose(found.analysis.weighted_loss(model), expected)
             assert not found.analysis.unproven(model).any()
     is_within = len(missed["challenger"]) + len(shut["challenger"]) - len(missed["incumbent"]) <= MARGIN
-    assert is_within or seed, "the usual year must test the clean verdict"
+    assert is_within == {0: True, 150: False}.get(seed, is_within), "the usual years lie on either side of the margin"
     assert [each.disposition for each in found.verdict.results] == [ELIGIBLE if is_within else "blocked", "negative"]
     assert found.verdict.evidence == "confirmatory"
