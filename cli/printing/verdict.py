@@ -59,7 +59,8 @@ def _print_design(report: Report | ReportV3) -> None:
 
 def _print_study(report: Report | ReportV3) -> None:
     plan = report.study
-    field("Study", f"{plan.name}, a {plan.phase} study on {report.life.series} with the champion {plan.champion}")
+    phase = "live" if plan.is_live else plan.phase
+    field("Study", f"{plan.name}, a {phase} study on {report.life.series} with the champion {plan.champion}")
     _print_design(report)
     field("Log", f"{counted(report.log.size, 'entry', 'entries')} verified.")
     field("Evidence", " ".join([f"{report.evidence.upper()}.", *report.evidence_reasons]))
@@ -115,7 +116,8 @@ def _print_models(report: Report | ReportV3, names: list[str]) -> None:
             click.echo(f"{'':14}And {counted(model.lost_runs_left_out, 'more run')}, none of them longer.")
     for place, name in enumerate(names if report.study.is_live or isinstance(report, Report) else ()):
         if timing := report.models[name].timing:
-            late = f"; {timing.late:,} late, by up to {timing.most_seconds_late:,.0f} s" if timing.late else ""
+            most = f"{timing.most_seconds_late:,.0f} s"
+            late = f"; of these {timing.late:,} late, by up to {most}" if timing.late else ""
             proof = f"{timing.witnessed:,} witnessed, {timing.only_timestamped:,} only timestamped"
             field("" if place else "Timing", f"{name}: {proof}, {timing.on_the_logs_clock:,} on the log's clock{late}")
 

@@ -38,7 +38,8 @@ _SCALES = {
 
 def explain(document: Mapping[str, Any], design: Design, log: Log | None) -> DesignCheck:
     """Check a study against the outcomes in a log. Without one, the design only stands for its protocol."""
-    facts, oracles = design_facts(design), calendar_of(log.state, design.dataset) if log else None
+    facts = design_facts(design)
+    oracles = None if log is None else calendar_of(log.state, design.dataset)
     if not log:
         supposing = "weekdays as its ticks, " if _terms(design).calendar.step == LISTED else ""
         facts = {"Supposing": f"A live study with {supposing}one series, one candidate and a witness."} | facts

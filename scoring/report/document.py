@@ -5,7 +5,6 @@ from heapq import nlargest
 from typing import TYPE_CHECKING, Any, NamedTuple, get_args
 
 import msgspec
-import numpy as np
 
 from ledger.errors import RefusedError
 from ledger.times import DAY
@@ -15,6 +14,7 @@ from ..core.comparisons import Comparison
 from . import ranking_text
 from .figures import Figures, figures_of
 from .grids import calendar, least_gain, strata_map
+from .headline import ranking_answer
 from .ranking_page import leaderboard_parts, packed
 from .rendering import render
 from .report import LostRun, Report, ReportV3, Standing
@@ -66,13 +66,14 @@ def report_page(scored: "Scored", only: Sequence[str] = (), *, is_served: bool =
         "report": report,
         "design": design,
         "ranked": ranked,
+        "ranking_answer": ranking_answer(report),
+        "text": ranking_text,
         "only": only,
         "is_served": is_served,
         "command": scored.command(only),
         "lost": _lost_runs(report, [report.study.champion, *ranked]),
     }
     context |= leaderboard_parts(report.leaderboard, report.ranking, scored.analysis, renderer, report.candidates)
-    context["text"] = ranking_text
     context["gains"] = {name: _headline_gain(each) for name, each in tests.items()}
     context["champion_calendar"] = _calendar(scored, report.study.champion)
     room = MOST_BYTES - len(render("report.html", **context, sections=[], tables=_Tables()).encode())
@@ -105,13 +106,12 @@ def _section(scored: "Scored", name: str, tests: list[Comparison], figures: Figu
 
 def _calendar(scored: "Scored", model: str) -> list[Any]:
     """Return a model's attempts by day, or nothing where rounds are too sparse or too many for a calendar."""
-    analysis, schedule, due = scored.analysis, scored.analysis.design.schedule, scored.analysis.observed.planned
+    analysis, schedule = scored.analysis, scored.analysis.design.schedule
     if isinstance(scored.report, ReportV3):
         days = (schedule.last_deadline - schedule.deadline(0)) // DAY
         if days > min(_MOST_CALENDAR_DAYS, 7 * len(schedule)):
             return []
-    due = due & (np.arange(len(due)) < scored.report.rounds_ended)[:, None]
-    return list(calendar(analysis.predictions[model].status, schedule, due))
+    return list(calendar(analysis.predictions[model].status, schedule, scored.due(model)))
 
 
 def _headline_gain(tests: Iterable[Comparison]) -> float | None:

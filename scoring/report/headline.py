@@ -6,7 +6,7 @@ from ledger.entries.design import Design
 from ledger.wording import counted, first_few
 
 from .next_steps import next_step
-from .ranking_text import leader, loss_name
+from .ranking_text import answer, leader, loss_name
 from .report import Headline, Report, ReportV3, Standing
 from .rounding import gain_bounds, percent
 from .sentences import PASSED, rival_name
@@ -21,7 +21,7 @@ _TITLES: dict[Standing, tuple[str, str]] = {
     ),
     "promising": (
         "{name} is best in this {kind}, but is not confirmed",
-        "{name} beat the champion in this {kind}, but is not confirmed",
+        "{name} passed the tests of this {kind}, but is not confirmed",
     ),
     "undecided": ("No verdict yet: {name} leads so far", "No verdict yet"),
     "inconclusive": (
@@ -48,6 +48,12 @@ def headline_of(report: Report | ReportV3, design: Design) -> Headline:
     )
 
 
+def ranking_answer(report: Report | ReportV3) -> str:
+    """Return the sentences that stand above a report's leaderboard."""
+    so_far = " so far" if report.has_undecided else ""
+    return f"The ranking{so_far} is not the verdict. {answer(report.leaderboard, report.ranking)}"
+
+
 def _best_candidate(report: Report | ReportV3) -> str:
     """Return the best of those that passed, or else of those that are not ruled out, by the leaderboard."""
     first, order = leader(report.leaderboard), get_args(Standing)
@@ -60,16 +66,19 @@ def _best_candidate(report: Report | ReportV3) -> str:
 
 
 def _title(report: Report | ReportV3, name: str) -> str:
-    if report.life.withdrawal:
-        return "No winner: this study was withdrawn"
     first, standing = leader(report.leaderboard), report.candidates[name].standing
     leads = first is not None and first.model == name and sum(row.count > 0 for row in report.leaderboard) > 1
     title = _TITLES[standing][not leads]
-    is_close = any(row.in_best_set for row in report.leaderboard if row.model != name)
-    if standing == "eligible" and (is_close or _is_running(report)):
+    rivals = report.leaderboard[0], *(row for row in report.leaderboard if row.in_best_set)
+    is_close = any(row.model != name for row in rivals)
+    is_past_mending = standing == "promising" or (standing == "needs_second_source" and report.life.verdict)
+    if report.life.withdrawal:
+        title = "No winner: this study was withdrawn"
+    elif standing == "eligible" and (is_close or report.has_undecided or _others_like(report, name)):
         title = _TITLES[standing][1]
-    elif standing == "promising" and report.evidence == "confirmatory":
-        title = "No winner: {name} passed the tests, but is not eligible"
+    elif is_past_mending and report.evidence == "confirmatory":
+        title = "No verdict yet" if report.has_undecided else "No winner"
+        title += ": {name} passed the tests, but is not eligible"
     elif is_close:
         title = title.replace("is best", "leads")
     title = title.format(name=name, kind="study" if report.study.is_live else report.study.phase)
@@ -87,8 +96,9 @@ def _finding(report: Report | ReportV3, design: Design, name: str) -> str:
     size = f"{percent(abs(gain), design.effect_floor)} {'less' if gain >= 0 else 'more'}"
     text = f"{name} {'so far has' if is_early else 'had'} {size} error ({loss_name(report.ranking)}) than "
     text += rival_name(test.comparator, design) + (", its hardest comparator." if tests[1:] else ".")
-    if not is_early and (test.gain_bounds[0] or 0) > -1:  # a wider range tells nothing
-        text += f" The data allow a gain of {gain_bounds(test, design.effect_floor)}."
+    low, high = test.gain_bounds
+    if not is_early and low is not None and high is not None and low > -1:  # a wider range tells nothing
+        text += f" Allowing for chance, it gains {gain_bounds(test, design.effect_floor)}."
     if candidate.standing in PASSED and (others := _others_like(report, name)):
         return f"{text} {candidate.explanation} Also passed: {first_few(others, 2)}."
     return f"{text} {candidate.explanation}"
@@ -101,10 +111,6 @@ def _others_like(report: Report | ReportV3, name: str) -> list[str]:
     ]
 
 
-def _is_running(report: Report | ReportV3) -> bool:
-    return any(each.standing == "undecided" for each in report.candidates.values())
-
-
 def _certainty(report: Report | ReportV3, name: str) -> str:
     verdict, reasons = report.life.verdict, report.evidence_reasons
     if report.evidence == "exploratory":
@@ -113,7 +119,7 @@ def _certainty(report: Report | ReportV3, name: str) -> str:
         others = f" There {'are' if reasons[2:] else 'is'} {counted(len(reasons) - 1, 'more reason')}."
         text = f"EXPLORATORY: it confirms nothing. {main}{others if reasons[1:] else ''}"
     elif report.candidates[name].standing == "undecided":
-        text = "Running scores decide nothing: only a planned look does. So far the evidence is confirmatory."
+        text = "Nothing is confirmed yet: running scores can change, and decide nothing."
     elif report.denials and report.candidates[name].standing != "eligible":
         text = "It is confirmatory only under the rules of formats 1 and 2."
     else:
@@ -124,11 +130,13 @@ def _certainty(report: Report | ReportV3, name: str) -> str:
         text += f" {report.rounds_ended:,} of {counted(report.rounds, 'round')} have ended."
     if verdict:
         return f"{text} The verdict is published in entry {verdict.entry}."
-    return f"{text} The verdict is not published." if report.study.is_live and not _is_running(report) else text
+    return f"{text} The verdict is not published." if report.study.is_live and not report.has_undecided else text
 
 
 def _outcomes(report: Report | ReportV3) -> str:
     supply = report.supply
+    if not supply.member:
+        return "Nobody has supplied any yet."
     own = supply.own_candidates
     owned = counted(len(own), "candidate") if own[2:] else " and ".join(own) or "no candidate"
     text = f"Supplied by {supply.member}, who owns {owned}."
@@ -146,6 +154,6 @@ def _silent(report: Report | ReportV3) -> str:
 def _trust(report: Report | ReportV3) -> str:
     log = report.log
     if log.identities == "unchecked":
-        return "No trust policy: the log and its witnesses could all be one person."
+        return "No trust policy, so this does not check who runs the log or witnesses."
     quorum = f"a quorum of {first_few(log.trusted_witnesses, _MOST_NAMED)}" if log.trusted_witnesses else "no witness"
-    return f"The policy of whoever ran this: it trusts the log's key, and {quorum}."
+    return f"Whoever ran this chose to trust the log's key, and {quorum}."

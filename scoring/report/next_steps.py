@@ -17,10 +17,12 @@ from ledger.study.batching import days_per_round, rounds_for_batches, rounds_for
 from ledger.study.confirmation import suits_live_study
 from ledger.study.starting_points import protocol_options, show_horizons
 from ledger.times import DAY, MINUTE
-from ledger.wording import quoted
+from ledger.wording import first_few, quoted
 
 from ..core.comparisons import Comparison
+from .ranking_text import leader
 from .report import Report, ReportV3, Step
+from .sentences import rival_name
 
 _TICKS = "coming-ticks.txt"
 _MOST_DAYS, _MOST_SERIES_NAMED = 3 * 365, 3
@@ -73,11 +75,8 @@ def next_step(report: Report | ReportV3, design: Design, name: str) -> Step:
     if life.withdrawal:
         why = f"{life.withdrawal.by} withdrew it in entry {life.withdrawal.entry}: {quoted(life.withdrawal.reason)}"
         return Step(text=f"To try again, register a new study. {why}.")
-    waits = sorted(each.next_look for each in report.candidates.values() if each.next_look)
-    if waits or candidate.standing == "undecided":
-        until = f"the next look, at {waits[0]}" if waits else "its last round"
-        text = f"Keep committing until {until}. To see that each round is in:"
-        return Step(text=text, commands=(_command("status", study),))
+    if report.has_undecided:
+        return Step(text=_while_running(report), commands=(_command("status", study),))
     if remedy := next(_remedies(report, design, name), None):
         return remedy
     if design.is_live and not life.verdict:
@@ -88,11 +87,30 @@ def next_step(report: Report | ReportV3, design: Design, name: str) -> Step:
         return _review(report, name)
     row = next(row for row in report.leaderboard if row.model == name)
     is_ahead = row.relative_skill is not None and row.relative_skill < 1 - design.effect_floor
+    live = "a new live study" if design.is_live else "a live study"
     if candidate.standing in ("promising", "needs_second_source"):
-        return _confirming(report, design, name, f"Confirm {name} in a live study")
+        return _confirming(report, design, name, f"Confirm {name} in {live}")
     if candidate.standing in ("inconclusive", "not_judged") and is_ahead:
-        return _confirming(report, design, name, f"Keep the champion for now, and try {name} in a live study")
-    return Step(text=f"Keep the champion, {design.champion}. Another candidate needs a new study.")
+        return _confirming(report, design, name, f"Before you rely on {name}, test it in {live}")
+    first, champion = leader(report.leaderboard), next(x for x in report.leaderboard if x.model == design.champion)
+    advice = f"Keep the champion, {design.champion}."
+    if first and first.role == "baseline" and champion.p_value is not None and not champion.in_best_set:
+        advice = (
+            f"Look for a better model: even {rival_name(first.model, design)} leads the champion, {design.champion}."
+        )
+    return Step(text=f"{advice} Another candidate needs a new study.")
+
+
+def _while_running(report: Report | ReportV3) -> str:
+    waiting = {name: each for name, each in report.candidates.items() if each.standing == "undecided"}
+    looks = sorted(each.next_look for each in waiting.values() if each.next_look)
+    look = f" The next look is at {looks[0]}." if looks else ""
+    if report.rounds_ended == report.rounds:
+        return f"No round is left.{look} To see what it waits for:"
+    if silent := [name for name in (report.study.champion, *waiting) if report.models[name].silence]:
+        names = first_few(silent, 2) if silent[2:] else " and ".join(silent)
+        return f"Get {names} to commit and reveal each round again. To see all that needs mending:"
+    return f"Keep committing.{look} To see that each round is in:"
 
 
 def _remedies(report: Report | ReportV3, design: Design, name: str) -> Iterator[Step]:
@@ -111,7 +129,8 @@ def _remedies(report: Report | ReportV3, design: Design, name: str) -> Iterator[
             text="Each team opens its sealed forecasts. Then score again:", commands=(_command("reveal", study),)
         )
     if "outcomes_present" in failed:
-        text = f"{report.supply.member} logs the absent outcomes from FILE, if they exist. Then score again:"
+        oracle = report.supply.member or "An oracle"
+        text = f"{oracle} logs the absent outcomes from FILE, if they exist. Then score again:"
         yield Step(text=text, commands=(_outcomes(design, design.dataset),))
     for model in () if design.is_live else (design.champion, name):
         if not report.models[model].took_part:
@@ -146,8 +165,15 @@ def _confirming(report: Report | ReportV3, design: Design, name: str, aim: str) 
     is_new = not suits_live_study(design)
     version = live if is_new else design.protocol_version
     options = ["--dataset", design.dataset] if design.by_round or is_new else ["--series", design.dataset]
-    if design.by_round and 1 < len(design.keys.series) <= _MOST_SERIES_NAMED:
-        options += [word for series in design.keys.series for word in ("--series", series)]
+    names = design.keys.series
+    # A terminal would escape an unprintable name, and the command would then name another series.
+    if (
+        design.by_round
+        and names != (design.dataset,)
+        and not names[_MOST_SERIES_NAMED:]
+        and "".join(names).isprintable()
+    ):
+        options += [word for series in names for word in ("--series", series)]
     # A new protocol may have comparators of which this study says nothing.
     days = None if is_new else days_to_confirm(design, [test for test in report.tests if test.candidate == name])
     commands, then = live_study(

@@ -5,6 +5,7 @@ import shlex
 import textwrap
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
+from itertools import count
 from typing import NamedTuple
 
 from ledger.wording import counted
@@ -62,48 +63,59 @@ def answer(rows: Sequence[Ranked], basis: Basis) -> str:
     if tied := [
         x.model for x in rows if x.model in rivals and (x.loss, x.relative_skill) == (best.loss, best.relative_skill)
     ]:
-        others = f", and {_named([x for x in rivals if x not in tied])} cannot be told from them"
+        others = f", and {_named([x for x in rivals if x not in tied])} may be as good"
         return f"{best.model} ties for the lead with {_named(tied)}{others if rivals[len(tied) :] else ''}."
     if basis.batches < LEAST_BATCHES:
         return f"{best.model} leads, but there are too few rounds to tell any two models apart."
     if rivals:
-        return f"{best.model} leads, but {_named(rivals)} cannot be told from it."
+        return f"{best.model} leads, but {_named(rivals)} may be as good."
     if best.share < _MOST_KEYS:
-        return f"{best.model} leads, but it is scored on only {percent(best.share, digits=0)} of the keys."
+        return f"{best.model} leads, but it is scored on only {percent(best.share, digits=0)} of the forecasts."
     skipped = best is not rows[0] or any(row.count and row.p_value is None for row in rows)
-    return f"{best.model} is best, ahead of every other model{' that is complete enough' if skipped else ''}."
+    return f"{best.model} is best, ahead of every other model{' with enough forecasts' if skipped else ''}."
 
 
-def remarks(rows: Sequence[Ranked], basis: Basis) -> Iterator[str]:
+def remarks(rows: Sequence[Ranked], basis: Basis, *, with_lead: bool = True) -> Iterator[str]:
     """Yield the sentences that follow the answer: the size of the lead, and whatever could mislead."""
     if not (best := leader(rows)):
         return
     reference = next((row for row in rows if row.model == basis.reference), best)
-    if (skill := best.relative_skill) is not None and reference is not best and skill != 1:
+    if with_lead and (skill := best.relative_skill) is not None and reference is not best and skill != 1:
         gap = f"{percent(abs(1 - skill))} {'below' if skill < 1 else 'above'} that of {reference.model}"
         # Skill is the ratio of the two means only if no model lacks a key.
         is_ratio = math.isclose((best.loss or 0), skill * (reference.loss or 0), rel_tol=1e-4)
         yield f"Its {'' if is_ratio else 'relative '}{loss_name(basis)} is {gap}."
     if skipped := [row.model for row in rows[: rows.index(best)] if row.share < 1]:
         names = _joined(skipped) if len(skipped) < _MOST_NAMED else counted(len(skipped), "model")
-        yield f"{names} {'rank' if skipped[1:] else 'ranks'} higher, but skipped keys, and that counts against a model."
+        yield f"{names} {'look' if skipped[1:] else 'looks'} better, but skipped some forecasts."
     if basis.resampled == "series":
         yield "With so few rounds the series were resampled, which overstates the evidence if they move together."
     if unproven := sum(row.unproven for row in rows):
-        yield f"At {counted(unproven, 'key')} a forecast is not proven on time, and is at best a tie."
+        yield f"{counted(unproven, 'forecast is', 'forecasts are')} not proven on time, and can at best tie."
 
 
 def mark(row: Ranked) -> str:
     return "*" if row.in_best_set else "~" if row.p_value is None else ""
 
 
+def ranks(rows: Sequence[Ranked]) -> list[str]:
+    """Number the rows, but for those that skipped too much to be ranked."""
+    numbers = count(1)
+    return ["" if row.p_value is None else str(next(numbers)) for row in rows]
+
+
+def marks_legend(rows: Sequence[Ranked], basis: Basis) -> str:
+    skipped = " ~ has too many gaps." if "~" in map(mark, rows) else ""
+    return f"* may be the best, at {basis.level:.0%} confidence.{skipped}"
+
+
+def skill_legend(basis: Basis) -> str:
+    against = short_name(basis.reference or "the average model")
+    return f"Skill is {loss_name(basis)} relative to {against}; lower is better."
+
+
 def legend(rows: Sequence[Ranked], basis: Basis) -> str:
-    against = basis.reference or "the average model"
-    skipped = ", and ~ skipped too much to be in it" if "~" in map(mark, rows) else ""
-    return (
-        f"* is the best set, at {basis.level:.0%} confidence{skipped}. Skill is {loss_name(basis)} relative to "
-        f"{against}; lower is better."
-    )
+    return f"{marks_legend(rows, basis)} {skill_legend(basis)}"
 
 
 def columns(rows: Sequence[Ranked], basis: Basis) -> list[Column]:
@@ -161,9 +173,10 @@ def table_lines(
     shown = [rows[place] for place in places]
     names = [short_name(row.model) for row in shown]
     names = [name if len(name) <= _LONGEST_NAME else name[: _LONGEST_NAME - 3] + "..." for name in names]
-    digits = len(str(places[-1] + 1))
+    numbers = ranks(rows)
+    digits = max(1, *(len(numbers[place]) for place in places))
     lines = [f"{'':{digits}}   Model"]
-    lines += [f"{p + 1:{digits}} {mark(rows[p]) or ' '} {n}" for p, n in zip(places, names, strict=True)]
+    lines += [f"{numbers[p]:>{digits}} {mark(rows[p]) or ' '} {n}" for p, n in zip(places, names, strict=True)]
     lines = [line.ljust(max(map(len, lines))) for line in lines]
     ends = ["  Result", *(f"  {labels.get(row.model, '')}" for row in shown)] if labels else [""] * len(lines)
     for heading, cells in columns(shown, basis):

@@ -2,6 +2,7 @@
 
 import re
 from base64 import b64encode
+from collections.abc import Iterable
 from functools import cache
 from hashlib import sha256
 from importlib.resources import files
@@ -26,10 +27,11 @@ def _dated(text: str) -> Markup:
     return Markup(re.sub(r"\b(\d{4}-\d\d-\d\d)T(\d\d:\d\d)[\d:.]*Z", r"<time>\1 \2 UTC</time>", str(escape(text))))
 
 
-def _naming(text: str, name: str | None) -> Markup:
-    """Return text with a model's name marked, since a name such as "new" reads as any other word."""
-    parts = re.split(rf"(?<!\S)({re.escape(name)})(?![^\s,:])", text, maxsplit=1) if name else [text]
-    return Markup("{}<em>{}</em>{}").format(*parts) if parts[1:] else escape(text)
+def _naming(text: str, names: Iterable[str]) -> Markup:
+    """Return text with models' names marked, since one such as "new" reads as any other word. No name follows "a"."""
+    any_name = "|".join(map(re.escape, sorted(names, key=len, reverse=True)))
+    parts = re.split(rf"(?<!\S)(?<!\ba )(?<!\bthe )({any_name})(?=[,:;.]?(?:\s|$))", text)
+    return Markup().join(Markup("<em>{}</em>").format(x) if place % 2 else x for place, x in enumerate(parts))
 
 
 @cache
@@ -65,6 +67,7 @@ def _environment() -> Environment:
         "dated": _dated,
         "naming": _naming,
         "age": lambda seconds: show_duration(max(seconds, 0) * SECOND),
+        "phase": lambda phase: "Live" if phase == "shadow" else phase.capitalize(),
         "words": lambda name: name.replace("_", " "),
         "cut": lambda text, most: text if len(text) <= most else text[:most] + "…",
         "coded": lambda text: Markup(re.sub("`([^`]*)`", r"<code>\1</code>", str(escape(text)))),

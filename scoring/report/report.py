@@ -318,6 +318,10 @@ class _Report(Struct, frozen=True, kw_only=True):
         """The models whose forecasts are committed, the champion first."""
         return [name for name, model in self.models.items() if model.timing]
 
+    @property
+    def has_undecided(self) -> bool:
+        return any(each.standing == "undecided" for each in self.candidates.values())
+
 
 class Report(_Report, frozen=True, kw_only=True):
     """What `ledger score --json` prints under protocol versions 1 and 2."""

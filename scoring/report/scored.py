@@ -23,6 +23,7 @@ from ledger.progress import Progress, unwatched
 from ledger.study.batching import deciding_looks
 from ledger.study.history import History
 from ledger.study.outcomes import Settled, Vintage, Vintages
+from ledger.study.rows import Flags
 from ledger.times import HOUR, SECOND, instant_of, show_instant
 from ledger.trust.evidence import NEVER
 from ledger.trust.reader import TrustedLog
@@ -38,7 +39,7 @@ from .leaderboard import Leaderboard
 from .report import Candidate, ComparisonV3, KeyChange, LogRead, PlannedLook, Report, ReportV3, Supply
 from .results import Tabulated, as_sensitivity_run
 from .sentences import describe_candidate, describe_unopened
-from .summaries import model_totals, price_revisions, summaries, totals
+from .summaries import due_keys, model_totals, price_revisions, summaries, totals
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -60,6 +61,10 @@ class Scored(Tabulated):
         from .tables import table_batches
 
         return table_batches(self, name)
+
+    def due(self, model: str) -> Flags:
+        """Flag the keys, by round, at which a model can have been scored by now."""
+        return due_keys(model, self.analysis, self.report.rounds_ended, is_running=self.report.has_undecided)
 
     def file_name(self, *, is_repeat: bool = False) -> str:
         """Return the usual name of the page. A sensitivity run and a repeat each have their own."""
@@ -115,8 +120,11 @@ def score_history(history: History, progress: Progress = unwatched, vintage: Vin
     rounds = len(design.schedule)
     ended = design.keys.rounds_ended(history.as_of) if design.is_live else rounds
     counted = ended if design.by_round else rounds  # versions 1 and 2 count every round, even at an interim look
-    due = analysis.observed.planned & (np.arange(rounds) < counted)[:, None]
-    models = {model: model_totals(model, history, analysis, due, ended) for model in analysis.predictions}
+    due = {
+        model: due_keys(model, analysis, counted, is_running=bool(judging.undecided)) for model in analysis.predictions
+    }
+    planned = max(int(analysis.observed.planned[:counted].sum()), 1)
+    models = {model: model_totals(model, history, analysis, keys, ended) for model, keys in due.items()}
     board = Leaderboard(analysis)
     tests = Counter(test.candidate for test in judging.tests)
     self_supplied = [name for name in design.candidates if history.teams.get(name, "") == history.oracle]
@@ -140,7 +148,7 @@ def score_history(history: History, progress: Progress = unwatched, vintage: Vin
             is_denied=name in judging.denials,
             inapplicable=tests[name] - len(judgement.case.tests),
             failure_rate_minus={
-                comparator: judging.unscored_beyond(name, design.model_behind(comparator)) / max(int(due.sum()), 1)
+                comparator: judging.unscored_beyond(name, design.model_behind(comparator)) / planned
                 for comparator in design.comparators
             },
         )
@@ -192,7 +200,7 @@ def score_history(history: History, progress: Progress = unwatched, vintage: Vin
             for entry, member, revoked, by in history.key_events
         ],
         clauses=protocol_clauses(history.protocol, design),
-        totals=totals(np.stack([analysis.predictions[model].status[due] for model in design.models])),
+        totals=totals(np.concatenate([analysis.predictions[model].status[due[model]] for model in design.models])),
         models=models,
     )
     report = _report_v3(judging, shared) if design.by_round else _hourly_report(judging, shared)

@@ -4,7 +4,8 @@ import textwrap
 
 from ledger.wording import counted, first_few
 
-from .ranking_text import WIDTH, answer, mark, step_lines, table_lines, wrapped
+from .headline import ranking_answer
+from .ranking_text import WIDTH, marks_legend, step_lines, table_lines, wrapped
 from .report import Report, ReportV3
 
 _LINES, _LEAST_ROWS, _MOST_ROWS = 29, 4, 10  # the command adds a line
@@ -14,10 +15,10 @@ def first_screen(report: Report | ReportV3) -> list[str]:
     """Return what `ledger score` prints after any denials. The leaderboard takes the lines that the rest leaves."""
     headline, rows, basis = report.headline, report.leaderboard, report.ranking
     above = [*wrapped(f"{headline.title}."), *wrapped(headline.finding), *wrapped(headline.certainty), ""]
-    above += wrapped(f"The leaderboard decides nothing. {answer(rows, basis)}")
+    above += wrapped(ranking_answer(report))
     facts = [("Outcomes", headline.outcomes), ("Silent", headline.silent), ("Trust", headline.trust), *_also(report)]
-    skipped = "~ skipped too much." if "~" in map(mark, rows) else "Skill is relative loss."
-    below = [f"Lower is better. * may be the best, at {basis.level:.0%} confidence. {skipped}", ""]
+    marks = marks_legend(rows, basis)
+    below = [f"Lower is better. {marks}{'' if '~' in marks else ' Skill is relative loss.'}", ""]
     for name, text in facts:
         below += textwrap.wrap(f"{name:<10}{text}", WIDTH, subsequent_indent=" " * 10, break_on_hyphens=False)
     below += ["", *step_lines(headline.next_step, "Next: ")]

@@ -108,6 +108,15 @@ def totals(status: Column) -> Totals:
     )
 
 
+def due_keys(model: str, analysis: Analysis, rounds: int, *, is_running: bool) -> Flags:
+    """Flag a model's planned keys in the first `rounds`, but for any of a running study that need not be open yet."""
+    design, each = analysis.design, analysis.predictions[model]
+    due = analysis.observed.planned & (np.arange(len(design.schedule)) < rounds)[:, None]
+    if is_running and design.by_round and 0 < rounds < len(design.schedule) and SEALED in each.faults:
+        due[rounds - 1] &= each.first_fault[rounds - 1] != each.faults.index(SEALED)  # the next commit opens it
+    return np.asarray(due)
+
+
 def model_totals(model: str, history: History, analysis: Analysis, due: Flags, ended: int) -> ModelTotals:
     """Describe a model's attempts at the keys that are `due`, and what it lost in the rounds that have `ended`."""
     design, predictions = analysis.design, analysis.predictions[model]

@@ -12,6 +12,7 @@ from ledger.entries.family import endpoints
 from ledger.entries.terms import MOVING_BLOCK_V1
 from ledger.errors import RefusedError
 from ledger.study.batching import batches_of
+from ledger.study.faults import LATE
 from ledger.study.records import quantile_column
 from ledger.study.rows import Column
 from ledger.wording import listed, quoted
@@ -82,10 +83,9 @@ def _summaries(scored: "Scored") -> Iterable[pa.Table]:
     """Under protocol version 3, return only the counts of each status, since `by_horizon` has the scores."""
     if isinstance(scored.report, Report):
         return [_of_records(scored.report.summaries)]
-    design, ended = scored.analysis.design, scored.report.rounds_ended
-    due, tables = scored.analysis.observed.planned.reshape(design.keys.cube)[:ended], []
+    design, tables = scored.analysis.design, []
     for model, each in scored.analysis.predictions.items():
-        status = each.status.reshape(design.keys.cube)[:ended]
+        status, due = each.status.reshape(design.keys.cube), scored.due(model).reshape(design.keys.cube)
         counts = {name: (due & (status == place)).sum(axis=(0, 1)) for place, name in enumerate(STATUSES)}
         names = {"model": [model] * len(design.horizons), "horizon": design.horizons}
         tables.append(pa.table(names | {"attempted": due.sum(axis=(0, 1))} | counts))
@@ -103,7 +103,8 @@ def _attempts(scored: "Scored") -> Iterator[pa.Table]:
         numbers = {"outcome": analysis.outcomes} | dict(zip(names, values, strict=True))
         numbers |= {"loss": analysis.weighted_loss(model)} if design.by_round else {}
         status = {"status": pa.array(STATUSES).take(each.status.ravel()), "reason": reasons}
-        unproven = {"unproven": pa.array(each.unproven.ravel())} if design.is_live else {}
+        is_late = np.isin(faults, [place for place, fault in enumerate(known) if fault == LATE])
+        unproven = {"unproven": pa.array(each.unproven.ravel() & ~is_late)} if design.is_live else {}
         columns = {"model": pa.repeat(model, len(faults))} | keys | status | unproven | _numbers(numbers)
         yield _planned(scored, columns)
 

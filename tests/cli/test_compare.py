@@ -44,7 +44,7 @@ def test_one_screen_has_the_answer_first_and_nothing_is_written(here):
     errors = noisy(SIZES | {f"m{number}": 4 for number in range(30)})
     errors["twin"] = errors["Good one"][::-1] * 1.001
     lines = here.run("compare", saved(table(errors))).stdout.splitlines()
-    assert lines[0] == "Good one leads, but twin cannot be told from it."
+    assert lines[0] == "Good one leads, but twin may be as good."
     assert len(lines) <= 34 and max(map(len, lines)) <= 80 and any("EXPLORATORY" in line for line in lines)
     assert [path.name for path in here.folder.iterdir()] == ["cv.csv"]
 

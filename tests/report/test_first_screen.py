@@ -1,5 +1,6 @@
 """What a reader is told first, in each state of a study, and that its commands work."""
 
+import json
 import re
 import shlex
 import shutil
@@ -67,7 +68,7 @@ def test_each_ending_of_a_backtest_has_its_own_label():
     screen = screen_of(report)
     assert screen.startswith("good is best in this backtest, but is not confirmed.") and "EXPLORATORY" in screen
     assert "Supplied by olga, who owns no candidate" in screen and "absent never committed" in screen
-    assert "No trust policy" in screen and "The leaderboard decides nothing" in screen
+    assert "No trust policy" in screen and "The ranking is not the verdict" in screen
 
 
 def test_an_eligible_verdict_is_published_and_then_reviewed(won):
@@ -86,6 +87,7 @@ def test_an_eligible_verdict_is_published_and_then_reviewed(won):
     [
         ({"oracle": "new-lab"}, "new leads, but needs a second source", "Do not publish yet"),
         ({"life": {"withdrawal": Departure(**EVENT, reason="gone")}}, "No winner: this study was withdrawn", "To try"),
+        ({"vintage": "latest", "life": {"withdrawal": Departure(**EVENT, reason="gone")}}, "Sensitivity run", "This"),
         ({"vintage": "latest"}, "Sensitivity run, not the verdict", "This cannot be published"),
     ],
 )
@@ -98,9 +100,10 @@ def test_a_winner_on_weak_evidence_is_never_said_to_have_won(won, change, title,
     ("skills", "title", "step"),
     [
         ({"old": 0.5, "new": 0}, "No winner: no candidate is good enough", "Keep the champion, old."),
+        ({"old": -1, "new": -2}, "No winner", "Look for a better model: even persistence leads"),
         ({"old": 0}, "No candidate took part", "ledger commit FILE --study trial --model new"),
         ({"new": 0.5}, "The champion committed nothing", "ledger commit FILE --study trial --model old"),
-        ({"old": 0, "new": 0.12}, "the result is inconclusive", "and try new in a live study"),
+        ({"old": 0, "new": 0.12}, "the result is inconclusive", "rely on new, test it in a live study"),
     ],
 )
 def test_a_backtest_without_a_winner_says_why_and_what_to_do(skills, title, step):
@@ -108,6 +111,44 @@ def test_a_backtest_without_a_winner_says_why_and_what_to_do(skills, title, step
     rows = {name: study.forecasts(skill, seed=len(skills) + (name == "new")) for name, skill in skills.items()}
     screen = screen_of(showcase.scored(study.committing(**rows)).report)
     assert title in screen and step in screen and "too little data" not in screen
+
+
+def test_a_published_verdict_no_longer_asks_for_a_second_source(won):
+    verdict = structs.replace(PUBLISHED, results=showcase.scored(won, oracle="new-lab").verdict.results)
+    headline = showcase.scored(won, oracle="new-lab", life={"verdict": verdict}).report.headline
+    assert headline.title == "No winner: new passed the tests, but is not eligible"
+    assert headline.next_step.text.startswith("Confirm new in a new live study")
+
+
+def test_of_two_eligible_candidates_neither_is_said_to_have_won():
+    study = Scenario.of(shadow_plan(24 * 60, candidates=("new", "newer")), **showcase.TERMS)
+    skills = {"old": 0.02, "new": 0.4, "newer": 0.8}
+    report = showcase.scored(study.committing(**{x: study.forecasts(skill) for x, skill in skills.items()})).report
+    assert screen_of(report).startswith("newer passed, and is eligible") and "Also passed: new." in screen_of(report)
+
+
+def test_a_candidate_that_was_never_tested_against_the_champion_is_not_said_to_beat_it():
+    study = showcase.small(plan_of(480), comparators=(PERSISTENCE,))
+    report = showcase.scored(study.committing(old=study.forecasts(0.9), new=study.forecasts(0.5, seed=1))).report
+    assert report.headline.title == "new passed the tests of this backtest, but is not confirmed"
+
+
+def test_a_study_without_outcomes_names_no_supplier():
+    study = showcase.entered(showcase.small(plan_of(60)))
+    screen = screen_of(showcase.scored(study.without(*study.closes), oracle=None).report)
+    assert "Nobody has supplied any yet" in screen and "Next: An oracle logs" in screen and "None" not in screen
+
+
+@pytest.mark.parametrize("name", ["--days", "it's $(a) `b`; " + "c" * 40])
+def test_the_printed_commands_keep_to_the_one_series_that_was_studied(here, name):
+    panel, values = Panel(here), np.random.default_rng(3).normal(size=(212, 2)).cumsum(axis=0)
+    panel.observe(values, series=[name, "other"])
+    panel.register(protocol(horizons=[1]), 10, 209, series=[name])
+    panel.commit("old", values[10:210, 0])
+    panel.commit("new", values[11:211, 0] + 0.1)
+    for command in re.findall(r"^  ledger (.*)", here.run("score", "trial").stdout.replace("\\\n", ""), re.M):
+        here.run(*shlex.split(command))
+    assert json.loads((here.folder / "live.json").read_text())["series"] in (name, [name])
 
 
 def test_an_interim_look_does_not_call_future_hours_missing():

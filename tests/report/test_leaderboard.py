@@ -160,7 +160,7 @@ def test_a_lead_that_rests_on_skipped_keys_is_not_first_in_the_answer():
     errors["picky"][60, 0, 0] = np.nan
     compared = scoring.compare(table(errors))
     assert (compared.leaderboard[0].model, compared.leaderboard[0].in_best_set) == ("picky", True)
-    assert compared.best == "steady" and "picky ranks higher" in " ".join(compared.remarks)
+    assert compared.best == "steady" and "picky looks better" in " ".join(compared.remarks)
 
 
 def test_each_series_and_horizon_has_an_adjusted_interval_against_the_reference():

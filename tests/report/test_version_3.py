@@ -121,6 +121,40 @@ def test_running_scores_decide_nothing_and_a_finding_names_its_look(live):
     assert "as the look after 16 rounds found them" in scoring.score(panel.book, "trial").to_html()
 
 
+def test_a_round_is_not_lost_before_its_reveal_is_due_and_a_silent_model_is_the_next_step(live, clock):
+    panel, play = live
+
+    def score_in(round_):
+        clock.instant = (FIRST_DAY + FIRST + round_) * DAY + MINUTE
+        panel.observe(VALUES[FIRST + round_][None], FIRST + round_)
+        return scoring.score(panel.book, "trial")
+
+    play(range(6))
+    scored = score_in(6)
+    new = scored.report.models["new"]
+    assert (scored.report.rounds_ended, new.attempted, new.counts["missing"], new.lost_runs) == (6, 5 * 3, 0, [])
+    assert scored.report.headline.next_step.text.startswith("Keep committing.") and "Lost:" not in scored.to_html()
+    report = score_in(7).report
+    assert report.models["new"].counts["missing"] == 2 * 3
+    assert report.headline.next_step.text.startswith("Get old and new to commit and reveal")
+
+
+def test_a_late_forecast_is_not_also_unproven(live):
+    panel, play = live
+    play(range(4))
+    history = panel.history()
+    commits = history.commits["new"]
+    late = replace(commits, logged_at=commits.logged_at + 2 * DAY, witnessed_at=np.full(len(commits), NEVER))
+    rows = score_history(replace(history, commits=history.commits | {"new": late})).table("attempts").to_pylist()
+    assert {row["unproven"] for row in rows if row["reason"] == "logged after the deadline"} == {False}
+
+
+def test_names_are_marked_and_the_page_gives_one_figure_for_the_gain(backtest):
+    top = scoring.score(backtest.book, "trial").to_html().partition("<main")[2].partition("<table")[0]
+    assert "<em>new</em> had" in top and "<em>absent</em> never" in top and "below that of" not in top
+    assert 'class="dispersion"' in top
+
+
 def test_an_unproven_forecast_is_at_best_a_tie_in_every_figure(live):
     panel, play = live
     play(range(10))
