@@ -69,8 +69,9 @@ def _own_faults(rows: Rows, design: Design) -> dict[Fault, Flags | bool]:
     # NaN means that it was not given, which will do unless the loss needs it.
     for quantile, given in zip(quantiles, rows.values.T[1:], strict=True):
         bad_quantile |= ~(allowed.admits(quantile) | (np.isnan(quantile) & design.needs_point))
-        descending |= given < highest
-        highest = np.fmax(highest, given)
+        if not design.by_round:
+            descending |= given < highest
+            highest = np.fmax(highest, given)
     return {
         Fault("failed", "declared by the team"): rows.marks == FAILED,
         Fault("abstained", "declared by the team"): rows.marks == ABSTAINED,
@@ -84,7 +85,7 @@ def _own_faults(rows: Rows, design: Design) -> dict[Fault, Flags | bool]:
             allowed.admits(point) | (np.isnan(point) & (not design.needs_point))
         ),
         Fault("failed", f"a quantile is not {allowed.words}"): bad_quantile,
-        Fault("failed", "the quantiles descend"): descending & (not design.by_round),
+        Fault("failed", "the quantiles descend"): descending,
     }
 
 

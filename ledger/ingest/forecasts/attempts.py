@@ -354,7 +354,7 @@ class Reading:
         self.used[rows] = True
         keys, firsts, places = np.unique(numbers[heads], return_index=True, return_inverse=True)
         slot_of, values = slots.argmax(axis=0), self._output_values[rows]
-        cells = (slot_of * len(keys))[kinds]
+        cells = (slot_of * len(keys)).take(kinds)
         cells += places.repeat(lengths)
         forecasts, first, again = gathered(cells, values, (len(slots), len(keys)))
         if len(again):

@@ -196,9 +196,9 @@ def gathered(cells: Ints, values: Floats, shape: tuple[int, int]) -> tuple[Float
 
     Also return the places of the values that give a cell again, after the places of those that gave it first.
     """
-    forecasts, is_given = np.full(shape, np.nan), np.zeros(shape, bool)
-    forecasts.ravel()[cells], is_given.ravel()[cells] = values, True
-    if np.count_nonzero(is_given) == len(cells):
+    forecasts = np.full(shape, np.nan)
+    forecasts.ravel()[cells] = values
+    if forecasts.size - np.count_nonzero(np.isnan(forecasts)) == len(cells):  # so each has a cell of its own
         return forecasts, cells[:0], cells[:0]
     firsts = first_places(cells, forecasts.size)[cells]
     again = np.flatnonzero(firsts != np.arange(len(cells)))
