@@ -65,7 +65,7 @@ def test_nothing_that_it_shows_speaks_of_prices_or_hours(backtest):
     page = scoring.score(backtest.book, "trial").to_html()
     words = re.sub(r"<(style|script)>.*?</\1>|<[^>]*>", " ", page, flags=re.S)
     for text in (words, backtest.desk.run("score", "trial").stdout):
-        assert not re.findall(OF_PRICES, text) and "new is best" in text
+        assert not re.findall(OF_PRICES, text) and re.search("new +is best", text)
     assert "horizon_hours" not in backtest.desk.run("score", "trial", "--json").stdout
     assert "<b>06" not in page and not re.findall(r"\b(nan|inf)\b", words)
 
