@@ -136,7 +136,7 @@ def _certainty(report: Report | ReportV3, name: str) -> str:
 def _outcomes(report: Report | ReportV3) -> str:
     supply = report.supply
     if not supply.member:
-        return "Nobody has supplied any yet."
+        return "No supplier is on record."
     own = supply.own_candidates
     owned = counted(len(own), "candidate") if own[2:] else " and ".join(own) or "no candidate"
     text = f"Supplied by {supply.member}, who owns {owned}."

@@ -95,9 +95,8 @@ def next_step(report: Report | ReportV3, design: Design, name: str) -> Step:
     first, champion = leader(report.leaderboard), next(x for x in report.leaderboard if x.model == design.champion)
     advice = f"Keep the champion, {design.champion}."
     if first and first.role == "baseline" and champion.p_value is not None and not champion.in_best_set:
-        advice = (
-            f"Look for a better model: even {rival_name(first.model, design)} leads the champion, {design.champion}."
-        )
+        baseline = rival_name(first.model, design)
+        advice = f"Look for a better model: even {baseline} leads the champion, {design.champion}."
     return Step(text=f"{advice} Another candidate needs a new study.")
 
 

@@ -11,7 +11,6 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
-from ledger.times import SECOND, show_duration
 from ledger.wording import IDENTITIES, counted
 
 from .rounding import gain_bounds, percent, show_value
@@ -66,7 +65,6 @@ def _environment() -> Environment:
         "when": lambda time: f"{time[:10]} {time[11:16]} UTC",
         "dated": _dated,
         "naming": _naming,
-        "age": lambda seconds: show_duration(max(seconds, 0) * SECOND),
         "phase": lambda phase: "Live" if phase == "shadow" else phase.capitalize(),
         "words": lambda name: name.replace("_", " "),
         "cut": lambda text, most: text if len(text) <= most else text[:most] + "…",

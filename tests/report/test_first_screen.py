@@ -136,7 +136,7 @@ def test_a_candidate_that_was_never_tested_against_the_champion_is_not_said_to_b
 def test_a_study_without_outcomes_names_no_supplier():
     study = showcase.entered(showcase.small(plan_of(60)))
     screen = screen_of(showcase.scored(study.without(*sorted(study.closes)[1:]), oracle=None).report)
-    assert "Nobody has supplied any yet" in screen and "Next: An oracle logs" in screen and "None" not in screen
+    assert "No supplier is on record" in screen and "Next: An oracle logs" in screen and "None" not in screen
 
 
 @pytest.mark.parametrize("name", ["--days", "it's $(a) `b`; " + "c" * 40])
