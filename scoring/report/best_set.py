@@ -18,7 +18,7 @@ from ledger.study.rows import Floats
 
 LEVEL = 0.9
 LEAST_BATCHES = 4
-REPLICATES = 4000
+REPLICATES = 10_000
 _CEILING = 3  # times a pair's typical batch
 _BATCHES_TO_SEE_DRIFT, _MOST_CORRELATION = 8, 0.7
 

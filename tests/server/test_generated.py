@@ -39,6 +39,11 @@ GOOD = [
     forger_v3.invite(expires="2199-01-01"),
     forger_v3.join(),
     forger_v3.cancel(),
+    forger_v3.sign("source", forger_v3.about(forger.SHADOW) | {"number": 0, "dataset": "other"}),
+    forger_v3.sign(
+        "replacement",
+        forger_v3.about(forger.SHADOW) | {"number": 0, "witnesses": [forger.witness("w")], "quorum": 1, "reason": "x"},
+    ),
     forger_v3.protocol(forger_v3.terms()),
 ]
 ODD = [None, True, -1, 0, 2**53 - 1, 1.5, "", "x", "é\0", "9999-12-31T23:00:00Z", "0001-01-01T00:00:00+01:00", [], {}]

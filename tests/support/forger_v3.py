@@ -187,7 +187,14 @@ RICH = terms(
     },
     horizons=[1, 25],
     estimands={"comparisons": {"window": 48}},
-    target={"domain": "positive", "transform": "log_return", "season": 24, "scaled": True, "settling": "1h"},
+    target={
+        "domain": "positive",
+        "transform": "log_return",
+        "season": 24,
+        "scaled": True,
+        "scale_window": 0,
+        "settling": "1h",
+    },
     design={"looks": [0.5], "limits": {"per_horizon_regression": 0.1, "directional_loss": 0.1}},
     sampling={
         "minimum_effective_sample": {"paired_origins_per_horizon": 2, "effective_independent_blocks_per_comparison": 2}
