@@ -178,9 +178,8 @@ def _print_audit(audit: "Audit") -> None:
         f"Median {audit.median_basis_points:,.2f} bp, 99th percentile {audit.p99_basis_points:,.2f} bp; "
         f"{counted(audit.beyond_tolerance, 'bar')} beyond {audit.tolerance:g} bp.",
     )
-    for place, bar in enumerate(audit.worst):
-        prices = f"ledger {bar.ledger:.8g}, file {bar.file:.8g}"
-        field("" if place else "Worst", f"{bar.closed_at} {bar.basis_points:+,.1f} bp: {prices}")
+    worst = (f"{x.closed_at} {x.basis_points:+,.1f} bp: ledger {x.ledger:.8g}, file {x.file:.8g}" for x in audit.worst)
+    fields("Worst", worst)
     field("Ledger", _lacks(audit.ledger_lacks, "file's bars"))
     field("File", _lacks(audit.file_lacks, "ledger's bars"))
     field("Hours", audit.shift.describe("The file's closes") + "." if audit.shift else "No shift was found.")

@@ -24,10 +24,11 @@ def policy(file: Path, study: str | None, checked: tuple[str, ...], as_json: boo
     keys = open_ledger().write_policy(file, study=study, checked=checked)
     if as_json:
         print_json(keys)
-    for each in () if as_json else keys:
-        field("Checked" if each.is_checked else "UNCHECKED", each.key)
-        if not each.is_checked:
-            field("", f"Ask {each.ask}.")
+    else:
+        for each in keys:
+            field("Checked" if each.is_checked else "UNCHECKED", each.key)
+            if not each.is_checked:
+                field("", f"Ask {each.ask}.")
     if all(each.is_checked for each in keys):
         note(f"Wrote {file}. Pass it as --trust.")
     else:

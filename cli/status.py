@@ -64,7 +64,8 @@ def _print_status(found: "Status", only: tuple[str, ...]) -> None:
 
 def _print_study(study: "StudyStatus") -> None:
     series = f" of {study.series_count:,} series" if study.series_count > 1 else ""
-    field("Study", f"{study.name}, {study.phase}{series}: {scoring.STAGES[study.stage]}")
+    phase = "live study" if study.phase == "shadow" else study.phase
+    field("Study", f"{study.name}, {phase}{series}: {scoring.STAGES[study.stage]}")
     if study.next_round:
         left = show_duration(study.next_round.seconds_left * SECOND)
         field("Now due", f"{study.next_round.origin}, by {study.next_deadline}, in {left}")

@@ -57,10 +57,10 @@ from .ingest.prices.auditing import Audit as Audit
 from .ingest.revisions import DatasetAudit as DatasetAudit
 from .ingest.trust_files import read_trust as read_trust
 from .progress import Progress as Progress
+from .running.dry_run import try_model as try_model
 from .running.feed.job import feed as feed
 from .running.live_demo import run_live_demo as run_live_demo
 from .running.runner import run_model as run_model
-from .running.runner import try_model as try_model
 from .running.task import Task as Task
 from .study.folds import Fold as Fold
 from .study.life import Event as Event

@@ -1,14 +1,19 @@
-"""Making a file appear whole or not at all."""
+"""Making a file appear whole or not at all, and the small JSON files that a home keeps."""
 
 import errno
 import os
 import secrets
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import TypeVar
+
+import msgspec
 
 from ledger.errors import RefusedError
+
+T = TypeVar("T")
 
 _AT_FDCWD, _RENAME_NOREPLACE = -100, 1  # as Linux numbers them
 
@@ -80,6 +85,29 @@ def make_private(*folders: Path) -> None:
 def write_new(path: Path, content: bytes) -> None:
     with new_file(path) as draft:
         draft.write_bytes(content)
+
+
+def overwrite(path: Path, content: bytes, mode: int = 0o666) -> None:
+    with created(path, mode, replace=True) as draft:
+        draft.write_bytes(content)
+
+
+def save_json(path: Path, value: object) -> None:
+    """Write a value as indented JSON that only its owner can read, in place of any earlier file."""
+    overwrite(path, msgspec.json.format(msgspec.json.encode(value)) + b"\n", 0o600)
+
+
+def try_save(path: Path, value: object) -> None:
+    """Save a value for a later process, which can do without it. So a full disk is no error."""
+    with suppress(OSError):
+        overwrite(path, msgspec.json.encode(value), 0o600)
+
+
+def try_load(path: Path, shape: type[T]) -> T | None:
+    """Return what `try_save` saved, or None if the file is absent or damaged."""
+    with suppress(OSError, msgspec.DecodeError, UnicodeError, RecursionError):
+        return msgspec.json.decode(path.read_bytes(), type=shape)
+    return None
 
 
 def _place(draft: Path, path: Path) -> None:

@@ -43,6 +43,11 @@ def show_instant(instant: int) -> str:
     return moment_at(instant).isoformat().replace("+00:00", "Z")
 
 
+def show_second(instant: int) -> str:
+    """Format an instant without its fraction of a second."""
+    return show_instant(instant // SECOND * SECOND)
+
+
 def show_hour(hour: int) -> str:
     return show_instant(hour * HOUR)
 

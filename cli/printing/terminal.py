@@ -8,7 +8,7 @@ import textwrap
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, TextIO
+from typing import TYPE_CHECKING
 
 import click
 import msgspec
@@ -54,14 +54,13 @@ def print_json(value: object) -> None:
     sys.stdout.flush()
 
 
-def print_csv(records: Iterable[Mapping[str, object]], file: TextIO | None = None) -> None:
-    file = file or sys.stdout
-    writer = csv.writer(file, lineterminator="\n")
+def print_csv(records: Iterable[Mapping[str, object]]) -> None:
+    writer = csv.writer(sys.stdout, lineterminator="\n")
     for number, record in enumerate(records):
         if not number:
             writer.writerow(record)
         writer.writerow([_inert(cell) if isinstance(cell, str) else cell for cell in record.values()])
-    file.flush()
+    sys.stdout.flush()
 
 
 def _inert(text: str) -> str:

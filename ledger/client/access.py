@@ -12,7 +12,7 @@ from ledger import times
 from ledger.client.drafts import Draft, Drafter, Signing, View
 from ledger.entries.admission import rehearse
 from ledger.entries.base import ANYONE, Body, Role
-from ledger.entries.members import is_in_force
+from ledger.entries.members import authorise, is_in_force
 from ledger.entries.protocols import Protocol
 from ledger.entries.state import State
 from ledger.entries.studies import AnyStudy
@@ -141,6 +141,10 @@ class Access(ABC):
             keys = self.keyring.member_keys(self.key_name)
             self._accepted = next((key for key in keys if is_in_force(state, public_key(key))), None)
         return self._accepted or next(self.keyring.member_keys(self.key_name))
+
+    def member_in(self, state: State, role: Role | None) -> str:
+        """Return the member whose key is the chosen one. Raises NotAllowedError unless it is in force with the role."""
+        return authorise(state, public_key(self.key_in(state)), role)
 
     @property
     def key(self) -> PrivateKey:

@@ -34,7 +34,7 @@ from ledger.client.local import FileAccess, file_access, found_ledger
 from ledger.client.log import Log, as_trust
 from ledger.client.mirrors import Mirrors
 from ledger.entries.base import Role, check_name
-from ledger.entries.members import MEMBERS, authorise, is_in_force
+from ledger.entries.members import MEMBERS, is_in_force
 from ledger.entries.models import Model
 from ledger.entries.plans import MAX_WITNESSES
 from ledger.entries.protocols import Protocol
@@ -167,7 +167,7 @@ class Ledger:
         """Replace this member's key with a new one, whose `public_key` the result has. The old one stays on disk."""
         access = self.access
         with access.view() as view:
-            authorise(view.state, public_key(access.key_in(view.state)), None)
+            access.member_in(view.state, None)
         if isinstance(access, FileAccess):
             access.check_can_write()  # or the new key would be left unused
         successor = public_key(access.keyring.next_member_key(access.key_name))
@@ -336,7 +336,7 @@ class Ledger:
     def reveals_due(self, *, secret: File | None = None) -> list[str]:
         """Return the names of the studies in which this member has sealed forecasts that are due to be opened."""
         with self.access.view() as view:
-            member = authorise(view.state, public_key(self.access.key_in(view.state)), "team")
+            member = self.access.member_in(view.state, "team")
             return rulings.studies_due(self._sealing_secrets(secret), view, Signing(member, times.now()))
 
     def reveal_all_due(self, *, secret: File | None = None) -> Reveals:
@@ -492,9 +492,8 @@ class Ledger:
             warnings.warn(text, AttentionWarning, stacklevel=depth)
 
     def _reveal(self, study: str, secret: File | None) -> Landed:
-        secrets = self._sealing_secrets(secret) or [
-            self.access.keyring.sealing_secret()
-        ]  # which says that it is absent
+        # If there is none, `sealing_secret` raises the error that says so.
+        secrets = self._sealing_secrets(secret) or [self.access.keyring.sealing_secret()]
         return self.access.write("team", partial(rulings.draft_reveal, study, secrets))
 
     def _sealing_secrets(self, file: File | None) -> list[bytes]:

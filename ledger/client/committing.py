@@ -19,7 +19,7 @@ from ledger.entries.forecasts import VALUED
 from ledger.entries.outcomes import SERIES, Outcomes, Series, close_records
 from ledger.entries.studies import design_of
 from ledger.errors import VerificationError, located
-from ledger.files import check_replaceable, created
+from ledger.files import check_replaceable, overwrite
 from ledger.ingest.bars import read_prices
 from ledger.ingest.forecasts.attempts import ForecastFile, declare, read_forecasts
 from ledger.ingest.options import ForecastOptions, PriceOptions
@@ -169,8 +169,7 @@ def _with_saved_receipt(keyring: Keyring, log: VerifierKey, landed: Landed, path
         if path is None:
             path = keyring.home / "receipts" / f"{log.key[:8].hex()}-{landed.index}.tlog-proof"
             keyring.make_folder(path.parent)
-        with created(path, replace=True) as draft:
-            draft.write_bytes(landed.receipt or b"")
+        overwrite(path, landed.receipt or b"")
     except OSError as error:
         unsaved = f"The receipt was not saved: {error.strerror}. `ledger prove {landed.index}` prints one."
         return landed.adding(attention=[unsaved])

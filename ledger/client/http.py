@@ -1,4 +1,4 @@
-"""The client's line to a server. Every request is safe to send twice, so each is retried."""
+"""Requests to a ledger's server. Every request is safe to send twice, so each is retried."""
 
 import os
 import random

@@ -25,7 +25,7 @@ from ledger.entries.base import ROLES, Role
 from ledger.entries.invitations import INVITATIONS, Cancellation, Invitation, Join, lapsed_by
 from ledger.entries.members import retired_by
 from ledger.errors import LedgerError, RefusedError, VerificationError, located
-from ledger.files import created
+from ledger.files import save_json
 from ledger.ingest.sources import read_bytes
 from ledger.ingest.trust_files import File
 from ledger.keys import PrivateKey, public_key
@@ -60,7 +60,7 @@ class InvitationFile(msgspec.Struct, frozen=True, forbid_unknown_fields=True, om
         """Raises RefusedError, which never quotes the file, unless it is a whole invitation."""
         with located(path):
             content = read_bytes(path, _MAX_FILE_BYTES)
-            with suppress(ValueError, RecursionError, RefusedError, VerificationError):
+            with suppress(ValueError, msgspec.DecodeError, RecursionError, RefusedError, VerificationError):
                 found = msgspec.convert(json.loads(content), cls)  # which reads any Unicode encoding
                 _ = found.one_time_key, found.pinned, check_server_url(found.server)
                 check_url(found.witness_url or found.server)
@@ -149,7 +149,7 @@ class Invitations:
             with access.view() as view:
                 pin = view.log.text, view.checkpoint.note.decode()
             file = InvitationFile(1, name, roles[name], server, *pin, key.private_bytes_raw(), token)
-            _save(replace(file, witness_url=witnesses.get(name), mirror=name in mirrors), paths[name])
+            save_json(paths[name], replace(file, witness_url=witnesses.get(name), mirror=name in mirrors))
             notes = [f"{paths[name]} also holds the server's read token."] if token else []
             invited.append(Invited(name, paths[name], landed.adding(notes)))
         return invited
@@ -243,12 +243,7 @@ def _expected_in(access: FileAccess) -> Path:
 
 def _expect_witness(access: FileAccess, expected: _Expected) -> None:
     access.keyring.make_folder(_expected_in(access))
-    _save(expected, _expected_in(access) / f"{expected.one_time_key.hex()}.json")
-
-
-def _save(value: msgspec.Struct, path: Path) -> None:
-    with created(path, 0o600, replace=True) as draft:
-        draft.write_bytes(msgspec.json.format(msgspec.json.encode(value)) + b"\n")
+    save_json(_expected_in(access) / f"{expected.one_time_key.hex()}.json", expected)
 
 
 def add_joined_witnesses(access: FileAccess, only: str | None = None) -> list[str]:

@@ -18,7 +18,7 @@ from ledger.client.opening import Passphrase, Where, keyring_at, usual_key, usua
 from ledger.client.registrations import draft_model
 from ledger.client.remote import ServerAccess
 from ledger.client.server_view import ServerView
-from ledger.client.servers import WITNESS_PORT, Server, witness_server
+from ledger.client.servers import WITNESS_PORT, Server, witness_server_of
 from ledger.entries.base import ANYONE, Role
 from ledger.entries.invitations import Join, open_invitation
 from ledger.entries.members import holder_of
@@ -109,7 +109,7 @@ def join(
         own = _member_keys(keyring, key_name) if file.roles else [_witness_key(keyring, file)]
         if serve:
             port = _usual_port(file) if port is None else port
-            server = on_failure.enter_context(witness_server(host=host, port=port, home=home, passphrase=passphrase))
+            server = on_failure.enter_context(witness_server_of(keyring, host, port))
             server.start()
         landed = [access.write(None, partial(_draft_join, file, [each.key for each in own]))]
         remember_server(keyring.home, access.url, KnownServer(key_name if file.roles else None, file.token))

@@ -19,7 +19,7 @@ _PARSERS = {"selection_data_through": instant, "input_available_at": instant, "v
 
 @dataclass(frozen=True)
 class Declaration:
-    """In place of forecasts: a model has none at an origin, which in a shadow study defaults to the current hour."""
+    """In place of forecasts: a model has none at an origin, which in a live study defaults to the running round's."""
 
     status: Literal["failed", "abstained"]
     reason: str

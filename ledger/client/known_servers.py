@@ -7,7 +7,7 @@ from pathlib import Path
 import msgspec
 
 from ledger.errors import RefusedError, located
-from ledger.files import created
+from ledger.files import save_json
 from ledger.ingest.sources import read_bytes
 from ledger.ingest.trust_files import File
 from ledger.urls import check_url, shown_url
@@ -33,8 +33,7 @@ def remember_server(home: Path, url: str, server: KnownServer) -> None:
     """Keep a server's key and token. One that names no key, as a witness's does not, leaves the known one."""
     known = known_servers(home)
     known[url] = KnownServer(server.key or known.get(url, server).key, server.token)
-    with created(_path(home), 0o600, replace=True) as draft:
-        draft.write_bytes(msgspec.json.format(msgspec.json.encode(known)) + b"\n")
+    save_json(_path(home), known)
 
 
 def _path(home: Path) -> Path:

@@ -37,8 +37,8 @@ def write_policy(access: Access, path: Path, study: str | None, checked: Iterabl
     for name, each in zip(names, quorum.witnesses, strict=True):
         owners[each.text] = (f"witness {name}", f"whoever runs {each.name}, who prints it with `ledger witness init`")
     given = {text.strip() for text in checked}
-    for text in given - owners.keys():
-        name = _parsed(text).name
+    if unknown := given - owners.keys():
+        name = _parsed(min(unknown)).name
         raise VerificationError(f"the key that you were given for {name} is not one of these: {' '.join(owners)}")
     lines = [f"# {line}" for line in textwrap.wrap(_HEADING, 78)] if owners.keys() - given else []
     for key, (start, owner) in owners.items():

@@ -21,6 +21,7 @@ _PREFIXES = (*(f"{shape.kind}/" for shape in _SHAPES), "opened/", retirement(b""
 
 
 def entry_behind(key: str, value: bytes | None) -> int | None:
+    """Return the position of the entry that a row follows from, or None if no one entry proves it."""
     if not (value and key.startswith(_PREFIXES)):
         return None
     position = value.partition(b" ")[0]
@@ -30,7 +31,10 @@ def entry_behind(key: str, value: bytes | None) -> int | None:
 
 
 def check_record(key: str, value: bytes, entry: Entry) -> None:
-    """Or a server could show a sealed study as unsealed, or say that a write has landed when it has not."""
+    """Raise VerificationError unless a row of the state follows from its entry.
+
+    Otherwise a server could show a sealed study as unsealed, or say that a write has landed when it has not.
+    """
     if not _follows(key, value, entry):
         raise VerificationError(f"the server's record of {quoted(key)} is not what entry {entry.leaf.index} says")
 

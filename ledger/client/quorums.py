@@ -35,7 +35,7 @@ def loss_notes(quorum: Quorum) -> list[str]:
 def rate_warnings(design: Design, rates: Mapping[str, int]) -> list[str]:
     """Return a warning if the quorum needs witnesses whose declared rate could make it miss a deadline."""
     quorum = design.quorum
-    if quorum.met_at({key: 0 for key in quorum.witnesses if key.text not in rates}) is not None:
+    if quorum.is_met_by(key for key in quorum.witnesses if key.text not in rates):
         return []
     import numpy as np
 
@@ -97,7 +97,7 @@ def _named(name: str, keys: Sequence[VerifierKey], problem: str) -> list[Verifie
 
 def _check_alive(state: State, quorum: Quorum, why: str) -> None:
     behind = [key for key in quorum.witnesses if anchored_size(state, key.text) < anchored_size(state)]
-    if quorum.met_at({key: 0 for key in quorum.witnesses if key not in behind}) is None:
+    if not quorum.is_met_by(key for key in quorum.witnesses if key not in behind):
         names = listed(dict.fromkeys(key.name for key in behind))
         raise RefusedError(
             f"the newest anchor lacks {names}. {why}. Run `ledger anchor` once enough witnesses answer, and try again"

@@ -25,9 +25,9 @@ from ledger.tlog.checkpoint import Checkpoint
 from ledger.tlog.note import VerifierKey, parse_witness_key
 from ledger.trust.memory import check_held
 from ledger.trust.receipts import anchors_holding
-from ledger.urls import check_url, shown_url
+from ledger.urls import check_url
 from ledger.witness import calls
-from ledger.witness.anchoring import WAIT_SECONDS, Answers, ask_everyone
+from ledger.witness.anchoring import WAIT_SECONDS, Answers, ask_everyone, name_of_peer
 from ledger.witness.peers import Peers
 from ledger.wording import counted, listed
 
@@ -218,7 +218,7 @@ def _vouched(access: FileAccess, peers: Peers) -> Answers:
 
 
 def _by_name(answers: Answers) -> dict[str, LedgerError]:
-    return {shown_url(peer) if isinstance(peer, str) else peer.name: error for peer, error in answers.failures.items()}
+    return {name_of_peer(peer): error for peer, error in answers.failures.items()}
 
 
 def _forget_lost_entries(access: FileAccess) -> list[str]:

@@ -78,7 +78,10 @@ class SignedHead:
 
 
 class ServerView:
-    """Its rows may come from several moments. The server's rule has the last word on whatever is drafted from them."""
+    """A server's ledger, fetched and checked as it is read.
+
+    Its rows may come from several moments, so the server's rule has the last word on whatever is drafted from them.
+    """
 
     def __init__(self, http: HttpClient, held: Mapping[str, bytes], pins: Pins, question: Question) -> None:
         self._http, self._held, self._pins = http, held, pins
@@ -103,7 +106,7 @@ class ServerView:
         self._held = {"the server's last checkpoint": self.checkpoint.note}
 
     def hold_to(self, note: bytes, whose: str, remedy: str = FORGET) -> None:
-        """Asked afresh, because another process here may have seen more since this view began."""
+        """Raise ForkError unless the server extends a checkpoint, which may be newer than this view."""
         self._ask(Question(since=[Checkpoint.size_in(note)]))
         check_held(self.head, note, whose, remedy)
 

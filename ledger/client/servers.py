@@ -13,6 +13,7 @@ from ledger.client.arguments import texts, whole_number
 from ledger.client.messages import USUAL_MIRROR_LIMIT
 from ledger.client.opening import Passphrase, Where, keyring_at
 from ledger.errors import RefusedError
+from ledger.keys import Keyring
 from ledger.tlog.note import VerifierKey
 from ledger.witness.cosigner import Cosigner
 
@@ -156,10 +157,14 @@ def witness_server(
     passphrase: Passphrase | None = None,
 ) -> Server:
     """Return a server that cosigns as the witness in `home`. Raises RefusedError if there is no witness there."""
+    return witness_server_of(keyring_at(home, passphrase), host, port)
+
+
+def witness_server_of(keyring: Keyring, host: str, port: int) -> Server:
     from ledger.client.mirror_server import MirrorService  # a web server is slow to import
     from ledger.witness.server import application
 
-    with closing(Cosigner(keyring_at(home, passphrase))) as cosigner:  # it connects again when it is next used
+    with closing(Cosigner(keyring)) as cosigner:  # it connects again when it is next used
 
         @contextmanager
         def cosigning() -> "Iterator[ASGIApp]":

@@ -18,7 +18,7 @@ from ledger.client.messages import MAX_PAGE_BYTES, Head, Page, Span, StoredEntri
 from ledger.client.replicas import page_of
 from ledger.client.server_view import SignedHead
 from ledger.errors import NotFoundError, VerificationError
-from ledger.files import created
+from ledger.files import overwrite
 from ledger.ingest.sources import read_bytes
 from ledger.store.snapshot import Snapshot
 from ledger.tlog import merkle
@@ -119,8 +119,7 @@ def write_log(snapshot: Snapshot, folder: Path, witnesses: Iterable[str]) -> lis
     written: list[Path] = []
 
     def write(path: Path, content: Struct) -> None:
-        with created(path, replace=True) as draft:
-            draft.write_bytes(msgspec.json.encode(content))
+        overwrite(path, msgspec.json.encode(content))
         written.append(path)
 
     bundles = {folder / bundle_name(*span): span for span in spans_of(head)}

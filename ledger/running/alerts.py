@@ -4,7 +4,6 @@ import html
 import secrets
 import threading
 from collections.abc import Callable, Mapping
-from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Literal, Self
@@ -13,7 +12,7 @@ import msgspec
 
 from ledger import times
 from ledger.errors import RefusedError, UnavailableError
-from ledger.files import created
+from ledger.files import try_load, try_save
 from ledger.running.processes import Command, run_command, words_of
 from ledger.urls import check_url
 from ledger.wording import printable
@@ -85,10 +84,9 @@ class Alerts:
 
     def __init__(self, path: Path, source: str, senders: Mapping[str, Callable[[Alert], None]], report: Report) -> None:
         self._path, self._source, self._report = path, source, report
-        self._changed, self._closing, self._kept = threading.Condition(), False, _Kept()
+        self._changed, self._closing = threading.Condition(), False
         self._threads = [threading.Thread(target=self._send, args=each, daemon=True) for each in senders.items()]
-        with suppress(OSError, ValueError, RecursionError):  # at worst, a trouble is announced again
-            self._kept = msgspec.json.decode(path.read_bytes(), type=_Kept)
+        self._kept = try_load(path, _Kept) or _Kept()  # at worst, a trouble is announced again
         for kind in senders.keys() - self._kept.unsent.keys():  # a new destination has heard of nothing yet
             self._kept.unsent[kind] = [self._alert(name, "started", text) for name, text in self.troubles.items()]
         self._kept.unsent = {kind: self._kept.unsent[kind] for kind in senders}
@@ -142,7 +140,7 @@ class Alerts:
             self.start(name, message)
 
     def _alert(self, trouble: str, state: Literal["started", "ended"], message: str) -> Alert:
-        now = times.show_instant(times.now() // times.SECOND * times.SECOND)
+        now = times.show_second(times.now())
         return Alert(secrets.token_hex(8), printable(self._source), trouble, state, message, now)
 
     def _announce(self, alert: Alert) -> None:
@@ -152,9 +150,7 @@ class Alerts:
         self._changed.notify_all()
 
     def _save(self) -> None:
-        # A full disk must not stop the alert that says so.
-        with suppress(OSError), created(self._path, 0o600, replace=True) as draft:
-            draft.write_bytes(msgspec.json.encode(self._kept))
+        try_save(self._path, self._kept)
 
     def _send(self, kind: str, send: Callable[[Alert], None]) -> None:
         queue, wait = self._kept.unsent[kind], RETRY_SECONDS[0]

@@ -17,12 +17,14 @@ import pyarrow.compute as pc
 from pyarrow.csv import write_csv
 
 from ledger.client.drafts import View
+from ledger.client.keywords import Reading
 from ledger.entries.design import Design
-from ledger.entries.forecasts import ABSTAINED
+from ledger.entries.forecasts import ABSTAINED, check_entrant
+from ledger.entries.studies import design_of
 from ledger.errors import RefusedError
 from ledger.ingest.forecasts.attempts import ForecastFile, open_forecasts, read_forecasts
 from ledger.ingest.forecasts.columns import KeyColumns
-from ledger.ingest.options import ForecastOptions
+from ledger.ingest.options import ForecastOptions, Units
 from ledger.ingest.selection import Selection
 from ledger.running.known_outcomes import KnownOutcomes
 from ledger.running.processes import Command, run_command, words_of
@@ -34,6 +36,13 @@ from ledger.times import SECOND, moment_at
 from ledger.wording import listed, quoted
 
 Predictor = Command | Callable[[Task], object]
+
+
+class Trying(Reading, total=False):
+    """How to run a model and read its output, as the options of the same names say. Times are in seconds."""
+
+    units: Units
+    time_limit: float | None
 
 
 class Output(NamedTuple):
@@ -70,6 +79,15 @@ def command_for(predictor: Predictor) -> tuple[list[str], bool]:
         if not (place.endswith(".py") or PathFinder.find_spec(top, folders) or (top and find_spec(top))):
             raise RefusedError(f"there is no module {quoted(top)} here, or in the Python that runs `ledger`")
     return [sys.executable, "-P", "-m", "ledger.running.task", place, name, *folders], True
+
+
+def live_design(view: View, study: str, model: str, member: str) -> Design:
+    """Return a study's design. Raises RefusedError unless it is live, and the member may enter the model in it."""
+    design = design_of(view.state, study)
+    check_entrant(view.state, design, model, member)
+    if not design.is_live:
+        raise RefusedError(f"{study} is a {design.phase}, whose rounds are not run as they come; use `ledger commit`")
+    return design
 
 
 def planned_keys(design: Design, round_: int) -> Ints:

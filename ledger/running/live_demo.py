@@ -1,6 +1,5 @@
 """The tutorial's study on the real clock, told through the real commands, with each party as a process."""
 
-import os
 import shlex
 import socket
 import subprocess
@@ -15,7 +14,7 @@ from ledger import times
 from ledger.client.demo.stage import Narrator, Stage, print_plainly
 from ledger.errors import UnavailableError
 from ledger.ingest.trust_files import File
-from ledger.running.processes import process_group
+from ledger.running.processes import environment_with, process_group
 from ledger.times import MINUTE, SECOND
 from ledger.wording import counted
 
@@ -95,14 +94,12 @@ class _Cast:
 
     def run(self, party: str, command: str, until: str | None = None) -> str:
         """Run a command to its end, or leave it running once it prints `until`, and return that line."""
-        # None of the user's own settings may reach it, since they name a ledger, keys and hosts for alerts.
-        inherited = {name: x for name, x in os.environ.items() if name.partition("_")[0] != "LEDGER"}
         command += " --ledger demo.db" if party == "operator" else ""
         self._stage.show(f"LEDGER_HOME={party} ledger {command}{'' if until is None else ' &'}")
         process = subprocess.Popen(
             [sys.executable, "-P", "-m", "ledger.cli", *shlex.split(command)],
             cwd=self._stage.folder,
-            env=inherited | {"LEDGER_HOME": party},
+            env=environment_with({"LEDGER_HOME": party}),  # the user's own settings name a ledger, keys and hosts
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,

@@ -29,6 +29,11 @@ def words_of(command: Command) -> list[str]:
     return words
 
 
+def environment_with(variables: Mapping[str, str]) -> dict[str, str]:
+    """Return this process's environment, with `variables` in place of LEDGER and all that start with LEDGER_."""
+    return {name: x for name, x in os.environ.items() if name.partition("_")[0] != "LEDGER"} | dict(variables)
+
+
 def run_command(
     command: Command,
     seconds: float,
@@ -43,8 +48,7 @@ def run_command(
     It reads `given`, and shares our standard error. It inherits no variable of ours that starts with LEDGER, since
     some are secrets, and it gets `variables`. `meanwhile` is called as it runs, and may raise to end it.
     """
-    environment = {name: x for name, x in os.environ.items() if name.partition("_")[0] != "LEDGER"}
-    environment |= variables or {}
+    environment = environment_with(variables or {})
     end = time.monotonic() + seconds
     # Files, since a pipe would stay open for as long as anything that the command left behind.
     with TemporaryFile() as source, TemporaryFile() as output:

@@ -1,51 +1,35 @@
 """Running a team's model for each round of a live study. What is already in is always read from the ledger."""
 
-import time
 from collections import defaultdict
-from dataclasses import dataclass, replace
-from pathlib import Path
-from tempfile import TemporaryDirectory
-from typing import Any, Unpack
+from dataclasses import dataclass
+from typing import Unpack
 
 import numpy as np
 
 from ledger import times
 from ledger.client.access import Landed
 from ledger.client.book import Ledger
-from ledger.client.committing import Commitment, Preview
+from ledger.client.committing import Commitment
 from ledger.client.drafts import Draft, View
-from ledger.client.keywords import Reading, check_text
+from ledger.client.keywords import check_text
 from ledger.client.local import FileAccess
-from ledger.entries.base import ANYONE
 from ledger.entries.design import Design
-from ledger.entries.forecasts import FAILED, attempts_array, check_entrant
-from ledger.entries.members import authorise
+from ledger.entries.forecasts import FAILED, attempts_array
 from ledger.entries.rulings import WITHDRAWALS, is_published
-from ledger.entries.schedules import Schedule
-from ledger.entries.studies import design_of
 from ledger.errors import RefusedError, UnavailableError
 from ledger.ingest.forecasts.attempts import FINAL, ForecastFile
-from ledger.ingest.options import ForecastOptions, Units
-from ledger.keys import public_key
-from ledger.running.forecaster import Forecaster, Output, Predictor, command_for, planned_keys
+from ledger.ingest.options import ForecastOptions
+from ledger.running.forecaster import Forecaster, Output, Predictor, Trying, command_for, live_design, planned_keys
 from ledger.running.known_outcomes import KnownOutcomes
 from ledger.running.processes import CommandError
-from ledger.running.service import Service, Serving
+from ledger.running.service import Service, Serving, split_serving
 from ledger.running.timetable import Timetable, Window, duration
-from ledger.study.records import records
 from ledger.study.rows import Ints, declared
 from ledger.times import END_OF_TIME, HOUR, MINUTE, SECOND, show_instant
 from ledger.witness.peers import need_of_study
 from ledger.wording import counted
 
 ONE_SHOT_PATIENCE = 10 * MINUTE  # for an outcome, for a model that fails, and for the ledger or its witnesses
-
-
-class Trying(Reading, total=False):
-    """How to run a model and read its output, as the options of the same names say. Times are in seconds."""
-
-    units: Units
-    time_limit: float | None
 
 
 class Running(Trying, Serving, total=False):
@@ -60,8 +44,7 @@ def run_model(book: Ledger, predictor: Predictor, study: str, model: str, **how:
     still needs attention. Raises RefusedError at the start if the study, the model or the signing key will not do.
     """
     check_text(study=study, model=model)
-    rest: dict[str, Any] = dict(how)
-    serving = {name: rest.pop(name) for name in Serving.__optional_keys__ & rest.keys()}
+    serving, rest = split_serving(how)
     limit = duration("--time-limit", rest.pop("time_limit", None), 0.1)
     wait, early = (duration(f"--{name}", rest.pop(name, None)) for name in ("wait", "early"))
     service = Service(book, f"run {study} {model}", **serving)
@@ -72,58 +55,6 @@ def run_model(book: Ledger, predictor: Predictor, study: str, model: str, **how:
     attention = service.run((lambda: runner.one_shot(early or 0)) if service.once else runner.step)
     book.warn(attention, depth=3)
     return attention
-
-
-def try_model(book: Ledger, predictor: Predictor, study: str, model: str, **how: Unpack[Trying]) -> Preview:
-    """Run a model now, as `run_model` would, and return the rows that it would commit. Nothing is logged.
-
-    Raises RefusedError if it gives no row that can count.
-    """
-    check_text(study=study, model=model)
-    rest: dict[str, Any] = dict(how)
-    limit, command = duration("--time-limit", rest.pop("time_limit", None), 0.1), command_for(predictor)
-    with TemporaryDirectory() as folder:
-        forecaster = Forecaster(*command, model, ForecastOptions(model=model, **rest), Path(folder))
-        with book.access.view(study) as view:
-            design = _live_design(view, study, model, ANYONE)
-            (known := KnownOutcomes(design, Path(folder, "outcomes.npz"))).catch_up(view)
-        round_ = min(design.schedule.rounds_due(times.now()), len(design.schedule) - 1)
-        window = Timetable(design, limit).window(round_)
-        limit = min(window.time_limit, window.tries_end - window.opens)
-        design, round_ = _rehearsal(design, round_, window, known)
-        wanted, started = planned_keys(design, round_), time.monotonic()
-        try:
-            printed = forecaster.run(design, round_, known, limit, lambda: None)
-        except CommandError as error:
-            raise RefusedError(f"the model {error}") from None
-        took = time.monotonic() - started
-        with book.access.view(study) as view:
-            read, reason, detail = forecaster.read(printed, design, view, wanted)
-    if not read:
-        raise RefusedError(f"{reason}: {detail}" if detail else reason)
-    rows, origin = read.rows[model], design.calendar.show(design.schedule.origin(round_))
-    note = f"For the origin {origin}, it took {took:,.1f} of its {limit / SECOND:,.1f} seconds. Nothing was logged."
-    lack = [f"Only {len(rows):,} of {len(wanted):,} keys would be in: {reason}."] if len(rows) < len(wanted) else []
-    return Preview(records(model, rows, design, 0), (*read.notes, note), (*lack, *read.attention))
-
-
-def _live_design(view: View, study: str, model: str, member: str) -> Design:
-    design = design_of(view.state, study)
-    check_entrant(view.state, design, model, member)
-    if not design.is_live:
-        raise RefusedError(f"{study} is a {design.phase}, whose rounds are not run as they come; use `ledger commit`")
-    return design
-
-
-def _rehearsal(design: Design, round_: int, window: Window, known: KnownOutcomes) -> tuple[Design, int]:
-    """Move a round that starts from its origin's outcome to the newest outcome, so that the model finds one."""
-    keys, calendar, origin = design.keys, design.calendar, design.schedule.origin(round_)
-    logged = known.through(origin).instants
-    if window.newest != origin or not len(logged) or keys.reach or keys.spans:
-        return design, round_
-    newest = calendar.tick_at(int(logged[-1]))
-    schedule = Schedule(calendar, range(newest, newest + 1), window.deadline - window.opens)
-    return replace(design, keys=replace(keys, schedule=schedule)), 0
 
 
 @dataclass
@@ -159,7 +90,7 @@ class _Runner:
         return self.timetable.design
 
     def one_shot(self, early: int) -> None:
-        """See through each round that is open, or opens within `early`."""
+        """Finish each round that is open, or that opens within `early`, and return."""
         self._horizon, failing_since = times.now() + early, END_OF_TIME
         while True:
             try:
@@ -216,8 +147,8 @@ class _Runner:
         return min(wakes if now >= self.timetable.end else [*wakes, self.timetable.end])
 
     def _read_study(self, view: View) -> None:
-        member = authorise(view.state, public_key(self.book.access.key_in(view.state)), "team")
-        self.timetable = Timetable(_live_design(view, self.study, self.model, member), self._limit, self._wait)
+        member = self.book.access.member_in(view.state, "team")
+        self.timetable = Timetable(live_design(view, self.study, self.model, member), self._limit, self._wait)
         if not hasattr(self, "known"):
             # What a commit will need is refused now, and not at the first deadline.
             if self.design.sealed and not self.design.by_round:
@@ -272,7 +203,7 @@ class _Runner:
             self.service.alerts.start("outcomes", f"The oracle is late, so the model runs without the {outcome}.")
             return True
         if not state.due:
-            self.service.report(f"Waiting for the {outcome}, until {show_instant(until // SECOND * SECOND)}.")
+            self.service.report(f"Waiting for the {outcome}, until {times.show_second(until)}.")
         state.due = min(now + window.pause, until)
         return False
 

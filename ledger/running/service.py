@@ -4,11 +4,11 @@ import os
 import signal
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from hashlib import sha256
 from pathlib import Path
-from typing import TYPE_CHECKING, TypedDict
+from typing import TYPE_CHECKING, Any, TypedDict
 
 from ledger import times
 from ledger.client.arguments import is_url
@@ -36,6 +36,12 @@ class Serving(TypedDict, total=False):
     alert_command: Command | None
     stop: threading.Event | None
     report: Report | None
+
+
+def split_serving(how: Mapping[str, object]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Return the keywords of `Serving`, and the rest."""
+    rest = dict(how)
+    return {name: rest.pop(name) for name in Serving.__optional_keys__ & rest.keys()}, rest
 
 
 class _Stopped(BaseException):

@@ -127,9 +127,8 @@ class Sequencer:
         with self.readers.snapshot() as snapshot:
             try:
                 if unverified.kind == Join.kind:
-                    return open_invitation(
-                        snapshot.state, unverified.author, self.access.time_of(ClockReading.now())
-                    ).name, None
+                    now = self.access.time_of(ClockReading.now())
+                    return open_invitation(snapshot.state, unverified.author, now).name, None
                 return authorise(snapshot.state, unverified.author, None), None
             except NotAllowedError:
                 holder = holder_of(snapshot.state, unverified.author)

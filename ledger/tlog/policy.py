@@ -1,7 +1,7 @@
 """C2SP trust policies: the logs and witnesses that a reader believes."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from ledger.errors import RefusedError, located
@@ -39,6 +39,9 @@ class Quorum:
         instants = (each.met_at(cosigned) if isinstance(each, Quorum) else cosigned.get(each) for each in self.members)
         met = [0, *sorted(instant for instant in instants if instant is not None)]
         return met[self.threshold] if self.threshold < len(met) else None
+
+    def is_met_by(self, witnesses: Iterable[VerifierKey]) -> bool:
+        return self.met_at(dict.fromkeys(witnesses, 0)) is not None
 
 
 @dataclass(frozen=True)

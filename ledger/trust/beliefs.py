@@ -40,7 +40,7 @@ class Trust:
             return problem
         names = listed(f"{key.name} ({key.type_name})" for key in unchecked)
         problem += f". This installation cannot check cosignatures by {names}, so they do not count"
-        if self.quorum.met_at({key: 0 for key in witnesses if key not in unchecked}) is None:
+        if not self.quorum.is_met_by(key for key in witnesses if key not in unchecked):
             problem += ", and without them the quorum can never be met"
         return problem
 

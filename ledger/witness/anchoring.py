@@ -15,6 +15,7 @@ from filelock import FileLock, Timeout
 
 from ledger.entries.anchors import Anchor, anchored_size
 from ledger.errors import ForkError, LedgerError, RefusedError, UnavailableError, VerificationError
+from ledger.files import try_save
 from ledger.store.snapshot import Snapshot, blaming
 from ledger.times import DAY, SECOND, show_duration
 from ledger.tlog import merkle
@@ -159,7 +160,7 @@ class Anchoring:
             for peer, error in answers.failures.items():
                 if peer in (*newcomer.witness_keys, *newcomer.authorities):
                     sort = RefusedError if isinstance(error, VerificationError) else UnavailableError
-                    raise sort(f"{_name(peer)} was not added: {error}")
+                    raise sort(f"{name_of_peer(peer)} was not added: {error}")
             self._keep(answers)
 
     def witnesses_time(self) -> int | None:
@@ -211,7 +212,7 @@ class Anchoring:
         for peer in everyone:
             if seconds := paused.get(_text(peer)):
                 left = show_duration(round(seconds * SECOND))
-                self.notes.append(f"{_name(peer)}: to keep to its rate, it is not asked for another {left}.")
+                self.notes.append(f"{name_of_peer(peer)}: to keep to its rate, it is not asked for another {left}.")
         is_busy = any(isinstance(error, calls.BusyError) for error in answers.failures.values())
         return is_busy and 0 < self._delay(wanted, self._paused()) < ends - monotonic()
 
@@ -229,7 +230,7 @@ class Anchoring:
         if sent := max((answers.requests[witness] for witness in peers.rates), default=0):
             pauses.paced = pause_of(sent * DAY / SECOND / min(self.peers.rates.values()))
         if busy or sent:
-            pauses.save(self.pauses_path)
+            try_save(self.pauses_path, pauses)
         return answers
 
     @contextmanager
@@ -256,7 +257,7 @@ class Anchoring:
 
     def _keep(self, answers: Answers) -> None:
         for peer, error in answers.failures.items():
-            (self.attention if isinstance(error, ForkError) else self.notes).append(f"{_name(peer)}: {error}.")
+            (self.attention if isinstance(error, ForkError) else self.notes).append(f"{name_of_peer(peer)}: {error}.")
         # Answers that prove nothing new are not logged. Otherwise a dead witness would grow the log at every try.
         gained = Need(Quorum(len(answers.cosigned), tuple(answers.cosigned)), len(answers.tokens))
         if not self._has(gained):
@@ -271,5 +272,5 @@ def _text(peer: Peer) -> str:
     return peer if isinstance(peer, str) else peer.text
 
 
-def _name(peer: Peer) -> str:
+def name_of_peer(peer: Peer) -> str:
     return shown_url(peer) if isinstance(peer, str) else peer.name

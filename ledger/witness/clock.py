@@ -4,7 +4,6 @@ A log's times never go back, so one that is ahead stays in every entry until rea
 """
 
 from collections.abc import Callable
-from contextlib import suppress
 from pathlib import Path
 from threading import Lock
 from time import monotonic_ns
@@ -13,7 +12,7 @@ from typing import NamedTuple
 import msgspec
 
 from ledger import times
-from ledger.files import created
+from ledger.files import try_load, try_save
 from ledger.store.replay_state import CLOCK_TOLERANCE
 
 _DRIFT = 10 * times.SECOND  # a smaller change of the offset is not worth a write
@@ -45,14 +44,15 @@ class LogClock:
     def time_of(self, reading: ClockReading) -> int:
         """Return the time to log for a reading."""
         with self._lock:
-            offset, known = reading.wall - reading.steady, self._load()
+            offset, known = reading.wall - reading.steady, try_load(self._path, _Offsets)
             if known and offset > known.believed + CLOCK_TOLERANCE:
                 is_same = known.refuted is not None and abs(offset - known.refuted) <= CLOCK_TOLERANCE
                 if not (is_same and abs(reading.steady - known.refuted_at) < times.HOUR):
-                    known = self._save(self._judged(reading, known.believed))
+                    known = self._judged(reading, known.believed)
+                    try_save(self._path, known)
                 return reading.steady + known.believed
             if not known or abs(offset - known.believed) > _DRIFT:
-                self._save(_Offsets(offset))
+                try_save(self._path, _Offsets(offset))
             return reading.wall
 
     def _judged(self, reading: ClockReading, believed: int) -> _Offsets:
@@ -64,13 +64,3 @@ class LogClock:
         if offset <= theirs + CLOCK_TOLERANCE:
             return _Offsets(offset)
         return _Offsets(believed if abs(believed - theirs) <= CLOCK_TOLERANCE else theirs, offset, reading.steady)
-
-    def _load(self) -> _Offsets | None:
-        with suppress(OSError, msgspec.DecodeError, UnicodeError):
-            return msgspec.json.decode(self._path.read_bytes(), type=_Offsets)
-        return None
-
-    def _save(self, offsets: _Offsets) -> _Offsets:
-        with suppress(OSError), created(self._path, 0o600, replace=True) as draft:
-            draft.write_bytes(msgspec.json.encode(offsets))
-        return offsets

@@ -1,13 +1,12 @@
 """Keeping to the rate of requests that a log declared to its witnesses, and to the pauses that peers ask for."""
 
 from collections.abc import Iterable
-from contextlib import suppress
 from pathlib import Path
 
 import msgspec
 
 from ledger import times
-from ledger.files import created
+from ledger.files import try_load
 
 Pause = tuple[int, int]  # from one instant until another
 
@@ -21,13 +20,7 @@ class Pauses(msgspec.Struct):
 
     @classmethod
     def load(cls, path: Path) -> "Pauses":
-        with suppress(OSError, msgspec.DecodeError, UnicodeError):
-            return msgspec.json.decode(path.read_bytes(), type=cls)
-        return cls()
-
-    def save(self, path: Path) -> None:
-        with suppress(OSError), created(path, 0o600, replace=True) as draft:  # a full disk must not cost a cosignature
-            draft.write_bytes(msgspec.json.encode(self))
+        return try_load(path, cls) or cls()
 
     def seconds_left(self, paced: Iterable[str]) -> dict[str, float]:
         """Return how long each peer that is paused must still be left alone."""

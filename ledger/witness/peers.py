@@ -19,7 +19,7 @@ from ledger.entries.replacements import Replacement, quorum_needed
 from ledger.entries.state import State
 from ledger.entries.studies import AnyStudy, design_of
 from ledger.errors import RefusedError
-from ledger.files import created
+from ledger.files import save_json
 from ledger.times import show_duration
 from ledger.tlog.note import VerifierKey, parse_witness_key
 from ledger.tlog.policy import Cosigned, Quorum, majority_of
@@ -60,7 +60,7 @@ class Need:
 
 
 def need_of_study(state: State, body: Body, logged_at: int, position: int | None = None) -> Need:
-    """Return what a shadow study needs for its registration, a replacement of its witnesses, or its forecasts.
+    """Return what a live study needs for its registration, a replacement of its witnesses, or its forecasts.
 
     For any other entry the need is empty. By default the entry is the next.
     """
@@ -127,8 +127,7 @@ class Peers(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
         return msgspec.structs.replace(self, **kept)
 
     def save(self, path: Path) -> None:
-        with created(path, 0o600, replace=True) as draft:
-            draft.write_bytes(msgspec.json.format(msgspec.json.encode(self)) + b"\n")
+        save_json(path, self)
 
     @property
     def witness_keys(self) -> tuple[VerifierKey, ...]:

@@ -90,6 +90,12 @@ def test_readings_that_never_agree_log_nothing_and_need_attention(oracle, clock,
     assert "OVER" in site.feed(oracle, HOURLY, closes(last=1)).stdout
 
 
+def test_a_feed_since_the_first_day_of_1970_leaves_out_what_is_older(oracle, site):
+    table = "date,value\n1969-12-30,1\n1969-12-31,2\n1970-01-01,3\n1970-01-02,4\n"
+    site.feed(oracle, (*DATASET, "--since", "1970-01-01"), table, code=4)
+    assert logged(oracle, "btc") == {0: [3], 86_400: [4]}
+
+
 def test_a_close_that_is_no_price_is_left_out_alone(oracle, site):
     assert "is not finite and positive" in said(site.feed(oracle, HOURLY, closes() | {-3: 0}, code=4))
     assert logged(oracle, "btc").keys() == as_logged(closes()).keys() - {NOW - 3 * 3600}

@@ -197,6 +197,15 @@ def test_witnesses_are_added_at_the_operators_urls_which_stay_out_of_the_log(adm
         assert not any("127.0.0.1" in str(book.log.show(index).body) for index in range(size_of(admin)))
 
 
+def test_a_witness_that_locks_its_new_key_serves_without_giving_the_passphrase_twice(admin, tmp_path):
+    invite(admin, f"--witness=w={free_url()}")
+    joined = ledger.join(admin.folder / "sent/w.invitation", serve=True, home=tmp_path / "w", new_passphrase="sesame")
+    with joined.server:
+        assert not joined.attention
+    with pytest.raises(ledger.RefusedError, match="needs its passphrase"):
+        ledger.witness_server(home=tmp_path / "w")
+
+
 def test_a_witness_that_is_invited_as_a_mirror_holds_every_entry(admin, tmp_path):
     invite(admin, f"--mirror=m={free_url()}")
     joined = ledger.join(admin.folder / "sent/m.invitation", serve=True, home=tmp_path / "m")

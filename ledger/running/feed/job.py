@@ -2,11 +2,9 @@
 
 import os
 from collections.abc import Sequence
-from contextlib import closing, suppress
+from contextlib import closing
 from hashlib import sha256
 from typing import Any, Unpack
-
-import msgspec
 
 from ledger import times
 from ledger.client.book import Ledger
@@ -14,14 +12,14 @@ from ledger.client.keywords import Observing, Time
 from ledger.entries.schedules import HOURS
 from ledger.entries.terms_v3 import LISTED
 from ledger.errors import RefusedError, UnavailableError
-from ledger.files import created
+from ledger.files import try_load, try_save
 from ledger.ingest.options import instant
 from ledger.running.feed.exchanges import ExchangeSource
 from ledger.running.feed.polling import FeedMemory, Findings, Poller
 from ledger.running.feed.sources import CommandSource, FeedSource, SourceError, UrlSource
 from ledger.running.feed.targets import Dataset, HourlyPrices
 from ledger.running.processes import Command
-from ledger.running.service import PATIENCE_SECONDS, Service, Serving
+from ledger.running.service import PATIENCE_SECONDS, Service, Serving, split_serving
 from ledger.times import HOUR, MINUTE, SECOND
 
 _SHORTEST_WAIT = 2 * SECOND  # between two polls, and after a tick's end
@@ -52,8 +50,8 @@ def feed(
     `ledger feed`. Raises RefusedError if they are wrong, or the first reading is. With `once`, it raises
     UnavailableError if the source or the ledger stays out of reach.
     """
-    reading: Any = {name: x for name, x in how.items() if name not in Serving.__optional_keys__ and x}
-    serving: Any = {name: x for name, x in how.items() if name in Serving.__optional_keys__}
+    serving, rest = split_serving(how)
+    reading: Any = {name: x for name, x in rest.items() if x}
     series, symbols = reading.get("series"), [symbol] if isinstance(symbol, str) else [*symbol]
     if not (name := dataset or series):
         raise RefusedError("give --dataset NAME for any table of outcomes, or --series NAME for hourly prices")
@@ -96,10 +94,8 @@ class _Job:
     def __init__(self, service: Service, poller: Poller) -> None:
         self._service, self._poller, self._path = service, poller, service.folder / "memory.json"
         self._failing_since: int | None = None
-        with suppress(OSError, ValueError, RecursionError):
-            kept = msgspec.json.decode(self._path.read_bytes(), type=FeedMemory)
-            if kept.settings == poller.memory.settings:
-                poller.memory = kept
+        if (kept := try_load(self._path, FeedMemory)) and kept.settings == poller.memory.settings:
+            poller.memory = kept
 
     def step(self) -> int:
         """Poll, and return when to poll again. One shot goes on for a while if that is likely to finish its work."""
@@ -132,7 +128,7 @@ class _Job:
         """Poll, and return a failure that a later poll may not have."""
         memory, once = self._poller.memory, self._service.once
         if times.now() < memory.not_before:
-            until = times.show_instant(memory.not_before // SECOND * SECOND)
+            until = times.show_second(memory.not_before)
             return self._failed(SourceError(f"{self._poller.source.name} asked to be left alone until {until}"))
         try:
             self._poller.poll()
@@ -148,8 +144,7 @@ class _Job:
                 raise
             return self._failed(error)
         finally:
-            with suppress(OSError), created(self._path, 0o600, replace=True) as draft:
-                draft.write_bytes(msgspec.json.encode(memory))
+            try_save(self._path, memory)
         self._failing_since = None
         return None
 

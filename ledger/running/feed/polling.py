@@ -9,14 +9,12 @@ import numpy as np
 from ledger import times
 from ledger.client.access import Access
 from ledger.entries.design import DOMAINS
-from ledger.entries.members import authorise
 from ledger.entries.terms_v3 import LISTED, microseconds
 from ledger.errors import RefusedError, VerificationError
 from ledger.ingest.arrays import distinct
 from ledger.ingest.observations import Observed
 from ledger.ingest.revisions import context_of
 from ledger.ingest.screening import Screened, screen
-from ledger.keys import public_key
 from ledger.running.feed.sources import WHOLE, FeedSource
 from ledger.running.feed.targets import Target
 from ledger.store.snapshot import Snapshot
@@ -55,7 +53,10 @@ class Findings:
 
 @dataclass
 class Poller:
-    """It reads the ledger from a file, which for a server is the verified replica. So no revision can be hidden."""
+    """Compares a source with the ledger, and logs what is new.
+
+    It reads the ledger from a file, which for a server is the verified replica, so no revision can be hidden.
+    """
 
     access: Access
     source: FeedSource
@@ -78,7 +79,7 @@ class Poller:
     def poll(self) -> None:
         """Log what the source has that is new. Whatever was read before a failure is logged too."""
         with self.access.snapshot() as log:
-            self.target.prepare(log.state, authorise(log.state, public_key(self.access.key_in(log.state)), "oracle"))
+            self.target.prepare(log.state, self.access.member_in(log.state, "oracle"))
             newest = self.target.newest(log.state)
             since = {part: self._since(log, part, newest) for part in self.source.parts}
         cursor, read_before, held = since, FIRST_INSTANT, Doubted()
@@ -144,7 +145,9 @@ class Poller:
 
     def _possible(self, table: Observed, newest: int | None) -> Observed:
         """Leave out what the user does not want, and what the ledger would refuse."""
-        table, domain = table.take(table.instants >= (self.first or FIRST_INSTANT)), DOMAINS[self.target.domain]
+        if self.first is not None:
+            table = table.take(table.instants >= self.first)
+        domain = DOMAINS[self.target.domain]
         admitted = domain.admits(table.values)
         for row in np.flatnonzero(~admitted & (table.instants > (newest or FIRST_INSTANT)))[:1].tolist():
             self.found.conditions["impossible"] = (
