@@ -53,7 +53,9 @@ def test_a_peers_malformed_url_is_refused_without_its_token(desk, url):
 
 def test_a_redirect_is_shown_without_its_token(desk, new_mock):
     mock = new_mock(lambda _: response(302, headers=f"Location: https://login.example/in?token={TOKEN}\r\n"))
-    assert "points to https://login.example/in?...\n" in desk.run("log", "--ledger", mock.url, code=3).output
+    output = desk.run("log", "--ledger", mock.url, code=3).output
+    assert "points to https://login.example/in?... " in output
+    assert TOKEN not in output
 
 
 @pytest.mark.skipif(not shutil.which("openssl"), reason="openssl is not installed")

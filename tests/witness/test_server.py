@@ -216,7 +216,7 @@ def test_a_reviewer_stands_up_a_witness_in_three_commands(desk):
         assert suggested == ["witness", "add", key, url]
         assert post(url, b"")[0] == 400  # so it has finished starting
         output(desk, *suggested)
-    assert desk.json("witness", "list") == [{"key": key, "url": url, "cosigned_size": 1}]
+    assert desk.json("witness", "list") == [{"key": key, "url": url, "cosigned_size": 1, "rate": None}]
 
 
 def test_setting_up_again_keeps_the_key_the_name_and_each_logs_key(desk):
