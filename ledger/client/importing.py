@@ -18,7 +18,6 @@ from ledger.entries.admission import rehearse
 from ledger.entries.base import ANYONE, Body, Role
 from ledger.entries.datasets import DATASETS, series_of
 from ledger.entries.forecasts import Forecasts
-from ledger.entries.members import authorise
 from ledger.entries.models import MODELS, Model
 from ledger.entries.outcomes import SERIES
 from ledger.entries.plans_v3 import StudyPlanV3, describe
@@ -29,7 +28,6 @@ from ledger.entries.terms_v3 import ProtocolTermsV3
 from ledger.errors import ConflictError
 from ledger.ingest.contests import Contest
 from ledger.ingest.observations import Observed
-from ledger.keys import public_key
 from ledger.progress import Progress
 from ledger.study.outcomes import read_logged
 from ledger.study.rows import Floats, Rows
@@ -56,7 +54,7 @@ def import_contest(access: Access, contest: Contest, progress: Progress, *, dry_
     with access.view() as view:
         member = ANYONE
         for role in () if dry_run else _ROLES:
-            member = authorise(view.state, public_key(access.key_in(view.state)), role)
+            member = access.member_in(view.state, role)
         contest = _with_logged_rules(view.state, contest)
         new, revised = _new_outcomes(view, contest, member)
         kinds = _rehearsed(view, _writes(contest, new))
