@@ -177,7 +177,7 @@ def score(
 ) -> "Scored":
     """Replay a study, and return its report and tables.
 
-    The `vintage` "latest" is a sensitivity run on the newest revision of each close. Raises RefusedError for a shadow
+    The `vintage` "latest" is a sensitivity run on the newest revision of each close. Raises RefusedError for a live
     study before its cutoff, unless its referee has logged a look. `at` and `time` repeat an earlier score, with the
     values that its `command` gives: its checkpoint, and for a running study its time.
     """

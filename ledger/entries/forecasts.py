@@ -94,7 +94,7 @@ class Attempts(Canonical, frozen=True, omit_defaults=True):
         if self.units and not design.keeps_returns:
             raise RefusedError(f"units is only for a study that keeps log returns as given, unlike {design.name}")
         if self.replacement is not None and not design.takes_replacements:
-            raise RefusedError("replacement is only for a shadow study under protocol version 3")
+            raise RefusedError("replacement is only for a live study under protocol version 3")
         sealed = bool(design.sealed) and VALUED in marks
         if sealed != bool(self.key_sha256):
             raise RefusedError("values must be sealed if the study is sealed, and otherwise plain")

@@ -31,7 +31,7 @@ class Ruling(Body, frozen=True):
 
 
 class Look(Ruling, frozen=True):
-    """Lets a shadow study be revealed and scored before its cutoff. Its evidence is then exploratory."""
+    """Lets a live study be revealed and scored before its cutoff. Its evidence is then exploratory."""
 
     kind = "look"
 
@@ -78,7 +78,7 @@ def is_published(state: State, study: str) -> bool:
 
 
 def check_readable(state: State, design: Design, instant: int) -> None:
-    """Raise RefusedError if a shadow study may not yet be revealed or scored: it needs its cutoff, or a logged look."""
+    """Raise RefusedError if a live study may not yet be revealed or scored: it needs its cutoff, or a logged look."""
     is_early = design.is_live and not design.by_round and instant < design.cutoff
     if is_early and not LOOKS.get(state, f"{design.name}/0"):
         raise RefusedError(

@@ -199,7 +199,7 @@ def check_not_begun(design: Design, instant: int) -> None:
     """Raise RefusedError if it is too late to register a study."""
     if design.is_live and instant >= design.schedule.start:
         raise RefusedError(
-            f"a shadow study must be registered before its first origin, and it is now {show_instant(instant)}"
+            f"a live study must be registered before its first origin, and it is now {show_instant(instant)}"
         )
 
 

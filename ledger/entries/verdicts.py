@@ -85,7 +85,7 @@ def last_change(state: State, design: Design) -> int:
 def check_ripe(state: State, design: Design, instant: int) -> None:
     """Raise RefusedError if it is too early to publish a study's verdict.
 
-    A shadow study waits for its cutoff or a planned look, and then up to 72 hours for every reveal and outcome.
+    A live study waits for its cutoff or a planned look, and then up to 72 hours for every reveal and outcome.
     """
     if not design.is_live:
         return

@@ -22,7 +22,7 @@ ON_TIME = "It is on time: the log's clock says otherwise, but the study's quorum
 
 
 def lateness(rows: Rows, design: Design, logged_at: Ints | int) -> Ints:
-    """Return how many microseconds each row came after its deadline, or 0. Only a shadow study has deadlines."""
+    """Return how many microseconds each row came after its deadline, or 0. Only a live study has deadlines."""
     if not design.is_live:
         return np.zeros(len(rows), np.int64)
     return np.maximum(logged_at - design.keys.deadline_of(rows.keys), 0)

@@ -158,6 +158,10 @@ class Judgement:
     def first_failure(self) -> GateResult | None:
         return _first_failure(self.results)
 
+    @property
+    def failed_gates(self) -> list[str]:
+        return _failed_gates(self.results)
+
     def with_counts(self, **counts: Any) -> "Judgement":
         """Return the judgement with counts that only its evidence gates read."""
         case = replace(self.case, counts=self.case.counts._replace(**counts))
@@ -176,7 +180,7 @@ def judge(
     lost: list[str] = []
     if recount:
         if is_tried := _ending(_apply(finding_gates, case)) == ELIGIBLE:
-            lost = [each.gate.name for each in _apply(finding_gates, recount()) if each.passed is False]
+            lost = _failed_gates(_apply(finding_gates, recount()))
         case = replace(case, counts=case.counts._replace(lost_on_recount=len(lost) if is_tried else None))
     results = _apply(finding_gates, case)
     finding = _ending(results)
@@ -213,6 +217,10 @@ def _worst_case(gate: StatisticGate, tests: Sequence[Comparison]) -> GateResult:
     test, numbers = max(tested, key=lambda each: (not gate.passes(each[1]), worse * (gate.value(each[1]) or 0)))
     passed = None if blocked and gate.passes(numbers) else gate.passes(numbers)
     return GateResult(gate, passed, gate.value(numbers), test, len(tests), blocked)
+
+
+def _failed_gates(results: Sequence[GateResult]) -> list[str]:
+    return [each.gate.name for each in results if each.passed is False]
 
 
 def _first_failure(results: Sequence[GateResult]) -> GateResult | None:

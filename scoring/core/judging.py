@@ -99,7 +99,7 @@ class Judging:
 
     @cached_property
     def _on_second_sources_as_reader(self) -> dict[str, dict[str, Judgement]]:
-        """Or bent outcomes could win on the first source, and forecasts that the reader doubts on the second."""
+        """The same under the reader's policy, so that forecasts which the reader doubts cannot confirm a finding."""
         sources, on = self.history.second_sources, self.history.on_outcomes
         return {each.dataset: Judging(on(each.grid))._judged(as_reader=True) for each in sources}
 
@@ -144,7 +144,7 @@ class Judging:
         return found | {name: self._disposed(name, each, as_reader=as_reader) for name, each in decided.items()}
 
     def _disposed(self, candidate: str, found: Judgement, *, as_reader: bool) -> Judgement:
-        """Add the counts that rest on who held what: the outcomes, and the secrets."""
+        """Return a judgement with the counts of the gates on second sources and on lost sealing secrets."""
         history, lacks = self.history, None
         if history.teams.get(candidate, "") != history.oracle:
             lacks = 0
@@ -165,7 +165,7 @@ def _lacks_outcomes(judgement: Judgement) -> bool:
 
 
 def _denial(judgement: Judgement, shortfalls: Sequence[Shortfall]) -> str:
-    failed = [each.gate.name for each in judgement.results if each.passed is False]
+    failed = judgement.failed_gates
     reasons = [shortfall() for shortfall in shortfalls]
     if "independent_outcomes" in failed:
         reasons.append("Its own team supplied the outcomes, and no second source bears the finding out.")

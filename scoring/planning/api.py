@@ -198,7 +198,7 @@ def new_study(
     The defaults are those of `ledger study new`. `ticks` are the coming ticks of a listed calendar, or a
     file of them. Under version 3, `soonest` takes the place of the midnight from which a live study starts by default.
     Raises RefusedError if the file exists, if the outcomes do not allow the dates, or if no candidate could be eligible
-    in a shadow study that is not `exploratory`.
+    in a live study that is not `exploratory`.
     """
     from . import proposals_v3
 
@@ -225,7 +225,7 @@ def new_study(
         exploratory=exploratory,
     )
     if pilot is not None and (request.has_length or phase != "shadow"):
-        raise RefusedError("--pilot sets the length of a shadow study, so give no other length or phase")
+        raise RefusedError("--pilot sets the length of a live study, so give no other length or phase")
     plan, design, found, notes = _propose(book, request, protocol)
     if pilot is not None:
         plan, design, _, notes = _propose(book, replace(request, days=_days_by_pilot(book, design, pilot)), protocol)

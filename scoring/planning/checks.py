@@ -62,7 +62,7 @@ def explain(
 ) -> DesignCheck:
     """Check a protocol, with the plan `given` and the series' past closes.
 
-    Without a plan, it checks a long, witnessed shadow study of one candidate, with every default that fits.
+    Without a plan, it checks a long, witnessed live study of one candidate, with every default that fits.
     """
     design = describe(given or usual_plan(terms), terms)
     can_run, of_one = method_of(design).can_run, family(replace(design, candidates=("",)))

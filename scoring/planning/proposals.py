@@ -61,7 +61,7 @@ def _origins(choices: Request, usual: StudyPlan, terms: ProtocolTerms, closes: C
     if choices.phase == "shadow":
         first = (now // HOUR + 25) // 24 * 24 if first is None else first  # a midnight at least an hour away
         if first * HOUR <= now:
-            raise RefusedError(f"a shadow study must start in the future, and it is now {show_instant(now)}")
+            raise RefusedError(f"a live study must start in the future, and it is now {show_instant(now)}")
         return first, first + 24 * (choices.days or _usual_days(usual, terms, closes)) - 1
     earliest, latest = min(closes) + usual.history_needed(terms), max(closes) - max(terms.horizons)
     if first is None and not choices.days and choices.phase == "holdout":

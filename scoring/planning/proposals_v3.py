@@ -180,7 +180,7 @@ class _Rounds:
             raise self._past_the_ticks()
         if (start := self._alone(origins[0]).schedule.start) <= now:
             raise RefusedError(
-                f"a shadow study must start in the future. This one would start at {show_instant(start)}, and it is "
+                f"a live study must start in the future. This one would start at {show_instant(start)}, and it is "
                 f"now {show_instant(now)}"
             )
         return self._as_asked(origins[0]) if request.has_length else self._usual_length(origins[0])

@@ -19,7 +19,7 @@ _MOST_HOURS = 3 * 8760
 
 
 def usual_plan(terms: ProtocolTerms) -> StudyPlan:
-    """Return the plan of a witnessed shadow study of ample length, with every default that fits the protocol."""
+    """Return the plan of a witnessed live study of ample length, with every default that fits the protocol."""
     history_from, first_origin, last_origin = (moment_at(years * 8760 * HOUR) for years in (0, 2, 2 + AMPLE_YEARS))
     plan = StudyPlan(
         name="usual",

@@ -164,14 +164,9 @@ def _confirming(report: Report | ReportV3, design: Design, name: str, aim: str) 
     is_new = not suits_live_study(design)
     version = live if is_new else design.protocol_version
     options = ["--dataset", design.dataset] if design.by_round or is_new else ["--series", design.dataset]
-    names = design.keys.series
+    names = design.keys.series if design.by_round and design.keys.series != (design.dataset,) else ()
     # A terminal would escape an unprintable name, and the command would then name another series.
-    if (
-        design.by_round
-        and names != (design.dataset,)
-        and not names[_MOST_SERIES_NAMED:]
-        and "".join(names).isprintable()
-    ):
+    if can_name_series := len(names) <= _MOST_SERIES_NAMED and "".join(names).isprintable():
         options += [word for series in names for word in ("--series", series)]
     # A new protocol may have comparators of which this study says nothing.
     days = None if is_new else days_to_confirm(design, [test for test in report.tests if test.candidate == name])
@@ -184,6 +179,8 @@ def _confirming(report: Report | ReportV3, design: Design, name: str, aim: str) 
         protocol_file=f"{live}-rules.json" if is_new else None,
         options=[*options, *(["--days", str(days)] if days else [])],
     )
+    if not can_name_series:
+        then += f" It takes every series of {design.dataset}, unless you add --series to `study new`."
     if name in report.supply.own_candidates:
         then += " Its team supplies the outcomes, so it will need a second source."
     length = f", which takes about {days:,} days if its gain holds" if days else ""

@@ -178,7 +178,7 @@ def table_lines(
     lines = [f"{'':{digits}}   Model"]
     lines += [f"{numbers[p]:>{digits}} {mark(rows[p]) or ' '} {n}" for p, n in zip(places, names, strict=True)]
     lines = [line.ljust(max(map(len, lines))) for line in lines]
-    ends = ["  Result", *(f"  {labels.get(row.model, '')}" for row in shown)] if labels else [""] * len(lines)
+    ends = ["  Standing", *(f"  {labels.get(row.model, '')}" for row in shown)] if labels else [""] * len(lines)
     for heading, cells in columns(shown, basis):
         if len(lines[0]) + (size := 2 + max(map(len, [heading, *cells]))) + max(map(len, ends)) <= WIDTH:
             lines = [line + cell.rjust(size) for line, cell in zip(lines, [heading, *cells], strict=True)]

@@ -307,7 +307,7 @@ class _Report(Struct, frozen=True, kw_only=True):
     registration_witnessed: Annotated[str | None, Meta(description="When the study's quorum had cosigned it.")]
     life: Life
     other_studies: list[Life]
-    earlier_holdouts: Annotated[dict[str, list[str]] | None, Meta(description="By candidate, in a shadow study.")]
+    earlier_holdouts: Annotated[dict[str, list[str]] | None, Meta(description="By candidate, in a live study.")]
     key_changes: list[KeyChange]
     clauses: list[Clause]
     totals: Totals

@@ -16,7 +16,8 @@ def first_screen(report: Report | ReportV3) -> list[str]:
     headline, rows, basis = report.headline, report.leaderboard, report.ranking
     above = [*wrapped(f"{headline.title}."), *wrapped(headline.finding), *wrapped(headline.certainty), ""]
     above += wrapped(ranking_answer(report))
-    facts = [("Outcomes", headline.outcomes), ("Silent", headline.silent), ("Trust", headline.trust), *_also(report)]
+    facts = [("Outcomes", headline.outcomes), ("Silent", headline.silent), ("Trust", headline.trust)]
+    facts += _caveats(report)
     marks = marks_legend(rows, basis)
     below = [f"Lower is better. {marks}{'' if '~' in marks else ' Skill is relative loss.'}", ""]
     for name, text in facts:
@@ -28,8 +29,8 @@ def first_screen(report: Report | ReportV3) -> list[str]:
     return [*above, *table_lines(rows, basis, most, labels, headline.candidate), *below]
 
 
-def _also(report: Report | ReportV3) -> list[tuple[str, str]]:
-    """Return what a team or an admin would sooner have a reader miss."""
+def _caveats(report: Report | ReportV3) -> list[tuple[str, str]]:
+    """Return the facts that could weaken a result: the ledger's other studies, and keys that an admin changed."""
     found = []
     if report.other_studies:
         studies = counted(len(report.other_studies), "other study", "other studies")

@@ -238,12 +238,12 @@ def _standing(judgement: Judgement, on_second_sources: Mapping[str, str] | None,
         return judgement.finding
     if judgement.disposition == ELIGIBLE:
         return "promising" if is_denied else "eligible"
-    failed = {each.gate.name for each in judgement.results if each.passed is False}
+    failed = judgement.failed_gates
     if "unproven_as_ties" in failed:
         return "not_judged"
     # Once one source disagrees, no other can help.
     is_untried = on_second_sources is not None and {*on_second_sources.values()} <= {"blocked"}
-    return "needs_second_source" if is_untried and failed == {"independent_outcomes"} else "promising"
+    return "needs_second_source" if is_untried and failed == ["independent_outcomes"] else "promising"
 
 
 def _lacks_only_quantiles(tests: Sequence[Comparison]) -> bool:

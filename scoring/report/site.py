@@ -18,14 +18,15 @@ from ledger.entries.sealing import Reveal
 from ledger.entries.studies import design_of
 from ledger.server.pages import Overview, Search
 from ledger.store.replay import VerifiedLog
-from ledger.study.history import read_history
+from ledger.study.history import History, read_history
 from ledger.study.life import lives_of
 from ledger.times import HOUR
+from ledger.trust.reader import TrustedLog
 
 from . import ranking_text
 from .margins import ROUND_STATES
 from .rendering import render
-from .status import ledger_status
+from .status import Status, ledger_status
 from .study_status import STAGES
 
 _ROWS_SHOWN = 48
@@ -43,10 +44,7 @@ class Site:
     def overview(self, now: int) -> Overview:
         with self._book.trusted_log(reread="daily") as trusted:
             verified = trusted.verified
-            status = ledger_status(
-                trusted, now, in_use=self._book.access.usual_witnesses, rates=self._book.access.witness_rates
-            )
-            lives = lives_of(verified)
+            status, lives = self._status(trusted, now), lives_of(verified)
         # The most troubled studies come first, and then the newest.
         studies = sorted(status.studies, key=lambda each: (-len(each.troubles), -lives[each.name].registration.entry))
         return Overview(
@@ -63,14 +61,7 @@ class Site:
             has_scores = design.by_round and design.is_live and is_open
             is_scored = has_scores and (with_scores or len(design.keys) * len(design.models) <= _KEYS_SCORED_AT_ONCE)
             history = read_history(trusted, name, outlined=not is_scored)
-            status = ledger_status(
-                trusted,
-                now,
-                name,
-                in_use=self._book.access.usual_witnesses,
-                history=history,
-                rates=self._book.access.witness_rates,
-            )
+            status = self._status(trusted, now, name, history)
         board = None
         if is_scored:
             from ..core.analysis import Analysis  # SciPy is slow to import
@@ -88,6 +79,10 @@ class Site:
             STAGES=STAGES,
             ROUND_STATES=ROUND_STATES,
         )
+
+    def _status(self, trusted: TrustedLog, now: int, study: str | None = None, history: History | None = None) -> Status:
+        in_use, rates = self._book.access.usual_witnesses, self._book.access.witness_rates
+        return ledger_status(trusted, now, study, in_use=in_use, history=history, rates=rates)
 
     def report(self, study: str) -> str:
         from .document import report_page  # matplotlib is slow to import

@@ -74,7 +74,7 @@ class StudyTroubles:
             yield self._trouble("margin-low", text, model, can_act=False)
 
     def _of_rounds(self, status: ModelStatus) -> Iterator[Trouble]:
-        """A round is reported until the next deadline, so that the job behind it gets mended."""
+        """Yield a model's lost or uncosigned rounds. Each lasts until the next deadline, so that someone sees it."""
         schedule, now, model = self._design.schedule, self._progress.now, status.model
         last = status.last_round if now <= schedule.last_deadline + schedule.calendar.step else None
         due, before = status.next_round, f"before the deadline, {self._found.next_deadline}"

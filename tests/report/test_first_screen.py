@@ -151,6 +151,18 @@ def test_the_printed_commands_keep_to_the_one_series_that_was_studied(here, name
     assert json.loads((here.folder / "live.json").read_text())["series"] in (name, [name])
 
 
+@pytest.mark.parametrize("studied", [3, 4])
+def test_the_next_step_names_the_series_that_were_studied_or_says_that_it_takes_all(here, studied):
+    panel, values = Panel(here), np.random.default_rng(3).normal(size=(212, 5)).cumsum(axis=0)
+    panel.observe(values)
+    panel.register(protocol(horizons=[1]), 10, 209, series=[f"s{place}" for place in range(studied)])
+    panel.commit("old", values[10:210, :studied])
+    panel.commit("new", values[11:211, :studied] + 0.1)
+    report = scoring.score(panel.book, "trial").report
+    named = report.headline.next_step.commands[-1].count("--series")
+    assert (named, "takes every series of shops" in screen_of(report)) == {3: (3, False), 4: (0, True)}[studied]
+
+
 def test_an_interim_look_does_not_call_future_hours_missing():
     study = showcase.small(shadow_plan(240, sealed=False))
     rows = {name: study.forecasts(skill)[: 4 * 101] for name, skill in {"old": 0, "new": 0.5}.items()}

@@ -16,6 +16,7 @@ from support.served import Server, opened, visitor
 
 AHEAD = max(HORIZONS)
 HISTORY = FIRST_ORIGIN - START
+OWNERS = {"old": "incumbent", "new": "challenger"}
 
 
 class Arena:
@@ -110,9 +111,6 @@ class Arena:
         """The candidate's finding and disposition, and the gates that it failed."""
         found = self.report().candidates["new"]
         return found.finding, found.disposition, [gate.name for gate in found.gates if gate.passed is False]
-
-
-OWNERS = {"old": "incumbent", "new": "challenger"}
 
 
 def _times(hours):

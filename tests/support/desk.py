@@ -97,7 +97,7 @@ class Desk:
         return self.json("protocol", "freeze", self.file("protocol.json", json.dumps(document)))["protocol_sha256"]
 
     def study_file(self, origins=48, **fields):
-        """A shadow study of under 30 days is declared exploratory, or it could not be registered."""
+        """A live study of under 30 days is declared exploratory, or it could not be registered."""
         plan = {
             "name": "trial",
             "protocol_sha256": fields.get("protocol_sha256") or self.freeze(self.protocol()),

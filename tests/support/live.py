@@ -1,4 +1,4 @@
-"""What a shadow study needs: a clock that tests control, and real witnesses on loopback."""
+"""What a live study needs: a clock that tests control, and real witnesses on loopback."""
 
 import math
 import random
@@ -81,7 +81,7 @@ def rhythmic_closes(origins, trend=0.0015):
 
 
 def start_shadow(desk, witnesses=(), origins=48, closes=None, checked=True, **fields):
-    """Register the shadow study `trial` of the models `old` and `new`. The clock must be before its first origin."""
+    """Register the live study `trial` of the models `old` and `new`. The clock must be before its first origin."""
     desk.closes = closes or random_walk(FIRST_ORIGIN - START + origins + max(HORIZONS))
     desk.run("init")
     for witness in witnesses:

@@ -94,13 +94,13 @@ def open_forecasts(source: Source, options: TableOptions, selection: Selection, 
 def declare(reason: str, options: ForecastOptions, design: Design, *, failed: bool) -> ForecastFile:
     """Return a failure or an abstention at every planned key of one round, in place of a table.
 
-    In a shadow study that defaults to the round now running. --select narrows it to some series. Raises RefusedError
+    In a live study that defaults to the round now running. --select narrows it to some series. Raises RefusedError
     if the options do not fit.
     """
     if options.model is None:
         raise RefusedError(f"pass --model with one of {listed(design.models)}")
     if options.origin is None and not design.is_live:
-        raise RefusedError("pass --origin; only a shadow study has an origin that is now running")
+        raise RefusedError("pass --origin; only a live study has an origin that is now running")
     if options.label == "open" and options.inputs is None:
         raise RefusedError("--label open is for a table's own times; --origin is always the end of a bar")
     try:

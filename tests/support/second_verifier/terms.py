@@ -31,7 +31,8 @@ def has_fixed_scale(terms):
 def baselines_of(terms):
     if is_event(terms):
         return {"baseline:past_frequency"}
-    return {"baseline:no_change", "baseline:drift", *["baseline:seasonal"] * (terms["target"]["season"] > 1)}
+    plain = {"baseline:no_change", "baseline:drift"}
+    return plain | {"baseline:seasonal"} if terms["target"]["season"] > 1 else plain
 
 
 def lead_of(terms, champion):
