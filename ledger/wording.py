@@ -40,3 +40,8 @@ def printable(text: str) -> str:
 def quoted(text: str) -> str:
     """Quote a user's text, cut short enough for one line of a message."""
     return repr(text if len(text) <= 70 else text[:67] + "...")
+
+
+def show_phase(phase: str) -> str:
+    """Return a study's phase as screens name it. Files and options call a live study's "shadow"."""
+    return "live" if phase == "shadow" else phase

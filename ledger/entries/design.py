@@ -373,6 +373,3 @@ class Design:
 
     def with_origins(self, origins: range) -> "Design":
         return replace(self, keys=replace(self.keys, schedule=replace(self.schedule, origins=origins)))
-
-    def with_horizons(self, horizons: tuple[int, ...]) -> "Design":
-        return replace(self, keys=replace(self.keys, horizons=horizons))

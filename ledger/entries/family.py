@@ -63,8 +63,8 @@ def family(design: Design, strata: Iterable[str] = STRATA, tested: Sequence[str]
     ]
 
 
-def family_size(design: Design, strata: Iterable[str] = STRATA) -> int:
-    return len(design.candidates) * len(family(replace(design, candidates=("",)), strata))
+def family_size(design: Design) -> int:
+    return len(design.candidates) * len(family(replace(design, candidates=("",)), STRATA))
 
 
 def family_digest(hypotheses: Sequence[Hypothesis]) -> str:

@@ -95,3 +95,13 @@ def _selected_too_late(rows: Rows, design: Design, origins: Ints) -> dict[Fault,
         return {Fault("ineligible", "selection_data_through is after the origin"): through > origins}
     fault = Fault("ineligible", f"selection_data_through is after {design.calendar.show(limit)}")
     return {fault: through > design.calendar.instant(limit)}
+
+
+def runs_of(rounds: Ints) -> tuple[Ints, Ints]:
+    """Return the place in `rounds` at which each run of consecutive ones starts, and its length. They must rise.
+
+    >>> runs_of(np.array([0, 1, 2, 7, 9, 10]))
+    (array([0, 3, 4]), array([3, 1, 2]))
+    """
+    starts = np.flatnonzero(np.diff(rounds, prepend=-2) > 1)
+    return starts, np.diff(starts, append=len(rounds))

@@ -14,7 +14,7 @@ from ledger.entries.studies import STUDIES, all_designs, design_of
 from ledger.entries.verdicts import REVIEWS, VERDICTS, Decision, EvidenceLevel, Result, Verdict
 from ledger.store.replay import VerifiedLog
 from ledger.times import show_instant
-from ledger.wording import counted, listed
+from ledger.wording import counted, listed, show_phase
 
 
 class Event(Struct, frozen=True, kw_only=True):
@@ -79,7 +79,7 @@ class Life(Struct, frozen=True, kw_only=True):
         return replace(self, state="withdrawn" if self.withdrawal else "published", verdict=self.verdict or publication)
 
     def summary(self) -> str:
-        parts = [self.phase]
+        parts = [show_phase(self.phase)]
         if self.looks:
             parts.append(counted(len(self.looks), "interim look"))
         if self.replacements:

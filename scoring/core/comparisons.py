@@ -46,6 +46,11 @@ class Comparison(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     adjusted_high: float | None
 
     @property
+    def is_primary(self) -> bool:
+        """Whether it tests the primary loss over all rounds."""
+        return (self.endpoint, self.stratum) == ("primary", "all")
+
+    @property
     def gain(self) -> float | None:
         """The share of the comparator's mean that the candidate saves."""
         return self._saved(self.difference)

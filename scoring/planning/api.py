@@ -39,7 +39,7 @@ from ledger.study.folds import Fold, folds
 from ledger.study.plans import check_zone
 from ledger.study.protocol_texts import Change, changes, document_text, hourly_protocol
 from ledger.study.starting_points import DesignChoices, StartingPoint, starting_document
-from ledger.wording import counted, quoted
+from ledger.wording import counted, quoted, show_phase
 
 if TYPE_CHECKING:
     from ledger.ingest.sources import Source
@@ -373,7 +373,7 @@ def study_folds(book: Ledger, study: File, *, inner: int = 3, protocol: File | N
 def _summary(design: Design) -> str:
     first, last = (design.calendar.show(design.schedule.origins[end]) for end in (0, -1))
     size = counted(len(design.schedule), "round")
-    return f"{design.name}, a {design.phase} study of {size} on {design.dataset}, from {first} to {last}"
+    return f"{design.name}, a {show_phase(design.phase)} study of {size} on {design.dataset}, from {first} to {last}"
 
 
 def _moment(name: str, given: Time | None) -> datetime | None:

@@ -121,7 +121,7 @@ def _headline_gain(tests: Iterable[Comparison]) -> float | None:
 
 
 def _primary(tests: Iterable[Comparison]) -> list[Comparison]:
-    return [test for test in tests if (test.endpoint, test.stratum) == ("primary", "all")]
+    return [test for test in tests if test.is_primary]
 
 
 def _rank(report: Report | ReportV3, name: str, tests: list[Comparison]) -> tuple[bool, int, float]:

@@ -87,7 +87,7 @@ def _title(report: Report | ReportV3, name: str) -> str:
 
 def _finding(report: Report | ReportV3, design: Design, name: str) -> str:
     candidate = report.candidates[name]
-    tests = [test for test in report.tests if (test.candidate, test.endpoint, test.stratum) == (name, "primary", "all")]
+    tests = [test for test in report.tests if test.candidate == name and test.is_primary]
     # A few lucky forecasts must make no headline.
     if not tests or any(test.status != "tested" or test.gain is None for test in tests):
         return f"{name}: {candidate.explanation}"

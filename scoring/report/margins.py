@@ -14,7 +14,7 @@ from ledger.entries.verdicts import PATIENCE_HOURS
 from ledger.study.batching import deciding_looks
 from ledger.study.commits import Commits
 from ledger.study.confirmation import evidence_shortfalls, unpassable_gates
-from ledger.study.faults import BROKEN, SEALED
+from ledger.study.faults import BROKEN, SEALED, runs_of
 from ledger.study.history import History, Source
 from ledger.study.rows import Column, Flags, Floats, count
 from ledger.times import HOUR, show_instant
@@ -124,11 +124,9 @@ class StudyProgress:
 
     def model_status(self, model: str) -> ModelStatus:
         design, commits = self.design, self.history.commits[model]
-        has_lost = np.zeros(self.due, bool)
-        has_lost[design.keys.round_of(np.flatnonzero(self._lost(model)))] = True
-        edges = np.flatnonzero(np.diff(has_lost, prepend=False, append=False))
-        edges[1::2] -= 1  # the last round of each run
-        runs = design.schedule.origin(edges.reshape(-1, 2)[-_MOST_GAPS:])
+        lost = np.flatnonzero(self._lost(model).any(axis=1))
+        starts, lengths = runs_of(lost)
+        runs = design.schedule.origin(lost[np.column_stack([starts, starts + lengths - 1])[-_MOST_GAPS:]])
         counts = [count(self._status[model] == place) for place in range(len(COUNTED))]
         return ModelStatus(
             model=model,

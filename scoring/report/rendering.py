@@ -11,7 +11,7 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
-from ledger.wording import IDENTITIES, counted
+from ledger.wording import IDENTITIES, counted, show_phase
 
 from .rounding import gain_bounds, percent, show_value
 from .sentences import rival_label, short_name
@@ -65,7 +65,7 @@ def _environment() -> Environment:
         "when": lambda time: f"{time[:10]} {time[11:16]} UTC",
         "dated": _dated,
         "naming": _naming,
-        "phase": lambda phase: "Live" if phase == "shadow" else phase.capitalize(),
+        "phase": lambda phase: show_phase(phase).capitalize(),
         "words": lambda name: name.replace("_", " "),
         "cut": lambda text, most: text if len(text) <= most else text[:most] + "…",
         "coded": lambda text: Markup(re.sub("`([^`]*)`", r"<code>\1</code>", str(escape(text)))),

@@ -80,7 +80,9 @@ class Site:
             ROUND_STATES=ROUND_STATES,
         )
 
-    def _status(self, trusted: TrustedLog, now: int, study: str | None = None, history: History | None = None) -> Status:
+    def _status(
+        self, trusted: TrustedLog, now: int, study: str | None = None, history: History | None = None
+    ) -> Status:
         in_use, rates = self._book.access.usual_witnesses, self._book.access.witness_rates
         return ledger_status(trusted, now, study, in_use=in_use, history=history, rates=rates)
 

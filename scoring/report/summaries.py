@@ -12,7 +12,7 @@ from ledger.entries.design import Design
 from ledger.entries.family import pinball_endpoint
 from ledger.entries.forecasts import ROW_FIELDS, VALUED
 from ledger.study.confirmation import no_change_baseline
-from ledger.study.faults import SEALED, Fault
+from ledger.study.faults import SEALED, Fault, runs_of
 from ledger.study.history import History
 from ledger.study.logged_closes import basis_points
 from ledger.study.outcomes import Vintages
@@ -149,8 +149,7 @@ def _lost_runs(design: Design, faults: list[Fault], places: Column) -> tuple[lis
     stride = len(places) + 1  # so that no run crosses from one fault to the next
     kinds = np.array([first_place[fault] for fault in faults])[places[rounds, columns]]
     cells, keys = np.unique(kinds * stride + rounds, return_counts=True)
-    starts = np.flatnonzero(np.diff(cells, prepend=-2) > 1)
-    lengths, runs = np.diff(starts, append=len(cells)), []
+    (starts, lengths), runs = runs_of(cells), []
     longest = np.argsort(-lengths, kind="stable")[:_MOST_LISTED]
     for start, length in sorted(
         zip(starts[longest], lengths[longest], strict=True), key=lambda x: cells[x[0]] % stride

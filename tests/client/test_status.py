@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pytest
 
-from ledger.times import DAY, MINUTE
+from ledger.times import DAY
 from support import forger
 from support.copies import said, stranger
 from support.desk import FIRST_ORIGIN
@@ -274,7 +274,7 @@ def test_a_ruled_out_candidate_alerts_only_a_referee_who_could_start_again(desk,
 
 def test_under_version_3_it_names_the_next_look_and_its_reveals_are_due_once_that_has_come(desk, clock):
     def status(offset, code=0):
-        clock.instant = (FIRST_DAY + offset) * DAY + MINUTE
+        clock.set_day(offset)
         panel.observe(np.ones((offset - len(observed) + 1, 2)), len(observed))
         observed[:] = range(offset + 1)
         return json.loads(desk.run("status", "--json", code=code).stdout)["studies"][0]
@@ -317,7 +317,7 @@ def daily(desk, clock, witness=None):
 
     def reach(offset, minutes=1):
         known = clock.instant // DAY - FIRST_DAY
-        clock.instant = (FIRST_DAY + offset) * DAY + minutes * MINUTE
+        clock.set_day(offset, minutes)
         if offset > known:
             panel.observe(np.random.default_rng(offset).normal(size=(offset - known, 2)), known + 1)
 

@@ -136,7 +136,7 @@ def test_what_cannot_be_estimated_is_refused():
     history, design = HOURLY.history, HOURLY.design
     for words, estimate in {
         "shares no scored key": lambda: estimate_power(pilot_of(changed(lambda row: row._replace(seal="sealed")))),
-        "other horizons": lambda: Pilot.of_study(design.with_horizons((1,)), history),
+        "other horizons": lambda: Pilot.of_study(replace(design, keys=replace(design.keys, horizons=(1,))), history),
         "another time between": lambda: Pilot.of_study(design.with_origins(range(0, 99, 3)), history),
         "other quantiles": lambda: pilot_of(history, levels=()),
         "pass --candidate": lambda: Pilot.of_study(design, history, "old"),

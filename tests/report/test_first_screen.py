@@ -267,7 +267,7 @@ def test_a_hub_fits_one_screen_and_its_best_model_can_be_confirmed(here, new_wit
 def test_a_report_is_repeated_after_more_entries_and_more_time(here, clock, new_witness):
     def play(rounds):
         for day in rounds:
-            clock.instant = (FIRST_DAY + day) * DAY + MINUTE
+            clock.set_day(day)
             panel.observe(values[day][None], day)
             for model, guess in {"old": values[day], "new": values[day + 1] + 0.1}.items():
                 panel.commit(model, guess, day - 10)

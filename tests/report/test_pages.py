@@ -58,7 +58,7 @@ def troubled(desk, clock, witness):
     document = protocol(protocol_version="looks", design={"practical_effect_floor": 0.03, "looks": [0.5]})
     panel.register(document, 4, 303, phase="shadow", candidates=["new", "idle"])
     for today in range(4, TODAY + 1):
-        clock.instant = (FIRST_DAY + today) * DAY + MINUTE
+        clock.set_day(today)
         if today < TODAY - 2:
             panel.observe(truth[today : today + 1], today)
         with pytest.MonkeyPatch.context() as patch:
@@ -119,7 +119,8 @@ def test_the_running_leaderboard_is_that_of_score_and_decides_nothing(visit, des
     )
     wanted = [[f"{row['count']}", f"{row['relative_skill']:.3f}"] for row in report["leaderboard"]]
     assert [row[2:4] for row in cells(page, "#leaderboard")] == wanted
-    assert cells(page, "#leaderboard")[0][1] == "new"
+    ranks = {model: rank for rank, model, *_ in cells(page, "#leaderboard")}
+    assert (ranks["new"], ranks["idle"]) == ("1", "")  # idle stopped, so it has too many gaps to be ranked
     text = page.inner_text("#leaderboard")
     assert "Decides nothing" in text and f"the next is at {report['looks'][0]['time'][:10]}" in text
     assert "No round has been opened" in visit(desk.url + "studies/later").inner_text("#leaderboard")

@@ -12,11 +12,11 @@ import pytest
 
 from ledger import scoring
 from ledger.scoring.report.scored import score_history
-from ledger.times import DAY, MINUTE
+from ledger.times import DAY
 from ledger.trust.evidence import NEVER
 from support import ROOT
 from support.desk import Desk
-from support.panels import FIRST_DAY, Panel, day, protocol
+from support.panels import Panel, day, protocol
 
 FIRST, ROUNDS = 10, 32
 RANDOM = np.random.default_rng(4)
@@ -90,12 +90,12 @@ def live(desk, clock, new_witness):
 
     def play(rounds):
         for round_ in rounds:
-            clock.instant = (FIRST_DAY + FIRST + round_) * DAY + MINUTE
+            clock.set_day(FIRST + round_)
             panel.observe(VALUES[FIRST + round_][None], FIRST + round_)
             for model, size in {"old": 1, "new": 0.05}.items():
                 panel.commit(model, band(miss(size)[round_]), round_)
 
-    clock.instant = (FIRST_DAY + FIRST - 1) * DAY + MINUTE
+    clock.set_day(FIRST - 1)
     panel = Panel(desk)
     new_witness().serve(desk)
     panel.observe(VALUES[:FIRST])
@@ -125,7 +125,7 @@ def test_a_round_is_not_lost_before_its_reveal_is_due_and_a_silent_model_is_the_
     panel, play = live
 
     def score_in(round_):
-        clock.instant = (FIRST_DAY + FIRST + round_) * DAY + MINUTE
+        clock.set_day(FIRST + round_)
         panel.observe(VALUES[FIRST + round_][None], FIRST + round_)
         return scoring.score(panel.book, "trial")
 

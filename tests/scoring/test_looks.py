@@ -13,7 +13,7 @@ from ledger.entries.verdicts import ELIGIBLE, Result, Verdict
 from ledger.errors import FalseVerdictError, RefusedError, VerificationError
 from ledger.scoring.core.judging import Judging
 from ledger.scoring.report.sentences import describe_candidate
-from ledger.times import DAY, MINUTE
+from ledger.times import DAY
 from ledger.trust.evidence import NEVER
 from support.panels import FIRST_DAY, Panel, day, protocol
 
@@ -48,7 +48,7 @@ class Live(Panel):
         self.register(document, FIRST, FIRST + ROUNDS - 1, **fields)
 
     def set_day(self, offset):
-        self.clock.instant = (FIRST_DAY + offset) * DAY + MINUTE
+        self.clock.set_day(offset)
 
     def play(self, rounds, **forecasts):
         """Log each day's values and forecasts, until so many rounds are in."""

@@ -13,7 +13,7 @@ import ledger
 from ledger import scoring
 from ledger.errors import VerificationError
 from ledger.store.replay import Replay
-from ledger.times import DAY, MINUTE
+from ledger.times import DAY
 from support.forger import SAMPLE, editing
 from support.panels import FIRST_DAY, Panel, protocol
 from support.served import Server
@@ -37,7 +37,7 @@ def live(desk, clock):
     panel.register(protocol(), 1, ROUNDS, phase="shadow", exploratory=True)
 
     def play(round_, minutes=1, **values):
-        clock.instant = (FIRST_DAY + 1 + round_) * DAY + minutes * MINUTE
+        clock.set_day(1 + round_, minutes)
         panel.observe([[round_]], 1 + round_)
         for model, value in values.items():
             panel.commit(model, [value, 1.0], round_)

@@ -4,8 +4,7 @@ import threading
 from contextlib import contextmanager
 from types import SimpleNamespace
 
-from ledger.times import DAY, MINUTE
-from support.panels import FIRST_DAY
+from ledger.times import DAY
 
 
 class Clocks:
@@ -25,7 +24,7 @@ class Clocks:
         return self.true.time_ns() if self.is_noticed else self.time_ns()
 
     def set_day(self, offset, minutes=1):
-        self.true.instant = (FIRST_DAY + offset) * DAY + minutes * MINUTE
+        self.true.set_day(offset, minutes)
 
     @contextmanager
     def ahead(self, days=1, *, is_noticed):

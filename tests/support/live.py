@@ -15,11 +15,12 @@ from ledger.ingest.documents import PlanFile
 from ledger.keys import Keyring
 from ledger.serving import listen, server_for
 from ledger.study.history import read_history
-from ledger.times import HOUR, MINUTE
+from ledger.times import DAY, HOUR, MINUTE
 from ledger.tlog.note import VerifierKey
 from ledger.witness.cosigner import Cosigner
 from ledger.witness.server import application
 from support.desk import FIRST_ORIGIN, HORIZONS, START, random_walk
+from support.panels import FIRST_DAY
 
 
 class Clock:
@@ -31,6 +32,10 @@ class Clock:
     def set(self, offset, minutes=0):
         """To a time after the origin that lies `offset` hours after the first."""
         self.instant = (FIRST_ORIGIN + offset) * HOUR + round(minutes * MINUTE)
+
+    def set_day(self, offset, minutes=1):
+        """To a time on the day that lies `offset` days after a panel's first."""
+        self.instant = (FIRST_DAY + offset) * DAY + minutes * MINUTE
 
     def time_ns(self):
         return self.instant * 1000

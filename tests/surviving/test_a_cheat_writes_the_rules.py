@@ -8,9 +8,8 @@ import pytest
 import ledger
 from ledger import scoring
 from ledger.entries.verdicts import ELIGIBLE
-from ledger.times import DAY, MINUTE
 from support.live import policy
-from support.panels import FIRST_DAY, Panel, day, protocol, table_of
+from support.panels import Panel, day, protocol, table_of
 
 pytestmark = pytest.mark.filterwarnings("ignore::ledger.AttentionWarning")
 
@@ -32,7 +31,7 @@ class Rigged(Panel):
         self.honest, self.calendar = self.oracle, {"step": "1d"}  # each value is known at the time that names it
 
     def set_day(self, offset):
-        self.clock.instant = (FIRST_DAY + offset) * DAY + MINUTE
+        self.clock.set_day(offset)
 
     def walk(self):
         return self.random.normal(size=(FIRST + ROUNDS + 1, 1)).cumsum(axis=0)

@@ -14,7 +14,7 @@ from ledger.times import DAY, HOUR, MINUTE
 from support import forger_v3 as forger
 from support import second_verifier
 from support.desk import FIRST_ORIGIN, HORIZONS, START, forecast, random_walk
-from support.panels import FIRST_DAY, Panel, day, protocol
+from support.panels import Panel, day, protocol
 from support.served import Relay, Server, ask, opened, start, visitor  # noqa: F401
 from support.twins import Twins
 
@@ -40,7 +40,7 @@ class Season(Panel):
         self.team, self._losses = visitor(desk, self.relay.url), count()
 
     def set_round(self, round_, minutes=2):
-        self.clock.instant = (FIRST_DAY + FIRST + round_) * DAY + minutes * MINUTE
+        self.clock.set_day(FIRST + round_, minutes)
 
     def send(self, *rounds, error=0.05, code=0):
         """Commit these rounds now, and return what the command said."""
