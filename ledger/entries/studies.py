@@ -109,7 +109,7 @@ class Study(Body, frozen=True):
             raise RefusedError(f"witnesses: under {method} each has an Ed25519 key")
 
     def describe(self) -> str:
-        return _described(self.plan, counted(len(self.plan.origins), "origin"))
+        return _summary(self.plan, counted(len(self.plan.origins), "origin"))
 
 
 class StudyV3(Body, frozen=True):
@@ -154,7 +154,7 @@ class StudyV3(Body, frozen=True):
         _admit_study(self, lambda: StudyV3.of(self.plan, state), state, context)
 
     def describe(self) -> str:
-        return _described(self.plan, counted(len(self.plan.series_names), "series", "series"))
+        return _summary(self.plan, counted(len(self.plan.series_names), "series", "series"))
 
 
 AnyStudy = Study | StudyV3
@@ -282,5 +282,5 @@ def _check_untouched(holdout: Design, state: State) -> None:
             )
 
 
-def _described(plan: AnyPlan, size: str) -> str:
+def _summary(plan: AnyPlan, size: str) -> str:
     return f"{plan.name}: {'live study' if plan.is_live else plan.phase} of {size}"
