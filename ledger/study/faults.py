@@ -22,7 +22,7 @@ ON_TIME = "It is on time: the log's clock says otherwise, but the study's quorum
 
 
 def lateness(rows: Rows, design: Design, logged_at: Ints | int) -> Ints:
-    """Return how many microseconds each row came after its deadline, or 0. Only a shadow study has deadlines."""
+    """Return how many microseconds each row came after its deadline, or 0. Only a live study has deadlines."""
     if not design.is_live:
         return np.zeros(len(rows), np.int64)
     return np.maximum(logged_at - design.keys.deadline_of(rows.keys), 0)
@@ -95,3 +95,13 @@ def _selected_too_late(rows: Rows, design: Design, origins: Ints) -> dict[Fault,
         return {Fault("ineligible", "selection_data_through is after the origin"): through > origins}
     fault = Fault("ineligible", f"selection_data_through is after {design.calendar.show(limit)}")
     return {fault: through > design.calendar.instant(limit)}
+
+
+def runs_of(rounds: Ints) -> tuple[Ints, Ints]:
+    """Return the place in `rounds` at which each run of consecutive ones starts, and its length. They must rise.
+
+    >>> runs_of(np.array([0, 1, 2, 7, 9, 10]))
+    (array([0, 3, 4]), array([3, 1, 2]))
+    """
+    starts = np.flatnonzero(np.diff(rounds, prepend=-2) > 1)
+    return starts, np.diff(starts, append=len(rounds))
