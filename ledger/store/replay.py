@@ -52,9 +52,9 @@ class Replay:
         self._log: VerifierKey | None = None
         self._chain, self._frontier = Chain(), Frontier()
         self._hashes, self._earlier_hashes = bytearray(), dict[int, bytes]()
-        self._page: list[StoredRow] = []
+        self._page: list[StoredRow] = []  # the last, until it is full
         self._last_read: dict[int, list[StoredRow]] = {}  # so that two readers in step read each page once
-        self._page_start = 0  # in `bytes_replayed`
+        self._page_bytes = 0
         self._is_unread = bytearray([True]) * len(self.replay_state.page_ends)
 
     def resume(self, log: VerifierKey) -> None:
@@ -62,6 +62,12 @@ class Replay:
         self._log, size = log, self.resumed_at
         self._chain = Chain(size, self.hash_at(0, size - 1), self.time_at(size - 1))
         self._frontier = Frontier.read(self.hash_at, 0, size)
+        # Its last page goes on filling, so that the pages do not depend on how often the log was read.
+        rows = self._read_page(len(self.replay_state.page_ends) - 1)
+        if (held := sum(len(leaf) + len(body) for _, _, leaf, body in rows)) <= _PAGE_BYTES:
+            self._page, self._page_bytes = [*rows], held
+            # A replica stores new rows only after they pass, so the grown page may not be in the file.
+            self._earlier_hashes |= {position: hashes for position, hashes, _, _ in rows}
 
     def is_unchanged(self) -> bool:
         """Read each page of the earlier replay that has not been read yet, and return whether all are as they were."""
@@ -126,7 +132,7 @@ class Replay:
         """Bring `replay_state` up to date, and return the rows of the state that changed since the last call."""
         changes = self.state.settle()
         self.replay_state.state = self.state.known
-        self._end_page()
+        self._record_page()
         return changes
 
     def pages(self, positions: Sequence[int]) -> Iterator[list[StoredRow]]:
@@ -155,11 +161,21 @@ class Replay:
         self._last_read = dict([*self._last_read.items()][-1:]) | {page: rows}
         return rows
 
-    def _end_page(self) -> None:
+    def _add_to_page(self, row: StoredRow) -> None:
+        self._page.append(row)
+        self._page_bytes += len(row[2]) + len(row[3])
+        if self._page_bytes > _PAGE_BYTES:
+            self._record_page()
+            self._page, self._page_bytes = [], 0
+
+    def _record_page(self) -> None:
+        """Keep the digest of the last page, in place of any from when it was shorter."""
         if self._page:
-            self.replay_state.page_ends.append(self._page[-1][0] + 1)
-            self.replay_state.page_digests.append(_digest(self._page))
-            self._page, self._page_start = [], self.bytes_replayed
+            page = bisect_right(ends := self.replay_state.page_ends, self._page[0][0])
+            del ends[page:]
+            ends.append(self._page[-1][0] + 1)
+            self.replay_state.page_digests[page:] = [_digest(self._page)]
+            self._last_read.pop(page, None)
 
     def _inspect_all(self, rows: Sequence[Row]) -> list[_Inspected]:
         return [self._inspect(stored_leaf, stored_body) for _, _, stored_leaf, stored_body in rows]
@@ -193,10 +209,8 @@ class Replay:
                 if stored_hashes not in (hashes, None):
                     raise RefusedError("its leaf does not match the tree hashes stored with it")
                 self._hashes += hashes
-                self._page.append((position, hashes, stored_leaf, stored_body))
+                self._add_to_page((position, hashes, stored_leaf, stored_body))
                 self.bytes_replayed += len(stored_leaf) + len(stored_body)
-                if self.bytes_replayed - self._page_start > _PAGE_BYTES:
-                    self._end_page()
                 if body:
                     admit(self.state, leaf, body, stored_body, self)
                     self.replay_state.add(Entry(leaf, body))

@@ -6,8 +6,10 @@ import shutil
 import pytest
 
 from ledger import scoring
+from ledger.store.replay import verify
+from ledger.store.snapshot import snapshot_of
 from support import forger
-from support.copies import stranger
+from support.copies import copy_database, stranger
 from support.desk import FIRST_ORIGIN
 from support.forger import SAMPLE, fault
 from support.live import policy, start_shadow
@@ -15,7 +17,9 @@ from support.mocks import hang_up
 from support.served import hourly, opened, size_of
 
 
-def test_every_report_is_that_of_a_full_run_as_the_log_grows(desk, clock, add_witness):
+@pytest.mark.parametrize("page_bytes", [0, 2000, 1 << 17])
+def test_every_report_is_that_of_a_full_run_as_the_log_grows(desk, clock, add_witness, monkeypatch, page_bytes):
+    monkeypatch.setattr("ledger.store.replay._PAGE_BYTES", page_bytes)
     desk.run("init")
     first, second = add_witness(desk, "a"), add_witness(desk, "b")
     start_shadow(desk, origins=4)
@@ -117,6 +121,17 @@ def test_an_edit_is_named_just_as_a_full_run_names_it(verified, edit):
 def test_a_false_new_entry_fails_every_time(verified, entry):
     forger.forge(verified, [*SAMPLE, entry])
     assert fault(verified) == fault(verified) == fault(verified, "--full")
+
+
+def test_a_resumed_replay_knows_old_roots_before_a_replica_has_stored_the_new_rows(verified):
+    replica = copy_database(verified.path, verified.folder / "replica.db")
+    forger.append(verified, forger.model("more"))
+    with snapshot_of(replica) as old, snapshot_of(verified.path) as new:
+        replay = verify(old, verify(old).replay_state).replay
+        assert [*replay.extend(new.rows(len(SAMPLE)))] == [len(SAMPLE) + 1]
+        replay.settle()
+        sizes = range(1, replay.size + 1)
+        assert [*map(replay.root_at, sizes)] == [*map(new.root_at, sizes)]
 
 
 def test_a_damaged_tally_costs_only_time(verified):
