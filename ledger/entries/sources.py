@@ -44,11 +44,13 @@ class SecondSource(Body, frozen=True):
             raise NotAllowedError(f"{owner} owns {listed(owned)}, and a second source's member must own no candidate")
         if not design.by_round:
             SERIES.require(state, self.dataset)
-        series_in(state, design, self.dataset)
+        names = series_in(state, design, self.dataset)
         earlier = [each.body.dataset for each in SOURCES.run(state, self.study) if each.owner == owner]
         if self.dataset in earlier or len(earlier) == MAX_SOURCES:
             raise RefusedError(f"a member may give a study {MAX_SOURCES} second sources at most, and each once")
         SOURCES.append(state, self.study, self.number, context)
+        if names != design.keys.series and DATASETS.get(state, self.dataset):  # which may gain more series later
+            state.put(_stand_in_row(design, self.dataset), names[0].encode())
 
     def describe(self) -> str:
         return f"for {self.study}: {self.dataset}"
@@ -70,14 +72,21 @@ def self_supplied(state: State, design: Design) -> list[str]:
 def series_in(state: State, design: Design, dataset: str) -> tuple[str, ...]:
     """Return the names that another dataset has for a study's series. Raises RefusedError if it lacks one.
 
-    They are the same names, except that a dataset's only series stands for a study's only one.
+    They are the same names, except that a dataset's only series stands for a study's only one. It still does if
+    the dataset gains others once it is that study's second source.
     """
+    if stand_in := state.get(_stand_in_row(design, dataset)):
+        return (stand_in.decode(errors="replace"),)
     names, wanted = series_of(state, dataset) or (dataset,), design.keys.series
     if len(names) == len(wanted) == 1:
         return names
     if absent := set(wanted).difference(names):
         raise RefusedError(f"{dataset} has no series {quoted(min(absent))}, which the study {design.name} needs")
     return wanted
+
+
+def _stand_in_row(design: Design, dataset: str) -> str:
+    return f"source-series/{design.name}/{dataset}"
 
 
 def _candidates_of(state: State, design: Design, member: str) -> list[str]:

@@ -152,6 +152,26 @@ def test_a_second_source_on_which_the_candidate_fails_too_often_was_taken_to_say
     assert study.ending() == UNCONFIRMED
 
 
+@pytest.mark.parametrize("later", ["s0", "unrelated"])
+def test_a_second_source_whose_only_series_had_another_name_gained_a_series_after_the_verdict(study, later):
+    def log(values, days, name):
+        table = table_of(values, days).rename_columns(["time", name])
+        study.honest.add_outcomes(table, "elsewhere", protocol=study.desk.folder / "oracle.json")
+
+    values, study.oracle = study.walk(), study.book
+    study.begin(values)
+    study.commit("new", values[FIRST + 1 :])
+    study.end(values)
+    log(values, range(len(values)), "theirs")
+    study.honest.add_second_source("trial", "elsewhere")
+    assert study.ending() == (ELIGIBLE, ELIGIBLE, [])
+    study.book.publish(scoring.score(study.book, "trial").verdict)
+    log(study.walk(), range(len(values)), later)
+    assert [each.name for each in scoring.verify(study.book, full=True).replayed] == ["trial"]
+    assert study.ending() == (ELIGIBLE, ELIGIBLE, [])
+    assert scoring.status(study.book, "trial").studies[0].stage == "published"
+
+
 def test_backdated_rounds_that_only_its_own_witness_vouched_for_won_on_the_second_source(study, new_witness):
     values, backdated = study.walk(), np.zeros(ROUNDS, bool)
     doctored = values + study.random.normal(size=values.shape)

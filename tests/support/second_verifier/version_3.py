@@ -260,6 +260,8 @@ class ReplayV3(Replay):
         need(dataset not in named, "a source twice")
         need(sum(self.owners[each] == self.author for each in named) < 3, "too many sources")
         self.record_next("source", study, number)
+        if dataset in self.datasets and not wanted <= has:
+            self.rows[f"source-series/{study}/{dataset}"] = min(has).encode()
         named.append(dataset)
         self.last_of_study[study] = self.position
 
