@@ -7,7 +7,7 @@ import numpy as np
 from ledger.entries.design import Design
 from ledger.entries.forecasts import ABSTAINED, FAILED
 from ledger.entries.sealing import Opened
-from ledger.study.rows import UNITS, Column, Flags, Ints, Rows, unpack
+from ledger.study.rows import TIME_FIELDS, UNITS, Column, Flags, Ints, Rows, unpack
 
 
 class Fault(NamedTuple):
@@ -47,12 +47,12 @@ def flaws_of(rows: Rows, design: Design) -> Column:
     """Return the place of each row's first fault, or -1, if it were on time and opened."""
     first = np.full(len(rows), -1, np.int8)
     for place, applies in reversed([*enumerate(_own_faults(rows, design).values())]):
-        np.copyto(first, place, where=applies)
+        if np.any(applies):
+            first[applies] = place
     return first
 
 
 def _own_faults(rows: Rows, design: Design) -> dict[Fault, Flags | bool]:
-    origins = design.calendar.end(design.keys.origin_of(rows.keys))
     target, allowed = design.target, design.target.forecasts
     values = rows.values
     if (are_returns := rows.states(UNITS)).any():  # any finite return makes a positive price
@@ -76,8 +76,7 @@ def _own_faults(rows: Rows, design: Design) -> dict[Fault, Flags | bool]:
         Fault("failed", "declared by the team"): rows.marks == FAILED,
         Fault("abstained", "declared by the team"): rows.marks == ABSTAINED,
         LATE: False,
-        Fault("ineligible", "input_available_at is after the origin"): rows.column("input_available_at") > origins,
-        **_selected_too_late(rows, design, origins),
+        **_read_too_late(rows, design),
         Fault("ineligible", "vintage_id is not the study's series"): other_vintage,
         SEALED: False,
         BROKEN: False,
@@ -89,12 +88,21 @@ def _own_faults(rows: Rows, design: Design) -> dict[Fault, Flags | bool]:
     }
 
 
-def _selected_too_late(rows: Rows, design: Design, origins: Ints) -> dict[Fault, Flags]:
-    through = np.where(rows.states("selection_data_through"), rows.column("selection_data_through"), origins)
-    if (limit := design.selection_limit) is None:
-        return {Fault("ineligible", "selection_data_through is after the origin"): through > origins}
-    fault = Fault("ineligible", f"selection_data_through is after {design.calendar.show(limit)}")
-    return {fault: through > design.calendar.instant(limit)}
+def _read_too_late(rows: Rows, design: Design) -> dict[Fault, Flags | bool]:
+    inputs, selection = TIME_FIELDS
+    limit = design.selection_limit
+    late_input: Flags | bool = False
+    late_selection = late_input
+    if limit is not None or rows.stated.keys() & {*TIME_FIELDS}:  # a time that is not stated is the origin's
+        origins = design.calendar.end(design.keys.origin_of(rows.keys))
+        through = np.where(rows.states(selection), rows.column(selection), origins)
+        late_input = rows.column(inputs) > origins
+        late_selection = through > (origins if limit is None else design.calendar.instant(limit))
+    latest = "the origin" if limit is None else design.calendar.show(limit)
+    return {
+        Fault("ineligible", f"{inputs} is after the origin"): late_input,
+        Fault("ineligible", f"{selection} is after {latest}"): late_selection,
+    }
 
 
 def runs_of(rounds: Ints) -> tuple[Ints, Ints]:

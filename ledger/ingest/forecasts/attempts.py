@@ -316,14 +316,16 @@ class Reading:
         if columns and not columns.point and self.design.needs_point:
             self._refuse_without(f"a point forecast or a median of {model}")
         self.used |= wanted
-        places = self._by_key if wanted.all() else self._by_key[wanted[self._by_key]]
-        return self._rows_at(
-            places, forecasts_at(self._values(columns) if columns else self._shared_values, places)
-        ), places
+        places, keys = self._by_key
+        if not wanted.all():
+            is_ours = wanted[places]
+            places, keys = places[is_ours], keys[is_ours]
+        values = forecasts_at(self._values(columns) if columns else self._shared_values, places)
+        return self._rows_at(places, keys, values), places
 
-    def _rows_at(self, places: Ints, values: Floats) -> Rows:
+    def _rows_at(self, places: Ints, keys: Ints, values: Floats) -> Rows:
         stated = {name: column[places] for name, column in self.stated.items()}
-        return Rows(self.keys.numbers[places], self.marks[places], values, stated)
+        return Rows(keys, self.marks[places], values, stated)
 
     def _long_rows(self, wanted: Flags) -> tuple[Rows, Ints]:
         """Return a row for each of a model's forecasts and declarations, and the place of each in the table."""
@@ -335,7 +337,7 @@ class Reading:
             self.used[self.runs.of(is_declared)[1]] = True
             places = np.append(places, declarations)
             values = np.concatenate([values, np.full((len(declarations), values.shape[1]), np.nan)])
-        return self._rows_at(places, values), places
+        return self._rows_at(places, self.keys.numbers[places], values), places
 
     def _long_forecasts(self, is_valued: Flags) -> tuple[Ints, Floats]:
         """Return the place in the table of each forecast that these heads make, by key, and its values."""
@@ -426,8 +428,10 @@ class Reading:
         return [read_value(self.table, name) if name else None for name in (columns.point, *columns.quantiles)]
 
     @cached_property
-    def _by_key(self) -> Ints:
-        return np.argsort(self.keys.numbers, kind="stable")
+    def _by_key(self) -> tuple[Ints, Ints]:
+        """The places of the rows in order of their keys, and those keys, which models that have every row share."""
+        places = np.argsort(self.keys.numbers, kind="stable")
+        return places, self.keys.numbers[places]
 
     @cached_property
     def _shared_values(self) -> list[Floats | None]:

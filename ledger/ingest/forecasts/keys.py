@@ -172,8 +172,7 @@ def on_calendar(table: Table, columns: KeyColumns, stamps: Stamps, calendar: Cal
             table.refuse_any(targets != origins + steps * HOUR, columns.horizon, "is not the hours to its target")
         targets, steps = origins + steps * HOUR, None
     if targets is not None:
-        _check_ticks(table, columns.target or str(columns.horizon), targets, calendar)
-        is_beyond, targets = ~calendar.has(targets), calendar.tick_at(targets)
+        targets, is_beyond = _ticks_of(table, columns.target or str(columns.horizon), targets, calendar)
     if origins is None:
         if targets is None or steps is None or columns.horizon == "horizon_hours":
             raise RefusedError(
@@ -181,24 +180,22 @@ def on_calendar(table: Table, columns: KeyColumns, stamps: Stamps, calendar: Cal
                 "if it holds one round, pass --origin, the last tick it read"
             )
         return np.where(is_beyond, _NO_TICK, targets - steps), steps
-    ticks = calendar.tick_at(origins)
     # Where ticks are weeks or months, a forecast is often dated by the day on which it was made.
-    is_between = ~calendar.has(origins) & (calendar.step > DAY) & (targets is not None)
-    if columns.origin:
-        _check_ticks(table, columns.origin, np.where(is_between, calendar.instant(ticks), origins), calendar)
+    may_be_between = calendar.step > DAY and targets is not None
+    ticks, is_off = _ticks_of(table, None if may_be_between else columns.origin, origins, calendar)
     if targets is None:
         assert steps is not None
         horizons = steps
     elif steps is None:
         horizons = targets - ticks
     else:
-        ticks = ticks + (is_between & (targets - steps == ticks + 1))
+        ticks = ticks + (is_off & (targets - steps == ticks + 1)) if may_be_between else ticks
         problem = f"is a target that is not exactly {columns.origin or '--origin'} plus {columns.horizon}, in ticks"
         table.refuse_any((targets - ticks != steps) & ~is_beyond, str(columns.target), problem)
         horizons = steps
     column = columns.horizon or str(columns.target)
     table.refuse_any(abs(horizons) > MAX_HORIZON, column, f"is past the limit of {MAX_HORIZON:,} ticks from its origin")
-    return np.where(is_beyond | ~(is_between | calendar.has(origins)), _NO_TICK, ticks), horizons
+    return np.where(is_beyond if may_be_between else is_beyond | is_off, _NO_TICK, ticks), horizons
 
 
 def given_origin(options: ForecastOptions, design: Design) -> int:
@@ -255,8 +252,7 @@ def _as_ticks(
         is_named_by_end = calendar.end(tick) == calendar.instant(tick)
         if (options.label == "open") != is_named_by_end:
             return times
-        _check_ticks(table, column, times, calendar)
-        return calendar.instant(calendar.tick_at(times) + (1 if is_named_by_end else -1))
+        return calendar.instant(_ticks_of(table, column, times, calendar)[0] + (1 if is_named_by_end else -1))
 
     origins, targets = named(columns.origin, stamps.origins), named(columns.target, stamps.targets)
     if options.origin is not None:
@@ -278,13 +274,15 @@ def _of_days(days: Ints, calendar: Calendar) -> Ints:
     return np.where(ticks // DAY == days // DAY, ticks, days)
 
 
-def _check_ticks(table: Table, column: str, instants: Ints, calendar: Calendar) -> None:
-    # A listed calendar cannot judge a time beyond its ends, and such a row is outside the study in any case.
+def _ticks_of(table: Table, column: str | None, instants: Ints, calendar: Calendar) -> tuple[Ints, Flags]:
+    """Return the tick at or before each instant, and flag those that name none. Refuse a `column` that has one."""
     ticks = calendar.tick_at(instants)
-    is_inside = (calendar.instant(ticks) <= instants) & (instants < calendar.instant(ticks + 1))
-    if (faulty := is_inside & ~calendar.has(instants)).any():
+    is_off = (named := calendar.instant(ticks)) != instants
+    # A listed calendar cannot judge a time beyond its ends, and such a row is outside the study in any case.
+    if column and is_off.any() and (faulty := (named < instants) & (instants < calendar.instant(ticks + 1))).any():
         nearest = calendar.show(int(ticks[faulty.argmax()]))
         table.refuse_any(faulty, column, f"is not a tick of the calendar, as {nearest} is; check any --timezone")
+    return ticks, is_off
 
 
 def _check_first_step(steps: Ints, design: Design) -> None:
