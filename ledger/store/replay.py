@@ -4,10 +4,8 @@
 that is read later, by this process or another, is believed only if its page still has that digest.
 """
 
-import os
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from hashlib import sha256
 from itertools import chain, islice
@@ -24,6 +22,7 @@ from ledger.progress import Progress, unwatched
 from ledger.store import layout
 from ledger.store.replay_state import ReplayState
 from ledger.store.snapshot import Snapshot, StoredRow
+from ledger.threads import in_threads, thread_count
 from ledger.tlog import canonical
 from ledger.tlog.checkpoint import Checkpoint
 from ledger.tlog.leaf import Chain, Leaf
@@ -108,16 +107,15 @@ class Replay:
 
     def extend(self, rows: Iterable[Row]) -> Iterator[int]:
         """Check more rows, and yield the log's size after each batch. Raises VerificationError at the first fault."""
-        rows, threads = iter(rows), min(os.cpu_count() or 1, 8)
-        with ThreadPoolExecutor(threads) as pool:
-            while batch := _batch(rows, _ROWS_AT_ONCE if self.size else 1):
-                share = max(-(-len(batch) // threads), _ROWS_A_THREAD)
-                shares = [batch[start : start + share] for start in range(0, len(batch), share)]
-                inspected = (pool.map if shares[1:] else map)(self._inspect_all, shares)
-                # Collect all results first. Admitting runs only Python, and would starve the threads that inspect.
-                for row, found in zip(batch, list(chain.from_iterable(inspected)), strict=True):
-                    self._take(row, *found)
-                yield self.size
+        rows = iter(rows)
+        while batch := _batch(rows, _ROWS_AT_ONCE if self.size else 1):
+            share = max(-(-len(batch) // thread_count()), _ROWS_A_THREAD)
+            shares = [batch[start : start + share] for start in range(0, len(batch), share)]
+            inspected = in_threads(self._inspect_all, shares) if shares[1:] else map(self._inspect_all, shares)
+            # Collect all results first. Admitting runs only Python, and would starve the threads that inspect.
+            for row, found in zip(batch, list(chain.from_iterable(inspected)), strict=True):
+                self._take(row, *found)
+            yield self.size
 
     def check_checkpoint(self, checkpoint: Checkpoint) -> None:
         """Raise VerificationError unless a checkpoint signs exactly the entries that were replayed."""
