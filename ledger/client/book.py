@@ -96,7 +96,7 @@ class Ledger:
     def __init__(self, access: Access, *, warns: bool = True) -> None:
         self.access, self._warns = access, warns
         self.log, self.mirrors = Log(access), Mirrors(access)
-        self.invitations = Invitations(access)
+        self.invitations = Invitations(access, self._warned)
         self.witnesses, self.authorities = Witnesses(access, self._warned), Authorities(access, self._warned)
 
     def __repr__(self) -> str:

@@ -3,7 +3,7 @@
 import json
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -99,8 +99,8 @@ class InvitationStatus:
 class Invitations:
     """The invitations of one ledger. Making and withdrawing them needs the role of admin."""
 
-    def __init__(self, access: Access) -> None:
-        self._access = access
+    def __init__(self, access: Access, warned: Callable[[Landed, int], Landed]) -> None:
+        self._access, self._warned = access, warned
 
     def make(
         self,
@@ -152,12 +152,14 @@ class Invitations:
             save_json(paths[name], replace(file, witness_url=witnesses.get(name), mirror=name in mirrors))
             notes = [f"{paths[name]} also holds the server's read token."] if token else []
             invited.append(Invited(name, paths[name], landed.adding(notes)))
+        for each in invited:  # last, so that a warning which is raised as an error loses no file
+            self._warned(each.landed, 3)
         return invited
 
     def withdraw(self, name: str) -> Landed:
         """Cancel the invitation of a name. Raises RefusedError if there is none, or if it has been used."""
         check_text(name=name)
-        return self._access.write("admin", partial(_draft_cancellation, name))
+        return self._warned(self._access.write("admin", partial(_draft_cancellation, name)), 3)
 
     def list(self) -> list[InvitationStatus]:
         """Return the newest invitation of each name, and what has become of it."""

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+import warnings
 
 import pytest
 
@@ -73,10 +74,18 @@ def test_a_witness_is_made_served_used_and_removed(book, tmp_path):
         url = server.start()
         assert book.witnesses.add(server.key, url).index == book.anchor().index == 6
     assert book.witnesses.list() == [ledger.WitnessInUse(witness.key, url, 6, 7)]
-    for write in (lambda: book.register_model("late"), book.anchor):
+    for write in (
+        lambda: book.register_model("late"),
+        book.anchor,
+        lambda: book.invitations.make({"team": "ann"}, url=url, folder=tmp_path),
+        lambda: book.invitations.withdraw("ann"),
+    ):
         with pytest.warns(ledger.AttentionWarning, match="lacks its quorum") as warned:
             write()
         assert warned[0].filename == __file__
+    with warnings.catch_warnings(action="error"), pytest.raises(ledger.AttentionWarning):
+        book.invitations.make({"team": ["bob", "cy"]}, url=url, folder=tmp_path)
+    assert {path.stem for path in tmp_path.glob("*.invitation")} == {"ann", "bob", "cy"}
     book.witnesses.remove("watcher")
     assert book.witnesses.list() == []
 
