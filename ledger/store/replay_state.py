@@ -3,23 +3,23 @@
 Losing the cache costs only time.
 """
 
-import time
+import os
 from array import array
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
 from hashlib import sha256
-from os import fsencode
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
 import msgspec
 from msgspec import Struct, field
 
+from ledger import times
 from ledger.entries.anchors import Anchor
 from ledger.entries.base import Entry
-from ledger.files import created, make_private
-from ledger.times import DAY, MINUTE, SECOND, show_duration
+from ledger.files import created, make_private, try_load, try_save
+from ledger.times import DAY, MINUTE, show_duration
 from ledger.tlog.note import VerifierKey
 
 CLOCK_TOLERANCE = MINUTE
@@ -127,17 +127,19 @@ class ReplayCache:
             if not is_whole:
                 self._mark(file).unlink(missing_ok=True)
             elif file.stat().st_size > ALWAYS_REREAD_BYTES:
-                self._mark(file).touch(0o600)
+                try_save(self._mark(file), times.now())
 
     def was_whole_lately(self, file: Path) -> bool:
         """Return whether this very file is large, was read whole within a day, and has shown no fault since."""
         with suppress(OSError):
-            age = (time.time() - self._mark(file).stat().st_mtime) * SECOND
-            return abs(age) < REREAD_EVERY and file.stat().st_size > ALWAYS_REREAD_BYTES
+            # Where a mark cannot be removed, it may have outlived a fault.
+            if file.stat().st_size > ALWAYS_REREAD_BYTES and os.access(self._folder, os.W_OK):
+                read_at = try_load(self._mark(file), int)
+                return read_at is not None and 0 <= times.now() - read_at < REREAD_EVERY
         return False
 
     def _mark(self, file: Path) -> Path:
-        place = b"%d %b" % (file.stat().st_ino, fsencode(file.resolve()))
+        place = b"%d %b" % (file.stat().st_ino, os.fsencode(file.resolve()))
         return self._folder / f"{sha256(place).hexdigest()[:32]}.whole"
 
     def _path(self, log: VerifierKey, name: str) -> Path:

@@ -126,8 +126,7 @@ def test_the_shipped_code_reads_one_clock_and_no_setting_that_could_move_it():
     files = [file for folder in ("ledger", "scoring", "cli") for file in (ROOT / folder).rglob("*.py")]
     sources = {file.relative_to(ROOT).as_posix(): file.read_text("utf-8") for file in files}
     clocks = {name for name, text in sources.items() if re.search(r"time\.time|datetime\.(now|today)", text)}
-    # The other two date no entry. One is for Retry-After, and one for the age of a file in the reader's cache.
-    assert clocks == {"ledger/times.py", "ledger/server/access_control.py", "ledger/store/replay_state.py"}
+    assert clocks == {"ledger/times.py", "ledger/server/access_control.py"}  # the latter only for Retry-After
     settings = {name for text in sources.values() for name in re.findall(r'environ(?:\.get\(|\[)"(\w+)"', text)}
     settings -= {"LEDGER_TIMEOUT", "LEDGER_USE_PROXY", "LEDGER_ANCHOR", "LEDGER_ALERT_URL", "LEDGER_ALERT_COMMAND"}
     assert settings == {"LEDGER", "LEDGER_HOME", "LEDGER_KEY", "LEDGER_PASSPHRASE", "LEDGER_TOKEN"}

@@ -1,3 +1,7 @@
+import os
+import shutil
+import subprocess
+
 import pytest
 
 from support.forger import stocked
@@ -36,3 +40,15 @@ def finish(spawn):
         return printed
 
     return run
+
+
+@pytest.fixture(scope="module")
+def unprivileged():
+    """A prefix for commands, under which file modes bind even root."""
+    if os.geteuid():
+        return ()
+    capabilities = "-dac_override,-dac_read_search,-fowner"
+    prefix = ("setpriv", f"--bounding-set={capabilities}", f"--inh-caps={capabilities}")
+    if not shutil.which("setpriv") or subprocess.run([*prefix, "true"]).returncode:
+        pytest.skip("root cannot give up its right to write everywhere")
+    return prefix

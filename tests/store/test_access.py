@@ -5,7 +5,6 @@ import os
 import shutil
 import sqlite3
 import stat
-import subprocess
 from base64 import b64encode
 from contextlib import closing, contextmanager
 
@@ -17,18 +16,6 @@ from support.forger import SAMPLE, append, editing, model
 
 READERS = [("verify",), ("score", "trial"), ("log",), ("show", 9), ("checkpoint",), ("member", "list")]
 MODES = {"file": (0o444, 0o755), "folder": (0o644, 0o555), "file and folder": (0o444, 0o555)}
-
-
-@pytest.fixture(scope="module")
-def unprivileged():
-    """A prefix for commands, under which file modes bind even root."""
-    if os.geteuid():
-        return ()
-    capabilities = "-dac_override,-dac_read_search,-fowner"
-    prefix = ("setpriv", f"--bounding-set={capabilities}", f"--inh-caps={capabilities}")
-    if not shutil.which("setpriv") or subprocess.run([*prefix, "true"]).returncode:
-        pytest.skip("root cannot give up its right to write everywhere")
-    return prefix
 
 
 @pytest.fixture

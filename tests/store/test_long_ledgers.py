@@ -1,8 +1,6 @@
 """What a reader may skip in a long ledger, and what it must still notice. Small ledgers stand in for long ones."""
 
-import os
 import shutil
-import time
 
 import numpy as np
 import pytest
@@ -13,7 +11,8 @@ import ledger
 from ledger import scoring
 from ledger.errors import VerificationError
 from ledger.store.replay import Replay
-from ledger.times import DAY
+from ledger.times import DAY, MINUTE
+from support import forger
 from support.forger import SAMPLE, editing
 from support.panels import FIRST_DAY, Panel, protocol
 from support.served import Server
@@ -66,7 +65,8 @@ def old_commit(panel):
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_status_from_the_cache_is_that_of_a_machine_with_none(live, desk, seed):
+def test_status_from_the_cache_is_that_of_a_machine_with_none(live, desk, monkeypatch, seed):
+    monkeypatch.setattr("ledger.store.replay_state.REREAD_EVERY", 2 * ROUNDS * DAY)
     chance = np.random.default_rng(seed)
     for round_ in range(ROUNDS):
         values = {model: chance.choice([1.0, 2.0, np.inf]) for model in ("old", "new") if chance.random() < 0.8}
@@ -83,6 +83,7 @@ def test_status_from_the_cache_is_that_of_a_machine_with_none(live, desk, seed):
 def test_status_reads_no_commit_again_that_it_has_seen_opened(played, monkeypatch):
     read, real = [], Replay.pages
     monkeypatch.setattr(Replay, "pages", lambda self, positions: read.extend(positions) or real(self, positions))
+    monkeypatch.setattr("ledger.store.replay_state.REREAD_EVERY", 2 * DAY)
     position = old_commit(played)
     played.play(6, old=1.0, new=2.0)
     assert not scoring.status(played.book).read_whole
@@ -98,13 +99,27 @@ def test_an_old_edit_fails_a_full_check_at_once_and_status_from_then_on(played, 
             reader(played.book)
 
 
-@pytest.mark.parametrize("days", [-1.01, 1.01])
-def test_status_finds_an_old_edit_itself_within_a_day_even_if_the_clock_was_ahead(played, desk, days):
+@pytest.mark.parametrize("passed", [DAY, -MINUTE, -2 * DAY])
+def test_status_finds_an_old_edit_itself_within_a_day_even_if_the_clock_was_ahead(played, desk, clock, passed):
     edit(desk, position := old_commit(played))
-    [mark] = desk.home.glob("verified/*.whole")
-    os.utime(mark, (time.time() + days * 86_400,) * 2)
+    read_at = clock.instant
+    clock.instant = read_at + DAY - MINUTE
+    assert not scoring.status(played.book).read_whole
+    clock.instant = read_at + passed
     with pytest.raises(VerificationError, match=f"entry {position}:"):
         scoring.status(played.book)
+
+
+def test_a_read_only_cache_does_not_hide_from_status_what_verify_found(sample, finish, unprivileged):
+    forger.append(sample, *(forger.model(f"m{number}", description="x" * 1000) for number in range(300)))
+    with editing(sample) as database:  # free pages make the file large
+        database.executescript("CREATE TABLE padding AS SELECT zeroblob(1e7) AS x; DROP TABLE padding")
+    finish("verify")
+    edit(sample, position := len(SAMPLE) + 150)
+    finish("status")
+    (sample.home / "verified").chmod(0o500)
+    for command in ("verify", "status"):
+        assert f"entry {position}:" in finish(command, code=1, prefix=unprivileged)
 
 
 def test_one_sound_file_does_not_vouch_for_a_copy(played, desk):
@@ -128,9 +143,11 @@ def test_a_score_notices_an_edit_to_any_entry_though_it_reads_few(sample):
 
 def test_a_damaged_cache_is_passed_over_and_no_score_reads_one(played, desk, monkeypatch):
     before = scoring.status(played.book)
-    for path in desk.home.glob("verified/*.outline"):
-        path.write_bytes(path.read_bytes()[:-1] + b"?")
-    assert scoring.status(played.book) == before
+    for path in desk.home.glob("verified/*"):
+        good = path.read_bytes()
+        for damaged in (b"", good[:12], good[:-1] + b"?", b"\xff" * len(good)):
+            path.write_bytes(damaged)
+            assert structs.replace(scoring.status(played.book), read_whole=False) == before
     monkeypatch.setattr("ledger.study.history.Outline", None)
     assert scoring.score(played.book, "trial").report.models["new"].counts["scored"]
 
