@@ -9,10 +9,11 @@ from hashlib import shake_256
 import numpy as np
 from numpy.typing import NDArray
 
-from ledger.study.rows import Floats
+from ledger.study.rows import Column, Floats
 
-_DRAWS_AT_ONCE = 1 << 22
+_DRAWS_AT_ONCE = 1 << 21
 _REPLICATES_AT_ONCE = 1000  # their totals stay in the cache while each block is added to those that drew it
+_FEWEST_AT_ONCE = 256  # the most that one byte can number; fewer would be slower, and no smaller
 
 
 def block_starts(method: str, seed: int, replicates: range, origins: int, block_length: int) -> NDArray[np.int32]:
@@ -29,30 +30,32 @@ def block_starts(method: str, seed: int, replicates: range, origins: int, block_
 
 
 class Draws:
-    """How often each replicate draws each block, as sparse matrices."""
+    """Which replicates draw each block, as sparse matrices of a few replicates each."""
 
     def __init__(self, method: str, seed: int, replicates: int, origins: int, block_length: int) -> None:
-        from scipy.sparse import csc_array, csr_array  # slow to import
+        from scipy.sparse import csr_array  # slow to import
 
-        blocks = origins // block_length
-        self._length = block_length
-        self._matrices: dict[str, list[csc_array]] = {"f": [], "d": []}  # in single and in double precision
-        step = min(max(1, _DRAWS_AT_ONCE // blocks), _REPLICATES_AT_ONCE)
-        ones = [
-            np.ones(min(step, replicates) * blocks, each) for each in self._matrices
-        ]  # shared, so a draw costs four bytes
+        self._length, blocks = block_length, origins // block_length
+        step = _REPLICATES_AT_ONCE if _REPLICATES_AT_ONCE * blocks <= _DRAWS_AT_ONCE else _FEWEST_AT_ONCE
+        self._ones = {each: np.ones(min(step, replicates) * blocks, each) for each in "fd"}
+        self._parts: list[tuple[int, Column, Column]] = []
         for first in range(0, replicates, step):
             starts = block_starts(method, seed, range(first, min(first + step, replicates)), origins, block_length)
             row_ends = np.arange(len(starts) + 1, dtype=np.int32) * blocks
             shape = (len(starts), origins - block_length + 1)
             by_block = csr_array((np.ones(starts.size, np.int8), starts.ravel(), row_ends), shape=shape).tocsc()
-            for matrices, data in zip(self._matrices.values(), ones, strict=True):
-                matrices.append(csc_array((data[: starts.size], by_block.indices, by_block.indptr), shape=shape))
+            # SciPy would keep four bytes for a draw, and in a long study one is enough.
+            self._parts.append((len(starts), by_block.indices.astype(np.min_scalar_type(step - 1)), by_block.indptr))
 
     def totals(self, running: Floats) -> Floats:
         """Return each replicate's total of each column, given the columns' running totals from zero."""
-        block_sums = running[self._length :] - running[: -self._length]
-        matrices, used = self._matrices[running.dtype.char], np.flatnonzero(block_sums.any(axis=1))
-        if 2 * len(used) < len(block_sums):
+        from scipy.sparse import csc_array
+
+        block_sums, ones = running[self._length :] - running[: -self._length], self._ones[running.dtype.char]
+        matrices = (
+            csc_array((ones[: len(drawn_by)], drawn_by.astype(np.int32), ends), shape=(count, len(block_sums)))
+            for count, drawn_by, ends in self._parts
+        )
+        if 2 * len(used := np.flatnonzero(block_sums.any(axis=1))) < len(block_sums):
             return np.concatenate([matrix[:, used] @ block_sums[used] for matrix in matrices])
         return np.concatenate([matrix @ block_sums for matrix in matrices])

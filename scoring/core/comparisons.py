@@ -71,12 +71,9 @@ class HolmFamily:
     def __init__(
         self, design: Design, strata: Mapping[str, Flags], losses: Mapping[str, Losses], progress: Progress
     ) -> None:
-        self._design, self._strata, self._losses, self._progress = design, list(strata), losses, progress
+        self._design, self._strata, self._losses, self._progress = design, strata, losses, progress
         endpoints = list(losses[design.champion])
         self._hypotheses = family(design, strata, endpoints)
-        members = np.column_stack(list(strata.values()))
-        # Every method that uses this family draws the same blocks, so that they differ only in their gates.
-        self._paired = PairedTests(members, MOVING_BLOCK_V1, design.inference, len(self._hypotheses))
         self._tables = self._run(design.candidates, endpoints, {})
 
     def results(self) -> list[Comparison]:
@@ -88,7 +85,9 @@ class HolmFamily:
         return self._adjusted(self._tables | self._run(candidates, endpoints, unproven))
 
     def _run(self, candidates: Sequence[str], chosen: Sequence[str], unproven: Mapping[str, Flags]) -> _Tables:
-        design = self._design
+        design, members = self._design, np.column_stack(list(self._strata.values()))
+        # Every method that uses this family draws the same blocks, so that they differ only in their gates.
+        paired = PairedTests(members, MOVING_BLOCK_V1, design.inference, len(self._hypotheses))
 
         def compare(endpoint: str) -> _Tables:
             tables, yardstick = {}, self._losses[design.champion][endpoint]
@@ -103,7 +102,7 @@ class HolmFamily:
                     if unproven:
                         worse = np.minimum if endpoint == "coverage" else np.maximum
                         ours = np.where(unproven[candidate] | unproven[model], worse(ours, theirs), ours)
-                    table = self._paired.compare(ours, theirs, with_primary=endpoint == "point", shared=(own, other))
+                    table = paired.compare(ours, theirs, with_primary=endpoint == "point", shared=(own, other))
                     tables[candidate, comparator, endpoint] = {name: each.tolist() for name, each in table.items()}
             return tables
 
@@ -114,10 +113,10 @@ class HolmFamily:
         return found
 
     def _adjusted(self, tables: _Tables) -> list[Comparison]:
-        results = []
+        results, strata = [], list(self._strata)
         for candidate, comparator, stratum, endpoint, horizon in self._hypotheses:
             source, row = (endpoint, self._design.horizons.index(horizon)) if horizon else ("point", -1)
-            table, column = tables[candidate, comparator, source], self._strata.index(stratum)
+            table, column = tables[candidate, comparator, source], strata.index(stratum)
             results.append({name: rows[row][column] for name, rows in table.items()})
         adjusted = holm(np.array([result["p_value"] for result in results])).tolist()
         return [

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -71,15 +71,9 @@ class PairedTests:
     """Tests of the mean difference in loss, on the keys that both models have. `strata` has a row for each round."""
 
     def __init__(self, strata: Flags, method: str, settings: Inference, family_size: int) -> None:
-        origins, length = len(strata), settings.block_length
-        blocks = origins // length
-        self._strata, self._settings = strata.astype(float), settings
-        self._basis, self._from_basis = _basis_of(strata)
         self._tail = bound_tail(settings.alpha, family_size)
-        self._block_edges = list(range(0, origins + 1, length))
-        self._batch_edges = batch_edges(origins, length)
-        self._draws = Draws(method, settings.seed, settings.replicates, origins, length) if blocks else None
-        self._pairs = lru_cache(maxsize=16)(self._count_pairs)
+        self._totals = _Totals(strata, method, settings)
+        self._pairs = lru_cache(maxsize=16)(self._totals.count_pairs)
 
     def compare(
         self, candidate: Floats, comparator: Floats, *, with_primary: bool, shared: tuple[Shared, Shared] | None = None
@@ -93,9 +87,9 @@ class PairedTests:
         pairs = self._pairs(paired.tobytes())
         count = pairs.counts["pairs"]
         ours, theirs = np.where(paired, candidate, 0), np.where(paired, comparator, 0)
-        found = self._difference(ours - theirs, shared, resampled=pairs.by_replicate is not None)
+        found = self._totals.difference(ours - theirs, shared, resampled=pairs.by_replicate is not None)
         with np.errstate(invalid="ignore"):
-            sums = [self._total(losses) for losses in (ours, theirs)]
+            sums = [self._totals.total(losses) for losses in (ours, theirs)]
             table = pairs.counts | dict(zip(_MEANS, np.stack([*sums, found.total]) / count, strict=True))
             errors = (found.by_batch - pairs.by_batch * table["difference"]) / count
             replicates = found.by_replicate / (np.nan if pairs.by_replicate is None else pairs.by_replicate)
@@ -113,13 +107,27 @@ class PairedTests:
             table[name][runs] = values
         return table
 
-    def _total(self, values: Floats) -> Floats:
+
+class _Totals:
+    """Sums values that are given by round and horizon: in each stratum, batch and replicate."""
+
+    def __init__(self, strata: Flags, method: str, settings: Inference) -> None:
+        origins, length = len(strata), settings.block_length
+        blocks = origins // length
+        self._strata, self._settings = strata.astype(float), settings
+        basis, self._from_basis = _basis_of(strata)
+        self._basis = self._strata.take(basis, axis=1)
+        self._block_edges = list(range(0, origins + 1, length))
+        self._batch_edges = batch_edges(origins, length)
+        self._draws = Draws(method, settings.seed, settings.replicates, origins, length) if blocks else None
+
+    def total(self, values: Floats) -> Floats:
         # Only if the order of a sum does not matter may a BLAS library choose it.
         return np.asarray(
             values.T @ self._strata if _sums_exactly(values) else np.einsum("oh,os->hs", values, self._strata)
         )
 
-    def _difference(self, values: Floats, shared: tuple[Shared, Shared] | None, *, resampled: bool) -> _Sums:
+    def difference(self, values: Floats, shared: tuple[Shared, Shared] | None, *, resampled: bool) -> _Sums:
         """Return the sums of a pair's differences. They are those of its models, but for the keys that only one has."""
         if resampled and shared and all(each.is_exact for each in shared):
             rest = values - (shared[0].values - shared[1].values)
@@ -135,35 +143,42 @@ class PairedTests:
         nothing = np.zeros((1, values.shape[1], self._strata.shape[1]))
         if not values.any():
             return _Sums(nothing[0], nothing, nothing)
-        running, is_exact = self._running(values), np.abs(values).max() * len(values) < _EXACT_BELOW
-        by_replicate = self._resample(running, is_exact=is_exact) if resampled else nothing
-        return _Sums(running[-1].astype(float), np.diff(running[self._batch_edges], axis=0).astype(float), by_replicate)
+        running, by_stratum = self._running(values)
+        by_replicate = by_stratum(self._resample(running)) if resampled else nothing
+        by_batch = by_stratum(np.diff(running[self._batch_edges], axis=0))
+        return _Sums(by_stratum(running[-1]), by_batch, by_replicate)
 
-    def _count_pairs(self, mask: bytes) -> _Pairs:
-        running = self._running(np.frombuffer(mask, bool).reshape(len(self._strata), -1).astype(float))
-        by_batch = np.diff(running[self._batch_edges], axis=0).astype(float)
-        pairs = running[-1].astype(float)
-        blocks = (np.diff(running[self._block_edges], axis=0) > 0).sum(axis=0, dtype=float)
+    def count_pairs(self, mask: bytes) -> _Pairs:
+        running, by_stratum = self._running(np.frombuffer(mask, bool).reshape(len(self._strata), -1).astype(float))
+        by_batch = by_stratum(np.diff(running[self._batch_edges], axis=0))
+        pairs = by_stratum(running[-1])
+        blocks = (by_stratum(np.diff(running[self._block_edges], axis=0)) > 0).sum(axis=0, dtype=float)
         batches = (by_batch > 0).sum(axis=0, dtype=float)
         blocked = (pairs < self._settings.minimum_pairs) | (blocks < self._settings.minimum_blocks) | (batches < 2)
         counts = dict(zip(_COUNTS, (pairs, blocks, batches), strict=True))
-        return _Pairs(counts, blocked, by_batch, None if blocked.all() else self._resample(running))
+        by_replicate = None if blocked.all() else by_stratum(self._resample(running)).astype(running.dtype)
+        return _Pairs(counts, blocked, by_batch, by_replicate)
 
-    def _running(self, values: Floats) -> Floats:
-        """Return running totals from zero over the rounds, by horizon and stratum."""
+    def _running(self, values: Floats) -> tuple[Floats, Callable[[Floats], Floats]]:
+        """Return running totals from zero, by round, horizon and some strata, and what gives sums in all from those.
+
+        Only if sums are exact can some strata be derived from the others.
+        """
+        is_exact = np.abs(values).max() * len(values) < _EXACT_BELOW
         are_counts = (np.sign(values) == values).all()  # single precision holds their sums, and is twice as quick
-        running = np.zeros((len(values) + 1, values.shape[1], self._strata.shape[1]), "f4" if are_counts else "f8")
-        np.einsum("oh,os->ohs", values, self._strata, out=running[1:], casting="same_kind")
-        return np.cumsum(running, axis=0, out=running)
+        strata = self._basis if is_exact else self._strata
+        running = np.zeros((len(values) + 1, values.shape[1], strata.shape[1]), "f4" if are_counts else "f8")
+        np.einsum("oh,os->ohs", values, strata, out=running[1:], casting="same_kind")
+        return np.cumsum(running, axis=0, out=running), self._derived if is_exact else partial(np.array, dtype=float)
 
-    def _resample(self, running: Floats, *, is_exact: bool = True) -> Floats:
-        """Return each replicate's totals. Only if sums are exact can some strata be derived from the others."""
+    def _derived(self, sums: Floats) -> Floats:
+        """Return sums in every stratum, given those in the basis on the last axis."""
+        return (sums.reshape(-1, sums.shape[-1]) @ self._from_basis).reshape(*sums.shape[:-1], self._strata.shape[1])
+
+    def _resample(self, running: Floats) -> Floats:
+        """Return each replicate's totals."""
         assert self._draws, "without a whole block, every test is blocked"
-        chosen = running.take(self._basis, axis=2) if is_exact else running
-        totals = self._draws.totals(chosen.reshape(len(chosen), -1)).astype(float, copy=False)
-        if is_exact:
-            totals = totals.reshape(-1, len(self._basis)) @ self._from_basis
-        return totals.reshape(-1, *running.shape[1:])
+        return self._draws.totals(running.reshape(len(running), -1)).reshape(-1, *running.shape[1:])
 
 
 def _basis_of(strata: Flags) -> tuple[list[int], Floats]:
