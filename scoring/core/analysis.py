@@ -1,6 +1,7 @@
 """Every model's predictions and losses at every key of a study."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
@@ -15,18 +16,24 @@ from .losses import LARGEST_LOSS, Forecast, loss_of
 from .methods import method_of
 from .naive import loss_scale
 from .observations import Observations
+from .on_demand import OnDemand
 
 if TYPE_CHECKING:  # `compare` reads no ledger, and need not load its store
     from ledger.study.history import History
     from ledger.study.outcomes import Vintage
 
+MOST_VALUES_KEPT = 1 << 23  # of a history's forecasts, which it also holds as they were committed
+
 
 class Analysis:
     """The arrays behind a verdict, by round and horizon. Models come in the study's order, and then the baselines."""
 
-    def __init__(self, design: Design, grid: Floats, standing: Mapping[str, Standing]) -> None:
-        """`grid` has the values that stand, by tick and series, from the study's history to its last target."""
-        self.design, self.method = design, method_of(design)
+    def __init__(self, design: Design, grid: Floats, standing: Mapping[str, Standing], *, keeps: bool = True) -> None:
+        """`grid` has the values that stand, by tick and series, from the study's history to its last target.
+
+        Unless it `keeps` the forecasts as they are scored, it works them out from `standing` whenever they are read.
+        """
+        self.design, self.method = design, (method := method_of(design))
         self.observed = observed = Observations.of(grid, design)
         self.outcomes = outcomes = observed.outcomes
         self.strata = self.method.strata(observed, design)
@@ -35,10 +42,19 @@ class Analysis:
 
         def scored(model: str) -> tuple[Predictions, Mapping[str, Floats]]:
             if model in baselines:
-                found = derived_predictions(baselines[model], outcomes)
+                found = derived_predictions(lambda: baselines[model], outcomes)
             else:
                 found = committed_predictions(standing[model], design, observed, outcomes)
-            return found, self.method.losses(found.forecast, outcomes, design)
+            forecast = found.forecast
+            if keeps:
+                found = replace(found, make_forecast=lambda: forecast)
+
+            def loss(endpoint: str) -> Floats:
+                return method.losses(found.forecast, outcomes, design)[endpoint]
+
+            losses = method.losses(forecast, outcomes, design)
+            point = losses["point"]
+            return found, OnDemand({each: partial(loss, each) for each in losses} | {"point": lambda: point})
 
         models = [*standing, *baselines]
         found = dict(zip(models, in_threads(scored, models, outcomes.size * design.values_per_key), strict=True))
@@ -51,7 +67,9 @@ class Analysis:
         design = design or history.design
         grid = history.outcomes.grid(design, vintage)
         loss = partial(_row_losses, grid, design)
-        return cls(design, grid, {model: Standing.of(each, design, loss) for model, each in history.commits.items()})
+        standing = {model: Standing.of(each, design, loss) for model, each in history.commits.items()}
+        values = len(design.keys) * design.values_per_key * (len(standing) + len(design.baselines))
+        return cls(design, grid, standing, keeps=values <= MOST_VALUES_KEPT)
 
     def unproven(self, *models: str) -> Flags:
         """Return the keys at which any of these models can at best tie, in every figure that is shown."""

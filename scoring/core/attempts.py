@@ -84,9 +84,14 @@ class Predictions:
     status: NDArray[np.int8]  # a place in STATUSES
     faults: Sequence[Fault]
     first_fault: NDArray[np.int8]  # a place in `faults`, or -1
-    forecast: Forecast
+    make_forecast: Callable[[], Forecast]
     unproven: Flags  # not cosigned by its deadline by the study's own quorum
     untrusted: Flags  # likewise, by the reader's quorum
+
+    @property
+    def forecast(self) -> Forecast:
+        """In a large study it is worked out at each reading, so a loop should read it once."""
+        return self.make_forecast()
 
     @property
     def scored(self) -> Flags:
@@ -103,18 +108,20 @@ def committed_predictions(standing: Standing, design: Design, observed: Observat
             column[rows.keys] = given
         return np.asfortranarray(column).reshape(*outcomes.shape, *column.shape[1:])  # a loss reads level by level
 
+    def forecast() -> Forecast:
+        transformed = observed.on_scale(at_every_key(rows.values, np.nan))
+        if (are_returns := rows.states(UNITS)).any():  # they are on that scale as they were given
+            transformed[np.divmod(rows.keys[are_returns], outcomes.shape[1])] = rows.values[are_returns]
+        return Forecast(transformed[..., 0], transformed[..., 1:], design.levels)
+
     places = at_every_key(standing.first_fault, len(faults) - 1)
-    transformed = observed.on_scale(at_every_key(rows.values, np.nan))
-    if (are_returns := rows.states(UNITS)).any():  # they are on that scale as they were given
-        transformed[np.divmod(rows.keys[are_returns], outcomes.shape[1])] = rows.values[are_returns]
     unproven, untrusted = at_every_key(standing.unproven, False), at_every_key(standing.untrusted, False)
-    forecast = Forecast(transformed[..., 0], transformed[..., 1:], design.levels)
     return replace(_settle(faults, places, forecast, outcomes), unproven=unproven, untrusted=untrusted)
 
 
-def derived_predictions(forecast: Forecast, outcomes: Floats) -> Predictions:
+def derived_predictions(forecast: Callable[[], Forecast], outcomes: Floats) -> Predictions:
     """Return a baseline's predictions. It misses a key only where a value that it reads is absent."""
-    return _settle([NO_BAR], np.isnan(forecast.point) - np.int8(1), forecast, outcomes)
+    return _settle([NO_BAR], np.isnan(forecast().point) - np.int8(1), forecast, outcomes)
 
 
 def excusable_failures(history: "History", standing: Standing) -> Flags:
@@ -149,7 +156,7 @@ def _contested(keys: Ints, late: Flags, unproven: Flags) -> Ints:
     return np.flatnonzero(might & (np.bincount(places, might)[places] > 1))
 
 
-def _settle(faults: list[Fault], places: Column, forecast: Forecast, outcomes: Floats) -> Predictions:
+def _settle(faults: list[Fault], places: Column, forecast: Callable[[], Forecast], outcomes: Floats) -> Predictions:
     """Give each key its status. `places` has its first fault, or -1, but an absent outcome comes before them all."""
     faults = [*faults, NO_OUTCOME]
     places = np.where(np.isnan(outcomes), np.int8(len(faults) - 1), places.astype(np.int8, copy=False))
@@ -157,8 +164,11 @@ def _settle(faults: list[Fault], places: Column, forecast: Forecast, outcomes: F
     status[is_faulty] = np.array([STATUSES.index(fault.status) for fault in faults])[places[is_faulty]]
 
     def scored(values: Floats, faulty: Flags) -> Floats:
-        return values if (np.isnan(values) >= faulty).all() else np.where(faulty, np.nan, values)
+        return values if not faulty.any() or (np.isnan(values) >= faulty).all() else np.where(faulty, np.nan, values)
 
-    point, quantiles = scored(forecast.point, is_faulty), scored(forecast.quantiles, is_faulty[..., None])
+    def where_scored() -> Forecast:
+        (point, quantiles, levels), faulty = forecast(), places >= 0
+        return Forecast(scored(point, faulty), scored(quantiles, faulty[..., None]), levels)
+
     nowhere = np.zeros(outcomes.shape, bool)
-    return Predictions(status, faults, places, Forecast(point, quantiles, forecast.levels), nowhere, nowhere)
+    return Predictions(status, faults, places, where_scored, nowhere, nowhere)

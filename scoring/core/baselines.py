@@ -4,8 +4,9 @@ Each gives a log return by origin t and horizon h. P is the close, and ρ the ho
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from fractions import Fraction
+from functools import partial
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from ledger.study.rows import Floats, Ints
 
 from .losses import Forecast, absolute_error, rounded
 from .observations import Observations, in_runs, log_return
+from .on_demand import OnDemand
 
 DAY, WEEK = 24, 168
 _EMA_DECAY = 23 / 25
@@ -69,7 +71,7 @@ SIMPLE = {
 }
 
 
-def baseline_forecasts(observed: Observations, design: Design) -> tuple[dict[str, Forecast], dict[str, int]]:
+def baseline_forecasts(observed: Observations, design: Design) -> tuple[Mapping[str, Forecast], dict[str, int]]:
     """Return each baseline's forecasts by origin and horizon, and how often each pool member was the strongest."""
     hours = np.arange(WARM_UP_HOURS, observed.origins[-1] + 1)
     returns = {
@@ -83,7 +85,11 @@ def baseline_forecasts(observed: Observations, design: Design) -> tuple[dict[str
         points[STRONGEST_SIMPLE] = members[chosen, origins]
         wins = dict(zip(pool, np.bincount(chosen, minlength=len(pool)).tolist(), strict=True))
     offsets = quantile_offsets(observed, design.levels)
-    return {name: Forecast(point, point[..., None] + offsets, design.levels) for name, point in points.items()}, wins
+
+    def forecast(point: Floats) -> Forecast:
+        return Forecast(point, point[..., None] + offsets, design.levels)
+
+    return OnDemand({name: partial(forecast, point) for name, point in points.items()}), wins
 
 
 def _strongest(members: Floats, outcomes: Floats) -> Ints:

@@ -106,7 +106,8 @@ def gated_tests(
 
     def is_gated(test: Comparison) -> bool:
         model = design.model_behind(test.comparator)
-        applies = test.status == "tested" or method.can_apply(test, losses[model], strata[test.stratum], design)
-        return applies and method.can_run(test.endpoint, model, test.horizon_hours)
+        if not method.can_run(test.endpoint, model, test.horizon_hours):
+            return False
+        return test.status == "tested" or method.can_apply(test, losses[model], strata[test.stratum], design)
 
     return [test for test in tests if test.candidate == candidate and is_gated(test)]

@@ -19,6 +19,7 @@ from .attempts import Predictions
 from .every_gate import decide, judge_look
 from .gates import UNDECIDED, Judgement
 from .look_tests import LookTests, ModelLosses, StudyLosses
+from .losses import point_or_median
 
 
 def judge_looks(history: History, analysis: Analysis, vintage: Vintage, shortfalls: int) -> dict[str, Judgement]:
@@ -62,24 +63,22 @@ def study_losses(analysis: Analysis) -> StudyLosses:
     design, observed = analysis.design, analysis.observed
     cube, unmoved = design.keys.cube, observed.transform.forecast(observed.bases, observed.bases)[..., None]
 
-    def move(values: Floats) -> Floats | None:
-        return np.sign(values.reshape(cube) - unmoved) if design.gates_direction else None
+    def move(values: Floats) -> Floats:
+        return np.sign(values.reshape(cube) - unmoved).astype(np.float32)  # which holds a sign, or NaN
 
     def model_losses(model: str) -> ModelLosses:
         each = analysis.predictions[model]
-        point = each.forecast.point
-        if design.gates_direction and 0.5 in design.levels:
-            point = np.where(np.isnan(point), each.forecast.quantiles[..., design.levels.index(0.5)], point)
+        moves = move(point_or_median(each.forecast)) if design.gates_direction else None
         unproven = each.unproven.reshape(cube) if design.needs_proof else None
         unopened = _has_fault(each, SEALED, BROKEN).reshape(cube) if design.sealed else None
-        return ModelLosses(analysis.weighted_loss(model), unproven, unopened, move(point))
+        return ModelLosses(analysis.weighted_loss(model), unproven, unopened, moves)
 
     compared = {*design.models, design.champion, *map(design.model_behind, design.comparators)}
     return StudyLosses(
         planned=analysis.keys_that_count,
         outcomes=analysis.outcomes.reshape(cube),
         models={model: model_losses(model) for model in compared},
-        moves=move(analysis.outcomes),
+        moves=move(analysis.outcomes) if design.gates_direction else None,
     )
 
 

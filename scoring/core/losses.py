@@ -25,6 +25,12 @@ class Forecast(NamedTuple):
     levels: tuple[float, ...] = ()
 
 
+def point_or_median(forecast: Forecast) -> Floats:
+    if 0.5 not in forecast.levels:
+        return forecast.point
+    return np.where(np.isnan(forecast.point), forecast.quantiles[..., forecast.levels.index(0.5)], forecast.point)
+
+
 LossFunction = Callable[[Forecast, Floats], Floats]
 
 

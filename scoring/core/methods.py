@@ -35,7 +35,7 @@ class Method:
 
     name: str
     # Each baseline's forecasts, and how often each member of the pool was the strongest.
-    baselines: Callable[[Observations, Design], tuple[dict[str, Forecast], dict[str, int]]]
+    baselines: Callable[[Observations, Design], tuple[Mapping[str, Forecast], dict[str, int]]]
     # Whether each round is in each stratum. The first stratum is "all".
     strata: Callable[[Observations, Design], dict[str, Flags]]
     # One model's losses by endpoint. The endpoint "point" holds the primary loss.

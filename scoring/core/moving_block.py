@@ -1,8 +1,8 @@
 """The methods of protocol versions 1 and 2: their endpoints and gates, and the parts that they take from here."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable
 from dataclasses import replace
-from functools import cache, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,24 +17,9 @@ from .comparisons import Comparison, HolmFamily, Losses
 from .gates import CountGate, Counts, Gate, StatisticGate
 from .losses import Forecast, coverage, direction_loss, interval_score, loss_of, pinball_loss, rounded
 from .methods import Method, register_method
+from .on_demand import OnDemand
 from .paired import batch_edges
 from .strata import price_strata
-
-
-class _OnDemand(Mapping[str, Floats]):
-    """Losses that are worked out whenever they are read, since all of a long study's would fill the memory."""
-
-    def __init__(self, makers: Mapping[str, Callable[[], Floats]]) -> None:
-        self._makers = makers
-
-    def __getitem__(self, endpoint: str) -> Floats:
-        return self._makers[endpoint]()
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._makers)
-
-    def __len__(self) -> int:
-        return len(self._makers)
 
 
 def endpoint_losses(forecast: Forecast, outcomes: Floats, design: Design) -> Losses:
@@ -44,14 +29,14 @@ def endpoint_losses(forecast: Forecast, outcomes: Floats, design: Design) -> Los
         return rounded(pinball_loss(forecast.quantiles[..., place], outcomes, forecast.levels[place]))
 
     makers: dict[str, Callable[[], Floats]] = {
-        "point": cache(lambda: rounded(loss_of(design).function(forecast, outcomes))),
-        "direction": cache(lambda: direction_loss(forecast.point, outcomes, design.rules.direction_deadband)),
+        "point": lambda: rounded(loss_of(design).function(forecast, outcomes)),
+        "direction": lambda: direction_loss(forecast.point, outcomes, design.rules.direction_deadband),
     }
     if forecast.levels:
         makers["winkler"] = lambda: rounded(interval_score(forecast, outcomes))
         makers |= {pinball_endpoint(level): partial(pinball, place) for place, level in enumerate(forecast.levels)}
         makers["coverage"] = lambda: coverage(forecast, outcomes)
-    return _OnDemand(makers)
+    return OnDemand(makers)
 
 
 def finding_gates(design: Design) -> list[Gate]:

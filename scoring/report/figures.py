@@ -11,10 +11,9 @@ from ledger.study.rows import Floats
 
 from ..core.analysis import Analysis
 from ..core.comparisons import Comparison
-from ..core.losses import Forecast, nominal_coverage
+from ..core.losses import Forecast, nominal_coverage, point_or_median
 from . import plots
 from .report import Report
-from .scores import point_or_median
 from .sentences import rival_label
 from .svg import SvgRenderer
 

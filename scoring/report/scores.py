@@ -1,6 +1,7 @@
 """A model's scores, key by key and then averaged. They describe it on its own keys, and compare it with nothing."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import cache
 from itertools import islice
 
 import numpy as np
@@ -14,6 +15,7 @@ from ..core.losses import (
     absolute_error,
     brier_score,
     log_score,
+    point_or_median,
     squared_error,
     weighted_interval_score,
 )
@@ -23,6 +25,7 @@ WIS_PARTS = ("overprediction", "underprediction", "dispersion")
 BELOW = "below_"  # and a level: whether the outcome was at most that quantile
 _KEYS_AT_ONCE = 1 << 14  # so that their scores are made in the processor's cache
 _Keys = Ints | slice
+_ForecastOf = Callable[[str], Forecast]
 
 
 class Scores:
@@ -40,11 +43,13 @@ class Scores:
         """Return the first scores' means, over all keys or `by` "s" for series or "h" for horizon, or else NaN."""
         design, sums = self._analysis.design, dict[str, Floats]()
         scored, count = np.flatnonzero(self._analysis.predictions[model].scored), design.keys.cube["rsh".find(by)]
+        forecast_of = cache(self._forecast)
         for keys in np.array_split(scored, len(scored) // _KEYS_AT_ONCE + 1):
             groups = (design.keys.horizon_place if by == "h" else design.keys.series_place)(keys) if by else None
             weights = self._weights[keys] if design.weights else None
             is_run = len(keys) and keys[-1] - keys[0] < len(keys)  # and so needs no copy
-            for name, values in islice(self._proven(model, slice(keys[0], keys[-1] + 1) if is_run else keys), most):
+            found = self._proven(model, slice(keys[0], keys[-1] + 1) if is_run else keys, forecast_of)
+            for name, values in islice(found, most):
                 sums[name] = sums.get(name, 0) + _sums(values, weights, groups, count)
         with np.errstate(invalid="ignore"):
             means = {name: np.asarray(total / weight) for name, (total, weight) in sums.items()}
@@ -55,19 +60,23 @@ class Scores:
 
     def losses(self, model: str) -> dict[str, Floats]:
         """Return each named loss by round, series and horizon, as it was forecast, whether or not that is proven."""
-        found = islice(self._by_key(model, slice(None), only_losses=True), 1, None)
+        found = islice(self._by_key(model, slice(None), self._forecast, only_losses=True), 1, None)
         cube = self._analysis.design.keys.cube
         return {"mse" if name == "rmse" else name: values.reshape(cube) for name, values in found}
 
-    def _proven(self, model: str, keys: _Keys) -> Iterator[tuple[str, Floats]]:
+    def _forecast(self, model: str) -> Forecast:
+        return self._analysis.predictions[model].forecast
+
+    def _proven(self, model: str, keys: _Keys, forecast_of: _ForecastOf) -> Iterator[tuple[str, Floats]]:
         """Yield each score by key, with an unproven one no better than its yardstick's."""
         if model not in self._unproven:
-            yield from self._by_key(model, keys)
+            yield from self._by_key(model, keys, forecast_of)
             return
-        ours, theirs = dict(self._by_key(model, keys)), dict[str, Floats]()
+        ours, theirs = dict(self._by_key(model, keys, forecast_of)), dict[str, Floats]()
         after = self._yardsticks.index(model) + 1 if model in self._yardsticks else 0
         for yardstick in reversed(self._yardsticks[after:]):
-            theirs = {n: np.where(np.isnan(x), theirs.get(n, x), x) for n, x in self._proven(yardstick, keys)}
+            found = self._proven(yardstick, keys, forecast_of)
+            theirs = {n: np.where(np.isnan(x), theirs.get(n, x), x) for n, x in found}
         for name, values in ours.items():
             if name in WIS_PARTS or name.startswith(BELOW):  # neither is a loss, so each follows its forecast
                 held = np.where(ours["wis"] >= theirs["wis"], values, theirs[name])
@@ -75,13 +84,15 @@ class Scores:
                 held = (np.minimum if name.startswith("coverage") else np.maximum)(values, theirs[name])
             yield name, np.where(self._unproven[model].ravel()[keys] & ~np.isnan(values), held, values)
 
-    def _by_key(self, model: str, keys: _Keys, *, only_losses: bool = False) -> Iterator[tuple[str, Floats]]:
+    def _by_key(
+        self, model: str, keys: _Keys, forecast_of: _ForecastOf, *, only_losses: bool = False
+    ) -> Iterator[tuple[str, Floats]]:
         analysis, design = self._analysis, self._analysis.design
-        whole, outcomes, target = analysis.predictions[model].forecast, analysis.outcomes.ravel()[keys], design.target
+        yield "loss", analysis.weighted_loss_at(model, keys) / self._weights[keys]
+        whole, outcomes, target = forecast_of(model), analysis.outcomes.ravel()[keys], design.target
         by_level = np.moveaxis(whole.quantiles, -1, 0).reshape(-1, whole.point.size)
         by_level = by_level[:, keys] if isinstance(keys, slice) else by_level.take(keys, axis=1)
         forecast = Forecast(whole.point.ravel()[keys], by_level.T, whole.levels)
-        yield "loss", analysis.weighted_loss_at(model, keys) / self._weights[keys]
         if target.is_event:
             yield "brier", brier_score(forecast, outcomes)
             yield "log_score", log_score(forecast, outcomes)
@@ -111,12 +122,6 @@ def _sums(values: Column, weights: Floats | None, groups: Ints | None, count: in
     given = ~np.isnan(values) * (1.0 if weights is None else weights)
     both = np.where(given, values, 0) * given, given
     return np.array([each.sum() if groups is None else np.bincount(groups, each, count) for each in both])
-
-
-def point_or_median(forecast: Forecast) -> Floats:
-    if 0.5 not in forecast.levels:
-        return forecast.point
-    return np.where(np.isnan(forecast.point), forecast.quantiles[..., forecast.levels.index(0.5)], forecast.point)
 
 
 def _quantile_scores(forecast: Forecast, outcomes: Floats) -> Iterator[tuple[str, Column]]:

@@ -8,8 +8,7 @@ from ledger.study.rows import Flags, Floats, Ints
 from ledger.times import DAY, show_instant
 
 from ..core.analysis import Analysis
-from ..core.losses import LARGEST_LOSS, Forecast
-from .scores import point_or_median
+from ..core.losses import LARGEST_LOSS, Forecast, point_or_median
 
 MOST_SERIES, _MOST_POINTS = 60, 60
 _SAMPLED = 12  # the plots that stand for more series than that

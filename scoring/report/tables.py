@@ -99,7 +99,8 @@ def _attempts(scored: "Scored") -> Iterator[pa.Table]:
     for model, each in analysis.predictions.items():
         known, faults = explained_faults(model, analysis)
         reasons = pa.array([fault.reason for fault in known], pa.string()).take(pa.array(faults, mask=faults < 0))
-        values = [each.forecast.point, *np.moveaxis(each.forecast.quantiles, 2, 0)]
+        point, quantiles, _ = each.forecast
+        values = [point, *np.moveaxis(quantiles, 2, 0)]
         numbers = {"outcome": analysis.outcomes} | dict(zip(names, values, strict=True))
         numbers |= {"loss": analysis.weighted_loss(model)} if design.by_round else {}
         status = {"status": pa.array(STATUSES).take(each.status.ravel()), "reason": reasons}
