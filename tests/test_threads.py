@@ -7,13 +7,25 @@ from concurrent.futures import Future
 import numpy as np
 import pytest
 
+from ledger import scoring
 from ledger.errors import UnavailableError
 from ledger.threads import in_threads
+from support.contests import noisy, table
 
 
 @pytest.fixture(autouse=True)
 def two_cores(monkeypatch):
     monkeypatch.setattr(os, "cpu_count", lambda: 2)
+
+
+def test_a_comparison_is_the_same_to_the_bit_on_any_number_of_threads(monkeypatch):
+    errors = noisy({f"m{number}": 1 + number / 10 for number in range(6)}, (60, 9, 3))
+    errors["m1"][::7] = np.nan
+    alone = scoring.compare(frame := table(errors)).to_dict()
+    monkeypatch.setattr("ledger.threads._WORTH_THREADS", 0)
+    for cores in (1, 3, 8):
+        monkeypatch.setattr(os, "cpu_count", lambda cores=cores: cores)
+        assert scoring.compare(frame).to_dict() == alone
 
 
 def test_the_first_items_error_is_raised_though_a_later_one_failed_sooner():

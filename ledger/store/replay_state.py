@@ -24,7 +24,7 @@ from ledger.tlog.note import VerifierKey
 
 CLOCK_TOLERANCE = MINUTE
 REREAD_EVERY, ALWAYS_REREAD_BYTES = DAY, 10**7
-# Increase this when a check is added or mended, so that no cache from before then is believed.
+# Increase this when a check is added or mended, or a row's faults change, so that no earlier cache is believed.
 _EDITION = b"2"
 if TYPE_CHECKING:
     Numbers = array[int]

@@ -1,6 +1,8 @@
 """What a reader may skip in a long ledger, and what it must still notice. Small ledgers stand in for long ones."""
 
 import shutil
+from concurrent.futures import ThreadPoolExecutor
+from tempfile import mkdtemp
 
 import numpy as np
 import pytest
@@ -9,10 +11,11 @@ from msgspec import structs
 
 import ledger
 from ledger import scoring
-from ledger.errors import VerificationError
+from ledger.errors import ForkError, VerificationError
 from ledger.store.replay import Replay
 from ledger.times import DAY, MINUTE
 from support import forger
+from support.copies import back_up
 from support.forger import SAMPLE, editing
 from support.panels import FIRST_DAY, Panel, protocol
 from support.served import Server
@@ -72,12 +75,55 @@ def test_status_from_the_cache_is_that_of_a_machine_with_none(live, desk, monkey
         values = {model: chance.choice([1.0, 2.0, np.inf]) for model in ("old", "new") if chance.random() < 0.8}
         live.play(round_, int(chance.choice([1, 1, 1, 9])), **values)
         if chance.random() < 0.6 or round_ == ROUNDS - 1:
-            with ledger.open(desk.path, home=desk.folder / f"stranger{round_}") as stranger:
-                cached, fresh = (scoring.status(each) for each in (live.book, stranger))
-            assert structs.replace(cached, read_whole=True) == fresh
+            cached = scoring.status(live.book)
+            assert structs.replace(cached, read_whole=True) == status_of_a_stranger(desk)
     assert not cached.read_whole and any(desk.home.glob("verified/*.outline"))
     counts = scoring.score(live.book, "trial").report.models["new"].counts
     assert sum(cached.studies[0].models[1].counts.values()) == 2 * ROUNDS > counts["scored"] > 0
+
+
+def status_of_a_stranger(desk):
+    with ledger.open(desk.path, home=mkdtemp(dir=desk.folder)) as book:
+        return scoring.status(book)
+
+
+def test_the_cache_of_a_history_that_was_rolled_back_says_nothing_of_the_next(live, desk):
+    live.play(0, old=1.0, new=2.0)
+    restore = back_up(desk)
+    for round_ in range(1, 5):
+        live.play(round_, old=1.0, new=np.inf)
+    lost = scoring.status(live.book)
+    shutil.copytree(desk.home / "verified", stale := desk.folder / "stale")
+    restore()
+    with pytest.raises(ForkError):
+        scoring.status(live.book)
+    live.book.close()
+    desk.run("forget", "--signed")
+    desk.run("forget")
+    with ledger.open(desk.path, home=desk.home) as live.book:
+        live.oracle = live.book
+        for round_ in range(1, 7):  # so that it is shorter than the lost one, then as long, and then longer
+            live.play(round_, old=1.0, new=2.0)
+            shutil.copytree(stale, desk.home / "verified", dirs_exist_ok=True)
+            found = structs.replace(scoring.status(live.book), read_whole=True)
+            assert found == status_of_a_stranger(desk) != lost
+
+
+def test_readers_that_share_a_cache_as_the_log_grows_all_count_it_rightly(live, desk):
+    def counts(_):
+        with ledger.open(desk.path, home=desk.home) as book:
+            found = scoring.status(book)
+        return found.size, found.studies[0].models
+
+    with ThreadPoolExecutor(4) as readers:
+        for round_ in range(6):
+            live.play(round_, old=1.0)
+            before = status_of_a_stranger(desk)
+            running = readers.map(counts, range(8))
+            live.commit("new", [np.inf, 1.0], round_)
+            after = status_of_a_stranger(desk)
+            expected = {each.size: each.studies[0].models for each in (before, after)}
+            assert all(models == expected[size] for size, models in running)
 
 
 def test_status_reads_no_commit_again_that_it_has_seen_opened(played, monkeypatch):
