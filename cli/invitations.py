@@ -115,7 +115,7 @@ def join(file: Path, passphrase: bool, as_json: bool, **options: Any) -> None:
     file, then and from then on. Later commands use that server, and need no options. It is safe to repeat.
     """
     keys: dict[str, Any] = {"key": given_option("key"), "new_passphrase": new_passphrase(passphrase)}
-    joined = ledger.join(file, passphrase=passphrase_of, **keys, **options)
+    joined = ledger.join(file, passphrase=passphrase_of, warn=False, **keys, **options)
     print_notes(joined.notes)
     if as_json:
         facts = {"name": joined.name, "roles": joined.roles, "url": joined.url, "log": joined.log}

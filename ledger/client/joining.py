@@ -1,5 +1,6 @@
 """A newcomer's side of an invitation: its keys, the pin of the log's key, and the entry that joins."""
 
+import warnings
 from collections.abc import Iterable, Mapping
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
@@ -23,7 +24,7 @@ from ledger.entries.base import ANYONE, Role
 from ledger.entries.invitations import Join, open_invitation
 from ledger.entries.members import holder_of
 from ledger.entries.models import Model
-from ledger.errors import NotAllowedError, RefusedError
+from ledger.errors import AttentionWarning, NotAllowedError, RefusedError
 from ledger.keys import Keyring, PrivateKey, public_key
 from ledger.tlog.note import VerifierKey
 from ledger.witness.cosigner import Cosigner
@@ -85,6 +86,7 @@ def join(
     home: Where | None = None,
     passphrase: Passphrase | None = None,
     new_passphrase: str | None = None,
+    warn: bool = True,
 ) -> Joined:
     """Use an invitation's file: make any keys that are needed, pin the log's key, join, and remember the server.
 
@@ -124,6 +126,8 @@ def join(
         notes.append("This witness also keeps a copy of the ledger. `ledger witness init --mirror-limit` bounds it.")
     if (usual := usual_place(home=home)).rstrip("/") != access.url:
         notes.append(f"Commands here still use {usual}. For this ledger, pass --ledger {access.url}")
+    for text in attention if warn else ():
+        warnings.warn(text, AttentionWarning, stacklevel=2)
     facts = file.name, file.roles, access.url, file.log, own[0].text, keyring.home
     return Joined(*facts, landed, tuple(notes), attention, server)
 

@@ -192,7 +192,8 @@ def test_witnesses_are_added_at_the_operators_urls_which_stay_out_of_the_log(adm
         assert {each.key.split("+")[0]: each.url for each in book.witnesses.list()} == urls
         assert [each.name for each in book.members()] == ["founder"]
         book.witnesses.remove("w2")
-        assert "does not call this witness" in ledger.join(invited[1].file, home=tmp_path / "1").attention[0]
+        with pytest.warns(ledger.AttentionWarning, match="does not call this witness"):
+            assert ledger.join(invited[1].file, home=tmp_path / "1").attention
         assert len(book.witnesses.list()) == 1
         assert not any("127.0.0.1" in str(book.log.show(index).body) for index in range(size_of(admin)))
 
@@ -221,7 +222,7 @@ def test_a_witness_that_starts_late_is_added_when_it_answers(desk, start, tmp_pa
     desk.run("init")
     url = free_url()
     desk.run("invite", f"--witness=w={url}", "--url", start(Server, desk).url, "--folder", desk.folder)
-    joined = ledger.join(desk.folder / "w.invitation", home=tmp_path / "w")
+    joined = ledger.join(desk.folder / "w.invitation", home=tmp_path / "w", warn=False)
     assert "w was not added" in joined.attention[0]
     with ledger.witness_server(port=int(url.rpartition(":")[2]), home=tmp_path / "w") as server:
         server.start()
