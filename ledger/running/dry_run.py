@@ -48,12 +48,14 @@ def try_model(book: Ledger, predictor: Predictor, study: str, model: str, **how:
         took = time.monotonic() - started
         with book.access.view(study) as view:
             read, reason, detail = forecaster.read(printed, design, view, wanted)
+    why = f"{reason}: {detail}" if detail else reason
     if not read:
-        raise RefusedError(f"{reason}: {detail}" if detail else reason)
+        raise RefusedError(why)
     rows, origin = read.rows[model], design.calendar.show(design.schedule.origin(round_))
     note = f"For the origin {origin}, it took {took:,.1f} of its {limit / SECOND:,.1f} seconds. Nothing was logged."
-    lack = [f"Only {len(rows):,} of {len(wanted):,} keys would be in: {reason}."] if len(rows) < len(wanted) else []
-    return Preview(records(model, rows, design, 0), (*read.notes, note), (*lack, *read.attention))
+    lack = f"Only {len(rows):,} of {len(wanted):,} keys would be in: {why}."
+    attention = (lack,) if len(rows) < len(wanted) else tuple(read.attention)
+    return Preview(records(model, rows, design, 0), (*read.notes, note), attention)
 
 
 def _rehearsal(design: Design, round_: int, window: Window, known: KnownOutcomes) -> tuple[Design, int]:

@@ -154,12 +154,13 @@ class Forecaster:
         if design.keys.round_of(int(wanted[0])) not in design.keys.round_of(rows.keys):
             return Output(None, "the model's output is stale, or for another round")
         rows = rows.take(np.isin(rows.keys, wanted))
+        lacking = np.setdiff1d(wanted, rows.keys)
         faults, first = first_faults(rows, design, 0)
         is_good, reason = (first < 0) | (rows.marks == ABSTAINED), "the model's output lacks keys"
         if not is_good.all():
             reason = f"the model's output cannot be scored: {faults[first[is_good.argmin()]].reason}"
         good = replace(read, rows={self.model: rows.take(is_good)}) if is_good.any() else None
-        advice = [*read.attention]
+        advice = [*read.attention, *(f"it has no row for {design.keys.show(int(key))}" for key in lacking[:1])]
         if not design.needs_point and not is_good.all():
             advice.append(f"each key needs the columns {listed(map(quantile_column, design.levels))}")
-        return Output(good, reason, " ".join(advice))
+        return Output(good, reason, "; ".join(text.rstrip(".") for text in advice))

@@ -364,7 +364,9 @@ def test_a_dry_run_before_the_study_starts_from_the_newest_outcome_and_logs_noth
     rows = [(x["series"], x["origin_at"], x["predicted"]) for x in csv.DictReader(result.stdout.splitlines())]
     assert sorted(rows) == 2 * [("06", day(29), "59.0")] + 2 * [("north, old", day(29), "58.0")]
     assert (size_of(desk), "Nothing was logged" in said(result)) == (before, True)
-    assert "Only 3 of 4 keys" in said(desk.run(*RUN, "--dry-run", function(desk, NO_CHANGE + "[1:]"), code=4))
+    short = said(desk.run(*RUN, "--dry-run", function(desk, NO_CHANGE + "[1:]"), code=4))
+    assert "Only 3 of 4 keys" in short
+    assert "it has no row for " in short
     assert "exited with code 1" in desk.refused(*RUN, "--dry-run", function(desk, "return 5"))
 
 
