@@ -6,6 +6,7 @@ A long table has a row for each series and time. A wide one has a row for each t
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
+from unicodedata import normalize
 
 import numpy as np
 from msgspec.structs import replace as amended
@@ -170,7 +171,22 @@ def observed_from(
     check_series_names(names)
     found = Observed(names, (np.cumsum(is_used) - 1)[series_places[rows]], instants[rows], values[rows], tuple(notes))
     found.check_domain("real", "leave it empty if it is unknown")
+    _check_spellings(found)
     return replace(found, unclear=tuple(times[unclear // len(series)].tolist()))
+
+
+def _check_spellings(found: Observed) -> None:
+    """Refuse two series that are named alike and share no time, since they are most likely one."""
+    firsts: dict[str, int] = {}
+    for place, name in enumerate(found.series):
+        if (first := firsts.setdefault(normalize("NFKC", name).casefold().rstrip("."), place)) != place:
+            ours, theirs = (found.instants[found.series_places == each] for each in (first, place))
+            if not np.isin(ours, theirs).any():
+                raise RefusedError(
+                    f"{quoted(found.series[first])} and {quoted(name)} look like one series spelt in two ways; give "
+                    "them one name, or names that differ more"
+                )
+            return  # so its names do differ in such ways
 
 
 def read_observations(

@@ -70,6 +70,10 @@ def test_the_only_column_of_text_names_the_series_where_times_repeat(read):
         read(LONG, series="shop")
 
 
+def test_names_that_differ_only_in_case_are_two_series_if_they_share_a_time(read):
+    assert read("series,date,value\na1,2024-03-01,1\nA1,2024-03-01,2\n").series == ("a1", "A1")
+
+
 def test_series_and_targets_are_chosen_by_name(read):
     assert rows(read(LONG, select="6")) == THREE[1:2]
     targets = "target,date,location,value\nflu,2024-03-01,US,1\ncovid,2024-03-01,US,2\n"
@@ -86,6 +90,8 @@ def test_series_and_targets_are_chosen_by_name(read):
         (LONG + "06,2024-03-01,1\n", "rows 2 and 5: the series '06' has both 0 and 1 at 2024-03-01"),
         (LONG + ",2024-03-03,1\n", "row 5, unique_id: '' is empty"),
         (LONG + "6,2024-03-03,inf\n", "the value inf of '6' at 2024-03-03T00:00:00Z is not finite"),
+        (LONG + "east,2024-03-01,1\nEAST,2024-03-02,1\n", "'east' and 'EAST' look like one series"),
+        (LONG + "caf\xe9,2024-03-01,1\ncafe\u0301,2024-03-02,1\n", "spelt in two ways"),
         (LONG + "6,soon,1\n", "row 5, ds: 'soon' is not a time"),
         ("ds,y\n2024-03-01 01:00,1\n", "names no time zone"),
         ("series,date,sold,returned\na,2024-03-01,1,2\n", "--column value=NAME"),
