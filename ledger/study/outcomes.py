@@ -3,6 +3,8 @@
 from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import groupby, islice
+from operator import itemgetter
 from typing import Literal, NamedTuple, Protocol
 
 import numpy as np
@@ -16,6 +18,7 @@ from ledger.entries.studies import STUDIES
 from ledger.study.rows import Flags, Floats, Ints
 from ledger.times import HOUR
 
+_ENTRIES_AT_ONCE = 100  # since a feed logs a value or two in each
 Clock = Callable[[Ints], Ints]  # dates entries
 Vintage = Literal["first", "latest"]  # the values that stand, or the newest that were logged
 
@@ -68,14 +71,20 @@ def read_logged(log: Log, dataset: str, series: Sequence[str], first: int, last:
         ]
         return Logged(*map(np.array, zip(*closes, strict=True))) if closes else Logged.nothing()
     positions = observation_positions(log.state, dataset, first, last)
-    for leaf, body in log.entries(positions[bisect_left(positions, since) :]):
-        if isinstance(body, Observations) and body.dataset == dataset:
-            instants, values = body.table()
-            columns = np.array([places.get(name, -1) for name in body.series])
+    tables = (
+        (body.series, *body.table(), (leaf.index, leaf.time))
+        for leaf, body in log.entries(positions[bisect_left(positions, since) :])
+        if isinstance(body, Observations) and body.dataset == dataset
+    )
+    for names, alike in groupby(tables, key=itemgetter(0)):
+        columns = np.array([places.get(name, -1) for name in names])
+        while lot := [*islice(alike, _ENTRIES_AT_ONCE)]:
+            _, by_entry, grids, facts = zip(*lot, strict=True)
+            instants, values = np.concatenate(by_entry), np.concatenate(grids)
             wanted = ~np.isnan(values) & ((instants >= first) & (instants <= last))[:, None] & (columns >= 0)
             rows, at = np.nonzero(wanted)
-            facts = (np.broadcast_to(np.int64(fact), len(rows)) for fact in (leaf.index, leaf.time))
-            parts.append(Logged(instants[rows], columns[at], values[wanted], *facts))
+            entries, logged_at = np.array(facts, np.int64).T.repeat([*map(len, by_entry)], axis=1)
+            parts.append(Logged(instants[rows], columns[at], values[wanted], entries[rows], logged_at[rows]))
     return Logged.joined(parts)
 
 
