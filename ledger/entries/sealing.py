@@ -38,6 +38,7 @@ MOST_SECRETS = 8  # of one model in one study
 MOST_UNOPENED = 2  # secrets of a model that have unopened rounds: the one in use, and one that was lost
 OPENING_SLACK = 5 * MINUTE  # for clocks that differ a little, and a round that ends while a commit is on its way
 _NONCE_BYTES, _KEY_BYTES = 12, 32
+_EARLIER_ROUND = sha256(b"prospective-ledger earlier round\n")
 _SPAN = re.compile("([0-9a-f]{64}) ([0-9]{1,9}) ([0-9]{1,9})")
 
 
@@ -54,9 +55,13 @@ class SealingKey(NamedTuple):
     last_round: int = 0
 
 
-def _earlier(secret: bytes, count: int) -> list[bytes]:
-    """Return the keys of so many rounds before that of a key, newest first."""
-    return [secret := sha256(b"prospective-ledger earlier round\n" + secret).digest() for _ in range(count)]
+def _earlier(secret: bytes, count: int) -> bytearray:
+    """Return the keys of so many rounds before that of a key, newest first and end to end."""
+    keys, begin = bytearray(), _EARLIER_ROUND.copy  # which is quicker than a new hash
+    for _ in range(count):
+        (digest := begin()).update(secret)
+        keys += (secret := digest.digest())
+    return keys
 
 
 def _cipher(secret: bytes) -> tuple[str, ChaCha20Poly1305]:
@@ -110,7 +115,7 @@ class Seal:
         chain = self._chains.get(key) or self._chains.setdefault(key, bytearray(key.secret))
         stop = (key.last_round - round_ + 1) * _KEY_BYTES
         if stop > len(chain):
-            chain += b"".join(_earlier(bytes(chain[-_KEY_BYTES:]), (stop - len(chain)) // _KEY_BYTES))
+            chain += _earlier(bytes(chain[-_KEY_BYTES:]), (stop - len(chain)) // _KEY_BYTES)
         return bytes(chain[stop - _KEY_BYTES : stop])
 
     def id_of(self, key: SealingKey) -> str:
@@ -208,7 +213,7 @@ class RoundOpening(Canonical, frozen=True):
             raise RefusedError(f"{self.model} has nothing more sealed through round {self.round} of {design.name}")
         if self.round >= design.keys.rounds_ended(context.time):
             raise RefusedError(f"round {self.round} of {design.name} is opened only once its targets have all ended")
-        if opened.secret and _earlier(self.key, self.round - opened.last_round)[-1] != opened.secret:
+        if opened.secret and _earlier(self.key, self.round - opened.last_round)[-_KEY_BYTES:] != opened.secret:
             raise RefusedError(f"the key of {self.model} does not lead back to the one that it revealed before")
         row = _reveal_row(design, self.model, self.secret_id)
         state.put(row, b"%d %d %b" % (context.position, self.round, self.key))

@@ -3,7 +3,6 @@
 import json
 import re
 from collections.abc import Iterable
-from difflib import get_close_matches
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -225,6 +224,8 @@ def _fields(expected: object) -> dict[str, Any]:
 
 
 def _unknown(what: str, given: str, likely: Iterable[str], known: Iterable[str]) -> str:
+    from difflib import get_close_matches  # slow to import
+
     close = get_close_matches(given[:100].lower(), likely, 1)
     return f"unknown {what} {quoted(given)}; " + (f"did you mean {close[0]!r}?" if close else f"use {listed(known)}")
 

@@ -2,7 +2,6 @@
 
 import os
 import re
-import subprocess
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
@@ -65,6 +64,8 @@ def _linux_mounts() -> Iterator[tuple[str, Mount]]:
 
 
 def _bsd_mounts() -> Iterator[tuple[str, Mount]]:
+    import subprocess  # slow to import
+
     listing = os.fsdecode(subprocess.run(["/sbin/mount"], capture_output=True).stdout)
     for place, description in re.findall(r"(?m) on (/.*) \((.+)\)$", listing):
         name, *options = description.split(", ")

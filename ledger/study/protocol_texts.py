@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
-from importlib.resources import files
 from typing import Any, NamedTuple
 
 from ledger.entries.protocols import DIGEST_FIELD, Protocol
@@ -26,6 +25,8 @@ def hourly_protocol(
     schema_version: int = 1,
 ) -> str:
     """Return the JSON text of a protocol of schema version 1 or 2. Raises RefusedError if it would be invalid."""
+    from importlib.resources import files  # slow to import
+
     text = (files(__package__) / "starting_protocol.json").read_text(encoding="utf-8")
     text = text.replace('"protocol_version": "1.0"', f'"protocol_version": {json.dumps(version)}')
     if schema_version == 1:
