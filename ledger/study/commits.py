@@ -101,6 +101,12 @@ class Commits:
             self, rows=self.rows.take(rows), flaws=None if self.flaws is None else self.flaws[rows], **columns
         )
 
+    def sharing(self, other: "Commits") -> "Commits":
+        """Return the same commits, with the other's keys if they are equal, as those of complete models are."""
+        if not np.array_equal(self.rows.keys, other.rows.keys):
+            return self
+        return replace(self, rows=replace(self.rows, keys=other.rows.keys))
+
     def outlined(self, design: Design) -> "Commits":
         """Return the commits without their values, so that they can be counted but not scored."""
         rows = Rows(self.rows.keys, self.rows.marks, np.zeros((len(self.rows), 0)), {})
@@ -190,7 +196,11 @@ class CommitReader:
         for _ in self._steps:
             pass
         openings = {place: np.frombuffer(each, np.int64).reshape(-1, 2) for place, each in self._openings.items()}
-        return Logbook({model: Commits.joined(self._parts.pop(model)) for model in self._keys}, openings)
+        found: dict[str, Commits] = {}
+        for model in self._keys:
+            commits = Commits.joined(self._parts.pop(model))
+            found[model] = commits.sharing(next(iter(found.values()), commits))
+        return Logbook(found, openings)
 
     def _read(self) -> Iterator[int]:
         """Read a page at each step, and yield the position that it reached."""

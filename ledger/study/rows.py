@@ -35,9 +35,10 @@ class Rows:
 
     @classmethod
     def joined(cls, parts: Sequence["Rows"]) -> "Rows":
-        arrays = (np.concatenate([getattr(each, name) for each in parts]) for name in ("keys", "marks", "values"))
+        keys, marks = (np.concatenate([getattr(each, name) for each in parts]) for name in ("keys", "marks"))
+        values = np.empty((len(keys), parts[0].values.shape[1]), order="F")  # a loss reads level by level
+        np.concatenate([each.values for each in parts], out=values)
         fields = dict.fromkeys(field for each in parts for field in each.stated)
-        keys, marks, values = arrays
         return cls(keys, marks, values, {x: np.concatenate([each.column(x) for each in parts]) for x in fields})
 
     def __len__(self) -> int:

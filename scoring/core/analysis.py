@@ -1,8 +1,7 @@
 """Every model's predictions and losses at every key of a study."""
 
 from collections.abc import Mapping
-from dataclasses import replace
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -12,6 +11,7 @@ from ledger.study.rows import UNITS, Flags, Floats, Ints, Rows
 from ledger.threads import in_threads
 
 from .attempts import Predictions, Standing, committed_predictions, derived_predictions
+from .comparisons import Losses
 from .losses import LARGEST_LOSS, Forecast, loss_of
 from .methods import method_of
 from .naive import loss_scale
@@ -31,7 +31,7 @@ class Analysis:
     def __init__(self, design: Design, grid: Floats, standing: Mapping[str, Standing], *, keeps: bool = True) -> None:
         """`grid` has the values that stand, by tick and series, from the study's history to its last target.
 
-        Unless it `keeps` the forecasts as they are scored, it works them out from `standing` whenever they are read.
+        Unless it `keeps` the scored forecasts and their losses, it works them out whenever they are read.
         """
         self.design, self.method = design, (method := method_of(design))
         self.observed = observed = Observations.of(grid, design)
@@ -40,26 +40,23 @@ class Analysis:
         baselines, self.strongest = self.method.baselines(observed, design)
         self.standing = standing
 
-        def scored(model: str) -> tuple[Predictions, Mapping[str, Floats]]:
+        def predicted(model: str) -> Predictions:
             if model in baselines:
                 found = derived_predictions(lambda: baselines[model], outcomes)
             else:
                 found = committed_predictions(standing[model], design, observed, outcomes)
-            forecast = found.forecast
-            if keeps:
-                found = replace(found, make_forecast=lambda: forecast)
+            return found.kept() if keeps else found
 
-            def loss(endpoint: str) -> Floats:
-                return method.losses(found.forecast, outcomes, design)[endpoint]
+        def losses_of(model: str) -> Losses:
+            return method.losses(predictions[model].forecast, outcomes, design)
 
-            losses = method.losses(forecast, outcomes, design)
-            point = losses["point"]
-            return found, OnDemand({each: partial(loss, each) for each in losses} | {"point": lambda: point})
-
-        models = [*standing, *baselines]
-        found = dict(zip(models, in_threads(scored, models, outcomes.size * design.values_per_key), strict=True))
-        self.predictions = {model: predictions for model, (predictions, _) in found.items()}
-        self.losses = {model: losses for model, (_, losses) in found.items()}
+        models, size = [*standing, *baselines], outcomes.size * design.values_per_key if keeps else 0
+        self.predictions = predictions = dict(zip(models, in_threads(predicted, models, size), strict=True))
+        losses: Mapping[str, Losses] = OnDemand(models, losses_of)
+        if keeps:
+            losses = dict(zip(models, in_threads(losses_of, models, size), strict=True))
+        self.losses = losses
+        self.primary_losses = cache(lambda model: losses[model]["point"].ravel())  # to be read a few keys at a time
 
     @classmethod
     def of(cls, history: "History", vintage: "Vintage" = "first", design: Design | None = None) -> "Analysis":
@@ -99,11 +96,14 @@ class Analysis:
 
     def weighted_loss(self, model: str) -> Floats:
         """Return a model's primary loss by round, series and horizon, scaled and weighted. It is NaN unless scored."""
-        return self.weighted_loss_at(model, slice(None)).reshape(self.design.keys.cube)
+        return self._weighted(self.losses[model]["point"].ravel(), slice(None)).reshape(self.design.keys.cube)
 
     def weighted_loss_at(self, model: str, keys: Ints | slice) -> Floats:
+        return self._weighted(self.primary_losses(model), keys)
+
+    def _weighted(self, losses: Floats, keys: Ints | slice) -> Floats:
         with np.errstate(over="ignore"):
-            losses = self.losses[model]["point"].ravel()[keys] * self._factors_by_key[keys]
+            losses = losses[keys] * self._factors_by_key[keys]
         return np.asarray(np.minimum(losses, LARGEST_LOSS, out=losses))
 
     @cached_property

@@ -93,6 +93,11 @@ class Predictions:
         """In a large study it is worked out at each reading, so a loop should read it once."""
         return self.make_forecast()
 
+    def kept(self) -> "Predictions":
+        """Return the same predictions, with the forecast worked out once."""
+        forecast = self.forecast
+        return replace(self, make_forecast=lambda: forecast)
+
     @property
     def scored(self) -> Flags:
         return np.asarray(self.status == 0)

@@ -6,7 +6,6 @@ Each gives a log return by origin t and horizon h. P is the close, and ρ the ho
 import math
 from collections.abc import Callable, Mapping
 from fractions import Fraction
-from functools import partial
 
 import numpy as np
 
@@ -86,10 +85,10 @@ def baseline_forecasts(observed: Observations, design: Design) -> tuple[Mapping[
         wins = dict(zip(pool, np.bincount(chosen, minlength=len(pool)).tolist(), strict=True))
     offsets = quantile_offsets(observed, design.levels)
 
-    def forecast(point: Floats) -> Forecast:
-        return Forecast(point, point[..., None] + offsets, design.levels)
+    def forecast(name: str) -> Forecast:
+        return Forecast(points[name], points[name][..., None] + offsets, design.levels)
 
-    return OnDemand({name: partial(forecast, point) for name, point in points.items()}), wins
+    return OnDemand(points, forecast), wins
 
 
 def _strongest(members: Floats, outcomes: Floats) -> Ints:

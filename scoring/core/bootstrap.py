@@ -11,9 +11,8 @@ from numpy.typing import NDArray
 
 from ledger.study.rows import Column, Floats
 
-_DRAWS_AT_ONCE = 1 << 21
+_MANY_BLOCKS = 1000
 _REPLICATES_AT_ONCE = 1000  # their totals stay in the cache while each block is added to those that drew it
-_FEWEST_AT_ONCE = 256  # the most that one byte can number; fewer would be slower, and no smaller
 
 
 def block_starts(method: str, seed: int, replicates: range, origins: int, block_length: int) -> NDArray[np.int32]:
@@ -36,7 +35,8 @@ class Draws:
         from scipy.sparse import csr_array  # slow to import
 
         self._length, blocks = block_length, origins // block_length
-        step = _REPLICATES_AT_ONCE if _REPLICATES_AT_ONCE * blocks <= _DRAWS_AT_ONCE else _FEWEST_AT_ONCE
+        # In a long study a draw is kept in one byte, though SciPy needs four whenever it is used.
+        step, kept_as = (256, np.uint8) if blocks > _MANY_BLOCKS else (_REPLICATES_AT_ONCE, np.int32)
         self._ones = {each: np.ones(min(step, replicates) * blocks, each) for each in "fd"}
         self._parts: list[tuple[int, Column, Column]] = []
         for first in range(0, replicates, step):
@@ -44,8 +44,7 @@ class Draws:
             row_ends = np.arange(len(starts) + 1, dtype=np.int32) * blocks
             shape = (len(starts), origins - block_length + 1)
             by_block = csr_array((np.ones(starts.size, np.int8), starts.ravel(), row_ends), shape=shape).tocsc()
-            # SciPy would keep four bytes for a draw, and in a long study one is enough.
-            self._parts.append((len(starts), by_block.indices.astype(np.min_scalar_type(step - 1)), by_block.indptr))
+            self._parts.append((len(starts), by_block.indices.astype(kept_as, copy=False), by_block.indptr))
 
     def totals(self, running: Floats) -> Floats:
         """Return each replicate's total of each column, given the columns' running totals from zero."""
@@ -53,7 +52,7 @@ class Draws:
 
         block_sums, ones = running[self._length :] - running[: -self._length], self._ones[running.dtype.char]
         matrices = (
-            csc_array((ones[: len(drawn_by)], drawn_by.astype(np.int32), ends), shape=(count, len(block_sums)))
+            csc_array((ones[: len(drawn_by)], np.asarray(drawn_by, np.int32), ends), shape=(count, len(block_sums)))
             for count, drawn_by, ends in self._parts
         )
         if 2 * len(used := np.flatnonzero(block_sums.any(axis=1))) < len(block_sums):

@@ -1,7 +1,7 @@
 """Judging a study by a method that tests one family, once, as those of protocol versions 1 and 2 do."""
 
 from collections.abc import Iterable, Mapping
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 
@@ -102,12 +102,12 @@ def gated_tests(
     losses: Mapping[str, Losses],
 ) -> list[Comparison]:
     """Return the tests of a family that a candidate's gates read, which are those that could apply."""
-    method = method_of(design)
+    method, losses_of = method_of(design), lru_cache(maxsize=1)(losses.__getitem__)  # tests come by comparator
 
     def is_gated(test: Comparison) -> bool:
         model = design.model_behind(test.comparator)
         if not method.can_run(test.endpoint, model, test.horizon_hours):
             return False
-        return test.status == "tested" or method.can_apply(test, losses[model], strata[test.stratum], design)
+        return test.status == "tested" or method.can_apply(test, losses_of(model), strata[test.stratum], design)
 
     return [test for test in tests if test.candidate == candidate and is_gated(test)]

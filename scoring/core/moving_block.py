@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -29,14 +29,14 @@ def endpoint_losses(forecast: Forecast, outcomes: Floats, design: Design) -> Los
         return rounded(pinball_loss(forecast.quantiles[..., place], outcomes, forecast.levels[place]))
 
     makers: dict[str, Callable[[], Floats]] = {
-        "point": lambda: rounded(loss_of(design).function(forecast, outcomes)),
-        "direction": lambda: direction_loss(forecast.point, outcomes, design.rules.direction_deadband),
+        "point": cache(lambda: rounded(loss_of(design).function(forecast, outcomes))),
+        "direction": cache(lambda: direction_loss(forecast.point, outcomes, design.rules.direction_deadband)),
     }
     if forecast.levels:
         makers["winkler"] = lambda: rounded(interval_score(forecast, outcomes))
         makers |= {pinball_endpoint(level): partial(pinball, place) for place, level in enumerate(forecast.levels)}
         makers["coverage"] = lambda: coverage(forecast, outcomes)
-    return OnDemand(makers)
+    return OnDemand(makers, lambda endpoint: makers[endpoint]())
 
 
 def finding_gates(design: Design) -> list[Gate]:

@@ -19,7 +19,8 @@ def log_return(later: Floats, earlier: Floats) -> Floats:
     array([   0., -756.])
     """
     with np.errstate(all="ignore"):
-        returns = np.log(later / earlier)
+        returns = np.asarray(later / earlier)
+        np.log(returns, out=returns)
         overflowed = np.isinf(returns)
         return np.where(overflowed, np.log(later) - np.log(earlier), returns) if overflowed.any() else returns
 

@@ -99,7 +99,7 @@ class Scores:
             return
         if forecast.levels:
             # Where it is the primary loss it is known already, unless it was cut down to LARGEST_LOSS.
-            wis = analysis.losses[model]["point"].ravel()[keys]
+            wis = analysis.primary_losses(model)[keys]
             if design.loss != "wis" or (wis >= LARGEST_LOSS).any():
                 quantiles = forecast.quantiles.clip(-LARGEST_LOSS, LARGEST_LOSS)
                 wis = weighted_interval_score(forecast._replace(quantiles=quantiles), outcomes)

@@ -117,7 +117,8 @@ def _paired_losses(scored: "Scored") -> Iterator[pa.Table]:
     def losses(model: str) -> Mapping[str, Column]:
         if design.by_round:
             return {"loss": analysis.weighted_loss(model)}
-        return {endpoint: analysis.losses[model][endpoint] for endpoint in endpoints(design.levels)}
+        found = analysis.losses[model]
+        return {endpoint: found[endpoint] for endpoint in endpoints(design.levels)}
 
     for candidate, comparator in product(design.candidates, design.comparators):
         numbers, their_losses = {}, losses(design.model_behind(comparator))
