@@ -67,7 +67,7 @@ print(evaluate(frame, [mae, rmse, smape], frame.columns[4:], agg_fn="mean"))
 """
 
 Timing = tuple[float, float]  # seconds and peak megabytes
-Row = tuple[str, Timing, str, Timing, str]  # the work and what it is set beside, each with its timing, and the goal
+Row = tuple[str, Timing, str, Timing]  # the work and what it is set beside, each with its timing
 
 
 class Bench:
@@ -87,7 +87,7 @@ class Bench:
             path = self._made(f"{layout}.parquet", lambda path, table=table: table().write_parquet(path))
             ours, theirs = self._in_turn(_compare(path), _peer(program + _MCS, path, HUB_LEVELS))
             work = f"`compare`, {len(contest.keys) * 5 * len(HUB_LEVELS):,} quantiles, {layout} Parquet"
-            yield work, ours, "polars, `mqloss` and `MCS`", theirs, "4×"
+            yield work, ours, "polars, `mqloss` and `MCS`", theirs
 
     def hub(self) -> Iterator[Row]:
         contest = Contest(self._scaled(53), 27, range(-1, 4), days=7)
@@ -96,8 +96,8 @@ class Bench:
         ours, theirs, imported = self._in_turn(_compare(path), peer, lambda: _import(path))
         sizes = [file.stat().st_size for file in path.glob("model-output/*/*")]
         work = f"`compare`, a hub season of {len(sizes):,} CSV files and {sum(sizes) >> 20:,} MB"
-        yield work, ours, "polars and `mqloss`", theirs, "2×"
-        yield "`import` of that season", imported, "`compare` on it", ours, "0.5×"
+        yield work, ours, "polars and `mqloss`", theirs
+        yield "`import` of that season", imported, "`compare` on it", ours
 
     def retail(self) -> Iterator[Row]:
         def made(series: int) -> Path:
@@ -107,7 +107,7 @@ class Bench:
         series = self._scaled(30_000)
         whole, (seconds, megabytes) = self._in_turn(_compare(made(series)), _compare(made(series // 10)))
         work = f"`compare`, {series:,} daily series, 2 rounds, 28 horizons, 9 levels, 3 models"
-        yield work, whole, "10 × the time of a tenth", (10 * seconds, megabytes), "1×, under 4 GB"
+        yield work, whole, "10 × the time of a tenth", (10 * seconds, megabytes)
 
     def points(self) -> Iterator[Row]:
         for series, rounds, horizons in ((10, 8, 7), (self._scaled(30_000), 2, 28)):
@@ -115,13 +115,13 @@ class Bench:
             table = table.rename(lambda name: name.removesuffix("-ql0.5")).with_columns(pl.col("^m.*$").round(3))
             path = self._made(f"points-{series}.csv", table.write_csv)
             ours, theirs = self._in_turn(_compare(path), _peer(_READ_CSV + _EVALUATE, path, []))
-            yield f"`compare`, {len(table):,} rows of 5 points, CSV", ours, "polars and `evaluate`", theirs, ""
+            yield f"`compare`, {len(table):,} rows of 5 points, CSV", ours, "polars and `evaluate`", theirs
             exec(_START, names := {"frame": table, "print": id})
             ours, theirs = (
                 (median(timeit.repeat(call, number=1, repeat=self._runs + 1)[1:]), 0)
                 for call in (lambda table=table: scoring.compare(table), lambda names=names: exec(_EVALUATE, names))
             )
-            yield "The same, as a call on a polars frame", ours, "`evaluate`", theirs, ""
+            yield "The same, as a call on a polars frame", ours, "`evaluate`", theirs
 
     def _scaled(self, series: int) -> int:
         return max(round(series * self._scale), 2)
@@ -171,13 +171,13 @@ def main() -> None:
     given = parser.parse_args()
     for folder in ("cli", "ledger", "scoring"):  # as pip has done for the peers
         compileall.compile_dir(Path(__file__).parents[1] / folder, quiet=1)
-    print("| Work | Time and memory | Beside | Its time and memory | Speed against it | Goal |")
-    print("|---|--:|---|--:|--:|--:|")
+    print("| Work | Time and memory | Beside | Its time and memory | Speed against it |")
+    print("|---|--:|---|--:|--:|")
     with tempfile.TemporaryDirectory() as temporary:
         (folder := (given.keep or Path(temporary)).resolve()).mkdir(exist_ok=True)
         for part in given.parts:
-            for work, ours, peer, theirs, goal in getattr(Bench(folder, given.runs, given.scale), part)():
-                cells = (work, _show(*ours), peer, _show(*theirs), f"{theirs[0] / ours[0]:.3g}×", goal)
+            for work, ours, peer, theirs in getattr(Bench(folder, given.runs, given.scale), part)():
+                cells = (work, _show(*ours), peer, _show(*theirs), f"{theirs[0] / ours[0]:.3g}×")
                 print(f"| {' | '.join(cells)} |", flush=True)
 
 

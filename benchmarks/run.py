@@ -26,10 +26,10 @@ VERSIONS = (1, 3)  # of the protocol
 Timing = tuple[float, float | None]  # seconds, and peak megabytes
 
 
-def report(work: str, ours: Timing, peer: str, theirs: float, goal: float | None) -> None:
+def report(work: str, ours: Timing, peer: str, theirs: float) -> None:
     seconds, megabytes = ours
     cells = [work, shown(seconds), f"{megabytes:,.0f} MB" if megabytes else "", peer, shown(theirs)]
-    print(f"| {' | '.join(cells)} | {theirs / seconds:.3g}× | {f'{goal:g}×' if goal else ''} |", flush=True)
+    print(f"| {' | '.join(cells)} | {theirs / seconds:.3g}× |", flush=True)
 
 
 def shown(seconds: float) -> str:
@@ -60,36 +60,36 @@ def score(kept: Path, scratch: Path) -> None:
     year = filled(kept / "year", YEAR, 1)
     one = middle(lambda _: year.run("score bench --json"))
     theirs = min(peers.arch_bootstrap(YEAR, 10_000) for _ in range(3))  # some of its runs take half as long again
-    report("`score`, 1 candidate, 1 year", one, "arch, resampling alone", theirs, 20)
+    report("`score`, 1 candidate, 1 year", one, "arch, resampling alone", theirs)
 
 
 def wide(kept: Path, scratch: Path) -> None:
     one = middle(lambda _: filled(kept / "year", YEAR, 1).run("score bench --json"))
     large = filled(kept / "large", 3 * YEAR, 20).run("score bench --json")
-    report("`score`, 20 candidates, 3 years", large, "60 × 1 candidate, 1 year", 60 * one[0], 1)
+    report("`score`, 20 candidates, 3 years", large, "60 × 1 candidate, 1 year", 60 * one[0])
 
 
 def backfill(kept: Path, scratch: Path) -> None:
     workload = Workload(scratch / "backfill", MILLION // len(HORIZONS), 4)
     ours = middle(lambda run: workload.commit_file(workload.models[run], 0, len(workload.origins)))
     theirs = median(peers.pymerkle_bulk_append(scratch / f"bulk{run}.db", MILLION) for run in range(3))
-    report("`commit`, 1M rows from CSV", ours, "pymerkle, bulk append", theirs, 2)
+    report("`commit`, 1M rows from CSV", ours, "pymerkle, bulk append", theirs)
 
 
 def million(kept: Path, scratch: Path) -> None:
     original, small = hourly.unwitnessed(kept / "million", MILLION, 2000), Workload(scratch / "small", 100, 1)
     workload, first_free = original.copied_to(scratch / "million"), MILLION // hourly.MODELS
     full = workload.run("verify --full")
-    report("`verify`, 1M entries", full, "bare Ed25519 checks", 5 * peers.bare_signature_checks(MILLION // 5), 0.8)
-    report("`verify` again", middle(lambda _: workload.run("verify"), 3), "the row above", full[0], 10)
+    report("`verify`, 1M entries", full, "bare Ed25519 checks", 5 * peers.bare_signature_checks(MILLION // 5))
+    report("`verify` again", middle(lambda _: workload.run("verify"), 3), "the row above", full[0])
     numpy, _ = middle(lambda _: timed([sys.executable, "-c", "import numpy"]), 15)
     into_small = middle(lambda run: small.commit_file("model0", run, run + 1), 15)
-    report("`commit`, 4 rows", into_small, "`import numpy`", numpy, 0.25)
+    report("`commit`, 4 rows", into_small, "`import numpy`", numpy)
     into_large = middle(lambda run: workload.commit_file("model0", first_free + run, first_free + run + 1), 15)
-    report("The same, into 1M entries", into_large, "the row above", into_small[0], 0.83)
+    report("The same, into 1M entries", into_large, "the row above", into_small[0])
     with workload.serving("serve") as url:
         ours = middle(lambda n: workload.commit_file("model1", first_free + n, first_free + n + 1, LEDGER=url), 15)
-    report("The same, by URL", ours, "`import numpy`", numpy, None)
+    report("The same, by URL", ours, "`import numpy`", numpy)
 
 
 def receipt(kept: Path, scratch: Path) -> None:
@@ -97,22 +97,25 @@ def receipt(kept: Path, scratch: Path) -> None:
     with hourly.contest(kept, DECADE).open() as book, book.access.snapshot() as snapshot:
         ours = each(lambda number: make_receipt(snapshot, indexes[number], Quorum()), 100)
     theirs = peers.pymerkle_inclusion_proofs(scratch / "proofs.db", MILLION, indexes[:20]) / 20
-    report("A receipt at 1.9M entries, in Python", ours, "pymerkle, inclusion proof at 1M", theirs, 100)
+    report("A receipt at 1.9M entries, in Python", ours, "pymerkle, inclusion proof at 1M", theirs)
 
 
 def decade(kept: Path, scratch: Path) -> None:
     for version in VERSIONS:
-        contest = hourly.contest(kept, DECADE, version)
-        for name, workload in {"score bench --json": contest, "replay": hourly.published(contest)}.items():
-            work = f"`{name.split()[0]}`, ten-year contest, version {version}"
-            report(work, workload.run(name), "The first measure, version 1", 41, 3)
+        year, ten_years = (_verdicts(hourly.contest(kept, origins, version)) for origins in (YEAR, DECADE))
+        for name, timing in ten_years.items():
+            report(f"{name}, ten years, version {version}", timing, "10 × the same on a year", 10 * year[name][0])
+
+
+def _verdicts(contest: Workload) -> dict[str, Timing]:
+    return {"`score`": contest.run("score bench --json"), "`replay`": hourly.published(contest).run("replay")}
 
 
 def status(kept: Path, scratch: Path) -> None:
     for version in VERSIONS:
         month, ten_years = (_statuses(hourly.contest(kept, origins, version)) for origins in (MONTH, DECADE))
         for name, timing in ten_years.items():
-            report(f"{name}, ten years, version {version}", timing, "The same on a month", month[name][0], 0.33)
+            report(f"{name}, ten years, version {version}", timing, "The same on a month", month[name][0])
 
 
 def _statuses(workload: Workload) -> dict[str, Timing]:
@@ -134,7 +137,7 @@ def rounds(kept: Path, scratch: Path) -> None:
             numpy.append(timed([sys.executable, "-c", "import numpy"])[0])
             ours.append(workload.commit_file("model0", round_, round_ + 1))
         work = f"One round's sealed `commit`, {name} in ten years"
-        report(work, sorted(ours)[len(ours) // 2], "`import numpy`", median(numpy), 0.33)
+        report(work, sorted(ours)[len(ours) // 2], "`import numpy`", median(numpy))
 
 
 def witnessed(kept: Path, scratch: Path) -> None:
@@ -144,11 +147,7 @@ def witnessed(kept: Path, scratch: Path) -> None:
         signatures = 2 * view.checkpoint.size
     ours = middle(lambda _: workload.run("verify --full"), 3)
     report(
-        "`verify`, a witnessed year of 10 models",
-        ours,
-        "bare Ed25519 checks",
-        peers.bare_signature_checks(signatures),
-        0.8,
+        "`verify`, a witnessed year of 10 models", ours, "bare Ed25519 checks", peers.bare_signature_checks(signatures)
     )
 
 
@@ -199,7 +198,7 @@ if __name__ == "__main__":
     given = parser.parse_args()
     for package in ("ledger", "cli", "scoring"):  # as an installation does
         compileall.compile_dir(Path(__file__).parents[1] / package, quiet=1)
-    print("| Work | Time | Peak memory | Peer | Its time | Speed against it | Goal |\n|---|--:|--:|---|--:|--:|--:|")
+    print("| Work | Time | Peak memory | Peer | Its time | Speed against it |\n|---|--:|--:|---|--:|--:|")
     with tempfile.TemporaryDirectory() as shared:
         for name in given.names or BENCHMARKS:
             with tempfile.TemporaryDirectory() as folder:
