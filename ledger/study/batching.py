@@ -17,6 +17,7 @@ LEAST_BATCHES = 6
 _MOST_BATCHES = 32
 _LEAST_SERIES = 10
 _MISSES_NEEDED = 4  # outcomes that are expected beyond a typical quantile
+_USUAL_FLOOR, LEAST_FLOOR = 0.03, 0.01
 
 
 class Batches(NamedTuple):
@@ -56,15 +57,24 @@ def rounds_for_batches(design: Design) -> int:
 def rounds_for_quantiles(design: Design) -> int:
     """Return the fewest rounds in which outcomes fall beyond the primary loss's quantiles often enough.
 
-    A band that is too narrow wins every round until it is missed. Each level counts by its share of the loss of a
-    true forecast of a normal outcome.
+    A band that is too narrow wins every round until it is missed. The longest horizon can hold most of the loss, so it
+    must expect a miss too. Under a low floor, a team needs a narrow band in only a few of the rounds.
     """
     if design.needs_point:
         return 0
-    levels, normal = design.levels[:1] if design.loss == "interval_score" else design.levels, NormalDist()
+    rounds = rounds_to_a_miss(design.loss, design.levels) * max(_USUAL_FLOOR / max(design.effect_floor, LEAST_FLOOR), 1)
+    shortest, longest = (_rounds_spanned(design, design.horizons[end]) for end in (0, -1))
+    return max(math.ceil(round(_MISSES_NEEDED * rounds, 6)) * shortest, math.ceil(round(rounds * longest, 6)))
+
+
+def rounds_to_a_miss(loss: str, levels: tuple[float, ...]) -> float:
+    """Return how many outcomes it takes for one to fall beyond a typical one of a loss's quantiles.
+
+    Each level counts by its share of the loss of a true forecast of a normal outcome.
+    """
+    levels, normal = levels[:1] if loss == "interval_score" else levels, NormalDist()
     shares = [normal.pdf(normal.inv_cdf(level)) for level in levels]
-    rounds_to_a_miss = sum(s / min(level, 1 - level) for s, level in zip(shares, levels, strict=True)) / sum(shares)
-    return math.ceil(round(_MISSES_NEEDED * rounds_to_a_miss, 6)) * _rounds_spanned(design, min(design.horizons))
+    return sum(s / min(level, 1 - level) for s, level in zip(shares, levels, strict=True)) / sum(shares)
 
 
 def days_per_round(design: Design) -> float:

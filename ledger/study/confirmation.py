@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING
 
 from ledger.entries.design import Design
 from ledger.entries.family import can_run
+from ledger.entries.plans_v3 import EVIDENCE_LIMITS
 from ledger.entries.terms import PERSISTENCE, STRONGEST_SIMPLE
-from ledger.entries.terms_v3 import FREQUENCY, METHOD, NO_CHANGE, CalendarTerms, ends_of
-from ledger.times import MINUTE
+from ledger.entries.terms_v3 import FREQUENCY, LISTED, METHOD, NO_CHANGE, QUANTILE_LOSSES, CalendarTerms, ends_of
+from ledger.times import MINUTE, show_instant
 from ledger.wording import counted
 
 if TYPE_CHECKING:
@@ -23,7 +24,6 @@ if TYPE_CHECKING:
 Shortfall = Callable[[], str]
 _EXCLUSIVE_STRATA = 3
 _LEAST_REPLICATES = 500
-_LEAST_FLOOR = 0.01
 _MOST_ALPHA = 0.05
 _MOST_OF_A_TICK = 2 / 3
 
@@ -44,6 +44,13 @@ def design_shortfalls(design: Design, oracles: CalendarTerms | None = None) -> I
     if not design.lasts_long_enough(len(schedule)):
         why = f", so a bias that lasts for weeks could look like skill. It would do with {limits.least_days} days"
         yield lambda: f"It runs for less than {limits.least_days} days{why if design.method == METHOD else ''}."
+    if design.keys.strides or any(len(span) < len(schedule) for span in design.keys.spans or ()):
+        yield (
+            lambda: (
+                "Not every series is in every round, so a few rounds could hold nearly all of the loss. It would do "
+                "without series_origins."
+            )
+        )
     if not design.quorum.threshold:
         yield lambda: "It has no witnesses, so nothing rules out a second history."
     yield from (partial(str, reason) for reason in _weak_comparisons(design))
@@ -106,22 +113,20 @@ def _weak_tests(design: Design) -> Iterator[str]:
 
 
 def _weak_protocol(design: Design) -> Iterator[str]:
-    from ledger.study.batching import LEAST_BATCHES  # it needs NumPy
+    from ledger.study.batching import LEAST_BATCHES, LEAST_FLOOR  # it needs NumPy
 
     plainest = no_change_baseline(design)
     if plainest not in map(design.model_behind, design.comparators):
         yield f"Its comparators lack {plainest}, so a weak champion would be enough to beat."
-    if (floor := design.effect_floor) < _LEAST_FLOOR:
+    if (floor := design.effect_floor) < LEAST_FLOOR:
         yield (
             f"Its effect floor is {floor:g}, so a team could get ahead by luck and then copy a comparator. It would do "
-            f"with {_LEAST_FLOOR:g}."
+            f"with {LEAST_FLOOR:g}."
         )
     if design.method == METHOD:
         if design.inference.alpha > _MOST_ALPHA:
             yield f"Its alpha is {design.inference.alpha:g}, which is looser than {_MOST_ALPHA:g}."
-        # To estimate a frequency or a quantile from n values adds about 1 / n to the loss.
-        least = math.ceil(1 / (design.evidence_limits.lookahead_share * max(floor, _LEAST_FLOOR)))
-        if design.learns_baseline and design.baseline_window < least:
+        if design.learns_baseline and design.baseline_window < (least := _window_needed(design)):
             yield (
                 f"With a window of {counted(design.baseline_window, 'tick')}, {plainest} is so noisy that it takes no "
                 f"skill to beat. It would do with {least}."
@@ -132,20 +137,55 @@ def _weak_protocol(design: Design) -> Iterator[str]:
         yield f"Its tests need {LEAST_BATCHES} whole blocks. It would do with {least:,} origins."
 
 
+def _window_needed(design: Design) -> int:
+    import numpy as np
+
+    keys, rounds = design.keys, np.arange(len(design.schedule))
+    targets = design.schedule.origin(rounds) + max(keys.horizons)
+    leads = (np.minimum(targets, keys.reach.at(rounds)) if keys.reach else targets) - keys.last_known(rounds)
+    return least_window(design.target.domain, design.loss, design.levels, design.effect_floor, int(leads.max()))
+
+
+def least_window(domain: str, loss: str, levels: tuple[float, ...], floor: float, lead: int) -> int:
+    """Return the fewest ticks from which a baseline learns a frequency or quantiles too well to be beaten for that.
+
+    To estimate one from n values adds about 1 / n to the loss. It adds more if the values are changes over a `lead` of
+    many ticks, since those overlap, and more for a quantile that is far out.
+
+    >>> least_window("binary", "brier", (), 0.03, 7), least_window("positive", "brier", (), 0.03, 16)
+    (134, 1067)
+    """
+    from ledger.study.batching import LEAST_FLOOR, rounds_to_a_miss  # it needs NumPy
+
+    if loss in QUANTILE_LOSSES:
+        noise = max(lead / 4, 1) * max(rounds_to_a_miss(loss, levels) / 25, 1)
+    else:
+        noise = 1 if domain == "binary" else max(lead / 2, 1)
+    return math.ceil(round(noise / (EVIDENCE_LIMITS.lookahead_share * max(floor, LEAST_FLOOR)), 6))
+
+
 def no_change_baseline(design: Design) -> str:
     """Return the name of the baseline that forecasts with no skill at all."""
     return FREQUENCY if design.target.is_event else NO_CHANGE if design.by_round else PERSISTENCE
 
 
 def calendar_shortfalls(design: Design, oracles: CalendarTerms | None) -> list[str]:
-    """Return why a study's deadlines are too late, if its values are known as soon as its dataset's calendar says.
+    """Return why a study's baselines would know too little, if its values come as its dataset's calendar says.
 
-    The referee writes the protocol's calendar, and could say that a value is still unknown when it is public.
+    The referee writes the protocol's calendar. It could say that a value is still unknown when it is public, or have
+    ticks between the dataset's, which would leave a baseline's window nearly empty.
     """
     import numpy as np
 
     if not (oracles and design.by_round):
         return []
+    instants = design.calendar.instant(np.arange(design.keys.last_known(0), design.keys.last_target + 1))
+    if oracles.step != LISTED and len(empty := instants[~oracles.calendar().has(instants)]):
+        return [
+            f"By the calendar of {design.dataset}, there is no value at {show_instant(int(empty[0]))} or at other "
+            "ticks of the protocol, so the baselines would have too little to read. Give the protocol the dataset's "
+            "calendar."
+        ]
 
     def end(ticks: "Ints") -> "Ints":
         return np.minimum(design.calendar.end(ticks), ends_of(oracles, design.calendar.instant(ticks)))
@@ -165,33 +205,53 @@ def _late_deadlines(design: Design, end: Callable[["Ints"], "Ints"]) -> Iterator
 
     schedule, target = design.schedule, design.target
     rounds = np.arange(len(schedule))
-    origins, deadlines, known = schedule.origin(rounds), schedule.deadline(rounds), design.keys.last_known(rounds)
-    if (end(origins + design.horizons[0]) <= deadlines).any():
+    if (end(schedule.origin(rounds) + design.horizons[0]) <= schedule.deadline(rounds)).any():
         yield (
             f"A target at horizon {design.horizons[0]} has ended by its deadline, so it may be known. It would do with "
             "an earlier deadline, or without that horizon."
         )
         return
-    waits, steps = deadlines - end(known), end(known + 1) - end(known)
-    worst = int(np.argmax(waits / steps))
-    wait, step = int(waits[worst]), int(steps[worst])
-    leads = tuple(int(origins[worst] - known[worst]) + horizon for horizon in design.horizons)
     # A price can be watched between ticks. Part of a count's period tells less, and a committed champion sees it too.
     is_price = target.domain == "positive" or target.transform == "rise"
     may_wait = not is_price and design.champion not in design.baselines
 
-    def is_late(minutes: float) -> bool:
-        ticks = minutes * MINUTE / step
-        return lookahead(ticks, leads) > most_lookahead(design) and not (may_wait and ticks <= _MOST_OF_A_TICK)
+    def gain(wait: int, step: int, leads: tuple[float, ...]) -> float:
+        return lookahead(wait / step, leads, is_event=target.is_event)
 
-    if target.domain != "binary" and design.effect_floor and is_late(wait / MINUTE):
-        most = bisect_right(range(1, wait // MINUTE + 1), False, key=is_late)
+    def is_late(wait: int, step: int, leads: tuple[float, ...]) -> bool:
+        return gain(wait, step, leads) > most_lookahead(design) and not (may_wait and wait / step <= _MOST_OF_A_TICK)
+
+    if target.domain == "binary" or not design.effect_floor:
+        return
+    if late := [each for each in _waits(design, end) if is_late(*each)]:
+        wait, step, leads = max(late, key=lambda each: gain(*each))
+        most = bisect_right(range(1, wait // MINUTE + 1), False, key=lambda n: is_late(n * MINUTE, step, leads))
         remedy = "" if is_price or may_wait else " A champion that commits its own forecasts would allow more."
         yield (
             f"A deadline comes {counted(wait // MINUTE, 'minute')} after the last value that the baselines read, "
-            f"which alone would gain {lookahead(wait / step, leads):.2%} on a random walk. The most that fits is "
+            f"which alone would gain {gain(wait, step, leads):.2%} on a random walk. The most that fits is "
             f"{most:,}.{remedy}"
         )
+
+
+def _waits(design: Design, end: Callable[["Ints"], "Ints"]) -> Iterator[tuple[int, int, tuple[float, ...]]]:
+    """Yield, for each run of like rounds, its time from the last known tick to the deadline and to the next tick.
+
+    The third item has the leads of its planned horizons. Where later ticks lie closer together, a lead is its time
+    over that first step.
+    """
+    import numpy as np
+
+    keys, rounds = design.keys, np.arange(len(design.schedule))
+    origins, known = keys.schedule.origin(rounds), keys.last_known(rounds)
+    since, farthest = end(known), keys.reach.at(rounds) if keys.reach else origins + max(keys.horizons)
+    waits, steps = keys.schedule.deadline(rounds) - since, np.maximum(end(known + 1) - since, 1)
+    leads = np.zeros((len(rounds), len(keys.horizons)))
+    for place, targets in enumerate(origins + horizon for horizon in keys.horizons):
+        leads[:, place] = np.minimum(targets - known, (end(targets) - since) / steps) * (targets <= farthest)
+    is_new = np.append(True, (np.diff(waits) != 0) | (np.diff(steps) != 0) | (leads[1:] != leads[:-1]).any(axis=1))
+    for round_ in np.flatnonzero(is_new & leads.any(axis=1)):
+        yield int(waits[round_]), int(steps[round_]), tuple(filter(None, leads[round_].tolist()))
 
 
 def evidence_shortfalls(history: "History", *, vintage: "Vintage" = "first", has_begun: bool = True) -> list[Shortfall]:
@@ -264,12 +324,15 @@ def longest_grace(design: Design) -> int:
     )
 
 
-def lookahead(grace: float, horizons: tuple[int, ...]) -> float:
+def lookahead(grace: float, horizons: tuple[float, ...], *, is_event: bool = False) -> float:
     """Return the share of a random walk's error that is removed by watching it for a grace of g ticks.
 
-    It is 1 − Σ√(h − g) / Σ√h over the horizons h, because the error h ticks ahead grows as √h.
+    It is 1 − Σ√(h − g) / Σ√h over the horizons h, because the error h ticks ahead grows as √h. The loss of an event
+    does not grow, so there each horizon counts alike.
 
     >>> round(lookahead(20 / 60, (2, 4, 8, 16)), 4)
     0.0302
     """
+    if is_event:
+        return sum(lookahead(grace, (h,)) for h in horizons) / len(horizons)
     return 1 - sum(math.sqrt(max(h - grace, 0)) for h in horizons) / sum(map(math.sqrt, horizons))

@@ -1,8 +1,9 @@
 """Version 3 protocols to start from, and the choices that turn one into another design."""
 
+import math
 import re
 from collections.abc import Iterable, Mapping
-from functools import reduce
+from functools import partial, reduce
 from operator import index
 from typing import Any, Literal, TypedDict, Unpack
 
@@ -14,14 +15,15 @@ from ledger.entries.protocols import DIGEST_FIELD
 from ledger.entries.terms_v3 import (
     CHAMPION,
     LISTED,
-    NO_CHANGE,
+    MAX_HORIZON,
+    POINT_LOSSES,
     PROBABILITY_LOSSES,
     ProtocolTermsV3,
     Transform,
     microseconds,
 )
 from ledger.errors import RefusedError
-from ledger.study.confirmation import lookahead
+from ledger.study.confirmation import least_window, lookahead
 from ledger.times import DAY, MINUTE
 
 StartingPoint = Literal["prices", "day-ahead", "hub", "demand", "events"]
@@ -66,6 +68,7 @@ _PATHS = {
     "loss": "estimands.point.primary",
     "quantiles": "estimands.interval.quantiles",
     "comparators": "estimands.comparisons.required",
+    "window": "estimands.comparisons.window",
     "floor": "design.practical_effect_floor",
     "looks": "design.looks",
     "pairs": "sampling.minimum_effective_sample.paired_origins_per_horizon",
@@ -168,8 +171,10 @@ def starting_document(
     head = {"schema_version": 3, "protocol_version": version, "purpose": purpose}
     terms = _terms(_document(head, values))
     values["comparators"] += terms.baselines[: 2 if terms.target.season > 1 else 1]
-    if "deadline" not in given and terms.schedule.deadline.after and NO_CHANGE in terms.baselines:
+    if "deadline" not in given and terms.schedule.deadline.after and terms.target.domain != "binary":
         values["deadline"] = {"after": _fitting_grace(terms, terms.schedule.deadline.after)}
+    if (window := _fitting_window(terms)) > terms.estimands.comparisons.window:
+        values["window"] = window
     return _document(head, values)
 
 
@@ -276,9 +281,21 @@ def _fitting_grace(terms: ProtocolTermsV3, usual: str) -> str:
     """Return the usual time from an origin's end to its deadline, or less if that would rule out confirmation."""
     most, step = EVIDENCE_LIMITS.lookahead_share * terms.design.practical_effect_floor, terms.calendar.usual_step
     minutes = longest = microseconds(usual) // MINUTE
-    while minutes and terms.horizons[0] > 0 and lookahead(minutes * MINUTE / step, terms.horizons) > most:
+    gain = partial(lookahead, horizons=terms.horizons, is_event=terms.target.is_event)
+    while minutes and terms.horizons[0] > 0 and gain(minutes * MINUTE / step) > most:
         minutes -= 1
     return usual if minutes == longest else f"{minutes}min"
+
+
+def _fitting_window(terms: ProtocolTermsV3) -> int:
+    """Return a window that is long enough for the baselines of a confirmatory study, as far as any is."""
+    deadline, estimands, calendar = terms.schedule.deadline, terms.estimands, terms.calendar
+    if (loss := estimands.point.primary) in POINT_LOSSES:
+        return 0
+    early = -microseconds(deadline.after) if deadline.after else (1 - deadline.day) * DAY  # at most
+    lead = terms.horizons[-1] + max(1 - terms.horizons[0], math.ceil(early / calendar.usual_step), 0)
+    floor = terms.design.practical_effect_floor
+    return min(least_window(terms.target.domain, loss, estimands.interval.quantiles, floor, lead), MAX_HORIZON)
 
 
 def _document(head: Mapping[str, Any], values: Mapping[str, Any]) -> dict[str, Any]:
