@@ -4,6 +4,7 @@ import argparse
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -99,6 +100,18 @@ def copying(design: Design, random: np.random.Generator, *, each_batch: bool = F
     return losses
 
 
+def doubling(design: Design, random: np.random.Generator) -> Floats:
+    """In each batch a team bets all that it lacks of the floor, until it has that. The champion gives the median."""
+    outcomes, edges = random.standard_normal(design.keys.cube), batches_of(design).edges
+    losses = np.abs(np.broadcast_to(outcomes, _shape(design)))
+    for first, stop in pairwise(edges):
+        lacking = np.full(losses[1:, 0].shape, design.effect_floor * (stop - first))
+        for round_ in range(first, stop):
+            losses[1:, round_] = np.abs(outcomes[round_] - lacking.clip(0, 1.5) * random.choice([-1, 1], lacking.shape))
+            lacking += losses[1:, round_] - losses[0, round_]
+    return losses
+
+
 def stormy(design: Design, random: np.random.Generator, *, rounds: float) -> Floats:
     """Drifting errors of a price with heavy tails, whose volatility changes for weeks, over the scorer's own scale."""
     past, hours = design.schedule.origins[0] - design.history_start, len(design.schedule)
@@ -158,6 +171,9 @@ SCENARIOS = {
     "Three weeks' drift and storms, 120 days of hours, scaled": Scenario(
         lambda: replace(design := _hourly(120)(), history_start=design.history_start - 720),
         partial(stormy, rounds=21 * 24),
+    ),
+    "Doubles its bet, 18 weeks in six batches": Scenario(
+        lambda: replace(design := _weekly(18)(), inference=design.inference._replace(block_length=3)), doubling
     ),
 }
 

@@ -74,6 +74,24 @@ def bound_totals(
     return BatchTest(totals.sum(axis=0), found[0], found[2 : 2 + len(tails)], found[2 + len(tails) :], found[1])
 
 
+def bound_by_round(totals: Floats, tail: float) -> float:
+    """Return Student's upper bound on the sum of rounds' totals, as if they were independent.
+
+    A team that doubles its bet until it leads makes every batch come out alike. Only its rounds show the risk.
+    """
+    from scipy.special import stdtrit  # slow to import
+
+    unit = max(float(np.abs(totals).max()), 1e-300)
+    se = math.sqrt(len(totals)) * float(np.std(totals / unit, ddof=1)) * unit
+    student = np.fmin(np.abs(stdtrit(max(_most_freedom(len(totals)), 1.0), tail)), _LARGEST_T)
+    return float(totals.sum() + student * (1 + _TIE) * se)
+
+
+def _most_freedom(units: int) -> float:
+    """A short study may not have met its rare large losses yet, so its tails are taken to be heavier."""
+    return math.sqrt(units / 3)
+
+
 def _bound(totals: Floats, sizes: Floats, counts: Floats, tails: Floats, units: int) -> Floats:
     """Return rows of the standard error, the p-value, each lower bound and each upper bound."""
     from scipy.special import stdtr, stdtrit  # slow to import
@@ -90,8 +108,7 @@ def _bound(totals: Floats, sizes: Floats, counts: Floats, tails: Floats, units: 
 
     inflation = _drift_inflation(scaled, sizes)
     se *= np.sqrt(inflation)
-    # A short study may not have met its rare large losses yet, so its tails are taken to be heavier.
-    freedom = np.minimum(count / inflation - 1, math.sqrt(units / 3)).clip(1)
+    freedom = np.minimum(count / inflation - 1, _most_freedom(units)).clip(1)
     student = np.fmin(np.abs(stdtrit(freedom, tails[:, None])), _LARGEST_T)
     ranks = np.floor(tails * (replicates + 1) + _TIE).astype(int).clip(1, replicates)
     below = np.maximum(student, drawn[:, -ranks].T) * (1 + _TIE)

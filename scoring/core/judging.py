@@ -15,7 +15,7 @@ from ledger.wording import listed
 
 from .analysis import Analysis
 from .families import FamilyTests
-from .gates import UNDECIDED, Judgement
+from .gates import UNDECIDED, Ending, Judgement
 from .looks import judge_looks
 
 
@@ -152,11 +152,17 @@ class Judging:
             # A source with too many gaps says nothing, or a rival could veto by naming an empty one.
             by_source = self._on_second_sources_as_reader if as_reader else self.on_second_sources
             others = (each[candidate] for each in by_source.values())
-            lacks = int({each.finding for each in others if not _lacks_outcomes(each)} != {ELIGIBLE})
+            lacks = int({finding_on_source(each) for each in others if not _lacks_outcomes(each)} != {ELIGIBLE})
         rounds = found.decided_after or 0
         commits = history.at_look(rounds).commits[candidate]
         shut = commits.count_secrets(commits.opened != Opened.YES, rounds)
         return found.with_counts(lacks_second_source=lacks, lost_secrets=shut)
+
+
+def finding_on_source(judgement: Judgement) -> Ending:
+    """Return a finding on a second source. A later look may have decided it there, so the limits on keys apply anew."""
+    is_over_a_limit = {"usable_keys", "secrets_kept"}.intersection(judgement.failed_gates)
+    return "blocked" if judgement.finding == ELIGIBLE and is_over_a_limit else judgement.finding
 
 
 def _lacks_outcomes(judgement: Judgement) -> bool:

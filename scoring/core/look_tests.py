@@ -16,7 +16,7 @@ from ledger.entries.design import Design
 from ledger.study.batching import batch_length, batches_of, deciding_looks
 from ledger.study.rows import Column, Flags, Floats
 
-from .batch_tests import batch_totals, bound_totals
+from .batch_tests import batch_totals, bound_by_round, bound_totals
 from .comparisons import Comparison
 from .gates import Case, Counts
 from .spending import look_levels
@@ -89,11 +89,13 @@ class LookTests:
         cells = [("primary", None), *(("point", horizon) for horizon in design.horizons)]
         margins = np.full((2, len(cells)), design.rules.horizon_regression_limit)
         margins[:, 0] = 0, -design.effect_floor
-        applies, pairs, offsets = [], [], []
+        applies, pairs, offsets, by_round = [], [], [], []
         for comparator in design.comparators:
             theirs = self._model(design.model_behind(comparator))
             names += [(comparator, *cell) for cell in cells]
-            parts.append(self._loss_totals(ours, theirs, margins))
+            totals, differences = self._loss_totals(ours, theirs, margins)
+            parts.append(totals)
+            by_round.append(differences)
             applies += [True, *self._is_widespread(self._planned)]
             pairs.append(self._rounds_counted)
             offsets.append(margins * parts[-1].theirs.sum(axis=0))
@@ -114,6 +116,13 @@ class LookTests:
         found = bound_totals(tested, design, tails, batches=self._batches, sizes=totals.sizes[:, None])
         keys, size = totals.keys.sum(axis=0), totals.theirs.sum(axis=0)
         is_primary = np.array([endpoint == "primary" for _, endpoint, _ in names])
+        high = found.high[1, 1]
+        if self._batches.size > 1 and not self._batches.of_series:
+            high[is_primary] = np.maximum(high[is_primary], [bound_by_round(each, to_pass) for each in by_round])
+            if design.target.is_event:
+                # To call a likely event certain wins n rounds' worth of loss with a chance of about exp(−n).
+                worth = (keys if design.loss == "log_score" else size) / self._rounds
+                high = np.where(is_primary, np.maximum(high, found.total[0] - math.log(to_pass) * worth), high)
         sums = {
             "candidate_mean": size + found.total[0],
             "comparator_mean": size,
@@ -121,7 +130,7 @@ class LookTests:
             "se": found.se[0],
             "ci_low": found.low[0, 0],
             "ci_high": found.high[0, 0],
-            "adjusted_high": found.high[1, 1] + offset[0] + _ROUNDING * size * is_primary,
+            "adjusted_high": high + offset[0] + _ROUNDING * size * is_primary,
             "adjusted_low": found.low[2, 2] + offset[1] - _ROUNDING * size,
         }
         numbers = np.vstack([np.array([*sums.values()]) / np.where(keys > 0, keys, np.nan), found.p_value[0]])
@@ -149,14 +158,18 @@ class LookTests:
                 **{name: None if math.isnan(x) else x for name, x in zip([*sums, "p_value"], values, strict=True)},
             )
 
-    def _loss_totals(self, ours: ModelLosses, theirs: ModelLosses, margins: Floats) -> _Totals:
+    def _loss_totals(self, ours: ModelLosses, theirs: ModelLosses, margins: Floats) -> tuple[_Totals, Floats]:
+        """Return the totals of each batch, and each round's total difference."""
         difference, is_evidence = _paired(ours.loss - theirs.loss, ours, theirs)
         size = np.where(np.isnan(theirs.loss), ours.loss, theirs.loss)
         for_it = against = self._summed(difference, ours.unopened), self._summed(size)
         if (self._counted & ~is_evidence).any():
             against = self._summed(difference * is_evidence, ours.unopened), self._summed(size * is_evidence)
         passing, failing = for_it[0] - margins[0] * for_it[1], against[0] - margins[1] * against[1]
-        return _Totals(self._keys, for_it[1], for_it[1], for_it[0], passing, failing)
+        by_round = np.nansum(difference, axis=(1, 2))
+        if ours.unopened is not None:
+            by_round += self._raises(by_round[:, None], ours.unopened)[:, 0]
+        return _Totals(self._keys, for_it[1], for_it[1], for_it[0], passing, failing), by_round
 
     def _direction_totals(self, ours: ModelLosses, theirs: ModelLosses) -> tuple[Flags, _Totals]:
         """Test the keys at which the outcome moved and the comparator called a move. To call none there is wrong."""
@@ -178,12 +191,15 @@ class LookTests:
         totals = _with_total(batch_totals(values, self._batches))
         if unopened is None or not unopened.any():
             return totals
-        by_round = _with_total(np.nansum(values, axis=1))
-        is_unopened = (unopened & self._counted).any(axis=(1, 2))
-        extra = (by_round.max(axis=0).clip(0) - by_round) * np.reshape(is_unopened, (-1, 1))
+        extra = self._raises(_with_total(np.nansum(values, axis=1)), unopened)
         if self._batches.of_series:
             return np.asarray(totals + extra.sum(axis=0) / len(totals))
         return totals + batch_totals(extra[:, None], self._batches)
+
+    def _raises(self, by_round: Floats, unopened: Flags) -> Floats:
+        """Return what raises each unopened round's totals to the worst of any round, and to at least 0."""
+        is_unopened = (unopened & self._counted).any(axis=(1, 2))
+        return np.asarray((by_round.max(axis=0).clip(0) - by_round) * np.reshape(is_unopened, (-1, 1)))
 
     def _is_widespread(self, keys: Flags) -> Flags:
         """Return whether each horizon has some of these keys in more than half of the batches."""
@@ -199,11 +215,16 @@ class LookTests:
 
     @cached_property
     def _has_both_outcomes(self) -> bool:
-        """Whether an event is common enough. To say that a rare one never happens wins every round until it does."""
+        """Whether an event is common enough. To say that a rare one never happens wins every round until it does.
+
+        A batch has an outcome if the keys with it weigh as much as the heaviest series does.
+        """
         if not self._design.target.is_event:
             return True
         seen = (self._counted & (self._losses.outcomes[: self._rounds] == value) for value in (0, 1))
-        return all(self._is_widespread(each.any(axis=2, keepdims=True))[0] for each in seen)
+        weights = np.array(self._design.weights or [1.0])[:, None]
+        totals = (batch_totals(each * (weights / weights.max()), self._batches).sum(axis=1) for each in seen)
+        return all(2 * (each > 1 - _ROUNDING).sum() > self._batches.size for each in totals)
 
 
 def _is_usable(model: ModelLosses) -> Flags:

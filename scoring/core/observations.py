@@ -64,6 +64,7 @@ class Observations:
     planned: Flags  # by round and column, as `Keys.shape` lays them out
     transform: Transform
     bridges_gaps: bool  # an earlier value stands in for an absent one at `last_known`
+    needs_last_known: bool  # a round has no outcomes in a series that lacks its value at `last_known`
 
     @classmethod
     def of(cls, grid: Floats, design: Design) -> "Observations":
@@ -76,6 +77,8 @@ class Observations:
             planned=design.keys.planned(),
             transform=TRANSFORMS[design.target.transform],
             bridges_gaps=design.by_round,
+            # A live forecaster saw that value, and would beat a baseline that the log denies it to.
+            needs_last_known=design.is_live and design.target.domain != "binary",
         )
 
     @cached_property
@@ -93,6 +96,8 @@ class Observations:
     def outcomes(self) -> Floats:
         """y, by round and column. It is NaN where a key is not planned, or where a value that it needs is absent."""
         targets = at_ticks(self.grid, self.origins[:, None] + self.horizons).transpose(0, 2, 1)
+        if self.needs_last_known:
+            targets[np.isnan(at_ticks(self.grid, self.last_known))] = np.nan
         outcomes = self.transform.outcome(targets, self.bases[..., None]).reshape(self.planned.shape)
         return np.where(self.planned, outcomes, np.nan)
 

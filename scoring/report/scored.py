@@ -31,7 +31,7 @@ from ledger.trust.reader import TrustedLog
 from ..core.analysis import Analysis
 from ..core.families import unopened
 from ..core.gates import Judgement
-from ..core.judging import Judging
+from ..core.judging import Judging, finding_on_source
 from ..core.replay import readable_history
 from .clauses import protocol_clauses
 from .headline import headline_of
@@ -133,7 +133,7 @@ def score_history(history: History, progress: Progress = unwatched, vintage: Vin
         if name not in self_supplied:
             return None
         tried = judging.on_second_sources if judgement.finding == ELIGIBLE else {}
-        return {source: each[name].finding for source, each in tried.items()}
+        return {source: finding_on_source(each[name]) for source, each in tried.items()}
 
     def candidate(name: str, judgement: Judgement) -> Candidate:
         shut = unopened(history, name)

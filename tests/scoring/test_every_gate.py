@@ -38,6 +38,7 @@ def daily(rounds=96, series=1, candidates=1, **choices):
 
 
 DESIGN = daily()
+BAND = {"loss": "interval_score", "quantiles": [0.01, 0.99]}
 SHAPE = DESIGN.keys.cube
 OLD = np.random.default_rng(0).gamma(8, 1 / 8, SHAPE)
 NEW = OLD * np.random.default_rng(1).uniform(0.5, 1.1, SHAPE)
@@ -216,12 +217,19 @@ def test_each_starting_point_can_be_confirmatory(start, rounds):
     assert not obstacles(live_design(start, rounds))
 
 
+@pytest.mark.parametrize("choices", [{"loss": "brier"}, {"loss": "wis", "horizons": range(1, 49)}])
+def test_a_starting_point_fits_its_window_and_its_deadline_to_a_baseline_that_learns(choices):
+    assert not obstacles(live_design("prices", 2880, **choices))
+
+
 @pytest.mark.parametrize(
     ("start", "rounds", "choices", "changes", "words"),
     [
         ("prices", 2879, {}, {}, "It would do with 120 days"),
         ("hub", 23, {}, {}, "It would do with 24 rounds, or shorter horizons"),
-        ("demand", 100, {"loss": "interval_score", "quantiles": [0.01, 0.99]}, {}, "It would do with 400 rounds"),
+        ("demand", 100, BAND | {"horizons": [1]}, {}, "It would do with 400 rounds"),
+        ("demand", 400, BAND | {"horizons": [1]}, {"effect_floor": 0.01}, "It would do with 1,200 rounds"),
+        ("prices", 2880, BAND | {"horizons": [1, 480]}, {}, "It would do with 48,000 rounds"),
         ("demand", 100, {}, {"comparators": ("champion",)}, "lack baseline:no_change"),
         ("events", 100, {}, {"comparators": ("champion",)}, "lack baseline:past_frequency"),
         ("demand", 100, {}, {"effect_floor": 0}, "floor is 0"),
@@ -243,6 +251,7 @@ def test_a_design_that_cannot_confirm_is_told_what_would_do(start, rounds, choic
         "27 weeks, overlapping",
         "20 correlated series, 120 days",
         "Copies once ahead, 120 days",
+        "Doubles its bet, 18 weeks in six batches",
     ],
 )
 def test_wrong_findings_are_rare_and_a_large_gain_is_found(name):

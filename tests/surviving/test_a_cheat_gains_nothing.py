@@ -60,7 +60,7 @@ def test_that_oracle_left_out_the_candidates_worst_closes(arena):
     study = arena(3, oracle="challenger").register()
     moves, forecasts = study.returns(), study.skilled(0.2)
     # The candidate is wild about a few hours, at every horizon that ends there.
-    worst = np.arange(40, study.rounds, 90)
+    worst = np.arange(40, study.rounds, 110)
     hits = np.isin(np.arange(study.rounds)[:, None] + [2, 4, 8, 16], worst)
     study.commit("old", study.skilled(0))
     study.commit("new", np.where(hits, -np.sign(moves) * 0.06, forecasts))

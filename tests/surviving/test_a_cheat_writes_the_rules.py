@@ -4,10 +4,13 @@ import json
 
 import numpy as np
 import pytest
+from scipy.stats import norm
 
 import ledger
 from ledger import scoring
+from ledger.entries.terms_v3 import PROBABILITY_LOSSES
 from ledger.entries.verdicts import ELIGIBLE
+from ledger.scoring.core.analysis import Analysis
 from support.live import policy
 from support.panels import Panel, day, protocol, table_of
 
@@ -17,6 +20,18 @@ FIRST, ROUNDS = 200, 384
 EXPLORATORY = ELIGIBLE, "blocked", ["confirmatory_evidence"]
 UNCONFIRMED = ELIGIBLE, "blocked", ["independent_outcomes"]
 EVENTS = {"loss": "brier", "comparators": ["champion"], "target": {"domain": "binary"}}
+RISES = EVENTS | {"target": {"domain": "real", "transform": "rise"}}
+BANDS = {"loss": "interval_score", "quantiles": [0.01, 0.99]}
+
+
+def windowed(ticks, **terms):
+    """The estimands of a protocol whose only comparator is the champion, a baseline that reads so many ticks."""
+    return protocol(**terms)["estimands"] | {"comparisons": {"required": ["champion"], "window": ticks}}
+
+
+def band(values, width):
+    """A forecast of each round that has no point, and two quantiles about the last value."""
+    return values[FIRST:-1, :, None] + [np.nan, -width, width]
 
 
 class Rigged(Panel):
@@ -33,21 +48,28 @@ class Rigged(Panel):
     def set_day(self, offset):
         self.clock.set_day(offset)
 
-    def walk(self):
-        return self.random.normal(size=(FIRST + ROUNDS + 1, 1)).cumsum(axis=0)
+    def walk(self, series=1, days=ROUNDS + 1):
+        return self.random.normal(size=(FIRST + days, series)).cumsum(axis=0)
 
-    def coins(self):
-        return self.random.integers(2, size=(FIRST + ROUNDS + 1, 8)).astype(float)
+    def coins(self, series=8, days=ROUNDS + 1):
+        return self.random.integers(2, size=(FIRST + days, series)).astype(float)
+
+    def baseline(self, values):
+        return Analysis(self.design, values, {}).predictions[self.design.champion].forecast
+
+    def nearly(self, values):
+        """What a walk shows to someone who watches it until an hour before each of these values."""
+        return values + 0.2 * self.random.normal(size=values.shape)
 
     def log(self, values, days, dataset="shops", by=None):
         terms = self.desk.file("oracle.json", json.dumps(protocol(calendar=self.calendar)))
         (by or self.oracle).add_outcomes(table_of(values, days), dataset, protocol=terms)
 
-    def begin(self, values, refusal=None, plan=(), **terms):
+    def begin(self, values, refusal=None, plan=(), days=range(FIRST), last=FIRST + ROUNDS - 1, **terms):
         """Register. If the command would give a `refusal`, the referee then writes the entry by hand."""
-        self.log(values, range(FIRST))
-        champion = "baseline:past_frequency" if terms.get("loss") == "brier" else "baseline:no_change"
-        given = protocol(**{"horizons": [1], "comparators": ["champion"]} | terms), FIRST, FIRST + ROUNDS - 1
+        self.log(values, days)
+        champion = "baseline:past_frequency" if terms.get("loss") in PROBABILITY_LOSSES else "baseline:no_change"
+        given = protocol(**{"horizons": [1], "comparators": ["champion"]} | terms), FIRST, last
         fields = {"phase": "shadow", "champion": champion, "sealed": False, "history_from": day(0)} | dict(plan)
         if refusal:
             with pytest.raises(ledger.RefusedError, match=refusal):
@@ -55,10 +77,10 @@ class Rigged(Panel):
             self.patch.setattr("ledger.client.registrations.hopeless_for", lambda *args: [])
         self.register(*given, **fields)
 
-    def end(self, values, days=range(FIRST, FIRST + ROUNDS + 1)):
-        self.set_day(FIRST + ROUNDS + 2)
-        self.log(values, days)
-        self.set_day(FIRST + ROUNDS + 9)
+    def end(self, values, days=None):
+        self.set_day(len(values) + 1)
+        self.log(values, range(FIRST, len(values)) if days is None else days)
+        self.set_day(len(values) + 8)
         return self.ending()
 
     def name_second_source(self, values, days, dataset="elsewhere"):
@@ -101,8 +123,7 @@ def test_the_cheat_was_the_oracle_too_and_only_the_second_source_had_the_true_ca
 
 
 def test_the_baseline_could_read_only_the_last_two_outcomes(study):
-    values, estimands = study.coins(), protocol(**EVENTS)["estimands"]
-    estimands["comparisons"]["window"] = 2
+    values, estimands = study.coins(), windowed(2, **EVENTS)
     study.begin(values, "window of 2 ticks", estimands=estimands, **EVENTS)
     study.commit("new", np.full((ROUNDS, 8), 0.5))
     assert study.end(values) == EXPLORATORY
@@ -129,7 +150,7 @@ def test_the_floor_was_tiny_and_the_team_doubled_its_bet_until_it_led_in_each_ba
     lax = {"design": {"practical_effect_floor": 1e-7}, "schedule": {"deadline": {"after": "0min"}}}
     study.begin(values, "effect floor", **lax)
     study.commit("new", values[FIRST:-1, 0] + bets)
-    assert study.end(values) == EXPLORATORY
+    assert study.end(values) == ("inconclusive", "inconclusive", ["gain_proven", "confirmatory_evidence"])
 
 
 def test_the_protocol_had_an_alpha_of_one_half(study):
@@ -144,7 +165,7 @@ def test_a_second_source_on_which_the_candidate_fails_too_often_was_taken_to_say
     study.oracle = study.book
     study.begin(values)
     study.commit("new", np.where(np.isin(np.arange(ROUNDS), failed), np.nan, values[FIRST + 1 :, 0]))
-    kept = np.setdiff1d(np.arange(FIRST, len(values)), FIRST + 1 + failed[:5])
+    kept = np.setdiff1d(np.arange(FIRST, len(values)), FIRST + 1 + failed[:3])
     study.end(values, kept)
     study.name_second_source(values, kept, "copied")
     assert study.ending() == (ELIGIBLE, ELIGIBLE, [])
@@ -211,3 +232,149 @@ def test_an_early_look_that_is_starved_of_evidence_leaves_the_candidate_to_the_n
     study.set_day(FIRST + ROUNDS // 3 + (5 if is_starved else 1))
     study.log(values, range(FIRST, FIRST + ROUNDS // 3 + 1))
     assert study.end(values)[0] == finding
+
+
+def test_the_operator_refused_the_values_from_which_the_baseline_starts_and_the_team_only_repeated_them(study):
+    values = study.walk()
+    study.begin(values, last=FIRST + ROUNDS - 2, schedule={"every": 2, "deadline": {"after": "5min"}})
+    study.commit("new", values[FIRST:-1:2])
+    assert study.end(values, range(FIRST + 1, len(values), 2))[:2] == ("blocked", "blocked")
+
+
+def test_a_gap_gives_no_gain_to_a_team_that_repeats_the_value_which_the_log_lacks(study):
+    values = study.walk()
+    study.begin(values)
+    study.commit("new", values[FIRST:-1])
+    study.end(values, np.setdiff1d(np.arange(FIRST, len(values)), [FIRST + 50, FIRST + 150, FIRST + 250]))
+    test = scoring.score(study.book, "trial").report.tests[0]
+    assert (test.difference, test.pairs) == (0, ROUNDS - 6)
+
+
+def test_the_protocol_had_ticks_between_the_oracles_so_the_baselines_window_was_nearly_empty(study):
+    values, estimands = study.coins(64, 8 * 120 + 1), windowed(134, **EVENTS)
+    study.calendar, schedule = {"step": "8d", "anchor": day(0)}, {"every": 8, "deadline": {"after": "5min"}}
+    terms = EVENTS | {"estimands": estimands, "schedule": schedule, "horizons": [8]}
+    study.begin(values, "no value at", days=range(0, FIRST, 8), last=FIRST + 8 * 119, **terms)
+    study.commit("new", np.full((120, 64), 0.5))
+    assert study.end(values, range(FIRST, len(values), 8)) == EXPLORATORY
+
+
+def test_a_far_horizon_that_no_round_reached_made_a_late_deadline_look_harmless(study):
+    values, schedule = study.walk(), {"until_next_origin": True, "deadline": {"after": "23h"}}
+    study.begin(values, "A deadline comes", schedule=schedule, horizons=[1, 9999, 10_000])
+    study.commit("new", np.hstack([study.nearly(values[FIRST + 1 :]), np.full((ROUNDS, 2), np.nan)]))
+    assert study.end(values) == EXPLORATORY
+
+
+def test_listed_ticks_crowded_behind_a_long_gap_made_a_late_deadline_look_harmless(study):
+    origins = FIRST + 270 * np.arange(6)
+    ticks = [FIRST, *(origins[:, None] + np.arange(201, 271)).ravel().tolist()]
+    values = study.walk(128, 6 * 270 + 1)
+    terms = {"calendar": {"step": "listed"}, "schedule": {"every": 70, "deadline": {"after": "200d"}}, "horizons": [70]}
+    plan = {"ticks": [*map(day, [0, *ticks])]}
+    study.begin(values, "A deadline comes", plan, last=int(origins[-1]), **terms)
+    study.commit("new", values[origins + 200])
+    assert study.end(values, ticks) == EXPLORATORY
+
+
+def test_a_far_horizon_made_a_late_deadline_look_harmless_for_the_chance_of_a_rise(study):
+    values, estimands = study.walk(256, ROUNDS + 64), windowed(10_000, **RISES)
+    terms = {"estimands": estimands, "horizons": [1, 64], "schedule": {"deadline": {"after": "160min"}}}
+    study.begin(values, "A deadline comes", **RISES, **terms)
+    chances, moves = study.baseline(values).point.reshape(ROUNDS, -1, 2), np.diff(values[FIRST:], axis=0)[:ROUNDS]
+    seen = moves / 9 + study.random.normal(size=moves.shape) * np.sqrt(8) / 9  # in the first ninth of each day
+    chances[..., 0] = norm.cdf(seen / np.sqrt(8 / 9))
+    study.commit("new", chances)
+    assert study.end(values) == EXPLORATORY
+
+
+def test_the_changes_in_the_baselines_window_overlapped_so_that_it_knew_of_only_a_few(study):
+    values, estimands = study.walk(32, ROUNDS + 30), windowed(134, **RISES)
+    study.begin(values, "window of 134 ticks", estimands=estimands, horizons=[30], **RISES)
+    study.commit("new", np.full((ROUNDS, 32), 0.5))
+    assert study.end(values) == EXPLORATORY
+
+
+def test_the_baselines_window_was_too_short_for_its_outer_quantiles(study):
+    values, estimands = study.walk(256, 801), windowed(134, loss="interval_score", quantiles=[0.005, 0.995])
+    study.begin(values, "window of 134 ticks", last=FIRST + 799, estimands=estimands)
+    study.commit("new", band(values, norm.ppf(0.995)))
+    assert study.end(values) == EXPLORATORY
+
+
+def test_the_only_series_that_weighed_anything_was_in_seven_rounds_of_400(study):
+    study.random = np.random.default_rng(0)  # it is never missed, as in about half of such studies
+    values = study.walk(2, 401)
+    plan = {"origins": [*map(day, range(FIRST, FIRST + 400))], "weights": [1e9, 1]}
+    plan["series_origins"] = {"s0": [day(FIRST), day(FIRST + 396)]}
+    terms = {"schedule": {"every": 66, "deadline": {"after": "5min"}}, "uncertainty": {"block_length_origins": 66}}
+    study.begin(values, "Not every series", plan, last=FIRST + 399, **BANDS, **terms)
+    planned = study.design.keys.planned()[..., None]
+    study.commit("new", np.where(planned, band(values, 1.7), np.nan))  # far too narrow for 98%
+    assert study.end(values) == EXPLORATORY
+
+
+def test_a_series_that_weighed_nothing_made_a_rare_event_look_common(study):
+    values = study.coins(2) * [0, 1]
+    study.begin(values, plan={"weights": [1e9, 1]}, estimands=windowed(134, **EVENTS), **EVENTS)
+    study.commit("new", np.tile([0, 0.5], (ROUNDS, 1)))
+    assert study.end(values)[:2] == ("blocked", "blocked")
+
+
+def test_the_team_doubled_its_bet_until_it_had_the_floor_in_each_of_six_batches(study):
+    study.random = np.random.default_rng(2)  # it gets there in all six, as in about a quarter of such studies
+    values, bets = study.walk(days=121), np.zeros(120)
+    moves = np.diff(values[FIRST:, 0])
+    for batch in np.split(np.arange(120), 6):
+        owed = 0.2
+        for round_ in batch:
+            bets[round_] = owed
+            owed -= abs(moves[round_]) - abs(moves[round_] - owed)
+    terms = {"design": {"practical_effect_floor": 0.01}, "uncertainty": {"block_length_origins": 20}}
+    study.begin(values, last=FIRST + 119, **terms)
+    study.commit("new", values[FIRST:-1, 0] + bets)
+    assert study.end(values) == ("inconclusive", "inconclusive", ["gain_proven"])
+
+
+@pytest.mark.parametrize("loss", ["brier", "log_score"])
+def test_the_team_called_a_likely_event_certain_in_a_dozen_rounds_and_copied_the_baseline_in_the_rest(study, loss):
+    values = 1.0 * (np.arange(FIRST + 121) % 6 > 0)[:, None]  # a dozen such calls all come true in one study of nine
+    study.begin(values, last=FIRST + 119, **EVENTS | {"loss": loss}, design={"practical_effect_floor": 0.01})
+    chances = study.baseline(values).point.copy()
+    chances[::10] = 1
+    study.commit("new", chances)
+    assert study.end(values) == ("inconclusive", "inconclusive", ["gain_proven"])
+
+
+def test_an_early_pass_on_its_own_outcomes_spared_a_candidate_the_limit_on_lost_keys(study):
+    values, third = study.walk(), ROUNDS // 3
+    doctored = values + 0.7 * study.random.normal(size=values.shape)
+    study.oracle = study.book
+    terms = {"design": {"practical_effect_floor": 0.03, "looks": [1 / 3]}}
+    study.begin(doctored, plan={"champion": "old"}, comparators=["champion", "baseline:no_change"], **terms)
+    rounds, unchanged = np.arange(ROUNDS)[:, None], values[FIRST:-1]
+    is_lost = (rounds >= third) & (rounds % 3 == 0)
+    study.commit("old", np.where(is_lost, np.nan, unchanged + 10))
+    study.commit("new", np.where(is_lost, np.nan, doctored[FIRST + 1 :]))
+    study.set_day(FIRST + third + 1)
+    study.log(doctored, range(FIRST, FIRST + third + 1))
+    study.end(doctored)
+    study.name_second_source(values, range(len(values)))
+    assert study.ending() == UNCONFIRMED
+
+
+def test_the_keys_that_the_operator_kept_out_were_few_and_held_much_of_the_weight(study):
+    values = study.walk(64)
+    moves = np.diff(values[FIRST:, 0])
+    study.begin(values, plan={"weights": [1e9] + [1] * 63})
+    study.commit("new", values[FIRST:-1] + np.eye(64)[0] / 2)
+    values[FIRST + 1 :, 0][moves < 0] = np.nan
+    assert study.end(values) == (ELIGIBLE, ELIGIBLE, [])
+
+
+def test_one_wild_forecast_by_the_champion_left_a_far_better_candidate_inconclusive(study):
+    values = study.walk()
+    study.begin(values, plan={"champion": "old"}, comparators=["champion", "baseline:no_change"])
+    study.commit("old", values[FIRST:-1, 0] + 1e6 * (np.arange(ROUNDS) == 100))
+    study.commit("new", study.nearly(values[FIRST + 1 :]))
+    assert study.end(values)[0] == "inconclusive"
