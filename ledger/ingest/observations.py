@@ -372,14 +372,11 @@ def _rows(
     if series:
         if len(columns) > 1:
             raise RefusedError(f"both its header and its column {series} name series; choose one with --select")
-        names, codes = labels.coded(table, series)
-        if chosen := {*selection.among(names)}:
-            table = table.only(np.array([name in chosen for name in names])[codes])
-            names, codes = labels.coded(table, series)
+        table, names, codes = selection.some_series(table, series)
         refuse_unnamed(table, series, names, codes)
         labels.read(table, series, str)  # which refuses a name that is not UTF-8
     notes += left_out({"of other series or targets": before - len(table)})
-    return table, names, codes.astype(np.int64)
+    return table, names, codes
 
 
 def _ticks(

@@ -46,6 +46,16 @@ class Selection:
             if name not in self.offered:
                 raise RefusedError(f"--select {name} matches nothing in it; it has {self.show(self.offered)}")
 
+    def some_series(self, table: Table, column: str) -> tuple[Table, list[str], Ints]:
+        """Return the rows of the chosen series, or else of all, with their names and each row's place among those."""
+        names, codes = labels.coded(table, column)
+        if names[1:]:
+            refuse_unnamed(table, column, names, codes)
+        if (chosen := {*self.among(names)}) and len(chosen) < len(names):
+            table = table.only(np.array([name in chosen for name in names])[codes])
+            names, codes = labels.coded(table, column)
+        return table, names, codes.astype(np.int64)
+
     def one_series(self, table: Table, columns: Iterable[str]) -> tuple[Table, list[str]]:
         """Return the rows of the chosen series, and a note that counts the others."""
         before = len(table)

@@ -104,6 +104,12 @@ def test_an_unclear_table_is_refused(read, table, problem):
         read(table)
 
 
+@pytest.mark.parametrize("select", [(), "a"])
+def test_merged_cells_of_series_lose_no_rows(read, select):
+    with pytest.raises(RefusedError, match="row 3, series: '' is empty"):
+        read("series,date,y\na,2024-03-01,1\n,2024-03-02,2\nb,2024-03-01,3\n,2024-03-02,4\n", select=select)
+
+
 @pytest.mark.parametrize(
     ("times", "step"),
     [

@@ -19,7 +19,7 @@ from ledger.ingest.forecasts.columns import KeyColumns
 from ledger.ingest.forecasts.hours import read_hours
 from ledger.ingest.names import ENDS
 from ledger.ingest.options import ForecastOptions, instant
-from ledger.ingest.selection import Selection, refuse_unnamed
+from ledger.ingest.selection import Selection
 from ledger.ingest.sheets import Sheet
 from ledger.ingest.stamps import are_dates, with_whole_stamps
 from ledger.ingest.tables import Table, left_out, some_of
@@ -59,13 +59,7 @@ def named_series(table: Table, columns: KeyColumns, selection: Selection) -> tup
     table, _ = selection.one_series(table, columns.series[1:])
     if not columns.series:
         return table, [""], np.zeros(len(table), np.int64)
-    names, codes = labels.coded(table, columns.series[0])
-    if names[1:]:
-        refuse_unnamed(table, columns.series[0], names, codes)
-    if (chosen := {*selection.among(names)}) and len(chosen) < len(names):
-        table = table.only(np.array([name in chosen for name in names])[codes])
-        names, codes = labels.coded(table, columns.series[0])
-    return table, names, codes.astype(np.int64)
+    return selection.some_series(table, columns.series[0])
 
 
 def of_the_series(
