@@ -6,7 +6,6 @@ Each raises VerificationError at the first fault in the log, and NotFoundError i
 
 from collections.abc import Collection
 from dataclasses import dataclass, replace
-from datetime import datetime
 from typing import TYPE_CHECKING, Unpack, get_args
 
 from msgspec import structs
@@ -22,6 +21,7 @@ from ledger.entries.studies import AnyPlan, design_of
 from ledger.entries.terms import ProtocolTerms
 from ledger.entries.verdicts import Verdict, to_review
 from ledger.errors import LedgerError, RefusedError
+from ledger.ingest.options import instant
 from ledger.progress import Progress, unwatched
 from ledger.study.history import read_history
 from ledger.study.life import Life, lives_of
@@ -200,9 +200,9 @@ def score(
 
 def _earlier_time(time: Time, at: str | None) -> int:
     try:
-        now = times.instant_of(datetime.fromisoformat(str(time)))
+        now = instant(str(time))
     except ValueError:
-        raise RefusedError("--time: write it like 2024-03-01T00:00:00Z") from None
+        raise RefusedError("--time: write it with a zone, like 2024-03-01T00:00:00Z") from None
     if not at or now > times.now():
         raise RefusedError("--time repeats an earlier report, so it needs --at, and cannot be in the future")
     return now

@@ -295,5 +295,6 @@ def test_a_report_is_repeated_after_more_entries_and_more_time(here, clock, new_
     assert "has only" in here.run(*command[:-1], f"999:{signature}", code=1).stderr
     assert "SIZE:SIGNATURE" in here.refused(*command[:-1], size)
     del command[command.index("--output") : command.index("--at")]
+    assert "with a zone" in here.refused(*command, "--time=2024-01-17")
     assert "future" in here.refused(*command, "--time=2099-01-01T00:00:00Z")
     assert "out of date" in here.run(*command, "--time=2024-01-17T00:00:00Z", "-o", "late.html", code=4).stderr
