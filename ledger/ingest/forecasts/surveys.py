@@ -53,6 +53,8 @@ def survey(sheet: Sheet, selection: Selection, timezone: str, unnamed: str) -> S
     """Look at a table. `unnamed` is the name of its model if it gives none. Raises RefusedError if it is unclear."""
     sheet, notes = _with_actuals(sheet)
     columns, model = KeyColumns.of(sheet), sheet.find(layouts.MODEL)
+    if not (columns.origin or columns.target):
+        sheet.refuse_without("a column of origins or of targets", "origin")
     runs, outputs = None, list[str]()
     if is_long_form(sheet):
         sheet, outputs = folded(sheet, timezone), sheet.present((layouts.OUTPUT_TYPE, layouts.OUTPUT_ID))
