@@ -5,7 +5,6 @@ A long table has a row for each series and time. A wide one has a row for each t
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from datetime import datetime
 from unicodedata import normalize
 
 import numpy as np
@@ -22,7 +21,7 @@ from ledger.ingest.arrays import distinct, matches
 from ledger.ingest.calendars import are_ticks, calendar_of, common_step, infer_calendar, read_steps, read_ticks
 from ledger.ingest.cells import NOTHING, labels, numbers
 from ledger.ingest.names import ANY_TIME, ENDS, LAST_INSTANT, SERIES, SUBGROUPS, Role, looks_like_time, plain
-from ledger.ingest.options import TableOptions, instant
+from ledger.ingest.options import TableOptions, tick_instant
 from ledger.ingest.selection import Selection, refuse_unnamed
 from ledger.ingest.sheets import Sheet, open_sheet, split_levels
 from ledger.ingest.sources import Source, name_of, saved_at
@@ -71,13 +70,8 @@ class ObservationOptions(TableOptions):
     only: Mapping[str, str] = field(default_factory=dict)  # the value that a row must have
 
     def confirmed_spans(self) -> list[range]:
-        """Return the instants that `confirm` names. Each item is a time, or two with a slash between them."""
-        given = [self.confirm] if isinstance(self.confirm, datetime | str) else self.confirm
-        try:
-            ends = [[*map(instant, str(item).split("/", 1))] for item in given]
-        except ValueError as error:
-            raise RefusedError(f"--confirm: {error}") from error
-        return [range(each[0], each[-1] + 1) for each in ends]
+        """Return the instants that `confirm` names."""
+        return self._spans(tick_instant, 1)
 
 
 @dataclass(frozen=True)

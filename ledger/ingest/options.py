@@ -1,7 +1,7 @@
 """What a user says about a table. Each field has the name of its command-line option."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, tzinfo
 from operator import index
@@ -10,7 +10,7 @@ from typing import Literal, get_args
 from ledger.entries.terms_v3 import MAX_HORIZON, MAX_HORIZONS, Transform
 from ledger.errors import RefusedError, located
 from ledger.ingest.sources import Source
-from ledger.times import HOUR, hour_of, instant_of, moment_at, now
+from ledger.times import FIRST_YEAR, HOUR, hour_of, instant_of, moment_at, now
 
 Label = Literal["open", "close"]
 Units = Literal["price", "log-return"]
@@ -36,13 +36,17 @@ class TableOptions:
         self.confirmed_spans()
 
     def confirmed_spans(self) -> list[range]:
-        """Return the hours that `confirm` names. Each item is a time, or two with a slash between them."""
+        """Return the hours that `confirm` names."""
+        return self._spans(_hour, HOUR)
+
+    def _spans(self, parse: Callable[[str, str], int], unit: int) -> list[range]:
+        """Read each item of `confirm`, which is a time or two with a slash between them, in units of this length."""
         spans = []
         for given in [self.confirm] if isinstance(self.confirm, datetime | str) else self.confirm:
             first, _, last = str(given).partition("/")
-            span = range(_hour("--confirm", first), _hour("--confirm", last or first) + 1)
+            span = range(parse("--confirm", first), parse("--confirm", last or first) + 1)
             # A span that reaches into the future would go on confirming values that nobody has seen.
-            if last and (not span or span[-1] * HOUR > now()):
+            if last and (not span or span[-1] * unit > now()):
                 raise RefusedError(f"--confirm {given}: a span must run forwards, and must have ended")
             spans.append(span)
         return spans
@@ -124,12 +128,20 @@ def _hour(option: str, text: str) -> int:
             raise RefusedError(str(error)) from error
 
 
-def instant(text: str) -> int:
+def tick_instant(option: str, text: str) -> int:
+    """Return the time by which an option names a tick, which may be before 1970. Raises RefusedError."""
+    try:
+        return instant(text, FIRST_YEAR)
+    except ValueError as error:
+        raise RefusedError(f"{option}: {error}") from error
+
+
+def instant(text: str, since: int = 1970) -> int:
     """Return the time that an option gives, in microseconds. Raises ValueError unless it is ISO 8601 with a zone."""
     try:
         moment = datetime.fromisoformat(text)
         if moment.tzinfo:
-            return instant_of(moment)
+            return instant_of(moment, since)
     except (ValueError, RefusedError):
         pass
     raise ValueError(f"{text!r} is not a time with a zone, like 2024-03-01T00:00:00Z")

@@ -108,6 +108,19 @@ def test_shifted_values_are_refused_but_real_revisions_are_not(desk, panel):
     add(desk, table(desk, *values, first=1), "--confirm", message.split()[-1])
 
 
+def test_a_close_from_before_1970_can_be_confirmed_as_the_message_says(desk, panel):
+    closes = [{"date": f"1960-01-{n:02}", "close": 10_000 if n == 21 else 100 + n % 3} for n in range(1, 32)]
+    message = desk.refused("outcomes", "add", file := desk.csv("bars.csv", closes), "--dataset=shops")
+    add(desk, file, "--confirm", message.split()[-1])
+    assert ("shops", "1960-01-21T00:00:00Z", 10_000) in logged(desk)
+
+
+@pytest.mark.parametrize("span", [f"{day(0)}/2199-01-01T00:00:00Z", f"{day(1)}/{day(0)}"])
+def test_a_confirmed_span_runs_forwards_and_has_ended(desk, panel, span):
+    message = desk.refused("outcomes", "add", table(desk, 1, 2), "--dataset=shops", "--confirm", span)
+    assert "a span must run forwards, and must have ended" in message
+
+
 @pytest.mark.parametrize(("close", "problem"), [(1000, "times the"), (0, "is not positive")])
 def test_an_implausible_close_needs_confirming_but_a_count_does_not(desk, panel, close, problem):
     times = [show_instant(FIRST_DAY * DAY + n * 15 * MINUTE) for n in range(21)]

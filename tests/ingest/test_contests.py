@@ -11,7 +11,8 @@ from hypothesis import strategies as st
 
 from ledger import RefusedError
 from ledger.ingest.contests import read_contest
-from ledger.ingest.options import ContestOptions
+from ledger.ingest.forecasts.keys import given_origin
+from ledger.ingest.options import ContestOptions, ForecastOptions
 from ledger.times import show_instant
 from support.fuzz import spliced
 from support.submissions import LEVELS, cross_validation, write_hub
@@ -229,6 +230,19 @@ def test_select_takes_series_and_models_and_keeps_the_baseline():
 def test_what_is_unclear_or_conflicting_is_refused(change, options, message):
     with pytest.raises(RefusedError, match=message):
         read(change(cross_validation(DAYS)), **options)
+
+
+@pytest.mark.parametrize("apart", [False, True], ids=["own actuals", "outcomes apart"])
+def test_a_table_with_horizons_and_no_times_is_told_what_it_lacks(apart):
+    outcomes = pd.DataFrame({"ds": DAYS, "y": 1.0}) if apart else None
+    with pytest.raises(RefusedError, match=r"needs a column of origins or of targets.*--column origin=NAME"):
+        read(pd.DataFrame({"horizon": [1, 2], "forecast": 2.0, "y": 3.0}), outcomes=outcomes)
+
+
+def test_an_origin_from_before_1970_is_a_date_or_a_time():
+    design = read(cross_validation(pd.date_range("1960-01-01", periods=40))).design
+    ticks = {given_origin(ForecastOptions(origin=text), design) for text in ("1960-01-09", "1960-01-09T00:00:00Z")}
+    assert [*map(design.calendar.show, ticks)] == ["1960-01-09T00:00:00Z"]
 
 
 def test_a_study_past_the_limits_is_refused_before_its_arrays_are_made():

@@ -18,7 +18,7 @@ from ledger.ingest.forecasts import layouts
 from ledger.ingest.forecasts.columns import KeyColumns
 from ledger.ingest.forecasts.hours import read_hours
 from ledger.ingest.names import ENDS
-from ledger.ingest.options import ForecastOptions, instant
+from ledger.ingest.options import ForecastOptions, tick_instant
 from ledger.ingest.selection import Selection
 from ledger.ingest.sheets import Sheet
 from ledger.ingest.stamps import are_dates, with_whole_stamps
@@ -203,7 +203,7 @@ def given_origin(options: ForecastOptions, design: Design) -> int:
             day = instant_of(datetime.combine(date.fromisoformat(text), datetime.min.time(), UTC), FIRST_YEAR)
             named = int(_of_days(np.array([day]), calendar)[0])
         else:
-            named = instant(text)
+            named = tick_instant("--origin", text)
     except ValueError as error:
         raise RefusedError(f"--origin: {error}") from error
     if not calendar.has(named):
