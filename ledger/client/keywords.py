@@ -1,6 +1,6 @@
 """The keywords that the API takes, and their values as an entry holds them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from os import PathLike
@@ -14,7 +14,11 @@ from ledger.ingest.options import ForecastOptions, Label, Units, instant
 from ledger.ingest.sources import Source
 
 Time = datetime | str  # with its zone
-_PARSERS = {"selection_data_through": instant, "input_available_at": instant, "vintage_sha256": parse_digest}
+_PARSERS: dict[str, Callable[[str], object]] = {
+    "selection_data_through": instant,
+    "input_available_at": instant,
+    "vintage_sha256": parse_digest,
+}
 
 
 @dataclass(frozen=True)
