@@ -49,12 +49,12 @@ from .errors import NotFoundError as NotFoundError
 from .errors import RefusedError as RefusedError
 from .errors import UnavailableError as UnavailableError
 from .errors import VerificationError as VerificationError
+from .ingest.auditing import DatasetAudit as DatasetAudit
 from .ingest.options import Units as Units
 from .ingest.options import parse_horizons as parse_horizons
 from .ingest.prices.auditing import DEFAULT_TOLERANCE as DEFAULT_TOLERANCE
 from .ingest.prices.auditing import Absent as Absent
 from .ingest.prices.auditing import Audit as Audit
-from .ingest.revisions import DatasetAudit as DatasetAudit
 from .ingest.trust_files import read_trust as read_trust
 from .progress import Progress as Progress
 from .running.dry_run import try_model as try_model

@@ -58,8 +58,8 @@ if TYPE_CHECKING:
     from ledger.client.receipt_contents import ProvenForecasts
     from ledger.client.replicas import Followed
     from ledger.client.restoring import Restored
+    from ledger.ingest.auditing import DatasetAudit
     from ledger.ingest.prices.auditing import Audit
-    from ledger.ingest.revisions import DatasetAudit
     from ledger.study.life import Life
     from ledger.trust.reader import Rereading, TrustedLog
 

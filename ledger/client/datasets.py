@@ -24,10 +24,12 @@ from ledger.entries.terms_v3 import CalendarTerms, ProtocolTermsV3
 from ledger.entries.verdicts import newest_outcome
 from ledger.errors import RefusedError, VerificationError, located
 from ledger.ingest.arrays import distinct
+from ledger.ingest.auditing import DatasetAudit, audit_dataset
 from ledger.ingest.calendars import show_calendar
-from ledger.ingest.observations import ObservationOptions, Observed, read_observations
+from ledger.ingest.observations import ObservationOptions, read_observations
+from ledger.ingest.observed import Observed
 from ledger.ingest.prices.auditing import DEFAULT_TOLERANCE
-from ledger.ingest.revisions import DatasetAudit, Held, audit_dataset, context_of, doubt_closes, find_shift
+from ledger.ingest.revisions import Held, context_of, doubt_closes, find_shift
 from ledger.ingest.sources import Source, name_of
 from ledger.ingest.targets import are_confirmed
 from ledger.study.history import read_history
@@ -139,7 +141,9 @@ class Addition:
         doubts = dict(table.doubts)
         if differs.any() and (revised.any() or table.are_closes):
             around = logged_within(context_of(step))
-            doubts |= doubt_closes(table, held, around, step) if table.are_closes else {}
+            if table.are_closes:
+                jumps = doubt_closes(table, held, around, step)
+                doubts |= {int(table.instants[row]): text for row, text in jumps.items()}
             if shift := find_shift(table, held, around, step):
                 doubts |= dict.fromkeys(distinct(table.instants[revised]).tolist(), shift)
         self._check_doubts(doubts, differs)

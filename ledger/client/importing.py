@@ -27,7 +27,7 @@ from ledger.entries.studies import STUDIES, design_of
 from ledger.entries.terms_v3 import ProtocolTermsV3
 from ledger.errors import ConflictError
 from ledger.ingest.contests import Contest
-from ledger.ingest.observations import Observed
+from ledger.ingest.observed import Observed
 from ledger.progress import Progress
 from ledger.study.outcomes import read_logged
 from ledger.study.rows import Floats, Rows

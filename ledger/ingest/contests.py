@@ -39,7 +39,8 @@ from ledger.ingest.forecasts.rounds import Rounds, find_rounds
 from ledger.ingest.forecasts.surveys import Levels, actuals_of, survey
 from ledger.ingest.hubs import Hub, read_hub, target_data
 from ledger.ingest.names import ENDS
-from ledger.ingest.observations import ObservationOptions, Observed, read_observations
+from ledger.ingest.observations import ObservationOptions, read_observations
+from ledger.ingest.observed import Observed
 from ledger.ingest.options import ContestOptions, ForecastOptions
 from ledger.ingest.selection import Selection
 from ledger.ingest.sources import Source, is_standard_input, name_of, path_of

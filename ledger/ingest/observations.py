@@ -1,18 +1,14 @@
-"""Any table of outcomes, as the values of named series at instants.
+"""Reading any table of outcomes.
 
 A long table has a row for each series and time. A wide one has a row for each time, and a column for each series.
 """
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from unicodedata import normalize
 
 import numpy as np
 from msgspec.structs import replace as amended
 
-from ledger.entries.base import check_series_names
-from ledger.entries.datasets import MAX_SERIES
-from ledger.entries.design import DOMAINS, Design, Domain
 from ledger.entries.terms_v3 import LISTED, CalendarTerms, ends_of
 from ledger.errors import RefusedError, located
 from ledger.ingest import bar_layouts as layouts
@@ -21,6 +17,7 @@ from ledger.ingest.arrays import distinct, matches
 from ledger.ingest.calendars import are_ticks, calendar_of, common_step, infer_calendar, read_steps, read_ticks
 from ledger.ingest.cells import NOTHING, labels, numbers
 from ledger.ingest.names import ANY_TIME, ENDS, LAST_INSTANT, SERIES, SUBGROUPS, Role, looks_like_time, plain
+from ledger.ingest.observed import Observed, observed_from
 from ledger.ingest.options import TableOptions, tick_instant
 from ledger.ingest.selection import Selection, refuse_unnamed
 from ledger.ingest.sheets import Sheet, open_sheet, split_levels
@@ -35,7 +32,7 @@ from ledger.ingest.stamps import (
     with_whole_stamps,
 )
 from ledger.ingest.tables import Table, left_out, some_of
-from ledger.study.rows import Flags, Floats, Ints
+from ledger.study.rows import Floats, Ints
 from ledger.times import DAY, END_OF_TIME, MINUTE, SECOND, show_instant
 from ledger.wording import counted, quoted
 
@@ -51,7 +48,6 @@ _TRUTHS = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
 _NUMBER, _TRUTH = r"^[-+]?[.,]?\d[^:]*$|(?i)^nan$", f"(?i)^({'|'.join(_TRUTHS)})$"
 _CELLS_JUDGED = 200
 _FEWEST_FOR_A_STEP = 10  # times, beside which another that is off their step is no tick
-_RARE = 0.05  # of a table's values
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -72,115 +68,6 @@ class ObservationOptions(TableOptions):
     def confirmed_spans(self) -> list[range]:
         """Return the instants that `confirm` names."""
         return self._spans(tick_instant, 1)
-
-
-@dataclass(frozen=True)
-class Observed:
-    """Values of some series. Each array has an item for each value, in order of time and then of series."""
-
-    series: tuple[str, ...]
-    series_places: Ints
-    instants: Ints
-    values: Floats
-    notes: tuple[str, ...] = ()
-    calendar: CalendarTerms | None = None  # that a table was read by, if it was given one or shows one
-    are_closes: bool = False  # of bars, and so prices
-    is_named: bool = True  # by a column of series, and not only by headings
-    unclear: tuple[int, ...] = ()  # the instants of values that were left out, because two rows disagree
-    doubts: dict[int, str] = field(default_factory=dict)  # by instant, what the table shows to be wrong with a value
-    doubted: tuple[tuple[str, int], ...] = ()  # the series and instant of each such value
-
-    def __len__(self) -> int:
-        return len(self.values)
-
-    def take(self, which: Flags | Ints | slice) -> "Observed":
-        return replace(
-            self, series_places=self.series_places[which], instants=self.instants[which], values=self.values[which]
-        )
-
-    def grid(self, design: Design) -> Floats:
-        """Return the values by a study's ticks, from its history to its last target, and its series. NaN is a gap."""
-        calendar, keys = design.calendar, design.keys
-        places = {name: place for place, name in enumerate(keys.series)}
-        columns = np.array([places.get(name, -1) for name in self.series])[self.series_places]
-        rows = calendar.tick_at(self.instants) - design.history_start
-        grid = np.full((keys.last_target - design.history_start + 1, len(places)), np.nan)
-        wanted = calendar.has(self.instants) & (columns >= 0) & (rows >= 0) & (rows < len(grid))
-        grid[rows[wanted], columns[wanted]] = self.values[wanted]
-        return grid
-
-    def show(self, place: int) -> str:
-        """Name the series and the time of one value."""
-        return f"{quoted(self.series[self.series_places[place]])} at {show_instant(int(self.instants[place]))}"
-
-    def check_domain(self, domain: Domain, remedy: str) -> None:
-        if len(outside := np.flatnonzero(~DOMAINS[domain].admits(self.values))):
-            words, place = DOMAINS[domain].values.words, int(outside[0])
-            raise RefusedError(f"the value {self.values[place]:g} of {self.show(place)} is not {words}; {remedy}")
-
-
-def observed_from(
-    series: Sequence[str],
-    series_places: Ints,
-    instants: Ints,
-    values: Floats,
-    row_numbers: Ints | None = None,
-    releases: Ints | None = None,
-) -> Observed:
-    """Put columns of equal length in order, without NaN or repeats. A series that has no value is dropped.
-
-    Of several `releases` of a value, the newest is taken. Raises RefusedError if a series has two values at one time,
-    except that a few such dates are only left out, with a note: published files do have them.
-    """
-    rows = np.flatnonzero(~np.isnan(values))
-    if not len(rows):
-        raise RefusedError("it has no value")
-    if releases is not None:
-        rows = rows[np.argsort(releases[rows], kind="stable")]
-    times = distinct(instants[rows])
-    cells = np.searchsorted(times, instants[rows]) * len(series) + series_places[rows]
-    order = np.argsort(cells, kind="stable")
-    rows, is_repeat = rows[order], np.diff(cells[order]) == 0
-    earlier, later = rows[:-1][is_repeat], rows[1:][is_repeat]
-    conflicts = (values[earlier] != values[later]) & (releases is None or releases[earlier] == releases[later])
-    kept, notes, unclear = np.append(~is_repeat, True), [], distinct(cells[order][1:][is_repeat][conflicts])
-    for one, other in zip(earlier[conflicts][:1], later[conflicts][:1], strict=True):
-        place = "" if row_numbers is None else f"rows {row_numbers[one]} and {row_numbers[other]}: "
-        conflict = (
-            f"{place}the series {quoted(series[series_places[one]])} has both {values[one]:g} and {values[other]:g} "
-            f"at {show_instant(int(instants[one]))}"
-        )
-        if (times % DAY).any() or len(unclear) > _RARE * kept.sum():
-            raise RefusedError(
-                f"{conflict}. Keep one, or name the column that tells the series apart with --column series=NAME. If "
-                "the clocks changed then, pass --timezone"
-            )
-        kept &= ~np.isin(cells[order], unclear)
-        notes.append(f"Left out {counted(len(unclear), 'value')} on which two rows disagree, first in {conflict}.")
-    rows = rows[kept]
-    is_used = np.bincount(series_places[rows], minlength=len(series)) > 0
-    names = tuple(name for name, used in zip(series, is_used.tolist(), strict=True) if used)
-    if len(names) > MAX_SERIES:
-        raise RefusedError(f"it has {len(names):,} series, and a dataset may have {MAX_SERIES:,} at most")
-    check_series_names(names)
-    found = Observed(names, (np.cumsum(is_used) - 1)[series_places[rows]], instants[rows], values[rows], tuple(notes))
-    found.check_domain("real", "leave it empty if it is unknown")
-    _check_spellings(found)
-    return replace(found, unclear=tuple(times[unclear // len(series)].tolist()))
-
-
-def _check_spellings(found: Observed) -> None:
-    """Refuse two series that are named alike and share no time, since they are most likely one."""
-    firsts: dict[str, int] = {}
-    for place, name in enumerate(found.series):
-        if (first := firsts.setdefault(normalize("NFKC", name).casefold().rstrip("."), place)) != place:
-            ours, theirs = (found.instants[found.series_places == each] for each in (first, place))
-            if not np.isin(ours, theirs).any():
-                raise RefusedError(
-                    f"{quoted(found.series[first])} and {quoted(name)} look like one series spelt in two ways; give "
-                    "them one name, or names that differ more"
-                )
-            return  # so its names do differ in such ways
 
 
 def read_observations(
@@ -233,18 +120,21 @@ def read_observations(
         values = np.stack([read_values(table, column) for column in columns], axis=1)
         blanks, values[running] = int(np.isnan(values[~running]).sum()), np.nan
         places = (codes[:, None] + np.arange(len(columns))).ravel()
+        instants, row_numbers = stamps.repeat(len(columns)), table.row_numbers.repeat(len(columns))
         releases = read_ticks(table, _RELEASE, "UTC").repeat(len(columns)) if _RELEASE in table.columns else None
-        spread = (each.repeat(len(columns)) for each in (stamps, table.row_numbers))
-        found = observed_from(names, places, next(spread), values.ravel(), next(spread), releases)
+        found = observed_from(names, places, instants, values.ravel(), row_numbers, releases)
         doubts = _doubts(sheet, table, [*columns][-1], values[:, -1], are_closes=are_closes)
     notes += left_out({"whose tick had not ended; send the table again once it has": int(running.sum())})
     if blanks:
         notes.append(f"Passed over {counted(blanks, 'empty cell')}.")
-    doubted = tuple((names[codes[row] + len(columns) - 1], int(stamps[row])) for row in doubts)
-    doubts = {int(stamps[row]): text for row, text in doubts.items()}
-    found = replace(found, is_named=bool(sheet.find(_SERIES)), doubted=doubted)
     return replace(
-        found, notes=(*sheet.notes, *notes, *found.notes), calendar=calendar, are_closes=are_closes, doubts=doubts
+        found,
+        notes=(*sheet.notes, *notes, *found.notes),
+        calendar=calendar,
+        are_closes=are_closes,
+        is_named=bool(sheet.find(_SERIES)),
+        doubts={int(stamps[row]): text for row, text in doubts.items()},
+        doubted=tuple((names[codes[row] + len(columns) - 1], int(stamps[row])) for row in doubts),
     )
 
 
@@ -467,6 +357,7 @@ def _check_length(opens: Ints, calendar: CalendarTerms) -> None:
 
 
 def _doubts(sheet: Sheet, table: Table, column: str, values: Floats, *, are_closes: bool) -> dict[int, str]:
+    """Return, by row, what the table itself shows to be wrong with a value in its last column of values."""
     if are_closes and column in _CLOSE:
         return bars.doubted_closes(sheet, table, column, np.flatnonzero(~np.isnan(values)), values)
     last = len(table) - 1

@@ -1,12 +1,12 @@
-"""Which values of a table that nobody has looked at are news, and which of those are too unlikely to log at once."""
+"""Screening a feed's table: which values are new or corrected, and which of those are too unlikely to log at once."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from ledger.errors import RefusedError
-from ledger.ingest.observations import Observed
-from ledger.ingest.revisions import Held, doubted_rows, find_shift
+from ledger.ingest.observed import Observed
+from ledger.ingest.revisions import Held, doubt_closes, find_shift
 from ledger.study.outcomes import Logged
 from ledger.study.rows import Flags
 
@@ -32,7 +32,7 @@ def screen(table: Observed, logged: Logged, step: int, *, can_revert: bool) -> S
         raise RefusedError(shift)
     is_new = held.entries < 0
     is_correction = ~is_new & (held.newest != table.values) & (can_revert | ~held.was_logged)
-    doubts = doubted_rows(table, held, logged, step, whole=True) if table.are_closes else _outliers(table, logged)
+    doubts = doubt_closes(table, held, logged, step, whole=True) if table.are_closes else _outliers(table, logged)
     far = [row for row in doubts if is_correction[row]]
     if table.are_closes and len(far) >= max(_FEWEST_MISREAD, (~is_new).sum() / 2):
         raise RefusedError(f"most of its closes are far from the ledger's: {doubts[min(far)]}. {_MISREAD}")

@@ -12,7 +12,8 @@ from hypothesis import strategies as st
 from ledger.entries.terms_v3 import CalendarTerms
 from ledger.errors import RefusedError
 from ledger.ingest.calendars import are_ticks, infer_calendar
-from ledger.ingest.observations import ObservationOptions, observed_from, read_observations
+from ledger.ingest.observations import ObservationOptions, read_observations
+from ledger.ingest.observed import observed_from
 from ledger.times import DAY, HOUR, MINUTE, show_instant
 from support.fuzz import spliced
 

@@ -13,7 +13,7 @@ from ledger.ingest.arrays import distinct
 from ledger.ingest.calendars import calendar_of, common_step, infer_calendar, skips_a_weekday
 from ledger.ingest.forecasts.keys import on_calendar
 from ledger.ingest.forecasts.surveys import Survey
-from ledger.ingest.observations import Observed
+from ledger.ingest.observed import Observed
 from ledger.ingest.options import ContestOptions, zone_of
 from ledger.study.rows import Ints
 from ledger.study.starting_points import show_horizons

@@ -16,7 +16,8 @@ from ledger.ingest.forecasts.columns import KeyColumns, is_long_form, quantiles_
 from ledger.ingest.forecasts.keys import Stamps, named_series, read_stamps
 from ledger.ingest.forecasts.long_form import Outputs, folded, scored_outputs
 from ledger.ingest.names import plain
-from ledger.ingest.observations import Observed, observed_from, read_values
+from ledger.ingest.observations import read_values
+from ledger.ingest.observed import Observed, observed_from
 from ledger.ingest.selection import Selection, refuse_unnamed
 from ledger.ingest.sheets import Sheet
 from ledger.ingest.tables import Table, some_of

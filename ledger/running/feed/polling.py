@@ -12,7 +12,7 @@ from ledger.entries.design import DOMAINS
 from ledger.entries.terms_v3 import LISTED, microseconds
 from ledger.errors import RefusedError, VerificationError
 from ledger.ingest.arrays import distinct
-from ledger.ingest.observations import Observed
+from ledger.ingest.observed import Observed
 from ledger.ingest.revisions import context_of
 from ledger.ingest.screening import Screened, screen
 from ledger.running.feed.sources import WHOLE, FeedSource

@@ -23,7 +23,8 @@ from ledger.entries.verdicts import newest_outcome
 from ledger.errors import RefusedError
 from ledger.ingest.bars import Prices, read_prices
 from ledger.ingest.calendars import calendar_of
-from ledger.ingest.observations import Observed, read_observations
+from ledger.ingest.observations import read_observations
+from ledger.ingest.observed import Observed
 from ledger.ingest.options import PriceOptions
 from ledger.ingest.sheets import NoRowsError
 from ledger.ingest.sources import Source, name_of
