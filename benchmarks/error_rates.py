@@ -83,6 +83,14 @@ def narrow(design: Design, random: np.random.Generator) -> Floats:
     return loss_of(design).function(Forecast(centres, quantiles, design.levels), steps[:rounds].cumsum(axis=-1))
 
 
+def narrow_at_times(design: Design, random: np.random.Generator) -> Floats:
+    """The champion's quantiles are true. The candidates copy them, but narrow them in every fifth round."""
+    widths = np.ones(_shape(design))
+    widths[1:, ::5] = 0.7
+    forecast = Forecast(widths, widths[..., None] * ndtri(design.levels), design.levels)
+    return loss_of(design).function(forecast, random.standard_normal(design.keys.cube))
+
+
 def copying(design: Design, random: np.random.Generator, *, each_batch: bool = False, is_free: bool = True) -> Floats:
     """A team bets at random until its lead is over the floor, and then copies. It may start again in each batch.
 
@@ -174,6 +182,9 @@ SCENARIOS = {
     ),
     "Doubles its bet, 18 weeks in six batches": Scenario(
         lambda: replace(design := _weekly(18)(), inference=design.inference._replace(block_length=3)), doubling
+    ),
+    "An 80% band that is narrow in 8 of 40 weeks": Scenario(
+        _weekly(40, loss="interval_score", quantiles=[0.1, 0.9]), narrow_at_times
     ),
 }
 

@@ -63,8 +63,19 @@ def rounds_for_quantiles(design: Design) -> int:
     if design.needs_point:
         return 0
     rounds = rounds_to_a_miss(design.loss, design.levels) * max(_USUAL_FLOOR / max(design.effect_floor, LEAST_FLOOR), 1)
+    rounds *= unevenness(design)
     shortest, longest = (_rounds_spanned(design, design.horizons[end]) for end in (0, -1))
     return max(math.ceil(round(_MISSES_NEEDED * rounds, 6)) * shortest, math.ceil(round(rounds * longest, 6)))
+
+
+def unevenness(design: Design) -> float:
+    """Return how many times the mean round's loss the farthest-reaching round has, on a random walk."""
+    if not (reach := design.keys.reach):
+        return 1
+    rounds, horizons = np.arange(len(design.schedule)), np.array(design.horizons)
+    planned = horizons.searchsorted(reach.at(rounds) - design.schedule.origin(rounds), "right")
+    sizes = np.append(0, np.sqrt(horizons).cumsum())[planned]
+    return float(sizes.max() / sizes.mean()) if sizes.any() else 1
 
 
 def rounds_to_a_miss(loss: str, levels: tuple[float, ...]) -> float:

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ledger.entries.design import Design
-from ledger.study.batching import batch_length, batches_of, deciding_looks
+from ledger.study.batching import batch_length, batches_of, deciding_looks, unevenness
 from ledger.study.rows import Column, Flags, Floats
 
 from .batch_tests import batch_totals, bound_by_round, bound_totals
@@ -121,7 +121,7 @@ class LookTests:
             high[is_primary] = np.maximum(high[is_primary], [bound_by_round(each, to_pass) for each in by_round])
             if design.target.is_event:
                 # To call a likely event certain wins n rounds' worth of loss with a chance of about exp(−n).
-                worth = (keys if design.loss == "log_score" else size) / self._rounds
+                worth = (keys if design.loss == "log_score" else size) / self._rounds * unevenness(design)
                 high = np.where(is_primary, np.maximum(high, found.total[0] - math.log(to_pass) * worth), high)
         sums = {
             "candidate_mean": size + found.total[0],

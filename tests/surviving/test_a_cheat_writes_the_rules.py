@@ -314,6 +314,22 @@ def test_the_only_series_that_weighed_anything_was_in_seven_rounds_of_400(study)
     assert study.end(values) == EXPLORATORY
 
 
+def test_seven_rounds_reached_so_far_that_they_held_most_of_the_loss(study):
+    study.random = np.random.default_rng(3)  # with this luck, the narrow bands are never missed
+    is_long, horizons = np.isin(np.arange(400), np.linspace(0, 398, 7).astype(int)), np.array([1, 58, 59, 60])
+    origins = FIRST + np.append(0, np.where(is_long, 60, 1)[:-1].cumsum())
+    values = study.walk(days=origins[-1] - FIRST + 61)
+    schedule = {"until_next_origin": True, "deadline": {"after": "0min"}}
+    terms = {"estimands": windowed(10_000, **BANDS), "schedule": schedule}
+    plan = {"origins": [*map(day, origins.tolist())]}
+    study.begin(values, "too few outcomes", plan, last=int(origins[-1]), horizons=horizons.tolist(), **terms)
+    bands = study.baseline(values).quantiles.copy()
+    bands[is_long, 1:] = values[origins[is_long], :, None] + np.sqrt(horizons[1:, None]) * [-1.7, 1.7]
+    bands[~study.design.keys.planned()] = np.nan
+    study.commit("new", np.insert(bands, 0, np.nan, axis=2))
+    assert study.end(values) == EXPLORATORY
+
+
 def test_a_series_that_weighed_nothing_made_a_rare_event_look_common(study):
     values = study.coins(2) * [0, 1]
     study.begin(values, plan={"weights": [1e9, 1]}, estimands=windowed(134, **EVENTS), **EVENTS)
