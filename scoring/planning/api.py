@@ -27,9 +27,9 @@ from ledger.entries.outcomes import Series
 from ledger.entries.plans import StudyPlan
 from ledger.entries.plans_v3 import MAX_ROUNDS, StudyPlanV3
 from ledger.entries.protocols import PROTOCOLS, Protocol
-from ledger.entries.studies import STUDIES, AnyPlan, describe
+from ledger.entries.studies import AnyPlan, describe
 from ledger.entries.terms import ProtocolTerms
-from ledger.errors import NotFoundError, RefusedError, located
+from ledger.errors import RefusedError, located
 from ledger.files import write_new
 from ledger.ingest.documents import explained
 from ledger.ingest.ticks import Ticks, read_tick_list
@@ -45,7 +45,6 @@ if TYPE_CHECKING:
     from ledger.ingest.sources import Source
 
     from .checks import DesignCheck
-    from .pilots import Pilot
     from .power import Power
     from .proposals_v3 import Request
 
@@ -228,7 +227,12 @@ def new_study(
         raise RefusedError("--pilot sets the length of a live study, so give no other length or phase")
     plan, design, found, notes = _propose(book, request, protocol)
     if pilot is not None:
-        plan, design, _, notes = _propose(book, replace(request, days=_days_by_pilot(book, design, pilot)), protocol)
+        from .pilots import find_pilot
+        from .power import days_needed
+
+        first = design.candidates[0] if design.candidates[1:] else None
+        days = days_needed(find_pilot(book, design, pilot, candidate=first))
+        plan, design, _, notes = _propose(book, replace(request, days=days), protocol)
         notes.append("Its length aims at 80% power if the pilot's gain is true. `ledger study power` gives the range.")
     elif plan.is_live and not request.has_length:
         notes.append("Its length is a plain default, and says nothing of its power. Set it with --days or --pilot.")
@@ -298,6 +302,7 @@ def study_power(
     """
     from ledger.study.batching import days_per_round
 
+    from .pilots import find_pilot
     from .power import estimate_power
 
     if gain is not None and not 0 <= gain <= _MOST_GAIN:
@@ -315,48 +320,7 @@ def study_power(
             f"{how}, and pass --pilot past"
         )
     rounds = max(round(days / days_per_round(design)), 1) if days else None
-    return estimate_power(_pilot(book, design, pilot, outcomes, candidate, progress), gain, rounds, progress)
-
-
-def _pilot(
-    book: Ledger,
-    design: Design,
-    pilot: "Source",
-    outcomes: "Source | None" = None,
-    candidate: str | None = None,
-    progress: Progress = unwatched,
-) -> "Pilot":
-    from ..core.replay import readable_history
-    from .pilots import Pilot
-
-    with book.access.view() as view:
-        is_study = isinstance(pilot, str) and STUDIES.get(view.state, pilot) is not None
-    if not is_study:
-        if isinstance(pilot, str) and pilot != "-" and not Path(pilot).exists():
-            raise NotFoundError(f"{quoted(pilot)} is neither a file nor a study; `ledger study list` shows the studies")
-        return Pilot.of_file(design, pilot, outcomes, candidate)
-    if outcomes is not None:
-        raise RefusedError("--outcomes is for a --pilot that is a file, because a study has its own")
-    with book.trusted_log(progress=progress) as trusted:
-        return Pilot.of_study(design, readable_history(trusted, str(pilot)), candidate)
-
-
-def _days_by_pilot(book: Ledger, design: Design, pilot: "Source") -> int:
-    """Return the days that give 80% power at the pilot's own gain, or the fewest that can be confirmatory."""
-    from ledger.study.batching import rounds_for_batches, rounds_for_quantiles
-
-    from .power import AS_SEEN, PowerSimulation, whole_days
-
-    first = design.candidates[0] if design.candidates[1:] else None
-    simulation, planned = PowerSimulation(_pilot(book, design, pilot, candidate=first)), len(design.schedule)
-    if not (rounds := simulation.rounds_needed(None, AS_SEEN, planned)):
-        raise RefusedError(
-            f"at the pilot's gain of {simulation.own_gain:z.1%}, no length up to "
-            f"{whole_days(design, simulation.longest_searched(planned)):,} days gives 80% power; pass --days instead"
-        )
-    if design.by_round:
-        rounds = max(rounds, rounds_for_batches(design), rounds_for_quantiles(design))
-    return max(whole_days(design, rounds), design.evidence_limits.least_days)
+    return estimate_power(find_pilot(book, design, pilot, outcomes, candidate, progress), gain, rounds, progress)
 
 
 def study_folds(book: Ledger, study: File, *, inner: int = 3, protocol: File | None = None) -> list[Fold]:

@@ -27,7 +27,7 @@ from .filling import USUAL_RARITY, by_block, filling, scorable_strata
 from .rehearsal import AMPLE_YEARS, LEAST_PAST_DAYS, USUAL_GRACE, hours_needed, usual_plan
 
 _LIKELY = 0.8
-_QUIET_DAYS = 30
+QUIET_DAYS = 30  # from the last outcome to the first origin, beyond which a live study gets a warning
 
 
 class Fill(Struct, frozen=True, kw_only=True):
@@ -191,7 +191,7 @@ def _design_warnings(design: Design) -> Iterator[str]:
 
 def _price_warnings(design: Design, closes: Closes, fill: Fill | None) -> Iterator[str]:
     newest, last_target = max(closes, default=0), design.keys.last_target
-    if closes and design.is_live and (silent := (design.schedule.origins[0] - newest) // 24) > _QUIET_DAYS:
+    if closes and design.is_live and (silent := (design.schedule.origins[0] - newest) // 24) > QUIET_DAYS:
         yield f"The series ends {silent:,} days before the first origin. Log those closes too: the baselines read them."
     if closes and not design.is_live and newest < last_target:
         yield (

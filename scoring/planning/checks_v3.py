@@ -24,9 +24,8 @@ from ..core.naive import loss_scale
 from ..core.observations import Observations
 from ..report.clauses import protocol_clauses
 from ..report.sentences import short_name
-from .checks import DesignCheck
+from .checks import QUIET_DAYS, DesignCheck
 
-_QUIET_DAYS = 30
 _ROUNDS_SHOWN, _LEVELS_SHOWN = 3, 5
 _SCALES = {
     "none": "scored as they are",
@@ -113,7 +112,8 @@ def _round_fact(design: Design, round_: int) -> str:
     origin, deadline = schedule.origin(round_), schedule.deadline(round_)
 
     def name(tick: int) -> str:
-        return _minute(calendar.instant(tick)).removesuffix("T00:00Z" if calendar.step >= DAY else " ")
+        text = _minute(calendar.instant(tick))
+        return text.removesuffix("T00:00Z") if calendar.step >= DAY else text
 
     targets = " to ".join(dict.fromkeys(map(name, (origin + keys.horizons[0], keys.last_target_of(round_)))))
     fact = f"Origin {name(origin)}, for {targets}."
@@ -160,7 +160,7 @@ def _calendar_warnings(design: Design, log: Log) -> Iterator[str]:
 def _outcome_warnings(design: Design, log: Log) -> Iterator[str]:
     keys, calendar, newest = design.keys, design.calendar, newest_outcome(log.state, design.dataset)
     ends = f"The outcomes of {design.dataset} end at {show_instant(newest)}"
-    if design.is_live and design.schedule.start - newest > max(_QUIET_DAYS * DAY, 3 * calendar.step):
+    if design.is_live and design.schedule.start - newest > max(QUIET_DAYS * DAY, 3 * calendar.step):
         yield f"{ends}, long before the first origin. Log the later ones too: the baselines read them."
     if not design.is_live and newest < calendar.instant(keys.last_target):
         yield f"{ends}, and the study needs them to {calendar.show(keys.last_target)}. Log them before you score it."

@@ -2,20 +2,23 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from ledger.client.book import Ledger
 from ledger.entries.design import Design, Keys
 from ledger.entries.schedules import FixedCalendar, Listed, Schedule
-from ledger.errors import RefusedError
+from ledger.entries.studies import STUDIES
+from ledger.errors import NotFoundError, RefusedError
 from ledger.ingest.options import ContestOptions
 from ledger.ingest.sources import Source, name_of
-from ledger.progress import unwatched
+from ledger.progress import Progress, unwatched
 from ledger.study.commits import Commits
 from ledger.study.history import History
 from ledger.study.rows import Floats, Ints, pack
-from ledger.wording import counted, listed
+from ledger.wording import counted, listed, quoted
 
 from ..core.analysis import Analysis
 from ..core.attempts import Standing
@@ -25,6 +28,7 @@ from ..core.gates import Case, Counts, Judgement, judge
 from ..core.look_tests import ModelLosses, StudyLosses
 from ..core.looks import study_losses
 from ..core.methods import method_of
+from ..core.replay import readable_history
 
 Losses = dict[str, dict[str, Floats]]  # by model and endpoint, and then by round, series and horizon
 _REPLICATES, _REPLICATES_IN_FAMILY = 400, 20  # under Holm's rule the t-test is nearly always the more cautious
@@ -126,7 +130,7 @@ class Pilot:
         flat = {model: {key: x[:, 0].take(rounds, axis=0) for key, x in each.items()} for model, each in losses.items()}
         lost = [np.isnan(flat[model]["point"]) for model in (name, study.champion)]
         counts = Counts.of_keys(
-            study, lost[0].size, lost, [lost[0] & False] * 2, np.isnan(self._analysis.outcomes[rounds])
+            study, lost[0].size, lost, [np.zeros_like(lost[0])] * 2, np.isnan(self._analysis.outcomes[rounds])
         )
         tests = gated_tests(method.tests(study, strata, flat, unwatched).results(), name, study, strata, flat)
         return judge(Case(study, tests, counts), method.finding_gates(study), ())
@@ -156,6 +160,27 @@ class Pilot:
         if (series := len(past.keys.series)) != len(design.keys.series):
             found.append(f"The figures are for the pilot's {counted(series, 'series', 'series')}, not the study's.")
         return found
+
+
+def find_pilot(
+    book: Ledger,
+    design: Design,
+    pilot: Source,
+    outcomes: Source | None = None,
+    candidate: str | None = None,
+    progress: Progress = unwatched,
+) -> Pilot:
+    """Return the pilot that a registered study's name or a table gives. Raises RefusedError if it does not fit."""
+    with book.access.view() as view:
+        is_study = isinstance(pilot, str) and STUDIES.get(view.state, pilot) is not None
+    if not is_study:
+        if isinstance(pilot, str) and pilot != "-" and not Path(pilot).exists():
+            raise NotFoundError(f"{quoted(pilot)} is neither a file nor a study; `ledger study list` shows the studies")
+        return Pilot.of_file(design, pilot, outcomes, candidate)
+    if outcomes is not None:
+        raise RefusedError("--outcomes is for a --pilot that is a file, because a study has its own")
+    with book.trusted_log(progress=progress) as trusted:
+        return Pilot.of_study(design, readable_history(trusted, str(pilot)), candidate)
 
 
 def _taken(arrays: Iterable[Any], rounds: Ints) -> list[Any]:

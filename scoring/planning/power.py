@@ -19,7 +19,7 @@ from ledger.entries.design import Design
 from ledger.entries.verdicts import ELIGIBLE, Finding
 from ledger.errors import RefusedError
 from ledger.progress import Progress, unwatched
-from ledger.study.batching import batch_length, days_per_round
+from ledger.study.batching import batch_length, days_per_round, rounds_for_batches, rounds_for_quantiles
 from ledger.study.rows import Floats
 
 from ..core.gates import Judgement
@@ -254,6 +254,20 @@ def estimate_power(
         days_searched=whole_days(design, simulation.longest_searched(rounds)),
         caveats=tuple(caveats),
     )
+
+
+def days_needed(pilot: Pilot) -> int:
+    """Return the days that give 80% power at the pilot's own gain, or the fewest that can be confirmatory."""
+    design, simulation = pilot.design, PowerSimulation(pilot)
+    planned = len(design.schedule)
+    if not (rounds := simulation.rounds_needed(None, AS_SEEN, planned)):
+        raise RefusedError(
+            f"at the pilot's gain of {simulation.own_gain:z.1%}, no length up to "
+            f"{whole_days(design, simulation.longest_searched(planned)):,} days gives 80% power; pass --days instead"
+        )
+    if design.by_round:
+        rounds = max(rounds, rounds_for_batches(design), rounds_for_quantiles(design))
+    return max(whole_days(design, rounds), design.evidence_limits.least_days)
 
 
 def whole_days(design: Design, rounds: int) -> int:
