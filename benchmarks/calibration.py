@@ -55,7 +55,7 @@ def main() -> None:
         ("Percentile alone", percentile_rejects, given.percentile_runs, [world]),
         ("The product's rule", rule_rejects, given.runs, [screen, world]),
     ):
-        for persistence in given.persistence * (runs > 0):
+        for persistence in given.persistence if runs > 0 else ():
             cells = []
             for origins in given.origins:
                 seeds = ([given.seed, round(1000 * persistence), origins, run] for run in range(runs))

@@ -67,8 +67,8 @@ class World:
     def everything(self) -> slice:
         return slice(HISTORY, self.hours)
 
-    def window(self, origins: int, random: np.random.Generator, earliest: int = HISTORY) -> slice:
-        first = int(random.integers(earliest, self.hours - origins + 1))
+    def window(self, origins: int, random: np.random.Generator) -> slice:
+        first = int(random.integers(HISTORY, self.hours - origins + 1))
         return slice(first, first + origins)
 
     def design(self, window: slice, candidates: tuple[str, ...] = (CANDIDATE,)) -> Design:
@@ -131,8 +131,8 @@ class Loop(World):
     def everything(self) -> slice:
         return slice(HISTORY, HISTORY + self._period)
 
-    def window(self, origins: int, random: np.random.Generator, earliest: int = HISTORY) -> slice:
-        first = earliest + int(random.integers(self._period))
+    def window(self, origins: int, random: np.random.Generator) -> slice:
+        first = HISTORY + int(random.integers(self._period))
         return slice(first, first + origins)
 
 
