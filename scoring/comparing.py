@@ -149,7 +149,7 @@ def _confirming(
 ) -> tuple[list[str], str]:
     """Return the commands of a live study of the best model, and what they leave to do. Importing logs its history."""
     design = contest.design
-    if not best or best.model in design.baselines or contest.understood["calendar"] == "numbered steps":
+    if not best or best.model in design.baselines or contest.is_counted:
         return [], ""
     champion = design.baselines[0] if best.model == design.champion else design.champion
     commands, then = live_study(design, champion, best.model)

@@ -4,34 +4,22 @@ The forecasts are looked at once to find the study that they imply, and then rea
 """
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from msgspec import structs
 
 from ledger.entries.base import is_name
-from ledger.entries.design import Design, Domain
+from ledger.entries.design import Design
 from ledger.entries.forecasts import VALUED
-from ledger.entries.plans_v3 import MAX_CANDIDATES, StudyPlanV3, describe
-from ledger.entries.protocols import Protocol, protocol_digest
-from ledger.entries.terms_v3 import (
-    BASELINES,
-    FREQUENCY,
-    LISTED,
-    NO_CHANGE,
-    POINT_LOSSES,
-    PROBABILITY_LOSSES,
-    QUANTILE_LOSSES,
-    SEASONAL,
-    ProtocolTermsV3,
-    ends_of,
-)
+from ledger.entries.plans_v3 import MAX_CANDIDATES
+from ledger.entries.terms_v3 import POINT_LOSSES, PROBABILITY_LOSSES, QUANTILE_LOSSES, ends_of
 from ledger.errors import RefusedError, located
 from ledger.ingest.arrays import distinct
+from ledger.ingest.designs import ImpliedStudy, allowing_for_pending
 from ledger.ingest.forecasts import layouts
-from ledger.ingest.forecasts.attempts import Reading, open_forecasts
+from ledger.ingest.forecasts.attempts import ForecastReader, open_forecasts
 from ledger.ingest.forecasts.checks import are_a_tick_away
 from ledger.ingest.forecasts.columns import MEDIAN
 from ledger.ingest.forecasts.keys import check_zeros
@@ -45,17 +33,14 @@ from ledger.ingest.options import ContestOptions, ForecastOptions
 from ledger.ingest.selection import Selection
 from ledger.ingest.sources import Source, is_standard_input, name_of, path_of
 from ledger.ingest.tables import left_out, some_of
-from ledger.study.plans import with_defaults
 from ledger.study.rows import Floats, Rows
-from ledger.study.starting_points import show_horizons, starting_document
-from ledger.times import DAY, moment_at, show_instant
+from ledger.study.starting_points import show_horizons
+from ledger.times import DAY, show_instant
 from ledger.wording import counted, first_few, listed, quoted
 
 _LOSSES = (*POINT_LOSSES, *QUANTILE_LOSSES, *PROBABILITY_LOSSES)
 _SHORT_NAMES = {"mae": "absolute_error", "mse": "squared_error", "rmse": "squared_error"}
-_SEASONS = {"1d": 7, "1w": 52, "1mo": 12, "2mo": 6, "3mo": 4, "4mo": 3, "6mo": 2}
 _MOST_NAMED = 10
-_FEWEST_SEASONS = 3
 _KEYS_JUDGED = 10_000
 
 
@@ -68,7 +53,8 @@ class Contest:
     grid: Floats  # the outcomes by tick and series, from the design's history to its last target; NaN where absent
     rows: Mapping[str, Rows]  # by model
     understood: Mapping[str, str]  # a few words on each of the calendar, the rounds, the series and so on
-    notes: tuple[str, ...] = ()
+    is_counted: bool  # its times are numbered steps
+    notes: tuple[str, ...]
 
 
 def read_contest(source: Source, options: ContestOptions, name: str = "contest") -> Contest:
@@ -79,13 +65,13 @@ def read_contest(source: Source, options: ContestOptions, name: str = "contest")
     if is_standard_input(source) and is_standard_input(options.outcomes):
         raise RefusedError("only one of the forecasts and --outcomes can come from standard input")
     with located(name_of(source)):
-        reading = _ContestReading(source, options, name)
-    observed = reading.separate_outcomes()
+        reader = _ContestReader(source, options, name)
+    observed = reader.separate_outcomes()
     with located(name_of(source)):
-        return reading.contest(observed)
+        return reader.contest(observed)
 
 
-class _ContestReading:
+class _ContestReader:
     def __init__(self, source: Source, options: ContestOptions, name: str) -> None:
         self.options, self.name, self.selection = options, name, Selection(options.select)
         self.timezone, self.notes = options.timezone or "UTC", list[str]()
@@ -158,8 +144,9 @@ class _ContestReading:
                     "them, or pass --outcomes"
                 )
         self.notes += rounds.notes
-        loss = self._loss(observed)
-        design, protocol = self._design(series, rounds, observed, loss)
+        loss, study = self._loss(observed), ImpliedStudy(self.name, series, rounds, observed, self.options, self.hub)
+        levels = () if loss in PROBABILITY_LOSSES else self._shared_levels()
+        design, protocol = study.design(self.levels, loss, levels)
         rows = self._rows(design)
         if loss == "brier" and not self.options.loss and not self.options.transform and not _are_probabilities(rows):
             loss = "absolute_error"  # counts that happen to be 0 or 1
@@ -171,15 +158,17 @@ class _ContestReading:
             if absent := [model for model in self.levels if model not in rows]:
                 self.notes.append(f"Left out {some_of(absent)}, with no forecast of these series and horizons.")
             self.levels = {model: self.levels[model] for model in rows}
-            design, protocol = self._design(series, rounds, observed, loss, design.levels)
+            levels = () if loss in PROBABILITY_LOSSES else design.levels or self._shared_levels()
+            design, protocol = study.design(self.levels, loss, levels)
         grid = observed.grid(design)
         self._check_outcomes(grid, design)
-        design = _allowing_for_pending(design, grid)
+        design = allowing_for_pending(design, grid)
         if self.outcomes is not None and surveys[0].sheet.find(layouts.ACTUAL):
             self._compare_actuals(rounds, grid, design)
         self._doubt_columns(rows, grid, design)
         rows = {model: self._completed(model, rows[model], design) for model in design.models}
-        return Contest(protocol, design, grid, rows, self._understood(design, rounds), (*dict.fromkeys(self.notes),))
+        understood, notes = self._understood(design, rounds), tuple(dict.fromkeys(self.notes))
+        return Contest(protocol, design, grid, rows, understood, rounds.is_counted, notes)
 
     def _series(self, observed: Observed | None) -> tuple[tuple[str, ...], Observed | None]:
         """Return the series that have both forecasts and outcomes, and the outcomes under those names."""
@@ -229,91 +218,21 @@ class _ContestReading:
             self.notes.append(f"Left out the levels {some_of(map(str, others))}, which only some models give.")
         return tuple(sorted(shared))
 
-    def _design(
-        self, series: tuple[str, ...], rounds: Rounds, observed: Observed, loss: str, levels: Sequence[float] = ()
-    ) -> tuple[Design, dict[str, Any]]:
-        options, calendar, is_event = self.options, rounds.calendar, loss in PROBABILITY_LOSSES
-        levels = () if is_event else levels or self._shared_levels()
-        if loss in QUANTILE_LOSSES and not levels:
-            raise RefusedError(f"--loss {loss} needs quantiles at levels that the models share, and it has none")
-        transform = options.transform or "none"
-        due = self.hub.due_day if self.hub else None
-        document = starting_document(
-            "demand",
-            subject=self.hub.target or "the outcomes" if self.hub else "the outcomes",
-            step=rounds.terms.step,
-            anchor=rounds.terms.anchor.isoformat().replace("+00:00", "Z"),
-            ends_after=rounds.terms.ends_after,
-            every=rounds.every or rounds.stride,
-            deadline="0min" if due is None else f"{due}d@23:59",
-            zone=self.hub.zone if self.hub and due is not None else None,
-            horizons=rounds.horizons,
-            domain=_domain(observed, transform, is_event=is_event),
-            transform=transform,
-            season=_usual_season(rounds, observed, transform) if options.season is None else options.season,
-            settling="cutoff",
-            loss=loss,
-            quantiles=levels,
-        )
-        if rounds.until_next_origin:
-            document["schedule"]["until_next_origin"] = True
-        champion = self._champion(is_event=is_event)
-        if champion == SEASONAL and document["target"]["season"] == 1:
-            raise RefusedError("the seasonal baseline needs a season of two ticks or more; pass --season")
-        document["estimands"]["comparisons"]["required"] = ["champion"]
-        # The same design always has the same version, so two imports into one ledger never clash.
-        document["protocol_version"] = f"backtest-{protocol_digest(document)[:12]}"
-        entry = Protocol.of(document)
-        terms = entry.terms
-        assert isinstance(terms, ProtocolTermsV3)
-
-        def moment(tick: int) -> Any:
-            return moment_at(calendar.instant(int(tick)))
-
-        start = min(calendar.tick_at(int(observed.instants[0])), rounds.origins[0] + min(rounds.horizons[0], 0))
-        plan = StudyPlanV3(
-            name=self.name,
-            protocol_sha256=terms.sha256,
-            phase="backtest",
-            dataset=self.name,
-            series=series,
-            history_from=moment(start),
-            first_origin=moment(rounds.origins[0]),
-            last_origin=moment(rounds.origins[-1]),
-            champion=champion,
-            candidates=tuple(model for model in self.levels if model != champion),
-            origins=() if rounds.every else tuple(map(moment, rounds.origins)),
-            series_origins={name: (moment(first), moment(last)) for name, (first, last) in rounds.spans.items()},
-            ticks=tuple(map(moment_at, rounds.ticks)) if rounds.terms.step == LISTED else (),
-        )
-        if not plan.candidates:
-            raise RefusedError("it has no model to compare with the baseline")
-        return describe(with_defaults(plan, terms), terms), entry.parsed
-
-    def _champion(self, *, is_event: bool) -> str:
-        given = self.options.baseline
-        if given is None:
-            return FREQUENCY if is_event else NO_CHANGE
-        for name in (given, f"baseline:{given}"):
-            if name in self.levels or name in BASELINES:
-                return name
-        raise RefusedError(f"--baseline {given} is not one of its models, which are {some_of(self.levels)}")
-
     def _rows(self, design: Design) -> dict[str, Rows]:
         rows, counts, unread = dict[str, Rows](), Counter[str](), dict[str, None]()
         for each in self.surveys:
             selection = Selection([*self.selection.chosen, *(() if each.only_model else self.levels)])
             options = ForecastOptions(model=each.only_model, timezone=self.options.timezone)
-            reading = Reading(each.sheet, options, selection, design)
-            rows |= reading.rows_by_model()
-            counts.update(reading.left_out)
-            unread |= dict.fromkeys(reading.unread_columns())
+            reader = ForecastReader(each.sheet, options, selection, design)
+            rows |= reader.rows_by_model()
+            counts.update(reader.left_out)
+            unread |= dict.fromkeys(reader.unread_columns())
             self.selection.among(selection.offered)
             self.notes += each.sheet.notes
         self.selection.check_used()
         self.notes += left_out(counts)
         if unread:
-            advice = " To rank one, name every model with --select." if reading.columns.by_model else ""
+            advice = " To rank one, name every model with --select." if reader.columns.by_model else ""
             self.notes.append(f"Columns not read: {some_of(unread)}.{advice}")
         if not rows:
             raise RefusedError(f"it has no forecast at the horizons {show_horizons(design.horizons)}")
@@ -398,39 +317,6 @@ class _ContestReading:
             "outcomes": f"{target.domain.replace('_', '-')}{scale}, with a season of {counted(target.season, 'tick')}",
             "loss": design.loss,
         }
-
-
-def _allowing_for_pending(design: Design, grid: Floats) -> Design:
-    """Raise the limit on absent outcomes by the share of keys whose targets come after the newest outcome."""
-    plan, terms, keys = design.plan, design.terms, design.keys
-    assert isinstance(plan, StudyPlanV3)
-    assert isinstance(terms, ProtocolTermsV3)
-    newest = design.history_start + np.flatnonzero(~np.isnan(grid).all(axis=1))[-1]
-    if newest >= keys.last_target:
-        return design
-    planned = keys.planned().reshape(keys.cube).sum(axis=1)
-    is_pending = keys.schedule.origin(np.arange(len(planned)))[:, None] + np.array(keys.horizons) > newest
-    limit = min(round(plan.rules.max_missing_outcomes + float(planned[is_pending].sum() / planned.sum()), 4), 1.0)
-    return describe(structs.replace(plan, rules=structs.replace(plan.rules, max_missing_outcomes=limit)), terms)
-
-
-def _domain(observed: Observed, transform: str, *, is_event: bool) -> Domain:
-    if is_event and transform == "none":
-        observed.check_domain("binary", "for the probability of a rise, pass --transform rise")
-        return "binary"
-    needed: dict[str, Domain] = {"log_return": "positive", "log1p": "non_negative"}
-    if transform in needed:
-        observed.check_domain(needed[transform], f"--transform {transform} cannot take it")
-    return needed.get(transform, "non_negative" if observed.values.min() >= 0 else "real")
-
-
-def _usual_season(rounds: Rounds, observed: Observed, transform: str) -> int:
-    """Return the ticks in a day, a week or a year, if the outcomes span a few of those, and otherwise 1."""
-    step, calendar = rounds.terms.usual_step, rounds.calendar
-    season = DAY // step if step < DAY and not DAY % step else _SEASONS.get(rounds.terms.step, 1)
-    ticks = calendar.tick_at(int(observed.instants[-1])) - calendar.tick_at(int(observed.instants[0])) + 1
-    is_seasonal = ticks >= _FEWEST_SEASONS * season and transform in ("none", "log1p") and not rounds.is_counted
-    return season if is_seasonal else 1
 
 
 def _are_probabilities(rows: Mapping[str, Rows]) -> bool:

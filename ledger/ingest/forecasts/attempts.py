@@ -5,7 +5,6 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import NoReturn
 
 import numpy as np
 
@@ -73,16 +72,14 @@ def read_forecasts(source: Source, options: ForecastOptions, design: Design, log
     """
     if is_standard_input(source) and is_standard_input(options.inputs):
         raise RefusedError("only one of the forecasts and --inputs can come from standard input")
-    selection, checks = (
-        Selection(options.select, sealed=bool(design.sealed)),
-        ForecastChecks(log, design, options.units),
-    )
+    selection = Selection(options.select, sealed=bool(design.sealed))
+    checks = ForecastChecks(log, design, options.units)
     observed = _observe_inputs(options, selection, design, checks.closes(0))
     with located(name_of(source)):
         sheet = open_forecasts(source, options, selection, design.models)
-        reading = Reading(sheet, options, selection, design, checks)
-        rows = reading.rows_to_commit()
-    return ForecastFile(rows, observed, [*dict.fromkeys(reading.notes)], reading.attention)
+        reader = _CommitReader(sheet, options, selection, design, checks)
+        rows = reader.rows_to_commit()
+    return ForecastFile(rows, observed, [*dict.fromkeys(reader.notes)], reader.attention)
 
 
 def open_forecasts(source: Source, options: TableOptions, selection: Selection, models: Sequence[str] = ()) -> Sheet:
@@ -139,22 +136,17 @@ def _observe_inputs(
     return {"input_available_at": max(closes) * HOUR, "vintage_sha256": prices_digest(closes.items())}
 
 
-class Reading:
-    """One table on its way to rows. Each array has an item for every row of the chosen series.
+class ForecastReader:
+    """Reads one table as each model's rows. Each array has an item for every row of the chosen series.
 
-    Without `checks` it is part of a contest, whose design was made from these very tables.
+    It serves a contest, whose design was made from these very tables. `_CommitReader` adds the checks of a commit.
     """
 
-    def __init__(
-        self,
-        sheet: Sheet,
-        options: ForecastOptions,
-        selection: Selection,
-        design: Design,
-        checks: ForecastChecks | None = None,
-    ) -> None:
-        self.sheet, self.options, self.selection, self.design, self.checks = sheet, options, selection, design, checks
-        self.notes, self.attention = [*sheet.notes], list[str]()
+    is_contest = True
+
+    def __init__(self, sheet: Sheet, options: ForecastOptions, selection: Selection, design: Design) -> None:
+        self.sheet, self.options, self.selection, self.design = sheet, options, selection, design
+        self.notes = [*sheet.notes]
         self.key_columns = KeyColumns.of(sheet)
         self.columns = columns = find_columns(sheet, options.model, design, selection, self._not_forecasts())
         table = sheet.read([*describing_columns(sheet), *columns.long_form, *columns.values])
@@ -164,49 +156,19 @@ class Reading:
         if columns.long_form and design.by_round:
             table, self.left_out = scored_outputs(table, self.key_columns, runs or Runs.unfolded(table))
         self.table, series, other_series = of_the_series(table, self.key_columns, selection, design)
-        self.notes += (other_series if checks else []) + columns.notes
+        self.notes += other_series + columns.notes
         self.marks = read_marks(self.table, sheet.find(layouts.STATUS))
         has_values = columns.shared.point or (not design.needs_point and any(columns.shared.quantiles))
         if not columns.by_model and not columns.long_form and not has_values and VALUED in self.marks:
-            self._refuse_without("a {} column")
+            sheet.refuse_without(f"a {point_column(design)} column", point_column(design))
         if design.by_round and columns.shared.point == RETURN_COLUMN and options.units != LOG_RETURN:
-            remedy = "pass --units log-return" if checks else "name it with --column forecast=NAME to score it as it is"
+            as_it_is = "name it with --column forecast=NAME to score it as it is"
+            remedy = as_it_is if self.is_contest else "pass --units log-return"
             raise RefusedError(f"its column {RETURN_COLUMN} holds log returns; {remedy}")
-        self.keys = read_keys(sheet, self.table, self.key_columns, series, options, design, is_contest=not checks)
+        self.keys = read_keys(sheet, self.table, self.key_columns, series, options, design, is_contest=self.is_contest)
         self.stated = read_stated(self.table, sheet.present(ROW_FIELDS), self.marks, options.timezone)
         self.runs = runs.under(self.table) if runs else Runs.unfolded(self.table)
         self.used, self.repeated = np.zeros((2, len(self.runs.table)), bool)
-        self._slots: list[Ints] = []  # in the long form, the rows that give the current model's point and each level
-
-    def _refuse_without(self, what: str) -> NoReturn:
-        column = point_column(self.design)
-        self.sheet.refuse_without(what.replace("{}", column), column)
-
-    def _not_forecasts(self) -> list[str]:
-        """Return the unknown columns whose values show that they are no forecast. Refuse shifted actuals among them."""
-        sheet, unknown = self.sheet, unknown_columns(self.sheet, self.design.models, self.selection)
-        if not self.checks:
-            return unknown
-        has_actuals, band = bool(sheet.find(layouts.ACTUAL)), unnamed_quantiles(sheet)
-        is_named = sheet.find(layouts.POINT) or self.selection.chosen
-        if not unknown or (has_actuals and is_named):
-            return []
-        table = sheet.with_evidence(sheet.read(self.key_columns.names), [*unknown, *band])
-        if self.design.sealed:
-            table = replace(table, sealed=sheet.names)
-        table, series, _ = of_the_series(table, self.key_columns, self.selection, self.design)
-        values = {name: numbers.read_loosely(table, name) for name in unknown}
-        if all(np.isnan(column).all() for column in values.values()):
-            return unknown if band else []
-        keys = read_keys(sheet, table, self.key_columns, series, self.options, self.design)
-        actuals = self.checks.find_actuals(keys, values, strict=not has_actuals)
-        self.notes += [
-            f"The column {sheet.heading(name)} matches the series, so it is no forecast." for name in actuals
-        ]
-        if not band:
-            return actuals
-        quantiles = np.array([numbers.read_loosely(table, name) for name in band])
-        return [name for name in unknown if name in actuals or not _is_point_of(name, values[name], quantiles, keys)]
 
     def rows_by_model(self) -> dict[str, Rows]:
         """Return the rows of each model that has any, and count in `left_out` those that the study has no use for."""
@@ -216,105 +178,33 @@ class Reading:
         self.left_out.update(self._left_out(owners))
         return {model: each for model, each in rows.items() if each}
 
-    def rows_to_commit(self) -> dict[str, Rows]:
-        rows = self.rows_by_model()
-        self.selection.check_used()
-        self.notes += left_out(self.left_out)
-        if not rows:
-            first, last = (self.design.calendar.show(self.design.schedule.origins[end]) for end in (0, -1))
-            raise RefusedError(
-                f"no row belongs to the study, which runs from {first} to {last} at horizons "
-                f"{some_of(map(str, self.design.horizons))}. {' '.join(self.notes)}"
-            )
-        if advice := unread_bounds(self.sheet, self.columns, self.design.levels):
-            if not self.design.is_live:
-                raise RefusedError(advice)
-            self.attention.append(f"The forecasts have no quantiles: {advice}.")
-        if unread := self.unread_columns():
-            self.notes.append(f"Columns not read: {some_of(unread, may_be_sealed=bool(self.design.sealed))}.")
-        return rows
-
     def unread_columns(self) -> list[str]:
         return [name for name in self.sheet.unread(self.table) if name not in self.columns.unused_levels]
 
+    def _not_forecasts(self) -> list[str]:
+        """Return the unknown columns that hold no forecast. A contest has already named all that do."""
+        return unknown_columns(self.sheet, self.design.models, self.selection)
+
     def _attempts(self, model: str, mine: Flags) -> Rows | None:
-        if self.checks and self.sheet.find((*layouts.ACTUAL, *layouts.ORIGIN_PRICE)):
-            self.checks.check_actuals(self.keys, mine, self._actuals, self._origin_prices)
         if not (wanted := mine & self.keys.planned).any():
             return None
-        given, places = self._long_rows(wanted) if self.columns.long_form else self._wide_rows(model, wanted)
-        given.values[given.marks != VALUED] = np.nan
-        if not self.checks:
-            # Where models share their rows, an empty cell is a forecast that was not made.
-            is_made = (given.marks != VALUED) | np.isfinite(given.values).any(axis=1)
-            return self._each_key_once(*(given, places) if is_made.all() else (given.take(is_made), places[is_made]))[0]
-        given, places = self._each_key_once(given, places)
-        if not given:
-            return None
-        confirmed = are_confirmed(self._origin_hours(given), self.options.confirmed_spans())
-        rows, notes, attention = self.checks.to_log(given, self._origin_prices[places], confirmed)
-        self.notes += notes
-        self.attention += [f"{model}: {text}" for text in attention]
-        return self._without_doubts(model, rows, wanted, self.checks) if rows else rows
+        rows, places = self._given(model, wanted)
+        # Where models share their rows, an empty cell is a forecast that was not made.
+        is_made = (rows.marks != VALUED) | np.isfinite(rows.values).any(axis=1)
+        if not is_made.all():
+            rows, places = rows.take(is_made), places[is_made]
+        return self._each_key_once(rows, places)[0]
 
-    def _origin_hours(self, rows: Rows) -> Ints:
-        """Return the hour in which each row's origin falls, which is what --confirm names."""
-        return self.design.calendar.instant(self.design.keys.origin_of(rows.keys)) // HOUR
-
-    def _without_doubts(self, model: str, rows: Rows, wanted: Flags, checks: ForecastChecks) -> Rows:
-        """Refuse values that are implausible or cut short. In a live study, declare only their rows failed."""
-        far = checks.doubt_forecasts(rows)
-        cut = self._cut_column(model, wanted)
-        is_cut = (rows.keys == self.keys.numbers[-1]) & (rows.marks == VALUED) & (cut is not None)
-        if not (doubted := far.any(axis=1) | is_cut).any():
-            return rows
-        origins = self._origin_hours(rows)
-        doubted &= ~are_confirmed(origins, self.options.confirmed_spans())
-        # What is logged and cannot be replaced needs no confirming again when a file repeats it.
-        first, count = int(rows.keys[0]), int(rows.keys[-1] - rows.keys[0]) + 1
-        logged = np.frombuffer(attempts_array(checks.state, self.design, model).read(first, count), np.uint8)
-        is_final = (logged[rows.keys - first] & FINAL) > 0
-        doubted &= ~is_final | (rows.keys >= first_open_key(self.design, times.now()))
-        if not doubted.any():
-            return rows
-        row = int(doubted.argmax())
-        if cut and not far[row].any():
-            problem = self.table.describe(len(self.table) - 1, cut, numbers.CUT_SHORT)
-        else:
-            place, column = self._cell(model, wanted & (self.keys.numbers == rows.keys[row]), int(far[row].argmax()))
-            problem = self.table.describe(place, column, f"{checks.doubted_forecast}, and may have been cut short")
-        remedy = f"If the table is right, pass {how_to_confirm(origins[doubted].tolist())}"
-        if not self.design.is_live or is_final[doubted].any():  # a failure cannot replace a forecast
-            raise RefusedError(f"{problem}. {remedy}")
-        held_back = f"{model}: {problem}. Declared {counted(int(doubted.sum()), 'row')} failed"
-        if (self.design.keys.deadline_of(rows.keys)[doubted] >= times.now()).any():
-            self.attention.append(f"{held_back}, which can be sent again until the deadline. {remedy}.")
-        else:
-            self.notes.append(f"{held_back}.")
-        reasons = np.where(doubted, column_of("reason", [_HELD_BACK]), rows.column("reason"))
-        marks, values = np.where(doubted, np.uint8(FAILED), rows.marks), np.where(doubted[:, None], np.nan, rows.values)
-        return Rows(rows.keys, marks, values, rows.stated | {"reason": reasons})
-
-    def _cut_column(self, model: str, wanted: Flags) -> str | None:
-        """Return the column in which the file seems to stop short, if that cell is part of this model's forecast."""
-        own = self.columns.by_model.get(model, self.columns.shared)
-        names = self.columns.values if self.columns.long_form else [own.point, *own.quantiles]
-        if not wanted[-1] or not self.used[-1]:
-            return None
-        return next((name for name in names if name and numbers.ends_early(self.table, name)), None)
-
-    def _cell(self, model: str, of_key: Flags, slot: int) -> tuple[int, str]:
-        """Return the row and column that gave one key its point, which is slot 0, or one of its quantiles."""
-        if self.columns.long_form:
-            return int(self._slots[slot][of_key[self._slots[slot]].argmax()]), layouts.OUTPUT_VALUE
-        own = self.columns.by_model.get(model, self.columns.shared)
-        return int(of_key.argmax()), str([own.point, *own.quantiles][slot])
+    def _given(self, model: str, wanted: Flags) -> tuple[Rows, Ints]:
+        """Return a model's rows, in which a key may repeat, and the place of each in the table."""
+        rows, places = self._long_rows(wanted) if self.columns.long_form else self._wide_rows(model, wanted)
+        rows.values[rows.marks != VALUED] = np.nan
+        return rows, places
 
     def _wide_rows(self, model: str, wanted: Flags) -> tuple[Rows, Ints]:
-        """Return a model's rows, and the place of each in the table."""
         columns = self.columns.by_model.get(model)
         if columns and not columns.point and self.design.needs_point:
-            self._refuse_without(f"a point forecast or a median of {model}")
+            self.sheet.refuse_without(f"a point forecast or a median of {model}", point_column(self.design))
         self.used |= wanted
         places, keys = self._by_key
         if not wanted.all():
@@ -346,9 +236,7 @@ class Reading:
         given = outputs.given(rows)
         slots, notes = outputs.slots(given, self.design, self.selection)
         self.notes += notes
-        if self.checks:
-            self._slots = [heads[slot[kinds]] for slot in slots]
-            self._refuse_strays(heads, self._slots)
+        self._check_slots(heads, kinds, slots)
         if ((has_slot := slots.sum(axis=0) > 0) != given).any():
             is_used = has_slot[kinds]
             lengths = np.add.reduceat(is_used, np.cumsum(lengths) - lengths, dtype=np.int64)
@@ -371,22 +259,8 @@ class Reading:
             self._refuse_conflicts(self.table, first_of_key[differ], heads[differ], keys[places[differ]])
         return heads[firsts], forecasts.T
 
-    def _refuse_strays(self, mine: Ints, slots: list[Ints]) -> None:
-        """Refuse a row that has just what one of this model's forecasts lacks, under a name that has no more there."""
-        column, keys, slots = self.sheet.find(layouts.MODEL), self.keys.numbers, [*filter(len, slots)]
-        if not (column and self.checks) or all(np.isin(keys[mine], keys[slot]).all() for slot in slots):
-            return
-        names, codes = labels.coded(self.table, column)
-        others = self.keys.planned & np.isin(keys, keys[mine])
-        others[mine] = False
-        fills = np.zeros(len(keys), bool)
-        for slot in slots:
-            fills |= others & self._outputs.like(int(slot[0])) & ~np.isin(keys, keys[slot])
-        forecasts = keys * len(names) + codes
-        strays = fills & ~np.isin(forecasts, forecasts[others & ~fills])
-        strays &= ~np.isin(codes, [code for code, name in enumerate(names) if name in self.design.models])
-        problem = f"may be a misspelling of {names[codes[mine[0]]]}, whose forecast lacks this row's value"
-        self.table.refuse_any(strays, column, f"{problem}; correct the name or remove the row")
+    def _check_slots(self, heads: Ints, kinds: Ints, slots: Flags) -> None:
+        """Check a model's rows in the long form, given which of their kinds fill the point and each level."""
 
     def _each_key_once(self, rows: Rows, places: Ints) -> tuple[Rows, Ints]:
         if (rows.keys[1:] > rows.keys[:-1]).all():
@@ -406,8 +280,9 @@ class Reading:
         if len(ones):
             one, other = map(table.row_name, sorted([int(ones[0]), int(others[0])]))
             key = self.design.keys.show(int(keys[0]))
-            advice = "" if self.checks else ", or name what tells them apart with --column series=NAME or model=NAME"
-            raise RefusedError(f"rows {one} and {other} conflict: both are for {key}; keep one{advice}")
+            conflict = f"rows {one} and {other} conflict: both are for {key}; keep one"
+            advice = ", or name what tells them apart with --column series=NAME or model=NAME"
+            raise RefusedError(conflict + advice if self.is_contest else conflict)
 
     def _left_out(self, owners: dict[str, Flags]) -> dict[str, int]:
         ours, keys = np.logical_or.reduce([*owners.values()]), self.keys
@@ -444,6 +319,149 @@ class Reading:
     @cached_property
     def _output_values(self) -> Floats:
         return read_value(self.runs.table, layouts.OUTPUT_VALUE)
+
+
+class _CommitReader(ForecastReader):
+    """Also holds a table against the study's series, and refuses or holds back what seems to be wrong."""
+
+    is_contest = False
+
+    def __init__(
+        self, sheet: Sheet, options: ForecastOptions, selection: Selection, design: Design, checks: ForecastChecks
+    ) -> None:
+        self.checks, self.attention = checks, list[str]()
+        self._slots: list[Ints] = []  # in the long form, the rows that give the current model's point and each level
+        super().__init__(sheet, options, selection, design)
+
+    def rows_to_commit(self) -> dict[str, Rows]:
+        rows = self.rows_by_model()
+        self.selection.check_used()
+        self.notes += left_out(self.left_out)
+        if not rows:
+            first, last = (self.design.calendar.show(self.design.schedule.origins[end]) for end in (0, -1))
+            raise RefusedError(
+                f"no row belongs to the study, which runs from {first} to {last} at horizons "
+                f"{some_of(map(str, self.design.horizons))}. {' '.join(self.notes)}"
+            )
+        if advice := unread_bounds(self.sheet, self.columns, self.design.levels):
+            if not self.design.is_live:
+                raise RefusedError(advice)
+            self.attention.append(f"The forecasts have no quantiles: {advice}.")
+        if unread := self.unread_columns():
+            self.notes.append(f"Columns not read: {some_of(unread, may_be_sealed=bool(self.design.sealed))}.")
+        return rows
+
+    def _not_forecasts(self) -> list[str]:
+        """Return the unknown columns whose values show that they are no forecast. Refuse shifted actuals among them."""
+        sheet, unknown = self.sheet, super()._not_forecasts()
+        has_actuals, band = bool(sheet.find(layouts.ACTUAL)), unnamed_quantiles(sheet)
+        is_named = sheet.find(layouts.POINT) or self.selection.chosen
+        if not unknown or (has_actuals and is_named):
+            return []
+        table = sheet.with_evidence(sheet.read(self.key_columns.names), [*unknown, *band])
+        if self.design.sealed:
+            table = replace(table, sealed=sheet.names)
+        table, series, _ = of_the_series(table, self.key_columns, self.selection, self.design)
+        values = {name: numbers.read_loosely(table, name) for name in unknown}
+        if all(np.isnan(column).all() for column in values.values()):
+            return unknown if band else []
+        keys = read_keys(sheet, table, self.key_columns, series, self.options, self.design)
+        actuals = self.checks.find_actuals(keys, values, strict=not has_actuals)
+        self.notes += [
+            f"The column {sheet.heading(name)} matches the series, so it is no forecast." for name in actuals
+        ]
+        if not band:
+            return actuals
+        quantiles = np.array([numbers.read_loosely(table, name) for name in band])
+        return [name for name in unknown if name in actuals or not _is_point_of(name, values[name], quantiles, keys)]
+
+    def _attempts(self, model: str, mine: Flags) -> Rows | None:
+        if self.sheet.find((*layouts.ACTUAL, *layouts.ORIGIN_PRICE)):
+            self.checks.check_actuals(self.keys, mine, self._actuals, self._origin_prices)
+        if not (wanted := mine & self.keys.planned).any():
+            return None
+        given, places = self._each_key_once(*self._given(model, wanted))
+        if not given:
+            return None
+        confirmed = are_confirmed(self._origin_hours(given), self.options.confirmed_spans())
+        rows, notes, attention = self.checks.to_log(given, self._origin_prices[places], confirmed)
+        self.notes += notes
+        self.attention += [f"{model}: {text}" for text in attention]
+        return self._without_doubts(model, rows, wanted) if rows else rows
+
+    def _origin_hours(self, rows: Rows) -> Ints:
+        """Return the hour in which each row's origin falls, which is what --confirm names."""
+        return self.design.calendar.instant(self.design.keys.origin_of(rows.keys)) // HOUR
+
+    def _without_doubts(self, model: str, rows: Rows, wanted: Flags) -> Rows:
+        """Refuse values that are implausible or cut short. In a live study, declare only their rows failed."""
+        far = self.checks.doubt_forecasts(rows)
+        cut = self._cut_column(model, wanted)
+        is_cut = (rows.keys == self.keys.numbers[-1]) & (rows.marks == VALUED) & (cut is not None)
+        if not (doubted := far.any(axis=1) | is_cut).any():
+            return rows
+        origins = self._origin_hours(rows)
+        doubted &= ~are_confirmed(origins, self.options.confirmed_spans())
+        # What is logged and cannot be replaced needs no confirming again when a file repeats it.
+        first, count = int(rows.keys[0]), int(rows.keys[-1] - rows.keys[0]) + 1
+        logged = np.frombuffer(attempts_array(self.checks.state, self.design, model).read(first, count), np.uint8)
+        is_final = (logged[rows.keys - first] & FINAL) > 0
+        doubted &= ~is_final | (rows.keys >= first_open_key(self.design, times.now()))
+        if not doubted.any():
+            return rows
+        row = int(doubted.argmax())
+        if cut and not far[row].any():
+            problem = self.table.describe(len(self.table) - 1, cut, numbers.CUT_SHORT)
+        else:
+            place, column = self._cell(model, wanted & (self.keys.numbers == rows.keys[row]), int(far[row].argmax()))
+            problem = self.table.describe(place, column, f"{self.checks.doubted_forecast}, and may have been cut short")
+        remedy = f"If the table is right, pass {how_to_confirm(origins[doubted].tolist())}"
+        if not self.design.is_live or is_final[doubted].any():  # a failure cannot replace a forecast
+            raise RefusedError(f"{problem}. {remedy}")
+        held_back = f"{model}: {problem}. Declared {counted(int(doubted.sum()), 'row')} failed"
+        if (self.design.keys.deadline_of(rows.keys)[doubted] >= times.now()).any():
+            self.attention.append(f"{held_back}, which can be sent again until the deadline. {remedy}.")
+        else:
+            self.notes.append(f"{held_back}.")
+        reasons = np.where(doubted, column_of("reason", [_HELD_BACK]), rows.column("reason"))
+        marks, values = np.where(doubted, np.uint8(FAILED), rows.marks), np.where(doubted[:, None], np.nan, rows.values)
+        return Rows(rows.keys, marks, values, rows.stated | {"reason": reasons})
+
+    def _cut_column(self, model: str, wanted: Flags) -> str | None:
+        """Return the column in which the file seems to stop short, if that cell is part of this model's forecast."""
+        own = self.columns.by_model.get(model, self.columns.shared)
+        names = self.columns.values if self.columns.long_form else [own.point, *own.quantiles]
+        if not wanted[-1] or not self.used[-1]:
+            return None
+        return next((name for name in names if name and numbers.ends_early(self.table, name)), None)
+
+    def _cell(self, model: str, of_key: Flags, slot: int) -> tuple[int, str]:
+        """Return the row and column that gave one key its point, which is slot 0, or one of its quantiles."""
+        if self.columns.long_form:
+            return int(self._slots[slot][of_key[self._slots[slot]].argmax()]), layouts.OUTPUT_VALUE
+        own = self.columns.by_model.get(model, self.columns.shared)
+        return int(of_key.argmax()), str([own.point, *own.quantiles][slot])
+
+    def _check_slots(self, heads: Ints, kinds: Ints, slots: Flags) -> None:
+        self._slots = [heads[slot[kinds]] for slot in slots]
+        self._refuse_strays(heads, self._slots)
+
+    def _refuse_strays(self, mine: Ints, slots: list[Ints]) -> None:
+        """Refuse a row that has just what one of this model's forecasts lacks, under a name that has no more there."""
+        column, keys, slots = self.sheet.find(layouts.MODEL), self.keys.numbers, [*filter(len, slots)]
+        if not column or all(np.isin(keys[mine], keys[slot]).all() for slot in slots):
+            return
+        names, codes = labels.coded(self.table, column)
+        others = self.keys.planned & np.isin(keys, keys[mine])
+        others[mine] = False
+        fills = np.zeros(len(keys), bool)
+        for slot in slots:
+            fills |= others & self._outputs.like(int(slot[0])) & ~np.isin(keys, keys[slot])
+        forecasts = keys * len(names) + codes
+        strays = fills & ~np.isin(forecasts, forecasts[others & ~fills])
+        strays &= ~np.isin(codes, [code for code, name in enumerate(names) if name in self.design.models])
+        problem = f"may be a misspelling of {names[codes[mine[0]]]}, whose forecast lacks this row's value"
+        self.table.refuse_any(strays, column, f"{problem}; correct the name or remove the row")
 
     @cached_property
     def _actuals(self) -> Floats:
