@@ -23,6 +23,7 @@ HIGH: Role = ("high", "high_price")
 LOW: Role = ("low", "low_price")
 FINISHED: Role = ("finished", "confirm", "confirmed", "complete", "completed", "closed", "final", "window_closed")
 FINISHED += ("is_complete", "is_closed", "is_final", "iscomplete", "isclosed", "isfinal")
+EVIDENCE: Role = (*TIME, *HIGH, *LOW, *FINISHED)  # what a close and its time are checked against
 YES, NO = r"(?i)^(1(\.0)?|true|yes)$", r"(?i)^(0(\.0)?|false|no)$"
 
 

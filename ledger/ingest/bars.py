@@ -9,7 +9,7 @@ import numpy as np
 from ledger import times
 from ledger.entries.outcomes import Closes
 from ledger.errors import RefusedError, located
-from ledger.ingest import bar_layouts as bars
+from ledger.ingest import bar_layouts as layouts
 from ledger.ingest.arrays import distinct, matches
 from ledger.ingest.cells import instants, numbers
 from ledger.ingest.names import ENDS, LAST_INSTANT, SERIES, plain
@@ -61,11 +61,11 @@ def read_prices(
     """
     with located(name_of(source)):
         selection = shared or Selection(options.select)
-        sheet = open_sheet(source, options, bars.is_known, bars.LAYOUTS, selection)
+        sheet = open_sheet(source, options, layouts.is_known, layouts.LAYOUTS, selection)
         if not sheet.grid.has_header:
-            sheet = bars.name_columns(sheet)
+            sheet = layouts.name_columns(sheet)
         with _or_as_dataset(not shared):
-            close = sheet.require(bars.CLOSE, "a close column", "close")
+            close = sheet.require(layouts.CLOSE, "a close column", "close")
         time = time_column(sheet, options.label)
         series = sheet.present(SERIES)
         table = sheet.read([time, close, *series])
@@ -74,7 +74,7 @@ def read_prices(
         if not shared:
             check_agrees(time, options.label)
             selection.check_used()
-        table = sheet.with_evidence(table, sheet.present((*bars.TIME, *bars.HIGH, *bars.LOW, *bars.FINISHED)))
+        table = sheet.with_evidence(table, sheet.present(layouts.EVIDENCE))
         ends, unfinished = _bar_ends(sheet, table, time, options)
         unfinished |= ends > min(times.now() if now is None else now, _saved_during(source, int(ends.max())))
         values, _ = numbers.read(table, close)
@@ -103,9 +103,9 @@ def _or_as_dataset(applies: bool) -> Iterator[None]:
 
 def time_column(sheet: Sheet, label: Label | None) -> str:
     """Return the preferred column of times or, if that holds the other end of a bar, one that holds the label's."""
-    time = sheet.require(bars.TIME, "a time column", "time")
+    time = sheet.require(layouts.TIME, "a time column", "time")
     if label and ENDS.get(time, label) != label and time not in sheet.assigned:
-        return next((name for name in sheet.present(bars.TIME) if ENDS.get(name) == label), time)
+        return next((name for name in sheet.present(layouts.TIME) if ENDS.get(name) == label), time)
     # Of a mapped date and a mapped time, the time is either the whole stamp or completed from the date.
     return "time" if time == "date" and "time" in sheet.assigned else time
 
@@ -123,7 +123,7 @@ def _bar_ends(sheet: Sheet, table: Table, time: str, options: PriceOptions) -> t
     ends = stamps + to_close(label)
     if label == "open" or time not in ENDS:
         _check_spacing(stamps[~tick], table, time)
-    for other in sheet.present(bars.TIME):
+    for other in sheet.present(layouts.TIME):
         if other in parts or other not in table.columns:
             continue
         if other in LAST_INSTANT:
@@ -137,9 +137,9 @@ def _bar_ends(sheet: Sheet, table: Table, time: str, options: PriceOptions) -> t
 def marked_running(sheet: Sheet, table: Table, stamps: Ints) -> Flags:
     """Return the bars that a column of flags, or a field beside the table, marks as not finished."""
     running = np.zeros(len(table), bool)
-    for column in table.columns.keys() & {*bars.FINISHED}:
-        running |= matches(table.text(column), bars.NO)
-    for layout in bars.LAYOUTS:
+    for column in table.columns.keys() & {*layouts.FINISHED}:
+        running |= matches(table.text(column), layouts.NO)
+    for layout in layouts.LAYOUTS:
         if last := sheet.grid.envelope.get(layout.last_finished):
             running |= (stamps == stamps.max()) & (last != str(stamps.max() // SECOND))
     return running
@@ -150,7 +150,7 @@ def doubted_closes(sheet: Sheet, table: Table, column: str, rows: Ints, closes: 
     doubts = {}
     # The range does not bound a close that --column took in place of the bar's own, such as an adjusted one.
     if plain(sheet.heading(column)) == "close" or "close" not in map(plain, sheet.headings):
-        highs, lows = (numbers.read_loosely(table, sheet.find(role) or "") for role in (bars.HIGH, bars.LOW))
+        highs, lows = (numbers.read_loosely(table, sheet.find(role) or "") for role in (layouts.HIGH, layouts.LOW))
         outside = ((highs > 0) & (closes / (1 + _ROUNDING) > highs)) | (closes < lows * (1 - _ROUNDING))
         for row in rows[outside[rows]].tolist():
             doubts[row] = (

@@ -178,7 +178,7 @@ def _against_schema(error: "ValidationError") -> tuple[Place, str]:
             return (*place, unknown[0]), _unknown("field", unknown[0], absent, known)
         return place, f"{error.message[-300:]}; add it"
     if error.validator == "const":
-        remedy = '; with "schema_version": 2 it is yours to choose' * (place in _FREE_IN_VERSION_2)
+        remedy = '; with "schema_version": 2 it is yours to choose' if place in _FREE_IN_VERSION_2 else ""
         return place, f"it must be {json.dumps(error.validator_value)[:300]} in this version of the protocol{remedy}"
     if error.validator == "enum":
         choices = [*map(str, schema["enum"])]

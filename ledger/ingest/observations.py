@@ -104,8 +104,7 @@ def read_observations(
             selection.check_used()
             check_agrees(time, options.label)
         if are_closes:
-            evidence = (*layouts.TIME, *layouts.HIGH, *layouts.LOW, *layouts.FINISHED)
-            table = sheet.with_evidence(table, sheet.present(evidence))
+            table = sheet.with_evidence(table, sheet.present(layouts.EVIDENCE))
         stamps, calendar, taken_at = _ticks(sheet, table, time, codes, options, calendar, are_closes=are_closes)
         ends = ends_of(calendar, stamps) if calendar else stamps
         running = ends > min(now, taken_at)

@@ -27,7 +27,7 @@ def read_trust(policy: File | None = None, roots: File | None = None, checkpoint
 
 
 def read_signed(path: Path, limit: int = MAX_TRUST_BYTES) -> bytes:
-    """A C2SP text, less what Windows or a mail program adds. None of ours has a line that ends in white space."""
+    """Read a C2SP text, less what Windows or a mail program adds. None of ours ends a line with white space."""
     data = read_bytes(path, limit)
     if data.startswith(BOM_UTF16_LE):
         raise RefusedError("it is UTF-16 text, as PowerShell's > writes; save it as UTF-8")

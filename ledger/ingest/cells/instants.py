@@ -100,7 +100,7 @@ def _nanoseconds(table: Table, column: str, timezone: str | None, series: Ints |
 
 
 def _spelled(table: Table, column: str) -> pa.Array:
-    """As text, with every digit of a Unix time that is held as a double or written in full with an exponent."""
+    """Return a column as text, with every digit of a Unix time that is a double or is written with an exponent."""
     texts = table.text(column)
     is_double = table.columns[column].type == pa.float64()
     if is_double or matches(texts, r"^\d\.\d{12,}[eE]\+\d\d$").all():
@@ -199,7 +199,7 @@ def _cast(cells: Cells, kind: pa.DataType) -> Ints:
 
 
 def _epochs(texts: Cells) -> Ints:
-    """Seconds, milliseconds, microseconds or nanoseconds, told apart by their number of digits."""
+    """Return Unix times in nanoseconds. The number of digits tells the unit in which each was written."""
     digits = replaced(texts, r"\.0+$", "")
     scale = 1000 ** ((19 - as_integers(pc.binary_length(digits))) // 3)
     return as_integers(pc.multiply_checked(digits.cast(pa.int64()), as_arrow(scale)))

@@ -85,7 +85,7 @@ class _Columns(local):
 
 
 def _page_bytes(data: bytes, chunk: parquet.ColumnChunkMetaData) -> int:
-    """Arrow unpacks a page to the size in its own header, whatever the footer says."""
+    """Add up the sizes in the pages' own headers, since Arrow unpacks to those, whatever the footer says."""
     place = min(filter(None, (chunk.dictionary_page_offset, chunk.data_page_offset)), default=0)
     end, size = place + chunk.total_compressed_size, 0
     while header := _PAGE_HEADER.search(data, place, end):

@@ -125,7 +125,7 @@ def _check_text(data: bytes, offset: int, first_number: int, columns: int) -> No
 
 
 def _check_long_cells(data: bytes, first_number: int, delimiter: str, width: int) -> None:
-    """Two stray quotes make one cell of the rows between them. A text of several lines does not look like rows."""
+    """Refuse a quoted cell whose lines look like rows, as when two stray quotes make one cell of all between them."""
     mark = re.escape(delimiter).encode()
     for cell in re.finditer(rb'(?<![^%b\r\n])"(?:[^"]++|"")*+"' % mark, data):
         for line in cell[0].splitlines()[1:]:
@@ -140,7 +140,7 @@ def _count_lines(data: bytes, offset: int) -> int:
 
 
 def _count(data: bytes, offset: int, byte: bytes) -> int:
-    """Several times quicker than `bytes.count`."""
+    """Count a byte from an offset on, several times quicker than `bytes.count`."""
     if data.find(byte, offset) < 0:
         return 0
     view, step = np.frombuffer(data, np.uint8), 1 << 18

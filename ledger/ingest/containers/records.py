@@ -20,7 +20,7 @@ def rows_grid(rows: Iterable[Iterable[object]], query: Query, first_number: int 
 
 
 def records_grid(records: Sequence[Any], query: Query) -> Grid:
-    """Dicts, or lists as ccxt gives them. Messages count them from 1, and None stands for an empty line."""
+    """Read dicts, or lists as ccxt gives them. Messages count them from 1, and None stands for an empty line."""
     kinds = set(map(type, records)) - {type(None)}
     if not kinds:
         raise RefusedError("it has no rows")
