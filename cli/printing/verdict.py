@@ -101,13 +101,12 @@ def _print_revisions(report: Report | ReportV3) -> None:
 
 
 def _print_models(report: Report | ReportV3, names: list[str]) -> None:
-    is_early = isinstance(report, Report) and report.rounds_ended < report.rounds
-    to_come = "; the ineligible include those still to come" if is_early else ""
     for place, name in enumerate(names):
         model = report.models[name]
-        counts = listed(f"{number:,} {status}" for status, number in model.counts.items() if number)
+        to_come = {"still to come": model.to_come}
+        counts = listed(f"{number:,} {status}" for status, number in (model.counts_so_far | to_come).items() if number)
         absent = "" if model.took_part else "; did not take part"
-        field("" if place else "Forecasts", f"{name}: {counts}{absent}{to_come}")
+        field("" if place else "Forecasts", f"{name}: {counts or 'none is due yet'}{absent}")
         for run in model.lost_runs:
             when = run.first if run.rounds == 1 else f"{run.first} to {run.last}"
             lost = f"{counted(run.forecasts, 'forecast')} {run.status} in {counted(run.rounds, 'round')}"
@@ -129,7 +128,11 @@ def _print_candidate(report: Report | ReportV3, name: str) -> None:
         when = f", at the look after {counted(candidate.decided_after_rounds, 'round')}"
     _print_title(f"Candidate {name}{when}")
     finding = "" if candidate.finding == candidate.disposition else f" (finding: {candidate.finding})"
-    click.echo(wrapped(f"{name}: {candidate.disposition.upper()}{finding}. {candidate.explanation}") + "\n")
+    ending = candidate.label.upper() if report.is_interim_look else f"{candidate.disposition.upper()}{finding}"
+    read = (
+        " The figures below read only the rounds that it and the champion have opened." if candidate.next_look else ""
+    )
+    click.echo(wrapped(f"{name}: {ending}. {candidate.explanation}{read}") + "\n")
     last = ("Holm p", "Pairs") if isinstance(report, Report) else ("Plain p", "Rounds")
     click.echo(_COMPARISON.format("Primary loss against", "Gain", "Adjusted bounds", *last))
     for test in report.tests:

@@ -28,14 +28,26 @@ MOST_VALUES_KEPT = 1 << 23  # of a history's forecasts, which it also holds as t
 class Analysis:
     """The arrays behind a verdict, by round and horizon. Models come in the study's order, and then the baselines."""
 
-    def __init__(self, design: Design, grid: Floats, standing: Mapping[str, Standing], *, keeps: bool = True) -> None:
+    def __init__(
+        self,
+        design: Design,
+        grid: Floats,
+        standing: Mapping[str, Standing],
+        *,
+        keeps: bool = True,
+        rounds: int | None = None,
+    ) -> None:
         """`grid` has the values that stand, by tick and series, from the study's history to its last target.
 
         Unless it `keeps` the scored forecasts and their losses, it works them out whenever they are read.
+        With `rounds`, no later round has an outcome.
         """
         self.design, self.method = design, (method := method_of(design))
         self.observed = observed = Observations.of(grid, design)
-        self.outcomes = outcomes = observed.outcomes
+        outcomes = observed.outcomes
+        if rounds is not None:
+            outcomes = np.where(np.arange(len(outcomes))[:, None] < rounds, outcomes, np.nan)
+        self.outcomes = outcomes
         self.strata = self.method.strata(observed, design)
         baselines, self.strongest = self.method.baselines(observed, design)
         self.standing = standing
@@ -67,6 +79,12 @@ class Analysis:
         standing = {model: Standing.of(each, design, loss) for model, each in history.commits.items()}
         values = len(design.keys) * design.values_per_key * (len(standing) + len(design.baselines))
         return cls(design, grid, standing, keeps=values <= MOST_VALUES_KEPT)
+
+    def of_first(self, rounds: int) -> "Analysis":
+        """Return the analysis in which only so many rounds have outcomes."""
+        if np.isnan(self.outcomes[rounds:]).all():
+            return self
+        return Analysis(self.design, self.observed.grid, self.standing, keeps=False, rounds=rounds)
 
     def unproven(self, *models: str) -> Flags:
         """Return the keys at which any of these models can at best tie, in every figure that is shown."""

@@ -73,7 +73,7 @@ def report_page(scored: "Scored", only: Sequence[str] = (), *, is_served: bool =
         "command": scored.command(only),
         "lost": _lost_runs(report, [report.study.champion, *ranked]),
     }
-    context |= leaderboard_parts(report.leaderboard, report.ranking, scored.analysis, renderer, report.candidates)
+    context |= leaderboard_parts(report.leaderboard, report.ranking, scored.board.analysis, renderer, report.candidates)
     context["gains"] = {name: _headline_gain(each) for name, each in tests.items()}
     context["champion_calendar"] = _calendar(scored, report.study.champion)
     room = MOST_BYTES - len(render("report.html", **context, sections=[], tables=_Tables()).encode())

@@ -225,7 +225,7 @@ class Leaderboard:
             model=model,
             role=role_of(model, self._design),
             count=count,
-            share=count / max(self._keys, 1),
+            share=count / self._keys if self._keys else 1.0,
             unproven=int(self._unproven[model].sum()) if model in self._unproven else 0,
             loss=means["loss"],
             relative_skill=finite(float(self._skills[place])),

@@ -95,7 +95,7 @@ def remarks(rows: Sequence[Ranked], basis: Basis, *, with_lead: bool = True) -> 
 
 
 def mark(row: Ranked) -> str:
-    return "*" if row.in_best_set else "~" if row.p_value is None else ""
+    return "*" if row.in_best_set else "~" if row.p_value is None and row.share < 1 else ""
 
 
 def ranks(rows: Sequence[Ranked]) -> list[str]:

@@ -42,7 +42,7 @@ class Ranked(Struct, frozen=True, kw_only=True):
     model: str
     role: Role
     count: int
-    share: Annotated[float, Meta(description="Of the keys that have an outcome.")]
+    share: Annotated[float, Meta(description="Of the keys that are ranked, or 1 if there is none.")]
     unproven: Annotated[int, Meta(description="Scored keys at which it can at best tie.")]
     loss: Annotated[float | None, Meta(description="The mean primary loss, with any scale and weights.")]
     relative_skill: float | None
@@ -218,6 +218,7 @@ class ModelTotals(Totals, frozen=True, kw_only=True):
     role: Role
     team: str | None
     took_part: bool
+    to_come: Annotated[int, Meta(description="At an interim look, the ineligible whose outcome is still to come.")]
     timing: Timing | None
     rows_with_default_provenance: int
     mean_absolute_log_return_error: float | UnsetType | None = UNSET  # under protocol versions 1 and 2
@@ -225,6 +226,15 @@ class ModelTotals(Totals, frozen=True, kw_only=True):
     lost_runs: Annotated[list[LostRun], Meta(description="The longest, in order of time.")]
     lost_runs_left_out: int
     silence: Annotated[str, Meta(description="How it went silent, to follow its name. Empty if it did not.")]
+
+    @property
+    def counts_so_far(self) -> dict[str, int]:
+        """The counts by status, without the forecasts whose outcome is still to come."""
+        return self.counts | {"ineligible": self.counts["ineligible"] - self.to_come}
+
+    @property
+    def attempted_so_far(self) -> int:
+        return self.attempted - self.to_come
 
 
 class LogRead(Struct, frozen=True, kw_only=True):
@@ -317,6 +327,11 @@ class _Report(Struct, frozen=True, kw_only=True):
     def entrants(self) -> list[str]:
         """The models whose forecasts are committed, the champion first."""
         return [name for name, model in self.models.items() if model.timing]
+
+    @property
+    def is_interim_look(self) -> bool:
+        """Whether its gates count rounds that have not ended, as they do under protocol versions 1 and 2."""
+        return isinstance(self, Report) and self.rounds_ended < self.rounds
 
     @property
     def has_undecided(self) -> bool:

@@ -36,6 +36,7 @@ from ..core.replay import readable_history
 from .clauses import protocol_clauses
 from .headline import headline_of
 from .leaderboard import Leaderboard
+from .opened_rounds import opened_so_far, rounds_to_be_open
 from .report import Candidate, ComparisonV3, KeyChange, LogRead, PlannedLook, Report, ReportV3, Supply
 from .results import Tabulated, as_sensitivity_run
 from .sentences import describe_candidate, describe_unopened
@@ -54,6 +55,7 @@ class Scored(Tabulated):
     verdict: Verdict | None  # the entry that would publish the study; a sensitivity run or an undecided study has none
     board: Leaderboard = field(repr=False)
     mark: str = field(repr=False)  # of the checkpoint that was read
+    to_be_open: int = field(repr=False)  # the rounds that should be open by now
     notes: tuple[str, ...] = ()
     attention: tuple[str, ...] = ()
 
@@ -64,7 +66,7 @@ class Scored(Tabulated):
 
     def due(self, model: str) -> Flags:
         """Flag the keys, by round, at which a model can have been scored by now."""
-        return due_keys(model, self.analysis, self.report.rounds_ended, is_running=self.report.has_undecided)
+        return due_keys(model, self.analysis, self.report.rounds_ended, self.to_be_open)
 
     def file_name(self, *, is_repeat: bool = False) -> str:
         """Return the usual name of the page. A sensitivity run and a repeat each have their own."""
@@ -120,12 +122,11 @@ def score_history(history: History, progress: Progress = unwatched, vintage: Vin
     rounds = len(design.schedule)
     ended = design.keys.rounds_ended(history.as_of) if design.is_live else rounds
     counted = ended if design.by_round else rounds  # versions 1 and 2 count every round, even at an interim look
-    due = {
-        model: due_keys(model, analysis, counted, is_running=bool(judging.undecided)) for model in analysis.predictions
-    }
+    to_be_open = rounds_to_be_open(design, history.as_of)
+    due = {model: due_keys(model, analysis, counted, to_be_open) for model in analysis.predictions}
     planned = max(int(analysis.observed.planned[:counted].sum()), 1)
     models = {model: model_totals(model, history, analysis, keys, ended) for model, keys in due.items()}
-    board = Leaderboard(analysis)
+    board = Leaderboard(opened_so_far(analysis, history.as_of))
     tests = Counter(test.candidate for test in judging.tests)
     self_supplied = [name for name in design.candidates if history.teams.get(name, "") == history.oracle]
 
@@ -145,6 +146,7 @@ def score_history(history: History, progress: Progress = unwatched, vintage: Vin
             took_part=models[name].took_part,
             champion_took_part=models[design.champion].took_part,
             is_early=ended < counted,
+            to_come=models[name].to_come,
             is_denied=name in judging.denials,
             inapplicable=tests[name] - len(judgement.case.tests),
             failure_rate_minus={
@@ -206,11 +208,11 @@ def score_history(history: History, progress: Progress = unwatched, vintage: Vin
     report = _report_v3(judging, shared) if design.by_round else _hourly_report(judging, shared)
     report = replace(report, headline=headline_of(report, design))
     verdict = judging.verdict() if vintage == "first" and not judging.undecided else None
-    return Scored(report, analysis, verdict, board, history.checkpoint.mark)
+    return Scored(report, analysis, verdict, board, history.checkpoint.mark, to_be_open)
 
 
 def _unchanged_since(history: History) -> str | None:
-    """Return the time since which no round has ended and no look has come, or None if no later time matters."""
+    """Return the time since which no round has ended or fallen due to open and no look has come, if later ones can."""
     design, now = history.design, history.as_of
     looks = map(design.look_time, design.looks or (len(design.schedule),))
     turns = [due + hours * HOUR for due in looks for hours in (0, PATIENCE_HOURS * design.by_round)]
@@ -218,7 +220,8 @@ def _unchanged_since(history: History) -> str | None:
         return None
 
     def stage(instant: int) -> int:
-        return design.keys.rounds_ended(instant) + sum(turn <= instant for turn in turns)
+        rounds = design.keys.rounds_ended(instant) + rounds_to_be_open(design, instant)
+        return rounds + sum(turn <= instant for turn in turns)
 
     registered = instant_of(datetime.fromisoformat(history.life.registration.time))
     seconds = range(min(registered, now) // SECOND * SECOND, now + 1, SECOND)

@@ -158,13 +158,15 @@ def describe_candidate(
     failure_rate_minus: Mapping[str, float] = {},
     champion_took_part: bool = True,
     is_early: bool = False,
+    to_come: int = 0,
     is_denied: bool = False,
     inapplicable: int = 0,
 ) -> Candidate:
     """Return a judgement as a report gives it. `shortfalls` and `unopened` are sentences.
 
     `on_second_sources` has its finding on each that was tried, or is None if its team did not supply the outcomes.
-    `is_early` is for an interim look, and `inapplicable` counts its blocked tests that no gate reads.
+    `is_early` is for an interim look, at which the outcomes of some keys are `to_come`. `inapplicable` counts its
+    blocked tests that no gate reads.
     """
     design, counted_reasons = judgement.case.design, _counted_reasons(judgement, shortfalls, unopened)
     counted_reasons["independent_outcomes"] = _sources_reason(judgement, on_second_sources)
@@ -175,7 +177,10 @@ def describe_candidate(
             "apply, whatever a candidate does, so they are listed as blocked and gate nothing."
         )
     if is_early:
-        clearer["outcomes_present"] = f"{counted_reasons['outcomes_present']} That counts those still to come."
+        counts, later = judgement.case.counts, f"The outcomes of {counted(to_come, 'key')} are still to come."
+        so_far = f"{later} Of the other {counts.keys - to_come:,},"
+        clearer["outcomes_present"] = f"{so_far} {counts.without_outcome - to_come:,} have no outcome."
+        clearer["usable_keys"] = f"{so_far} {counts.unusable - to_come:,} are unscored, unpaired or unproven."
     if not champion_took_part:
         clearer["main_tests_ran"] = f"{_NO_CHAMPION} {counted_reasons['main_tests_ran']}"
     gates = [

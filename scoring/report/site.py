@@ -25,6 +25,7 @@ from ledger.trust.reader import TrustedLog
 
 from . import ranking_text
 from .margins import ROUND_STATES
+from .opened_rounds import opened_so_far
 from .rendering import render
 from .status import Status, ledger_status
 from .study_status import STAGES
@@ -67,7 +68,7 @@ class Site:
             from ..core.analysis import Analysis  # SciPy is slow to import
             from .leaderboard import Leaderboard
 
-            board = Leaderboard(Analysis.of(history))
+            board = Leaderboard(opened_so_far(Analysis.of(history), now))
         return render(
             "study.html",
             status=status,

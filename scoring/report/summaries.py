@@ -108,12 +108,14 @@ def totals(status: Column) -> Totals:
     )
 
 
-def due_keys(model: str, analysis: Analysis, rounds: int, *, is_running: bool) -> Flags:
-    """Flag a model's planned keys in the first `rounds`, but for any of a running study that need not be open yet."""
-    design, each = analysis.design, analysis.predictions[model]
+def due_keys(model: str, analysis: Analysis, rounds: int, to_be_open: int) -> Flags:
+    """Flag a model's planned keys in the first `rounds`, but for those that are sealed and not yet `to_be_open`."""
+    design = analysis.design
     due = analysis.observed.planned & (np.arange(len(design.schedule)) < rounds)[:, None]
-    if is_running and design.by_round and 0 < rounds < len(design.schedule) and SEALED in each.faults:
-        due[rounds - 1] &= each.first_fault[rounds - 1] != each.faults.index(SEALED)  # the next commit opens it
+    if model in analysis.standing:
+        standing = analysis.standing[model]
+        sealed = standing.rows.keys[standing.first_fault == standing.faults.index(SEALED)]
+        due.flat[sealed[design.keys.round_of(sealed) >= to_be_open]] = False
     return np.asarray(due)
 
 
@@ -131,6 +133,7 @@ def model_totals(model: str, history: History, analysis: Analysis, due: Flags, e
         **asdict(totals(predictions.status[due])),
         role=role_of(model, design),
         team=history.teams.get(model),
+        to_come=int((due & np.isnan(analysis.outcomes))[ended:].sum()),
         timing=_timing(standing) if standing else None,
         took_part=not standing or len(standing.rows) > 0,
         rows_with_default_provenance=_rows_with_defaults(standing) if standing else 0,
@@ -162,7 +165,7 @@ def _lost_runs(design: Design, faults: list[Fault], places: Column) -> tuple[lis
 
 
 def _silence(standing: Standing, design: Design, is_due: Flags) -> str:
-    """Say how a model went silent, if it did, given which of the rounds that have ended are planned."""
+    """Say how a model went silent, if it did, given which of the rounds that have ended have a key that is due."""
     rounds = design.keys.round_of(standing.rows.keys)
     if not is_due.any():
         return ""
@@ -170,9 +173,7 @@ def _silence(standing: Standing, design: Design, is_due: Flags) -> str:
         return "never committed"
     if (last := int(rounds.max())) < np.flatnonzero(is_due)[-1]:
         return f"stopped after the round of {design.calendar.show(design.schedule.origins[last])}"
-    # The newest round that has ended is opened by the next commit.
-    is_overdue = rounds < len(is_due) - (len(is_due) < len(design.schedule))
-    sealed = np.unique(rounds[is_overdue & (standing.first_fault == standing.faults.index(SEALED))])
+    sealed = np.intersect1d(rounds[standing.first_fault == standing.faults.index(SEALED)], np.flatnonzero(is_due))
     return f"has left {counted(len(sealed), 'round')} sealed" if len(sealed) else ""
 
 

@@ -7,7 +7,6 @@ import numpy as np
 from msgspec import Struct
 
 from ledger.client.own_secrets import OwnSecrets
-from ledger.entries.design import Design
 from ledger.entries.sealing import Opened, secrets_of, show_rounds, still_sealed
 from ledger.entries.state import State
 from ledger.entries.verdicts import awaited
@@ -16,13 +15,13 @@ from ledger.trust.evidence import NEVER
 from ledger.wording import counted, listed, quoted
 
 from .margins import ModelStatus, StudyProgress, last_overdue
+from .opened_rounds import rounds_to_be_open
 
 if TYPE_CHECKING:
     from .study_status import StudyStatus
 
 BEFORE_LAST_DEADLINE = ("registered", "running")
 _WRITE_TAKES = 10 * SECOND  # after that, a commit with no cosignature is no longer on its way to one
-_ROUNDS_TO_OPEN = 3  # deadlines that may pass before a team whose rounds have ended counts as silent
 _MOST_NAMED = 5
 
 
@@ -42,7 +41,8 @@ class StudyTroubles:
         self._design, self._history = progress.design, progress.history
         # A referee who chose exploratory evidence knows that no candidate can be eligible.
         self._is_exploratory = bool(self._design.exploratory or self._history.life.looks)
-        due_to_open = still_sealed(state, self._design, _rounds_to_be_open(self._design, progress.due, progress.now))
+        to_be_open = rounds_to_be_open(self._design, progress.now) if self._design.by_round else 0
+        due_to_open = still_sealed(state, self._design, to_be_open)
         self._silent, self._unopened = {*found.reveals_due, *due_to_open}, still_sealed(state, self._design)
 
     def _trouble(self, kind: str, text: str, *subjects: str, can_act: bool = True) -> Trouble:
@@ -150,12 +150,3 @@ class StudyTroubles:
         has_value = ~np.isnan(self._history.outcomes.grid(design, "latest")[row:]).all(axis=0)
         is_forecast = progress.planned[max(progress.due - 1, 0)].reshape(design.keys.cube[1:]).any(axis=1)
         return [design.keys.series[place] for place in np.flatnonzero(is_forecast & ~has_value & has_value.any())]
-
-
-def _rounds_to_be_open(design: Design, due: int, now: int) -> int:
-    """Count the rounds that a team has had time to open, by its commits or, after its last, by a reveal."""
-    if not design.by_round or due < min(_ROUNDS_TO_OPEN, len(design.schedule)):
-        return 0
-    is_over = due == len(design.schedule)
-    since = now - design.calendar.step if is_over else design.schedule.deadline(due - _ROUNDS_TO_OPEN)
-    return design.keys.rounds_ended(since)

@@ -154,6 +154,12 @@ def test_the_longest_names_and_sub_cent_prices_fit_a_phone(visit):
     page.evaluate(OPEN_ALL)
     assert page.evaluate(OVERFLOW) == 0
     assert page.evaluate(CUT_LABELS) == []
+    below_rank = """th => {
+        const name = document.createRange();
+        name.selectNode(th.lastChild);
+        return name.getBoundingClientRect().top - th.firstChild.getBoundingClientRect().top;
+    }"""
+    assert all(cell.evaluate(below_rank) < 8 for cell in page.locator(".board tbody th").all())
 
 
 def test_many_horizons_fit_on_paper(visit):

@@ -13,6 +13,7 @@ import pytest
 from msgspec import structs
 
 from ledger import scoring
+from ledger.cli.printing.verdict import print_report
 from ledger.entries.terms import MOVING_BLOCK_V2, PERSISTENCE
 from ledger.scoring.report.scored import score_history
 from ledger.study.life import Departure, Publication, Reviewed
@@ -173,6 +174,20 @@ def test_an_interim_look_does_not_call_future_hours_missing():
     screen = screen_of(report)
     assert screen.startswith("No verdict yet") and "85 of 240 rounds have ended" in screen and "missing" not in screen
     assert report.models["new"].lost_runs == [] and report.candidates["new"].label == "Too early"
+
+
+def test_an_interim_look_counts_only_the_outcomes_that_are_overdue_as_lost(capsys):
+    study = showcase.small(shadow_plan(240, sealed=False))
+    rows = {name: study.forecasts(skill)[: 4 * 101] for name, skill in {"old": 0, "new": 0.5}.items()}
+    study = study.committing(**rows).without(FIRST + 50, *range(FIRST + 101, FIRST + 300))
+    scored = showcase.scored(study, as_of=(FIRST + 100) * HOUR + MINUTE)
+    print_report(scored.report, with_gates=True)
+    screen, page = " ".join(capsys.readouterr().out.split()), showcase.text_of(scored.to_html())
+    # The absent close is the origin of four keys, and the target of four.
+    assert "new: 366 scored, 8 ineligible, 586 still to come" in screen and "new: TOO EARLY" in screen
+    assert "Lost: 16 of 748 forecasts" in page and "8 of 374 forecasts not scored" in page and "Decides" not in page
+    for text in (screen, page):
+        assert "Of the other 374, 8 have no outcome" in text and "594" not in text
 
 
 def test_tests_that_cannot_apply_are_counted_beside_those_that_ran():

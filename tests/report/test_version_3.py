@@ -12,6 +12,7 @@ import pytest
 
 from ledger import scoring
 from ledger.scoring.report.scored import score_history
+from ledger.scoring.report.site import Site
 from ledger.times import DAY
 from ledger.trust.evidence import NEVER
 from support import ROOT
@@ -134,9 +135,34 @@ def test_a_round_is_not_lost_before_its_reveal_is_due_and_a_silent_model_is_the_
     new = scored.report.models["new"]
     assert (scored.report.rounds_ended, new.attempted, new.counts["missing"], new.lost_runs) == (6, 5 * 3, 0, [])
     assert scored.report.headline.next_step.text.startswith("Keep committing.") and "Lost:" not in scored.to_html()
-    report = score_in(7).report
-    assert report.models["new"].counts["missing"] == 2 * 3
+    *_, report = (score_in(round_).report for round_ in (7, 8, 9))
+    assert report.models["new"].counts["missing"] == 4 * 3
     assert report.headline.next_step.text.startswith("Get old and new to commit and reveal")
+
+
+def test_the_leaderboard_waits_for_a_round_that_is_rightly_sealed_and_no_longer(live, clock):
+    panel, play = live
+
+    def board_in(round_, *models):
+        clock.set_day(FIRST + round_)
+        panel.observe(VALUES[FIRST + round_][None], FIRST + round_)
+        for model in models:
+            panel.commit(model, band(miss(0.05 if model == "new" else 1)[round_]), round_)
+        report = scoring.score(panel.book, "trial").report
+        screen = "\n".join(scoring.first_screen(report))
+        return {row.model: row.count // 3 for row in report.leaderboard}, re.findall("~ (\\w+)  ", screen), screen
+
+    play([0])
+    for round_, opened in [(1, 0), (2, 1), (3, 2)]:
+        counts, marked, screen = board_in(round_, "old")  # which opens a round that `new` has a few minutes to open
+        assert {*counts.values()} == {opened} and not marked and "Scored" not in screen and "No model went" in screen
+        assert "Lost:" not in scoring.score(panel.book, "trial").to_html()
+        served = Site(panel.book).study("trial", clock.instant)
+        assert "too many gaps" not in served and ("No round has been opened" in served) == (not opened)
+        panel.commit("new", band(miss(0.05)[round_]), round_)
+    assert [board_in(round_)[1] for round_ in (4, 5, 6)] == [[], [], []]
+    counts, marked, _ = board_in(7, "old")
+    assert (counts["old"], counts["new"], marked) == (4, 3, ["new"])
 
 
 def test_a_late_forecast_is_not_also_unproven(live):
