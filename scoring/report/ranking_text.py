@@ -99,9 +99,9 @@ def mark(row: Ranked) -> str:
 
 
 def ranks(rows: Sequence[Ranked]) -> list[str]:
-    """Number the rows, but for those that skipped too much to be ranked."""
-    numbers = count(1)
-    return ["" if row.p_value is None else str(next(numbers)) for row in rows]
+    """Number the rows, but for those that skipped too much to be ranked. The leader is 1, wherever its row is."""
+    best, numbers = leader(rows), count(2)
+    return ["" if row.p_value is None else "1" if row is best else str(next(numbers)) for row in rows]
 
 
 def marks_legend(rows: Sequence[Ranked], basis: Basis) -> str:

@@ -223,6 +223,11 @@ def test_a_hub_has_a_plot_of_each_pair_and_series_that_fits_a_desktop_and_paper(
     page.set_viewport_size(PAPER)
     page.emulate_media(media="print")
     assert page.evaluate(OVERFLOW) == 0
+    widths = page.locator("#pair-map tbody tr").first.locator("td").evaluate_all("all => all.map(x => x.offsetWidth)")
+    assert min(widths) >= max(widths) - 1 > 0
+    # With no break allowed between two sections, a plot is cut from its title.
+    ends = page.locator("section > :last-child").evaluate_all("all => all.map(x => getComputedStyle(x).breakAfter)")
+    assert ends and "avoid" not in ends
 
 
 def test_a_table_says_that_it_hides_columns_only_while_it_does(visit, hub):

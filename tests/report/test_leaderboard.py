@@ -161,6 +161,7 @@ def test_a_lead_that_rests_on_skipped_keys_is_not_first_in_the_answer():
     compared = scoring.compare(table(errors))
     assert (compared.leaderboard[0].model, compared.leaderboard[0].in_best_set) == ("picky", True)
     assert compared.best == "steady" and "picky looks better" in " ".join(compared.remarks)
+    assert "\n2 * picky" in repr(compared) and "\n1 * steady" in repr(compared)
 
 
 def test_each_series_and_horizon_has_an_adjusted_interval_against_the_reference():
