@@ -14,6 +14,7 @@ import numpy as np
 
 from ledger.entries.design import Design
 from ledger.study.batching import batch_length, batches_of, deciding_looks, unevenness
+from ledger.study.confirmation import no_change_baseline
 from ledger.study.rows import Column, Flags, Floats
 
 from .batch_tests import batch_totals, bound_by_round, bound_totals
@@ -73,7 +74,26 @@ class LookTests:
         unproven = [nowhere if each.unproven is None else self._counted & each.unproven for each in (ours, champion)]
         keys, no_outcome = max(int(self._planned.sum()), 1), self._planned & ~self._counted
         counts = Counts.of_keys(self._design, keys, lost, unproven, no_outcome, champion_shut=champion.unopened)
-        return Case(self._design, list(self._tests(candidate, ours)), counts._replace(shortfalls=shortfalls))
+        counts = counts._replace(shortfalls=shortfalls, weight_without_outcome=self.weight_without_outcome)
+        return Case(self._design, list(self._tests(candidate, ours)), counts)
+
+    @cached_property
+    def weight_without_outcome(self) -> float:
+        """The share of a live study's keys that have no outcome, each counted at its series' mean loss with no skill.
+
+        A series can hold most of the loss in a few of the keys, and an operator could drop its every bad round.
+        """
+        design, absent = self._design, (self._planned & ~self._counted).sum(axis=(0, 2))
+        plainest = no_change_baseline(design)
+        if not (design.is_live and len(absent) > 1 and absent.any() and plainest in self._losses.models):
+            return 0
+        loss, weights = self._model(plainest).loss, np.array(design.weights or [1.0] * len(absent))
+        totals, scored = np.nansum(loss, axis=(0, 2)), (~np.isnan(loss)).sum(axis=(0, 2))
+        if not totals.any():
+            return 0
+        # A series with no outcome at all is taken to be of the usual size.
+        sizes = np.where(scored > 0, totals / scored.clip(1), weights * totals.sum() / (weights @ scored))
+        return round(float(sizes @ absent / (sizes @ self._planned.sum(axis=(0, 2)))), 9)
 
     def as_given(self) -> "LookTests":
         """Return the tests as they would be if every forecast were proven."""

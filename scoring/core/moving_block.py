@@ -49,7 +49,7 @@ def finding_gates(design: Design) -> list[Gate]:
         CountGate(
             name="outcomes_present",
             on_failure="blocked",
-            value=lambda counts: counts.without_outcome / counts.keys,
+            value=lambda counts: max(counts.without_outcome / counts.keys, counts.weight_without_outcome),
             threshold=rules.max_missing_outcomes,
             unit="share",
         ),

@@ -75,7 +75,7 @@ _AT_A_LIMIT_OF_ZERO = {
     "horizon_regression": "At {hours} its error could still be above that of {comparator}.",
 }
 _UNDER_VERSION_3 = {
-    "outcomes_present": "Too many outcomes are missing to judge it: {value} of the planned forecasts have none.",
+    "outcomes_present": "Too many outcomes are missing to judge it: they stand for {value} of the study.",
     "main_tests_ran": "There is too little data to test it.",
     "usable_keys": "It passed every statistical gate, but {value} of its forecasts are unscored or not proven on time.",
 }
@@ -311,6 +311,10 @@ def _counted_reasons(judgement: Judgement, shortfalls: Sequence[str], unopened: 
     }
     if case.design.method == METHOD:
         reasons["usable_keys"] = f"{counts.unusable:,} {of_keys} are unscored or unproven."
+    if counts.weight_without_outcome > counts.without_outcome / counts.keys:
+        reasons["outcomes_present"] += (
+            f" By their series' sizes, they hold {counts.weight_without_outcome:.1%} of the loss."
+        )
     return reasons
 
 

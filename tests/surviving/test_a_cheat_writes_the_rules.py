@@ -379,12 +379,21 @@ def test_an_early_pass_on_its_own_outcomes_spared_a_candidate_the_limit_on_lost_
     assert study.ending() == UNCONFIRMED
 
 
-def test_the_keys_that_the_operator_kept_out_were_few_and_held_much_of_the_weight(study):
-    values = study.walk(64)
+@pytest.mark.parametrize(("weight", "size"), [(1e9, 1), (1, 1e4)])
+def test_the_keys_that_the_operator_kept_out_were_few_and_held_much_of_the_loss(study, weight, size):
+    values = study.walk(64) * ([size] + [1] * 63)
     moves = np.diff(values[FIRST:, 0])
-    study.begin(values, plan={"weights": [1e9] + [1] * 63})
-    study.commit("new", values[FIRST:-1] + np.eye(64)[0] / 2)
+    study.begin(values, plan={"weights": [weight] + [1] * 63})
+    study.commit("new", values[FIRST:-1] + np.eye(64)[0] * size / 2)
     values[FIRST + 1 :, 0][moves < 0] = np.nan
+    assert study.end(values) == ("blocked", "blocked", ["outcomes_present"])
+
+
+def test_a_small_series_that_lost_most_of_its_outcomes_blocks_nothing(study):
+    values = study.walk(64)
+    study.begin(values)
+    study.commit("new", study.nearly(values[FIRST + 1 :]))
+    values[FIRST + 100 :, 0] = np.nan
     assert study.end(values) == (ELIGIBLE, ELIGIBLE, [])
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from ledger import times
 from ledger.entries.base import parse_text
 from ledger.entries.design import Design
-from ledger.entries.forecasts import ABSTAINED, FAILED, LOG_RETURN, ROW_FIELDS, VALUED, attempts_array, first_open_key
+from ledger.entries.forecasts import ABSTAINED, FAILED, FINAL, LOG_RETURN, ROW_FIELDS, VALUED, attempts_array, first_open_key
 from ledger.entries.outcomes import prices_digest
 from ledger.errors import RefusedError, located
 from ledger.ingest.bars import read_prices
@@ -48,7 +48,6 @@ from ledger.wording import counted, listed
 
 _INPUT_HOURS_COMPARED = 168
 _OF_OUTCOMES = r"(^|_)(actual|close|high|last|low|observed|open|price|true|truth|volume)s?($|_)"
-FINAL = 2  # the bit of a key's cell in the state that says it takes no further attempt
 _HELD_BACK = "the reader doubted a value, and it was not confirmed"
 
 
