@@ -25,9 +25,10 @@ ROW_FIELDS = ("reason", "input_available_at", "selection_data_through", "vintage
 # The state has one cell for each key, with two bits: "tried" and "final". A failure needs the first clear, and
 # any other attempt the second. A whole run of cells is then tested and set as one integer, however long it is.
 # A replacement ignores "final" at the keys whose deadline has not passed.
-_NEEDS_CLEAR = bytes.maketrans(b".fva", bytes([0, 1, 2, 2]))
-_REPLACING_NEEDS_CLEAR = bytes.maketrans(b".fva", bytes([0, 1, 0, 0]))
-_SETS = bytes.maketrans(b".fva", bytes([0, 1, 3, 3]))
+_TRIED, FINAL = 1, 2
+_NEEDS_CLEAR = bytes.maketrans(b".fva", bytes([0, _TRIED, FINAL, FINAL]))
+_REPLACING_NEEDS_CLEAR = bytes.maketrans(b".fva", bytes([0, _TRIED, 0, 0]))
+_SETS = bytes.maketrans(b".fva", bytes([0, _TRIED, _TRIED | FINAL, _TRIED | FINAL]))
 
 
 class Attempts(Canonical, frozen=True, omit_defaults=True):

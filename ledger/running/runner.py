@@ -14,10 +14,10 @@ from ledger.client.drafts import Draft, View
 from ledger.client.keywords import check_text
 from ledger.client.local import FileAccess
 from ledger.entries.design import Design
-from ledger.entries.forecasts import FAILED, attempts_array
+from ledger.entries.forecasts import FAILED, FINAL, attempts_array
 from ledger.entries.rulings import WITHDRAWALS, is_published
 from ledger.errors import RefusedError, UnavailableError
-from ledger.ingest.forecasts.attempts import FINAL, ForecastFile
+from ledger.ingest.forecasts.attempts import ForecastFile
 from ledger.ingest.options import ForecastOptions
 from ledger.running.forecaster import Forecaster, Output, Predictor, Trying, command_for, live_design, planned_keys
 from ledger.running.known_outcomes import KnownOutcomes

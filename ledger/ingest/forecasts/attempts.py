@@ -11,7 +11,16 @@ import numpy as np
 from ledger import times
 from ledger.entries.base import parse_text
 from ledger.entries.design import Design
-from ledger.entries.forecasts import ABSTAINED, FAILED, FINAL, LOG_RETURN, ROW_FIELDS, VALUED, attempts_array, first_open_key
+from ledger.entries.forecasts import (
+    ABSTAINED,
+    FAILED,
+    FINAL,
+    LOG_RETURN,
+    ROW_FIELDS,
+    VALUED,
+    attempts_array,
+    first_open_key,
+)
 from ledger.entries.outcomes import prices_digest
 from ledger.errors import RefusedError, located
 from ledger.ingest.bars import read_prices
