@@ -166,6 +166,7 @@ class _ContestReader:
         if self.outcomes is not None and surveys[0].sheet.find(layouts.ACTUAL):
             self._compare_actuals(rounds, grid, design)
         self._doubt_columns(rows, grid, design)
+        self._doubt_horizons(rows, design)
         rows = {model: self._completed(model, rows[model], design) for model in design.models}
         understood, notes = self._understood(design, rounds), tuple(dict.fromkeys(self.notes))
         return Contest(protocol, design, grid, rows, understood, rounds.is_counted, notes)
@@ -287,6 +288,19 @@ class _ContestReader:
             self.notes.append(
                 f"Far worse than a constant, and so perhaps no forecast: {some_of(doubted)}. To leave a column out, "
                 "name every model with --select."
+            )
+
+    def _doubt_horizons(self, rows: Mapping[str, Rows], design: Design) -> None:
+        """Point out horizons that whole models leave out, as a hub may allow. Such models cannot be ranked."""
+        keys, horizons = design.keys, np.array(design.horizons)
+        partial = [each.keys for each in rows.values() if len(each) < len(keys)]
+        lacks = np.array([np.bincount(keys.horizon_place(each), minlength=len(horizons)) == 0 for each in partial])
+        if partial and (is_optional := 4 * lacks.sum(axis=0) >= len(rows)).any() and not is_optional.all():
+            optional, others = (show_horizons(horizons[each].tolist()) for each in (is_optional, ~is_optional))
+            lacking = lacks[:, is_optional].any(axis=1).sum()
+            self.notes.append(
+                f"Some horizons are not given by {lacking:,} of the {len(rows):,} models: {optional}. To rank the "
+                f"models without those, pass --horizons {others}."
             )
 
     def _compare_actuals(self, rounds: Rounds, grid: Floats, design: Design) -> None:

@@ -332,3 +332,14 @@ def test_a_mangled_file_is_read_or_refused(tmp_path, part):
             assert all(0 <= rows.keys[0] <= rows.keys[-1] < len(contest.design.keys) for rows in contest.rows.values())
 
     attempt()
+
+
+def test_a_horizon_that_whole_models_leave_out_is_pointed_out():
+    rows = [
+        {"cutoff": DAYS[at], "ds": DAYS[at + ahead], "y": at + ahead, "one": 20, "other": 21 if ahead > 1 else None}
+        for at in (18, 20, 22)
+        for ahead in (1, 2, 3)
+    ]
+    table, advice = pd.DataFrame(rows), "by 1 of the 2 models: 1. To rank the models without those, pass --horizons 2"
+    assert advice in " ".join(read(table).notes)
+    assert "not given by" not in " ".join(read(table, horizons="2-3").notes)
