@@ -1,14 +1,14 @@
 """Every model's predictions and losses at every key of a study."""
 
 from collections.abc import Mapping
-from functools import cache, cached_property, partial
+from functools import cached_property, lru_cache, partial
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ledger.entries.design import Design
 from ledger.study.rows import UNITS, Flags, Floats, Ints, Rows
-from ledger.threads import in_threads
+from ledger.threads import in_threads, thread_count
 
 from .attempts import Predictions, Standing, committed_predictions, derived_predictions
 from .comparisons import Losses
@@ -68,7 +68,8 @@ class Analysis:
         if keeps:
             losses = dict(zip(models, in_threads(losses_of, models, size), strict=True))
         self.losses = losses
-        self.primary_losses = cache(lambda model: losses[model]["point"].ravel())  # to be read a few keys at a time
+        # To be read a few keys at a time: each thread's model, and the two that it may be held to.
+        self.primary_losses = lru_cache(thread_count() + 2)(lambda model: losses[model]["point"].ravel())
 
     @classmethod
     def of(cls, history: "History", vintage: "Vintage" = "first", design: Design | None = None) -> "Analysis":

@@ -47,10 +47,11 @@ class Draws:
             self._parts.append((len(starts), by_block.indices.astype(kept_as, copy=False), by_block.indptr))
 
     def totals(self, running: Floats) -> Floats:
-        """Return each replicate's total of each column, given the columns' running totals from zero."""
+        """Return each replicate's total of each column, given the columns' running totals from zero, which it spoils."""
         from scipy.sparse import csc_array
 
-        block_sums, ones = running[self._length :] - running[: -self._length], self._ones[running.dtype.char]
+        ones, flat, lag = self._ones[running.dtype.char], running.ravel(), self._length * running.shape[1]
+        block_sums = np.subtract(flat[lag:], flat[:-lag], out=flat[:-lag]).reshape(-1, running.shape[1])
         matrices = (
             csc_array((ones[: len(drawn_by)], np.asarray(drawn_by, np.int32), ends), shape=(count, len(block_sums)))
             for count, drawn_by, ends in self._parts

@@ -47,10 +47,15 @@ class Shared:
     """
 
     def __init__(self, losses: Floats, yardstick: Floats) -> None:
-        self.losses = losses
-        self.values = np.where(np.isnan(losses), 0, losses) - np.where(np.isnan(yardstick), 0, yardstick)
-        self.is_exact = _sums_exactly(self.values)
+        self.losses, self.yardstick = losses, yardstick
+        self.is_exact = _sums_exactly(_less(losses, yardstick))
         self.sums: _Sums | None = None
+
+
+def _less(ours: Floats, theirs: Floats) -> Floats:
+    """Subtract, with 0 in place of NaN."""
+    difference = np.where(np.isnan(ours), 0, ours)
+    return np.asarray(np.subtract(difference, theirs, out=difference, where=~np.isnan(theirs)))
 
 
 def _sums_exactly(values: Floats) -> bool:
@@ -73,7 +78,7 @@ class PairedTests:
     def __init__(self, strata: Flags, method: str, settings: Inference, family_size: int) -> None:
         self._tail = bound_tail(settings.alpha, family_size)
         self._totals = _Totals(strata, method, settings)
-        self._pairs = lru_cache(maxsize=16)(self._totals.count_pairs)
+        self._pairs = lru_cache(maxsize=8)(self._totals.count_pairs)
 
     def compare(
         self, candidate: Floats, comparator: Floats, *, with_primary: bool, shared: tuple[Shared, Shared] | None = None
@@ -86,10 +91,10 @@ class PairedTests:
         paired = ~np.isnan(candidate) & ~np.isnan(comparator)
         pairs = self._pairs(paired.tobytes())
         count = pairs.counts["pairs"]
-        ours, theirs = np.where(paired, candidate, 0), np.where(paired, comparator, 0)
-        found = self._totals.difference(ours - theirs, shared, resampled=pairs.by_replicate is not None)
+        differences = np.where(paired, candidate - comparator, 0)
+        found = self._totals.difference(differences, shared, resampled=pairs.by_replicate is not None)
         with np.errstate(invalid="ignore"):
-            sums = [self._totals.total(losses) for losses in (ours, theirs)]
+            sums = [self._totals.total(np.where(paired, losses, 0)) for losses in (candidate, comparator)]
             table = pairs.counts | dict(zip(_MEANS, np.stack([*sums, found.total]) / count, strict=True))
             errors = (found.by_batch - pairs.by_batch * table["difference"]) / count
             replicates = found.by_replicate / (np.nan if pairs.by_replicate is None else pairs.by_replicate)
@@ -130,11 +135,11 @@ class _Totals:
     def difference(self, values: Floats, shared: tuple[Shared, Shared] | None, *, resampled: bool) -> _Sums:
         """Return the sums of a pair's differences. They are those of its models, but for the keys that only one has."""
         if resampled and shared and all(each.is_exact for each in shared):
-            rest = values - (shared[0].values - shared[1].values)
+            rest = values - _less(shared[0].losses, shared[1].losses)
             rounds = np.unique(np.flatnonzero(rest) // values.shape[1] // self._settings.block_length)
             if 4 * len(rounds) < len(self._block_edges) and (not len(rounds) or _sums_exactly(rest)):
                 for each in shared:
-                    each.sums = each.sums or self._sums(each.values)
+                    each.sums = each.sums or self._sums(_less(each.losses, each.yardstick))
                 parts = zip(shared[0].sums or (), shared[1].sums or (), self._sums(rest), strict=True)
                 return _Sums(*(ours - theirs + others for ours, theirs, others in parts))
         return self._sums(values, resampled=resampled)
@@ -144,9 +149,8 @@ class _Totals:
         if not values.any():
             return _Sums(nothing[0], nothing, nothing)
         running, by_stratum = self._running(values)
-        by_replicate = by_stratum(self._resample(running)) if resampled else nothing
-        by_batch = by_stratum(np.diff(running[self._batch_edges], axis=0))
-        return _Sums(by_stratum(running[-1]), by_batch, by_replicate)
+        total, by_batch = by_stratum(running[-1]), by_stratum(np.diff(running[self._batch_edges], axis=0))
+        return _Sums(total, by_batch, by_stratum(self._resample(running)) if resampled else nothing)
 
     def count_pairs(self, mask: bytes) -> _Pairs:
         running, by_stratum = self._running(np.frombuffer(mask, bool).reshape(len(self._strata), -1).astype(float))
@@ -176,7 +180,7 @@ class _Totals:
         return (sums.reshape(-1, sums.shape[-1]) @ self._from_basis).reshape(*sums.shape[:-1], self._strata.shape[1])
 
     def _resample(self, running: Floats) -> Floats:
-        """Return each replicate's totals."""
+        """Return each replicate's totals. The running totals are spoilt."""
         assert self._draws, "without a whole block, every test is blocked"
         return self._draws.totals(running.reshape(len(running), -1)).reshape(-1, *running.shape[1:])
 
