@@ -6,6 +6,7 @@ Each raises VerificationError at the first fault in the log, and NotFoundError i
 
 from collections.abc import Collection
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import TYPE_CHECKING, Unpack, get_args
 
 from msgspec import structs
@@ -31,7 +32,7 @@ from ledger.trust.reader import TrustedLog
 from ledger.trust.receipts import Receipt
 from ledger.wording import counted, listed
 
-from .core.replay import replay_verdicts
+from .core.replay import published_studies, readable_history, replay_verdicts
 
 if TYPE_CHECKING:
     from ledger.client.access import Landed
@@ -145,24 +146,36 @@ def replay(
 ) -> Verification:
     """Do as `verify`, but with a study replay only its verdict. Raises RefusedError if it has none."""
     with book.trusted_log(trust, progress, full=full, reread="last") as trusted:
-        verified, evidence, replayed = trusted.verified, trusted.evidence, replay_verdicts(trusted, study, progress)
-        return Verification(
-            key=verified.log.text,
-            size=verified.checkpoint.size,
-            root=verified.checkpoint.root,
-            kinds={kind: len(positions) for kind, positions in verified.replay_state.positions.items()},
-            replayed=replayed.studies,
-            denials=tuple(replayed.denials),
-            identities=trusted.identities,
-            unchanged=verified.resumed_at,
-            first_sight=trusted.first_sight,
-            extends=trusted.extends,
-            cosigned_size=evidence.cosigned_size,
-            tokens=evidence.tokens,
-            verified_tokens=evidence.good_tokens,
-            notes=trusted.notes,
-            attention=warned(book, trusted, replayed.denials),
-        )
+        names, read = published_studies(trusted, study), partial(read_history, trusted)
+        earlier, last = replay_verdicts(map(read, names[:-1]), progress), [*map(read, names[-1:])]
+    found = _verification(trusted)
+    del trusted, read  # the state of a long log is large, so the last study is judged without it
+    newest = replay_verdicts(last, progress)
+    denials = (*earlier.denials, *newest.denials)
+    book.warn(attention := (*denials, *found.attention), depth=3)
+    return replace(found, replayed=earlier.studies + newest.studies, denials=denials, attention=attention)
+
+
+def _verification(trusted: TrustedLog) -> Verification:
+    """Return what was checked of a log, before any verdict is replayed."""
+    verified, evidence = trusted.verified, trusted.evidence
+    return Verification(
+        key=verified.log.text,
+        size=verified.checkpoint.size,
+        root=verified.checkpoint.root,
+        kinds={kind: len(positions) for kind, positions in verified.replay_state.positions.items()},
+        replayed=[],
+        denials=(),
+        identities=trusted.identities,
+        unchanged=verified.resumed_at,
+        first_sight=trusted.first_sight,
+        extends=trusted.extends,
+        cosigned_size=evidence.cosigned_size,
+        tokens=evidence.tokens,
+        verified_tokens=evidence.good_tokens,
+        notes=trusted.notes,
+        attention=trusted.attention,
+    )
 
 
 def score(
@@ -181,21 +194,25 @@ def score(
     study before its cutoff, unless its referee has logged a look. `at` and `time` repeat an earlier score, with the
     values that its `command` gives: its checkpoint, and for a running study its time.
     """
-    from .report.scored import score_study
+    from .report.scored import score_history
 
     if vintage not in get_args(Vintage):
         raise RefusedError("the vintage is first or latest")
     now = None if time is None else _earlier_time(time, at)
     with book.trusted_log(trust, progress, reread="last") as trusted:
-        scored = score_study(trusted.at(at, progress) if at else trusted, study, vintage, progress, now)
-    notes, alarms, size = [*trusted.notes], [*scored.report.denials], scored.report.log.size
+        history = readable_history(trusted.at(at, progress) if at else trusted, study, now)
+    notes, alarms, size = [*trusted.notes], list[str](), history.checkpoint.size
     if later := trusted.verified.replay_state.times[size:]:
         notes.append(f"This leaves out {counted(len(later), 'later entry', 'later entries')}, which may bear on it.")
         if now and later[0] < now:
             alarms.append(f"That checkpoint was out of date at that time: entry {size} had been logged.")
+    alarms += trusted.attention
+    del trusted  # the state of a long log is large, and its history is all that is scored
+    scored = score_history(history, progress, vintage)
+    book.warn(attention := (*scored.report.denials, *alarms), depth=3)
     # Only the ledger as it stands may be published.
     verdict = None if at else scored.verdict
-    return replace(scored, verdict=verdict, notes=tuple(notes), attention=warned(book, trusted, alarms))
+    return replace(scored, verdict=verdict, notes=tuple(notes), attention=attention)
 
 
 def _earlier_time(time: Time, at: str | None) -> int:

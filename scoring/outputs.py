@@ -13,11 +13,12 @@ from ledger.files import check_new
 from ledger.ingest.trust_files import File
 from ledger.progress import Progress, unwatched
 from ledger.store.snapshot import write_copy
+from ledger.study.history import read_history
 from ledger.study.outcomes import Vintage
 from ledger.trust.beliefs import Trust
 
 from .api import score, warned
-from .core.replay import replay_verdicts
+from .core.replay import published_studies, replay_verdicts
 from .report.results import check_page_path, write_page
 
 if TYPE_CHECKING:
@@ -106,7 +107,8 @@ def export(
             scored = score_study(trusted, study, progress=progress)
             denials += scored.report.denials
         if file:
-            denials += replay_verdicts(trusted, progress=progress).denials
+            histories = (read_history(trusted, name) for name in published_studies(trusted))
+            denials += replay_verdicts(histories, progress).denials
             write_copy(trusted.verified.snapshot, paths["ledger"])
     if csv:
         write_csv(paths["csv"], {name: table_batches(scored, name) for name in TABLES})

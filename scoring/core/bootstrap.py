@@ -47,7 +47,7 @@ class Draws:
             self._parts.append((len(starts), by_block.indices.astype(kept_as, copy=False), by_block.indptr))
 
     def totals(self, running: Floats) -> Floats:
-        """Return each replicate's total of each column, given the columns' running totals from zero, which it spoils."""
+        """Return each replicate's total of each column, given their running totals from zero, which it spoils."""
         from scipy.sparse import csc_array
 
         ones, flat, lag = self._ones[running.dtype.char], running.ravel(), self._length * running.shape[1]

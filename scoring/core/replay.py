@@ -1,5 +1,6 @@
 """Replaying published verdicts on a ledger that has passed its checks."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from ledger import times
@@ -28,21 +29,25 @@ def readable_history(trusted: TrustedLog, study: str, now: int | None = None) ->
     return read_history(trusted, study, now=now)
 
 
-def replay_verdicts(trusted: TrustedLog, study: str | None = None, progress: Progress = unwatched) -> Replayed:
-    """Recompute one study's published verdict, or every one.
-
-    Raises VerificationError at the first verdict that is false, or that the reader's policy does not bear out.
-    """
+def published_studies(trusted: TrustedLog, study: str | None = None) -> list[str]:
+    """Return the studies that have a verdict, or only the one that is named. Raises RefusedError if it has none."""
     state = trusted.verified.state
     if study is not None and not is_published(state, design_of(state, study).name):
         raise RefusedError(f"{study} has no published verdict to replay; `ledger score` scores it as it stands")
-    names = [study] if study else [record.body.study for record in VERDICTS.all(state)]
+    return [study] if study else [record.body.study for record in VERDICTS.all(state)]
+
+
+def replay_verdicts(histories: Iterable[History], progress: Progress = unwatched) -> Replayed:
+    """Recompute the published verdicts of some studies.
+
+    Raises VerificationError at the first verdict that is false, or that the reader's policy does not bear out.
+    """
     replayed = Replayed([], [])
-    for name in names:
+    for history in histories:
         from .judging import Judging  # SciPy is slow to import, and a ledger with no verdict needs none
 
-        judging = Judging(read_history(trusted, name), progress=progress)
+        judging = Judging(history, progress=progress)
         judging.candidates()
-        replayed.studies.append(judging.history.life)
+        replayed.studies.append(history.life)
         replayed.denials.extend(judging.denials.values())
     return replayed

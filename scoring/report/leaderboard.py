@@ -187,10 +187,10 @@ class Leaderboard:
         """Yield each model's difference from the reference in each named loss that they share."""
         if not (reference := self.reference):
             return
-        reference_losses = self._scores.losses(reference)
+        reference_losses = dict(self._scores.losses(reference))
         for model in (self._models[place] for place in self._order if self._models[place] != reference):
             totals, counts = {}, []
-            for name, losses in self._scores.losses(model).items():
+            for name, losses in self._scores.losses(model):
                 ours = self._tie_at_best(model, losses, reference_losses[name])
                 theirs = self._tie_at_best(reference, reference_losses[name], losses)
                 if (shared := ~np.isnan(ours + theirs)).any():

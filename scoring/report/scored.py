@@ -97,26 +97,23 @@ class Scored(Tabulated):
         return page if self.report.vintage == "first" else as_sensitivity_run(page)
 
 
-def score_study(
-    trusted: TrustedLog, study: str, vintage: Vintage = "first", progress: Progress = unwatched, now: int | None = None
-) -> Scored:
-    """Score a study of a checked ledger. With the vintage "latest" it is a sensitivity run, and has no verdict.
+def score_study(trusted: TrustedLog, study: str, progress: Progress = unwatched) -> Scored:
+    """Score a study of a checked ledger.
 
     Raises RefusedError for a live study before its cutoff, and VerificationError as `score_history` does.
     """
-    history = readable_history(trusted, study, now)
-    if history.life.verdict and vintage != "first":
-        Judging(history, progress=progress).candidates()  # the report shows the verdict, so that has to be true
-    return score_history(history, progress, vintage)
+    return score_history(readable_history(trusted, study), progress)
 
 
 def score_history(history: History, progress: Progress = unwatched, vintage: Vintage = "first") -> Scored:
-    """Judge a study's history and write its report.
+    """Judge a study's history and write its report. With the vintage "latest" it is a sensitivity run.
 
     Raises VerificationError if its published verdict is false, or if a candidate is eligible only on witnesses that the
     reader does not trust.
     """
     design = history.design
+    if history.life.verdict and vintage != "first":
+        Judging(history, progress=progress).candidates()  # the report shows the verdict, so that has to be true
     judging = Judging(history, vintage, progress)
     analysis, shortfalls = judging.analysis, [shortfall() for shortfall in judging.shortfalls]
     rounds = len(design.schedule)

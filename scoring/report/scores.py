@@ -58,11 +58,11 @@ class Scores:
     def mean_loss(self, model: str, by: str) -> Floats:
         return self.means(model, by, 1)["loss"]
 
-    def losses(self, model: str) -> dict[str, Floats]:
-        """Return each named loss by round, series and horizon, as it was forecast, whether or not that is proven."""
+    def losses(self, model: str) -> Iterator[tuple[str, Floats]]:
+        """Yield each named loss by round, series and horizon, as it was forecast, whether or not that is proven."""
         found = islice(self._by_key(model, slice(None), self._forecast, only_losses=True), 1, None)
         cube = self._analysis.design.keys.cube
-        return {"mse" if name == "rmse" else name: values.reshape(cube) for name, values in found}
+        return (("mse" if name == "rmse" else name, values.reshape(cube)) for name, values in found)
 
     def _forecast(self, model: str) -> Forecast:
         return self._analysis.predictions[model].forecast
