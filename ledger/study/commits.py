@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, get_type_hints
 
 import msgspec
 import numpy as np
@@ -148,11 +148,19 @@ class _Opening(msgspec.Struct, gc=False):
     round: int = 0
 
 
-class _Body(msgspec.Struct):
+if TYPE_CHECKING:
+    _Admitted = Attempts
+else:  # the same fields without their patterns, which the replay has matched on these very bytes
+    _hints = get_type_hints(Attempts)
+    _fields = [(each.name, _hints[each.name], each.default) for each in msgspec.structs.fields(Attempts)]
+    _Admitted = msgspec.defstruct("Admitted", _fields, bases=(Attempts,), frozen=True, gc=False)
+
+
+class _Body(msgspec.Struct, gc=False):
     """What is read of a commit or a reveal, of any format."""
 
     study: str
-    attempts: tuple[Attempts, ...] = ()
+    attempts: tuple[_Admitted, ...] = ()
     openings: tuple[_Opening, ...] = ()
 
 
