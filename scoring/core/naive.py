@@ -129,7 +129,8 @@ def _spreads(levels: Floats, known: Ints, lags: Ints, design: Design) -> Floats:
 
     def fill(part: slice) -> None:
         block = np.empty((*lags.shape, levels[:, part].shape[1], len(shares)))
-        for lag in sorted({*lags.ravel().tolist()}):
+
+        def fill_lag(lag: int) -> None:
             sizes = np.abs(_changes(levels[:, part], lag)).T
             padded = np.concatenate([np.full((len(sizes), window), np.nan), sizes], axis=1)
             windows, counted = sliding_window_view(padded, window, axis=1), (~np.isnan(padded)).cumsum(axis=1)
@@ -142,6 +143,8 @@ def _spreads(levels: Floats, known: Ints, lags: Ints, design: Design) -> Floats:
                 taken = np.sign(shares) * np.take_along_axis(ordered, ranks[counts], axis=2)
                 baselines, among, places = np.nonzero(lags[:, rounds] == lag)
                 block[baselines, rounds[among], places] = taken.swapaxes(0, 1)[among]
+
+        [*in_threads(fill_lag, {*lags.ravel().tolist()}, spreads.size if step >= series else 0)]  # if there is one part
         spreads[:, :, :, part] = block.transpose(0, 4, 1, 3, 2)
 
     # A few series at a time, so that their windows stay in the processor's cache.
