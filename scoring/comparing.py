@@ -141,7 +141,8 @@ def _standing(rows: Rows, design: Design) -> Standing:
     """Return rows as they would stand in a logged backtest, where each key comes once and no time is proven."""
     everywhere = np.ones(len(rows), bool)
     faults, first = first_faults(rows, design, 0)
-    return Standing(rows, faults, first, np.zeros(len(rows), np.int64), everywhere, ~everywhere, ~everywhere)
+    nowhere = ~everywhere
+    return Standing(rows, faults, first, np.zeros(len(rows), np.int64), everywhere, nowhere, nowhere, nowhere)
 
 
 def _confirming(

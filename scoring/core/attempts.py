@@ -9,8 +9,7 @@ from numpy.typing import NDArray
 
 from ledger.entries.design import Design
 from ledger.entries.forecasts import FAILED, VALUED
-from ledger.entries.sealing import Opened
-from ledger.study.faults import Fault, first_faults, lateness
+from ledger.study.faults import BROKEN, SEALED, Fault, first_faults, lateness
 from ledger.study.rows import UNITS, Column, Flags, Floats, Ints, Rows
 
 from .losses import Forecast
@@ -37,6 +36,7 @@ class Standing:
     unproven: Flags  # not cosigned by its deadline by the study's own quorum
     untrusted: Flags  # likewise, by the reader's quorum
     stamped: Flags
+    unopened: Flags  # it did not open, or for a candidate another attempt that might stand did not
 
     @classmethod
     def of(cls, commits: "Commits", design: Design, loss: Callable[[Rows], Floats] | None = None) -> "Standing":
@@ -59,11 +59,14 @@ class Standing:
                 else:
                     logged_at = np.where(is_late, deadlines, logged_at)
         late_by = lateness(rows, design, logged_at)
-        standing = _last_on_time(rows.keys, late_by > 0)
+        standing, hidden = _last_on_time(rows.keys, late_by > 0), rows.keys[:0]
         if loss and design.needs_proof and len(contested := _contested(rows.keys, late_by > 0, unproven)):
             rivals = rows.take(contested)
-            losses = np.where(first_faults(rivals, design, logged_at[contested])[1] < 0, loss(rivals), np.nan)
-            harm = -losses if is_champion else np.where(opened[contested] == Opened.YES, losses, np.inf)
+            faults, first = first_faults(rivals, design, logged_at[contested], opened[contested])
+            # One that is not opened never displaces one that is, or a team could bury each bad forecast under it.
+            harm = np.where(first < 0, loss(rivals), np.nan) * (-1 if is_champion else 1)
+            if not is_champion:
+                hidden = rivals.keys[_is_unopened(faults, first)]
             order = np.lexsort((np.where(np.isnan(harm), -np.inf, harm), rivals.keys))
             standing[np.searchsorted(rows.keys[standing], rivals.keys[order])] = contested[order]  # the last one stays
             unproven[contested] = True
@@ -74,7 +77,9 @@ class Standing:
         unproven, untrusted, unstamped = (
             (rows.marks == VALUED) & each[kept] for each in (unproven, untrusted, unstamped)
         )
-        return cls(rows, faults, first, late_by, unproven, untrusted, ~unstamped)
+        unopened = _is_unopened(faults, first)
+        unopened[np.searchsorted(rows.keys, hidden)] = True
+        return cls(rows, faults, first, late_by, unproven, untrusted, ~unstamped, unopened)
 
 
 @dataclass(frozen=True)
@@ -87,6 +92,7 @@ class Predictions:
     make_forecast: Callable[[], Forecast]
     unproven: Flags  # not cosigned by its deadline by the study's own quorum
     untrusted: Flags  # likewise, by the reader's quorum
+    unopened: Flags
 
     @property
     def forecast(self) -> Forecast:
@@ -120,8 +126,10 @@ def committed_predictions(standing: Standing, design: Design, observed: Observat
         return Forecast(transformed[..., 0], transformed[..., 1:], design.levels)
 
     places = at_every_key(standing.first_fault, len(faults) - 1)
-    unproven, untrusted = at_every_key(standing.unproven, False), at_every_key(standing.untrusted, False)
-    return replace(_settle(faults, places, forecast, outcomes), unproven=unproven, untrusted=untrusted)
+    flags = standing.unproven, standing.untrusted, standing.unopened
+    unproven, untrusted, unopened = (at_every_key(each, False) for each in flags)
+    settled = _settle(faults, places, forecast, outcomes)
+    return replace(settled, unproven=unproven, untrusted=untrusted, unopened=unopened & ~np.isnan(outcomes))
 
 
 def derived_predictions(forecast: Callable[[], Forecast], outcomes: Floats) -> Predictions:
@@ -139,6 +147,10 @@ def excusable_failures(history: "History", standing: Standing) -> Flags:
         failed = rows.keys[rows.marks == FAILED]
         flags.flat[failed] = np.isin(design.keys.round_of(failed), history.late_rounds)
     return flags
+
+
+def _is_unopened(faults: list[Fault], first: Column) -> Flags:
+    return np.asarray((first == faults.index(SEALED)) | (first == faults.index(BROKEN)))
 
 
 def _last_on_time(keys: Ints, late: Flags) -> Ints:
@@ -176,4 +188,4 @@ def _settle(faults: list[Fault], places: Column, forecast: Callable[[], Forecast
         return Forecast(scored(point, faulty), scored(quantiles, faulty[..., None]), levels)
 
     nowhere = np.zeros(outcomes.shape, bool)
-    return Predictions(status, faults, places, where_scored, nowhere, nowhere)
+    return Predictions(status, faults, places, where_scored, nowhere, nowhere, nowhere)

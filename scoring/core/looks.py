@@ -8,14 +8,12 @@ import numpy as np
 from ledger.entries.sealing import Opened
 from ledger.entries.verdicts import PATIENCE_HOURS
 from ledger.study.batching import deciding_looks
-from ledger.study.faults import BROKEN, SEALED, Fault
 from ledger.study.history import History
 from ledger.study.outcomes import Vintage
-from ledger.study.rows import Flags, Floats
+from ledger.study.rows import Floats
 from ledger.times import HOUR
 
 from .analysis import Analysis
-from .attempts import Predictions
 from .every_gate import decide, judge_look
 from .gates import UNDECIDED, Judgement
 from .look_tests import LookTests, ModelLosses, StudyLosses
@@ -71,7 +69,7 @@ def study_losses(analysis: Analysis) -> StudyLosses:
         each = analysis.predictions[model]
         moves = move(point_or_median(each.forecast)) if design.gates_direction else None
         unproven = each.unproven.reshape(cube) if design.needs_proof else None
-        unopened = _has_fault(each, SEALED, BROKEN).reshape(cube) if design.sealed else None
+        unopened = each.unopened.reshape(cube) if design.sealed else None
         return ModelLosses(analysis.weighted_loss(model), unproven, unopened, moves)
 
     compared = {*design.models, design.champion, *map(design.model_behind, design.comparators)}
@@ -107,7 +105,3 @@ def _first_sealed(history: History, model: str) -> int:
         return rounds
     is_shut = (commits.opened == Opened.SEALED) & commits.use_the_last_secret & (commits.secrets > 0)
     return int(commits.first_rounds[is_shut].min(initial=rounds))
-
-
-def _has_fault(predictions: Predictions, *faults: Fault) -> Flags:
-    return np.isin(predictions.first_fault, [place for place, each in enumerate(predictions.faults) if each in faults])

@@ -170,6 +170,20 @@ def test_of_forecasts_that_might_each_stand_a_candidate_gets_the_worst_and_the_c
     assert analysis.predictions[model].unproven[0, 0] != is_proven
 
 
+@pytest.mark.parametrize("hidden", [0, 1])
+@pytest.mark.parametrize("error", [0, 50])
+def test_of_two_forecasts_that_might_stand_one_is_unopened_so_the_round_counts_as_the_worst_with_the_other_in_it(
+    hidden, error
+):
+    history, errors = daily(np.random.default_rng(0), 0.1)
+    value = history.outcomes.standing[FIRST + ROUNDS, 0] + error
+    versions = [commit("new", ROUNDS - 1, value, witnessed_at=at) for at in (0, NEVER)]
+    versions[hidden] = versions[hidden]._replace(opened=Opened.SEALED)
+    history = committing(history, new=[*MADE_OF[history.commits["new"]][:-1], *versions])
+    by_round = np.append(abs(errors["new"][:-1]), error) - abs(errors["old"])
+    assert judged(history).case.tests[0].difference == pytest.approx((by_round[:-1].sum() + by_round.max()) / ROUNDS)
+
+
 @settings(max_examples=30)
 @given(seeds, st.integers(1, 4))
 def test_keeping_rounds_shut_helps_only_by_what_they_lost_beyond_the_worst_opened_round(seed, hidden):

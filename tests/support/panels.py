@@ -9,7 +9,7 @@ import pyarrow as pa
 
 import ledger
 from ledger.client.drafts import Draft
-from ledger.client.forecasts import draft_forecasts
+from ledger.client.forecasts import draft_forecasts, stating
 from ledger.entries.datasets import DATASETS, Observations
 from ledger.entries.forecasts import VALUED
 from ledger.entries.plans_v3 import StudyPlanV3
@@ -91,13 +91,13 @@ class Panel:
             self.design = design_of(view.state, plan["name"])
         return self.design
 
-    def commit(self, model, values, first_round=0):
+    def commit(self, model, values, first_round=0, secret=None, **provenance):
         """Log forecasts by round, series, horizon, and then the point and each quantile. A row of NaN is left out."""
         values = np.asarray(values, float).reshape(-1, self.design.values_per_key)
         given = np.flatnonzero(~np.isnan(values).all(axis=1))
         keys = given + first_round * self.design.keys.per_round
-        rows = Rows(keys, np.full(len(keys), VALUED, np.uint8), values[given], {})
-        secret = self.book.access.keyring.sealing_secret() if self.design.sealed else None
+        rows = stating(Rows(keys, np.full(len(keys), VALUED, np.uint8), values[given], {}), provenance)
+        secret = (secret or self.book.access.keyring.sealing_secret()) if self.design.sealed else None
         return self.book.access.write("team", partial(draft_forecasts, self.design, {model: rows}, secret))
 
     def history(self):

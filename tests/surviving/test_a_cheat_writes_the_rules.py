@@ -389,6 +389,22 @@ def test_the_keys_that_the_operator_kept_out_were_few_and_held_much_of_the_loss(
     assert study.end(values) == ("blocked", "blocked", ["outcomes_present"])
 
 
+@pytest.mark.parametrize("is_void", [False, True])
+def test_each_losing_bet_was_replaced_after_its_outcome_by_a_forecast_that_was_never_opened(study, is_void):
+    values = study.walk(64, 121) * ([1e4] + [1] * 63)
+    has_fallen = (np.diff(values[FIRST:], axis=0) < 2500) & (np.arange(64) == 0)
+    study.begin(values, plan={"sealed": True}, last=FIRST + 119)
+    study.commit("new", values[FIRST:-1] + np.eye(64)[0] * 5000)
+    study.witness.stop()
+    provenance = {"input_available_at": study.design.cutoff if is_void else None}
+    study.commit("new", np.where(has_fallen, 0, np.nan), secret=bytes(range(32)), **provenance)
+    study.set_day(len(values) + 1)
+    study.witness.start()
+    study.book.reveal("trial")
+    assert study.end(values)[0] in ("negative", "inconclusive")
+    assert scoring.score(study.book, "trial").report.tests[0].difference > 0
+
+
 def test_a_small_series_that_lost_most_of_its_outcomes_blocks_nothing(study):
     values = study.walk(64)
     study.begin(values)
