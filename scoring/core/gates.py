@@ -24,6 +24,7 @@ class Counts(NamedTuple):
     keys: int
     without_outcome: Any = 0  # keys that have no outcome
     weight_without_outcome: float = 0  # the share of the loss that they stand for, where series differ in size
+    series_left_out: int = 0  # series with no key that counts, as when they have no scale; it gates nothing
     unscored_beyond_champion: Any = 0  # how many more keys it leaves unscored than the champion does
     unusable: Any = 0  # keys that it did not score or prove; under versions 1 and 2, also the champion's
     unproven: Any = 0  # keys where it or the champion is unproven

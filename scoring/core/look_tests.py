@@ -74,7 +74,11 @@ class LookTests:
         unproven = [nowhere if each.unproven is None else self._counted & each.unproven for each in (ours, champion)]
         keys, no_outcome = max(int(self._planned.sum()), 1), self._planned & ~self._counted
         counts = Counts.of_keys(self._design, keys, lost, unproven, no_outcome, champion_shut=champion.unopened)
-        counts = counts._replace(shortfalls=shortfalls, weight_without_outcome=self.weight_without_outcome)
+        counts = counts._replace(
+            shortfalls=shortfalls,
+            weight_without_outcome=self.weight_without_outcome,
+            series_left_out=int((~self._planned.any(axis=(0, 2))).sum()),
+        )
         return Case(self._design, list(self._tests(candidate, ours)), counts)
 
     @cached_property

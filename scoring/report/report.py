@@ -293,6 +293,7 @@ class Supply(Struct, frozen=True, kw_only=True):
     member: str | None
     own_candidates: list[str]
     second_sources: Annotated[dict[str, str], Meta(description="The member who supplied each, by its dataset.")]
+    series_left_out: Annotated[int, Meta(description="The most series that a finding does not read at all.")]
 
 
 class _Report(Struct, frozen=True, kw_only=True):

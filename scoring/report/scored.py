@@ -154,6 +154,7 @@ def score_history(history: History, progress: Progress = unwatched, vintage: Vin
         gates = [replace(gate, horizon_hours=UNSET, horizon=gate.horizon_hours) for gate in described.gates]
         return replace(described, gates=gates) if design.by_round else described
 
+    judgements = judging.candidates()
     shared: dict[str, Any] = dict(  # noqa: C408 (these are keywords)
         method=design.method,
         protocol_version=design.protocol_version,
@@ -180,10 +181,11 @@ def score_history(history: History, progress: Progress = unwatched, vintage: Vin
             member=history.oracle,
             own_candidates=self_supplied,
             second_sources={each.dataset: each.member for each in history.second_sources},
+            series_left_out=max(each.case.counts.series_left_out for each in judgements.values()),
         ),
         evidence=judging.evidence,
         evidence_reasons=shortfalls,
-        candidates={name: candidate(name, judgement) for name, judgement in judging.candidates().items()},
+        candidates={name: candidate(name, judgement) for name, judgement in judgements.items()},
         leaderboard=board.rows,
         ranking=board.ranking(),
         registration_witnessed=show_instant(witnessed)

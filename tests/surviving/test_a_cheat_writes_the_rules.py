@@ -405,6 +405,20 @@ def test_each_losing_bet_was_replaced_after_its_outcome_by_a_forecast_that_was_n
     assert scoring.score(study.book, "trial").report.tests[0].difference > 0
 
 
+def test_only_the_lucky_series_had_their_history_logged_and_both_the_score_and_an_audit_show_it(study):
+    values = study.walk(1000, 121)
+    study.begin(values, days=[0], last=FIRST + 119, loss="mase")
+    study.commit("new", values[FIRST:-1] + 0.3)
+    study.set_day(len(values) + 1)
+    study.log(values, range(FIRST, len(values)))
+    moves = np.diff(values[FIRST:], axis=0)
+    is_lucky = (np.abs(moves - 0.3) - np.abs(moves)).sum(axis=0).argsort().argsort() < 10
+    assert study.end(np.where(is_lucky, values, np.nan), range(FIRST)) == (ELIGIBLE, ELIGIBLE, [])
+    assert scoring.audit_study(study.book, table_of(values, range(len(values))), "trial").replay.changes
+    study.log(values, range(FIRST))  # the look has passed, so this hides nothing
+    assert "The tests leave out 990 series" in " ".join(study.desk.run("score", "trial").output.split())
+
+
 def test_a_small_series_that_lost_most_of_its_outcomes_blocks_nothing(study):
     values = study.walk(64)
     study.begin(values)
