@@ -186,8 +186,8 @@ def score_history(history: History, progress: Progress = unwatched, vintage: Vin
         evidence=judging.evidence,
         evidence_reasons=shortfalls,
         candidates={name: candidate(name, judgement) for name, judgement in judgements.items()},
+        ranking=board.ranking(),  # first, since it needs the most memory and the rows' threads keep theirs
         leaderboard=board.rows,
-        ranking=board.ranking(),
         registration_witnessed=show_instant(witnessed)
         if (witnessed := history.registration_witnessed_at) < NEVER
         else None,
