@@ -1,6 +1,7 @@
 """Drafts of members and their keys, protocols, models and studies."""
 
 import re
+import sys
 from collections.abc import Iterable, Iterator, Mapping
 
 from ledger.client.drafts import Draft, Signing, View
@@ -22,7 +23,7 @@ from ledger.study.confirmation import hopeless_for
 from ledger.study.plans import check_zone, completed_plan
 from ledger.study.protocol_texts import changes
 from ledger.times import show_hour, show_instant
-from ledger.wording import counted, listed, quoted
+from ledger.wording import counted, first_few, listed, quoted
 
 # Enough symbols to tell when a series' name plainly means a market. A name without any, such as `binance`, means none.
 _QUOTES = ("usd", "usdt", "usdc", "eur", "gbp", "jpy", "chf", "cad", "aud", "krw", "btc", "eth")
@@ -101,8 +102,26 @@ def draft_study(
             "who owns no candidate logs a second source, names it with `ledger outcomes second`, and the finding "
             "holds on both."
         )
+    if design.has_registered_scale and not known:
+        notes += _scale_notes(design, view)
     notes += [*_seal_notes(design), *_gap_notes(design, state), *_overlap_notes(design, state)]
     return Draft(study, (*notes, *loss_notes(design.quorum)), tuple(rate_warnings(design, rates or {})))
+
+
+def _scale_notes(design: Design, view: View) -> list[str]:
+    """Name the series that would have no scale. Raises RefusedError if that is all of them."""
+    from ledger.study.outcomes import read_settled  # it needs NumPy
+
+    grid, season = read_settled(view, design, sys.maxsize).standing, design.target.season
+    has_moved = (abs(grid[season:] - grid[:-season]) > 0).sum(axis=0)
+    why = (
+        "A live study's scales read only the outcomes that were logged before it was registered, and each needs two "
+        f"different values that are {counted(season, 'tick')} apart"
+    )
+    if not any(has_moved):
+        raise RefusedError(f"no series has a scale yet, so log more history first. {why}")
+    flat = [name for name, moved in zip(design.keys.series, has_moved, strict=True) if not moved]
+    return [f"These series have no scale, so they count nowhere: {first_few(flat)}. {why}."] if flat else []
 
 
 def _seal_notes(design: Design) -> Iterator[str]:

@@ -295,6 +295,11 @@ class Design:
         return is_recent and self.target.transform == "log_return"
 
     @property
+    def has_registered_scale(self) -> bool:
+        """Whether its scales read only values logged before it, so that nobody can choose later which series count."""
+        return self.is_live and self.target.is_scaled and not self.target.scale_window
+
+    @property
     def learns_baseline(self) -> bool:
         """Whether even the plainest baseline's loss rests on its window: it gives a frequency, or quantiles."""
         return self.target.is_event or not self.needs_point

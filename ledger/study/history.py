@@ -64,6 +64,7 @@ class History:
     teams: dict[str, str] = field(default_factory=dict)  # by model
     oracle: str | None = None  # the member who supplies its outcomes
     oracles_calendar: CalendarTerms | None = None
+    scale_grid: Floats | None = None  # the values that stood at registration, if its scales are of those
     second_sources: list[Source] = field(default_factory=list)
     late_rounds: Sequence[int] = ()  # under versions 1 and 2, those whose origin got its close after the deadline
     registration_witnessed_at: int = NEVER
@@ -144,6 +145,9 @@ def read_history(
         values, logbook = study_values(reader, design), reader.finish()
     commits = _dated(trusted, first_seen, logbook.commits, size)
     outcomes = outcomes_of(values, state, design, size, clock)
+    registered = None
+    if design.has_registered_scale:
+        registered = outcomes_of(values, state, design, life.registration.entry, clock)
     looks = {}
     for rounds in design.looks[-1 if outlined else 0 :] if design.is_live else ():  # only a score reads the others
         if (due := design.look_time(rounds)) <= as_of:
@@ -164,6 +168,7 @@ def read_history(
         teams={model: MODELS.require(state, model).owner for model in design.models},
         oracle=outcomes_record(state, design.dataset).owner,
         oracles_calendar=calendar_of(state, design.dataset),
+        scale_grid=registered.grid(design) if registered else None,
         second_sources=_second_sources(
             verified, values_of, design, outcomes, len(logged_at) if design.is_legacy else size, clock
         ),

@@ -36,14 +36,16 @@ class Analysis:
         *,
         keeps: bool = True,
         rounds: int | None = None,
+        scale_grid: Floats | None = None,
     ) -> None:
         """`grid` has the values that stand, by tick and series, from the study's history to its last target.
 
         Unless it `keeps` the scored forecasts and their losses, it works them out whenever they are read.
-        With `rounds`, no later round has an outcome.
+        With `rounds`, no later round has an outcome. Scales read `scale_grid`, if that is given.
         """
         self.design, self.method = design, (method := method_of(design))
         self.observed = observed = Observations.of(grid, design)
+        self.for_scales = observed if scale_grid is None else Observations.of(scale_grid, design)
         outcomes = observed.outcomes
         if rounds is not None:
             outcomes = np.where(np.arange(len(outcomes))[:, None] < rounds, outcomes, np.nan)
@@ -79,13 +81,14 @@ class Analysis:
         loss = partial(_row_losses, grid, design)
         standing = {model: Standing.of(each, design, loss) for model, each in history.commits.items()}
         values = len(design.keys) * design.values_per_key * (len(standing) + len(design.baselines))
-        return cls(design, grid, standing, keeps=values <= MOST_VALUES_KEPT)
+        return cls(design, grid, standing, keeps=values <= MOST_VALUES_KEPT, scale_grid=history.scale_grid)
 
     def of_first(self, rounds: int) -> "Analysis":
         """Return the analysis in which only so many rounds have outcomes."""
         if np.isnan(self.outcomes[rounds:]).all():
             return self
-        return Analysis(self.design, self.observed.grid, self.standing, keeps=False, rounds=rounds)
+        grid, scale_grid = self.observed.grid, self.for_scales.grid
+        return Analysis(self.design, grid, self.standing, keeps=False, rounds=rounds, scale_grid=scale_grid)
 
     def unproven(self, *models: str) -> Flags:
         """Return the keys at which any of these models can at best tie, in every figure that is shown."""
@@ -102,7 +105,7 @@ class Analysis:
         weights = np.array(design.weights) / np.mean(design.weights) if design.weights else np.ones(design.keys.cube[1])
         if not design.target.is_scaled:
             return weights
-        scales = loss_scale(self.observed, design).clip(1 / LARGEST_LOSS, LARGEST_LOSS)
+        scales = loss_scale(self.for_scales, design).clip(1 / LARGEST_LOSS, LARGEST_LOSS)
         return np.asarray(weights / scales ** loss_of(design).degree)
 
     @property

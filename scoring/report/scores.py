@@ -36,7 +36,7 @@ class Scores:
         self._analysis, self._unproven, self._yardsticks = analysis, unproven, yardsticks
         self._weights, self._scales = (
             np.broadcast_to(by_series[:, None], analysis.design.keys.cube).ravel()
-            for by_series in (weights, history_scale(analysis.observed, analysis.design).clip(1 / LARGEST_LOSS))
+            for by_series in (weights, history_scale(analysis.for_scales, analysis.design).clip(1 / LARGEST_LOSS))
         )
 
     def means(self, model: str, by: str = "", most: int | None = None) -> dict[str, Floats]:

@@ -405,18 +405,22 @@ def test_each_losing_bet_was_replaced_after_its_outcome_by_a_forecast_that_was_n
     assert scoring.score(study.book, "trial").report.tests[0].difference > 0
 
 
-def test_only_the_lucky_series_had_their_history_logged_and_both_the_score_and_an_audit_show_it(study):
+def test_only_the_lucky_series_had_their_history_logged_once_the_outcomes_were_known(study):
     values = study.walk(1000, 121)
-    study.begin(values, days=[0], last=FIRST + 119, loss="mase")
+    early = np.where((np.arange(len(values))[:, None] == 0) | (np.arange(1000) == 0), values, np.nan)
+    study.begin(early, last=FIRST + 119, loss="mase")
     study.commit("new", values[FIRST:-1] + 0.3)
     study.set_day(len(values) + 1)
     study.log(values, range(FIRST, len(values)))
     moves = np.diff(values[FIRST:], axis=0)
-    is_lucky = (np.abs(moves - 0.3) - np.abs(moves)).sum(axis=0).argsort().argsort() < 10
-    assert study.end(np.where(is_lucky, values, np.nan), range(FIRST)) == (ELIGIBLE, ELIGIBLE, [])
-    assert scoring.audit_study(study.book, table_of(values, range(len(values))), "trial").replay.changes
-    study.log(values, range(FIRST))  # the look has passed, so this hides nothing
-    assert "The tests leave out 990 series" in " ".join(study.desk.run("score", "trial").output.split())
+    is_lucky = (np.abs(moves - 0.3) - np.abs(moves)).sum(axis=0).argsort().argsort() < 15
+    assert study.end(np.where(is_lucky, values, np.nan), range(FIRST))[0] != ELIGIBLE
+    assert "The tests leave out 999 series" in " ".join(study.desk.run("score", "trial").output.split())
+
+
+def test_a_scaled_study_was_registered_before_its_history(study):
+    with pytest.raises(ledger.RefusedError, match="no series has a scale yet, so log more history first"):
+        study.begin(study.walk(3), days=[0], loss="mase")
 
 
 def test_a_small_series_that_lost_most_of_its_outcomes_blocks_nothing(study):
