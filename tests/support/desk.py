@@ -1,6 +1,7 @@
 """A scratch folder with its own ledger and keys, driven through the command line."""
 
 import csv
+import gc
 import json
 import os
 import subprocess
@@ -52,9 +53,13 @@ class Desk:
 
     def refused(self, *args):
         """The message of a refusal, which must leave the file's bytes as they were."""
-        before = self.path.read_bytes()
-        message = self.run(*args, code=2).stderr
-        assert self.path.read_bytes() == before
+        gc.disable()  # to collect a connection that a test left open would move its log into the file
+        try:
+            before = self.path.read_bytes()
+            message = self.run(*args, code=2).stderr
+            assert self.path.read_bytes() == before
+        finally:
+            gc.enable()
         return message
 
     def spawn(self, *args, prefix=(), **options):

@@ -407,14 +407,14 @@ def test_each_losing_bet_was_replaced_after_its_outcome_by_a_forecast_that_was_n
 
 def test_only_the_lucky_series_had_their_history_logged_once_the_outcomes_were_known(study):
     values = study.walk(1000, 121)
-    early = np.where((np.arange(len(values))[:, None] == 0) | (np.arange(1000) == 0), values, np.nan)
+    moves = np.diff(values[FIRST:], axis=0)
+    ranks = (np.abs(moves - 0.3) - np.abs(moves)).sum(axis=0).argsort().argsort()  # from the luckiest
+    early = np.where((np.arange(len(values))[:, None] == 0) | (ranks == 9), values, np.nan)
     study.begin(early, last=FIRST + 119, loss="mase")
     study.commit("new", values[FIRST:-1] + 0.3)
     study.set_day(len(values) + 1)
     study.log(values, range(FIRST, len(values)))
-    moves = np.diff(values[FIRST:], axis=0)
-    is_lucky = (np.abs(moves - 0.3) - np.abs(moves)).sum(axis=0).argsort().argsort() < 15
-    assert study.end(np.where(is_lucky, values, np.nan), range(FIRST))[0] != ELIGIBLE
+    assert study.end(np.where(ranks < 10, values, np.nan), range(FIRST))[0] == "inconclusive"
     assert "The tests leave out 999 series" in " ".join(study.desk.run("score", "trial").output.split())
 
 
