@@ -175,7 +175,6 @@ def _readers(workload: Workload) -> dict[str, list[Timing]]:
         both("`verify` again", "verify")
         both("`sync`, the first time", "sync replica{}.db")
         both("`sync`, with nothing new", "sync replica{}.db")
-        both("`status`", "status")
         both("`score` of a month's backtest beside it", "score small --json")
         both("`score`", "score bench --json")
         both("`report`", "report bench --output report{}.html")
@@ -198,7 +197,7 @@ if __name__ == "__main__":
     given = parser.parse_args()
     for package in ("ledger", "cli", "scoring"):  # as an installation does
         compileall.compile_dir(Path(__file__).parents[1] / package, quiet=1)
-    print("| Work | Time | Peak memory | Peer | Its time | Speed against it |\n|---|--:|--:|---|--:|--:|")
+    print("| Work | Time | Peak memory | Beside | Its time | Speed against it |\n|---|--:|--:|---|--:|--:|")
     with tempfile.TemporaryDirectory() as shared:
         for name in given.names or BENCHMARKS:
             with tempfile.TemporaryDirectory() as folder:
