@@ -1,4 +1,4 @@
-"""Ledgers of simulated data that earlier releases wrote, and the reports that 0.2.0 made of them.
+"""Ledgers of simulated data that releases wrote, and the reports that 0.2.0 made of them, or 0.3.0 of format 3.
 
 Never write these files again: add one.
 """
@@ -25,6 +25,10 @@ LEDGERS = {
         "pC5SPLWTEWSkvg654bbAtZdllPdpaXDilwyNuFKdf9c=",
         ["live", "loose", "unproven", "back", "gappy"],
     ),
+    # Five series with quantiles and seals by round, early looks, a replaced witness and forecast, and a lost secret.
+    "format-3": (372, "GubAR3eN9oAKFNtbh9o+T48sKyrd4jtW6SqCkopY4po=", ["past", "season"]),
+    # Scaled log returns with a second source, and a backtest under `moving-block/v2`.
+    "format-3-hourly": (50, "ZfrN9YUb92wCcUa1QroPXZ3Tfp0KbZ7AY0rtPxuVTWI=", ["back", "trial"]),
 }
 # The studies whose eligible result the current rules of evidence deny: one member was both oracle and team.
 DENIED = {"format-2": ["live"], "format-2-findings": ["unproven"]}
