@@ -92,7 +92,8 @@ class History:
         """Return the history as if these values, by tick and series, had been logged in time by a stranger."""
         outcomes = Settled(grid, grid)
         looks = {rounds: (outcomes, commits) for rounds, (_, commits) in self.looks.items()}
-        return replace(self.unpublished(), outcomes=outcomes, looks=looks, oracle=None, second_sources=[])
+        history = replace(self.unpublished(), oracle=None, second_sources=[], scale_grid=None)
+        return replace(history, outcomes=outcomes, looks=looks)
 
     def unpublished(self) -> "History":
         """Return the history without its verdict, to be judged in another way."""

@@ -1,6 +1,7 @@
 """Running a study's tests and gates, and holding a published verdict to the result."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 
 from ledger.entries.sealing import Opened
@@ -8,7 +9,7 @@ from ledger.entries.verdicts import ELIGIBLE, EvidenceLevel, Result, Verdict
 from ledger.errors import FalseVerdictError, RefusedError, VerificationError
 from ledger.progress import Progress, unwatched
 from ledger.study.confirmation import Shortfall, evidence_shortfalls
-from ledger.study.history import History
+from ledger.study.history import History, Source
 from ledger.study.life import Publication
 from ledger.study.outcomes import Vintage
 from ledger.wording import listed
@@ -94,14 +95,24 @@ class Judging:
     @cached_property
     def on_second_sources(self) -> dict[str, dict[str, Judgement]]:
         """Each candidate's judgement on each second source, by the source's name."""
-        history = self.history
-        return {each.dataset: Judging(history.on_outcomes(each.grid))._as_claimed for each in history.second_sources}
+        return {each.dataset: self._on_source(each, as_reader=False) for each in self.history.second_sources}
 
     @cached_property
     def _on_second_sources_as_reader(self) -> dict[str, dict[str, Judgement]]:
         """The same under the reader's policy, so that forecasts which the reader doubts cannot confirm a finding."""
-        sources, on = self.history.second_sources, self.history.on_outcomes
-        return {each.dataset: Judging(on(each.grid))._judged(as_reader=True) for each in sources}
+        return {each.dataset: self._on_source(each, as_reader=True) for each in self.history.second_sources}
+
+    def _on_source(self, source: Source, *, as_reader: bool) -> dict[str, Judgement]:
+        """Judge the study on a second source. A pass must hold under its scales, and under any that were registered.
+
+        The first source could have bent those, and the operator could choose afterwards which series have the second's.
+        """
+        history = self.history.on_outcomes(source.grid)
+        found = Judging(history)._judged(as_reader=as_reader)
+        if self.history.scale_grid is None:
+            return found
+        registered = Judging(replace(history, scale_grid=self.history.scale_grid))._judged(as_reader=as_reader)
+        return {name: registered[name] if finding_on_source(each) == ELIGIBLE else each for name, each in found.items()}
 
     @cached_property
     def denials(self) -> dict[str, str]:

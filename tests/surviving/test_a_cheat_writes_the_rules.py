@@ -418,6 +418,48 @@ def test_only_the_lucky_series_had_their_history_logged_once_the_outcomes_were_k
     assert "The tests leave out 999 series" in " ".join(study.desk.run("score", "trial").output.split())
 
 
+@pytest.mark.parametrize("is_bent", [False, True])
+def test_the_oracle_inflated_the_history_that_scales_each_series_on_which_its_team_is_bad(study, is_bent):
+    values, study.oracle = study.walk(64, 121), study.book
+    doctored, forecasts = values.copy(), study.nearly(values[FIRST + 1 :])
+    if is_bent:
+        doctored[:FIRST, 1:] *= 1e6
+        forecasts[:, 1:] = values[FIRST:-1, 1:] + 3
+    study.begin(doctored, last=FIRST + 119, loss="mase")
+    study.commit("new", forecasts)
+    study.end(doctored)
+    study.name_second_source(values, range(len(values)))
+    assert study.ending() == (UNCONFIRMED if is_bent else (ELIGIBLE, ELIGIBLE, []))
+    assert scoring.audit_study(study.book, table_of(values, range(len(values))), "trial").replay.changes == is_bent
+
+
+def with_its_lucky_series(study):
+    """Walks, and a table of them that has only the ten on which a bias of 0.3 turns out best."""
+    values = study.walk(1000, 121)
+    moves = np.diff(values[FIRST:], axis=0)
+    ranks = (np.abs(moves - 0.3) - np.abs(moves)).sum(axis=0).argsort().argsort()
+    return values, np.where(ranks < 10, values, np.nan)
+
+
+def test_only_the_lucky_series_had_their_history_logged_by_the_second_source(study):
+    (values, lucky), study.oracle = with_its_lucky_series(study), study.book
+    study.begin(values, last=FIRST + 119, loss="mase")
+    study.commit("new", values[FIRST:-1] + 0.3)
+    study.end(np.vstack([values[: FIRST + 1], values[FIRST:-1] + 0.3]))  # the outcomes are its own forecasts
+    study.name_second_source(np.vstack([lucky[:FIRST], values[FIRST:]]), range(len(values)))
+    assert study.ending() == UNCONFIRMED
+
+
+def test_the_operator_chose_which_series_had_a_scale_window_and_an_audit_shows_it(study):
+    values, lucky = with_its_lucky_series(study)
+    study.begin(values, days=[0], last=FIRST + 119, target={"domain": "real", "scale_window": 30, "season": 150})
+    study.commit("new", values[FIRST:-1] + 0.3)
+    study.set_day(len(values) + 1)
+    study.log(values, range(FIRST, len(values)))
+    assert study.end(lucky, range(FIRST)) == (ELIGIBLE, ELIGIBLE, [])
+    assert scoring.audit_study(study.book, table_of(values, range(len(values))), "trial").replay.changes
+
+
 def test_a_scaled_study_was_registered_before_its_history(study):
     with pytest.raises(ledger.RefusedError, match="no series has a scale yet, so log more history first"):
         study.begin(study.walk(3), days=[0], loss="mase")
