@@ -46,7 +46,12 @@ def batches_of(design: Design, rounds: int | None = None) -> Batches:
 
 def batch_length(design: Design) -> int:
     """Return the fewest rounds in a batch: the protocol's block length, or the longest horizon if that is longer."""
-    return max(design.inference.block_length, _rounds_spanned(design, max(design.horizons)))
+    return max(design.inference.block_length, longest_span(design))
+
+
+def longest_span(design: Design) -> int:
+    """Return the most rounds that can be under way at once."""
+    return _rounds_spanned(design, max(design.horizons))
 
 
 def rounds_for_batches(design: Design) -> int:

@@ -74,17 +74,38 @@ def bound_totals(
     return BatchTest(totals.sum(axis=0), found[0], found[2 : 2 + len(tails)], found[2 + len(tails) :], found[1])
 
 
-def bound_by_round(totals: Floats, tail: float) -> float:
-    """Return Student's upper bound on the sum of rounds' totals, as if they were independent.
+def bound_by_round(totals: Floats, span: int, tail: float) -> float:
+    """Return Student's upper bound on the sum of rounds' totals, of which up to `span` in a row may share their luck.
 
     A team that doubles its bet until it leads makes every batch come out alike. Only its rounds show the risk.
     """
     from scipy.special import stdtrit  # slow to import
 
-    unit = max(float(np.abs(totals).max()), 1e-300)
-    se = math.sqrt(len(totals)) * float(np.std(totals / unit, ddof=1)) * unit
     student = np.fmin(np.abs(stdtrit(max(_most_freedom(len(totals)), 1.0), tail)), _LARGEST_T)
-    return float(totals.sum() + student * (1 + _TIE) * se)
+    return float(totals.sum() + student * (1 + _TIE) * _error_by_round(totals, span))
+
+
+def p_by_round(totals: Floats, span: int) -> float:
+    """Return the two-sided p-value that goes with `bound_by_round`."""
+    from scipy.special import stdtr  # slow to import
+
+    t = abs(float(totals.sum())) / max(_error_by_round(totals, span), 1e-300)
+    return float(2 * stdtr(max(_most_freedom(len(totals)), 1.0), -t))
+
+
+def _error_by_round(totals: Floats, span: int) -> float:
+    """Return the largest standard error of a sum that runs of 1, 2, 4 and so on up to `span` rounds give.
+
+    One bet can be spread over all the rounds that are under way at once, and a run that is too long hides a doubling.
+    Source: Newey and West (1987), "A simple, positive semi-definite, heteroskedasticity and autocorrelation consistent
+    covariance matrix".
+    """
+    unit, count = max(float(np.abs(totals).max()), 1e-300), len(totals)
+    scaled = totals / unit
+    sums, squares = np.pad((scaled - scaled.mean()).cumsum(), span), 0.0  # the deviations add up to 0
+    for length in {min(1 << power, span) for power in range(span.bit_length() + 1)}:
+        squares = max(squares, float(np.square(sums[length:] - sums[:-length]).sum()) / length)
+    return math.sqrt(squares * count / max(count - 1, 1)) * unit
 
 
 def _most_freedom(units: int) -> float:

@@ -11,9 +11,11 @@ from ledger.entries.design import Design
 from ledger.entries.family import family
 from ledger.entries.terms import MOVING_BLOCK_V1
 from ledger.progress import Progress
+from ledger.study.batching import longest_span
 from ledger.study.rows import Flags, Floats
 from ledger.threads import in_threads
 
+from .batch_tests import p_by_round
 from .inference import holm
 from .paired import PairedTests, Shared
 
@@ -103,6 +105,10 @@ class HolmFamily:
                         worse = np.minimum if endpoint == "coverage" else np.maximum
                         ours = np.where(unproven[candidate] | unproven[model], worse(ours, theirs), ours)
                     table = paired.compare(ours, theirs, with_primary=endpoint == "point", shared=(own, other))
+                    table["least_p"] = np.zeros(table["p_value"].shape)
+                    if endpoint == "point" and design.is_live and not design.is_legacy:
+                        p_value = p_by_round(np.nansum(ours - theirs, axis=1), longest_span(design))
+                        table["least_p"][-1, [*self._strata].index("all")] = min(p_value * len(design.candidates), 1)
                     tables[candidate, comparator, endpoint] = {name: each.tolist() for name, each in table.items()}
             return tables
 
@@ -118,7 +124,8 @@ class HolmFamily:
             source, row = (endpoint, self._design.horizons.index(horizon)) if horizon else ("point", -1)
             table, column = tables[candidate, comparator, source], strata.index(stratum)
             results.append({name: rows[row][column] for name, rows in table.items()})
-        adjusted = holm(np.array([result["p_value"] for result in results])).tolist()
+        least = [result.pop("least_p") for result in results]
+        adjusted = np.maximum(holm(np.array([result["p_value"] for result in results])), least).tolist()
         return [
             _comparison(hypothesis._asdict(), result | {"p_holm": p_holm})
             for hypothesis, result, p_holm in zip(self._hypotheses, results, adjusted, strict=True)

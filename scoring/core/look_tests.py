@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ledger.entries.design import Design
-from ledger.study.batching import batch_length, batches_of, deciding_looks, unevenness
+from ledger.study.batching import batch_length, batches_of, deciding_looks, longest_span, unevenness
 from ledger.study.confirmation import no_change_baseline
 from ledger.study.rows import Column, Flags, Floats
 
@@ -61,6 +61,7 @@ class LookTests:
     def __init__(self, design: Design, losses: StudyLosses, rounds: int) -> None:
         self._design, self._losses, self._rounds = design, losses, rounds
         self._batches, self._batch_length = batches_of(design, rounds), batch_length(design)
+        self._span = longest_span(design)
         self._planned = losses.planned[:rounds]
         self._counted = self._planned & ~np.isnan(losses.outcomes[:rounds])
         self._looks = deciding_looks(design)
@@ -142,7 +143,8 @@ class LookTests:
         is_primary = np.array([endpoint == "primary" for _, endpoint, _ in names])
         high = found.high[1, 1]
         if self._batches.size > 1 and not self._batches.of_series:
-            high[is_primary] = np.maximum(high[is_primary], [bound_by_round(each, to_pass) for each in by_round])
+            bounds = [bound_by_round(each, self._span, to_pass) for each in by_round]
+            high[is_primary] = np.maximum(high[is_primary], bounds)
             if design.target.is_event:
                 # To call a likely event certain wins n rounds' worth of loss with a chance of about exp(−n).
                 worth = (keys if design.loss == "log_score" else size) / self._rounds * unevenness(design)

@@ -8,6 +8,8 @@ import sqlite3
 from contextlib import closing, contextmanager
 from functools import cache
 
+import numpy as np
+
 from support.desk import FIRST_ORIGIN, HORIZONS, Desk, forecast
 from support.live import policy, rhythmic_closes, start_shadow
 
@@ -27,6 +29,19 @@ def _row(offset, horizon, skill):
 def rows(offsets, skill):
     """Forecasts that know the share `skill` of each move, whether by genius or by hindsight."""
     return [_row(offset, horizon, skill) for offset in offsets for horizon in HORIZONS]
+
+
+def doubled_bets(moves, horizon, spread, batch, goal, first_half=0):
+    """A team spreads all that it lacks of a batch's goal over some rounds, waits for their outcomes, and bets again.
+
+    In a batch's `first_half` so many rounds, it aims at half of the goal.
+    """
+    bets = np.zeros(len(moves))
+    for start in range(0, len(moves), batch):
+        for now in range(start, start + batch - spread + 1, spread + horizon - 1):
+            gained = (np.abs(moves) - np.abs(moves - bets))[start:now].sum()
+            bets[now : now + spread] = (goal * (0.5 if now < start + first_half else 1) - gained) / spread
+    return bets
 
 
 class Cheater(Desk):

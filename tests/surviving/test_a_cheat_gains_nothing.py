@@ -9,6 +9,7 @@ from ledger import NotAllowedError, RefusedError
 from ledger.entries.terms import CHAMPION
 from ledger.entries.verdicts import ELIGIBLE
 from support.arena import AHEAD, HISTORY, Arena
+from support.cheater import doubled_bets
 from support.desk import START
 from support.served import start  # noqa: F401
 
@@ -128,6 +129,27 @@ def test_the_protocols_only_comparator_was_a_bad_champion(arena, version, monkey
     assert "a weak champion" in " ".join(study.served.run("study", "register", study.plan_file, code=2).stderr.split())
     monkeypatch.setattr("ledger.client.registrations.hopeless_for", lambda *args: [])  # a referee can skip that check
     assert worse_than_no_change(study.register()).ending() == (ELIGIBLE, "blocked", ["confirmatory_evidence"])
+
+
+def test_under_version_2_the_team_doubled_its_bet_until_it_had_the_floor_in_each_of_three_batches(arena, monkeypatch):
+    def lax(document):
+        document["horizons_hours"], document["design"]["practical_effect_floor"] = [12], 0.01
+        document["uncertainty"]["block_length_origins"] = 120
+        del document["estimands"]["comparisons"]["required"][2:]
+        least = {"paired_origins_per_horizon": 1, "effective_independent_blocks_per_comparison": 1}
+        document["sampling"]["minimum_effective_sample"] |= least
+
+    monkeypatch.setattr("support.arena.HORIZONS", [12])
+    study = arena(2, edit=lax, seed=5)  # it gets there, as in about one such study of six
+    digest, study.rounds = json.loads(study.plan_file.read_text())["protocol_sha256"], 720
+    study.plan_file = study.desk.study_file(720, phase="shadow", protocol_sha256=digest, grace_minutes=2)
+    spreads = np.array([0.008, 0.003, 0.003])[np.arange(len(study.closes) - HISTORY) // 24 % 3]
+    walk = (spreads * study.random.normal(size=len(spreads))).cumsum()
+    study.closes[HISTORY:] = study.closes[HISTORY - 1] * np.exp(walk)
+    bets = doubled_bets(study.returns()[:, 0], 12, 8, 240, 0.0115 * 240 * 0.8 * 0.0049 * np.sqrt(12), 80)
+    study.register().commit("old", np.zeros((720, 1)))
+    study.commit("new", np.where(bets == 0, 1e-9, bets)[:, None])
+    assert study.end().ending() == ("inconclusive", "inconclusive", ["significance"])
 
 
 def backdated(study):

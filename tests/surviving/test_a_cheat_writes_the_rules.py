@@ -11,6 +11,7 @@ from ledger import scoring
 from ledger.entries.terms_v3 import PROBABILITY_LOSSES
 from ledger.entries.verdicts import ELIGIBLE
 from ledger.scoring.core.analysis import Analysis
+from support.cheater import doubled_bets
 from support.live import policy
 from support.panels import Panel, day, protocol, table_of
 
@@ -352,6 +353,18 @@ def test_the_team_doubled_its_bet_until_it_had_the_floor_in_each_of_six_batches(
     assert study.end(values) == ("inconclusive", "inconclusive", ["gain_proven"])
 
 
+def test_the_team_spread_each_doubled_bet_over_rounds_that_overlap(study):
+    study.random, ahead, batch = np.random.default_rng(12), 24, 192  # with this luck, it has the floor in each batch
+    values = study.walk(days=6 * batch + ahead)
+    known = values[FIRST:-ahead, 0]
+    bets = doubled_bets(values[FIRST + ahead :, 0] - known, ahead, 12, batch, 0.014 * batch * 0.8 * np.sqrt(ahead))
+    terms = {"design": {"practical_effect_floor": 0.01}, "horizons": [ahead]}
+    terms["uncertainty"] = {"block_length_origins": batch, "replicates": 500}
+    study.begin(values, last=FIRST + 6 * batch - 1, **terms)
+    study.commit("new", known + bets)
+    assert study.end(values) == ("inconclusive", "inconclusive", ["gain_proven"])
+
+
 @pytest.mark.parametrize("loss", ["brier", "log_score"])
 def test_the_team_called_a_likely_event_certain_in_a_dozen_rounds_and_copied_the_baseline_in_the_rest(study, loss):
     values = 1.0 * (np.arange(FIRST + 121) % 6 > 0)[:, None]  # a dozen such calls all come true in one study of nine
@@ -463,6 +476,14 @@ def test_the_operator_chose_which_series_had_a_scale_window_and_an_audit_shows_i
 def test_a_scaled_study_was_registered_before_its_history(study):
     with pytest.raises(ledger.RefusedError, match="no series has a scale yet, so log more history first"):
         study.begin(study.walk(3), days=[0], loss="mase")
+
+
+def test_the_operator_kept_out_a_large_series_whole_and_it_counted_as_one_of_the_usual_size(study):
+    values = study.walk(64) * ([1e4] + [1] * 63)
+    study.begin(values)
+    study.commit("new", study.nearly(values[FIRST + 1 :]) + np.eye(64)[0] * 1e5)
+    assert study.end(np.where(np.arange(64) > 0, values, np.nan)) == (ELIGIBLE, ELIGIBLE, [])
+    assert scoring.audit_study(study.book, table_of(values, range(len(values))), "trial").replay.changes
 
 
 def test_a_small_series_that_lost_most_of_its_outcomes_blocks_nothing(study):
