@@ -26,9 +26,9 @@ LEDGERS = {
         ["live", "loose", "unproven", "back", "gappy"],
     ),
     # Five series with quantiles and seals by round, early looks, a replaced witness and forecast, and a lost secret.
-    "format-3": (372, "GubAR3eN9oAKFNtbh9o+T48sKyrd4jtW6SqCkopY4po=", ["past", "season"]),
+    "format-3": (372, "LxBJDUKak45BWD9TrCZJuo81aQiQ1MtSI2qtS+Q6vUY=", ["past", "season"]),
     # Scaled log returns with a second source, and a backtest under `moving-block/v2`.
-    "format-3-hourly": (50, "ZfrN9YUb92wCcUa1QroPXZ3Tfp0KbZ7AY0rtPxuVTWI=", ["back", "trial"]),
+    "format-3-hourly": (50, "Ia0Thvqcc007nGaCDEwZ3vwB/TNAUdAg6zmp2eAVm7E=", ["back", "trial"]),
 }
 # The studies whose eligible result the current rules of evidence deny: one member was both oracle and team.
 DENIED = {"format-2": ["live"], "format-2-findings": ["unproven"]}
