@@ -38,6 +38,11 @@ class Standing:
     stamped: Flags
     unopened: Flags  # it did not open, or for a candidate another attempt that might stand did not
 
+    @property
+    def sealed_keys(self) -> Ints:
+        """The keys whose standing attempt is still sealed."""
+        return np.asarray(self.rows.keys[self.first_fault == self.faults.index(SEALED)])
+
     @classmethod
     def of(cls, commits: "Commits", design: Design, loss: Callable[[Rows], Floats] | None = None) -> "Standing":
         """Pick the standing attempts from one model's commits.

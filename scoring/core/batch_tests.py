@@ -81,7 +81,7 @@ def bound_by_round(totals: Floats, span: int, tail: float) -> float:
     """
     from scipy.special import stdtrit  # slow to import
 
-    student = np.fmin(np.abs(stdtrit(max(_most_freedom(len(totals)), 1.0), tail)), _LARGEST_T)
+    student = np.fmin(np.abs(stdtrit(_most_freedom(len(totals)), tail)), _LARGEST_T)
     return float(totals.sum() + student * (1 + _TIE) * _error_by_round(totals, span))
 
 
@@ -90,7 +90,7 @@ def p_by_round(totals: Floats, span: int) -> float:
     from scipy.special import stdtr  # slow to import
 
     t = abs(float(totals.sum())) / max(_error_by_round(totals, span), 1e-300)
-    return float(2 * stdtr(max(_most_freedom(len(totals)), 1.0), -t))
+    return float(2 * stdtr(_most_freedom(len(totals)), -t))
 
 
 def _error_by_round(totals: Floats, span: int) -> float:
@@ -110,7 +110,7 @@ def _error_by_round(totals: Floats, span: int) -> float:
 
 def _most_freedom(units: int) -> float:
     """A short study may not have met its rare large losses yet, so its tails are taken to be heavier."""
-    return math.sqrt(units / 3)
+    return max(math.sqrt(units / 3), 1.0)
 
 
 def _bound(totals: Floats, sizes: Floats, counts: Floats, tails: Floats, units: int) -> Floats:

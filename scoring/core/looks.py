@@ -35,10 +35,12 @@ def judge_looks(history: History, analysis: Analysis, vintage: Vintage, shortfal
 
     def losses_at(rounds: int) -> StudyLosses:
         losses = losses_of(then := history.at_look(rounds))
+        if rounds < len(design.schedule):
+            return losses
         absent = np.isnan(losses.outcomes[losses.planned])
         share = max(absent.sum() / max(absent.size, 1), LookTests(design, losses, rounds).weight_without_outcome)
         # A late oracle must not cost a whole study, but nor may it reopen a finding by filling a gap.
-        if rounds == len(design.schedule) and share > design.rules.max_missing_outcomes:
+        if share > design.rules.max_missing_outcomes:
             return losses_of(replace(then, outcomes=history.outcomes))
         return losses
 

@@ -3,7 +3,6 @@
 from typing import TYPE_CHECKING
 
 from ledger.entries.design import Design
-from ledger.study.faults import SEALED
 
 if TYPE_CHECKING:  # `status` scores nothing, and need not load SciPy
     from ..core.analysis import Analysis
@@ -28,6 +27,6 @@ def opened_so_far(analysis: "Analysis", now: int) -> "Analysis":
     design, to_be_open = analysis.design, rounds_to_be_open(analysis.design, now)
     first = len(design.schedule)
     for each in analysis.standing.values():
-        rounds = design.keys.round_of(each.rows.keys[each.first_fault == each.faults.index(SEALED)])
+        rounds = design.keys.round_of(each.sealed_keys)
         first = int(rounds[rounds >= to_be_open].min(initial=first))
     return analysis.of_first(first)

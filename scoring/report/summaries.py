@@ -12,7 +12,7 @@ from ledger.entries.design import Design
 from ledger.entries.family import pinball_endpoint
 from ledger.entries.forecasts import ROW_FIELDS, VALUED
 from ledger.study.confirmation import no_change_baseline
-from ledger.study.faults import SEALED, Fault, runs_of
+from ledger.study.faults import Fault, runs_of
 from ledger.study.history import History
 from ledger.study.logged_closes import basis_points
 from ledger.study.outcomes import Vintages
@@ -113,8 +113,7 @@ def due_keys(model: str, analysis: Analysis, rounds: int, to_be_open: int) -> Fl
     design = analysis.design
     due = analysis.observed.planned & (np.arange(len(design.schedule)) < rounds)[:, None]
     if model in analysis.standing:
-        standing = analysis.standing[model]
-        sealed = standing.rows.keys[standing.first_fault == standing.faults.index(SEALED)]
+        sealed = analysis.standing[model].sealed_keys
         due.flat[sealed[design.keys.round_of(sealed) >= to_be_open]] = False
     return np.asarray(due)
 
@@ -173,7 +172,7 @@ def _silence(standing: Standing, design: Design, is_due: Flags) -> str:
         return "never committed"
     if (last := int(rounds.max())) < np.flatnonzero(is_due)[-1]:
         return f"stopped after the round of {design.calendar.show(design.schedule.origins[last])}"
-    sealed = np.intersect1d(rounds[standing.first_fault == standing.faults.index(SEALED)], np.flatnonzero(is_due))
+    sealed = np.intersect1d(design.keys.round_of(standing.sealed_keys), np.flatnonzero(is_due))
     return f"has left {counted(len(sealed), 'round')} sealed" if len(sealed) else ""
 
 
