@@ -44,10 +44,15 @@ def recover_member(name: str, public: str, as_json: bool) -> None:
 @ledger_option
 @json_option
 def list_members(as_json: bool) -> None:
-    """Verify the ledger, and list its members."""
+    """Verify the ledger, and list its members with every key that they have had.
+
+    What a retired key signed still counts as the member's. So ask each member about those keys too.
+    """
     with progress_line() as progress:
         members = open_ledger().members(progress)
     if as_json:
-        print_json([{"name": each.name, "roles": each.roles, "key": each.key} for each in members])
+        print_json([{"name": x.name, "roles": x.roles, "key": x.key, "retired_keys": x.retired_keys} for x in members])
     else:
-        click.echo("\n".join(f"{each.summary}\n  {each.key or 'key revoked'}" for each in members))
+        for each in members:
+            keys = each.key or "key revoked", *(f"retired: {key}" for key in each.retired_keys)
+            click.echo("\n  ".join((each.summary, *keys)))

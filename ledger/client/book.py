@@ -34,7 +34,7 @@ from ledger.client.local import FileAccess, file_access, found_ledger
 from ledger.client.log import Log, as_trust
 from ledger.client.mirrors import Mirrors
 from ledger.entries.base import Role, check_name
-from ledger.entries.members import MEMBERS, is_in_force
+from ledger.entries.members import MEMBERS, is_in_force, retired_keys
 from ledger.entries.models import Model
 from ledger.entries.plans import MAX_WITNESSES
 from ledger.entries.protocols import Protocol
@@ -66,12 +66,16 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Enrolled:
-    """A member. `key` is the public key in force, or None if it is revoked."""
+    """A member. `key` is the public key in force, or None if it is revoked.
+
+    What its `retired_keys` signed still stands, and a rotation may name anyone's key. So check who held each.
+    """
 
     name: str
     roles: tuple[Role, ...]
     key: str | None
     summary: str
+    retired_keys: tuple[str, ...]  # oldest first
 
 
 @dataclass(frozen=True)
@@ -144,7 +148,8 @@ class Ledger:
             state = trusted.verified.state
         members = [record.body for record in MEMBERS.all(state)]
         keys = {each.name: VerifierKey(each.name, each.key).text for each in members if is_in_force(state, each.key)}
-        return [Enrolled(each.name, each.roles, keys.get(each.name), each.describe()) for each in members]
+        retired = {name: tuple(VerifierKey(name, x).text for x in old) for name, old in retired_keys(state).items()}
+        return [Enrolled(x.name, x.roles, keys.get(x.name), x.describe(), retired.get(x.name, ())) for x in members]
 
     def add_member(self, name: str, public_key: str, *roles: Role) -> Landed:
         """As an admin, enrol someone's public key under a name with these roles, or add roles to a member."""

@@ -149,6 +149,15 @@ def retired_by(state: State, key: bytes) -> int:
     return state.number(retirement(key))
 
 
+def retired_keys(state: State) -> dict[str, list[bytes]]:
+    """Return the public keys that have been retired, oldest first, by the member who had them."""
+    found: dict[str, list[bytes]] = {}
+    for key in sorted(map(bytes.fromhex, state.names("retired/")), key=lambda key: retired_by(state, key)):
+        if name := member_name(state, key):
+            found.setdefault(name, []).append(key)
+    return found
+
+
 def retirement(key: bytes) -> str:
     """Return the name of the state's row that records a public key's retirement."""
     return f"retired/{key.hex()}"

@@ -51,7 +51,7 @@ def test_a_member_gains_roles_and_is_listed(desk):
     desk.run("member", "add", "ann", public, "--role", "oracle")
     zoe, ann = desk.json("member", "list")
     assert zoe["roles"] == ["admin", "oracle", "referee", "team"]
-    assert ann == {"name": "ann", "roles": ["oracle", "team"], "key": public}
+    assert ann == {"name": "ann", "roles": ["oracle", "team"], "key": public, "retired_keys": []}
 
 
 def test_without_a_ledger_the_message_says_how_to_make_one(desk):
