@@ -44,9 +44,9 @@ def recover_member(name: str, public: str, as_json: bool) -> None:
 @ledger_option
 @json_option
 def list_members(as_json: bool) -> None:
-    """Verify the ledger, and list its members with every key that they have had.
+    """Verify the ledger, and list its members.
 
-    What a retired key signed still counts as the member's. So ask each member about those keys too.
+    It shows their retired keys too. What those signed still counts, so ask each member about all of them.
     """
     with progress_line() as progress:
         members = open_ledger().members(progress)
