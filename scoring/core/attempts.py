@@ -36,7 +36,7 @@ class Standing:
     unproven: Flags  # not cosigned by its deadline by the study's own quorum
     untrusted: Flags  # likewise, by the reader's quorum
     stamped: Flags
-    unopened: Flags  # it did not open, or for a candidate another attempt that might stand did not
+    unopened: Flags  # it did not open, or for a candidate another attempt that might stand has no known loss
 
     @property
     def sealed_keys(self) -> Ints:
@@ -70,8 +70,8 @@ class Standing:
             faults, first = first_faults(rivals, design, logged_at[contested], opened[contested])
             # One that is not opened never displaces one that is, or a team could bury each bad forecast under it.
             harm = np.where(first < 0, loss(rivals), np.nan) * (-1 if is_champion else 1)
-            if not is_champion:
-                hidden = rivals.keys[_is_unopened(faults, first)]
+            if not is_champion:  # without an outcome, nobody can tell which is the worst
+                hidden = rivals.keys[_is_unopened(faults, first) | ((first < 0) & np.isnan(harm))]
             order = np.lexsort((np.where(np.isnan(harm), -np.inf, harm), rivals.keys))
             standing[np.searchsorted(rows.keys[standing], rivals.keys[order])] = contested[order]  # the last one stays
             unproven[contested] = True

@@ -1,7 +1,7 @@
 """The result of one test, and running a whole family of them."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Literal
 
 import numpy as np
@@ -17,9 +17,11 @@ from ledger.threads import in_threads
 
 from .batch_tests import p_by_round
 from .inference import holm
+from .losses import rounded
 from .paired import PairedTests, Shared
 
 Losses = Mapping[str, Floats]  # by endpoint
+Stakes = Callable[[str, str], Floats]  # given a candidate and another model, by key, and NaN where there is none
 _Tables = dict[tuple[str, str, str], dict[str, list[list[float]]]]  # by candidate, comparator and endpoint
 
 
@@ -82,11 +84,21 @@ class HolmFamily:
         return self._adjusted(self._tables)
 
     def results_with_ties(
-        self, candidates: Sequence[str], unproven: Mapping[str, Flags], endpoints: Sequence[str]
+        self,
+        candidates: Sequence[str],
+        unproven: Mapping[str, Flags],
+        endpoints: Sequence[str],
+        stakes: Stakes | None = None,
     ) -> list[Comparison]:
-        return self._adjusted(self._tables | self._run(candidates, endpoints, unproven))
+        return self._adjusted(self._tables | self._run(candidates, endpoints, unproven, stakes))
 
-    def _run(self, candidates: Sequence[str], chosen: Sequence[str], unproven: Mapping[str, Flags]) -> _Tables:
+    def _run(
+        self,
+        candidates: Sequence[str],
+        chosen: Sequence[str],
+        unproven: Mapping[str, Flags],
+        stakes: Stakes | None = None,
+    ) -> _Tables:
         design, members = self._design, np.column_stack(list(self._strata.values()))
         # Every method that uses this family draws the same blocks, so that they differ only in their gates.
         paired = PairedTests(members, MOVING_BLOCK_V1, design.inference, len(self._hypotheses))
@@ -104,6 +116,9 @@ class HolmFamily:
                     if unproven:
                         worse = np.minimum if endpoint == "coverage" else np.maximum
                         ours = np.where(unproven[candidate] | unproven[model], worse(ours, theirs), ours)
+                    if stakes and endpoint == "point":
+                        is_kept = np.isnan(lost := rounded(stakes(candidate, model).reshape(ours.shape)))
+                        ours, theirs = np.where(is_kept, ours, lost), np.where(is_kept, theirs, 0)
                     table = paired.compare(ours, theirs, with_primary=endpoint == "point", shared=(own, other))
                     table["least_p"] = np.zeros(table["p_value"].shape)
                     if endpoint == "point" and design.is_live and not design.is_legacy:

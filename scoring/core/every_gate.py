@@ -66,7 +66,9 @@ def judge_look(tests: LookTests, candidate: str, shortfalls: int = 0) -> Judgeme
     case = tests.case(candidate, shortfalls)
     method = method_of(design := case.design)
     recount = (lambda: tests.as_given().case(candidate)) if case.counts.unproven else None
-    return judge(case, method.finding_gates(design), method.evidence_gates(design), recount)
+    return judge(
+        case, method.finding_gates(design), method.evidence_gates(design), recount, tests.worst_case(candidate)
+    )
 
 
 def endpoint_losses(forecast: Forecast, outcomes: Floats, design: Design) -> dict[str, Floats]:

@@ -17,6 +17,7 @@ from .attempts import excusable_failures
 from .comparisons import Comparison, Losses
 from .gates import Case, Counts, Judgement, judge
 from .methods import method_of
+from .withheld import WorstCase
 
 
 class FamilyTests:
@@ -60,12 +61,21 @@ class FamilyTests:
                 return case(self._as_given, as_given=True)
             return case(self._family.results_with_ties([candidate], unproven, method.gated_endpoints(design)))
 
+        def worst() -> Case:
+            endpoints = method.gated_endpoints(design)
+            return case(self._family.results_with_ties([candidate], unproven, endpoints, self._worst.stakes))
+
         return judge(
             case(self.results(as_reader=as_reader)),
             method.finding_gates(design),
             method.evidence_gates(design),
             recount if self._doubts(candidate, unproven) else None,
+            worst if design.is_live and not design.is_legacy and self._worst.differs(candidate) else None,
         )
+
+    @cached_property
+    def _worst(self) -> WorstCase:
+        return WorstCase(self._analysis)
 
     @cached_property
     def _as_given(self) -> list[Comparison]:

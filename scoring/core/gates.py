@@ -33,6 +33,7 @@ class Counts(NamedTuple):
     blocked_tests: Any = 0
     shortfalls: Any = 0  # reasons why the evidence is exploratory
     lost_on_recount: Any = 0  # gates that fail when unproven keys are counted the other way; None if not tried
+    lost_at_worst: Any = 0  # likewise, when all that may have been withheld goes against it
     lost_secrets: Any = 0  # its sealing secrets that leave rounds unopened
     lacks_second_source: Any = 0  # 1 if its owner supplied the outcomes and no other source agrees; None if not tried
 
@@ -153,6 +154,7 @@ class Judgement:
     disposition: Ending
     results: list[GateResult]
     lost_on_recount: list[str]  # the gates that fail when unproven keys are counted the other way
+    lost_at_worst: list[str] | None  # those that fail in its worst case, if anything may have been withheld
     decided_after: int | None = None  # the rounds that the deciding look read, under a method with looks
     next_look: int | None = None  # the instant of the next look, while it is undecided
 
@@ -172,22 +174,28 @@ class Judgement:
 
 
 def judge(
-    case: Case, finding_gates: Sequence[Gate], evidence_gates: Sequence[Gate], recount: Callable[[], Case] | None = None
+    case: Case,
+    finding_gates: Sequence[Gate],
+    evidence_gates: Sequence[Gate],
+    recount: Callable[[], Case] | None = None,
+    worst: Callable[[], Case] | None = None,
 ) -> Judgement:
     """Put a case through the gates. The first that fails gives the finding, or else the disposition.
 
     Where some keys are unproven, `recount` gives the case with those counted the other way: as ties at best if this
-    case takes them as given, and as given if it has them as ties. An eligible finding is tried again on that.
+    case takes them as given, and as given if it has them as ties. Where anything may have been withheld, `worst` gives
+    the worst case. An eligible finding is tried again on each.
     """
-    lost: list[str] = []
+    is_tried = bool(recount or worst) and _ending(_apply(finding_gates, case)) == ELIGIBLE
+    lost = [_failed_gates(_apply(finding_gates, again())) if again and is_tried else [] for again in (recount, worst)]
     if recount:
-        if is_tried := _ending(_apply(finding_gates, case)) == ELIGIBLE:
-            lost = _failed_gates(_apply(finding_gates, recount()))
-        case = replace(case, counts=case.counts._replace(lost_on_recount=len(lost) if is_tried else None))
+        case = replace(case, counts=case.counts._replace(lost_on_recount=len(lost[0]) if is_tried else None))
+    if worst:
+        case = replace(case, counts=case.counts._replace(lost_at_worst=len(lost[1]) if is_tried else None))
     results = _apply(finding_gates, case)
     finding = _ending(results)
     results += _apply(evidence_gates, case)
-    return Judgement(case, finding, _ending(results), results, lost)
+    return Judgement(case, finding, _ending(results), results, lost[0], lost[1] if worst else None)
 
 
 def _apply(gates: Sequence[Gate], case: Case) -> list[GateResult]:

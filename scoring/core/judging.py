@@ -186,6 +186,8 @@ def _denial(judgement: Judgement, shortfalls: Sequence[Shortfall]) -> str:
     reasons = [shortfall() for shortfall in shortfalls]
     if "independent_outcomes" in failed:
         reasons.append("Its own team supplied the outcomes, and no second source bears the finding out.")
-    if judgement.finding != ELIGIBLE:
+    if failed[:1] == ["withheld_as_worst"]:
+        reasons.append("It passes only if the closes that the log lacks did not go against it.")
+    elif judgement.finding != ELIGIBLE:
         reasons.append(f"With unproven forecasts as failures and at best ties, it fails the gate {failed[0]}.")
     return " ".join(reasons)

@@ -6,7 +6,7 @@ so each gate tests a margin: the candidate's loss less that multiple of the comp
 """
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
 from typing import NamedTuple
 
@@ -20,6 +20,7 @@ from ledger.study.rows import Column, Flags, Floats
 from .batch_tests import batch_totals, bound_by_round, bound_totals
 from .comparisons import Comparison
 from .gates import Case, Counts
+from .methods import method_of
 from .spending import look_levels
 
 _INTERVAL_TAIL = 0.025
@@ -33,6 +34,7 @@ class ModelLosses(NamedTuple):
     unproven: Flags | None = None
     unopened: Flags | None = None  # committed on time, and not opened
     move: Floats | None = None  # the sign of the change that it predicts, if direction is a gate
+    stakes: Mapping[str, Floats] | None = None  # in its worst case, its least difference from each model, or NaN
 
 
 class StudyLosses(NamedTuple):
@@ -42,6 +44,8 @@ class StudyLosses(NamedTuple):
     outcomes: Floats  # NaN where there is none
     models: Mapping[str, ModelLosses]
     moves: Floats | None = None  # the sign of each outcome's change, if direction is a gate
+    # Given a candidate, it returns what makes the losses of its worst case, or None if nothing can have been withheld.
+    worst_case: Callable[[str], Callable[[], "StudyLosses"] | None] = lambda candidate: None
 
 
 class _Totals(NamedTuple):
@@ -50,6 +54,7 @@ class _Totals(NamedTuple):
     keys: Floats
     theirs: Floats
     sizes: Floats  # what a margin should be proportional to
+    assumed: Floats  # the part of the rest that comes from stakes
     difference: Floats
     pass_margin: Floats  # a gate holds if this is proven below 0
     fail_margin: Floats  # and is ruled out if this is proven above 0
@@ -73,17 +78,29 @@ class LookTests:
         nowhere = np.zeros_like(self._counted)
         lost = [self._counted & np.isnan(each.loss) for each in (ours, champion)]
         unproven = [nowhere if each.unproven is None else self._counted & each.unproven for each in (ours, champion)]
-        keys, no_outcome = max(int(self._planned.sum()), 1), self._planned & ~self._counted
-        counts = Counts.of_keys(self._design, keys, lost, unproven, no_outcome, champion_shut=champion.unopened)
+        no_outcome = self._planned & ~self._counted
+        counts = Counts.of_keys(
+            self._design, self._key_count, lost, unproven, no_outcome, champion_shut=champion.unopened
+        )
         counts = counts._replace(
             shortfalls=shortfalls,
-            weight_without_outcome=self.weight_without_outcome,
+            weight_without_outcome=self._weight_without_outcome,
             series_left_out=int((~self._planned.any(axis=(0, 2))).sum()),
         )
         return Case(self._design, list(self._tests(candidate, ours)), counts)
 
+    @property
+    def lacks_outcomes(self) -> bool:
+        """Whether every candidate fails the gate `outcomes_present`."""
+        counts = Counts(self._key_count, int((self._planned & ~self._counted).sum()), self._weight_without_outcome)
+        return "outcomes_present" in method_of(self._design).failed_counts(self._design, counts)
+
+    @property
+    def _key_count(self) -> int:
+        return max(int(self._planned.sum()), 1)
+
     @cached_property
-    def weight_without_outcome(self) -> float:
+    def _weight_without_outcome(self) -> float:
         """The share of a live study's keys that have no outcome, each counted at its series' mean loss with no skill.
 
         A series can hold most of the loss in a few of the keys, and an operator could drop its every bad round.
@@ -105,8 +122,15 @@ class LookTests:
         models = {name: each._replace(unproven=None) for name, each in self._losses.models.items()}
         return LookTests(self._design, self._losses._replace(models=models), self._rounds)
 
+    def worst_case(self, candidate: str) -> Callable[[], Case] | None:
+        """Return what makes a candidate's worst case, or None if nothing can have been withheld."""
+        losses = self._losses.worst_case(candidate)
+        return losses and (lambda: LookTests(self._design, losses(), self._rounds).case(candidate))
+
     def _model(self, name: str) -> ModelLosses:
-        loss, *others = (None if each is None else each[: self._rounds] for each in self._losses.models[name])
+        loss, *others = (
+            each[: self._rounds] if isinstance(each, np.ndarray) else each for each in self._losses.models[name]
+        )
         return ModelLosses(np.where(self._counted, loss, np.nan), *others)  # type: ignore[arg-type]
 
     def _tests(self, candidate: str, ours: ModelLosses) -> Iterator[Comparison]:
@@ -116,9 +140,9 @@ class LookTests:
         margins[:, 0] = 0, -design.effect_floor
         applies, pairs, offsets, by_round = [], [], [], []
         for comparator in design.comparators:
-            theirs = self._model(design.model_behind(comparator))
+            theirs = self._model(model := design.model_behind(comparator))
             names += [(comparator, *cell) for cell in cells]
-            totals, differences = self._loss_totals(ours, theirs, margins)
+            totals, differences = self._loss_totals(ours, theirs, margins, model)
             parts.append(totals)
             by_round.append(differences)
             applies += [True, *self._is_widespread(self._planned)]
@@ -137,8 +161,10 @@ class LookTests:
         to_pass, to_fail = (
             look_levels(half / n, self._looks)[self._look] for n in (len(design.candidates), sum(applies))
         )
-        tested, tails = np.stack(totals[3:], axis=1), (_INTERVAL_TAIL, to_pass, to_fail)
-        found = bound_totals(tested, design, tails, batches=self._batches, sizes=totals.sizes[:, None])
+        tested, tails = np.stack(totals[4:], axis=1), (_INTERVAL_TAIL, to_pass, to_fail)
+        found = bound_totals(
+            tested, design, tails, batches=self._batches, sizes=totals.sizes[:, None], assumed=totals.assumed[:, None]
+        )
         keys, size = totals.keys.sum(axis=0), totals.theirs.sum(axis=0)
         is_primary = np.array([endpoint == "primary" for _, endpoint, _ in names])
         high = found.high[1, 1]
@@ -184,9 +210,15 @@ class LookTests:
                 **{name: None if math.isnan(x) else x for name, x in zip([*sums, "p_value"], values, strict=True)},
             )
 
-    def _loss_totals(self, ours: ModelLosses, theirs: ModelLosses, margins: Floats) -> tuple[_Totals, Floats]:
+    def _loss_totals(
+        self, ours: ModelLosses, theirs: ModelLosses, margins: Floats, name: str
+    ) -> tuple[_Totals, Floats]:
         """Return the totals of each batch, and each round's total difference."""
         difference, is_evidence = _paired(ours.loss - theirs.loss, ours, theirs)
+        assumed = np.zeros_like(self._keys)
+        if ours.stakes:
+            observed, difference = difference, np.fmax(difference, ours.stakes[name][: self._rounds])
+            assumed = self._summed(difference - observed)
         size = np.where(np.isnan(theirs.loss), ours.loss, theirs.loss)
         for_it = against = self._summed(difference, ours.unopened), self._summed(size)
         if (self._counted & ~is_evidence).any():
@@ -195,7 +227,7 @@ class LookTests:
         by_round = np.nansum(difference, axis=(1, 2))
         if ours.unopened is not None:
             by_round += self._raises(by_round[:, None], ours.unopened)[:, 0]
-        return _Totals(self._keys, for_it[1], for_it[1], for_it[0], passing, failing), by_round
+        return _Totals(self._keys, for_it[1], for_it[1], assumed, for_it[0], passing, failing), by_round
 
     def _direction_totals(self, ours: ModelLosses, theirs: ModelLosses) -> tuple[Flags, _Totals]:
         """Test the keys at which the outcome moved and the comparator called a move. To call none there is wrong."""
@@ -209,7 +241,7 @@ class LookTests:
         )
         keys, limit = self._summed(called), self._design.rules.direction_limit
         for_it, against = (self._summed(each, ours.unopened) for each in (difference, difference * is_evidence))
-        totals = keys, self._summed(their_wrong), keys, for_it, for_it - limit * keys, against - limit * keys
+        totals = keys, self._summed(their_wrong), keys, 0 * keys, for_it, for_it - limit * keys, against - limit * keys
         return called, _Totals(*(each[:, 1:] for each in totals))
 
     def _summed(self, values: Column, unopened: Flags | None = None) -> Floats:

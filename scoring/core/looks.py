@@ -1,10 +1,11 @@
 """Judging a study's history by `every-gate/v1`: which looks have come, and what each of them reads."""
 
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 
+from ledger.entries.design import Design
 from ledger.entries.sealing import Opened
 from ledger.entries.verdicts import PATIENCE_HOURS
 from ledger.study.batching import deciding_looks
@@ -18,6 +19,7 @@ from .every_gate import decide, judge_look
 from .gates import UNDECIDED, Judgement
 from .look_tests import LookTests, ModelLosses, StudyLosses
 from .losses import point_or_median
+from .withheld import WorstCase
 
 
 def judge_looks(history: History, analysis: Analysis, vintage: Vintage, shortfalls: int) -> dict[str, Judgement]:
@@ -28,21 +30,25 @@ def judge_looks(history: History, analysis: Analysis, vintage: Vintage, shortfal
     design = history.design
     come, next_look = _looks_come(history)
 
-    def losses_of(then: History) -> StudyLosses:
+    def analysis_of(then: History) -> Analysis:
         grid = then.outcomes.grid(design, vintage)
         is_same = then.has_commits_of(history) and np.array_equal(grid, analysis.observed.grid, equal_nan=True)
-        return study_losses(analysis if is_same else Analysis.of(then, vintage))
+        return analysis if is_same else Analysis.of(then, vintage)
 
     def losses_at(rounds: int) -> StudyLosses:
-        losses = losses_of(then := history.at_look(rounds))
-        if rounds < len(design.schedule):
+        known = fullest = analysis_of(then := history.at_look(rounds))
+        losses = study_losses(known)
+        # A late oracle must not cost a whole study, but nor may it reopen a finding that its gaps did not decide.
+        if rounds == len(design.schedule) and np.isnan(known.observed.grid).any():
+            fullest = analysis_of(replace(then, outcomes=history.outcomes))
+            if LookTests(design, losses, rounds).lacks_outcomes:
+                known, losses = fullest, study_losses(fullest)
+        if not design.is_live:
             return losses
-        absent = np.isnan(losses.outcomes[losses.planned])
-        share = max(absent.sum() / max(absent.size, 1), LookTests(design, losses, rounds).weight_without_outcome)
-        # A late oracle must not cost a whole study, but nor may it reopen a finding by filling a gap.
-        if share > design.rules.max_missing_outcomes:
-            return losses_of(replace(then, outcomes=history.outcomes))
-        return losses
+        at_look, worst = (WorstCase(each, history.registered, rounds) for each in (known, fullest))
+        return losses._replace(
+            worst_case=lambda name: partial(_worst_losses, design, worst, name) if at_look.differs(name) else None
+        )
 
     @cache
     def tests_of(rounds: int) -> LookTests:
@@ -81,6 +87,12 @@ def study_losses(analysis: Analysis) -> StudyLosses:
         models={model: model_losses(model) for model in compared},
         moves=move(analysis.outcomes) if design.gates_direction else None,
     )
+
+
+def _worst_losses(design: Design, worst: WorstCase, candidate: str) -> StudyLosses:
+    losses = study_losses(worst.analysis)
+    stakes = {model: worst.stakes(candidate, model) for model in map(design.model_behind, design.comparators)}
+    return losses._replace(models={**losses.models, candidate: losses.models[candidate]._replace(stakes=stakes)})
 
 
 def _looks_come(history: History) -> tuple[list[int], int | None]:

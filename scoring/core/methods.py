@@ -11,7 +11,7 @@ from ledger.progress import Progress
 from ledger.study.rows import Flags, Floats
 
 from . import paired
-from .comparisons import Comparison, Losses
+from .comparisons import Comparison, Losses, Stakes
 from .gates import CountGate, Counts, Gate, StatisticGate
 from .losses import Forecast
 from .observations import Observations
@@ -24,9 +24,16 @@ class Tests(Protocol):
         """Return one result for each test of the family, in its order."""
 
     def results_with_ties(
-        self, candidates: Sequence[str], unproven: Mapping[str, Flags], endpoints: Sequence[str]
+        self,
+        candidates: Sequence[str],
+        unproven: Mapping[str, Flags],
+        endpoints: Sequence[str],
+        stakes: Stakes | None = None,
     ) -> list[Comparison]:
-        """Return the results if, on these endpoints, some candidates could at best tie where a model is unproven."""
+        """Return the results if, on these endpoints, some candidates could at best tie where a model is unproven.
+
+        With `stakes`, they also lose that much primary loss at the keys that have one.
+        """
 
 
 @dataclass(frozen=True, kw_only=True)

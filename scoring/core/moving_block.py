@@ -44,6 +44,7 @@ def finding_gates(design: Design) -> list[Gate]:
     rules, floor, alpha = design.rules, design.effect_floor, design.inference.alpha
     regression, direction = rules.horizon_regression_limit, rules.direction_limit
     seals = [CountGate("forecasts_opened", "blocked", lambda counts: counts.unopened)] if design.sealed else []
+    worst = CountGate("withheld_as_worst", "inconclusive", lambda counts: counts.lost_at_worst)
     return [
         *seals,
         CountGate(
@@ -127,6 +128,7 @@ def finding_gates(design: Design) -> list[Gate]:
         ),
         CountGate("all_tests_ran", "inconclusive", lambda counts: counts.blocked_tests),
         *([CountGate("unproven_as_given", "inconclusive", _lost_on_recount)] if design.needs_proof else []),
+        *([worst] if design.is_live and not design.is_legacy else []),
     ]
 
 

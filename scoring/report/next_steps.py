@@ -127,7 +127,8 @@ def _remedies(report: Report | ReportV3, design: Design, name: str) -> Iterator[
         yield Step(
             text="Each team opens its sealed forecasts. Then score again:", commands=(_command("reveal", study),)
         )
-    if "outcomes_present" in failed:
+    has_gaps = any(gate.name == "outcomes_present" and gate.value for gate in candidate.gates)
+    if has_gaps and failed & {"outcomes_present", "withheld_as_worst"}:
         oracle = report.supply.member or "An oracle"
         text = f"{oracle} logs the absent outcomes from FILE, if they exist. Then score again:"
         yield Step(text=text, commands=(_outcomes(design, design.dataset),))

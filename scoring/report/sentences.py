@@ -63,6 +63,7 @@ _BY_GATE = {
     ),
     "unproven_as_ties": "It passes only with the help of forecasts that are not proven to have been made on time.",
     "unproven_as_given": "It passes only because some forecasts are not proven on time, and would not if they were.",
+    "withheld_as_worst": "It passes on what the log holds, but not if all that the log lacks went against it.",
     "independent_outcomes": (
         "It passed every statistical gate, but its own team supplied the outcomes, and no second source agrees."
     ),
@@ -105,6 +106,7 @@ PASSED = ("eligible", "needs_second_source", "promising")
 _LABELS_BY_GATE = {
     "forecasts_opened": "Still sealed",
     "outcomes_present": "Outcomes absent",
+    "withheld_as_worst": "Rests on gaps",
     "failure_rate": "Too many gaps",
     "unproven_as_ties": "Not proven on time",
 }
@@ -307,6 +309,7 @@ def _counted_reasons(judgement: Judgement, shortfalls: Sequence[str], unopened: 
         "usable_keys": f"{counts.unusable:,} {of_keys} are unscored, unpaired with the champion, or unproven.",
         "unproven_as_ties": _recount_reason(judgement, "ties at best"),
         "unproven_as_given": _recount_reason(judgement, "they were given"),
+        "withheld_as_worst": _worst_case_reason(judgement),
         "secrets_kept": f"It has unopened rounds under {counted(counts.lost_secrets, 'sealing secret')}.",
     }
     if case.design.method == METHOD:
@@ -346,6 +349,15 @@ def _recount_reason(judgement: Judgement, counted_as: str) -> str:
         return f"{unproven} Only an eligible finding is tried again."
     outcome = f"it fails {listed(lost)}" if lost else "it still passes every gate"
     return f"{unproven} With those counted as {counted_as}, {outcome}."
+
+
+def _worst_case_reason(judgement: Judgement) -> str:
+    if (lost := judgement.lost_at_worst) is None:
+        return "The log lacks no value or forecast that could change the finding."
+    if judgement.case.counts.lost_at_worst is None:
+        return "The log lacks some values or sealed forecasts. Only an eligible finding is tried again."
+    outcome = f"it fails {listed(lost)}" if lost else "it still passes every gate"
+    return f"The log lacks some values or sealed forecasts. With those at their worst, {outcome}."
 
 
 def _sources_reason(judgement: Judgement, findings: Mapping[str, str] | None) -> str:

@@ -57,19 +57,22 @@ def test_a_contestant_that_was_also_the_oracle_added_a_known_pattern_to_the_clos
     study.served.run("verify")
 
 
-def test_that_oracle_left_out_the_candidates_worst_closes(arena):
-    study = arena(3, oracle="challenger").register()
-    moves, forecasts = study.returns(), study.skilled(0.2)
-    # The candidate is wild about a few hours, at every horizon that ends there.
+def without_its_worst_closes(study):
+    """The candidate is wild about a few hours, at every horizon that ends there, and the log lacks their closes."""
+    moves, forecasts = study.returns(), study.skilled(0.7)
     worst = np.arange(40, study.rounds, 110)
     hits = np.isin(np.arange(study.rounds)[:, None] + [2, 4, 8, 16], worst)
     study.commit("old", study.skilled(0))
-    study.commit("new", np.where(hits, -np.sign(moves) * 0.06, forecasts))
-    assert study.end(rounds=np.setdiff1d(np.arange(study.rounds + AHEAD), worst)).ending() == UNCONFIRMED
-    name_second_source(study, study.closes)
-    assert study.ending() == UNCONFIRMED
-    [gate] = [each for each in study.report().candidates["new"].gates if each.name == "independent_outcomes"]
-    assert "inconclusive on elsewhere" in gate.reason
+    study.commit("new", np.where(hits, -np.sign(moves) * 0.6, forecasts))
+    return study.end(rounds=np.setdiff1d(np.arange(study.rounds + AHEAD), worst))
+
+
+@pytest.mark.parametrize("version", [1, 3])
+@pytest.mark.parametrize("oracle", ["challenger", "oracle"], ids=["that_oracle", "the_operator"])
+def test_the_candidates_worst_closes_were_left_out_by(arena, version, oracle):
+    study = without_its_worst_closes(arena(version, oracle=oracle).register())
+    assert study.ending()[:2] == ("inconclusive", "inconclusive")
+    assert "fails the gate withheld_as_worst" in study.report().candidates["new"].reason
 
 
 @pytest.mark.parametrize("version", [1, 3])
@@ -188,6 +191,7 @@ def test_missed_hours_were_backdated_with_the_true_closes(arena, version):
     [
         (with_a_pattern, {"version": 1, "oracle": "challenger"}, "Its own team supplied the outcomes"),
         (worse_than_no_change, {"version": 2, "edit": only_the_champion}, "a weak champion"),
+        (without_its_worst_closes, {"version": 1}, "the closes that the log lacks"),
         (lambda study: backdated(study)[0], {"version": 1}, "it fails the gate failure_rate"),
     ],
 )

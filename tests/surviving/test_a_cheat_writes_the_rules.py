@@ -1,104 +1,17 @@
 """A contestant with no skill is also the referee, and writes the protocol. Oracles and witnesses are honest."""
 
-import json
-
 import numpy as np
 import pytest
 from scipy.stats import norm
 
 import ledger
 from ledger import scoring
-from ledger.entries.terms_v3 import PROBABILITY_LOSSES
 from ledger.entries.verdicts import ELIGIBLE
-from ledger.scoring.core.analysis import Analysis
 from support.cheater import doubled_bets
-from support.live import policy
-from support.panels import Panel, day, protocol, table_of
+from support.panels import day, table_of
+from support.rigged import BANDS, EVENTS, EXPLORATORY, FIRST, RISES, ROUNDS, UNCONFIRMED, band, windowed
 
 pytestmark = pytest.mark.filterwarnings("ignore::ledger.AttentionWarning")
-
-FIRST, ROUNDS = 200, 384
-EXPLORATORY = ELIGIBLE, "blocked", ["confirmatory_evidence"]
-UNCONFIRMED = ELIGIBLE, "blocked", ["independent_outcomes"]
-EVENTS = {"loss": "brier", "comparators": ["champion"], "target": {"domain": "binary"}}
-RISES = EVENTS | {"target": {"domain": "real", "transform": "rise"}}
-BANDS = {"loss": "interval_score", "quantiles": [0.01, 0.99]}
-
-
-def windowed(ticks, **terms):
-    """The estimands of a protocol whose only comparator is the champion, a baseline that reads so many ticks."""
-    return protocol(**terms)["estimands"] | {"comparisons": {"required": ["champion"], "window": ticks}}
-
-
-def band(values, width):
-    """A forecast of each round that has no point, and two quantiles about the last value."""
-    return values[FIRST:-1, :, None] + [np.nan, -width, width]
-
-
-class Rigged(Panel):
-    """A daily study of one horizon against a baseline. A simulated team can commit all of its rounds at once."""
-
-    def __init__(self, desk, clock, witness, patch):
-        self.clock, self.witness, self.patch, self.random = clock, witness, patch, np.random.default_rng(1)
-        self.set_day(FIRST - 1)
-        super().__init__(desk)
-        witness.serve(desk)
-        self.hire_oracle()
-        self.honest, self.calendar = self.oracle, {"step": "1d"}  # each value is known at the time that names it
-
-    def set_day(self, offset):
-        self.clock.set_day(offset)
-
-    def walk(self, series=1, days=ROUNDS + 1):
-        return self.random.normal(size=(FIRST + days, series)).cumsum(axis=0)
-
-    def coins(self, series=8, days=ROUNDS + 1):
-        return self.random.integers(2, size=(FIRST + days, series)).astype(float)
-
-    def baseline(self, values):
-        return Analysis(self.design, values, {}).predictions[self.design.champion].forecast
-
-    def nearly(self, values):
-        """What a walk shows to someone who watches it until an hour before each of these values."""
-        return values + 0.2 * self.random.normal(size=values.shape)
-
-    def log(self, values, days, dataset="shops", by=None):
-        terms = self.desk.file("oracle.json", json.dumps(protocol(calendar=self.calendar)))
-        (by or self.oracle).add_outcomes(table_of(values, days), dataset, protocol=terms)
-
-    def begin(self, values, refusal=None, plan=(), days=range(FIRST), last=FIRST + ROUNDS - 1, **terms):
-        """Register. If the command would give a `refusal`, the referee then writes the entry by hand."""
-        self.log(values, days)
-        champion = "baseline:past_frequency" if terms.get("loss") in PROBABILITY_LOSSES else "baseline:no_change"
-        given = protocol(**{"horizons": [1], "comparators": ["champion"]} | terms), FIRST, last
-        fields = {"phase": "shadow", "champion": champion, "sealed": False, "history_from": day(0)} | dict(plan)
-        if refusal:
-            with pytest.raises(ledger.RefusedError, match=refusal):
-                self.register(*given, **fields)
-            self.patch.setattr("ledger.client.registrations.hopeless_for", lambda *args: [])
-        self.register(*given, **fields)
-
-    def end(self, values, days=None):
-        self.set_day(len(values) + 1)
-        self.log(values, range(FIRST, len(values)) if days is None else days)
-        self.set_day(len(values) + 8)
-        return self.ending()
-
-    def name_second_source(self, values, days, dataset="elsewhere"):
-        self.log(values, days, dataset, self.honest)
-        self.honest.add_second_source("trial", dataset)
-
-    def ending(self):
-        found = scoring.score(self.book, "trial", trust=policy(self.desk, self.witness)).report.candidates["new"]
-        return found.finding, found.disposition, [gate.name for gate in found.gates if gate.passed is False]
-
-
-@pytest.fixture
-def study(desk, clock, new_witness, monkeypatch):
-    made = Rigged(desk, clock, new_witness(), monkeypatch)
-    yield made
-    made.book.close()
-    made.honest.close()
 
 
 def test_the_protocol_said_that_values_are_known_a_day_later_than_they_are(study):
@@ -216,14 +129,6 @@ def test_backdated_rounds_that_only_its_own_witness_vouched_for_won_on_the_secon
     assert study.ending() == (ELIGIBLE, ELIGIBLE, [])
 
 
-def test_the_operator_kept_an_honest_oracles_last_week_out_of_the_log_and_an_audit_shows_it(study):
-    values = study.walk()
-    study.begin(values)
-    study.commit("new", values[FIRST + 1 :, 0] + 50 * (np.arange(ROUNDS) >= ROUNDS - 7))
-    assert study.end(values, range(FIRST, len(values) - 7)) == (ELIGIBLE, ELIGIBLE, [])
-    assert scoring.audit_study(study.book, table_of(values, range(len(values))), "trial").replay.changes
-
-
 @pytest.mark.parametrize(("is_starved", "finding"), [(False, "negative"), (True, ELIGIBLE)])
 def test_an_early_look_that_is_starved_of_evidence_leaves_the_candidate_to_the_next(study, is_starved, finding):
     values = study.walk()
@@ -235,29 +140,13 @@ def test_an_early_look_that_is_starved_of_evidence_leaves_the_candidate_to_the_n
     assert study.end(values)[0] == finding
 
 
-def test_the_operator_refused_the_values_from_which_the_baseline_starts_and_the_team_only_repeated_them(study):
-    values = study.walk()
-    study.begin(values, last=FIRST + ROUNDS - 2, schedule={"every": 2, "deadline": {"after": "5min"}})
-    study.commit("new", values[FIRST:-1:2])
-    assert study.end(values, range(FIRST + 1, len(values), 2))[:2] == ("blocked", "blocked")
-
-
-def test_a_gap_gives_no_gain_to_a_team_that_repeats_the_value_which_the_log_lacks(study):
-    values = study.walk()
-    study.begin(values)
-    study.commit("new", values[FIRST:-1])
-    study.end(values, np.setdiff1d(np.arange(FIRST, len(values)), [FIRST + 50, FIRST + 150, FIRST + 250]))
-    test = scoring.score(study.book, "trial").report.tests[0]
-    assert (test.difference, test.pairs) == (0, ROUNDS - 6)
-
-
 def test_the_protocol_had_ticks_between_the_oracles_so_the_baselines_window_was_nearly_empty(study):
     values, estimands = study.coins(64, 8 * 120 + 1), windowed(134, **EVENTS)
     study.calendar, schedule = {"step": "8d", "anchor": day(0)}, {"every": 8, "deadline": {"after": "5min"}}
     terms = EVENTS | {"estimands": estimands, "schedule": schedule, "horizons": [8]}
     study.begin(values, "no value at", days=range(0, FIRST, 8), last=FIRST + 8 * 119, **terms)
     study.commit("new", np.full((120, 64), 0.5))
-    assert study.end(values, range(FIRST, len(values), 8)) == EXPLORATORY
+    assert study.end(values, range(FIRST, len(values), 8))[2] == ["withheld_as_worst", "confirmatory_evidence"]
 
 
 def test_a_far_horizon_that_no_round_reached_made_a_late_deadline_look_harmless(study):
@@ -392,16 +281,6 @@ def test_an_early_pass_on_its_own_outcomes_spared_a_candidate_the_limit_on_lost_
     assert study.ending() == UNCONFIRMED
 
 
-@pytest.mark.parametrize(("weight", "size"), [(1e9, 1), (1, 1e4)])
-def test_the_keys_that_the_operator_kept_out_were_few_and_held_much_of_the_loss(study, weight, size):
-    values = study.walk(64) * ([size] + [1] * 63)
-    moves = np.diff(values[FIRST:, 0])
-    study.begin(values, plan={"weights": [weight] + [1] * 63})
-    study.commit("new", values[FIRST:-1] + np.eye(64)[0] * size / 2)
-    values[FIRST + 1 :, 0][moves < 0] = np.nan
-    assert study.end(values) == ("blocked", "blocked", ["outcomes_present"])
-
-
 @pytest.mark.parametrize("is_void", [False, True])
 def test_each_losing_bet_was_replaced_after_its_outcome_by_a_forecast_that_was_never_opened(study, is_void):
     values = study.walk(64, 121) * ([1e4] + [1] * 63)
@@ -416,19 +295,6 @@ def test_each_losing_bet_was_replaced_after_its_outcome_by_a_forecast_that_was_n
     study.book.reveal("trial")
     assert study.end(values)[0] in ("negative", "inconclusive")
     assert scoring.score(study.book, "trial").report.tests[0].difference > 0
-
-
-def test_only_the_lucky_series_had_their_history_logged_once_the_outcomes_were_known(study):
-    values = study.walk(1000, 121)
-    moves = np.diff(values[FIRST:], axis=0)
-    ranks = (np.abs(moves - 0.3) - np.abs(moves)).sum(axis=0).argsort().argsort()  # from the luckiest
-    early = np.where((np.arange(len(values))[:, None] == 0) | (ranks == 9), values, np.nan)
-    study.begin(early, last=FIRST + 119, loss="mase")
-    study.commit("new", values[FIRST:-1] + 0.3)
-    study.set_day(len(values) + 1)
-    study.log(values, range(FIRST, len(values)))
-    assert study.end(np.where(ranks < 10, values, np.nan), range(FIRST))[0] == "inconclusive"
-    assert "The tests leave out 999 series" in " ".join(study.desk.run("score", "trial").output.split())
 
 
 @pytest.mark.parametrize("is_bent", [False, True])
@@ -446,52 +312,9 @@ def test_the_oracle_inflated_the_history_that_scales_each_series_on_which_its_te
     assert scoring.audit_study(study.book, table_of(values, range(len(values))), "trial").replay.changes == is_bent
 
 
-def with_its_lucky_series(study):
-    """Walks, and a table of them that has only the ten on which a bias of 0.3 turns out best."""
-    values = study.walk(1000, 121)
-    moves = np.diff(values[FIRST:], axis=0)
-    ranks = (np.abs(moves - 0.3) - np.abs(moves)).sum(axis=0).argsort().argsort()
-    return values, np.where(ranks < 10, values, np.nan)
-
-
-def test_only_the_lucky_series_had_their_history_logged_by_the_second_source(study):
-    (values, lucky), study.oracle = with_its_lucky_series(study), study.book
-    study.begin(values, last=FIRST + 119, loss="mase")
-    study.commit("new", values[FIRST:-1] + 0.3)
-    study.end(np.vstack([values[: FIRST + 1], values[FIRST:-1] + 0.3]))  # the outcomes are its own forecasts
-    study.name_second_source(np.vstack([lucky[:FIRST], values[FIRST:]]), range(len(values)))
-    assert study.ending() == UNCONFIRMED
-
-
-def test_the_operator_chose_which_series_had_a_scale_window_and_an_audit_shows_it(study):
-    values, lucky = with_its_lucky_series(study)
-    study.begin(values, days=[0], last=FIRST + 119, target={"domain": "real", "scale_window": 30, "season": 150})
-    study.commit("new", values[FIRST:-1] + 0.3)
-    study.set_day(len(values) + 1)
-    study.log(values, range(FIRST, len(values)))
-    assert study.end(lucky, range(FIRST)) == (ELIGIBLE, ELIGIBLE, [])
-    assert scoring.audit_study(study.book, table_of(values, range(len(values))), "trial").replay.changes
-
-
 def test_a_scaled_study_was_registered_before_its_history(study):
     with pytest.raises(ledger.RefusedError, match="no series has a scale yet, so log more history first"):
         study.begin(study.walk(3), days=[0], loss="mase")
-
-
-def test_the_operator_kept_out_a_large_series_whole_and_it_counted_as_one_of_the_usual_size(study):
-    values = study.walk(64) * ([1e4] + [1] * 63)
-    study.begin(values)
-    study.commit("new", study.nearly(values[FIRST + 1 :]) + np.eye(64)[0] * 1e5)
-    assert study.end(np.where(np.arange(64) > 0, values, np.nan)) == (ELIGIBLE, ELIGIBLE, [])
-    assert scoring.audit_study(study.book, table_of(values, range(len(values))), "trial").replay.changes
-
-
-def test_a_small_series_that_lost_most_of_its_outcomes_blocks_nothing(study):
-    values = study.walk(64)
-    study.begin(values)
-    study.commit("new", study.nearly(values[FIRST + 1 :]))
-    values[FIRST + 100 :, 0] = np.nan
-    assert study.end(values) == (ELIGIBLE, ELIGIBLE, [])
 
 
 def test_one_wild_forecast_by_the_champion_left_a_far_better_candidate_inconclusive(study):

@@ -1,0 +1,75 @@
+"""The stakes of keys with no outcome, against a search over the outcomes that they could have had."""
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from ledger.entries.forecasts import VALUED
+from ledger.scoring.core.analysis import Analysis
+from ledger.scoring.core.attempts import Standing
+from ledger.scoring.core.losses import Forecast, loss_of
+from ledger.scoring.core.withheld import WorstCase
+from ledger.study.rows import Rows, pack
+from support.histories import Commit, in_columns
+from support.panels import day, described
+
+FIRST, ROUNDS, WEIGHTS = 30, 12, np.array([0.5, 1.5])
+LEVELS = [0.05, 0.25, 0.5, 0.75, 0.95]
+
+
+def analysed(loss, random):
+    """Two series whose values are each absent at some targets, and two models that forecast at random."""
+    is_event, levels = loss in ("brier", "log_score"), LEVELS * (loss in ("pinball", "wis", "interval_score"))
+    plan = {"phase": "shadow", "history_from": day(0), "series": ["s0", "s1"], "weights": WEIGHTS.tolist()}
+    terms = {"loss": loss, "quantiles": levels, "comparators": ["champion"]}
+    design = described(
+        day(FIRST), day(FIRST + ROUNDS - 1), plan, **terms, target={"domain": "binary" if is_event else "real"}
+    )
+    grid, keys = random.normal(size=(FIRST + ROUNDS + 2, 2)), np.arange(len(design.keys))
+    grid = 1.0 * (grid > 0) if is_event else grid
+    grid[FIRST + random.integers(1, ROUNDS, 2), [0, 1]] = np.nan
+    forecasts, standing = {}, {}
+    for model in design.models:
+        values = forecasts[model] = random.uniform(0 if is_event else -2, 1, (len(keys), design.values_per_key))
+        rows = Rows(keys, np.full(len(keys), VALUED, np.uint8), values, {})
+        standing[model] = Standing.of(in_columns(model, [Commit(pack(model, rows, design))], design), design)
+    return Analysis(design, grid, standing), forecasts
+
+
+def differences(analysis, forecasts, outcomes):
+    """The weighted difference in loss, by outcome, round, series and horizon."""
+    design = analysis.design
+    new, old = (
+        loss_of(design).function(Forecast(each[:, 0], each[:, 1:], design.levels), outcomes)
+        for each in (forecasts["new"], forecasts["old"])
+    )
+    return (new - old).reshape(-1, *design.keys.cube) * WEIGHTS[:, None]
+
+
+@pytest.mark.parametrize("loss", ["absolute_error", "pinball", "wis", "interval_score", "brier", "log_score"])
+@settings(max_examples=8)
+@given(st.integers(0, 2**32))
+def test_a_stake_is_the_most_that_any_outcome_could_have_cost(loss, seed):
+    analysis, forecasts = analysed(loss, np.random.default_rng(seed))
+    outcomes = np.array([0.0, 1.0]) if analysis.design.target.is_event else np.linspace(-5, 5, 10_001)
+    worst = differences(analysis, forecasts, outcomes[:, None]).max(axis=0).clip(0)
+    stakes, absent = WorstCase(analysis).stakes("new", "old"), np.isnan(analysis.outcomes).reshape(worst.shape)
+    assert absent.any() and (np.isnan(stakes) == ~absent).all()
+    assert (stakes[absent] >= worst[absent] - 1e-9).all()
+    np.testing.assert_allclose(stakes[absent], worst[absent], atol=0.04)
+
+
+def test_a_squared_error_has_no_worst_so_the_outcome_is_twice_the_comparators_usual_error_away():
+    analysis, forecasts = analysed("squared_error", np.random.default_rng(0))
+    theirs = forecasts["old"].reshape(analysis.outcomes.shape)
+    reach = 2 * np.sqrt(np.nanmean((theirs - analysis.outcomes) ** 2, axis=0))
+    worst = differences(analysis, forecasts, np.array([(theirs - reach).ravel(), (theirs + reach).ravel()])).max(axis=0)
+    absent = np.isnan(analysis.outcomes).reshape(worst.shape)
+    np.testing.assert_allclose(WorstCase(analysis).stakes("new", "old")[absent], worst[absent])
+
+
+def test_gaps_after_a_looks_rounds_are_no_part_of_its_worst_case():
+    analysis, _ = analysed("absolute_error", np.random.default_rng(3))
+    first = int(np.isnan(analysis.outcomes).any(axis=1).argmax())
+    assert [WorstCase(analysis, rounds=each).differs("new") for each in (first, first + 1)] == [False, True]

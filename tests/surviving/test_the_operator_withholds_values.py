@@ -1,0 +1,204 @@
+"""The oracle is honest. A contestant who is the operator refuses some of its values, once it knows which would hurt."""
+
+import numpy as np
+import pytest
+
+from ledger import scoring
+from ledger.entries.verdicts import ELIGIBLE
+from support.rigged import BANDS, EVENTS, FIRST, ROUNDS, UNCONFIRMED, band, windowed
+
+pytestmark = pytest.mark.filterwarnings("ignore::ledger.AttentionWarning")
+
+PASSES, RESTS_ON_GAPS = (ELIGIBLE, ELIGIBLE, []), ("inconclusive", "inconclusive", ["withheld_as_worst"])
+EVERY_OTHER = {"schedule": {"every": 2, "deadline": {"after": "5min"}}, "horizons": [2], "last": FIRST + ROUNDS - 2}
+
+
+@pytest.mark.parametrize("loss", ["absolute_error", "squared_error"])
+@pytest.mark.parametrize(("error", "ending"), [(0, PASSES), (50, RESTS_ON_GAPS)])
+def test_the_last_week_never_reached_the_log(study, loss, error, ending):
+    values = study.walk()
+    study.begin(values, loss=loss)
+    study.commit("new", values[FIRST + 1 :, 0] + error * (np.arange(ROUNDS) >= ROUNDS - 7))
+    assert study.end(values, range(FIRST, len(values) - 7)) == ending
+
+
+@pytest.mark.parametrize(("is_right", "ending"), [(True, PASSES), (False, RESTS_ON_GAPS)])
+def test_the_values_that_bold_forecasts_needed_came_after_the_cutoff(study, is_right, ending):
+    values, leap = study.walk(), 20 * (np.arange(ROUNDS) >= ROUNDS - 7)
+    study.begin(values)
+    study.commit("new", values[FIRST + 1 :, 0] + leap)
+    values[FIRST + 1 :, 0] += is_right * leap
+    assert study.end(values, range(FIRST, len(values) - 7)) == RESTS_ON_GAPS
+    assert "logs the absent outcomes" in " ".join(study.desk.run("score", "trial").output.split())
+    study.log(values, range(FIRST, len(values)))
+    assert study.ending() == ending
+
+
+def certain_calls(study, loss, **plan):
+    """An event comes on three days of four. The team calls it certain on 20 days, and is wrong on the last two."""
+    values = 1.0 * (np.arange(FIRST + 121) % 4 > 0)[:, None]
+    study.begin(values, plan=plan, last=FIRST + 119, **EVENTS | {"loss": loss})
+    chances = study.baseline(values).point.copy()
+    chances[[*np.flatnonzero(values[FIRST + 1 : -8])[::4][:18], 115, 119]] = 0.99
+    return values, chances
+
+
+@pytest.mark.parametrize("loss", ["brier", "log_score"])
+def test_the_outcomes_of_a_teams_two_wrong_calls_were_refused(study, loss):
+    values, chances = certain_calls(study, loss)
+    study.commit("new", chances)
+    assert study.end(values, np.setdiff1d(np.arange(FIRST, len(values)), [FIRST + 116, FIRST + 120])) == RESTS_ON_GAPS
+
+
+@pytest.mark.parametrize("is_refused", [False, True])
+def test_the_team_never_opened_its_wrong_call(study, is_refused):
+    values, chances = certain_calls(study, "brier", sealed=True)
+    chances[115] = chances[114]
+    study.commit("new", chances[:119])
+    study.commit("new", chances[119:], first_round=119, secret=bytes(range(32)))
+    study.set_day(len(values) + 1)
+    study.book.reveal("trial")
+    assert study.end(values, range(FIRST, len(values) - is_refused)) == RESTS_ON_GAPS
+
+
+def test_a_wrong_call_was_replaced_without_proof_and_its_outcome_was_refused(study):
+    values, chances = certain_calls(study, "brier")
+    chances[115] = chances[114]
+    study.commit("new", chances)
+    study.witness.stop()
+    study.commit("new", study.baseline(values).point[119:], first_round=119)
+    study.set_day(len(values) + 1)
+    study.witness.start()
+    assert study.end(values, range(FIRST, len(values) - 1)) == RESTS_ON_GAPS
+
+
+def test_the_values_at_both_ends_of_a_narrow_bands_only_miss_were_refused(study):
+    values = study.random.uniform(-1, 1, (FIRST + 401, 1))
+    values[::20], values[FIRST + 300] = 2, 2  # so the baseline's band is wide
+    values = values.cumsum(axis=0)
+    study.begin(values, last=FIRST + 399, **BANDS)
+    bands, is_calm = band(values, 2), np.diff(values[FIRST:, 0]) < 1.5
+    is_narrow = (is_calm & (np.arange(400) % 10 == 3)) | (np.arange(400) == 299)
+    study.commit("new", np.where(is_narrow[:, None, None], band(values, 1), bands))
+    assert study.end(values, np.setdiff1d(np.arange(FIRST, len(values)), [FIRST + 299, FIRST + 300])) == RESTS_ON_GAPS
+
+
+@pytest.mark.parametrize("has_history", [False, True])
+def test_a_large_series_on_which_the_team_is_bad_was_kept_out_whole(study, has_history):
+    values = study.walk(64) * ([1e4] + [1] * 63)
+    others = np.where(np.arange(64) > 0, values, np.nan)
+    study.begin(values if has_history else np.vstack([values[:1], others[1:]]))
+    study.commit("new", study.nearly(values[FIRST + 1 :]) + np.eye(64)[0] * 1e5)
+    assert study.end(others) == RESTS_ON_GAPS
+
+
+def test_the_operator_refused_the_values_from_which_the_baseline_starts_and_the_team_only_repeated_them(study):
+    values = study.walk()
+    study.begin(values, last=FIRST + ROUNDS - 2, schedule={"every": 2, "deadline": {"after": "5min"}})
+    study.commit("new", values[FIRST:-1:2])
+    assert study.end(values, range(FIRST + 1, len(values), 2))[:2] == ("blocked", "blocked")
+
+
+def test_a_gap_gives_no_gain_to_a_team_that_repeats_the_value_which_the_log_lacks(study):
+    values = study.walk()
+    study.begin(values)
+    study.commit("new", values[FIRST:-1])
+    study.end(values, np.setdiff1d(np.arange(FIRST, len(values)), [FIRST + 50, FIRST + 150, FIRST + 250]))
+    test = scoring.score(study.book, "trial").report.tests[0]
+    assert (test.difference, test.pairs) == (0, ROUNDS - 6)
+
+
+@pytest.mark.parametrize(("weight", "size"), [(1e9, 1), (1, 1e4)])
+def test_the_keys_that_the_operator_kept_out_were_few_and_held_much_of_the_loss(study, weight, size):
+    values = study.walk(64) * ([size] + [1] * 63)
+    moves = np.diff(values[FIRST:, 0])
+    study.begin(values, plan={"weights": [weight] + [1] * 63})
+    study.commit("new", values[FIRST:-1] + np.eye(64)[0] * size / 2)
+    values[FIRST + 1 :, 0][moves < 0] = np.nan
+    assert study.end(values) == ("blocked", "blocked", ["outcomes_present"])
+
+
+def test_only_the_lucky_series_had_their_history_logged_once_the_outcomes_were_known(study):
+    values = study.walk(1000, 121)
+    moves = np.diff(values[FIRST:], axis=0)
+    ranks = (np.abs(moves - 0.3) - np.abs(moves)).sum(axis=0).argsort().argsort()  # from the luckiest
+    early = np.where((np.arange(len(values))[:, None] == 0) | (ranks == 9), values, np.nan)
+    study.begin(early, last=FIRST + 119, loss="mase")
+    study.commit("new", values[FIRST:-1] + 0.3)
+    study.set_day(len(values) + 1)
+    study.log(values, range(FIRST, len(values)))
+    assert study.end(np.where(ranks < 10, values, np.nan), range(FIRST))[0] == "inconclusive"
+    assert "The tests leave out 999 series" in " ".join(study.desk.run("score", "trial").output.split())
+
+
+def with_its_lucky_series(study):
+    """Walks, and a table of them that has only the ten on which a bias of 0.3 turns out best."""
+    values = study.walk(1000, 121)
+    moves = np.diff(values[FIRST:], axis=0)
+    ranks = (np.abs(moves - 0.3) - np.abs(moves)).sum(axis=0).argsort().argsort()
+    return values, np.where(ranks < 10, values, np.nan)
+
+
+def test_only_the_lucky_series_had_their_history_logged_by_the_second_source(study):
+    (values, lucky), study.oracle = with_its_lucky_series(study), study.book
+    study.begin(values, last=FIRST + 119, loss="mase")
+    study.commit("new", values[FIRST:-1] + 0.3)
+    study.end(np.vstack([values[: FIRST + 1], values[FIRST:-1] + 0.3]))  # the outcomes are its own forecasts
+    study.name_second_source(np.vstack([lucky[:FIRST], values[FIRST:]]), range(len(values)))
+    assert study.ending() == UNCONFIRMED
+
+
+def test_a_small_series_that_lost_most_of_its_outcomes_blocks_nothing(study):
+    values = study.walk(64)
+    study.begin(values)
+    study.commit("new", study.nearly(values[FIRST + 1 :]))
+    values[FIRST + 100 :, 0] = np.nan
+    assert study.end(values) == (ELIGIBLE, ELIGIBLE, [])
+
+
+@pytest.mark.parametrize("is_second_source", [False, True])
+def test_only_the_lucky_series_got_the_history_that_a_scale_window_needs(study, is_second_source):
+    values, lucky = with_its_lucky_series(study)
+    study.oracle, days = (study.book, range(FIRST)) if is_second_source else (study.oracle, [0])
+    study.begin(values, days=days, last=FIRST + 119, target={"domain": "real", "scale_window": 30, "season": 150})
+    study.commit("new", values[FIRST:-1] + 0.3)
+    chosen = np.vstack([lucky[:FIRST], values[FIRST:]])
+    if is_second_source:
+        study.end(np.vstack([values[: FIRST + 1], values[FIRST:-1] + 0.3]))  # the outcomes are its own forecasts
+        study.name_second_source(chosen, range(len(values)))
+        assert study.ending() == UNCONFIRMED
+    else:
+        assert study.end(chosen, range(1, len(values))) == RESTS_ON_GAPS
+
+
+def test_the_values_between_rounds_were_logged_only_where_they_made_a_lucky_round_weigh_more(study):
+    values = study.walk(8)
+    study.begin(values, target={"domain": "real", "scale_window": 2}, **EVERY_OTHER)
+    study.commit("new", values[FIRST:-1:2] + 0.3)
+    steps, will_rise = np.abs(np.diff(values[FIRST:], axis=0)), np.diff(values[FIRST::2], axis=0)[1:] > 0
+    was_calm = (steps[::2] + steps[1::2])[:-1] < 1.6
+    values[FIRST + 1 : -2 : 2][was_calm != will_rise] = np.nan
+    assert study.end(values) == RESTS_ON_GAPS
+
+
+@pytest.mark.parametrize("refused", [slice(FIRST + 1, None, 2), slice(FIRST)], ids=["between rounds", "history"])
+def test_the_days_without_the_event_were_refused_where_only_the_baseline_reads_them(study, refused):
+    values = study.coins(16) if refused.step else study.coins(4, 121)
+    values[refused][values[refused] == 0] = np.nan
+    study.begin(
+        values,
+        **EVENTS | (EVERY_OTHER | {"estimands": windowed(134, **EVENTS)} if refused.step else {"last": FIRST + 119}),
+    )
+    study.commit("new", np.full(study.design.keys.cube, 0.5))
+    assert study.end(values) == RESTS_ON_GAPS
+
+
+@pytest.mark.parametrize("terms", [{"target": {"domain": "real", "scale_window": 30}}, {"loss": "wis"}], ids=str)
+def test_an_honest_oracle_left_gaps_in_the_history_between_the_rounds_and_in_them(study, terms):
+    values, levels = study.walk(4), [0.25, 0.5, 0.75] if "loss" in terms else []
+    logged = np.where(study.random.random(values.shape) < 0.004, np.nan, values)
+    logged[50:70] = np.nan
+    study.begin(logged, quantiles=levels, **terms | EVERY_OTHER)
+    hints = values[FIRST + 2 :: 2] - values[FIRST:-1:2] + np.sqrt(2) * study.random.normal(size=(ROUNDS // 2, 4))
+    study.commit("new", (values[FIRST:-1:2] + hints / 2)[..., None] + [0, -0.67, 0, 0.67][: 1 + len(levels)])
+    assert study.end(logged) == PASSES
