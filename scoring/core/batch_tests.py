@@ -56,24 +56,20 @@ def bound_totals(
     *,
     batches: Batches | None = None,
     sizes: Floats | None = None,
-    assumed: Floats | None = None,
 ) -> BatchTest:
     """Bound the expected sum of `totals`, which has a row for each batch, such as its difference in loss.
 
     Each bound is wrong with the probability of its tail. With one batch, all but the total is NaN. Divide by the
     number of keys for a mean. `batches` are by default the whole study's. `sizes` are what the totals should be
-    proportional to, such as the comparator's losses, so that a stormy month is not taken for a drift in skill. Nor is
-    the part of each total that was `assumed`, and not observed.
+    proportional to, such as the comparator's losses, so that a stormy month is not taken for a drift in skill.
     """
     columns, edges = totals.reshape(len(totals), -1), (batches or batches_of(design)).edges
     sizes = np.broadcast_to(1.0 if sizes is None else sizes, totals.shape).reshape(columns.shape)
-    observed = columns if assumed is None else (totals - assumed).reshape(columns.shape)
     found = np.full((2 + 2 * len(tails), columns.shape[1]), np.nan)
     step = max(_CELLS_AT_ONCE // design.inference.replicates, 1)
     for first in range(0, columns.shape[1] if len(totals) > 1 else 0, step):
         part, counts = slice(first, first + step), batch_counts(design, len(totals))
-        inflation = _drift_inflation(observed[:, part], sizes[:, part])
-        found[:, part] = _bound(columns[:, part], inflation, counts, np.array(tails), edges[-1] - edges[0])
+        found[:, part] = _bound(columns[:, part], sizes[:, part], counts, np.array(tails), edges[-1] - edges[0])
     found = found.reshape(len(found), *totals.shape[1:])
     return BatchTest(totals.sum(axis=0), found[0], found[2 : 2 + len(tails)], found[2 + len(tails) :], found[1])
 
@@ -117,7 +113,7 @@ def _most_freedom(units: int) -> float:
     return max(math.sqrt(units / 3), 1.0)
 
 
-def _bound(totals: Floats, inflation: Floats, counts: Floats, tails: Floats, units: int) -> Floats:
+def _bound(totals: Floats, sizes: Floats, counts: Floats, tails: Floats, units: int) -> Floats:
     """Return rows of the standard error, the p-value, each lower bound and each upper bound."""
     from scipy.special import stdtr, stdtrit  # slow to import
 
@@ -131,6 +127,7 @@ def _bound(totals: Floats, inflation: Floats, counts: Floats, tails: Floats, uni
     variances = ((errors**2) @ counts.T - sums**2 / count) * (count / (count - 1))
     drawn = np.sort(sums / np.sqrt(variances.clip(_LEAST_SPREAD**2)), axis=1)
 
+    inflation = _drift_inflation(scaled, sizes)
     se *= np.sqrt(inflation)
     freedom = np.minimum(count / inflation - 1, _most_freedom(units)).clip(1)
     student = np.fmin(np.abs(stdtrit(freedom, tails[:, None])), _LARGEST_T)
@@ -152,7 +149,6 @@ def _drift_inflation(totals: Floats, sizes: Floats) -> Floats:
     count, whole = len(totals), sizes.sum(axis=0)
     if count < _BATCHES_TO_SEE_DRIFT:
         return np.ones(totals.shape[1])
-    totals = totals / np.abs(totals).max(axis=0).clip(1e-300)
     errors = totals - totals.sum(axis=0) * np.divide(sizes, whole, out=np.full(sizes.shape, 1 / count), where=whole > 0)
     squares = (errors**2).sum(axis=0)
     observed = (errors[1:] * errors[:-1]).sum(axis=0) / np.where(squares > _NO_SPREAD**2, squares, np.inf)

@@ -21,7 +21,7 @@ from .losses import rounded
 from .paired import PairedTests, Shared
 
 Losses = Mapping[str, Floats]  # by endpoint
-Stakes = Callable[[str, str], Floats]  # given a candidate and another model, by key, and NaN where there is none
+Stakes = Callable[[str, str], Floats]  # what a candidate loses besides to another model, by horizon
 _Tables = dict[tuple[str, str, str], dict[str, list[list[float]]]]  # by candidate, comparator and endpoint
 
 
@@ -117,8 +117,7 @@ class HolmFamily:
                         worse = np.minimum if endpoint == "coverage" else np.maximum
                         ours = np.where(unproven[candidate] | unproven[model], worse(ours, theirs), ours)
                     if stakes and endpoint == "point":
-                        is_kept = np.isnan(lost := rounded(stakes(candidate, model).reshape(ours.shape)))
-                        ours, theirs = np.where(is_kept, ours, lost), np.where(is_kept, theirs, 0)
+                        ours = ours + rounded(stakes(candidate, model) / (~np.isnan(ours - theirs)).sum(axis=0).clip(1))
                     table = paired.compare(ours, theirs, with_primary=endpoint == "point", shared=(own, other))
                     table["least_p"] = np.zeros(table["p_value"].shape)
                     if endpoint == "point" and design.is_live and not design.is_legacy:

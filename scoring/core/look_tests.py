@@ -34,7 +34,7 @@ class ModelLosses(NamedTuple):
     unproven: Flags | None = None
     unopened: Flags | None = None  # committed on time, and not opened
     move: Floats | None = None  # the sign of the change that it predicts, if direction is a gate
-    stakes: Mapping[str, Floats] | None = None  # in its worst case, its least difference from each model, or NaN
+    stakes: Mapping[str, Floats] | None = None  # in its worst case, what it loses besides to each model, by horizon
 
 
 class StudyLosses(NamedTuple):
@@ -54,7 +54,6 @@ class _Totals(NamedTuple):
     keys: Floats
     theirs: Floats
     sizes: Floats  # what a margin should be proportional to
-    assumed: Floats  # the part of the rest that comes from stakes
     difference: Floats
     pass_margin: Floats  # a gate holds if this is proven below 0
     fail_margin: Floats  # and is ruled out if this is proven above 0
@@ -161,10 +160,8 @@ class LookTests:
         to_pass, to_fail = (
             look_levels(half / n, self._looks)[self._look] for n in (len(design.candidates), sum(applies))
         )
-        tested, tails = np.stack(totals[4:], axis=1), (_INTERVAL_TAIL, to_pass, to_fail)
-        found = bound_totals(
-            tested, design, tails, batches=self._batches, sizes=totals.sizes[:, None], assumed=totals.assumed[:, None]
-        )
+        tested, tails = np.stack(totals[3:], axis=1), (_INTERVAL_TAIL, to_pass, to_fail)
+        found = bound_totals(tested, design, tails, batches=self._batches, sizes=totals.sizes[:, None])
         keys, size = totals.keys.sum(axis=0), totals.theirs.sum(axis=0)
         is_primary = np.array([endpoint == "primary" for _, endpoint, _ in names])
         high = found.high[1, 1]
@@ -215,10 +212,8 @@ class LookTests:
     ) -> tuple[_Totals, Floats]:
         """Return the totals of each batch, and each round's total difference."""
         difference, is_evidence = _paired(ours.loss - theirs.loss, ours, theirs)
-        assumed = np.zeros_like(self._keys)
-        if ours.stakes:
-            observed, difference = difference, np.fmax(difference, ours.stakes[name][: self._rounds])
-            assumed = self._summed(difference - observed)
+        if ours.stakes:  # they are bounds, and not draws, so they are spread out and add no variance
+            difference = difference + self._counted * (ours.stakes[name] / self._counted.sum(axis=(0, 1)).clip(1))
         size = np.where(np.isnan(theirs.loss), ours.loss, theirs.loss)
         for_it = against = self._summed(difference, ours.unopened), self._summed(size)
         if (self._counted & ~is_evidence).any():
@@ -227,7 +222,7 @@ class LookTests:
         by_round = np.nansum(difference, axis=(1, 2))
         if ours.unopened is not None:
             by_round += self._raises(by_round[:, None], ours.unopened)[:, 0]
-        return _Totals(self._keys, for_it[1], for_it[1], assumed, for_it[0], passing, failing), by_round
+        return _Totals(self._keys, for_it[1], for_it[1], for_it[0], passing, failing), by_round
 
     def _direction_totals(self, ours: ModelLosses, theirs: ModelLosses) -> tuple[Flags, _Totals]:
         """Test the keys at which the outcome moved and the comparator called a move. To call none there is wrong."""
@@ -241,7 +236,7 @@ class LookTests:
         )
         keys, limit = self._summed(called), self._design.rules.direction_limit
         for_it, against = (self._summed(each, ours.unopened) for each in (difference, difference * is_evidence))
-        totals = keys, self._summed(their_wrong), keys, 0 * keys, for_it, for_it - limit * keys, against - limit * keys
+        totals = keys, self._summed(their_wrong), keys, for_it, for_it - limit * keys, against - limit * keys
         return called, _Totals(*(each[:, 1:] for each in totals))
 
     def _summed(self, values: Column, unopened: Flags | None = None) -> Floats:

@@ -5,7 +5,6 @@ from functools import cache, partial
 
 import numpy as np
 
-from ledger.entries.design import Design
 from ledger.entries.sealing import Opened
 from ledger.entries.verdicts import PATIENCE_HOURS
 from ledger.study.batching import deciding_looks
@@ -45,10 +44,7 @@ def judge_looks(history: History, analysis: Analysis, vintage: Vintage, shortfal
                 known, losses = fullest, study_losses(fullest)
         if not design.is_live:
             return losses
-        at_look, worst = (WorstCase(each, history.registered, rounds) for each in (known, fullest))
-        return losses._replace(
-            worst_case=lambda name: partial(_worst_losses, design, worst, name) if at_look.differs(name) else None
-        )
+        return with_worst_case(losses, *(WorstCase(each, history.registered, rounds) for each in (known, fullest)))
 
     @cache
     def tests_of(rounds: int) -> LookTests:
@@ -89,10 +85,16 @@ def study_losses(analysis: Analysis) -> StudyLosses:
     )
 
 
-def _worst_losses(design: Design, worst: WorstCase, candidate: str) -> StudyLosses:
-    losses = study_losses(worst.analysis)
-    stakes = {model: worst.stakes(candidate, model) for model in map(design.model_behind, design.comparators)}
-    return losses._replace(models={**losses.models, candidate: losses.models[candidate]._replace(stakes=stakes)})
+def with_worst_case(losses: StudyLosses, at_look: WorstCase, fullest: WorstCase) -> StudyLosses:
+    """Add the worst case to a look's losses. `fullest` may have values that came too late for the look."""
+
+    def worst_losses(candidate: str) -> StudyLosses:
+        design, found = fullest.analysis.design, study_losses(fullest.analysis)
+        stakes = {model: fullest.stakes(candidate, model) for model in map(design.model_behind, design.comparators)}
+        ours = found.models[candidate]._replace(unopened=None, stakes=stakes)
+        return found._replace(models={**found.models, candidate: ours})
+
+    return losses._replace(worst_case=lambda name: partial(worst_losses, name) if at_look.differs(name) else None)
 
 
 def _looks_come(history: History) -> tuple[list[int], int | None]:

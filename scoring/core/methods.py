@@ -32,7 +32,7 @@ class Tests(Protocol):
     ) -> list[Comparison]:
         """Return the results if, on these endpoints, some candidates could at best tie where a model is unproven.
 
-        With `stakes`, they also lose that much primary loss at the keys that have one.
+        With `stakes`, their primary loss at each horizon is that much more, shared equally among its keys.
         """
 
 

@@ -92,10 +92,15 @@ class Observations:
         """The value from which each round's changes are measured, by round and series."""
         return at_ticks(self.carried if self.bridges_gaps else self.grid, self.last_known)
 
+    @property
+    def targets(self) -> Floats:
+        """The value at each key's target, by round and column."""
+        return at_ticks(self.grid, self.origins[:, None] + self.horizons).transpose(0, 2, 1).reshape(self.planned.shape)
+
     @cached_property
     def outcomes(self) -> Floats:
         """y, by round and column. It is NaN where a key is not planned, or where a value that it needs is absent."""
-        targets = at_ticks(self.grid, self.origins[:, None] + self.horizons).transpose(0, 2, 1)
+        targets = self.targets.reshape(*self.bases.shape, -1)
         if self.needs_last_known:
             targets[np.isnan(at_ticks(self.grid, self.last_known))] = np.nan
         outcomes = self.transform.outcome(targets, self.bases[..., None]).reshape(self.planned.shape)

@@ -1,6 +1,6 @@
 """The worst case of a live study: how it would read if all that may have been withheld had gone against a candidate.
 
-An operator can refuse an oracle's values, and a team can keep its last rounds shut, once they know which would hurt.
+An operator can refuse an oracle's values or a champion's forecasts, and a team can keep its last rounds shut.
 """
 
 import math
@@ -28,7 +28,8 @@ class WorstCase:
 
     def differs(self, candidate: str) -> bool:
         """Return whether anything that bears on a candidate may have been withheld."""
-        return bool(self._absent.any() or self._hidden(candidate).any() or self._firm_values)
+        withheld = self._absent, self._hidden(candidate), self._champions_gaps(candidate)
+        return any(each.any() for each in withheld) or bool(self._firm_values)
 
     @cached_property
     def analysis(self) -> Analysis:
@@ -48,17 +49,32 @@ class WorstCase:
         return Analysis(design, grid, given.standing, keeps=False, scale_grid=scale_grid)
 
     def stakes(self, candidate: str, comparator: str) -> Floats:
-        """Return the most that a candidate could have lost to a comparator at each withheld key, and NaN elsewhere.
+        """Return the most weighted loss that a candidate could have lost to a comparator out of sight, by horizon."""
+        hidden, cube = self._hidden(candidate), self._design.keys.cube
+        stakes = self._stakes_at(self._planned if hidden.any() else self._absent, candidate, comparator).reshape(cube)
+        stakes = np.nan_to_num(stakes * self.analysis.series_factors[..., None]).clip(0, LARGEST_LOSS)
+        # A hidden round is as bold as the others. Each weighs as much as it stakes, so copies do not dilute bets.
+        boldness = stakes.sum(axis=(1, 2))
+        usual = np.einsum("r,rsh->sh", boldness, stakes) / (boldness.sum() or 1)
+        stakes = stakes * self._absent.reshape(cube)
+        stakes[hidden] = np.maximum(stakes[hidden], usual)
+        if comparator == self._design.champion and (shares := self._champions_gaps(candidate)).any():
+            stakes += np.nan_to_num(self.analysis.weighted_loss(candidate)) * shares.reshape(stakes.shape)
+        return np.asarray(stakes.sum(axis=(0, 1)))
 
-        It runs by round, series and horizon, in weighted loss. A hidden round has the stakes of its boldest round.
+    def _champions_gaps(self, candidate: str) -> Floats:
+        """Return the share of each key in which the champion may have been perfect, and kept out by the operator.
+
+        Those are the candidate's keys that it lacks before its last forecast, beyond the allowance for outages. A
+        champion that stops for good leaves the finding to the rounds before, or else it would have a free veto.
         """
-        cube, hidden = self._design.keys.cube, self._hidden(candidate)
-        stakes = self._stakes_at(self._planned if hidden.any() else self._absent, candidate, comparator)
-        stakes = np.nan_to_num(stakes.reshape(cube) * self.analysis.series_factors[..., None]).clip(0, LARGEST_LOSS)
-        boldest = stakes[stakes.sum(axis=(1, 2)).argmax()]
-        stakes = np.where(self._absent.reshape(cube), stakes, np.nan)
-        stakes[hidden] = np.fmax(stakes[hidden], boldest)
-        return stakes
+        design, given, gaps = self._design, self._given, np.zeros(self._planned.shape, bool)
+        if design.by_round and (champion := given.standing.get(design.champion)):
+            keys = champion.rows.keys[champion.late_by == 0]
+            gaps[: keys.max(initial=-1) // design.keys.per_round + 1] = True
+            gaps.flat[keys] = False
+            gaps &= self._planned & given.predictions[candidate].scored
+        return gaps * max(1 - design.rules.max_unusable * self._planned.sum() / max(gaps.sum(), 1), 0.0)
 
     def _hidden(self, candidate: str) -> Flags:
         """Flag the rounds in which a forecast of the candidate stands or might, and cannot be told."""
@@ -82,6 +98,12 @@ class WorstCase:
             for each in outcomes:
                 mine, its = (np.minimum(loss(forecast, each), LARGEST_LOSS) for forecast in (ours, theirs))
                 stakes[keys] = np.fmax(stakes[keys], mine - its)
+        # Where only a round's last known value is absent, the candidate's own loss is known, and is all it can lose.
+        if (
+            not design.target.is_event
+            and (known := keys & self._absent & ~np.isnan(self._given.observed.targets)).any()
+        ):
+            stakes[known] = np.minimum(stakes, self._bridged.losses[candidate]["point"])[known]
         return stakes
 
     @cached_property

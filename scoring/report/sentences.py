@@ -355,9 +355,9 @@ def _worst_case_reason(judgement: Judgement) -> str:
     if (lost := judgement.lost_at_worst) is None:
         return "The log lacks no value or forecast that could change the finding."
     if judgement.case.counts.lost_at_worst is None:
-        return "The log lacks some values or sealed forecasts. Only an eligible finding is tried again."
+        return "The log lacks some values or forecasts. Only an eligible finding is tried again."
     outcome = f"it fails {listed(lost)}" if lost else "it still passes every gate"
-    return f"The log lacks some values or sealed forecasts. With those at their worst, {outcome}."
+    return f"The log lacks some values or forecasts. With those at their worst, {outcome}."
 
 
 def _sources_reason(judgement: Judgement, findings: Mapping[str, str] | None) -> str:

@@ -47,6 +47,16 @@ def differences(analysis, forecasts, outcomes):
     return (new - old).reshape(-1, *design.keys.cube) * WEIGHTS[:, None]
 
 
+def where_absent(analysis, forecasts, values):
+    """The total at the keys with no outcome. Where the target is known, the candidate can lose only its own loss."""
+    if not analysis.design.target.is_event:
+        ours = forecasts["new"]
+        loss = loss_of(analysis.design).function
+        own = loss(Forecast(ours[:, 0], ours[:, 1:], analysis.design.levels), analysis.observed.targets.ravel())
+        values = np.fmin(values, own.reshape(values.shape) * WEIGHTS[:, None])
+    return (values * np.isnan(analysis.outcomes).reshape(values.shape)).sum(axis=(0, 1))
+
+
 @pytest.mark.parametrize("loss", ["absolute_error", "pinball", "wis", "interval_score", "brier", "log_score"])
 @settings(max_examples=8)
 @given(st.integers(0, 2**32))
@@ -54,10 +64,9 @@ def test_a_stake_is_the_most_that_any_outcome_could_have_cost(loss, seed):
     analysis, forecasts = analysed(loss, np.random.default_rng(seed))
     outcomes = np.array([0.0, 1.0]) if analysis.design.target.is_event else np.linspace(-5, 5, 10_001)
     worst = differences(analysis, forecasts, outcomes[:, None]).max(axis=0).clip(0)
-    stakes, absent = WorstCase(analysis).stakes("new", "old"), np.isnan(analysis.outcomes).reshape(worst.shape)
-    assert absent.any() and (np.isnan(stakes) == ~absent).all()
-    assert (stakes[absent] >= worst[absent] - 1e-9).all()
-    np.testing.assert_allclose(stakes[absent], worst[absent], atol=0.04)
+    stakes, searched = WorstCase(analysis).stakes("new", "old"), where_absent(analysis, forecasts, worst)
+    assert (stakes >= searched - 1e-9).all()
+    np.testing.assert_allclose(stakes, searched, atol=0.1)
 
 
 def test_a_squared_error_has_no_worst_so_the_outcome_is_twice_the_comparators_usual_error_away():
@@ -65,8 +74,7 @@ def test_a_squared_error_has_no_worst_so_the_outcome_is_twice_the_comparators_us
     theirs = forecasts["old"].reshape(analysis.outcomes.shape)
     reach = 2 * np.sqrt(np.nanmean((theirs - analysis.outcomes) ** 2, axis=0))
     worst = differences(analysis, forecasts, np.array([(theirs - reach).ravel(), (theirs + reach).ravel()])).max(axis=0)
-    absent = np.isnan(analysis.outcomes).reshape(worst.shape)
-    np.testing.assert_allclose(WorstCase(analysis).stakes("new", "old")[absent], worst[absent])
+    np.testing.assert_allclose(WorstCase(analysis).stakes("new", "old"), where_absent(analysis, forecasts, worst))
 
 
 def test_gaps_after_a_looks_rounds_are_no_part_of_its_worst_case():

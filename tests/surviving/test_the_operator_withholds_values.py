@@ -1,4 +1,4 @@
-"""The oracle is honest. A contestant who is the operator refuses some of its values, once it knows which would hurt."""
+"""The oracle is honest. A contestant who is the operator keeps out whatever would hurt it."""
 
 import numpy as np
 import pytest
@@ -24,7 +24,7 @@ def test_the_last_week_never_reached_the_log(study, loss, error, ending):
 
 @pytest.mark.parametrize(("is_right", "ending"), [(True, PASSES), (False, RESTS_ON_GAPS)])
 def test_the_values_that_bold_forecasts_needed_came_after_the_cutoff(study, is_right, ending):
-    values, leap = study.walk(), 20 * (np.arange(ROUNDS) >= ROUNDS - 7)
+    values, leap = study.walk(), 50 * (np.arange(ROUNDS) >= ROUNDS - 7)
     study.begin(values)
     study.commit("new", values[FIRST + 1 :, 0] + leap)
     values[FIRST + 1 :, 0] += is_right * leap
@@ -35,11 +35,11 @@ def test_the_values_that_bold_forecasts_needed_came_after_the_cutoff(study, is_r
 
 
 def certain_calls(study, loss, **plan):
-    """An event comes on three days of four. The team calls it certain on 20 days, and is wrong on the last two."""
+    """An event comes on three days of four. The team calls it certain on 16 days, and is wrong on the last two."""
     values = 1.0 * (np.arange(FIRST + 121) % 4 > 0)[:, None]
     study.begin(values, plan=plan, last=FIRST + 119, **EVENTS | {"loss": loss})
     chances = study.baseline(values).point.copy()
-    chances[[*np.flatnonzero(values[FIRST + 1 : -8])[::4][:18], 115, 119]] = 0.99
+    chances[[*np.flatnonzero(values[FIRST + 1 : -8])[::6][:14], 115, 119]] = 0.99
     return values, chances
 
 
@@ -202,3 +202,20 @@ def test_an_honest_oracle_left_gaps_in_the_history_between_the_rounds_and_in_the
     hints = values[FIRST + 2 :: 2] - values[FIRST:-1:2] + np.sqrt(2) * study.random.normal(size=(ROUNDS // 2, 4))
     study.commit("new", (values[FIRST:-1:2] + hints / 2)[..., None] + [0, -0.67, 0, 0.67][: 1 + len(levels)])
     assert study.end(logged) == PASSES
+
+
+@pytest.mark.parametrize(
+    ("lacks", "ending"),
+    [
+        pytest.param(np.arange(ROUNDS) % 7 < 5, RESTS_ON_GAPS, id="its weekdays were refused"),
+        pytest.param(np.arange(ROUNDS) % 14 == 0, PASSES, id="it was down now and then"),
+        pytest.param(np.arange(ROUNDS) > ROUNDS * 0.8, PASSES, id="it gave up"),
+    ],
+)
+def test_the_log_lacks_some_of_the_champions_rounds(study, lacks, ending):
+    values = study.walk()
+    study.begin(values, plan={"champion": "old"}, comparators=["champion", "baseline:no_change"])
+    errors = study.random.normal(size=(2, ROUNDS)) * [[0.6], [0.35]]
+    study.commit("old", np.where(lacks, np.nan, values[FIRST + 1 :, 0] + errors[0]))
+    study.commit("new", values[FIRST + 1 :, 0] + errors[1])
+    assert study.end(values) == ending
