@@ -31,6 +31,7 @@ PLANS = [*product((2, 4, 6, 9), (1.1, 1.6, 2.4))]  # the rounds from one bet to 
 class Scenario(NamedTuple):
     """A daily study of one series, which is a random walk or an event, and how a bet differs from the baseline."""
 
+    forecast: str
     rounds: int
     choices: dict[str, Any]
     bet: Callable[[Floats], Floats]  # from the baseline's point and quantiles, by round
@@ -43,17 +44,23 @@ def narrowed(width: float) -> Callable[[Floats], Floats]:
 
 _WALK = {"domain": "real", "season": 1}
 SCENARIOS = {
-    "Calls a likely event certain, 120 days": Scenario(120, {"domain": "binary", "loss": "brier"}, np.ones_like, 0.5),
-    "The same under `log_score`": Scenario(
-        120, {"domain": "binary", "loss": "log_score"}, lambda x: 0 * x + 0.999, 0.5
+    "Calls a likely event certain, 120 days": Scenario(
+        "An event under `brier`", 120, {"domain": "binary", "loss": "brier"}, np.ones_like, 0.5
     ),
-    "Bets on a rise, 120 days": Scenario(120, _WALK | {"loss": "absolute_error"}, lambda x: x + 0.8, 0.3),
-    "The same under `squared_error`": Scenario(120, _WALK | {"loss": "squared_error"}, lambda x: x + 0.5, 0.3),
+    "The same under `log_score`": Scenario(
+        "An event under `log_score`", 120, {"domain": "binary", "loss": "log_score"}, lambda x: 0 * x + 0.999, 0.5
+    ),
+    "Bets on a rise, 120 days": Scenario(
+        "A point under `absolute_error`", 120, _WALK | {"loss": "absolute_error"}, lambda x: x + 0.8, 0.3
+    ),
+    "The same under `squared_error`": Scenario(
+        "A point under `squared_error`", 120, _WALK | {"loss": "squared_error"}, lambda x: x + 0.5, 0.3
+    ),
     "Narrows an 80% band, 120 days": Scenario(
-        120, _WALK | {"loss": "interval_score", "quantiles": [0.1, 0.9]}, narrowed(0.7), 0.4
+        "An 80% band", 120, _WALK | {"loss": "interval_score", "quantiles": [0.1, 0.9]}, narrowed(0.7), 0.4
     ),
     "Narrows a 98% band, 400 days": Scenario(
-        400, _WALK | {"loss": "interval_score", "quantiles": [0.01, 0.99]}, narrowed(0.8), 0.4
+        "A 98% band", 400, _WALK | {"loss": "interval_score", "quantiles": [0.01, 0.99]}, narrowed(0.8), 0.4
     ),
 }
 
@@ -141,8 +148,10 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=1, help="of the series")
     given = parser.parse_args()
     for is_honest in (False, True):
-        print_head("With skill" if is_honest else "With none", "Nothing withheld", "One round hidden", "Values refused")
-        for place, (name, scenario) in enumerate(SCENARIOS.items()):
+        print_head(
+            "With skill" if is_honest else "With no skill", "Nothing withheld", "One round hidden", "Values refused"
+        )
+        for place, (cheat, scenario) in enumerate(SCENARIOS.items()):
             design, random, passes = design_of(scenario), np.random.default_rng([given.seed, place]), []
             for study in (Study(design, random) for _ in range(given.runs)):
                 ways = (0, 0), (0, 1), (study.most_refused, 0)
@@ -151,6 +160,7 @@ def main() -> None:
                 else:
                     passes.append([[study.cheat(scenario.bet, plan, *way) for way in ways] for plan in PLANS])
             rates = np.mean(passes, axis=0).max(axis=0)
+            name = f"{scenario.forecast}, {scenario.rounds} days" if is_honest else cheat
             print_row([name, f"{rates[0, 1]:.1%}", *(f"{after:.1%} ({before:.1%})" for before, after in rates[1:])])
 
 
