@@ -41,7 +41,7 @@ from ledger.entries.verdicts import (
 from ledger.errors import RefusedError, UnavailableError
 from ledger.store.replay_state import CLOCK_TOLERANCE
 from ledger.study.confirmation import calendar_shortfalls
-from ledger.wording import listed
+from ledger.wording import counted, listed
 
 
 def draft_reveal(study: str, secrets: Sequence[bytes], view: View, signing: Signing) -> Draft:
@@ -171,6 +171,7 @@ def draft_verdict(verdict: Verdict, view: View, signing: Signing) -> Draft:
         _check_under_way(state, design)
     if not WITHDRAWALS.get(state, verdict.study):
         _check_second_source(state, design, verdict)
+        _check_gaps(view, design, verdict, signing.time)
     if (last := last_change(state, design)) >= verdict.size:
         raise UnavailableError(f"entry {last} landed while {verdict.study} was being scored; publish it again")
     return Draft(verdict)
@@ -204,6 +205,23 @@ def _check_second_source(state: State, design: Design, verdict: Verdict) -> None
             f"{listed(passing)} passes on outcomes that its own team supplied, and no second source bears that out "
             "yet. A member who owns no candidate can name one with `ledger outcomes second`. A verdict is permanent, "
             f"so it can be published without that only from {times.show_instant(latest)}"
+        )
+
+
+def _check_gaps(view: View, design: Design, verdict: Verdict, now: int) -> None:
+    """Refuse to deny a candidate for good while the values that a study lacks could still decide it."""
+    denied = [each.candidate for each in verdict.results if each.finding in ("blocked", "inconclusive")]
+    latest = design.cutoff + PATIENCE_HOURS * times.HOUR
+    if not (denied and design.by_round and verdict.evidence == "confirmatory" and now < latest):
+        return
+    from ledger.study.outcomes import absent_ticks  # it needs NumPy
+
+    if len(ticks := absent_ticks(view, design, verdict.size)):
+        raise RefusedError(
+            f"{design.name} lacks {counted(len(ticks), 'value')} of {design.dataset}, the first at "
+            f"{design.calendar.show(int(ticks[0]))}. What is absent counts against "
+            f"{listed(denied)}, and the oracle can still log it. A verdict is permanent, so it can be published "
+            f"without that only from {times.show_instant(latest)}"
         )
 
 

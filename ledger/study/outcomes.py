@@ -133,6 +133,14 @@ def grid_of(closes: Closes, design: Design) -> Floats:
     return np.array([closes.get(tick, np.nan) for tick in ticks])[:, None]
 
 
+def needed_ticks(design: Design, rounds: int) -> Flags:
+    """Flag the rows of a grid that a study's first so many rounds need: their targets, and the last that each knows."""
+    places, start = np.arange(rounds), design.history_start
+    is_planned = design.keys.planned().reshape(design.keys.cube)[:rounds].any(axis=1)
+    targets = (design.schedule.origin(places)[:, None] + design.horizons)[is_planned]
+    return np.isin(np.arange(start, design.keys.last_target + 1), np.append(targets, design.keys.last_known(places)))
+
+
 def study_values(log: Log, design: Design, since: int = 0) -> Logged:
     """Return every logged value from a study's history through its last target, from the entry `since` on."""
     span = map(design.calendar.instant, (design.history_start, design.keys.last_target))
@@ -151,6 +159,12 @@ def read_vintages(log: Log, design: Design, size: int) -> Vintages:
 
 def read_settled(log: Log, design: Design, size: int) -> Settled:
     return _settled(study_values(log, design), design, size)
+
+
+def absent_ticks(log: Log, design: Design, size: int) -> Ints:
+    """Return the tick of each value that a study under protocol version 3 needs and lacks, oldest first."""
+    is_absent = np.isnan(read_settled(log, design, size).standing)
+    return design.history_start + np.nonzero(is_absent & needed_ticks(design, len(design.schedule))[:, None])[0]
 
 
 def _vintages(logged: Logged, state: State, design: Design, size: int) -> Vintages:

@@ -9,6 +9,7 @@ from functools import cached_property
 
 import numpy as np
 
+from ledger.study.outcomes import needed_ticks
 from ledger.study.rows import Flags, Floats
 
 from .analysis import Analysis
@@ -135,11 +136,7 @@ class WorstCase:
 
     @cached_property
     def _needed(self) -> Flags:
-        """Whether each tick is the target of a planned key, or the last that a round knows."""
-        observed = self._given.observed
-        planned = self._planned.reshape(self._design.keys.cube).any(axis=1)
-        targets = (observed.origins[:, None] + observed.horizons)[planned]
-        return np.isin(np.arange(len(observed.grid)), np.append(targets, observed.last_known[: self._rounds]))
+        return needed_ticks(self._design, self._rounds)
 
 
 def _root_mean_square(errors: Floats) -> Floats:

@@ -1,5 +1,6 @@
 """What each model has committed to a study, and how many more keys a candidate can lose. Nothing here scores."""
 
+import sys
 from bisect import bisect_left
 from dataclasses import replace
 from functools import cache, cached_property
@@ -169,12 +170,18 @@ class StudyProgress:
     def _without_outcome(self) -> Flags:
         return self._overdue(self.history.outcomes.grid(self.design))
 
-    def _overdue(self, grid: Floats) -> Flags:
-        """Flag the keys that are past their deadline, and whose outcome is overdue in these values."""
+    def outcomes_skipped(self) -> int:
+        """Count the keys whose outcome is overdue, though the oracle has gone on to later values."""
+        grid = self.history.outcomes.grid(self.design)
+        newest = np.flatnonzero(~np.isnan(grid).all(axis=1)).max(initial=0)
+        return count(self._overdue(grid, newest)) if self._without_outcome.any() else 0
+
+    def _overdue(self, grid: Floats, last_row: int = sys.maxsize) -> Flags:
+        """Flag the keys that are past their deadline, and whose outcome is overdue in these rows of values."""
         design = self.design
         observed = Observations.of(grid, design)
         targets = observed.origins[:, None] + np.tile(observed.horizons, len(design.keys.series))
-        is_overdue = targets + design.history_start <= last_overdue(design, self.now)
+        is_overdue = targets <= min(last_overdue(design, self.now) - design.history_start, last_row)
         return np.asarray(self.planned & is_overdue & np.isnan(observed.outcomes))[: self.due]
 
     def _count(self, candidate: str, rounds: int) -> list[Counts]:

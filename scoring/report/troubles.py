@@ -122,6 +122,11 @@ class StudyTroubles:
                 f"the outcomes of {counted(absent, 'key')} are overdue, which blocks every candidate unless they come."
             )
             yield self._trouble("outcomes-missing", text)
+        elif absent := self._progress.outcomes_skipped():
+            text = f"the oracle skipped the outcomes of {counted(absent, 'key')}, which counts against every candidate."
+            text += " It should log them if they exist."
+            # They may not exist, and a job must not fail for ever.
+            yield self._trouble("outcomes-skipped", text, can_act=False)
 
     def of_referee(self) -> Iterator[Trouble]:
         found, design, history = self._found, self._design, self._history

@@ -3,8 +3,11 @@
 import numpy as np
 import pytest
 
+import ledger
 from ledger import scoring
 from ledger.entries.verdicts import ELIGIBLE
+from ledger.times import HOUR
+from support.panels import day
 from support.rigged import BANDS, EVENTS, FIRST, ROUNDS, UNCONFIRMED, band, windowed
 
 pytestmark = pytest.mark.filterwarnings("ignore::ledger.AttentionWarning")
@@ -32,6 +35,28 @@ def test_the_values_that_bold_forecasts_needed_came_after_the_cutoff(study, is_r
     assert "logs the absent outcomes" in " ".join(study.desk.run("score", "trial").output.split())
     study.log(values, range(FIRST, len(values)))
     assert study.ending() == ending
+
+
+@pytest.mark.parametrize("is_filled", [False, True])
+def test_status_names_a_gap_and_the_verdict_that_it_denies_waits_three_days(study, is_filled):
+    values, spikes = study.walk(), [FIRST + 101, FIRST + 201, FIRST + 301]
+    values[spikes] += 110
+    study.begin(values)
+    study.commit("new", values[FIRST + 1 :, 0])
+    study.set_day(len(values) + 1)
+    study.log(values, np.setdiff1d(np.arange(FIRST, len(values)), spikes))
+    study.clock.instant = study.design.cutoff
+    troubles = {each.id: each for each in scoring.status(study.book).troubles}
+    assert "outcomes of 6 keys" in troubles["outcomes-skipped/trial"].text
+    with pytest.raises(ledger.RefusedError, match=f"lacks 3 values of shops, the first at {day(spikes[0])[:10]}"):
+        study.book.publish(scoring.score(study.book, "trial").verdict)
+    if is_filled:
+        study.log(values, spikes)
+        assert [each.id for each in scoring.status(study.book).troubles] == ["ready/trial"]
+    else:
+        study.clock.instant += 72 * HOUR
+    (result,) = study.book.publish(scoring.score(study.book, "trial").verdict).body.results
+    assert result.disposition == (ELIGIBLE if is_filled else "inconclusive")
 
 
 def certain_calls(study, loss, **plan):
