@@ -24,7 +24,7 @@ from ledger.study.commits import Commits
 from ledger.study.confirmation import no_change_baseline
 from ledger.study.rows import Floats, Ints, Rows, pack
 
-HISTORY, CHANCE = 720, 0.75
+HISTORY, SHORT_HISTORY, CHANCE = 720, 180, 0.75
 PLANS = [*product((2, 4, 6, 9), (1.1, 1.6, 2.4))]  # the rounds from one bet to the next, and the goal in floors
 
 
@@ -111,7 +111,7 @@ class Study:
         )
         return self.passes(values, forecasts, worst[refused:])
 
-    def honest(self, skill: float, refused: int, hidden: int) -> tuple[bool, bool]:
+    def honest(self, skill: float, refused: int, hidden: int, history: int = HISTORY) -> tuple[bool, bool]:
         """Forecast as well as a noisy sight of the next shock allows. Values and rounds are lost at random."""
         shocks, spread = self.shocks[HISTORY + 1 :], np.sqrt(1 - skill)
         seen = skill * (shocks + np.sqrt(1 / skill - 1) * self.random.standard_normal(shocks.shape))
@@ -120,7 +120,9 @@ class Study:
         else:
             forecasts = self.values[HISTORY:-1] + seen + spread * ndtri([0.5, *self.design.levels])
         lost = self.random.permutation(len(shocks))
-        return self.passes(self.without(lost[:refused]), forecasts, lost[refused : refused + hidden])
+        values = self.without(lost[:refused])
+        values[: HISTORY - history] = np.nan
+        return self.passes(values, forecasts, lost[refused : refused + hidden])
 
     def passes(self, values: Floats, forecasts: Floats, hidden: Ints) -> tuple[bool, bool]:
         """Return whether the team passes on what the log holds, and whether it does in the worst case too."""
@@ -148,15 +150,14 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=1, help="of the series")
     given = parser.parse_args()
     for is_honest in (False, True):
-        print_head(
-            "With skill" if is_honest else "With no skill", "Nothing withheld", "One round hidden", "Values refused"
-        )
+        columns = "Nothing withheld", "One round hidden", "Values refused", *["Short history"] * is_honest
+        print_head("With skill" if is_honest else "With no skill", *columns)
         for place, (cheat, scenario) in enumerate(SCENARIOS.items()):
             design, random, passes = design_of(scenario), np.random.default_rng([given.seed, place]), []
             for study in (Study(design, random) for _ in range(given.runs)):
                 ways = (0, 0), (0, 1), (study.most_refused, 0)
                 if is_honest:
-                    passes.append([[study.honest(scenario.skill, *way) for way in ways]])
+                    passes.append([[study.honest(scenario.skill, *way) for way in (*ways, (0, 0, SHORT_HISTORY))]])
                 else:
                     passes.append([[study.cheat(scenario.bet, plan, *way) for way in ways] for plan in PLANS])
             rates = np.mean(passes, axis=0).max(axis=0)

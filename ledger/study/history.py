@@ -65,7 +65,7 @@ class History:
     oracle: str | None = None  # the member who supplies its outcomes
     oracles_calendar: CalendarTerms | None = None
     scale_grid: Floats | None = None  # the values that stood at registration, if its scales are of those
-    registered: Flags | None = None  # which values stood at registration, if a scale or a baseline has a window
+    registered: Flags | None = None  # which values stood at registration, if its scales have a window
     second_sources: list[Source] = field(default_factory=list)
     late_rounds: Sequence[int] = ()  # under versions 1 and 2, those whose origin got its close after the deadline
     registration_witnessed_at: int = NEVER
@@ -148,7 +148,7 @@ def read_history(
     commits = _dated(trusted, first_seen, logbook.commits, size)
     outcomes = outcomes_of(values, state, design, size, clock)
     scale_grid = registered = None
-    has_window = design.is_live and design.by_round and (design.learns_baseline or design.target.scale_window)
+    has_window = design.is_live and design.target.scale_window
     if (design.has_registered_scale or has_window) and not outlined:
         entry = life.registration.entry
         grid = outcomes_of(values.take(values.entries < entry), state, design, entry, clock).grid(design)

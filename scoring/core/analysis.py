@@ -13,7 +13,7 @@ from ledger.threads import in_threads, thread_count
 from .attempts import Predictions, Standing, committed_predictions, derived_predictions
 from .comparisons import Losses
 from .losses import LARGEST_LOSS, Forecast, loss_of
-from .methods import method_of
+from .methods import Baselines, method_of
 from .naive import loss_scale
 from .observations import Observations
 from .on_demand import OnDemand
@@ -37,21 +37,24 @@ class Analysis:
         keeps: bool = True,
         rounds: int | None = None,
         scale_grid: Floats | None = None,
+        scales: Floats | None = None,
+        derive: Baselines | None = None,
     ) -> None:
         """`grid` has the values that stand, by tick and series, from the study's history to its last target.
 
         Unless it `keeps` the scored forecasts and their losses, it works them out whenever they are read.
         With `rounds`, no later round has an outcome. Scales read `scale_grid`, if that is given.
+        `scales` and `derive` replace the method's own scales and baselines.
         """
         self.design, self.method = design, (method := method_of(design))
         self.observed = observed = Observations.of(grid, design)
         self.for_scales = observed if scale_grid is None else Observations.of(scale_grid, design)
-        outcomes = observed.outcomes
+        self._scales, outcomes = scales, observed.outcomes
         if rounds is not None:
             outcomes = np.where(np.arange(len(outcomes))[:, None] < rounds, outcomes, np.nan)
         self.outcomes = outcomes
         self.strata = self.method.strata(observed, design)
-        baselines, self.strongest = self.method.baselines(observed, design)
+        baselines, self.strongest = (derive or method.baselines)(observed, design)
         self.standing = standing
 
         def predicted(model: str) -> Predictions:
@@ -105,8 +108,8 @@ class Analysis:
         weights = np.array(design.weights) / np.mean(design.weights) if design.weights else np.ones(design.keys.cube[1])
         if not design.target.is_scaled:
             return weights
-        scales = loss_scale(self.for_scales, design).clip(1 / LARGEST_LOSS, LARGEST_LOSS)
-        return np.asarray(weights / scales ** loss_of(design).degree)
+        scales = loss_scale(self.for_scales, design) if self._scales is None else self._scales
+        return np.asarray(weights / scales.clip(1 / LARGEST_LOSS, LARGEST_LOSS) ** loss_of(design).degree)
 
     @property
     def keys_that_count(self) -> Flags:

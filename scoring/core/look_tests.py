@@ -213,7 +213,9 @@ class LookTests:
         """Return the totals of each batch, and each round's total difference."""
         difference, is_evidence = _paired(ours.loss - theirs.loss, ours, theirs)
         if ours.stakes:  # they are bounds, and not draws, so they are spread out and add no variance
-            difference = difference + self._counted * (ours.stakes[name] / self._counted.sum(axis=(0, 1)).clip(1))
+            stakes, keys = ours.stakes[name], self._counted.sum(axis=(0, 1))
+            shares = stakes / keys.clip(1) + stakes[keys == 0].sum() / max(keys.sum(), 1)
+            difference = difference + self._counted * shares
         size = np.where(np.isnan(theirs.loss), ours.loss, theirs.loss)
         for_it = against = self._summed(difference, ours.unopened), self._summed(size)
         if (self._counted & ~is_evidence).any():

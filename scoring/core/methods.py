@@ -16,6 +16,9 @@ from .gates import CountGate, Counts, Gate, StatisticGate
 from .losses import Forecast
 from .observations import Observations
 
+# Gives each baseline's forecasts, and how often each member of the pool was the strongest.
+Baselines = Callable[[Observations, Design], tuple[Mapping[str, Forecast], dict[str, int]]]
+
 
 class Tests(Protocol):
     """A study's tests, once they have been run."""
@@ -32,7 +35,7 @@ class Tests(Protocol):
     ) -> list[Comparison]:
         """Return the results if, on these endpoints, some candidates could at best tie where a model is unproven.
 
-        With `stakes`, their primary loss at each horizon is that much more, shared equally among its keys.
+        With `stakes`, an unscored key is a tie, and their primary loss at each horizon is that much more in all.
         """
 
 
@@ -41,8 +44,7 @@ class Method:
     """How a study is judged. Once a verdict names a method, nothing that the method decides may change."""
 
     name: str
-    # Each baseline's forecasts, and how often each member of the pool was the strongest.
-    baselines: Callable[[Observations, Design], tuple[Mapping[str, Forecast], dict[str, int]]]
+    baselines: Baselines
     # Whether each round is in each stratum. The first stratum is "all".
     strata: Callable[[Observations, Design], dict[str, Flags]]
     # One model's losses by endpoint. The endpoint "point" holds the primary loss.

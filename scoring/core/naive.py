@@ -23,27 +23,45 @@ _LEAST_SCALE = 0.25  # as a share of the whole history's, so that a lull cannot 
 
 def naive_forecasts(observed: Observations, design: Design) -> tuple[dict[str, Forecast], dict[str, int]]:
     """Return each baseline's forecasts by round and column. There is no pool, so none is the strongest."""
-    known, season, shape = observed.last_known, design.target.season, observed.planned.shape
-    leads = (observed.origins - known)[:, None] + observed.horizons
+    known, leads, shape = observed.last_known, leads_of(observed), observed.planned.shape
     if design.target.is_event:
         return {FREQUENCY: Forecast(_frequency(observed, design, leads).reshape(shape), np.zeros((*shape, 0)))}, {}
     levels, carried = _on_scale(observed.grid, design), _on_scale(observed.carried, design)
     last = at_ticks(carried, known)[..., None]
-    seasonal_lags = season * -(-leads // season)
+    seasons = seasonal_lags(leads, design)
     points = {
         NO_CHANGE: np.broadcast_to(last, design.keys.cube),
-        SEASONAL: at_ticks(carried, known[:, None] + leads - seasonal_lags).transpose(0, 2, 1),
+        SEASONAL: at_ticks(carried, known[:, None] + leads - seasons).transpose(0, 2, 1),
         DRIFT: last + _window_mean(_changes(levels, 1), known, design.baseline_window)[..., None] * leads[:, None],
     }
-    forecasts, lags = {}, np.array([seasonal_lags if name == SEASONAL else leads for name in design.baselines])
+    forecasts, lags = {}, np.array([seasons if name == SEASONAL else leads for name in design.baselines])
     for name, quantiles in zip(design.baselines, _spreads(levels, known, lags, design), strict=True):
         point = points[name] - last if design.target.transform == "log_return" else points[name]
         quantiles += point
-        if design.target.domain != "real" and design.target.transform != "log_return":
+        if is_raised_to_zero(design):
             point, quantiles = np.maximum(point, 0), np.maximum(quantiles, 0, out=quantiles)
         by_key = np.moveaxis(quantiles.reshape(len(design.levels), *shape), 0, -1)
         forecasts[name] = Forecast(point.reshape(shape), by_key, design.levels)
     return forecasts, {}
+
+
+def leads_of(observed: Observations) -> Ints:
+    """Return each key's lead, by round and horizon."""
+    return np.asarray((observed.origins - observed.last_known)[:, None] + observed.horizons)
+
+
+def seasonal_lags(leads: Ints, design: Design) -> Ints:
+    """Return the ticks in the fewest whole seasons that cover each lead."""
+    return np.asarray(design.target.season * -(-leads // design.target.season))
+
+
+def is_raised_to_zero(design: Design) -> bool:
+    return design.target.domain != "real" and design.target.transform != "log_return"
+
+
+def ranks_of(shares: Floats, counts: Ints) -> Ints:
+    """Return the place, among each count of sorted values, of the least that covers each share of them."""
+    return np.asarray(np.ceil(np.abs(shares) * counts[:, None] - 1e-9).astype(np.int64).clip(1) - 1)
 
 
 def loss_scale(observed: Observations, design: Design) -> Floats:
@@ -125,7 +143,7 @@ def _spreads(levels: Floats, known: Ints, lags: Ints, design: Design) -> Floats:
     stops, shares = np.clip(known + 1, 0, len(levels)), 2 * np.array(design.levels) - 1
     levels = levels[: stops.max()]
     window, series = max(min(design.baseline_window, len(levels)), 1), levels.shape[1]
-    ranks = np.ceil(np.abs(shares) * np.arange(window + 1)[:, None] - 1e-9).astype(np.int64).clip(1) - 1  # by n
+    ranks = ranks_of(shares, np.arange(window + 1))  # by n
 
     def fill(part: slice) -> None:
         block = np.empty((*lags.shape, levels[:, part].shape[1], len(shares)))

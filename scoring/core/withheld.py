@@ -3,51 +3,53 @@
 An operator can refuse an oracle's values or a champion's forecasts, and a team can keep its last rounds shut.
 """
 
-import math
-from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
+from ledger.entries.terms_v3 import NO_CHANGE
 from ledger.study.outcomes import needed_ticks
 from ledger.study.rows import Flags, Floats
 
 from .analysis import Analysis
+from .hindsight import Hindsight
 from .losses import LARGEST_LOSS, Forecast, loss_of
+from .naive import loss_scale
+from .observations import Observations
 
 _REACH = 2  # how far an absent outcome may lie from a comparator's point, in its root mean squared errors
 
 
 class WorstCase:
-    """The worst case of a study's first so many rounds. `registered` flags the values that were logged before it."""
+    """The worst case of a study's first so many rounds. A scale window needs `registered`, as a history has it."""
 
     def __init__(self, analysis: Analysis, registered: Flags | None = None, rounds: int | None = None) -> None:
         self._given, self._design, self._registered = analysis, analysis.design, registered
         self._rounds, self._planned = rounds or len(analysis.outcomes), analysis.observed.planned.copy()
         self._planned[self._rounds :] = False
         self._absent = self._planned & np.isnan(analysis.outcomes)
+        self._hindsight = Hindsight(analysis, self._rounds)
 
     def differs(self, candidate: str) -> bool:
         """Return whether anything that bears on a candidate may have been withheld."""
         withheld = self._absent, self._hidden(candidate), self._champions_gaps(candidate)
-        return any(each.any() for each in withheld) or bool(self._firm_values)
+        return any(each.any() for each in withheld) or self._reads_gaps
 
     @cached_property
     def analysis(self) -> Analysis:
         """The analysis whose scales and baselines read no value that the operator could have picked."""
-        given, design = self._given, self._design
-        if not self._firm_values:
-            return given
-        grid, scale_grid = given.observed.grid, given.for_scales.grid
-        for_scales, for_baselines = self._firm_values
-        if design.target.scale_window:
-            scale_grid = np.where(for_scales, grid, np.nan)
-        if design.learns_baseline:
-            grid = np.where(for_baselines, grid, np.nan)
-            ticks = np.flatnonzero(self._needed)  # the window grows, so that it holds as many values as before
-            window = math.ceil(design.baseline_window * (ticks[-1] - ticks[0] + 1) / len(ticks))
-            design = replace(design, baseline_window=window)
-        return Analysis(design, grid, given.standing, keeps=False, scale_grid=scale_grid)
+        return self._analysis_of(self._given.observed.grid) if self._reads_gaps else self._given
+
+    @cached_property
+    def _reads_gaps(self) -> bool:
+        return self._hindsight.differs or self._scales is not None
+
+    def _analysis_of(self, grid: Floats) -> Analysis:
+        given, derive = self._given, self._hindsight.baselines if self._design.by_round else None
+        scale_grid, scales = given.for_scales.grid, self._scales
+        return Analysis(
+            self._design, grid, given.standing, keeps=False, scale_grid=scale_grid, scales=scales, derive=derive
+        )
 
     def stakes(self, candidate: str, comparator: str) -> Floats:
         """Return the most weighted loss that a candidate could have lost to a comparator out of sight, by horizon."""
@@ -59,20 +61,22 @@ class WorstCase:
         usual = np.einsum("r,rsh->sh", boldness, stakes) / (boldness.sum() or 1)
         stakes = stakes * self._absent.reshape(cube)
         stakes[hidden] = np.maximum(stakes[hidden], usual)
-        if comparator == self._design.champion and (shares := self._champions_gaps(candidate)).any():
+        shares = self._champions_gaps(candidate) * (comparator == self._design.champion)
+        if (shares := shares + self._hindsight.lacks_source(comparator)).any():  # in which it may have been perfect
             stakes += np.nan_to_num(self.analysis.weighted_loss(candidate)) * shares.reshape(stakes.shape)
         return np.asarray(stakes.sum(axis=(0, 1)))
 
     def _champions_gaps(self, candidate: str) -> Floats:
         """Return the share of each key in which the champion may have been perfect, and kept out by the operator.
 
-        Those are the candidate's keys that it lacks before its last forecast, beyond the allowance for outages. A
-        champion that stops for good leaves the finding to the rounds before, or else it would have a free veto.
+        Those are the candidate's keys that it lacks, beyond the allowance for outages. At the last look, a champion
+        that stopped for good leaves the finding to the rounds before, or else it would have a free veto.
         """
         design, given, gaps = self._design, self._given, np.zeros(self._planned.shape, bool)
         if design.by_round and (champion := given.standing.get(design.champion)):
-            keys = champion.rows.keys[champion.late_by == 0]
-            gaps[: keys.max(initial=-1) // design.keys.per_round + 1] = True
+            is_early = self._rounds < len(gaps)
+            keys = champion.rows.keys[(champion.late_by == 0) & ~(champion.unopened & is_early)]
+            gaps[: self._rounds if is_early else keys.max(initial=-1) // design.keys.per_round + 1] = True
             gaps.flat[keys] = False
             gaps &= self._planned & given.predictions[candidate].scored
         return gaps * max(1 - design.rules.max_unusable * self._planned.sum() / max(gaps.sum(), 1), 0.0)
@@ -110,33 +114,37 @@ class WorstCase:
     @cached_property
     def _bridged(self) -> Analysis:
         """The analysis in which a stand-in fills each gap, so that it keeps the forecasts of keys with no outcome."""
-        firm, values = self.analysis, self._given.observed
-        firsts = np.nan_to_num(np.take_along_axis(values.grid, np.isnan(values.grid).argmin(axis=0)[None], 0), nan=1)
-        stand_ins = np.where(np.isnan(values.carried), firsts, values.carried)
-        grid = np.where(self._needed[:, None], stand_ins, firm.observed.grid)
-        return Analysis(firm.design, grid, firm.standing, keeps=False)
+        values = self._given.observed
+        return self._analysis_of(np.where(np.isnan(values.carried), _firsts(values.grid, 1), values.carried))
 
     @cached_property
-    def _firm_values(self) -> tuple[Flags, Flags] | None:
-        """Flag the values that scales and that baselines may read, unless they may read all.
+    def _scales(self) -> Floats | None:
+        """The scales of a window that read no value which could have been picked, unless the study's own are such.
 
-        A value that a round needs cannot be dropped for free, and one that was registered was there before any outcome.
+        Every round has one, or else the few that count could be too few for the tests.
         """
+        given, design, rounds = self._given, self._design, self._rounds
         if (registered := self._registered) is None:
             return None
-        limit, is_absent = self._design.rules.max_missing_outcomes, np.isnan(self._given.observed.grid)
-        needed = self._needed[:, None]
-        if not (is_absent & ~needed)[: self._given.observed.last_known[self._rounds - 1] + 1].any():
-            return None
-        if ((registered & is_absent).sum(axis=0) > limit * registered.sum(axis=0)).any():  # as a second source may be
-            registered = np.zeros_like(registered)
-        spans = len(registered) - registered.argmax(axis=0) - registered[::-1].argmax(axis=0)
-        is_unbroken = registered.sum(axis=0) >= (1 - limit) * spans  # or the operator may have kept only some sorts
-        return needed | registered, needed | (registered & is_unbroken)
+        # A value that a round needs cannot be dropped for free, and one that was registered preceded every outcome.
+        grid, needed = given.observed.grid, needed_ticks(design, rounds)[:, None]
+        is_absent, scales = np.isnan(grid), (logged := loss_scale(given.observed, design))
+        if (is_absent & ~needed)[: given.observed.last_known[rounds - 1] + 1].any():
+            lost = (registered & is_absent).sum(axis=0)  # as they may be on a second source
+            registered = registered & (lost <= design.rules.max_missing_outcomes * registered.sum(axis=0)).all()
+            scales = loss_scale(Observations.of(np.where(needed | registered, grid, np.nan), design), design)
+        if np.isnan(scales[:rounds]).any():
+            moves = np.abs(given.outcomes - given.predictions[NO_CHANGE].forecast.point).reshape(design.keys.cube)
+            totals, counts = np.nansum(moves[:rounds], axis=(0, 2)), (~np.isnan(moves[:rounds])).sum(axis=(0, 2))
+            usual = np.where(totals > 0, totals / counts.clip(1), np.nan)
+            scales = np.where(np.isnan(scales), _firsts(scales[:rounds], usual), scales)
+        return None if np.array_equal(scales[:rounds], logged[:rounds], equal_nan=True) else scales
 
-    @cached_property
-    def _needed(self) -> Flags:
-        return needed_ticks(self._design, self._rounds)
+
+def _firsts(values: Floats, otherwise: Floats | float) -> Floats:
+    """Return each column's first value that is not NaN."""
+    firsts = values[np.isnan(values).argmin(axis=0), np.arange(values.shape[1])]
+    return np.where(np.isnan(firsts), otherwise, firsts)
 
 
 def _root_mean_square(errors: Floats) -> Floats:

@@ -1,4 +1,4 @@
-"""The stakes of keys with no outcome, against a search over the outcomes that they could have had."""
+"""The stakes of keys with no outcome, and the baselines of hindsight, each against a plain search."""
 
 import numpy as np
 import pytest
@@ -6,6 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ledger.entries.forecasts import VALUED
+from ledger.entries.terms_v3 import NO_CHANGE
 from ledger.scoring.core.analysis import Analysis
 from ledger.scoring.core.attempts import Standing
 from ledger.scoring.core.losses import Forecast, loss_of
@@ -18,11 +19,11 @@ FIRST, ROUNDS, WEIGHTS = 30, 12, np.array([0.5, 1.5])
 LEVELS = [0.05, 0.25, 0.5, 0.75, 0.95]
 
 
-def analysed(loss, random):
+def analysed(loss, random, comparators=()):
     """Two series whose values are each absent at some targets, and two models that forecast at random."""
     is_event, levels = loss in ("brier", "log_score"), LEVELS * (loss in ("pinball", "wis", "interval_score"))
     plan = {"phase": "shadow", "history_from": day(0), "series": ["s0", "s1"], "weights": WEIGHTS.tolist()}
-    terms = {"loss": loss, "quantiles": levels, "comparators": ["champion"]}
+    terms = {"loss": loss, "quantiles": levels, "comparators": ["champion", *comparators]}
     design = described(
         day(FIRST), day(FIRST + ROUNDS - 1), plan, **terms, target={"domain": "binary" if is_event else "real"}
     )
@@ -81,3 +82,20 @@ def test_gaps_after_a_looks_rounds_are_no_part_of_its_worst_case():
     analysis, _ = analysed("absolute_error", np.random.default_rng(3))
     first = int(np.isnan(analysis.outcomes).any(axis=1).argmax())
     assert [WorstCase(analysis, rounds=each).differs("new") for each in (first, first + 1)] == [False, True]
+
+
+@pytest.mark.parametrize("loss", ["pinball", "interval_score"])
+@settings(max_examples=8)
+@given(st.integers(0, 2**32))
+def test_no_band_of_a_fixed_width_beats_a_baseline_that_was_refitted_in_hindsight(loss, seed):
+    analysis, _ = analysed(loss, np.random.default_rng(seed), [NO_CHANGE])
+    cube, point = analysis.design.keys.cube, analysis.predictions[NO_CHANGE].forecast.point
+    searched = np.zeros(cube[1:])
+    for level in LEVELS[: 1 if loss == "interval_score" else 3]:
+        levels, widths = (level, 1 - level), np.linspace(0, 8, 4001)[:, None, None, None] * (level < 0.5)
+        bands = Forecast(point, point[..., None] + widths * [-1, 1], levels)
+        totals = np.nansum(loss_of(analysis.design).function(bands, analysis.outcomes).reshape(-1, *cube), axis=1)
+        searched += totals.min(axis=0) * (1 if loss == "interval_score" else 0.4 if level < 0.5 else 0.2)
+    refitted = np.nansum(WorstCase(analysis).analysis.losses[NO_CHANGE]["point"].reshape(cube), axis=0)
+    assert (refitted <= searched + 1e-9).all()
+    np.testing.assert_allclose(refitted, searched, rtol=0.01)

@@ -34,6 +34,8 @@ def band(values, width):
 class Rigged(Panel):
     """A daily study of one horizon against a baseline. A simulated team can commit all of its rounds at once."""
 
+    first = FIRST  # the day of its first origin
+
     def __init__(self, desk, clock, witness, patch):
         self.clock, self.witness, self.patch, self.random = clock, witness, patch, np.random.default_rng(1)
         self.set_day(FIRST - 1)
@@ -66,7 +68,7 @@ class Rigged(Panel):
         """Register. If the command would give a `refusal`, the referee then writes the entry by hand."""
         self.log(values, days)
         champion = "baseline:past_frequency" if terms.get("loss") in PROBABILITY_LOSSES else "baseline:no_change"
-        given = protocol(**{"horizons": [1], "comparators": ["champion"]} | terms), FIRST, last
+        given = protocol(**{"horizons": [1], "comparators": ["champion"]} | terms), self.first, last
         fields = {"phase": "shadow", "champion": champion, "sealed": False, "history_from": day(0)} | dict(plan)
         if refusal:
             with pytest.raises(ledger.RefusedError, match=refusal):

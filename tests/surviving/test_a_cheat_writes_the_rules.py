@@ -13,6 +13,9 @@ from support.rigged import BANDS, EVENTS, EXPLORATORY, FIRST, RISES, ROUNDS, UNC
 
 pytestmark = pytest.mark.filterwarnings("ignore::ledger.AttentionWarning")
 
+# Its baseline's window is not full, so the worst case refits that baseline, which the team does not beat either.
+TWICE_DENIED = "inconclusive", "inconclusive", ["withheld_as_worst", "confirmatory_evidence"]
+
 
 def test_the_protocol_said_that_values_are_known_a_day_later_than_they_are(study):
     values = study.walk()
@@ -44,11 +47,11 @@ def test_the_baseline_could_read_only_the_last_two_outcomes(study):
 
 
 def test_the_oracle_bent_only_the_history_that_the_baseline_reads(study):
-    values = study.coins()
+    values = study.coins(days=121)
     doctored = np.vstack([np.ones((FIRST, 8)), values[FIRST:]])
     study.oracle = study.book
-    study.begin(doctored, **EVENTS)
-    study.commit("new", np.full((ROUNDS, 8), 0.5))
+    study.begin(doctored, last=FIRST + 119, estimands=windowed(FIRST - 1, **EVENTS), **EVENTS)
+    study.commit("new", np.full((120, 8), 0.5))
     study.end(doctored)
     study.name_second_source(values, range(FIRST, len(values)))
     assert study.ending() == UNCONFIRMED
@@ -175,7 +178,7 @@ def test_a_far_horizon_made_a_late_deadline_look_harmless_for_the_chance_of_a_ri
     seen = moves / 9 + study.random.normal(size=moves.shape) * np.sqrt(8) / 9  # in the first ninth of each day
     chances[..., 0] = norm.cdf(seen / np.sqrt(8 / 9))
     study.commit("new", chances)
-    assert study.end(values) == EXPLORATORY
+    assert study.end(values) == TWICE_DENIED
 
 
 def test_the_changes_in_the_baselines_window_overlapped_so_that_it_knew_of_only_a_few(study):
@@ -201,7 +204,7 @@ def test_the_only_series_that_weighed_anything_was_in_seven_rounds_of_400(study)
     study.begin(values, "Not every series", plan, last=FIRST + 399, **BANDS, **terms)
     planned = study.design.keys.planned()[..., None]
     study.commit("new", np.where(planned, band(values, 1.7), np.nan))  # far too narrow for 98%
-    assert study.end(values) == EXPLORATORY
+    assert study.end(values) == TWICE_DENIED
 
 
 def test_seven_rounds_reached_so_far_that_they_held_most_of_the_loss(study):
@@ -217,7 +220,7 @@ def test_seven_rounds_reached_so_far_that_they_held_most_of_the_loss(study):
     bands[is_long, 1:] = values[origins[is_long], :, None] + np.sqrt(horizons[1:, None]) * [-1.7, 1.7]
     bands[~study.design.keys.planned()] = np.nan
     study.commit("new", np.insert(bands, 0, np.nan, axis=2))
-    assert study.end(values) == EXPLORATORY
+    assert study.end(values) == TWICE_DENIED
 
 
 def test_a_series_that_weighed_nothing_made_a_rare_event_look_common(study):

@@ -2,13 +2,15 @@
 
 import numpy as np
 import pytest
+from scipy.stats import norm
 
 import ledger
 from ledger import scoring
 from ledger.entries.verdicts import ELIGIBLE
+from ledger.scoring.core.analysis import Analysis
 from ledger.times import HOUR
 from support.panels import day
-from support.rigged import BANDS, EVENTS, FIRST, ROUNDS, UNCONFIRMED, band, windowed
+from support.rigged import BANDS, EVENTS, FIRST, RISES, ROUNDS, UNCONFIRMED, band, windowed
 
 pytestmark = pytest.mark.filterwarnings("ignore::ledger.AttentionWarning")
 
@@ -218,6 +220,79 @@ def test_the_days_without_the_event_were_refused_where_only_the_baseline_reads_t
     assert study.end(values) == RESTS_ON_GAPS
 
 
+def test_the_largest_moves_of_a_long_history_were_refused_and_the_team_knew_only_their_true_size(study):
+    values = study.walk(32, 3400 + 121)
+    logged, recent = values.copy(), len(values) - 721
+    sizes = np.abs(np.diff(values[recent : recent + 599], axis=0))
+    np.put_along_axis(logged, recent + 1 + np.argsort(-sizes, axis=0)[:70], np.nan, axis=0)
+    study.first = len(values) - 121
+    study.set_day(study.first - 1)
+    study.begin(logged, days=range(study.first), last=len(values) - 2, loss="interval_score", quantiles=[0.05, 0.95])
+    study.commit("new", band(values, norm.ppf(0.95))[-120:])
+    assert study.end(logged, range(study.first, len(values))) == RESTS_ON_GAPS
+
+
+def test_the_referee_gave_the_baseline_little_history_and_the_team_called_every_rise_even(study):
+    values, terms = study.walk(256, 120 + 16), RISES | {"estimands": windowed(1067, **RISES), "horizons": [16]}
+    study.begin(values, plan={"history_from": day(FIRST - 60)}, last=FIRST + 119, **terms)
+    study.commit("new", np.full(study.design.keys.cube, 0.5))
+    assert study.end(values) == RESTS_ON_GAPS
+
+
+@pytest.mark.parametrize("baseline", ["baseline:seasonal", "baseline:drift"])
+def test_the_history_of_a_point_baseline_was_thinned_and_the_team_copied_the_true_one(study, baseline):
+    noise = study.random.normal(size=(FIRST + 121, 8))
+    if baseline == "baseline:drift":
+        logged = (values := (1 + noise).cumsum(axis=0)).copy()
+        logged[1 : FIRST - 1][noise[1 : FIRST - 1] > 0] = np.nan
+    else:
+        logged = (values := noise + 3 * study.random.normal(size=(180, 8))[np.arange(len(noise)) % 180]).copy()
+        logged[30:140:10] = np.nan
+    study.begin(logged, last=FIRST + 119, target={"domain": "real", "season": 180}, comparators=["champion", baseline])
+    study.commit("new", Analysis(study.design, values, {}).predictions[baseline].forecast.point)
+    assert study.end(logged) == RESTS_ON_GAPS
+
+
+def test_only_the_last_rounds_had_a_scale_so_that_a_narrow_band_was_never_missed(study):
+    values = study.random.uniform(-1, 1, (FIRST + 401, 1))
+    values[: FIRST + 310 : 20] = 3  # so the baseline's band is wide
+    values = values.cumsum(axis=0)
+    target = {"domain": "real", "scale_window": 720, "season": FIRST + 310}
+    plan, estimands = {"history_from": day(-400)}, windowed(534, **BANDS)
+    study.begin(values, plan=plan, last=FIRST + 399, estimands=estimands, target=target)
+    bands, is_narrow = study.baseline(values).quantiles, np.arange(400) >= 320
+    study.commit("new", np.where(is_narrow[:, None, None], band(values, 2.7), np.insert(bands, 0, np.nan, axis=2)))
+    assert study.end(values) == RESTS_ON_GAPS
+
+
+def test_every_outcome_of_a_rare_horizon_was_refused(study):
+    is_long = np.arange(ROUNDS) == 100
+    origins = FIRST + np.append(0, np.where(is_long, 3, 1)[:-1].cumsum())
+    values, schedule = study.walk(days=ROUNDS + 5), {"until_next_origin": True, "deadline": {"after": "0min"}}
+    plan = {"origins": [*map(day, origins.tolist())]}
+    study.begin(values, plan=plan, last=int(origins[-1]), horizons=[1, 2], schedule=schedule)
+    study.commit("new", np.column_stack([values[origins + 1], np.where(is_long, 1000, np.nan)]))
+    assert study.end(values, np.setdiff1d(np.arange(FIRST, len(values)), origins[[100, -1]] + 2)) == RESTS_ON_GAPS
+
+
+@pytest.mark.parametrize(
+    "terms",
+    [
+        {"target": {"domain": "real", "scale_window": 30}},
+        {"loss": "wis", "quantiles": [0.25, 0.5, 0.75], "comparators": ["champion", "baseline:drift"]},
+    ],
+    ids=["scale window", "drift"],
+)
+def test_an_honest_weekly_study_of_daily_values_logged_its_history_late_and_lacked_one_of_them(study, terms):
+    values, origins = study.walk(4, 365), np.arange(FIRST, FIRST + 358, 7)
+    schedule = {"every": 7, "deadline": {"after": "5min"}}
+    study.begin(values, days=[0], horizons=[3], last=int(origins[-1]), schedule=schedule, **terms)
+    study.log(values, np.setdiff1d(np.arange(FIRST), [20]))
+    offsets = [0, -0.15, 0, 0.15] if "loss" in terms else [0]
+    study.commit("new", study.nearly(values[origins + 3])[..., None] + offsets)
+    assert study.end(values) == PASSES
+
+
 @pytest.mark.parametrize("terms", [{"target": {"domain": "real", "scale_window": 30}}, {"loss": "wis"}], ids=str)
 def test_an_honest_oracle_left_gaps_in_the_history_between_the_rounds_and_in_them(study, terms):
     values, levels = study.walk(4), [0.25, 0.5, 0.75] if "loss" in terms else []
@@ -244,3 +319,31 @@ def test_the_log_lacks_some_of_the_champions_rounds(study, lacks, ending):
     study.commit("old", np.where(lacks, np.nan, values[FIRST + 1 :, 0] + errors[0]))
     study.commit("new", values[FIRST + 1 :, 0] + errors[1])
     assert study.end(values) == ending
+
+
+def with_a_champion_that_was_weak_until(study, round_, **terms):
+    values = study.walk()
+    study.begin(values, plan={"champion": "old"}, comparators=["champion", "baseline:no_change"], **terms)
+    errors = study.random.normal(size=(2, ROUNDS)) * [np.where(np.arange(ROUNDS) < round_, 0.45, 0.01), [0.3] * ROUNDS]
+    study.commit("old", (values[FIRST + 1 :, 0] + errors[0])[:round_])
+    study.commit("new", values[FIRST + 1 :, 0] + errors[1])
+    return values
+
+
+def test_the_champions_last_rounds_were_dated_late_and_the_report_says_that_it_stopped(study):
+    values = with_a_champion_that_was_weak_until(study, 340)
+    study.set_day(FIRST + ROUNDS)
+    study.commit("old", values[FIRST + 341 :, 0], first_round=340)
+    assert study.end(values) == PASSES
+    assert (
+        f"old stopped after the round of {day(FIRST + 339)}"
+        in scoring.score(study.book, "trial").report.headline.silent
+    )
+
+
+def test_the_champions_rounds_were_refused_until_an_early_look_had_passed(study):
+    values = with_a_champion_that_was_weak_until(study, 200, design={"practical_effect_floor": 0.03, "looks": [0.75]})
+    study.set_day(FIRST + 289)
+    study.log(values, range(FIRST, FIRST + 289))
+    study.set_day(FIRST + 300)
+    assert study.ending()[0] == "undecided"
