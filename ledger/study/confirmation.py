@@ -131,10 +131,13 @@ def _weak_protocol(design: Design) -> Iterator[str]:
                 f"With a window of {counted(design.baseline_window, 'tick')}, {plainest} is so noisy that it takes no "
                 f"skill to beat. It would do with {least}."
             )
-        if design.inference.replicates < _LEAST_REPLICATES:
-            yield f"Its bootstrap has fewer than {_LEAST_REPLICATES} replicates."
-    elif len(design.schedule) < (least := LEAST_BATCHES * design.inference.block_length):
-        yield f"Its tests need {LEAST_BATCHES} whole blocks. It would do with {least:,} origins."
+    else:
+        if len(design.schedule) < (least := LEAST_BATCHES * design.inference.block_length):
+            yield f"Its tests need {LEAST_BATCHES} whole blocks. It would do with {least:,} origins."
+        if design.schedule.grace >= (soonest := min(design.horizons)) * design.calendar.step:
+            yield f"Its grace outlasts the horizon of {soonest} h, so that outcome is known by the deadline."
+    if design.inference.replicates < _LEAST_REPLICATES:
+        yield f"Its bootstrap has fewer than {_LEAST_REPLICATES} replicates."
 
 
 def _window_needed(design: Design) -> int:

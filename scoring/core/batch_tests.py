@@ -86,11 +86,11 @@ def bound_by_round(totals: Floats, span: int, tail: float) -> float:
 
 
 def p_by_round(totals: Floats, span: int) -> float:
-    """Return the two-sided p-value that goes with `bound_by_round`."""
+    """Return twice the tail at which `bound_by_round` is 0. It is 1 or more unless the totals add up to a gain."""
     from scipy.special import stdtr  # slow to import
 
-    t = abs(float(totals.sum())) / max(_error_by_round(totals, span), 1e-300)
-    return float(2 * stdtr(_most_freedom(len(totals)), -t))
+    t = float(totals.sum()) / max(_error_by_round(totals, span), 1e-300)
+    return float(2 * stdtr(_most_freedom(len(totals)), t))
 
 
 def _error_by_round(totals: Floats, span: int) -> float:

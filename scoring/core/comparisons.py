@@ -117,6 +117,7 @@ class HolmFamily:
                         worse = np.minimum if endpoint == "coverage" else np.maximum
                         ours = np.where(unproven[candidate] | unproven[model], worse(ours, theirs), ours)
                     if stakes and endpoint == "point":
+                        ours = np.where(np.isnan(ours), theirs, ours)  # or a few keys could carry a horizon's mean
                         ours = ours + rounded(stakes(candidate, model) / (~np.isnan(ours - theirs)).sum(axis=0).clip(1))
                     table = paired.compare(ours, theirs, with_primary=endpoint == "point", shared=(own, other))
                     table["least_p"] = np.zeros(table["p_value"].shape)

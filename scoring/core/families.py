@@ -65,12 +65,13 @@ class FamilyTests:
             endpoints = method.gated_endpoints(design)
             return case(self._family.results_with_ties([candidate], unproven, endpoints, self._worst.stakes))
 
+        has_lost = (~analysis.predictions[candidate].scored & ~np.isnan(analysis.outcomes)).any()
         return judge(
             case(self.results(as_reader=as_reader)),
             method.finding_gates(design),
             method.evidence_gates(design),
             recount if self._doubts(candidate, unproven) else None,
-            worst if design.is_live and not design.is_legacy and self._worst.differs(candidate) else None,
+            worst if design.is_live and not design.is_legacy and (has_lost or self._worst.differs(candidate)) else None,
         )
 
     @cached_property

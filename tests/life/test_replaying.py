@@ -73,7 +73,7 @@ def test_a_verdict_on_a_puppet_witness_replays_but_fails_a_readers_policy(tmp_pa
 
 def test_a_readers_policy_never_makes_a_blocked_candidate_eligible():
     """More ties can shrink the standard error, so doubting more forecasts may pass a gate that doubting few fails."""
-    month = Scenario.of(shadow_plan(), horizons=(8,), comparators=(CHAMPION,), replicates=10, effect_floor=0.01)
+    month = Scenario.of(shadow_plan(), horizons=(8,), comparators=(CHAMPION,), replicates=500, effect_floor=0.01)
     month = replace(month, plan=shadow_plan(grace_minutes=1))
     blunders = range(FIRST, FIRST + MONTH, 72)  # one in each batch
     old = [row._replace(price=row.price * 20) if row.origin in blunders else row for row in month.forecasts(0.5)]

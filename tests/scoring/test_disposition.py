@@ -11,7 +11,7 @@ from ledger.trust.evidence import NEVER
 from support.histories import Scenario, shadow_plan
 
 ELIGIBLE = "eligible_for_human_review"
-MONTH = Scenario.of(shadow_plan(), horizons=(8, 16), comparators=(CHAMPION, PERSISTENCE), replicates=10)
+MONTH = Scenario.of(shadow_plan(), horizons=(8, 16), comparators=(CHAMPION, PERSISTENCE), replicates=500)
 FAIR, PERFECT, WRONG = MONTH.forecasts(0.8), MONTH.forecasts(1, noise=1e-5), MONTH.forecasts(-1)
 SPREAD = [key for key in range(1440) if key % 40 < 2]  # 5% of the keys
 TIES_FAIL = ELIGIBLE, "blocked", ["unproven_as_ties"]

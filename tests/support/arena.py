@@ -45,7 +45,7 @@ class Arena:
         self.book("challenger").register_model("new")
         desk.run("protocol", "new", path := desk.folder / "new.json", f"--schema-version={version}")
         document = json.loads(path.read_text())
-        document["uncertainty"]["replicates"] = 500 if version == 3 else 100
+        document["uncertainty"]["replicates"] = 500
         if version < 3:  # so short a study cannot put 200 pairs in every stratum
             least = {"paired_origins_per_horizon": 20, "effective_independent_blocks_per_comparison": 3}
             document["sampling"]["minimum_effective_sample"] |= least

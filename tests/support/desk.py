@@ -95,7 +95,7 @@ class Desk:
         if not path.exists():
             self.run("protocol", "new", path, "--schema-version=1")
         document = json.loads(path.read_text())
-        document["uncertainty"]["replicates"] = 200
+        document["uncertainty"]["replicates"] = 500
         return document
 
     def freeze(self, document):

@@ -35,7 +35,7 @@ def small_protocol(desk, *options, pairs=4, blocks=2, **uncertainty):
     path.unlink()
     minimums = {"paired_origins_per_horizon": pairs, "effective_independent_blocks_per_comparison": blocks}
     document["sampling"]["minimum_effective_sample"] |= minimums
-    document["uncertainty"] |= {"replicates": 40} | uncertainty
+    document["uncertainty"] |= {"replicates": 500} | uncertainty
     return document
 
 

@@ -131,7 +131,7 @@ def hashed(document):
 
 def document(version="2", **changes):
     """The starting protocol with few replicates. Each change sets a field of its name, however deep."""
-    changes = {"protocol_version": version, "replicates": 200} | changes
+    changes = {"protocol_version": version, "replicates": 500} | changes
     return hashed(
         json.loads(
             (files("ledger.study") / "starting_protocol.json").read_bytes(),

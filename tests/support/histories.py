@@ -49,7 +49,7 @@ TERMS = ProtocolTerms(
     minimum_blocks=2,
     effect_floor=0.03,
     block_length=6,
-    replicates=40,
+    replicates=500,
     alpha=0.05,
     seed=1,
 )

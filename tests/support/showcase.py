@@ -12,7 +12,7 @@ from ledger.scoring.report.scored import score_history
 from ledger.study.protocol_texts import hourly_protocol
 from support.histories import Scenario, plan_of, shadow_plan
 
-TERMS = {"minimum_pairs": 40, "minimum_blocks": 4, "block_length": 24, "replicates": 300}
+TERMS = {"minimum_pairs": 40, "minimum_blocks": 4, "block_length": 24, "replicates": 500}
 
 
 def scored(scenario, vintage="first", life=None, **history):

@@ -155,6 +155,43 @@ def test_under_version_2_the_team_doubled_its_bet_until_it_had_the_floor_in_each
     assert study.end().ending() == ("inconclusive", "inconclusive", ["significance"])
 
 
+def test_under_version_2_the_team_declared_failure_at_a_far_horizon_so_that_its_few_wins_carried_the_mean(
+    arena, monkeypatch
+):
+    horizons = [*range(1, 17)]
+
+    def lax(document):
+        document["horizons_hours"] = horizons
+        del document["estimands"]["comparisons"]["required"][2:]
+
+    monkeypatch.setattr("support.arena.HORIZONS", horizons)
+    study = arena(2, edit=lax, rules={"failure_rate_margin": 0.02}).register()
+    study.commit("old", np.zeros((study.rounds, len(horizons))))
+    forecasts = 0.005 * study.returns()
+    forecasts[:, -1] = 0.32 * study.returns()[:, -1]
+    is_failed = np.zeros(forecasts.shape, bool)
+    is_failed[:, -1] = np.arange(study.rounds) % 10 < 3
+    study.commit("new", np.where(is_failed, np.nan, forecasts))
+    assert study.end().ending() == ("inconclusive", "inconclusive", ["withheld_as_worst"])
+
+
+@pytest.mark.parametrize(
+    ("changes", "plan", "refusal"),
+    [
+        ({"uncertainty": {"replicates": 1}}, {}, "fewer than 500 replicates"),
+        ({"horizons_hours": [1, 16]}, {"grace_minutes": 61}, "outlasts the horizon of 1 h"),
+    ],
+)
+def test_under_version_2_the_referee_weakened_the_tests(arena, changes, plan, refusal):
+    def edit(document):
+        for name, value in changes.items():
+            document[name] = document[name] | value if isinstance(value, dict) else value
+
+    study = arena(2, edit=edit, **plan)
+    with pytest.raises(RefusedError, match=refusal):
+        study.book("default").register_study(study.plan_file)
+
+
 def backdated(study):
     """The candidate misses 4.75% of the rounds, and the operator logs the true closes there with a false time."""
     missed = np.arange(study.rounds - round(0.0475 * study.rounds), study.rounds)
