@@ -27,7 +27,7 @@ from ledger.study.confirmation import calendar_shortfalls
 from ledger.study.life import Life, lives_of
 from ledger.study.outcomes import Clock, Logged, Settled, Vintages, outcomes_of, study_values
 from ledger.study.outlines import Outline
-from ledger.study.rows import Flags, Floats, Ints
+from ledger.study.rows import Floats, Ints
 from ledger.tlog.checkpoint import Checkpoint
 from ledger.tlog.note import VerifierKey
 from ledger.trust.beliefs import Identities
@@ -65,7 +65,6 @@ class History:
     oracle: str | None = None  # the member who supplies its outcomes
     oracles_calendar: CalendarTerms | None = None
     scale_grid: Floats | None = None  # the values that stood at registration, if its scales are of those
-    registered: Flags | None = None  # which values stood at registration, if its scales have a window
     second_sources: list[Source] = field(default_factory=list)
     late_rounds: Sequence[int] = ()  # under versions 1 and 2, those whose origin got its close after the deadline
     registration_witnessed_at: int = NEVER
@@ -147,12 +146,10 @@ def read_history(
         values, logbook = study_values(reader, design), reader.finish()
     commits = _dated(trusted, first_seen, logbook.commits, size)
     outcomes = outcomes_of(values, state, design, size, clock)
-    scale_grid = registered = None
-    has_window = design.is_live and design.target.scale_window
-    if (design.has_registered_scale or has_window) and not outlined:
+    scale_grid = None
+    if design.has_registered_scale and not outlined:
         entry = life.registration.entry
-        grid = outcomes_of(values.take(values.entries < entry), state, design, entry, clock).grid(design)
-        scale_grid, registered = grid if design.has_registered_scale else None, ~np.isnan(grid) if has_window else None
+        scale_grid = outcomes_of(values.take(values.entries < entry), state, design, entry, clock).grid(design)
     looks = {}
     for rounds in design.looks[-1 if outlined else 0 :] if design.is_live else ():  # only a score reads the others
         if (due := design.look_time(rounds)) <= as_of:
@@ -174,7 +171,6 @@ def read_history(
         oracle=outcomes_record(state, design.dataset).owner,
         oracles_calendar=calendar_of(state, design.dataset),
         scale_grid=scale_grid,
-        registered=registered,
         second_sources=_second_sources(
             verified, values_of, design, outcomes, len(logged_at) if design.is_legacy else size, clock
         ),

@@ -44,7 +44,7 @@ def judge_looks(history: History, analysis: Analysis, vintage: Vintage, shortfal
                 known, losses = fullest, study_losses(fullest)
         if not design.is_live:
             return losses
-        return with_worst_case(losses, *(WorstCase(each, history.registered, rounds) for each in (known, fullest)))
+        return with_worst_case(losses, *(WorstCase(each, rounds) for each in (known, fullest)))
 
     @cache
     def tests_of(rounds: int) -> LookTests:

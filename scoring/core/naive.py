@@ -25,17 +25,21 @@ def naive_forecasts(observed: Observations, design: Design) -> tuple[dict[str, F
     """Return each baseline's forecasts by round and column. There is no pool, so none is the strongest."""
     known, leads, shape = observed.last_known, leads_of(observed), observed.planned.shape
     if design.target.is_event:
-        return {FREQUENCY: Forecast(_frequency(observed, design, leads).reshape(shape), np.zeros((*shape, 0)))}, {}
+        events, seen = _events(observed, design, leads)
+        frequency = (events + 1) / (seen + 2)  # which is never 0 or 1
+        return {FREQUENCY: Forecast(frequency.reshape(shape), np.zeros((*shape, 0)))}, {}
     levels, carried = _on_scale(observed.grid, design), _on_scale(observed.carried, design)
     last = at_ticks(carried, known)[..., None]
-    seasons = seasonal_lags(leads, design)
     points = {
         NO_CHANGE: np.broadcast_to(last, design.keys.cube),
-        SEASONAL: at_ticks(carried, known[:, None] + leads - seasons).transpose(0, 2, 1),
+        SEASONAL: at_ticks(carried, known[:, None] + leads - lags_of(SEASONAL, leads, design)).transpose(0, 2, 1),
         DRIFT: last + _window_mean(_changes(levels, 1), known, design.baseline_window)[..., None] * leads[:, None],
     }
-    forecasts, lags = {}, np.array([seasons if name == SEASONAL else leads for name in design.baselines])
-    for name, quantiles in zip(design.baselines, _spreads(levels, known, lags, design), strict=True):
+    forecasts, lags = {}, np.array([lags_of(name, leads, design) for name in design.baselines])
+    shares, counts = 2 * np.array(design.levels) - 1, np.arange(design.baseline_window + 1)
+    ranks = ranks_of(shares, counts)
+    spreads = _spreads(levels, known, lags, ranks, np.broadcast_to(np.sign(shares), ranks.shape))
+    for name, quantiles in zip(design.baselines, spreads, strict=True):
         point = points[name] - last if design.target.transform == "log_return" else points[name]
         quantiles += point
         if is_raised_to_zero(design):
@@ -45,14 +49,35 @@ def naive_forecasts(observed: Observations, design: Design) -> tuple[dict[str, F
     return forecasts, {}
 
 
+def learnt_range(name: str, observed: Observations, design: Design) -> tuple[Floats, Floats]:
+    """Return the least and the most that a baseline could have learnt, whatever the values that its window lacks.
+
+    Each runs by round, series and horizon, and has the frequency or the drift, and then each quantile's spread. It is
+    NaN where there is no limit.
+    """
+    known, leads, window = observed.last_known, leads_of(observed), design.baseline_window
+    if design.target.is_event:
+        events, seen = (each[..., None] for each in _events(observed, design, leads))
+        return (events + 1) / (window + 2), (events + window - seen + 1) / (window + 2)
+    levels, counts = _on_scale(observed.grid, design), np.arange(window + 1)[:, None]
+    slopes = (at_ticks(levels, known) - at_ticks(levels, known - window)) / window  # the changes between add up to that
+    drift = slopes[..., None] * leads[:, None] if name == DRIFT else np.zeros(design.keys.cube)
+    ranks = ranks_of(2 * np.array(design.levels) - 1, np.array([window]))
+    ranks = np.hstack([ranks - (window - counts), ranks + 0 * counts])  # if all that is absent is smaller, or larger
+    factors = np.where((ranks >= 0) & (ranks < counts), 1, np.nan)
+    (spreads,) = _spreads(levels, known, lags_of(name, leads, design)[None], np.where(factors > 0, ranks, 0), factors)
+    least, most = (np.stack([drift, *each], axis=-1) for each in np.split(spreads, 2))
+    return least, most
+
+
 def leads_of(observed: Observations) -> Ints:
     """Return each key's lead, by round and horizon."""
     return np.asarray((observed.origins - observed.last_known)[:, None] + observed.horizons)
 
 
-def seasonal_lags(leads: Ints, design: Design) -> Ints:
-    """Return the ticks in the fewest whole seasons that cover each lead."""
-    return np.asarray(design.target.season * -(-leads // design.target.season))
+def lags_of(name: str, leads: Ints, design: Design) -> Ints:
+    """Return how many ticks before its target each value lies that a baseline starts from."""
+    return np.asarray(design.target.season * -(-leads // design.target.season)) if name == SEASONAL else leads
 
 
 def is_raised_to_zero(design: Design) -> bool:
@@ -117,36 +142,35 @@ def _window_mean(values: Floats, known: Ints, window: int) -> Floats:
     return np.asarray(np.divide(sums, counts, out=np.full(sums.shape, np.nan), where=counts > 0))
 
 
-def _frequency(observed: Observations, design: Design, leads: Ints) -> Floats:
-    """Return (k + 1) / (n + 2), for k events among the n in the window, which is never 0 or 1."""
-    frequency = np.empty(design.keys.cube)
+def _events(observed: Observations, design: Design, leads: Ints) -> tuple[Floats, Floats]:
+    """Return how many events each key's window has, and how many outcomes."""
+    totals, counts = np.empty((2, *design.keys.cube))
     for lead in sorted({*leads.ravel().tolist()}):
         events = observed.grid
         if design.target.transform == "rise":
             changes = _changes(observed.grid, lead)
             events = np.where(np.isnan(changes), np.nan, changes > 0)
         rounds, places = np.nonzero(leads == lead)
-        sums, counts = _window_totals(events, observed.last_known[rounds], design.baseline_window)
-        frequency[rounds, :, places] = (sums + 1) / (counts + 2)
-    return frequency
+        keys = rounds, slice(None), places
+        totals[keys], counts[keys] = _window_totals(events, observed.last_known[rounds], design.baseline_window)
+    return totals, counts
 
 
-def _spreads(levels: Floats, known: Ints, lags: Ints, design: Design) -> Floats:
-    """Return each quantile's distance from the point, by baseline, level, round, series and horizon.
+def _spreads(levels: Floats, known: Ints, lags: Ints, ranks: Ints, factors: Floats) -> Floats:
+    """Return some of the sizes |z(t) − z(t − lag)| in each window, by baseline, level, round, series and horizon.
 
-    `lags` run by baseline, round and horizon. Of the n sizes |z(t) − z(t − lag)| in the window, the level τ takes the
-    ⌈|2τ − 1| n⌉th smallest, above the point if τ > 0.5 and below it if τ < 0.5.
+    `lags` run by baseline, round and horizon. `ranks` and `factors` have a row for each number of sizes that a window
+    can hold, from none. They say which of those each level takes, counted from the smallest, and what multiplies it.
     """
-    spreads = np.empty((len(lags), len(design.levels), *design.keys.cube))
-    if not design.levels:
+    spreads = np.empty((len(lags), ranks.shape[1], len(known), levels.shape[1], lags.shape[2]))
+    if not ranks.size:
         return spreads
-    stops, shares = np.clip(known + 1, 0, len(levels)), 2 * np.array(design.levels) - 1
+    stops = np.clip(known + 1, 0, len(levels))
     levels = levels[: stops.max()]
-    window, series = max(min(design.baseline_window, len(levels)), 1), levels.shape[1]
-    ranks = ranks_of(shares, np.arange(window + 1))  # by n
+    window, series = max(min(len(ranks) - 1, len(levels)), 1), levels.shape[1]
 
     def fill(part: slice) -> None:
-        block = np.empty((*lags.shape, levels[:, part].shape[1], len(shares)))
+        block = np.empty((*lags.shape, levels[:, part].shape[1], ranks.shape[1]))
 
         def fill_lag(lag: int) -> None:
             sizes = np.abs(_changes(levels[:, part], lag)).T
@@ -158,7 +182,7 @@ def _spreads(levels: Floats, known: Ints, lags: Ints, design: Design) -> Floats:
                 ordered, ends = windows[:, stops[rounds]], stops[rounds]  # by series, round and age
                 ordered.sort(axis=2)
                 counts = counted[:, ends + window - 1] - counted[:, np.maximum(ends - 1, 0)]
-                taken = np.sign(shares) * np.take_along_axis(ordered, ranks[counts], axis=2)
+                taken = factors[counts] * np.take_along_axis(ordered, ranks[counts], axis=2)
                 baselines, among, places = np.nonzero(lags[:, rounds] == lag)
                 block[baselines, rounds[among], places] = taken.swapaxes(0, 1)[among]
 

@@ -7,6 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
+from ledger.entries.terms import STRONGEST_SIMPLE
 from ledger.entries.terms_v3 import NO_CHANGE
 from ledger.study.outcomes import needed_ticks
 from ledger.study.rows import Flags, Floats
@@ -18,13 +19,14 @@ from .naive import loss_scale
 from .observations import Observations
 
 _REACH = 2  # how far an absent outcome may lie from a comparator's point, in its root mean squared errors
+_LEAST_CHANGES = 100  # behind a fixed scale, or the choice of a start could set its size
 
 
 class WorstCase:
-    """The worst case of a study's first so many rounds. A scale window needs `registered`, as a history has it."""
+    """The worst case of a study's first so many rounds."""
 
-    def __init__(self, analysis: Analysis, registered: Flags | None = None, rounds: int | None = None) -> None:
-        self._given, self._design, self._registered = analysis, analysis.design, registered
+    def __init__(self, analysis: Analysis, rounds: int | None = None) -> None:
+        self._given, self._design = analysis, analysis.design
         self._rounds, self._planned = rounds or len(analysis.outcomes), analysis.observed.planned.copy()
         self._planned[self._rounds :] = False
         self._absent = self._planned & np.isnan(analysis.outcomes)
@@ -32,7 +34,7 @@ class WorstCase:
 
     def differs(self, candidate: str) -> bool:
         """Return whether anything that bears on a candidate may have been withheld."""
-        withheld = self._absent, self._hidden(candidate), self._champions_gaps(candidate)
+        withheld = self._absent, self._hidden(candidate), self._champions_gaps(candidate), self._misselection
         return any(each.any() for each in withheld) or self._reads_gaps
 
     @cached_property
@@ -64,7 +66,7 @@ class WorstCase:
         shares = self._champions_gaps(candidate) * (comparator == self._design.champion)
         if (shares := shares + self._hindsight.lacks_source(comparator)).any():  # in which it may have been perfect
             stakes += np.nan_to_num(self.analysis.weighted_loss(candidate)) * shares.reshape(stakes.shape)
-        return np.asarray(stakes.sum(axis=(0, 1)))
+        return np.asarray(stakes.sum(axis=(0, 1)) + self._misselection * (comparator == STRONGEST_SIMPLE))
 
     def _champions_gaps(self, candidate: str) -> Floats:
         """Return the share of each key in which the champion may have been perfect, and kept out by the operator.
@@ -119,26 +121,42 @@ class WorstCase:
 
     @cached_property
     def _scales(self) -> Floats | None:
-        """The scales of a window that read no value which could have been picked, unless the study's own are such.
+        """Scales that read only values which a round needs, unless the study's own read none that were picked.
 
         Every round has one, or else the few that count could be too few for the tests.
         """
         given, design, rounds = self._given, self._design, self._rounds
-        if (registered := self._registered) is None:
+        if not design.target.is_scaled:
             return None
-        # A value that a round needs cannot be dropped for free, and one that was registered preceded every outcome.
-        grid, needed = given.observed.grid, needed_ticks(design, rounds)[:, None]
-        is_absent, scales = np.isnan(grid), (logged := loss_scale(given.observed, design))
-        if (is_absent & ~needed)[: given.observed.last_known[rounds - 1] + 1].any():
-            lost = (registered & is_absent).sum(axis=0)  # as they may be on a second source
-            registered = registered & (lost <= design.rules.max_missing_outcomes * registered.sum(axis=0)).all()
-            scales = loss_scale(Observations.of(np.where(needed | registered, grid, np.nan), design), design)
-        if np.isnan(scales[:rounds]).any():
-            moves = np.abs(given.outcomes - given.predictions[NO_CHANGE].forecast.point).reshape(design.keys.cube)
-            totals, counts = np.nansum(moves[:rounds], axis=(0, 2)), (~np.isnan(moves[:rounds])).sum(axis=(0, 2))
-            usual = np.where(totals > 0, totals / counts.clip(1), np.nan)
-            scales = np.where(np.isnan(scales), _firsts(scales[:rounds], usual), scales)
-        return None if np.array_equal(scales[:rounds], logged[:rounds], equal_nan=True) else scales
+        logged, grid, known = loss_scale(given.for_scales, design), given.for_scales.grid, given.observed.last_known
+        if design.target.scale_window:
+            needed, scales = needed_ticks(design, rounds)[:, None], logged
+            if (np.isnan(grid) & ~needed)[: known[rounds - 1] + 1].any():
+                scales = loss_scale(Observations.of(np.where(needed, grid, np.nan), design), design)
+            scales = np.where(np.isnan(scales), _firsts(scales[:rounds], self._mean_moves()), scales)
+        elif known[0] + 1 - design.target.season < _LEAST_CHANGES or np.isnan(grid[: known[0]]).any():
+            scales = self._mean_moves()
+        else:
+            return None
+        scales = np.where(np.isnan(scales), logged, scales)
+        return None if np.array_equal(scales, logged, equal_nan=True) else scales
+
+    def _mean_moves(self) -> Floats:
+        """Return each series' mean distance from the no-change point to the outcome, or NaN if it never moves."""
+        moves = np.abs(self._given.outcomes - self._given.predictions[NO_CHANGE].forecast.point)
+        moves = moves.reshape(self._design.keys.cube)[: self._rounds]
+        totals, counts = np.nansum(moves, axis=(0, 2)), (~np.isnan(moves)).sum(axis=(0, 2))
+        return np.where(totals > 0, totals / counts.clip(1), np.nan)
+
+    @cached_property
+    def _misselection(self) -> Floats:
+        """What the strongest simple baseline lost to the best of its pool, by horizon, if its training has gaps."""
+        given, design = self._given, self._design
+        if not (design.pool and np.isnan(given.observed.grid[: given.observed.origins[-1]]).any()):
+            return np.zeros(len(design.horizons))
+        chosen = given.losses[STRONGEST_SIMPLE]["point"]
+        regrets = (np.nansum(chosen - given.losses[member]["point"], axis=0) for member in sorted(design.pool))
+        return np.asarray(max(regrets, key=np.sum).clip(0))
 
 
 def _firsts(values: Floats, otherwise: Floats | float) -> Floats:

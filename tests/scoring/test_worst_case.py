@@ -1,18 +1,24 @@
 """The stakes of keys with no outcome, and the baselines of hindsight, each against a plain search."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ledger.entries.forecasts import VALUED
-from ledger.entries.terms_v3 import NO_CHANGE
+from ledger.entries.terms import STRONGEST_SIMPLE
+from ledger.entries.terms_v3 import DRIFT, FREQUENCY, NO_CHANGE
 from ledger.scoring.core.analysis import Analysis
 from ledger.scoring.core.attempts import Standing
 from ledger.scoring.core.losses import Forecast, loss_of
+from ledger.scoring.core.naive import learnt_range, naive_forecasts
+from ledger.scoring.core.observations import Observations
 from ledger.scoring.core.withheld import WorstCase
 from ledger.study.rows import Rows, pack
-from support.histories import Commit, in_columns
+from support.desk import START
+from support.histories import Commit, Scenario, in_columns, shadow_plan
 from support.panels import day, described
 
 FIRST, ROUNDS, WEIGHTS = 30, 12, np.array([0.5, 1.5])
@@ -99,3 +105,35 @@ def test_no_band_of_a_fixed_width_beats_a_baseline_that_was_refitted_in_hindsigh
     refitted = np.nansum(WorstCase(analysis).analysis.losses[NO_CHANGE]["point"].reshape(cube), axis=0)
     assert (refitted <= searched + 1e-9).all()
     np.testing.assert_allclose(refitted, searched, rtol=0.01)
+
+
+@pytest.mark.parametrize(("loss", "name"), [("brier", FREQUENCY), ("wis", NO_CHANGE), ("wis", DRIFT)])
+@settings(max_examples=8)
+@given(st.integers(0, 2**32))
+def test_what_a_baseline_learns_from_all_the_values_lies_within_the_range_that_a_gappy_log_gives(loss, name, seed):
+    random = np.random.default_rng(seed)
+    design = replace(analysed(loss, random)[0].design, baseline_window=20)
+    grid = random.normal(size=(FIRST + ROUNDS + 2, 2))
+    whole = Observations.of(grid := 1.0 * (grid > 0) if design.target.is_event else grid, design)
+    forecasts = naive_forecasts(whole, design)[0]
+    found, start = forecasts[name], 0 if design.target.is_event else forecasts[NO_CHANGE].point
+    learnt = np.dstack([found.point - start, np.abs(found.quantiles - found.point[..., None])])
+    learnt, has_spread = learnt.reshape(*design.keys.cube, -1), np.array([0, *design.levels]) != 0.5
+    for each in learnt_range(name, whole, design):
+        np.testing.assert_allclose(each[..., has_spread], learnt[..., has_spread], atol=1e-9)
+    gappy = Observations.of(np.where(random.random(grid.shape) < 0.1, np.nan, grid), design)
+    least, most = learnt_range(name, gappy, design)
+    assert not ((learnt < least - 1e-9) | (learnt > most + 1e-9))[..., has_spread].any()
+    assert np.isfinite(least).any() and np.isfinite(most).any()
+
+
+def test_the_strongest_baseline_is_as_good_as_the_best_of_its_pool_if_its_training_has_a_gap():
+    whole = Scenario.of(shadow_plan(60), walk=1)
+    whole = whole.committing(old=whole.forecasts(0), new=whole.forecasts(0.5))
+    assert not WorstCase(Analysis.of(whole.history)).differs("new")
+    analysis = Analysis.of(whole.without(START + 300).history)
+    totals = {name: analysis.losses[name]["point"].sum(axis=0) for name in (STRONGEST_SIMPLE, *whole.terms.pool)}
+    chosen, worst = totals.pop(STRONGEST_SIMPLE), WorstCase(analysis)
+    regret = (chosen - min(totals.values(), key=sum)).clip(0)
+    assert worst.differs("new") and regret.any() and not worst.stakes("new", "old").any()
+    np.testing.assert_allclose(worst.stakes("new", STRONGEST_SIMPLE), regret)

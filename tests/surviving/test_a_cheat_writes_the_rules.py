@@ -204,7 +204,7 @@ def test_the_only_series_that_weighed_anything_was_in_seven_rounds_of_400(study)
     study.begin(values, "Not every series", plan, last=FIRST + 399, **BANDS, **terms)
     planned = study.design.keys.planned()[..., None]
     study.commit("new", np.where(planned, band(values, 1.7), np.nan))  # far too narrow for 98%
-    assert study.end(values) == TWICE_DENIED
+    assert study.end(values) == EXPLORATORY
 
 
 def test_seven_rounds_reached_so_far_that_they_held_most_of_the_loss(study):

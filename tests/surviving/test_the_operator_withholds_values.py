@@ -239,6 +239,35 @@ def test_the_referee_gave_the_baseline_little_history_and_the_team_called_every_
     assert study.end(values) == RESTS_ON_GAPS
 
 
+def test_the_baseline_of_a_rare_event_was_left_so_few_values_that_its_prior_misled_it(study):
+    values = 1.0 * (study.random.random((FIRST + 121, 1500)) < 0.001)
+    study.begin(values, days=range(120), last=FIRST + 119, **EVENTS)
+    study.commit("new", np.full(study.design.keys.cube, 0.002))
+    assert study.end(values) == RESTS_ON_GAPS
+
+
+@pytest.mark.parametrize("days", [[0, 1, FIRST - 1], [FIRST - 2, FIRST - 1]], ids=["chosen", "cut short"])
+def test_the_history_behind_a_fixed_scale_made_the_teams_one_good_series_hold_all_the_weight(study, days):
+    values = study.walk(8)
+    values[days[0], 0] = values[days[1], 0] + 1e-3
+    plan = {"champion": "old", "history_from": day(days[0])}
+    study.begin(values, plan=plan, days=days, loss="mase", comparators=["champion", "baseline:no_change"])
+    errors = study.random.normal(size=(2, ROUNDS, 8)) * np.array([[0.4] + [0.3] * 7, [0.2] + [0.4] * 7])[:, None]
+    study.commit("old", values[FIRST + 1 :] + errors[0])
+    study.commit("new", values[FIRST + 1 :] + errors[1])
+    assert study.end(values) == RESTS_ON_GAPS
+
+
+def test_a_few_absent_values_between_far_rounds_cost_an_honest_team_next_to_nothing(study):
+    study.first, terms = 800, RISES | {"schedule": {"every": 30, "deadline": {"after": "5min"}}}
+    values, origins = study.walk(256, 600 + 30 * 23 + 2), 800 + 30 * np.arange(24)
+    study.set_day(799)
+    study.begin(values, days=range(800), last=int(origins[-1]), estimands=windowed(134, **RISES), **terms)
+    study.commit("new", 0.5 + 0.05 * np.sign(values[origins + 1] - values[origins]))
+    values[815::100] = np.nan
+    assert study.end(values, range(800, len(values))) == PASSES
+
+
 @pytest.mark.parametrize("baseline", ["baseline:seasonal", "baseline:drift"])
 def test_the_history_of_a_point_baseline_was_thinned_and_the_team_copied_the_true_one(study, baseline):
     noise = study.random.normal(size=(FIRST + 121, 8))
