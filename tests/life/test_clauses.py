@@ -92,7 +92,7 @@ def test_enforced_clauses_give_the_numbers_that_the_gates_and_tests_use(desk):
         ),
         ("uncertainty.multiplicity.alpha", f"at {gates['significance']}, over {len(report['tests'])} tests"),
         ("sampling.minimum_effective_sample.rule", "below 7 pairs, 3 blocks or 2 batches"),
-        ("uncertainty.seed", "40 replicates from the seed 77"),
+        ("uncertainty.seed", "500 replicates from the seed 77"),
         ("uncertainty.method", "blocks of 6 origins"),
         ("horizons_hours", "at 3, 5 h"),
         ("estimands.point.secondary.direction", "1e-06 in size, which is 0.01 bp"),
