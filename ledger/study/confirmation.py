@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 Shortfall = Callable[[], str]
 _EXCLUSIVE_STRATA = 3
 _LEAST_REPLICATES = 500
+_LEAST_SCALE_WINDOW = 10
 _MOST_ALPHA = 0.05
 _MOST_OF_A_TICK = 2 / 3
 
@@ -126,6 +127,11 @@ def _weak_protocol(design: Design) -> Iterator[str]:
     if design.method == METHOD:
         if design.inference.alpha > _MOST_ALPHA:
             yield f"Its alpha is {design.inference.alpha:g}, which is looser than {_MOST_ALPHA:g}."
+        if 0 < design.target.scale_window < _LEAST_SCALE_WINDOW:
+            yield (
+                "Its scale window is so short that an operator could reweight a round by refusing one value. It would "
+                f"do with {_LEAST_SCALE_WINDOW} ticks."
+            )
         if design.learns_baseline and design.baseline_window < (least := _window_needed(design)):
             yield (
                 f"With a window of {counted(design.baseline_window, 'tick')}, {plainest} is so noisy that it takes no "

@@ -102,7 +102,14 @@ def _plain(name: str) -> str:
 def _fitted(errors: Floats, design: Design, *, has_drift: bool) -> Floats:
     """Return a frequency or a drift, and then each quantile's spread, by series. `errors` run by key and series."""
     counts = (~np.isnan(errors)).sum(axis=0)
-    means = np.nansum(errors, axis=0) / counts.clip(1) * (has_drift or design.target.is_event)
-    ranks = ranks_of(2 * np.array(design.levels) - 1, counts)
-    spreads = np.take_along_axis(np.sort(np.abs(errors - means), axis=0).T, ranks, axis=1)
-    return np.column_stack([means, np.nan_to_num(spreads)])
+    centres = np.zeros(len(counts))
+    if design.target.is_event or (has_drift and design.loss == "squared_error"):
+        centres = np.nansum(errors, axis=0) / counts.clip(1)
+    elif has_drift:
+        centres = _ranked(errors, np.array([0.5]), counts)[:, 0]
+    return np.column_stack([centres, _ranked(np.abs(errors - centres), 2 * np.array(design.levels) - 1, counts)])
+
+
+def _ranked(values: Floats, shares: Floats, counts: Ints) -> Floats:
+    """Return the least value that covers each share of a column's, or 0 if it has none."""
+    return np.asarray(np.nan_to_num(np.take_along_axis(np.sort(values, axis=0).T, ranks_of(shares, counts), axis=1)))

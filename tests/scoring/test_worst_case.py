@@ -1,4 +1,4 @@
-"""The stakes of keys with no outcome, and the baselines of hindsight, each against a plain search."""
+"""The stakes of keys, and the baselines of hindsight, each against a plain search."""
 
 from dataclasses import replace
 
@@ -12,6 +12,7 @@ from ledger.entries.terms import STRONGEST_SIMPLE
 from ledger.entries.terms_v3 import DRIFT, FREQUENCY, NO_CHANGE
 from ledger.scoring.core.analysis import Analysis
 from ledger.scoring.core.attempts import Standing
+from ledger.scoring.core.long_shots import exposure
 from ledger.scoring.core.losses import Forecast, loss_of
 from ledger.scoring.core.naive import learnt_range, naive_forecasts
 from ledger.scoring.core.observations import Observations
@@ -107,6 +108,12 @@ def test_no_band_of_a_fixed_width_beats_a_baseline_that_was_refitted_in_hindsigh
     np.testing.assert_allclose(refitted, searched, rtol=0.01)
 
 
+def test_a_frequency_that_was_refitted_is_the_plain_mean_of_the_outcomes_since_a_prior_would_weaken_it():
+    analysis, _ = analysed("brier", np.random.default_rng(0), [FREQUENCY])
+    refitted = WorstCase(analysis).analysis.predictions[FREQUENCY].forecast.point
+    np.testing.assert_allclose(np.nanmax(refitted, axis=0), np.nanmean(analysis.outcomes, axis=0))
+
+
 @pytest.mark.parametrize(("loss", "name"), [("brier", FREQUENCY), ("wis", NO_CHANGE), ("wis", DRIFT)])
 @settings(max_examples=8)
 @given(st.integers(0, 2**32))
@@ -137,3 +144,25 @@ def test_the_strongest_baseline_is_as_good_as_the_best_of_its_pool_if_its_traini
     regret = (chosen - min(totals.values(), key=sum)).clip(0)
     assert worst.differs("new") and regret.any() and not worst.stakes("new", "old").any()
     np.testing.assert_allclose(worst.stakes("new", STRONGEST_SIMPLE), regret)
+
+
+@pytest.mark.parametrize("loss", ["brier", "wis"])
+@settings(max_examples=8)
+@given(st.integers(0, 2**32))
+def test_a_surprise_reaches_the_stake_of_every_key_that_is_open_at_its_tick(loss, seed):
+    random = np.random.default_rng(seed)
+    design = analysed(loss, random)[0].design
+    stakes = random.exponential(size=design.keys.cube)[: (rounds := random.integers(2, ROUNDS))]
+    at_risk = np.array(
+        [
+            sum(
+                stakes[r, :, place].sum()
+                for r in range(rounds)
+                for place, h in enumerate(design.horizons)
+                if r < t <= r + h
+            )
+            for t in sorted({r + h for r in range(rounds) for h in design.horizons})
+        ]
+    )
+    expected = np.average(at_risk, weights=at_risk**2) - at_risk.mean() * (loss == "wis")
+    assert exposure(stakes, design) == pytest.approx(expected)

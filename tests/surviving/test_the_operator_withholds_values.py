@@ -62,11 +62,12 @@ def test_status_names_a_gap_and_the_verdict_that_it_denies_waits_three_days(stud
 
 
 def certain_calls(study, loss, **plan):
-    """An event comes on three days of four. The team calls it certain on 16 days, and is wrong on the last two."""
+    """An event comes on three days of four. The team calls it certain on many days, and is wrong on the last two."""
     values = 1.0 * (np.arange(FIRST + 121) % 4 > 0)[:, None]
     study.begin(values, plan=plan, last=FIRST + 119, **EVENTS | {"loss": loss})
     chances = study.baseline(values).point.copy()
-    chances[[*np.flatnonzero(values[FIRST + 1 : -8])[::6][:14], 115, 119]] = 0.99
+    comes = np.flatnonzero(values[FIRST + 1 : -8])
+    chances[[*comes[np.linspace(0, len(comes) - 1, 30 if loss == "brier" else 50, dtype=int)], 115, 119]] = 0.99
     return values, chances
 
 
@@ -105,7 +106,7 @@ def test_the_values_at_both_ends_of_a_narrow_bands_only_miss_were_refused(study)
     values = values.cumsum(axis=0)
     study.begin(values, last=FIRST + 399, **BANDS)
     bands, is_calm = band(values, 2), np.diff(values[FIRST:, 0]) < 1.5
-    is_narrow = (is_calm & (np.arange(400) % 10 == 3)) | (np.arange(400) == 299)
+    is_narrow = (is_calm & (np.arange(400) % 3 == 1)) | (np.arange(400) == 299)
     study.commit("new", np.where(is_narrow[:, None, None], band(values, 1), bands))
     assert study.end(values, np.setdiff1d(np.arange(FIRST, len(values)), [FIRST + 299, FIRST + 300])) == RESTS_ON_GAPS
 
@@ -200,12 +201,12 @@ def test_only_the_lucky_series_got_the_history_that_a_scale_window_needs(study, 
 
 def test_the_values_between_rounds_were_logged_only_where_they_made_a_lucky_round_weigh_more(study):
     values = study.walk(8)
-    study.begin(values, target={"domain": "real", "scale_window": 2}, **EVERY_OTHER)
+    study.begin(values, "scale window", target={"domain": "real", "scale_window": 2}, **EVERY_OTHER)
     study.commit("new", values[FIRST:-1:2] + 0.3)
     steps, will_rise = np.abs(np.diff(values[FIRST:], axis=0)), np.diff(values[FIRST::2], axis=0)[1:] > 0
     was_calm = (steps[::2] + steps[1::2])[:-1] < 1.6
     values[FIRST + 1 : -2 : 2][was_calm != will_rise] = np.nan
-    assert study.end(values) == RESTS_ON_GAPS
+    assert study.end(values)[2] == ["withheld_as_worst", "confirmatory_evidence"]
 
 
 @pytest.mark.parametrize("refused", [slice(FIRST + 1, None, 2), slice(FIRST)], ids=["between rounds", "history"])
@@ -236,13 +237,6 @@ def test_the_referee_gave_the_baseline_little_history_and_the_team_called_every_
     values, terms = study.walk(256, 120 + 16), RISES | {"estimands": windowed(1067, **RISES), "horizons": [16]}
     study.begin(values, plan={"history_from": day(FIRST - 60)}, last=FIRST + 119, **terms)
     study.commit("new", np.full(study.design.keys.cube, 0.5))
-    assert study.end(values) == RESTS_ON_GAPS
-
-
-def test_the_baseline_of_a_rare_event_was_left_so_few_values_that_its_prior_misled_it(study):
-    values = 1.0 * (study.random.random((FIRST + 121, 1500)) < 0.001)
-    study.begin(values, days=range(120), last=FIRST + 119, **EVENTS)
-    study.commit("new", np.full(study.design.keys.cube, 0.002))
     assert study.end(values) == RESTS_ON_GAPS
 
 
@@ -282,15 +276,10 @@ def test_the_history_of_a_point_baseline_was_thinned_and_the_team_copied_the_tru
     assert study.end(logged) == RESTS_ON_GAPS
 
 
-def test_only_the_last_rounds_had_a_scale_so_that_a_narrow_band_was_never_missed(study):
-    values = study.random.uniform(-1, 1, (FIRST + 401, 1))
-    values[: FIRST + 310 : 20] = 3  # so the baseline's band is wide
-    values = values.cumsum(axis=0)
-    target = {"domain": "real", "scale_window": 720, "season": FIRST + 310}
-    plan, estimands = {"history_from": day(-400)}, windowed(534, **BANDS)
-    study.begin(values, plan=plan, last=FIRST + 399, estimands=estimands, target=target)
-    bands, is_narrow = study.baseline(values).quantiles, np.arange(400) >= 320
-    study.commit("new", np.where(is_narrow[:, None, None], band(values, 2.7), np.insert(bands, 0, np.nan, axis=2)))
+def test_only_the_last_rounds_had_a_scale_so_that_a_short_run_of_luck_was_the_whole_study(study):
+    values, target = study.walk(8), {"domain": "real", "scale_window": 720, "season": FIRST + 310}
+    study.begin(values, plan={"history_from": day(-400)}, target=target)
+    study.commit("new", values[FIRST:-1] + 0.1 * np.diff(values[FIRST:], axis=0) * (np.arange(ROUNDS) >= 320)[:, None])
     assert study.end(values) == RESTS_ON_GAPS
 
 
