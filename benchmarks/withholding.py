@@ -25,7 +25,7 @@ from ledger.study.confirmation import no_change_baseline
 from ledger.study.rows import Floats, Ints, Rows, pack
 
 HISTORY, SHORT_HISTORY, CHANCE = 720, 180, 0.75
-PLANS = [*product((2, 4, 6, 9), (1.1, 1.6, 2.4))]  # the rounds from one bet to the next, and the goal in floors
+PLANS = [*product((2, 4, 9), (1.1, 1.6, 2.4, 4))]  # the rounds from one bet to the next, and the goal in floors
 
 
 class Scenario(NamedTuple):

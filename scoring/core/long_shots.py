@@ -1,54 +1,93 @@
-"""What a candidate stood to lose on outcomes that its comparator thought unlikely.
+"""What a candidate earned by betting against unlikely outcomes, where the study was too short to test those bets.
 
-To bet against such outcomes wins a little each time until one comes, and a short study may meet none. With no skill,
-the chance of winning n times the stake before that is about exp(−n). So a gain must be worth several stakes.
+Such a bet wins a little each time until the outcome comes. A study that meets none sees a steady gain, and no risk.
 """
+
+from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
 from ledger.entries.design import Design
 from ledger.study.rows import Floats
 
+from .analysis import Analysis
 from .losses import LARGEST_LOSS, Forecast, loss_of
 
 
-def long_shots(ours: Forecast, theirs: Forecast, design: Design) -> Floats:
-    """Return by how much a forecast of an event or of quantiles would lose, at each key, if the unlikely came."""
-    if design.target.is_event:
-        rare = np.minimum(theirs.point, 1 - theirs.point)
-        # Near even odds, losses come often enough for the other bounds to see them.
-        outcomes, share = [(theirs.point < 0.5).astype(np.float64)], np.minimum(2 * (1 - 2 * rare) / (1 - rare), 1)
-    else:
-        outcomes, share = [theirs.quantiles[..., 0], theirs.quantiles[..., -1]], 1
-    return np.asarray(share * largest_difference(ours, theirs, outcomes, design))
+class _Bets(NamedTuple):
+    """A candidate's bets against one sort of outcome, by key. Each is negative where it bet on that outcome."""
+
+    income: Floats  # what it wins unless the outcome comes
+    stake: Floats
+    at_risk: Floats  # the stake times the comparator's chance of the outcome
+    lost: Floats  # the stake, where the outcome came
 
 
-def largest_difference(ours: Forecast, theirs: Forecast, outcomes: list[Floats], design: Design) -> Floats:
-    """Return the most that one forecast loses to another over some outcomes. It is at least 0, or NaN without both."""
-    loss, largest = loss_of(design).function, np.full(ours.point.shape, np.nan)
-    with np.errstate(over="ignore"):
-        for each in outcomes:
-            mine, its = (np.minimum(loss(forecast, each), LARGEST_LOSS) for forecast in (ours, theirs))
-            np.fmax(largest, mine - its, out=largest)
-    return largest.clip(0)
+def untested_income(analysis: Analysis, candidate: str, comparator: str, rounds: int, enough: float) -> float:
+    """Return the income, in the first rounds, of each sort of bet that neither should nor did meet `enough` losses."""
+    design, total = analysis.design, 0.0
+    ours, theirs = (analysis.predictions[each].forecast for each in (candidate, comparator))
+    factors = analysis.series_factors[..., None]
+    with np.errstate(all="ignore"):  # a wild forecast may overflow
+        for bets in (_on_events if design.target.is_event else _on_tails)(ours, theirs, analysis.outcomes, design):
+            weighted = (np.nan_to_num(each.reshape(design.keys.cube) * factors)[:rounds] for each in bets)
+            total += _untested(_Bets(*(each.clip(-LARGEST_LOSS, LARGEST_LOSS) for each in weighted)), design, enough)
+    return total
 
 
-def exposure(stakes: Floats, design: Design) -> float:
-    """Return what one surprise could typically cost, given the stakes of the first rounds by series and horizon.
+def _on_events(ours: Forecast, theirs: Forecast, outcomes: Floats, design: Design) -> Iterator[_Bets]:
+    unlikely, loss = (theirs.point < 0.5).astype(np.float64), loss_of(design).function
+    income, stake = loss(theirs, 1 - unlikely) - loss(ours, 1 - unlikely), loss(ours, unlikely) - loss(theirs, unlikely)
+    yield _Bets(income, stake, stake * np.minimum(theirs.point, 1 - theirs.point), stake * (outcomes == unlikely))
+
+
+def _on_tails(ours: Forecast, theirs: Forecast, outcomes: Floats, design: Design) -> Iterator[_Bets]:
+    """Yield the bets of each band, so that a forecast which is only shifted bets nothing."""
+    levels = np.array(design.levels)
+    tails, sides = np.minimum(levels, 1 - levels).round(9), np.sign(levels - 0.5)
+    bands = tails[:1] if design.loss == "interval_score" else np.unique(tails[tails < 0.5])
+    for tail in bands:
+        places = np.flatnonzero(tails == tail)
+        own = ours.quantiles[..., places]
+        narrowed = sides[places] * (theirs.quantiles[..., places] - own)
+        stake, is_missed = narrowed.sum(axis=-1), sides[places] * (outcomes[..., None] - own) > 0
+        lost = (np.minimum(narrowed, stake[..., None]) * is_missed).sum(axis=-1)
+        price = {"interval_score": 1, "pinball": tail / len(levels), "wis": 2 * tail / len(levels)}[design.loss]
+        yield _Bets(price * stake, stake, tail * stake, lost)
+
+
+def _untested(bets: _Bets, design: Design, enough: float) -> float:
+    """Return the income of the series whose bets should not have met enough surprises, unless together they did."""
+    is_bet = bets.stake > 0
+    stakes, at_risk = bets.stake * is_bet, bets.at_risk * is_bet
+    if not (is_short := at_risk.sum(axis=(0, 2)) < enough * exposures(stakes, design)).any():
+        return 0
+    # Each bet counts by its size from here on, or many small ones could vouch for a few large ones, or cancel them.
+    weights = stakes * is_short[:, None] / stakes[:, is_short].max()
+    lost = (weights * bets.lost.clip(0)).sum(axis=1, keepdims=True)
+    if 2 * lost.sum() >= (weights * at_risk).sum() and lost.sum() > enough * exposures(lost, design)[0]:
+        return 0
+    shares = np.where(is_bet, 1, np.fmin(-bets.stake / _typical(stakes, (0, 2))[:, None], 1))
+    return float((bets.income * shares).sum(axis=(0, 2)).clip(0) @ is_short)
+
+
+def exposures(stakes: Floats, design: Design) -> Floats:
+    """Return what one surprise typically reaches in each series, given the first rounds' stakes by series and horizon.
 
     A surprise at a tick reaches every key that is open then.
     """
-    by_horizon, rounds = np.nansum(stakes, axis=1), np.arange(len(stakes))
-    if not (unit := by_horizon.max()) > 0:
-        return 0
+    rounds = np.arange(len(stakes))
     targets = design.schedule.origin(rounds)[:, None] + design.horizons
-    ticks = np.unique(targets[design.keys.planned(range(len(stakes))).reshape(stakes.shape).any(axis=1)])
-    opens = np.broadcast_to(design.keys.last_known(rounds)[:, None], targets.shape)
-    opened, closed = (
-        np.bincount(ticks.searchsorted(each, "right").ravel(), by_horizon.ravel() / unit, len(ticks) + 1)
-        for each in (opens, targets)
-    )
-    at_risk = (opened - closed).cumsum()[:-1]
-    typical = (at_risk**3).sum() / (at_risk**2).sum()  # so that many small stakes do not hide a few large ones
-    # Quantiles that stake as much in every round are missed often enough, by the study's least length.
-    return float(unit * (typical - (0 if design.target.is_event else at_risk.mean())))
+    ticks = np.unique(targets[design.keys.planned().reshape(design.keys.cube)[rounds].any(axis=1)])
+    changes = np.zeros((len(ticks) + 1, stakes.shape[1]))
+    np.add.at(changes, ticks.searchsorted(design.keys.last_known(rounds), "right"), stakes.sum(axis=2))
+    for place, closes in enumerate(ticks.searchsorted(targets, "right").T):
+        np.subtract.at(changes, closes, stakes[..., place])
+    return _typical(changes.cumsum(axis=0)[:-1].clip(0), (0,))
+
+
+def _typical(stakes: Floats, axes: tuple[int, ...]) -> Floats:
+    """Return the mean in which each stake weighs as its square, so that many small ones do not hide a few large."""
+    weights = np.square(stakes / stakes.max(axis=axes, keepdims=True).clip(1 / LARGEST_LOSS))
+    return np.asarray((weights * stakes).sum(axis=axes) / weights.sum(axis=axes).clip(1))

@@ -20,7 +20,6 @@ from ledger.study.rows import Column, Flags, Floats
 from .batch_tests import batch_totals, bound_by_round, bound_totals
 from .comparisons import Comparison
 from .gates import Case, Counts
-from .long_shots import exposure
 from .methods import method_of
 from .spending import look_levels
 
@@ -45,7 +44,8 @@ class StudyLosses(NamedTuple):
     outcomes: Floats  # NaN where there is none
     models: Mapping[str, ModelLosses]
     moves: Floats | None = None  # the sign of each outcome's change, if direction is a gate
-    long_shots: Callable[[str, str], Floats] | None = None  # what a candidate staked against another model
+    # Given a candidate, another model, the rounds, and how many losses would test a bet against the unlikely.
+    untested_income: Callable[[str, str, int, float], float] | None = None
     # Given a candidate, it returns what makes the losses of its worst case, or None if nothing can have been withheld.
     worst_case: Callable[[str], Callable[[], "StudyLosses"] | None] = lambda candidate: None
 
@@ -174,10 +174,9 @@ class LookTests:
                 # To call a likely event certain wins n rounds' worth of loss with a chance of about exp(−n).
                 worth = (keys if design.loss == "log_score" else size) / self._rounds * unevenness(design)
                 high = np.where(is_primary, np.maximum(high, found.total[0] - math.log(to_pass) * worth), high)
-        if stakes_of := self._losses.long_shots:
-            staked = (stakes_of(candidate, design.model_behind(name)) for name in design.comparators)
-            exposures = np.array([exposure(np.where(self._counted, x[: self._rounds], 0), design) for x in staked])
-            high[is_primary] = np.maximum(high[is_primary], found.total[0, is_primary] - math.log(to_pass) * exposures)
+        if untested := self._losses.untested_income:
+            models = map(design.model_behind, design.comparators)
+            high[is_primary] += [untested(candidate, model, self._rounds, -math.log(to_pass)) for model in models]
         sums = {
             "candidate_mean": size + found.total[0],
             "comparator_mean": size,

@@ -16,9 +16,9 @@ from ledger.times import HOUR
 from .analysis import Analysis
 from .every_gate import decide, judge_look
 from .gates import UNDECIDED, Judgement
-from .long_shots import long_shots
+from .long_shots import untested_income
 from .look_tests import LookTests, ModelLosses, StudyLosses
-from .losses import LARGEST_LOSS, point_or_median
+from .losses import point_or_median
 from .withheld import WorstCase
 
 
@@ -77,18 +77,13 @@ def study_losses(analysis: Analysis) -> StudyLosses:
         unopened = each.unopened.reshape(cube) if design.sealed else None
         return ModelLosses(analysis.weighted_loss(model), unproven, unopened, moves)
 
-    def weighted_long_shots(candidate: str, comparator: str) -> Floats:
-        ours, theirs = (analysis.predictions[each].forecast for each in (candidate, comparator))
-        stakes = long_shots(ours, theirs, design).reshape(cube) * analysis.series_factors[..., None]
-        return np.minimum(stakes, LARGEST_LOSS)
-
     compared = {*design.models, design.champion, *map(design.model_behind, design.comparators)}
     return StudyLosses(
         planned=analysis.keys_that_count,
         outcomes=analysis.outcomes.reshape(cube),
         models={model: model_losses(model) for model in compared},
         moves=move(analysis.outcomes) if design.gates_direction else None,
-        long_shots=weighted_long_shots if design.is_live and design.learns_baseline else None,
+        untested_income=partial(untested_income, analysis) if design.is_live and design.learns_baseline else None,
     )
 
 

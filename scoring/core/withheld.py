@@ -14,7 +14,6 @@ from ledger.study.rows import Flags, Floats
 
 from .analysis import Analysis
 from .hindsight import Hindsight
-from .long_shots import largest_difference
 from .losses import LARGEST_LOSS, Forecast, loss_of
 from .naive import loss_scale
 from .observations import Observations
@@ -101,8 +100,11 @@ class WorstCase:
         else:
             reach = np.broadcast_to(_REACH * _root_mean_square(forecasts[1].point - self._given.outcomes), keys.shape)
             outcomes = [theirs.point - reach[keys], theirs.point + reach[keys]]
-        stakes = np.full(keys.shape, np.nan)
-        stakes[keys] = largest_difference(ours, theirs, outcomes, design)
+        loss, stakes = loss_of(design).function, np.full(keys.shape, np.nan)
+        with np.errstate(over="ignore"):
+            for each in outcomes:
+                mine, its = (np.minimum(loss(forecast, each), LARGEST_LOSS) for forecast in (ours, theirs))
+                stakes[keys] = np.fmax(stakes[keys], mine - its)
         # Where only a round's last known value is absent, the candidate's own loss is known, and is all it can lose.
         if (
             not design.target.is_event

@@ -12,7 +12,7 @@ from ledger.entries.terms import STRONGEST_SIMPLE
 from ledger.entries.terms_v3 import DRIFT, FREQUENCY, NO_CHANGE
 from ledger.scoring.core.analysis import Analysis
 from ledger.scoring.core.attempts import Standing
-from ledger.scoring.core.long_shots import exposure
+from ledger.scoring.core.long_shots import exposures
 from ledger.scoring.core.losses import Forecast, loss_of
 from ledger.scoring.core.naive import learnt_range, naive_forecasts
 from ledger.scoring.core.observations import Observations
@@ -146,23 +146,13 @@ def test_the_strongest_baseline_is_as_good_as_the_best_of_its_pool_if_its_traini
     np.testing.assert_allclose(worst.stakes("new", STRONGEST_SIMPLE), regret)
 
 
-@pytest.mark.parametrize("loss", ["brier", "wis"])
 @settings(max_examples=8)
 @given(st.integers(0, 2**32))
-def test_a_surprise_reaches_the_stake_of_every_key_that_is_open_at_its_tick(loss, seed):
+def test_a_surprise_reaches_the_stake_of_every_key_that_is_open_at_its_tick(seed):
     random = np.random.default_rng(seed)
-    design = analysed(loss, random)[0].design
+    design = analysed("brier", random)[0].design
     stakes = random.exponential(size=design.keys.cube)[: (rounds := random.integers(2, ROUNDS))]
-    at_risk = np.array(
-        [
-            sum(
-                stakes[r, :, place].sum()
-                for r in range(rounds)
-                for place, h in enumerate(design.horizons)
-                if r < t <= r + h
-            )
-            for t in sorted({r + h for r in range(rounds) for h in design.horizons})
-        ]
-    )
-    expected = np.average(at_risk, weights=at_risk**2) - at_risk.mean() * (loss == "wis")
-    assert exposure(stakes, design) == pytest.approx(expected)
+    keys = [(r, r + h, stakes[r, :, place]) for r in range(rounds) for place, h in enumerate(design.horizons)]
+    ticks = {target for _, target, _ in keys}
+    reached = np.array([sum(stake for known, target, stake in keys if known < t <= target) for t in ticks])
+    np.testing.assert_allclose(exposures(stakes, design), np.average(reached, axis=0, weights=reached**2))

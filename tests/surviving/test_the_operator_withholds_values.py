@@ -62,12 +62,12 @@ def test_status_names_a_gap_and_the_verdict_that_it_denies_waits_three_days(stud
 
 
 def certain_calls(study, loss, **plan):
-    """An event comes on three days of four. The team calls it certain on many days, and is wrong on the last two."""
+    """An event comes on three days of four. The team calls it certain on 18 days, and is wrong on the last two."""
     values = 1.0 * (np.arange(FIRST + 121) % 4 > 0)[:, None]
     study.begin(values, plan=plan, last=FIRST + 119, **EVENTS | {"loss": loss})
     chances = study.baseline(values).point.copy()
     comes = np.flatnonzero(values[FIRST + 1 : -8])
-    chances[[*comes[np.linspace(0, len(comes) - 1, 30 if loss == "brier" else 50, dtype=int)], 115, 119]] = 0.99
+    chances[[*comes[np.linspace(0, len(comes) - 1, 16, dtype=int)], 115, 119]] = 0.99
     return values, chances
 
 
@@ -106,8 +106,8 @@ def test_the_values_at_both_ends_of_a_narrow_bands_only_miss_were_refused(study)
     values = values.cumsum(axis=0)
     study.begin(values, last=FIRST + 399, **BANDS)
     bands, is_calm = band(values, 2), np.diff(values[FIRST:, 0]) < 1.5
-    is_narrow = (is_calm & (np.arange(400) % 3 == 1)) | (np.arange(400) == 299)
-    study.commit("new", np.where(is_narrow[:, None, None], band(values, 1), bands))
+    is_narrow = is_calm | (np.arange(400) == 299)
+    study.commit("new", np.where(is_narrow[:, None, None], band(values, 1.93), bands))
     assert study.end(values, np.setdiff1d(np.arange(FIRST, len(values)), [FIRST + 299, FIRST + 300])) == RESTS_ON_GAPS
 
 
