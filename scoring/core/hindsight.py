@@ -47,7 +47,10 @@ class Hindsight:
 
     def baselines(self, observed: Observations, design: Design) -> tuple[Mapping[str, Forecast], dict[str, int]]:
         """Return the baselines of these values, each of which learns from the study's own outcomes."""
-        logged, wins = naive_forecasts(observed, design)
+        if observed.grid is self._given.observed.grid:
+            logged = {name: self._given.predictions[name].forecast for name in design.baselines}
+        else:
+            logged, _ = naive_forecasts(observed, design)
         found = dict(logged)
         for name in self._compared:
             if (learnt := self._learnt.get(name)) is None:
@@ -57,7 +60,7 @@ class Hindsight:
                 values = np.maximum(values, 0) if is_raised_to_zero(design) else values
             values[self.lacks_source(name, observed)] = np.nan
             found[name] = Forecast(values[..., 0], values[..., 1:], design.levels)
-        return found, wins
+        return found, {}
 
     def _lacks_window(self, name: str) -> bool:
         observed, design = self._given.observed, self._given.design

@@ -91,6 +91,8 @@ class WorstCase:
 
     def _stakes_at(self, keys: Flags, candidate: str, comparator: str) -> Floats:
         """Return the largest difference in loss that any outcome gives at some keys, and NaN without both forecasts."""
+        if not keys.any():
+            return np.full(keys.shape, np.nan)
         design, forecasts = self._design, [self._bridged.predictions[each].forecast for each in (candidate, comparator)]
         ours, theirs = (Forecast(each.point[keys], each.quantiles[keys], each.levels) for each in forecasts)
         if design.target.is_event:
