@@ -3,12 +3,14 @@
 Such a bet wins a little each time until the outcome comes. A study that meets none sees a steady gain, and no risk.
 """
 
+import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from ledger.entries.design import Design
+from ledger.study.batching import longest_span
 from ledger.study.rows import Floats
 
 from .analysis import Analysis
@@ -19,16 +21,19 @@ class _Bets(NamedTuple):
     """A candidate's bets against one sort of outcome, by key. Each is negative where it bet on that outcome."""
 
     income: Floats  # what it wins unless the outcome comes
-    stake: Floats
-    at_risk: Floats  # the stake times the comparator's chance of the outcome
+    stake: Floats  # the most that one outcome loses, in any unit
+    at_risk: Floats  # what it should lose, by the comparator's chances
     lost: Floats  # the stake, where the outcome came
 
 
 def untested_income(analysis: Analysis, candidate: str, comparator: str, rounds: int, enough: float) -> float:
     """Return the income, in the first rounds, of each sort of bet that neither should nor did meet `enough` losses."""
     design, total = analysis.design, 0.0
-    ours, theirs = (analysis.predictions[each].forecast for each in (candidate, comparator))
-    factors = analysis.series_factors[..., None]
+    pair = analysis.predictions[candidate], analysis.predictions[comparator]
+    ours, theirs = (each.forecast for each in pair)
+    # An unproven forecast may have been written after its outcome, to vouch for the others.
+    is_unproven = (pair[0].unproven | pair[1].unproven) & design.needs_proof
+    factors = analysis.series_factors[..., None] * ~is_unproven.reshape(design.keys.cube)
     with np.errstate(all="ignore"):  # a wild forecast may overflow
         for bets in (_on_events if design.target.is_event else _on_tails)(ours, theirs, analysis.outcomes, design):
             weighted = (np.nan_to_num(each.reshape(design.keys.cube) * factors)[:rounds] for each in bets)
@@ -51,25 +56,36 @@ def _on_tails(ours: Forecast, theirs: Forecast, outcomes: Floats, design: Design
         places = np.flatnonzero(tails == tail)
         own = ours.quantiles[..., places]
         narrowed = sides[places] * (theirs.quantiles[..., places] - own)
-        stake, is_missed = narrowed.sum(axis=-1), sides[places] * (outcomes[..., None] - own) > 0
-        lost = (np.minimum(narrowed, stake[..., None]) * is_missed).sum(axis=-1)
+        total, is_missed = narrowed.sum(axis=-1), sides[places] * (outcomes[..., None] - own) > 0
+        stakes = np.minimum(narrowed, total[..., None])
         price = {"interval_score": 1, "pinball": tail / len(levels), "wis": 2 * tail / len(levels)}[design.loss]
-        yield _Bets(price * stake, stake, tail * stake, lost)
+        yield _Bets(price * total, stakes.max(axis=-1), tail * total, (stakes * is_missed).sum(axis=-1))
 
 
 def _untested(bets: _Bets, design: Design, enough: float) -> float:
     """Return the income of the series whose bets should not have met enough surprises, unless together they did."""
-    is_bet = bets.stake > 0
-    stakes, at_risk = bets.stake * is_bet, bets.at_risk * is_bet
-    if not (is_short := at_risk.sum(axis=(0, 2)) < enough * exposures(stakes, design)).any():
+    # Each bet counts by its size, or many small ones could vouch for a few large ones, or cancel their income.
+    stakes = bets.stake.clip(0)
+    shares = np.fmin(np.abs(bets.stake) / _typical(stakes, (0, 2))[:, None], 1)
+    at_risk, reach = bets.at_risk * (stakes > 0), exposures(stakes, design)
+    expected = (at_risk * shares).sum(axis=(0, 2))
+    if not (is_short := expected < enough * reach).any():
         return 0
-    # Each bet counts by its size from here on, or many small ones could vouch for a few large ones, or cancel them.
-    weights = stakes * is_short[:, None] / stakes[:, is_short].max()
+    # Many series can meet them sooner, if their surprises are seen to come apart.
+    weights, reach = stakes * is_short[:, None] / stakes[:, is_short].max(), reach * is_short
     lost = (weights * bets.lost.clip(0)).sum(axis=1, keepdims=True)
-    if 2 * lost.sum() >= (weights * at_risk).sum() and lost.sum() > enough * exposures(lost, design)[0]:
+    if (
+        expected @ np.fmin(reach / (usual := _typical(reach, (0,))), 1) >= enough * usual
+        and 2 * lost.sum() >= (weights * at_risk).sum()
+        and lost.sum() > enough * exposures(lost, design)[0]
+    ):
         return 0
-    shares = np.where(is_bet, 1, np.fmin(-bets.stake / _typical(stakes, (0, 2))[:, None], 1))
-    return float((bets.income * shares).sum(axis=(0, 2)).clip(0) @ is_short)
+    return float((bets.income * np.where(stakes > 0, 1, shares)).sum(axis=(0, 2)).clip(0) @ is_short)
+
+
+def rounds_to_test_a_band(design: Design) -> int:
+    """Return about how many rounds one series needs to test a band that is narrower on both sides."""
+    return math.ceil(-math.log(design.inference.alpha / 2) * longest_span(design) / (2 * design.levels[0]))
 
 
 def exposures(stakes: Floats, design: Design) -> Floats:

@@ -88,7 +88,17 @@ class LookTests:
             weight_without_outcome=self._weight_without_outcome,
             series_left_out=int((~self._planned.any(axis=(0, 2))).sum()),
         )
-        return Case(self._design, list(self._tests(candidate, ours)), counts)
+        untested = self._untested_income(candidate)
+        return Case(self._design, list(self._tests(candidate, ours, untested)), counts, untested)
+
+    def _untested_income(self, candidate: str) -> dict[str, float]:
+        design, find, enough = self._design, self._losses.untested_income, -math.log(self._tail_to_pass)
+        names = design.comparators
+        return {x: find(candidate, design.model_behind(x), self._rounds, enough) if find else 0.0 for x in names}
+
+    @cached_property
+    def _tail_to_pass(self) -> float:
+        return look_levels(self._design.inference.alpha / 2 / len(self._design.candidates), self._looks)[self._look]
 
     @property
     def lacks_outcomes(self) -> bool:
@@ -134,7 +144,7 @@ class LookTests:
         )
         return ModelLosses(np.where(self._counted, loss, np.nan), *others)  # type: ignore[arg-type]
 
-    def _tests(self, candidate: str, ours: ModelLosses) -> Iterator[Comparison]:
+    def _tests(self, candidate: str, ours: ModelLosses, untested: Mapping[str, float]) -> Iterator[Comparison]:
         design, names, parts = self._design, [], []
         cells = [("primary", None), *(("point", horizon) for horizon in design.horizons)]
         margins = np.full((2, len(cells)), design.rules.horizon_regression_limit)
@@ -158,10 +168,8 @@ class LookTests:
                 offsets.append(np.tile(design.rules.direction_limit * totals.keys.sum(axis=0), (2, 1)))
 
         totals, offset = _Totals(*map(np.hstack, zip(*parts, strict=True))), np.hstack(offsets)
-        half = design.inference.alpha / 2
-        to_pass, to_fail = (
-            look_levels(half / n, self._looks)[self._look] for n in (len(design.candidates), sum(applies))
-        )
+        to_pass = self._tail_to_pass
+        to_fail = look_levels(design.inference.alpha / 2 / sum(applies), self._looks)[self._look]
         tested, tails = np.stack(totals[3:], axis=1), (_INTERVAL_TAIL, to_pass, to_fail)
         found = bound_totals(tested, design, tails, batches=self._batches, sizes=totals.sizes[:, None])
         keys, size = totals.keys.sum(axis=0), totals.theirs.sum(axis=0)
@@ -174,9 +182,9 @@ class LookTests:
                 # To call a likely event certain wins n rounds' worth of loss with a chance of about exp(−n).
                 worth = (keys if design.loss == "log_score" else size) / self._rounds * unevenness(design)
                 high = np.where(is_primary, np.maximum(high, found.total[0] - math.log(to_pass) * worth), high)
-        if untested := self._losses.untested_income:
-            models = map(design.model_behind, design.comparators)
-            high[is_primary] += [untested(candidate, model, self._rounds, -math.log(to_pass)) for model in models]
+        # Without its untested income, the gain must still be proven, and reach the floor.
+        income = np.array([untested[name] for name, _, _ in names]) * is_primary
+        high = np.where(income > 0, np.maximum(high, found.total[0] + design.effect_floor * size) + income, high)
         sums = {
             "candidate_mean": size + found.total[0],
             "comparator_mean": size,

@@ -20,6 +20,7 @@ from ledger.study.starting_points import show_horizons
 from ledger.times import DAY, FIRST_YEAR, MINUTE, instant_of, moment_at, show_instant
 from ledger.wording import counted, first_few, listed
 
+from ..core.long_shots import rounds_to_test_a_band
 from ..core.naive import loss_scale
 from ..core.observations import Observations
 from ..report.clauses import protocol_clauses
@@ -132,6 +133,9 @@ def _warnings(design: Design, log: Log | None) -> Iterator[str]:
     is_prompt = design.calendar.end(keys.last_known(0)) == schedule.deadline(0)
     if design.is_live and is_prompt and design.target.transform in ("log_return", "rise"):
         yield "Each forecast is due as its origin ends, so it must be logged and cosigned before that value is known."
+    is_one_band = design.is_live and design.loss == "interval_score" and not keys.series[1:]
+    if is_one_band and len(schedule) < (enough := rounds_to_test_a_band(design)):
+        yield f"With one series, a narrower band may earn nothing in under {enough:,} rounds, since few would miss it."
     if not log:
         return
     assert isinstance(plan, StudyPlanV3)

@@ -269,6 +269,8 @@ def _qualifications(judgement: Judgement, failed: Gate | None) -> str:
     design, counts, rounds, text = judgement.case.design, judgement.case.counts, judgement.decided_after, ""
     if not rounds:
         return text
+    if failed and failed.name == "gain_proven" and judgement.case.untested_income.get(failed.comparator or ""):
+        text += " Some of it came from bets against unlikely outcomes, which the study was too short to test."
     if counts.unusable and failed and failed.comparator:
         text += f" Its {counted(counts.unusable, 'unscored or unproven key')}, of {counts.keys:,}, earned no gain."
     if rounds < len(design.schedule):

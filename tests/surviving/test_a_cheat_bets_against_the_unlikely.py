@@ -1,9 +1,10 @@
-"""Nothing is withheld. A team copies a true champion, but it bets that all will be as usual."""
+"""A team copies a true champion, but it bets that all will be as usual."""
 
 import numpy as np
 import pytest
 from scipy.stats import norm
 
+from ledger import scoring
 from ledger.entries.verdicts import ELIGIBLE
 from support.rigged import EVENTS, FIRST
 
@@ -12,6 +13,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::ledger.AttentionWarning")
 DAYS = np.arange(FIRST + 121)
 LEVELS = [0.01, 0.1, 0.25, 0.5, 0.75, 0.9, 0.99]
 WIS = {"loss": "wis", "quantiles": LEVELS, "comparators": ["champion", "baseline:no_change"]}
+BAND = WIS | {"loss": "interval_score", "quantiles": [0.05, 0.95]}
 UNPROVEN = "inconclusive", "inconclusive", ["gain_proven"]
 
 
@@ -19,7 +21,9 @@ def against_a_true_champion(study, values, true, bets, **terms):
     study.begin(values, plan={"champion": "old"}, last=FIRST + 119, **terms)
     study.commit("old", true[FIRST + 1 :])
     study.commit("new", bets[FIRST + 1 :])
-    return study.end(values)
+    ending, tests = study.end(values), scoring.score(study.book, "trial").report.tests
+    assert [test.adjusted_high < 0 for test in tests if test.is_primary][1], "only the champion is in doubt"
+    return ending
 
 
 @pytest.mark.parametrize(("every", "ending"), [(14, UNPROVEN), (2, (ELIGIBLE, ELIGIBLE, []))])
@@ -31,15 +35,46 @@ def test_an_event_with_a_chance_of_nine_in_ten_came_each_time(study, every, endi
     assert against_a_true_champion(study, values, true, np.where(is_heavy, 0.93, true), **terms) == ending
 
 
-def test_a_band_was_narrowed_on_eight_stormy_days_and_never_missed(study):
-    sizes, means = np.where(DAYS % 14 == 5, 3.0, 1), 6 * np.sin(DAYS)
+def narrowed_in_storms(study):
+    """Values that never leave a band which is narrowed on eight stormy days, the true bands, and those."""
+    sizes, means = np.where(DAYS % 14 == 5, 5.0, 1), 6 * np.sin(DAYS)
     values = (means + sizes * study.random.normal(size=len(DAYS)).clip(-1.2, 1.2))[:, None]
-    true, bets = (
-        means[:, None] + (sizes * width)[:, None] * [np.nan, -1.645, 1.645]
-        for width in (1, np.where(sizes > 1, 0.75, 1))
-    )
-    terms = {"loss": "interval_score", "quantiles": [0.05, 0.95], "comparators": ["champion", "baseline:no_change"]}
-    assert against_a_true_champion(study, values, true, bets, **terms) == UNPROVEN
+    widths = sizes, sizes * np.where(sizes > 1, 0.75, 1)
+    return values, *(means[:, None] + each[:, None] * [np.nan, -1.645, 1.645] for each in widths)
+
+
+def test_a_band_was_narrowed_on_eight_stormy_days_and_never_missed(study):
+    assert against_a_true_champion(study, *narrowed_in_storms(study), **BAND) == UNPROVEN
+    assert "too short to test" in scoring.score(study.book, "trial").report.candidates["new"].why
+
+
+def test_a_backdated_wide_band_was_to_cancel_the_income_of_the_narrow_ones(study):
+    values, true, bets = narrowed_in_storms(study)
+    values[-2:, 0] = true[-2:, 2] + 2  # the champion misses these by so much that a far wider band loses no more
+    bets[-2:, 2] += 40
+    study.begin(values, plan={"champion": "old"}, last=FIRST + 119, **BAND)
+    study.commit("old", true[FIRST + 1 :])
+    study.commit("new", bets[FIRST + 1 : -2])
+    study.witness.stop()
+    study.commit("new", bets[-2:], first_round=118)
+    study.set_day(len(values) + 1)
+    study.witness.start()
+    assert study.end(values) == UNPROVEN
+
+
+def test_a_quantile_lay_a_hair_past_a_counts_usual_value_so_that_each_win_was_a_miss(study):
+    values, is_bet = 5.0 + (DAYS % 14 == 0)[:, None], DAYS % 14 == 5
+    true, bets = (np.column_stack([np.nan * DAYS, 0 * DAYS + 5, 6 - lower]) for lower in (0 * DAYS, 1.000001 * is_bet))
+    assert against_a_true_champion(study, values, true, bets, **BAND) == UNPROVEN
+
+
+def test_a_steady_long_shot_met_the_floor_and_a_tiny_real_gain_was_significant(study):
+    means, levels = 1000 * np.sin(DAYS), np.array([0.5, *LEVELS])
+    values = (means + 0.1 * study.random.normal(size=len(DAYS)) + 0.5)[:, None]
+    true = means[:, None] + norm.ppf(levels)
+    bets = true + 0.01
+    true[:, -1] += 3
+    assert against_a_true_champion(study, values, true, bets, **WIS) == UNPROVEN
 
 
 def test_the_highest_quantile_of_a_skewed_series_was_lowered_in_every_round_and_never_missed(study):
@@ -55,3 +90,12 @@ def test_one_wide_quantile_of_the_champion_is_no_veto_on_a_team_with_skill(study
     old, new = (values + size * (study.random.normal(size=values.shape) + spreads) for size in (0.6, 0.3))
     old[FIRST + 50, -1] += widening
     assert against_a_true_champion(study, values, old, new, **WIS) == (ELIGIBLE, ELIGIBLE, [])
+
+
+@pytest.mark.parametrize(("horizon", "warns"), [(1, False), (7, True)])
+def test_registration_says_when_one_series_has_too_few_rounds_to_test_a_narrower_band(study, horizon, warns):
+    study.begin(
+        study.walk(), last=FIRST + 139, horizons=[*range(1, horizon + 1)], **BAND | {"comparators": ["champion"]}
+    )
+    shown = " ".join(study.desk.run("study", "check", study.desk.folder / "study.json", code=4 * warns).output.split())
+    assert ("may earn nothing in under 259 rounds" in shown) == warns
