@@ -11,14 +11,14 @@ import numpy as np
 
 from ledger.entries.design import Design
 from ledger.study.batching import longest_span
-from ledger.study.rows import Floats
+from ledger.study.rows import Flags, Floats
 
 from .analysis import Analysis
 from .losses import LARGEST_LOSS, Forecast, loss_of
 
 
 class _Bets(NamedTuple):
-    """A candidate's bets against one sort of outcome, by key. Each is negative where it bet on that outcome."""
+    """A candidate's bets against one sort of outcome, by key. It has none where its stake is not above 0."""
 
     income: Floats  # what it wins unless the outcome comes
     stake: Floats  # the most that one outcome loses, in any unit
@@ -26,18 +26,18 @@ class _Bets(NamedTuple):
     lost: Floats  # the stake, where the outcome came
 
 
-def untested_income(analysis: Analysis, candidate: str, comparator: str, rounds: int, enough: float) -> float:
-    """Return the income, in the first rounds, of each sort of bet that neither should nor did meet `enough` losses."""
+def untested_income(analysis: Analysis, candidate: str, comparator: str, keys: Flags, enough: float) -> float:
+    """Return the income of each sort of bet that neither should nor did meet `enough` losses.
+
+    `keys` flags those that count, by round, series and horizon, through a look's last round.
+    """
     design, total = analysis.design, 0.0
-    pair = analysis.predictions[candidate], analysis.predictions[comparator]
-    ours, theirs = (each.forecast for each in pair)
-    # An unproven forecast may have been written after its outcome, to vouch for the others.
-    is_unproven = (pair[0].unproven | pair[1].unproven) & design.needs_proof
-    factors = analysis.series_factors[..., None] * ~is_unproven.reshape(design.keys.cube)
+    ours, theirs = (analysis.predictions[each].forecast for each in (candidate, comparator))
     with np.errstate(all="ignore"):  # a wild forecast may overflow
         for bets in (_on_events if design.target.is_event else _on_tails)(ours, theirs, analysis.outcomes, design):
-            weighted = (np.nan_to_num(each.reshape(design.keys.cube) * factors)[:rounds] for each in bets)
-            total += _untested(_Bets(*(each.clip(-LARGEST_LOSS, LARGEST_LOSS) for each in weighted)), design, enough)
+            weighted = np.stack(bets).reshape(-1, *design.keys.cube) * analysis.series_factors[..., None]
+            weighted = weighted[:, : len(keys)].clip(0, LARGEST_LOSS)
+            total += _untested(_Bets(*np.where(keys & (weighted[1] > 0), weighted, 0)), design, enough)
     return total
 
 
@@ -64,23 +64,21 @@ def _on_tails(ours: Forecast, theirs: Forecast, outcomes: Floats, design: Design
 
 def _untested(bets: _Bets, design: Design, enough: float) -> float:
     """Return the income of the series whose bets should not have met enough surprises, unless together they did."""
-    # Each bet counts by its size, or many small ones could vouch for a few large ones, or cancel their income.
-    stakes = bets.stake.clip(0)
-    shares = np.fmin(np.abs(bets.stake) / _typical(stakes, (0, 2))[:, None], 1)
-    at_risk, reach = bets.at_risk * (stakes > 0), exposures(stakes, design)
-    expected = (at_risk * shares).sum(axis=(0, 2))
-    if not (is_short := expected < enough * reach).any():
+    # Each bet counts by its size, or many small ones could vouch for a few large ones.
+    shares = np.fmin(bets.stake / _typical(bets.stake, bets.at_risk)[:, None], 1)
+    expected = (bets.at_risk * shares).sum(axis=(0, 2))
+    exposures = _typical(reached(bets.stake, design), bets.at_risk)
+    if not (is_short := expected < enough * exposures).any():
         return 0
     # Many series can meet them sooner, if their surprises are seen to come apart.
-    weights, reach = stakes * is_short[:, None] / stakes[:, is_short].max(), reach * is_short
-    lost = (weights * bets.lost.clip(0)).sum(axis=1, keepdims=True)
-    if (
-        expected @ np.fmin(reach / (usual := _typical(reach, (0,))), 1) >= enough * usual
-        and 2 * lost.sum() >= (weights * at_risk).sum()
-        and lost.sum() > enough * exposures(lost, design)[0]
-    ):
+    weights, exposures = bets.stake * is_short[:, None] / bets.stake[:, is_short].max(), exposures * is_short
+    usual = _typical(exposures[:, None, None], exposures[:, None, None])[0]
+    should, did = np.stack([expected, (bets.lost * shares).sum(axis=(0, 2))]) @ np.fmin(exposures / usual, 1)
+    lost = (weights * bets.lost).sum(axis=1, keepdims=True)
+    has_met_them = did >= enough * usual or 2 * lost.sum() >= (weights * bets.at_risk).sum()
+    if should >= enough * usual and has_met_them and lost.sum() > enough * _typical(reached(lost, design), lost)[0]:
         return 0
-    return float((bets.income * np.where(stakes > 0, 1, shares)).sum(axis=(0, 2)).clip(0) @ is_short)
+    return float(bets.income[:, is_short].sum())
 
 
 def rounds_to_test_a_band(design: Design) -> int:
@@ -88,22 +86,22 @@ def rounds_to_test_a_band(design: Design) -> int:
     return math.ceil(-math.log(design.inference.alpha / 2) * longest_span(design) / (2 * design.levels[0]))
 
 
-def exposures(stakes: Floats, design: Design) -> Floats:
-    """Return what one surprise typically reaches in each series, given the first rounds' stakes by series and horizon.
-
-    A surprise at a tick reaches every key that is open then.
-    """
+def reached(stakes: Floats, design: Design) -> Floats:
+    """Return all that a surprise at each key's target would reach, which is every key of its series that is open."""
     rounds = np.arange(len(stakes))
     targets = design.schedule.origin(rounds)[:, None] + design.horizons
-    ticks = np.unique(targets[design.keys.planned().reshape(design.keys.cube)[rounds].any(axis=1)])
-    changes = np.zeros((len(ticks) + 1, stakes.shape[1]))
+    ticks = np.unique(targets)
+    places, changes = ticks.searchsorted(targets), np.zeros((len(ticks) + 1, stakes.shape[1]))
     np.add.at(changes, ticks.searchsorted(design.keys.last_known(rounds), "right"), stakes.sum(axis=2))
-    for place, closes in enumerate(ticks.searchsorted(targets, "right").T):
-        np.subtract.at(changes, closes, stakes[..., place])
-    return _typical(changes.cumsum(axis=0)[:-1].clip(0), (0,))
+    for horizon, last in enumerate(places.T):
+        changes[last + 1] -= stakes[..., horizon]
+    return np.asarray(np.maximum(changes.cumsum(axis=0)[places].transpose(0, 2, 1), stakes))
 
 
-def _typical(stakes: Floats, axes: tuple[int, ...]) -> Floats:
-    """Return the mean in which each stake weighs as its square, so that many small ones do not hide a few large."""
-    weights = np.square(stakes / stakes.max(axis=axes, keepdims=True).clip(1 / LARGEST_LOSS))
-    return np.asarray((weights * stakes).sum(axis=axes) / weights.sum(axis=axes).clip(1))
+def _typical(sizes: Floats, risks: Floats) -> Floats:
+    """Return each series' mean size, weighted by size and risk, so that small or safe bets do not hide the others."""
+    weights = sizes / sizes.max(axis=(0, 2), keepdims=True).clip(1 / LARGEST_LOSS) * risks
+    totals = weights.sum(axis=(0, 2))
+    return np.asarray(
+        np.divide((weights * sizes).sum(axis=(0, 2)), totals, out=np.zeros(len(totals)), where=totals > 0)
+    )

@@ -44,8 +44,8 @@ class StudyLosses(NamedTuple):
     outcomes: Floats  # NaN where there is none
     models: Mapping[str, ModelLosses]
     moves: Floats | None = None  # the sign of each outcome's change, if direction is a gate
-    # Given a candidate, another model, the rounds, and how many losses would test a bet against the unlikely.
-    untested_income: Callable[[str, str, int, float], float] | None = None
+    # Given a candidate, another model, the keys that count, and how many losses would test a bet against the unlikely.
+    untested_income: Callable[[str, str, Flags, float], float] | None = None
     # Given a candidate, it returns what makes the losses of its worst case, or None if nothing can have been withheld.
     worst_case: Callable[[str], Callable[[], "StudyLosses"] | None] = lambda candidate: None
 
@@ -92,9 +92,13 @@ class LookTests:
         return Case(self._design, list(self._tests(candidate, ours, untested)), counts, untested)
 
     def _untested_income(self, candidate: str) -> dict[str, float]:
-        design, find, enough = self._design, self._losses.untested_income, -math.log(self._tail_to_pass)
-        names = design.comparators
-        return {x: find(candidate, design.model_behind(x), self._rounds, enough) if find else 0.0 for x in names}
+        found = dict.fromkeys(self._design.comparators, 0.0)
+        if income := self._losses.untested_income:
+            for name, model in zip(found, map(self._design.model_behind, found), strict=True):
+                # An unproven forecast may have been written after its outcome, to vouch for the others.
+                keys = _is_usable(self._model(candidate)) & _is_usable(self._model(model))
+                found[name] = income(candidate, model, keys, -math.log(self._tail_to_pass))
+        return found
 
     @cached_property
     def _tail_to_pass(self) -> float:

@@ -12,7 +12,7 @@ from ledger.entries.terms import STRONGEST_SIMPLE
 from ledger.entries.terms_v3 import DRIFT, FREQUENCY, NO_CHANGE
 from ledger.scoring.core.analysis import Analysis
 from ledger.scoring.core.attempts import Standing
-from ledger.scoring.core.long_shots import exposures
+from ledger.scoring.core.long_shots import reached
 from ledger.scoring.core.losses import Forecast, loss_of
 from ledger.scoring.core.naive import learnt_range, naive_forecasts
 from ledger.scoring.core.observations import Observations
@@ -153,6 +153,5 @@ def test_a_surprise_reaches_the_stake_of_every_key_that_is_open_at_its_tick(seed
     design = analysed("brier", random)[0].design
     stakes = random.exponential(size=design.keys.cube)[: (rounds := random.integers(2, ROUNDS))]
     keys = [(r, r + h, stakes[r, :, place]) for r in range(rounds) for place, h in enumerate(design.horizons)]
-    ticks = {target for _, target, _ in keys}
-    reached = np.array([sum(stake for known, target, stake in keys if known < t <= target) for t in ticks])
-    np.testing.assert_allclose(exposures(stakes, design), np.average(reached, axis=0, weights=reached**2))
+    expected = [sum(stake for known, target, stake in keys if known < tick <= target) for _, tick, _ in keys]
+    np.testing.assert_allclose(reached(stakes, design).transpose(0, 2, 1).reshape(-1, 2), expected)

@@ -14,6 +14,7 @@ DAYS = np.arange(FIRST + 121)
 LEVELS = [0.01, 0.1, 0.25, 0.5, 0.75, 0.9, 0.99]
 WIS = {"loss": "wis", "quantiles": LEVELS, "comparators": ["champion", "baseline:no_change"]}
 BAND = WIS | {"loss": "interval_score", "quantiles": [0.05, 0.95]}
+EVENT = EVENTS | {"comparators": ["champion", "baseline:past_frequency"]}
 UNPROVEN = "inconclusive", "inconclusive", ["gain_proven"]
 
 
@@ -31,8 +32,44 @@ def test_an_event_with_a_chance_of_nine_in_ten_came_each_time(study, every, endi
     """Eight times in a row is luck. Sixty times shows that the champion was wrong."""
     is_heavy, coins = DAYS % every == 1, DAYS % 4 > 1
     true = np.where(is_heavy, 0.9, np.where(coins, 0.999, 0.001))
-    values, terms = 1.0 * (is_heavy | coins)[:, None], EVENTS | {"comparators": ["champion", "baseline:past_frequency"]}
-    assert against_a_true_champion(study, values, true, np.where(is_heavy, 0.93, true), **terms) == ending
+    values = 1.0 * (is_heavy | coins)[:, None]
+    assert against_a_true_champion(study, values, true, np.where(is_heavy, 0.93, true), **EVENT) == ending
+
+
+def test_two_bets_on_coins_offset_each_other_and_were_to_cancel_the_income_of_long_shots(study):
+    is_long_shot, values = (DAYS % 12 == 1)[:, None], 1.0 * np.column_stack([DAYS % 4 > 1, DAYS % 4 < 2])
+    true = np.abs(values - np.where(is_long_shot, 0.04, 0.0002))
+    bets = np.where(is_long_shot, values, true)
+    true[FIRST + 2], bets[FIRST + 2] = 0.5, 0.464
+    assert against_a_true_champion(study, values, true, bets, **EVENT) == UNPROVEN
+
+
+def test_many_safe_bets_at_a_far_horizon_were_to_make_eight_long_shots_look_small(study):
+    days, targets = np.arange(FIRST + 744), FIRST + np.arange(730)[:, None] + [1, 14]
+    is_long_shot = days % 91 == 50
+    values = 1.0 * (is_long_shot | (days % 7 > 4))
+    true = np.abs(values - np.where(is_long_shot, 0.19, 0.0003))[targets]
+    is_quiet = np.equal(*is_long_shot.cumsum()[[targets[:, 1], targets[:, 1] - 14]])
+    bets = np.column_stack(
+        [true[:, 0] + 0.02 * is_long_shot[targets[:, 0]], np.where(is_quiet, true[:, 1].round(), true[:, 1])]
+    )
+    study.begin(values[:, None], plan={"champion": "old"}, last=FIRST + 729, horizons=[1, 14], **EVENT)
+    study.commit("old", true)
+    study.commit("new", bets)
+    assert "gain_proven" in study.end(values[:, None])[2]
+
+
+def test_withholding_the_cosignature_of_its_boldest_bet_does_not_make_the_others_look_tested(study):
+    is_heavy, coins = DAYS % 2 == 1, DAYS % 4 > 1
+    values, true = 1.0 * (is_heavy | coins)[:, None], np.where(is_heavy, 0.9, np.where(coins, 0.999, 0.001))
+    study.begin(values, plan={"champion": "old"}, last=FIRST + 119, **EVENT)
+    study.commit("old", true[FIRST + 1 :])
+    study.commit("new", np.where(is_heavy, 0.903, true)[FIRST + 1 : -2])
+    study.witness.stop()
+    study.commit("new", np.array([0.93, true[-1]]), first_round=118)
+    study.set_day(len(values) + 1)
+    study.witness.start()
+    assert study.end(values) == ("inconclusive", "inconclusive", ["unproven_as_given"])
 
 
 def narrowed_in_storms(study):
