@@ -60,6 +60,9 @@ def _on_tails(ours: Forecast, theirs: Forecast, outcomes: Floats, design: Design
         stakes = np.minimum(narrowed, total[..., None])
         price = {"interval_score": 1, "pinball": tail / len(levels), "wis": 2 * tail / len(levels)}[design.loss]
         yield _Bets(price * total, stakes.max(axis=-1), tail * total, (stakes * is_missed).sum(axis=-1))
+        if tail > 0.25 and len(places) == 2:  # the inside of a central band is unlikely too, so to widen it is a bet
+            inside = 1 - 2 * tail
+            yield _Bets(-total * price * inside / (2 * tail), -total, -total * inside, -total * ~is_missed.any(axis=-1))
 
 
 def _untested(bets: _Bets, design: Design, enough: float) -> float:

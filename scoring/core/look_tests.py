@@ -34,7 +34,7 @@ class ModelLosses(NamedTuple):
     unproven: Flags | None = None
     unopened: Flags | None = None  # committed on time, and not opened
     move: Floats | None = None  # the sign of the change that it predicts, if direction is a gate
-    stakes: Mapping[str, Floats] | None = None  # in its worst case, what it loses besides to each model, by horizon
+    stakes: Mapping[str, Floats] | None = None  # in its worst case, what it loses besides to each model
 
 
 class StudyLosses(NamedTuple):
@@ -229,8 +229,14 @@ class LookTests:
     ) -> tuple[_Totals, Floats]:
         """Return the totals of each batch, and each round's total difference."""
         difference, is_evidence = _paired(ours.loss - theirs.loss, ours, theirs)
-        if ours.stakes:  # they are bounds, and not draws, so they are spread out and add no variance
-            stakes, keys = ours.stakes[name], self._counted.sum(axis=(0, 1))
+        by_round = np.nansum(difference, axis=(1, 2))
+        if ours.stakes:
+            by_key, keys = ours.stakes[name][: self._rounds], self._counted.sum(axis=(0, 1))
+            stakes = by_key.sum(axis=(0, 1))
+            # To withhold a loss must not make a gain look steadier, so rounds keep their stakes. An unseen forecast is
+            # not taken to have lost in all its series at once. Batches share all out, or a gap would look like a drift.
+            kept = (by_key * ~self._counted).sum(axis=(1, 2)) + (by_key * self._counted).sum(axis=2).max(axis=1)
+            by_round += kept + (stakes.sum() - kept.sum()) / len(kept)
             shares = stakes / keys.clip(1) + stakes[keys == 0].sum() / max(keys.sum(), 1)
             difference = difference + self._counted * shares
         size = np.where(np.isnan(theirs.loss), ours.loss, theirs.loss)
@@ -238,7 +244,6 @@ class LookTests:
         if (self._counted & ~is_evidence).any():
             against = self._summed(difference * is_evidence, ours.unopened), self._summed(size * is_evidence)
         passing, failing = for_it[0] - margins[0] * for_it[1], against[0] - margins[1] * against[1]
-        by_round = np.nansum(difference, axis=(1, 2))
         if ours.unopened is not None:
             by_round += self._raises(by_round[:, None], ours.unopened)[:, 0]
         return _Totals(self._keys, for_it[1], for_it[1], for_it[0], passing, failing), by_round

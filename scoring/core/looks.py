@@ -92,7 +92,9 @@ def with_worst_case(losses: StudyLosses, at_look: WorstCase, fullest: WorstCase)
 
     def worst_losses(candidate: str) -> StudyLosses:
         design, found = fullest.analysis.design, study_losses(fullest.analysis)
-        stakes = {model: fullest.stakes(candidate, model) for model in map(design.model_behind, design.comparators)}
+        stakes = {
+            model: fullest.stakes_by_key(candidate, model) for model in map(design.model_behind, design.comparators)
+        }
         ours = found.models[candidate]._replace(unopened=None, stakes=stakes)
         return found._replace(models={**found.models, candidate: ours})
 

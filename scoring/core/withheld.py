@@ -54,7 +54,12 @@ class WorstCase:
         )
 
     def stakes(self, candidate: str, comparator: str) -> Floats:
-        """Return the most weighted loss that a candidate could have lost to a comparator out of sight, by horizon."""
+        """Return all that a candidate is charged against a comparator, by horizon."""
+        stakes = self.stakes_by_key(candidate, comparator).sum(axis=(0, 1))
+        return np.asarray(stakes + self._misselection * (comparator == STRONGEST_SIMPLE))
+
+    def stakes_by_key(self, candidate: str, comparator: str) -> Floats:
+        """Return the most weighted loss that it could have lost out of sight, by round, series and horizon."""
         hidden, cube = self._hidden(candidate), self._design.keys.cube
         stakes = self._stakes_at(self._planned if hidden.any() else self._absent, candidate, comparator).reshape(cube)
         stakes = np.nan_to_num(stakes * self.analysis.series_factors[..., None]).clip(0, LARGEST_LOSS)
@@ -66,7 +71,7 @@ class WorstCase:
         shares = self._champions_gaps(candidate) * (comparator == self._design.champion)
         if (shares := shares + self._hindsight.lacks_source(comparator)).any():  # in which it may have been perfect
             stakes += np.nan_to_num(self.analysis.weighted_loss(candidate)) * shares.reshape(stakes.shape)
-        return np.asarray(stakes.sum(axis=(0, 1)) + self._misselection * (comparator == STRONGEST_SIMPLE))
+        return np.asarray(stakes)
 
     def _champions_gaps(self, candidate: str) -> Floats:
         """Return the share of each key in which the champion may have been perfect, and kept out by the operator.

@@ -72,6 +72,21 @@ def test_withholding_the_cosignature_of_its_boldest_bet_does_not_make_the_others
     assert study.end(values) == ("inconclusive", "inconclusive", ["unproven_as_given"])
 
 
+def test_the_outcome_of_the_one_long_shot_that_lost_was_refused_so_that_the_gain_looked_steady(study):
+    is_heavy, coins = DAYS % 3 == 1, DAYS % 4 > 1
+    values, true = 1.0 * (is_heavy | coins)[:, None], np.where(is_heavy, 0.9, np.where(coins, 0.998, 0.002))
+    values[FIRST + 59] = np.nan
+    ending = against_a_true_champion(study, values, true, np.where(is_heavy, 0.94, true), **EVENT)
+    assert ending == ("inconclusive", "inconclusive", ["withheld_as_worst"])
+
+
+def test_a_central_band_was_widened_on_the_days_when_the_value_nearly_always_leaps(study):
+    is_leap, means = DAYS % 12 == 1, 30 * np.sin(DAYS)
+    values = (means + study.random.normal(size=len(DAYS)) + 10 * is_leap * (-1) ** (DAYS // 12))[:, None]
+    true, bets = (means[:, None] + np.where(is_leap, wide, 0.126)[:, None] * [np.nan, -1, 1] for wide in (1, 8))
+    assert against_a_true_champion(study, values, true, bets, **BAND | {"quantiles": [0.45, 0.55]}) == UNPROVEN
+
+
 def narrowed_in_storms(study):
     """Values that never leave a band which is narrowed on eight stormy days, the true bands, and those."""
     sizes, means = np.where(DAYS % 14 == 5, 5.0, 1), 6 * np.sin(DAYS)
