@@ -73,6 +73,11 @@ def rounds_for_quantiles(design: Design) -> int:
     return max(math.ceil(round(_MISSES_NEEDED * rounds, 6)) * shortest, math.ceil(round(rounds * longest, 6)))
 
 
+def rounds_to_test_a_band(design: Design) -> int:
+    """Return about how many rounds one series needs to test a band that is narrower on both sides."""
+    return math.ceil(-math.log(design.inference.alpha / 2) * longest_span(design) / (2 * design.levels[0]))
+
+
 def unevenness(design: Design) -> float:
     """Return how many times the mean round's loss the farthest-reaching round has, on a random walk."""
     if not (reach := design.keys.reach):

@@ -1,7 +1,7 @@
 """Baselines that are fitted to a live study's own outcomes, as far as the values that their windows lack allow.
 
-An operator can weaken a baseline by refusing chosen values, and a referee by giving it no history. Neither can weaken
-one that is fitted to the very outcomes on which it is scored.
+An operator can weaken a baseline by refusing chosen values, and a referee by giving it no history. Both have little
+hold on one that is fitted to the very outcomes on which it is scored.
 """
 
 from collections.abc import Mapping

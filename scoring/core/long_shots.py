@@ -3,14 +3,12 @@
 Such a bet wins a little each time until the outcome comes. A study that meets none sees a steady gain, and no risk.
 """
 
-import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from ledger.entries.design import Design
-from ledger.study.batching import longest_span
 from ledger.study.rows import Flags, Floats
 
 from .analysis import Analysis
@@ -82,11 +80,6 @@ def _untested(bets: _Bets, design: Design, enough: float) -> float:
     if should >= enough * usual and has_met_them and lost.sum() > enough * _typical(reached(lost, design), lost)[0]:
         return 0
     return float(bets.income[:, is_short].sum())
-
-
-def rounds_to_test_a_band(design: Design) -> int:
-    """Return about how many rounds one series needs to test a band that is narrower on both sides."""
-    return math.ceil(-math.log(design.inference.alpha / 2) * longest_span(design) / (2 * design.levels[0]))
 
 
 def reached(stakes: Floats, design: Design) -> Floats:

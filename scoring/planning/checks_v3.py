@@ -12,7 +12,7 @@ from ledger.entries.plans_v3 import StudyPlanV3
 from ledger.entries.terms_v3 import LISTED, ProtocolTermsV3, ends_of
 from ledger.entries.verdicts import newest_outcome
 from ledger.ingest.calendars import show_calendar
-from ledger.study.batching import batches_of, deciding_looks
+from ledger.study.batching import batches_of, deciding_looks, rounds_to_test_a_band
 from ledger.study.confirmation import design_shortfalls, unpassable_gates
 from ledger.study.outcomes import Log, read_settled
 from ledger.study.plans import utc_offsets
@@ -20,7 +20,6 @@ from ledger.study.starting_points import show_horizons
 from ledger.times import DAY, FIRST_YEAR, MINUTE, instant_of, moment_at, show_instant
 from ledger.wording import counted, first_few, listed
 
-from ..core.long_shots import rounds_to_test_a_band
 from ..core.naive import loss_scale
 from ..core.observations import Observations
 from ..report.clauses import protocol_clauses

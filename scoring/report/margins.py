@@ -172,9 +172,11 @@ class StudyProgress:
 
     def outcomes_skipped(self) -> int:
         """Count the keys whose outcome is overdue, though the oracle has gone on to later values."""
+        if not self._without_outcome.any():
+            return 0
         grid = self.history.outcomes.grid(self.design)
         newest = np.flatnonzero(~np.isnan(grid).all(axis=1)).max(initial=0)
-        return count(self._overdue(grid, newest)) if self._without_outcome.any() else 0
+        return count(self._overdue(grid, newest))
 
     def _overdue(self, grid: Floats, last_row: int = sys.maxsize) -> Flags:
         """Flag the keys that are past their deadline, and whose outcome is overdue in these rows of values."""
