@@ -108,8 +108,11 @@ class Analysis:
         weights = np.array(design.weights) / np.mean(design.weights) if design.weights else np.ones(design.keys.cube[1])
         if not design.target.is_scaled:
             return weights
-        scales = loss_scale(self.for_scales, design) if self._scales is None else self._scales
-        return np.asarray(weights / scales.clip(1 / LARGEST_LOSS, LARGEST_LOSS) ** loss_of(design).degree)
+        return np.asarray(weights / self.scales.clip(1 / LARGEST_LOSS, LARGEST_LOSS) ** loss_of(design).degree)
+
+    @cached_property
+    def scales(self) -> Floats:
+        return loss_scale(self.for_scales, self.design) if self._scales is None else self._scales
 
     @property
     def keys_that_count(self) -> Flags:

@@ -3,7 +3,7 @@
 Such a bet wins a little each time until the outcome comes. A study that meets none sees a steady gain, and no risk.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -24,19 +24,23 @@ class _Bets(NamedTuple):
     lost: Floats  # the stake, where the outcome came
 
 
-def untested_income(analysis: Analysis, candidate: str, comparator: str, keys: Flags, enough: float) -> float:
+def bets_against(analysis: Analysis, candidate: str, comparator: str) -> Iterator[Floats]:
+    """Yield the weighted amounts of each sort of bet, by amount, round, series and horizon."""
+    design = analysis.design
+    ours, theirs = (analysis.predictions[each].forecast for each in (candidate, comparator))
+    for bets in (_on_events if design.target.is_event else _on_tails)(ours, theirs, analysis.outcomes, design):
+        weighted = np.stack(bets).reshape(-1, *design.keys.cube) * analysis.series_factors[..., None]
+        yield weighted.clip(0, LARGEST_LOSS)
+
+
+def untested_income(sorts: Iterable[Floats], design: Design, keys: Flags, enough: float) -> float:
     """Return the income of each sort of bet that neither should nor did meet `enough` losses.
 
     `keys` flags those that count, by round, series and horizon, through a look's last round.
     """
-    design, total = analysis.design, 0.0
-    ours, theirs = (analysis.predictions[each].forecast for each in (candidate, comparator))
+    so_far = (each[:, : len(keys)] for each in sorts)
     with np.errstate(all="ignore"):  # a wild forecast may overflow
-        for bets in (_on_events if design.target.is_event else _on_tails)(ours, theirs, analysis.outcomes, design):
-            weighted = np.stack(bets).reshape(-1, *design.keys.cube) * analysis.series_factors[..., None]
-            weighted = weighted[:, : len(keys)].clip(0, LARGEST_LOSS)
-            total += _untested(_Bets(*np.where(keys & (weighted[1] > 0), weighted, 0)), design, enough)
-    return total
+        return sum(_untested(_Bets(*np.where(keys & (each[1] > 0), each, 0)), design, enough) for each in so_far)
 
 
 def _on_events(ours: Forecast, theirs: Forecast, outcomes: Floats, design: Design) -> Iterator[_Bets]:
@@ -67,14 +71,14 @@ def _untested(bets: _Bets, design: Design, enough: float) -> float:
     """Return the income of the series whose bets should not have met enough surprises, unless together they did."""
     # Each bet counts by its size, or many small ones could vouch for a few large ones.
     shares = np.fmin(bets.stake / _typical(bets.stake, bets.at_risk)[:, None], 1)
-    expected = (bets.at_risk * shares).sum(axis=(0, 2))
+    expected = _by_series(bets.at_risk * shares)
     exposures = _typical(reached(bets.stake, design), bets.at_risk)
     if not (is_short := expected < enough * exposures).any():
         return 0
     # Many series can meet them sooner, if their surprises are seen to come apart.
     weights, exposures = bets.stake * is_short[:, None] / bets.stake[:, is_short].max(), exposures * is_short
     usual = _typical(exposures[:, None, None], exposures[:, None, None])[0]
-    should, did = np.stack([expected, (bets.lost * shares).sum(axis=(0, 2))]) @ np.fmin(exposures / usual, 1)
+    should, did = np.stack([expected, _by_series(bets.lost * shares)]) @ np.fmin(exposures / usual, 1)
     lost = (weights * bets.lost).sum(axis=1, keepdims=True)
     has_met_them = did >= enough * usual or 2 * lost.sum() >= (weights * bets.at_risk).sum()
     if should >= enough * usual and has_met_them and lost.sum() > enough * _typical(reached(lost, design), lost)[0]:
@@ -88,7 +92,7 @@ def reached(stakes: Floats, design: Design) -> Floats:
     targets = design.schedule.origin(rounds)[:, None] + design.horizons
     ticks = np.unique(targets)
     places, changes = ticks.searchsorted(targets), np.zeros((len(ticks) + 1, stakes.shape[1]))
-    np.add.at(changes, ticks.searchsorted(design.keys.last_known(rounds), "right"), stakes.sum(axis=2))
+    np.add.at(changes, ticks.searchsorted(design.keys.last_known(rounds), "right"), np.einsum("rsh->rs", stakes))
     for horizon, last in enumerate(places.T):
         changes[last + 1] -= stakes[..., horizon]
     return np.asarray(np.maximum(changes.cumsum(axis=0)[places].transpose(0, 2, 1), stakes))
@@ -96,8 +100,10 @@ def reached(stakes: Floats, design: Design) -> Floats:
 
 def _typical(sizes: Floats, risks: Floats) -> Floats:
     """Return each series' mean size, weighted by size and risk, so that small or safe bets do not hide the others."""
-    weights = sizes / sizes.max(axis=(0, 2), keepdims=True).clip(1 / LARGEST_LOSS) * risks
-    totals = weights.sum(axis=(0, 2))
-    return np.asarray(
-        np.divide((weights * sizes).sum(axis=(0, 2)), totals, out=np.zeros(len(totals)), where=totals > 0)
-    )
+    weights = sizes / sizes.max(axis=0).max(axis=1, keepdims=True).clip(1 / LARGEST_LOSS) * risks
+    totals = _by_series(weights)
+    return np.asarray(np.divide(_by_series(weights * sizes), totals, out=np.zeros(len(totals)), where=totals > 0))
+
+
+def _by_series(amounts: Floats) -> Floats:
+    return np.asarray(amounts.sum(axis=0).sum(axis=1))  # many times faster than both axes at once

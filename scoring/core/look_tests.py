@@ -6,7 +6,7 @@ so each gate tests a margin: the candidate's loss less that multiple of the comp
 """
 
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cached_property
 from typing import NamedTuple
 
@@ -20,6 +20,7 @@ from ledger.study.rows import Column, Flags, Floats
 from .batch_tests import batch_totals, bound_by_round, bound_totals
 from .comparisons import Comparison
 from .gates import Case, Counts
+from .long_shots import untested_income
 from .methods import method_of
 from .spending import look_levels
 
@@ -44,8 +45,8 @@ class StudyLosses(NamedTuple):
     outcomes: Floats  # NaN where there is none
     models: Mapping[str, ModelLosses]
     moves: Floats | None = None  # the sign of each outcome's change, if direction is a gate
-    # Given a candidate, another model, the keys that count, and how many losses would test a bet against the unlikely.
-    untested_income: Callable[[str, str, Flags, float], float] | None = None
+    # Given a candidate and another model, it returns the candidate's bets against what that one thinks unlikely.
+    long_shots: Callable[[str, str], Iterable[Floats]] | None = None
     # Given a candidate, it returns what makes the losses of its worst case, or None if nothing can have been withheld.
     worst_case: Callable[[str], Callable[[], "StudyLosses"] | None] = lambda candidate: None
 
@@ -93,11 +94,11 @@ class LookTests:
 
     def _untested_income(self, candidate: str) -> dict[str, float]:
         found = dict.fromkeys(self._design.comparators, 0.0)
-        if income := self._losses.untested_income:
+        if bets := self._losses.long_shots:
             for name, model in zip(found, map(self._design.model_behind, found), strict=True):
                 # An unproven forecast may have been written after its outcome, to vouch for the others.
                 keys = _is_usable(self._model(candidate)) & _is_usable(self._model(model))
-                found[name] = income(candidate, model, keys, -math.log(self._tail_to_pass))
+                found[name] = untested_income(bets(candidate, model), self._design, keys, -math.log(self._tail_to_pass))
         return found
 
     @cached_property

@@ -16,7 +16,7 @@ from ledger.times import HOUR
 from .analysis import Analysis
 from .every_gate import decide, judge_look
 from .gates import UNDECIDED, Judgement
-from .long_shots import untested_income
+from .long_shots import bets_against
 from .look_tests import LookTests, ModelLosses, StudyLosses
 from .losses import point_or_median
 from .withheld import WorstCase
@@ -83,7 +83,7 @@ def study_losses(analysis: Analysis) -> StudyLosses:
         outcomes=analysis.outcomes.reshape(cube),
         models={model: model_losses(model) for model in compared},
         moves=move(analysis.outcomes) if design.gates_direction else None,
-        untested_income=partial(untested_income, analysis) if design.is_live and design.learns_baseline else None,
+        long_shots=partial(bets_against, analysis) if design.is_live and design.learns_baseline else None,
     )
 
 

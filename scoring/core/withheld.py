@@ -135,7 +135,7 @@ class WorstCase:
         given, design, rounds = self._given, self._design, self._rounds
         if not design.target.is_scaled:
             return None
-        logged, grid, known = loss_scale(given.for_scales, design), given.for_scales.grid, given.observed.last_known
+        logged, grid, known = given.scales, given.for_scales.grid, given.observed.last_known
         if design.target.scale_window:
             needed, scales = needed_ticks(design, rounds)[:, None], logged
             if (np.isnan(grid) & ~needed)[: known[rounds - 1] + 1].any():

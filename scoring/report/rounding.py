@@ -24,11 +24,15 @@ def show_value(value: float | None, unit: str, limit: float = 0) -> str:
 
     >>> show_value(0.029996, "share", 0.03), show_value(0.050004, "probability", 0.05), show_value(0.25, "share")
     ('2.9996%', '0.050004', '25.00%')
+    >>> show_value(-7446.42, "share")  # a bound from three batches
+    'below -999%'
     """
     if value is None:
         return "undefined"
     if unit == "count":
         return f"{value:,.0f}"
+    if unit == "share" and abs(value) > _WIDEST_BOUND > abs(limit):
+        return f"over {_WIDEST_BOUND:.0%}" if value > 0 else f"below {-_WIDEST_BOUND:.0%}"
     if unit == "share":
         return _share(value, limit, 2)
     digits = 3

@@ -100,6 +100,14 @@ def test_a_band_was_narrowed_on_eight_stormy_days_and_never_missed(study):
     assert "too short to test" in scoring.score(study.book, "trial").report.candidates["new"].why
 
 
+def test_an_estimate_of_power_knows_how_long_it_takes_to_test_such_bets(study, monkeypatch):
+    monkeypatch.setattr("ledger.scoring.planning.power.MOST_TRIALS", 20)
+    against_a_true_champion(study, *narrowed_in_storms(study), **BAND)
+    power = scoring.study_power(study.book, "trial", pilot="trial")
+    assert power.findings[ELIGIBLE] == 0
+    assert 3.7 / 0.1 * 14 / 2 < power.days_for_80_percent < 3.7 / 0.1 * 14 * 2  # a tenth of the storms should miss
+
+
 def test_a_backdated_wide_band_was_to_cancel_the_income_of_the_narrow_ones(study):
     values, true, bets = narrowed_in_storms(study)
     values[-2:, 0] = true[-2:, 2] + 2  # the champion misses these by so much that a far wider band loses no more
