@@ -142,7 +142,9 @@ def _standing(rows: Rows, design: Design) -> Standing:
     everywhere = np.ones(len(rows), bool)
     faults, first = first_faults(rows, design, 0)
     nowhere = ~everywhere
-    return Standing(rows, faults, first, np.zeros(len(rows), np.int64), everywhere, nowhere, nowhere, nowhere)
+    return Standing(
+        rows, faults, first, np.zeros(len(rows), np.int64), everywhere, nowhere, nowhere, nowhere, rows.keys[:0]
+    )
 
 
 def _confirming(

@@ -16,7 +16,7 @@ from ledger.entries.outcomes import SERIES, Series
 from ledger.entries.state import State
 from ledger.files import created
 from ledger.study.outcomes import Logged, read_logged
-from ledger.study.rows import Flags
+from ledger.study.rows import Flags, Ints
 from ledger.times import END_OF_TIME, FIRST_INSTANT, HOUR
 
 
@@ -70,13 +70,13 @@ class KnownOutcomes:
     def through(self, tick: int) -> Logged:
         return self.logged.take(self.logged.instants <= self._design.calendar.instant(tick))
 
+    def series_at(self, tick: int) -> Ints:
+        """Return the places of the series that have a value at a tick."""
+        return np.asarray(self.logged.series_places[self.logged.instants == self._design.calendar.instant(tick)])
+
     def has_arrived(self, tick: int, wanted: Flags) -> bool:
         """Tell whether the `wanted` series have a value at a tick. One that also lacks the tick before is excused."""
-        logged, instant = self.logged, self._design.calendar.instant
-        before, now = (
-            np.isin(np.flatnonzero(wanted), logged.series_places[logged.instants == instant(each)])
-            for each in (tick - 1, tick)
-        )
+        before, now = (np.isin(np.flatnonzero(wanted), self.series_at(each)) for each in (tick - 1, tick))
         return bool(now.any() and (now | ~before).all())
 
     def _mark_of(self, view: View, position: int) -> str:

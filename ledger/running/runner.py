@@ -1,7 +1,7 @@
 """Running a team's model for each round of a live study. What is already in is always read from the ledger."""
 
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Unpack
 
 import numpy as np
@@ -66,6 +66,7 @@ class _Round:
     tries: int = 0
     failing_since: int = END_OF_TIME
     printed: bytes | None = None  # kept until the ledger has taken it
+    asked: Ints = field(default_factory=lambda: np.zeros(0, np.int64))  # the keys that may be taken from it
     reason: str = ""
     is_declared: bool = False
     is_cosigned: bool = False
@@ -179,7 +180,11 @@ class _Runner:
         elif state.tries or self._can_start(round_, window, lacking):
             # A first try that starts late still gets half of what is left.
             left = max(window.tries_end - now, 0 if state.tries else (window.deadline - now) // 2)
-            state.tries += 1
+            state.tries, state.asked = state.tries + 1, self._informed(window, lacking)
+            if not len(state.asked):
+                reason = f"the ledger lacked the {self._newest(window)}"
+                self._failed(round_, window, Output(None, reason, "a champion needs it, unless it has --wait 0"))
+                return
             try:
                 limit = min(window.time_limit, left)
                 state.printed = self.forecaster.run(self.design, round_, self.known, limit, self.service.check_stop)
@@ -197,21 +202,36 @@ class _Runner:
         if self._wait == 0 or self.known.has_arrived(window.newest, wanted):
             self.service.alerts.end("outcomes")
             return True
-        outcome = f"outcome of {self.design.calendar.show(window.newest)}"
+        outcome = self._newest(window)
         until = min(window.wait_ends, END_OF_TIME if self._wait else state.began + self._patience)
         if now >= until:
-            self.service.alerts.start("outcomes", f"The oracle is late, so the model runs without the {outcome}.")
+            then = "the champion forecasts only once it has" if self._is_champion else "the model runs without"
+            self.service.alerts.start("outcomes", f"The oracle or the log is late, so {then} the {outcome}.")
             return True
         if not state.due:
             self.service.report(f"Waiting for the {outcome}, until {times.show_second(until)}.")
         state.due = min(now + window.pause, until)
         return False
 
+    def _informed(self, window: Window, keys: Ints) -> Ints:
+        """Return the keys to forecast now. An operator could weaken a champion by holding its newest outcomes back."""
+        if self._wait == 0 or not self._is_champion:
+            return keys
+        return keys.compress(np.isin(self.design.keys.series_place(keys), self.known.series_at(window.newest)))
+
+    @property
+    def _is_champion(self) -> bool:
+        return self.model == self.design.champion
+
+    def _newest(self, window: Window) -> str:
+        return f"outcome of {self.design.calendar.show(window.newest)}"
+
     def _commit_output(self, round_: int, window: Window) -> None:
         state = self.rounds[round_]
         with self.book.access.view(self.study) as view:
             # Read again, because the team may have committed by hand while the model ran.
-            if not len(lacking := self._lacking(view, round_)):
+            if not len(lacking := np.intersect1d(self._lacking(view, round_), state.asked)):
+                state.printed = None
                 return
             output = self.forecaster.read(state.printed or b"", self.design, view, lacking)
         if output.read:

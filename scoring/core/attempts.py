@@ -37,11 +37,17 @@ class Standing:
     untrusted: Flags  # likewise, by the reader's quorum
     stamped: Flags
     unopened: Flags  # it did not open, or for a candidate another attempt that might stand has no known loss
+    contested_keys: Ints  # at which the proofs leave several attempts that might stand
 
     @property
     def sealed_keys(self) -> Ints:
         """The keys whose standing attempt is still sealed."""
         return np.asarray(self.rows.keys[self.first_fault == self.faults.index(SEALED)])
+
+    @property
+    def forecast_keys(self) -> Ints:
+        """The keys at which it made a forecast that counts, or one that is not opened."""
+        return np.asarray(self.rows.keys[(self.first_fault < 0) | self.unopened])
 
     @classmethod
     def of(cls, commits: "Commits", design: Design, loss: Callable[[Rows], Floats] | None = None) -> "Standing":
@@ -64,7 +70,7 @@ class Standing:
                 else:
                     logged_at = np.where(is_late, deadlines, logged_at)
         late_by = lateness(rows, design, logged_at)
-        standing, hidden = _last_on_time(rows.keys, late_by > 0), rows.keys[:0]
+        standing, hidden, in_doubt = _last_on_time(rows.keys, late_by > 0), rows.keys[:0], rows.keys[:0]
         if loss and design.needs_proof and len(contested := _contested(rows.keys, late_by > 0, unproven)):
             rivals = rows.take(contested)
             faults, first = first_faults(rivals, design, logged_at[contested], opened[contested])
@@ -74,7 +80,7 @@ class Standing:
                 hidden = rivals.keys[_is_unopened(faults, first) | ((first < 0) & np.isnan(harm))]
             order = np.lexsort((np.where(np.isnan(harm), -np.inf, harm), rivals.keys))
             standing[np.searchsorted(rows.keys[standing], rivals.keys[order])] = contested[order]  # the last one stays
-            unproven[contested] = True
+            unproven[contested], in_doubt = True, rivals.keys
         kept = slice(None) if len(standing) == len(rows) and (np.diff(standing) > 0).all() else standing  # no copy
         late_by = late_by[kept] if late_by.any() else np.broadcast_to(np.int64(0), len(standing))
         rows, flaws = rows.take(kept), None if flaws is None else flaws[kept]
@@ -84,7 +90,7 @@ class Standing:
         )
         unopened = _is_unopened(faults, first)
         unopened[np.searchsorted(rows.keys, hidden)] = True
-        return cls(rows, faults, first, late_by, unproven, untrusted, ~unstamped, unopened)
+        return cls(rows, faults, first, late_by, unproven, untrusted, ~unstamped, unopened, in_doubt)
 
 
 @dataclass(frozen=True)

@@ -70,9 +70,15 @@ def study_losses(analysis: Analysis) -> StudyLosses:
     def move(values: Floats) -> Floats:
         return np.sign(values.reshape(cube) - unmoved).astype(np.float32)  # which holds a sign, or NaN
 
+    def moves_of(model: str) -> Floats:
+        moves = move(point_or_median(analysis.predictions[model].forecast))
+        if standing := analysis.standing.get(model):  # of several versions, the worst by loss may have the right sign
+            keys = standing.contested_keys
+            moves.flat[keys] = move(analysis.outcomes).flat[keys] if model == design.champion else 0
+        return moves
+
     def model_losses(model: str) -> ModelLosses:
-        each = analysis.predictions[model]
-        moves = move(point_or_median(each.forecast)) if design.gates_direction else None
+        each, moves = analysis.predictions[model], moves_of(model) if design.gates_direction else None
         unproven = each.unproven.reshape(cube) if design.needs_proof else None
         unopened = each.unopened.reshape(cube) if design.sealed else None
         return ModelLosses(analysis.weighted_loss(model), unproven, unopened, moves)

@@ -3,6 +3,7 @@
 An operator can refuse an oracle's values or a champion's forecasts, and a team can keep its last rounds shut.
 """
 
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -16,7 +17,7 @@ from .analysis import Analysis
 from .hindsight import Hindsight
 from .losses import LARGEST_LOSS, Forecast, loss_of
 from .naive import loss_scale
-from .observations import Observations
+from .observations import Observations, at_ticks
 
 _REACH = 2  # how far an absent outcome may lie from a comparator's point, in its root mean squared errors
 _LEAST_CHANGES = 100  # behind a fixed scale, or the choice of a start could set its size
@@ -68,25 +69,32 @@ class WorstCase:
         usual = np.einsum("r,rsh->sh", boldness, stakes) / (boldness.sum() or 1)
         stakes = stakes * self._absent.reshape(cube)
         stakes[hidden] = np.maximum(stakes[hidden], usual)
-        shares = self._champions_gaps(candidate) * (comparator == self._design.champion)
-        if (shares := shares + self._hindsight.lacks_source(comparator)).any():  # in which it may have been perfect
-            stakes += np.nan_to_num(self.analysis.weighted_loss(candidate)) * shares.reshape(stakes.shape)
+        gaps = self._champions_gaps(candidate) * (comparator == self._design.champion)
+        if (shares := gaps + self._hindsight.lacks_source(comparator)).any():  # in which it may have been perfect
+            stakes += np.nan_to_num(self.analysis.weighted_loss(candidate)) * shares.reshape(cube)
+            # With neither the champion's forecast nor the candidate's loss, nothing bounds their difference.
+            stakes[((gaps > 0) & ~self._given.predictions[candidate].scored).reshape(cube)] = LARGEST_LOSS
         return np.asarray(stakes)
 
     def _champions_gaps(self, candidate: str) -> Floats:
         """Return the share of each key in which the champion may have been perfect, and kept out by the operator.
 
-        Those are the candidate's keys that it lacks, beyond the allowance for outages. At the last look, a champion
-        that stopped for good leaves the finding to the rounds before, or else it would have a free veto.
+        Those are the candidate's keys at which it has no forecast, beyond the allowance for outages. At the last look,
+        a champion that stopped for good leaves the finding to the rounds before, or else it would have a free veto.
         """
         design, given, gaps = self._design, self._given, np.zeros(self._planned.shape, bool)
-        if design.by_round and (champion := given.standing.get(design.champion)):
-            is_early = self._rounds < len(gaps)
-            keys = champion.rows.keys[(champion.late_by == 0) & ~(champion.unopened & is_early)]
-            gaps[: self._rounds if is_early else keys.max(initial=-1) // design.keys.per_round + 1] = True
-            gaps.flat[keys] = False
-            gaps &= self._planned & given.predictions[candidate].scored
-        return gaps * max(1 - design.rules.max_unusable * self._planned.sum() / max(gaps.sum(), 1), 0.0)
+        if not (design.by_round and (champion := given.standing.get(design.champion))):
+            return gaps * 0.0
+        is_early, has_ours = self._rounds < len(gaps), gaps.copy()
+        keys = champion.rows.keys[champion.first_fault < 0] if is_early else champion.forecast_keys
+        gaps[: self._rounds if is_early else keys.max(initial=-1) // design.keys.per_round + 1] = True
+        gaps.flat[keys] = False
+        has_ours.flat[given.standing[candidate].forecast_keys] = True
+        has_ours &= self._planned
+        # The operator may have held all the unproven ones back too, and picked the gaps once it knew their outcomes.
+        held_back = ((gaps | given.predictions[design.champion].unproven) & has_ours).sum()
+        allowed = design.rules.max_unusable * self._planned.sum()
+        return np.asarray((gaps & has_ours) * max(1 - allowed / max(held_back, 1), 0.0))
 
     def _hidden(self, candidate: str) -> Flags:
         """Flag the rounds in which a forecast of the candidate stands or might, and cannot be told."""
@@ -112,19 +120,28 @@ class WorstCase:
             for each in outcomes:
                 mine, its = (np.minimum(loss(forecast, each), LARGEST_LOSS) for forecast in (ours, theirs))
                 stakes[keys] = np.fmax(stakes[keys], mine - its)
-        # Where only a round's last known value is absent, the candidate's own loss is known, and is all it can lose.
-        if (
-            not design.target.is_event
-            and (known := keys & self._absent & ~np.isnan(self._given.observed.targets)).any()
-        ):
-            stakes[known] = np.minimum(stakes, self._bridged.losses[candidate]["point"])[known]
+        # A comparator that starts from an absent value may have been perfect, which costs the candidate its own loss.
+        if not design.target.is_event and (blind := keys & self._lacks_last_known).any():
+            own = np.fmax(*(each.losses[candidate]["point"] for each in (self._bridged, self._bridged_back)))
+            stakes[blind] = np.where(np.isnan(self._given.observed.targets), np.maximum(stakes, own), own)[blind]
         return stakes
 
     @cached_property
+    def _lacks_last_known(self) -> Flags:
+        values = self._given.observed
+        return np.isnan(at_ticks(values.grid, values.last_known)).repeat(len(values.horizons), axis=1) & self._absent
+
+    @cached_property
     def _bridged(self) -> Analysis:
-        """The analysis in which a stand-in fills each gap, so that it keeps the forecasts of keys with no outcome."""
+        """The analysis in which the value before fills each gap, so that it keeps the forecasts of all keys."""
         values = self._given.observed
         return self._analysis_of(np.where(np.isnan(values.carried), _firsts(values.grid, 1), values.carried))
+
+    @cached_property
+    def _bridged_back(self) -> Analysis:
+        """Likewise with the value after, since an operator can make a gap start at the value that its team forecast."""
+        later = replace(self._given.observed, grid=self._given.observed.grid[::-1]).carried[::-1]
+        return self._analysis_of(np.where(np.isnan(later), self._bridged.observed.grid, later))
 
     @cached_property
     def _scales(self) -> Floats | None:

@@ -165,10 +165,12 @@ def _lost_runs(design: Design, faults: list[Fault], places: Column) -> tuple[lis
 
 def _silence(standing: Standing, design: Design, is_due: Flags) -> str:
     """Say how a model went silent, if it did, given which of the rounds that have ended have a key that is due."""
-    rounds = design.keys.round_of(standing.rows.keys[standing.late_by == 0])
+    rounds = design.keys.round_of(standing.forecast_keys)
     if not is_due.any():
         return ""
     if not len(rounds):
+        if (standing.late_by == 0).any():
+            return "made no forecast that counts"
         return "never committed in time" if len(standing.rows) else "never committed"
     if (last := int(rounds.max())) < np.flatnonzero(is_due)[-1]:
         return f"stopped after the round of {design.calendar.show(design.schedule.origins[last])}"

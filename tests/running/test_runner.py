@@ -164,6 +164,17 @@ def test_a_late_oracle_is_waited_for_but_not_for_ever(shadow, hurried, start):
     assert hook.heard == [("outcomes", "started"), ("outcomes", "ended")]
 
 
+@pytest.mark.parametrize(("wait", "committed"), [((), 2), (("--wait=0",), 4)])
+def test_a_champion_forecasts_no_series_whose_newest_outcome_is_held_back(desk, hurried, wait, committed):
+    panel = daily(desk, hurried)
+    hurried.instant = panel.design.schedule.deadline(0) - 4 * MINUTE
+    panel.observe([[1.0, np.nan]] * 3, 30, ("north, old", "06"))
+    result = desk.run("run", "--study=trial", "--model=old", "--once", *wait, function(desk), code=4 * (not wait))
+    old = next(each for each in scoring.status(panel.book, "trial").studies[0].models if each.model == "old")
+    assert (old.counts["committed"], old.counts["failed"]) == (committed, 4 - committed)
+    assert ("the ledger lacked the outcome" in said(result)) == (not wait)
+
+
 def test_only_new_outcomes_are_fetched_and_a_revision_replaces_the_old_value(team, shadow, hurried):
     model = function(team, f"task.values['btcusd'].tofile({str(team.folder / 'seen')!r})", NO_CHANGE)
     team.run(*RUN, "--once", model)

@@ -36,7 +36,7 @@ def analysed(loss, random, comparators=()):
     )
     grid, keys = random.normal(size=(FIRST + ROUNDS + 2, 2)), np.arange(len(design.keys))
     grid = 1.0 * (grid > 0) if is_event else grid
-    grid[FIRST + random.integers(1, ROUNDS, 2), [0, 1]] = np.nan
+    grid[FIRST + random.integers(1, ROUNDS, (2, 2)), [0, 1]] = np.nan
     forecasts, standing = {}, {}
     for model in design.models:
         values = forecasts[model] = random.uniform(0 if is_event else -2, 1, (len(keys), design.values_per_key))
@@ -56,12 +56,15 @@ def differences(analysis, forecasts, outcomes):
 
 
 def where_absent(analysis, forecasts, values):
-    """The total at the keys with no outcome. Where the target is known, the candidate can lose only its own loss."""
-    if not analysis.design.target.is_event:
-        ours = forecasts["new"]
-        loss = loss_of(analysis.design).function
-        own = loss(Forecast(ours[:, 0], ours[:, 1:], analysis.design.levels), analysis.observed.targets.ravel())
-        values = np.fmin(values, own.reshape(values.shape) * WEIGHTS[:, None])
+    """The total at the keys with no outcome. Without a last known value, the candidate can lose its own loss."""
+    design, grid, ours = analysis.design, analysis.observed.grid, forecasts["new"].reshape(*values.shape, -1)
+    for round_, series, place in np.ndindex(values.shape):
+        if not design.target.is_event and np.isnan(grid[FIRST + round_, series]):
+            target, own = FIRST + round_ + design.horizons[place], ours[round_, series, place]
+            nearest = [run[~np.isnan(run)][0] for run in (grid[target::-1, series], grid[target:, series])]
+            loss = loss_of(design).function(Forecast(own[0], own[1:], design.levels), np.array(nearest)).max()
+            stake = values[round_, series, place] * np.isnan(grid[target, series])
+            values[round_, series, place] = max(stake, loss * WEIGHTS[series])
     return (values * np.isnan(analysis.outcomes).reshape(values.shape)).sum(axis=(0, 1))
 
 
@@ -86,7 +89,7 @@ def test_a_squared_error_has_no_worst_so_the_outcome_is_twice_the_comparators_us
 
 
 def test_gaps_after_a_looks_rounds_are_no_part_of_its_worst_case():
-    analysis, _ = analysed("absolute_error", np.random.default_rng(3))
+    analysis, _ = analysed("absolute_error", np.random.default_rng(4))
     first = int(np.isnan(analysis.outcomes).any(axis=1).argmax())
     assert [WorstCase(analysis, rounds=each).differs("new") for each in (first, first + 1)] == [False, True]
 

@@ -339,6 +339,66 @@ def test_the_log_lacks_some_of_the_champions_rounds(study, lacks, ending):
     assert study.end(values) == ending
 
 
+def with_leaps_that_only_the_champion_foresaw(study, leaps):
+    values = study.walk()
+    values[FIRST + 1 :, 0] += (moves := 60 * np.isin(np.arange(ROUNDS), leaps)).cumsum()
+    study.begin(values, plan={"champion": "old"}, comparators=["champion", "baseline:no_change"])
+    old, new = values[FIRST + 1 :, 0] + study.random.normal(size=(2, ROUNDS)) * [[0.45], [0.25]]
+    study.commit("new", new - moves)
+    return values, old
+
+
+def test_the_champions_risky_rounds_were_held_back_and_only_the_quiet_ones_were_backdated(study):
+    is_risky, is_leap = np.arange(ROUNDS) % 7 < 2, np.arange(ROUNDS) % 28 == 0
+    values, old = with_leaps_that_only_the_champion_foresaw(study, np.flatnonzero(is_leap))
+    study.commit("old", np.where(is_risky, np.nan, old))
+    study.witness.stop()
+    study.commit("old", np.where(is_risky & ~is_leap, old, np.nan))
+    study.set_day(len(values) + 1)
+    study.witness.start()
+    assert study.end(values) == RESTS_ON_GAPS
+
+
+def test_the_champions_mondays_were_refused_and_then_the_outcomes_of_the_two_on_which_it_was_far_better(study):
+    values, old = with_leaps_that_only_the_champion_foresaw(study, [70, 210])
+    study.commit("old", np.where(np.arange(ROUNDS) % 7 == 0, np.nan, old))
+    assert study.end(values, np.setdiff1d(np.arange(FIRST, len(values)), [FIRST + 71, FIRST + 211])) == RESTS_ON_GAPS
+
+
+def test_the_champion_was_made_to_declare_a_failure_in_its_best_rounds(study):
+    values, old = with_leaps_that_only_the_champion_foresaw(study, [70, 210])
+    study.commit("old", np.where(is_monday := np.arange(ROUNDS) % 7 == 0, np.nan, old))
+    for round_ in np.flatnonzero(is_monday):
+        study.book.commit(ledger.Declaration("failed", "no input"), "trial", model="old", origin=day(FIRST + round_))
+    assert study.end(values) == RESTS_ON_GAPS
+
+
+@pytest.mark.parametrize("refused", [[0], [0, 1]], ids=["the origin", "the target too"])
+def test_a_team_bet_on_a_return_to_the_value_before_and_the_start_of_each_lost_bet_was_refused(study, refused):
+    origins, steps = np.arange(FIRST, FIRST + 1200, 3), study.random.normal(size=FIRST + 1201)
+    won, lost = np.split(origins[5::25], 2)
+    steps[won], steps[won + 1], steps[lost], steps[lost + 1] = 9, -9, 9, 0
+    values, schedule = steps.cumsum()[:, None], {"every": 3, "deadline": {"after": "5min"}}
+    study.begin(values, last=int(origins[-1]), schedule=schedule)
+    study.commit("new", values[origins - np.isin(origins, [won, lost])])
+    assert study.end(values, np.setdiff1d(np.arange(FIRST, len(values)), lost[:, None] + refused)) == RESTS_ON_GAPS
+
+
+def test_a_wrong_direction_was_replaced_without_proof_by_the_right_one_with_a_little_more_error(study):
+    values = study.walk()
+    last, moves = values[FIRST:-1, 0], np.diff(values[FIRST:, 0])
+    is_wrong = np.abs(moves).argsort().argsort() < 7
+    design = {"practical_effect_floor": 0.03, "limits": {"directional_loss": 0.01}}
+    study.begin(values, plan={"champion": "old"}, comparators=["champion", "baseline:no_change"], design=design)
+    study.commit("old", last + moves / 2)
+    study.commit("new", last + np.where(is_wrong, -0.5, 0.8) * moves)
+    study.witness.stop()
+    study.commit("new", np.where(is_wrong, last + 2.51 * moves, np.nan))
+    study.set_day(len(values) + 1)
+    study.witness.start()
+    assert "direction" in study.end(values)[2]
+
+
 def with_a_champion_that_was_weak_until(study, round_, **terms):
     values = study.walk()
     study.begin(values, plan={"champion": "old"}, comparators=["champion", "baseline:no_change"], **terms)
