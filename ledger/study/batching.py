@@ -75,7 +75,9 @@ def rounds_for_quantiles(design: Design) -> int:
 
 def rounds_to_test_a_band(design: Design) -> int:
     """Return about how many rounds one series needs to test a band that is narrower on both sides."""
-    return math.ceil(-math.log(design.inference.alpha / 2) * longest_span(design) / (2 * design.levels[0]))
+    return math.ceil(
+        NormalDist().inv_cdf(design.inference.alpha / 2) ** 2 * longest_span(design) / (2 * design.levels[0])
+    )
 
 
 def unevenness(design: Design) -> float:

@@ -74,38 +74,39 @@ def bound_totals(
     return BatchTest(totals.sum(axis=0), found[0], found[2 : 2 + len(tails)], found[2 + len(tails) :], found[1])
 
 
-def bound_by_round(totals: Floats, span: int, tail: float) -> float:
-    """Return Student's upper bound on the sum of rounds' totals, of which up to `span` in a row may share their luck.
+def bound_by_round(totals: Floats, span: int, tail: float) -> Floats:
+    """Return Student's upper bound on each column's sum of rounds, of which `span` in a row may share their luck.
 
     A team that doubles its bet until it leads makes every batch come out alike. Only its rounds show the risk.
     """
     from scipy.special import stdtrit  # slow to import
 
     student = np.fmin(np.abs(stdtrit(_most_freedom(len(totals)), tail)), _LARGEST_T)
-    return float(totals.sum() + student * (1 + _TIE) * _error_by_round(totals, span))
+    return np.asarray(totals.sum(axis=0) + student * (1 + _TIE) * _error_by_round(totals, span))
 
 
 def p_by_round(totals: Floats, span: int) -> float:
     """Return twice the tail at which `bound_by_round` is 0. It is 1 or more unless the totals add up to a gain."""
     from scipy.special import stdtr  # slow to import
 
-    t = float(totals.sum()) / max(_error_by_round(totals, span), 1e-300)
+    t = float(totals.sum()) / max(float(_error_by_round(totals[:, None], span)[0]), 1e-300)
     return float(2 * stdtr(_most_freedom(len(totals)), t))
 
 
-def _error_by_round(totals: Floats, span: int) -> float:
+def _error_by_round(totals: Floats, span: int) -> Floats:
     """Return the largest standard error of a sum that runs of 1, 2, 4 and so on up to `span` rounds give.
 
     One bet can be spread over all the rounds that are under way at once, and a run that is too long hides a doubling.
     Source: Newey and West (1987), "A simple, positive semi-definite, heteroskedasticity and autocorrelation consistent
     covariance matrix".
     """
-    unit, count = max(float(np.abs(totals).max()), 1e-300), len(totals)
-    scaled = totals / unit
-    sums, squares = np.pad((scaled - scaled.mean()).cumsum(), span), 0.0  # the deviations add up to 0
-    for length in {min(1 << power, span) for power in range(span.bit_length() + 1)}:
-        squares = max(squares, float(np.square(sums[length:] - sums[:-length]).sum()) / length)
-    return math.sqrt(squares * count / max(count - 1, 1)) * unit
+    columns, count = np.ascontiguousarray(totals.T), len(totals)
+    unit = np.abs(columns).max(axis=1, keepdims=True).clip(1e-300)
+    scaled, sums = columns / unit, np.zeros((len(columns), count + 2 * span))
+    sums[:, span:-span] = (scaled - scaled.mean(axis=1, keepdims=True)).cumsum(axis=1)  # the deviations add up to 0
+    lengths = {min(1 << power, span) for power in range(span.bit_length() + 1)}
+    squares = np.max([np.square(sums[:, k:] - sums[:, :-k]).sum(axis=1) / k for k in lengths], axis=0)
+    return np.asarray(np.sqrt(squares * count / max(count - 1, 1)) * unit[:, 0])
 
 
 def _most_freedom(units: int) -> float:

@@ -15,10 +15,10 @@ from ledger.study.batching import longest_span
 from ledger.study.rows import Flags, Floats
 from ledger.threads import in_threads
 
-from .batch_tests import p_by_round
+from .batch_tests import bound_by_round, p_by_round
 from .inference import holm
 from .losses import rounded
-from .paired import PairedTests, Shared
+from .paired import PairedTests, Shared, Table
 
 Losses = Mapping[str, Floats]  # by endpoint
 Stakes = Callable[[str, str], Floats]  # what a candidate loses besides to another model, by horizon
@@ -121,9 +121,8 @@ class HolmFamily:
                         ours = ours + rounded(stakes(candidate, model) / (~np.isnan(ours - theirs)).sum(axis=0).clip(1))
                     table = paired.compare(ours, theirs, with_primary=endpoint == "point", shared=(own, other))
                     table["least_p"] = np.zeros(table["p_value"].shape)
-                    if endpoint == "point" and design.is_live and not design.is_legacy:
-                        p_value = p_by_round(np.nansum(ours - theirs, axis=1), longest_span(design))
-                        table["least_p"][-1, [*self._strata].index("all")] = min(p_value * len(design.candidates), 1)
+                    if endpoint in ("point", "direction") and design.is_live and not design.is_legacy:
+                        self._guard_by_round(table, np.nan_to_num(ours - theirs), has_primary=endpoint == "point")
                     tables[candidate, comparator, endpoint] = {name: each.tolist() for name, each in table.items()}
             return tables
 
@@ -132,6 +131,15 @@ class HolmFamily:
             found |= tables
             self._progress("Resampling", done, len(chosen))
         return found
+
+    def _guard_by_round(self, table: Table, differences: Floats, *, has_primary: bool) -> None:
+        """Make the tests that gates read no bolder than their rounds allow. A team can make batches come out alike."""
+        design, column = self._design, [*self._strata].index("all")
+        span, tries, at = longest_span(design), len(design.candidates), (slice(len(design.horizons)), column)
+        highs = bound_by_round(differences, span, design.inference.alpha / 2 / tries) / table["pairs"][at].clip(1)
+        table["adjusted_high"][at] = np.maximum(table["adjusted_high"][at], highs)
+        if has_primary:
+            table["least_p"][-1, column] = min(p_by_round(differences.sum(axis=1), span) * tries, 1)
 
     def _adjusted(self, tables: _Tables) -> list[Comparison]:
         results, strata = [], list(self._strata)

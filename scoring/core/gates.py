@@ -3,8 +3,8 @@
 A gate's numbers may be single values or arrays, so that scoring, power and a study's status all use the same gates.
 """
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Final, Literal, NamedTuple
 
 from ledger.entries.design import Design
@@ -135,7 +135,7 @@ class Case:
     design: Design
     tests: Sequence[Comparison]
     counts: Counts
-    untested_income: Mapping[str, float] = field(default_factory=dict)  # from long shots, by comparator
+    on_long_shots: Sequence[Comparison] = ()  # the tests that would pass but for the rule on long shots
 
     def overall(self, *endpoints: str) -> list[Comparison]:
         """Return the tests of these endpoints in the stratum of all rounds."""

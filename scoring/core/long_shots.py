@@ -1,109 +1,147 @@
-"""What a candidate earned by betting against unlikely outcomes, where the study was too short to test those bets.
+"""The luck that a candidate may have had by betting against unlikely outcomes.
 
-Such a bet wins a little each time until the outcome comes. A study that meets none sees a steady gain, and no risk.
+Such a bet wins a little each time until the outcome comes, so a study that meets none sees a steady gain and no risk.
+The forecasts themselves say what each key could have lost, and how likely that is if the candidate is no better.
 """
 
-from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from ledger.entries.design import Design
-from ledger.study.rows import Flags, Floats
+from ledger.study.rows import Flags, Floats, Ints
 
 from .analysis import Analysis
 from .losses import LARGEST_LOSS, Forecast, loss_of
 
+_CELLS_AT_ONCE = 1 << 16
+_MOST_PASSES = 8
+
 
 class _Bets(NamedTuple):
-    """A candidate's bets against one sort of outcome, by key. It has none where its stake is not above 0."""
+    """A candidate's bets, by key. A setback is how far a difference in loss is above its median."""
 
-    income: Floats  # what it wins unless the outcome comes
-    stake: Floats  # the most that one outcome loses, in any unit
-    at_risk: Floats  # what it should lose, by the comparator's chances
-    lost: Floats  # the stake, where the outcome came
-
-
-def bets_against(analysis: Analysis, candidate: str, comparator: str) -> Iterator[Floats]:
-    """Yield the weighted amounts of each sort of bet, by amount, round, series and horizon."""
-    design = analysis.design
-    ours, theirs = (analysis.predictions[each].forecast for each in (candidate, comparator))
-    for bets in (_on_events if design.target.is_event else _on_tails)(ours, theirs, analysis.outcomes, design):
-        weighted = np.stack(bets).reshape(-1, *design.keys.cube) * analysis.series_factors[..., None]
-        yield weighted.clip(0, LARGEST_LOSS)
+    risk: Floats  # the expected setback
+    spread: Floats  # its standard deviation
+    long_spread: Floats  # the part of that which is taken for a steady income
+    setback: Floats  # the one that came
 
 
-def untested_income(sorts: Iterable[Floats], design: Design, keys: Flags, enough: float) -> float:
-    """Return the income of each sort of bet that neither should nor did meet `enough` losses.
+class Overlap:
+    """Which keys are open at the same time, given each round's last known tick and its targets."""
 
-    `keys` flags those that count, by round, series and horizon, through a look's last round.
-    """
-    so_far = (each[:, : len(keys)] for each in sorts)
+    def __init__(self, known: Ints, targets: Ints) -> None:
+        ticks = np.unique(targets)
+        self._opens, self._ends = ticks.searchsorted(known, "right"), ticks.searchsorted(targets)
+
+    def reached(self, stakes: Floats) -> Floats:
+        """Return all that a surprise at each key's target would reach, which is each open key of its series."""
+        changes = np.zeros((self._ends.max() + 2, stakes.shape[1]))
+        np.add.at(changes, self._opens, np.einsum("rsh->rs", stakes))
+        for horizon, last in enumerate(self._ends.T):
+            changes[last + 1] -= stakes[..., horizon]
+        return np.asarray(np.maximum(changes.cumsum(axis=0)[self._ends].transpose(0, 2, 1), stakes))
+
+
+def bets_against(analysis: Analysis, candidate: str, comparator: str) -> Floats:
+    """Return a candidate's weighted bets, by amount, round, series and horizon."""
+    design, size = analysis.design, analysis.outcomes.size
+    ours, theirs = (
+        Forecast(each.point.ravel(), each.quantiles.reshape(size, -1), each.levels)
+        for each in (analysis.predictions[model].forecast for model in (candidate, comparator))
+    )
+    came = (analysis.losses[candidate]["point"] - analysis.losses[comparator]["point"]).ravel()
+    possible = _on_events if design.target.is_event else _on_quantiles
+    bets, step = np.zeros((len(_Bets._fields), size)), _CELLS_AT_ONCE // (len(design.levels) + 2)
     with np.errstate(all="ignore"):  # a wild forecast may overflow
-        return sum(_untested(_Bets(*np.where(keys & (each[1] > 0), each, 0)), design, enough) for each in so_far)
+        for keys in (slice(first, first + step) for first in range(0, size, step)):
+            own, other = (Forecast(each.point[keys], each.quantiles[keys], each.levels) for each in (ours, theirs))
+            bets[:, keys] = _bets_on(*possible(own, other, design), came[keys])
+        bets = bets.reshape(-1, *design.keys.cube) * analysis.series_factors[..., None]
+    return np.asarray(np.fmax(bets, 0).clip(max=LARGEST_LOSS))
 
 
-def _on_events(ours: Forecast, theirs: Forecast, outcomes: Floats, design: Design) -> Iterator[_Bets]:
-    unlikely, loss = (theirs.point < 0.5).astype(np.float64), loss_of(design).function
-    income, stake = loss(theirs, 1 - unlikely) - loss(ours, 1 - unlikely), loss(ours, unlikely) - loss(theirs, unlikely)
-    yield _Bets(income, stake, stake * np.minimum(theirs.point, 1 - theirs.point), stake * (outcomes == unlikely))
+def _on_events(ours: Forecast, theirs: Forecast, design: Design) -> tuple[Floats, Floats]:
+    """Return each key's two differences in loss, in order, and the chances at which the candidate would break even."""
+    loss = loss_of(design).function
+    gain, stake = np.sort([loss(ours, np.array(each)) - loss(theirs, np.array(each)) for each in (0.0, 1.0)], axis=0)
+    return np.column_stack([gain, stake]), np.column_stack([stake, -gain]) / (stake - gain)[:, None]
 
 
-def _on_tails(ours: Forecast, theirs: Forecast, outcomes: Floats, design: Design) -> Iterator[_Bets]:
-    """Yield the bets of each band, so that a forecast which is only shifted bets nothing."""
+def _on_quantiles(ours: Forecast, theirs: Forecast, design: Design) -> tuple[Floats, Floats]:
+    """Return the least difference in loss between each two of the comparator's quantiles, in order, and its chance."""
     levels = np.array(design.levels)
-    tails, sides = np.minimum(levels, 1 - levels).round(9), np.sign(levels - 0.5)
-    bands = tails[:1] if design.loss == "interval_score" else np.unique(tails[tails < 0.5])
-    for tail in bands:
-        places = np.flatnonzero(tails == tail)
-        own = ours.quantiles[..., places]
-        narrowed = sides[places] * (theirs.quantiles[..., places] - own)
-        total, is_missed = narrowed.sum(axis=-1), sides[places] * (outcomes[..., None] - own) > 0
-        stakes = np.minimum(narrowed, total[..., None])
-        price = {"interval_score": 1, "pinball": tail / len(levels), "wis": 2 * tail / len(levels)}[design.loss]
-        yield _Bets(price * total, stakes.max(axis=-1), tail * total, (stakes * is_missed).sum(axis=-1))
-        if tail > 0.25 and len(places) == 2:  # the inside of a central band is unlikely too, so to widen it is a bet
-            inside = 1 - 2 * tail
-            yield _Bets(-total * price * inside / (2 * tail), -total, -total * inside, -total * ~is_missed.any(axis=-1))
+    if design.loss == "interval_score":
+        prices = np.isin(levels, levels[[0, -1]]) / levels[0]
+    else:
+        prices = np.full(len(levels), (2 if design.loss == "wis" else 1) / len(levels))
+    slopes = prices[:, None] * (np.tri(len(levels), len(levels) + 1) - levels[:, None])
+    differences = (ours.quantiles - theirs.quantiles).clip(-LARGEST_LOSS, LARGEST_LOSS) @ slopes
+    return np.sort(differences), np.diff([0, *levels, 1])[differences.argsort()]
 
 
-def _untested(bets: _Bets, design: Design, enough: float) -> float:
-    """Return the income of the series whose bets should not have met enough surprises, unless together they did."""
-    # Each bet counts by its size, or many small ones could vouch for a few large ones.
-    shares = np.fmin(bets.stake / _typical(bets.stake, bets.at_risk)[:, None], 1)
-    expected = _by_series(bets.at_risk * shares)
-    exposures = _typical(reached(bets.stake, design), bets.at_risk)
-    if not (is_short := expected < enough * exposures).any():
-        return 0
-    # Many series can meet them sooner, if their surprises are seen to come apart.
-    weights, exposures = bets.stake * is_short[:, None] / bets.stake[:, is_short].max(), exposures * is_short
-    usual = _typical(exposures[:, None, None], exposures[:, None, None])[0]
-    should, did = np.stack([expected, _by_series(bets.lost * shares)]) @ np.fmin(exposures / usual, 1)
-    lost = (weights * bets.lost).sum(axis=1, keepdims=True)
-    has_met_them = did >= enough * usual or 2 * lost.sum() >= (weights * bets.at_risk).sum()
-    if should >= enough * usual and has_met_them and lost.sum() > enough * _typical(reached(lost, design), lost)[0]:
-        return 0
-    return float(bets.income[:, is_short].sum())
+def _bets_on(differences: Floats, chances: Floats, came: Floats) -> _Bets:
+    """Sum up some keys' possible differences, which rise along the last axis."""
+    upto = chances.cumsum(axis=1)
+    median = differences[np.arange(len(upto)), (upto < 0.5 - 1e-9).sum(axis=1)]
+    setbacks = (differences - median[:, None]).clip(0)
+    risk, square = np.einsum("kc,kc->k", chances, setbacks), np.einsum("kc,kc,kc->k", chances, setbacks, setbacks)
+    # The mean of the middle third, so that a bet at even odds has no steady income.
+    income = -np.einsum("kc,kc->k", differences, np.diff((3 * upto).clip(1, 2), axis=1, prepend=1))
+    variance = square - risk**2
+    return _Bets(risk, np.sqrt(variance), np.sqrt(np.minimum(income * square / risk, variance)), came - median)
 
 
-def reached(stakes: Floats, design: Design) -> Floats:
-    """Return all that a surprise at each key's target would reach, which is every key of its series that is open."""
-    rounds = np.arange(len(stakes))
-    targets = design.schedule.origin(rounds)[:, None] + design.horizons
-    ticks = np.unique(targets)
-    places, changes = ticks.searchsorted(targets), np.zeros((len(ticks) + 1, stakes.shape[1]))
-    np.add.at(changes, ticks.searchsorted(design.keys.last_known(rounds), "right"), np.einsum("rsh->rs", stakes))
-    for horizon, last in enumerate(places.T):
-        changes[last + 1] -= stakes[..., horizon]
-    return np.asarray(np.maximum(changes.cumsum(axis=0)[places].transpose(0, 2, 1), stakes))
+def long_shot_margins(bets: Floats, keys: Flags, design: Design, tail: float, margins: Floats, floor: float) -> Floats:
+    """Return the gain that luck could explain at some keys, over all horizons and then at each.
+
+    Each is at least its `margins`, which the losses themselves show. `floor` is the least total gain that counts.
+    """
+    from scipy.special import ndtri  # slow to import
+
+    rounds, z, bets = np.arange(len(keys)), -float(ndtri(tail)), bets[:, : len(keys)] * keys
+    known, targets = design.keys.last_known(rounds), design.schedule.origin(rounds)[:, None] + design.horizons
+    parts = [slice(None), *(slice(place, place + 1) for place in range(len(design.horizons)))]
+    tests = zip(parts, margins, [floor] + [0] * len(design.horizons), strict=True)
+    return np.array([_margin(bets[..., at], Overlap(known, targets[:, at]), z, *limits) for at, *limits in tests])
 
 
-def _typical(sizes: Floats, risks: Floats) -> Floats:
-    """Return each series' mean size, weighted by size and risk, so that small or safe bets do not hide the others."""
-    weights = sizes / sizes.max(axis=0).max(axis=1, keepdims=True).clip(1 / LARGEST_LOSS) * risks
-    totals = _by_series(weights)
-    return np.asarray(np.divide(_by_series(weights * sizes), totals, out=np.zeros(len(totals)), where=totals > 0))
+def _margin(amounts: Floats, overlap: Overlap, z: float, least: float, floor: float) -> float:
+    """A bet too large for the others to average out counts as sheer luck, and the rest must then reach the floor."""
+    needed, untested = np.inf, 0.0
+    for _ in range(_MOST_PASSES):
+        bets = _Bets(*amounts)
+        long = bets.long_spread * overlap.reached(bets.long_spread)
+        variances = bets.spread**2 - bets.long_spread**2 + long * _dependence(bets, _by_series(long))
+        error = float(np.sqrt(variances.sum()))
+        needed = min(needed, untested + max(z * error, least, floor * (untested > 0)))
+        if z * error <= least or not (is_large := z * variances > error * bets.risk).any():
+            return needed
+        untested, amounts = untested + float(bets.risk[is_large].sum()), amounts * ~is_large
+    return min(needed, untested + float(amounts[0].sum()) + max(least, floor))
+
+
+def _dependence(bets: _Bets, variances: Floats) -> float:
+    """Return by how much the series' long shots vary more together than apart.
+
+    Series are taken to lose at the same time, except as far as they are seen not to.
+    """
+    if np.count_nonzero(variances) < 2:
+        return 1
+    shares = _ratio(bets.long_spread, bets.spread) ** 2
+    risks, setbacks = (np.einsum("rsh,rsh->rs", each, shares) for each in (bets.risk, bets.setback))
+    expected, errors = risks.sum(axis=0), np.sqrt(variances)
+    surprises = setbacks - risks * _ratio(setbacks.sum(axis=0), expected)
+    # A series has shown its ways once it has lost as much as one of its usual bets could.
+    seen = np.linalg.norm(surprises, axis=0)
+    scales = np.maximum(seen, _ratio(_by_series(bets.long_spread**2), expected))
+    together = np.linalg.norm(surprises @ _ratio(errors, scales)) + errors @ (1 - _ratio(seen, scales))
+    return max(float(together**2 / variances.sum()), 1)
 
 
 def _by_series(amounts: Floats) -> Floats:
     return np.asarray(amounts.sum(axis=0).sum(axis=1))  # many times faster than both axes at once
+
+
+def _ratio(amounts: Floats, units: Floats) -> Floats:
+    return np.asarray(np.divide(amounts, units, out=np.zeros_like(amounts), where=units > 0))

@@ -6,7 +6,7 @@ so each gate tests a margin: the candidate's loss less that multiple of the comp
 """
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
 from typing import NamedTuple
 
@@ -20,7 +20,7 @@ from ledger.study.rows import Column, Flags, Floats
 from .batch_tests import batch_totals, bound_by_round, bound_totals
 from .comparisons import Comparison
 from .gates import Case, Counts
-from .long_shots import untested_income
+from .long_shots import long_shot_margins
 from .methods import method_of
 from .spending import look_levels
 
@@ -46,7 +46,7 @@ class StudyLosses(NamedTuple):
     models: Mapping[str, ModelLosses]
     moves: Floats | None = None  # the sign of each outcome's change, if direction is a gate
     # Given a candidate and another model, it returns the candidate's bets against what that one thinks unlikely.
-    long_shots: Callable[[str, str], Iterable[Floats]] | None = None
+    long_shots: Callable[[str, str], Floats] | None = None
     # Given a candidate, it returns what makes the losses of its worst case, or None if nothing can have been withheld.
     worst_case: Callable[[str], Callable[[], "StudyLosses"] | None] = lambda candidate: None
 
@@ -89,17 +89,8 @@ class LookTests:
             weight_without_outcome=self._weight_without_outcome,
             series_left_out=int((~self._planned.any(axis=(0, 2))).sum()),
         )
-        untested = self._untested_income(candidate)
-        return Case(self._design, list(self._tests(candidate, ours, untested)), counts, untested)
-
-    def _untested_income(self, candidate: str) -> dict[str, float]:
-        found = dict.fromkeys(self._design.comparators, 0.0)
-        if bets := self._losses.long_shots:
-            for name, model in zip(found, map(self._design.model_behind, found), strict=True):
-                # An unproven forecast may have been written after its outcome, to vouch for the others.
-                keys = _is_usable(self._model(candidate)) & _is_usable(self._model(model))
-                found[name] = untested_income(bets(candidate, model), self._design, keys, -math.log(self._tail_to_pass))
-        return found
+        tests = [*self._tests(candidate, ours)]
+        return Case(self._design, [test for test, _ in tests], counts, [test for test, is_luck in tests if is_luck])
 
     @cached_property
     def _tail_to_pass(self) -> float:
@@ -149,7 +140,8 @@ class LookTests:
         )
         return ModelLosses(np.where(self._counted, loss, np.nan), *others)  # type: ignore[arg-type]
 
-    def _tests(self, candidate: str, ours: ModelLosses, untested: Mapping[str, float]) -> Iterator[Comparison]:
+    def _tests(self, candidate: str, ours: ModelLosses) -> Iterator[tuple[Comparison, bool]]:
+        """Yield each test, and whether it would pass but for long shots."""
         design, names, parts = self._design, [], []
         cells = [("primary", None), *(("point", horizon) for horizon in design.horizons)]
         margins = np.full((2, len(cells)), design.rules.horizon_regression_limit)
@@ -165,7 +157,8 @@ class LookTests:
             pairs.append(self._rounds_counted)
             offsets.append(margins * parts[-1].theirs.sum(axis=0))
             if design.gates_direction:
-                called, totals = self._direction_totals(ours, theirs)
+                called, totals, differences = self._direction_totals(ours, theirs)
+                by_round.append(differences)
                 names += [(comparator, "direction", horizon) for horizon in design.horizons]
                 parts.append(totals)
                 applies += [*self._is_widespread(called)]
@@ -179,17 +172,19 @@ class LookTests:
         found = bound_totals(tested, design, tails, batches=self._batches, sizes=totals.sizes[:, None])
         keys, size = totals.keys.sum(axis=0), totals.theirs.sum(axis=0)
         is_primary = np.array([endpoint == "primary" for _, endpoint, _ in names])
-        high = found.high[1, 1]
+        seen, margin = found.high[1, 1], found.total[1]
         if self._batches.size > 1 and not self._batches.of_series:
-            bounds = [bound_by_round(each, self._span, to_pass) for each in by_round]
-            high[is_primary] = np.maximum(high[is_primary], bounds)
+            seen = np.maximum(seen, bound_by_round(np.hstack(by_round), self._span, to_pass))
             if design.target.is_event:
                 # To call a likely event certain wins n rounds' worth of loss with a chance of about exp(−n).
                 worth = (keys if design.loss == "log_score" else size) / self._rounds * unevenness(design)
-                high = np.where(is_primary, np.maximum(high, found.total[0] - math.log(to_pass) * worth), high)
-        # Without its untested income, the gain must still be proven, and reach the floor.
-        income = np.array([untested[name] for name, _, _ in names]) * is_primary
-        high = np.where(income > 0, np.maximum(high, found.total[0] + design.effect_floor * size) + income, high)
+                seen = np.where(is_primary, np.maximum(seen, margin - math.log(to_pass) * worth), seen)
+        high = seen.copy()
+        for first in np.flatnonzero(is_primary & ~np.isnan(seen)) if self._losses.long_shots else ():
+            at, floor = slice(first, first + len(cells)), design.effect_floor * size[first]
+            high[at] = margin[at] + self._luck(
+                candidate, design.model_behind(names[first][0]), (seen - margin)[at], floor
+            )
         sums = {
             "candidate_mean": size + found.total[0],
             "comparator_mean": size,
@@ -202,15 +197,16 @@ class LookTests:
         }
         numbers = np.vstack([np.array([*sums.values()]) / np.where(keys > 0, keys, np.nan), found.p_value[0]])
         can_run = self._has_both_outcomes and not np.isnan(ours.loss).all()
-        columns = names, applies, np.hstack(pairs).tolist(), (totals.keys > 0).sum(axis=0).tolist(), numbers.T.tolist()
-        for (comparator, endpoint, horizon), is_gated, rounds, batches, values in zip(*columns, strict=True):
+        counts = np.hstack(pairs).tolist(), (totals.keys > 0).sum(axis=0).tolist()
+        columns = names, applies, *counts, numbers.T.tolist(), (seen < 0) & (high >= 0)
+        for (comparator, endpoint, horizon), is_gated, rounds, batches, values, is_luck in zip(*columns, strict=True):
             if not is_gated:
                 continue
             blocks, needs = batches if self._batches.of_series else rounds // self._batch_length, design.inference
             has_enough = rounds >= needs.minimum_pairs and blocks >= needs.minimum_blocks
             runs = can_run and batches > 1 and (has_enough or endpoint == "direction")
             values = values if runs else values[:3] + [math.nan] * (len(values) - 3)
-            yield Comparison(
+            test = Comparison(
                 candidate=candidate,
                 comparator=comparator,
                 endpoint=endpoint,
@@ -224,20 +220,29 @@ class LookTests:
                 p_holm=None,
                 **{name: None if math.isnan(x) else x for name, x in zip([*sums, "p_value"], values, strict=True)},
             )
+            yield test, is_luck
+
+    def _luck(self, candidate: str, model: str, margins: Floats, floor: float) -> Floats:
+        """Return the margins of the tests against a model, raised to what luck with long shots could have gained."""
+        assert self._losses.long_shots
+        # An unproven forecast may have been written after its outcome, to vouch for the others.
+        keys = _is_usable(self._model(candidate)) & _is_usable(self._model(model))
+        bets = self._losses.long_shots(candidate, model)
+        return long_shot_margins(bets, keys, self._design, self._tail_to_pass, margins, floor)
 
     def _loss_totals(
         self, ours: ModelLosses, theirs: ModelLosses, margins: Floats, name: str
     ) -> tuple[_Totals, Floats]:
-        """Return the totals of each batch, and each round's total difference."""
+        """Return the totals of each batch, and each round's margins to pass."""
         difference, is_evidence = _paired(ours.loss - theirs.loss, ours, theirs)
-        by_round = np.nansum(difference, axis=(1, 2))
+        by_round = _by_round(difference)
         if ours.stakes:
             by_key, keys = ours.stakes[name][: self._rounds], self._counted.sum(axis=(0, 1))
             stakes = by_key.sum(axis=(0, 1))
             # To withhold a loss must not make a gain look steadier, so rounds keep their stakes. An unseen forecast is
             # not taken to have lost in all its series at once. Batches share all out, or a gap would look like a drift.
-            kept = (by_key * ~self._counted).sum(axis=(1, 2)) + (by_key * self._counted).sum(axis=2).max(axis=1)
-            by_round += kept + (stakes.sum() - kept.sum()) / len(kept)
+            kept = _by_round(by_key * ~self._counted) + _with_total(by_key * self._counted).max(axis=1)
+            by_round += kept + (_with_total(stakes) - kept.sum(axis=0)) / len(kept)
             shares = stakes / keys.clip(1) + stakes[keys == 0].sum() / max(keys.sum(), 1)
             difference = difference + self._counted * shares
         size = np.where(np.isnan(theirs.loss), ours.loss, theirs.loss)
@@ -245,11 +250,10 @@ class LookTests:
         if (self._counted & ~is_evidence).any():
             against = self._summed(difference * is_evidence, ours.unopened), self._summed(size * is_evidence)
         passing, failing = for_it[0] - margins[0] * for_it[1], against[0] - margins[1] * against[1]
-        if ours.unopened is not None:
-            by_round += self._raises(by_round[:, None], ours.unopened)[:, 0]
+        by_round += self._raises(by_round, ours.unopened) - margins[0] * _by_round(size)
         return _Totals(self._keys, for_it[1], for_it[1], for_it[0], passing, failing), by_round
 
-    def _direction_totals(self, ours: ModelLosses, theirs: ModelLosses) -> tuple[Flags, _Totals]:
+    def _direction_totals(self, ours: ModelLosses, theirs: ModelLosses) -> tuple[Flags, _Totals, Floats]:
         """Test the keys at which the outcome moved and the comparator called a move. To call none there is wrong."""
         assert self._losses.moves is not None
         assert theirs.move is not None
@@ -262,20 +266,24 @@ class LookTests:
         keys, limit = self._summed(called), self._design.rules.direction_limit
         for_it, against = (self._summed(each, ours.unopened) for each in (difference, difference * is_evidence))
         totals = keys, self._summed(their_wrong), keys, for_it, for_it - limit * keys, against - limit * keys
-        return called, _Totals(*(each[:, 1:] for each in totals))
+        by_round = _by_round(difference)
+        by_round += self._raises(by_round, ours.unopened) - limit * _by_round(called)
+        return called, _Totals(*(each[:, 1:] for each in totals)), by_round[:, 1:]
 
     def _summed(self, values: Column, unopened: Flags | None = None) -> Floats:
         """Return each batch's total over all horizons, and then at each. An unopened round counts as the worst."""
         totals = _with_total(batch_totals(values, self._batches))
         if unopened is None or not unopened.any():
             return totals
-        extra = self._raises(_with_total(np.nansum(values, axis=1)), unopened)
+        extra = self._raises(_by_round(values), unopened)
         if self._batches.of_series:
             return np.asarray(totals + extra.sum(axis=0) / len(totals))
         return totals + batch_totals(extra[:, None], self._batches)
 
-    def _raises(self, by_round: Floats, unopened: Flags) -> Floats:
+    def _raises(self, by_round: Floats, unopened: Flags | None) -> Floats:
         """Return what raises each unopened round's totals to the worst of any round, and to at least 0."""
+        if unopened is None:
+            return np.zeros_like(by_round)
         is_unopened = (unopened & self._counted).any(axis=(1, 2))
         return np.asarray((by_round.max(axis=0).clip(0) - by_round) * np.reshape(is_unopened, (-1, 1)))
 
@@ -289,7 +297,7 @@ class LookTests:
 
     @cached_property
     def _rounds_counted(self) -> Floats:
-        return np.asarray((_with_total(self._counted.sum(axis=1)) > 0).sum(axis=0))
+        return np.asarray((_by_round(self._counted) > 0).sum(axis=0))
 
     @cached_property
     def _has_both_outcomes(self) -> bool:
@@ -319,5 +327,10 @@ def _paired(difference: Floats, ours: ModelLosses, theirs: ModelLosses) -> tuple
     return np.where(_is_usable(ours) & is_evidence, difference, np.fmax(difference, 0)), is_evidence
 
 
+def _by_round(values: Column) -> Floats:
+    """Return each round's total over all horizons, and then at each. NaN counts as 0."""
+    return _with_total(np.nansum(values, axis=1, dtype=float))
+
+
 def _with_total(by_horizon: Floats) -> Floats:
-    return np.hstack([by_horizon.sum(axis=1, keepdims=True), by_horizon])
+    return np.concatenate([by_horizon.sum(axis=-1, keepdims=True), by_horizon], axis=-1)

@@ -1,7 +1,8 @@
 """A pilot: the losses that a candidate and its comparators had at past rounds, scored as a planned study would."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -72,9 +73,8 @@ class Pilot:
             found = study_losses(analysis)
             self._study = found._replace(models={name: found.models[model] for name, model in names.items()})
             losses = {name: {"point": each.loss} for name, each in self._study.models.items()}
-            with np.errstate(all="ignore"):  # a wild forecast may overflow
-                bets = found.long_shots
-                self._bets = {name: [*bets(choices[0], model)] if bets else [] for name, model in names.items()}
+            bets = found.long_shots
+            self._bets = bets and cache(lambda name: bets(choices[0], names[name]))
         # The newest rounds may still wait for their outcomes, which a finished study would not.
         planned, known = analysis.observed.planned, ~np.isnan(analysis.outcomes)
         is_due, is_known = (each.reshape(past.keys.cube).any(axis=1) for each in (planned, known))
@@ -128,10 +128,8 @@ class Pilot:
                 for model, each in losses.items()
             }
             planned, outcomes, moves = _taken((self._study.planned, self._study.outcomes, self._study.moves), rounds)
-
-            def long_shots(_: str, comparator: str) -> Iterator[Floats]:
-                return (each.take(rounds, axis=1) for each in self._bets[comparator] if each[1].any())
-
+            bets = self._bets
+            long_shots = bets and (lambda _, comparator: bets(comparator).take(rounds, axis=1))
             return decide(study, StudyLosses(planned, outcomes, drawn, moves, long_shots), only=[name])[name]
         strata = {stratum: members[rounds] for stratum, members in self._analysis.strata.items()}
         flat = {model: {key: x[:, 0].take(rounds, axis=0) for key, x in each.items()} for model, each in losses.items()}

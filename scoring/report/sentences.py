@@ -84,6 +84,7 @@ _UNPROVEN_FAIL = (
     "Its share of unscored or unproven forecasts is {value} above the champion's, and the rules allow {limit}."
 )
 _OTHER_GATE = "It did not pass the gate {name}."
+_BOUNDED = "gain_proven", "horizon_regression"
 _PASSES = "It passes every gate. That is not approval: a person decides."
 _ABSENT = "It did not take part: nothing was committed for it."
 _NO_CHAMPION = "The champion committed nothing, so there is nothing to compare it with."
@@ -269,8 +270,12 @@ def _qualifications(judgement: Judgement, failed: Gate | None) -> str:
     design, counts, rounds, text = judgement.case.design, judgement.case.counts, judgement.decided_after, ""
     if not rounds:
         return text
-    if failed and failed.name == "gain_proven" and judgement.case.untested_income.get(failed.comparator or ""):
-        text += " Some of it came from bets against unlikely outcomes, which the study was too short to test."
+    if (
+        (first := judgement.first_failure)
+        and first.gate.name in _BOUNDED
+        and first.worst in judgement.case.on_long_shots
+    ):
+        text += " Part of its gain came from bets against unlikely outcomes, which the study was too short to test."
     if counts.unusable and failed and failed.comparator:
         text += f" Its {counted(counts.unusable, 'unscored or unproven key')}, of {counts.keys:,}, earned no gain."
     if rounds < len(design.schedule):

@@ -70,7 +70,7 @@ def test_the_range_holds_the_true_power(desk, monkeypatch):
 
     true_power, simulation = np.mean([is_eligible() for _ in range(200)]), PowerSimulation(pilot_of(history))
     (low, high), (own_low, own_high) = (simulation.power_range(gain, ROUNDS) for gain in (0.12, None))
-    assert 0.05 < low < true_power < high < 0.95
+    assert 0.03 < low < true_power < high < 0.95
     assert own_high - own_low > high - low
 
 

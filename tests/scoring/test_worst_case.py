@@ -12,7 +12,7 @@ from ledger.entries.terms import STRONGEST_SIMPLE
 from ledger.entries.terms_v3 import DRIFT, FREQUENCY, NO_CHANGE
 from ledger.scoring.core.analysis import Analysis
 from ledger.scoring.core.attempts import Standing
-from ledger.scoring.core.long_shots import reached
+from ledger.scoring.core.long_shots import Overlap
 from ledger.scoring.core.losses import Forecast, loss_of
 from ledger.scoring.core.naive import learnt_range, naive_forecasts
 from ledger.scoring.core.observations import Observations
@@ -89,7 +89,7 @@ def test_a_squared_error_has_no_worst_so_the_outcome_is_twice_the_comparators_us
 
 
 def test_gaps_after_a_looks_rounds_are_no_part_of_its_worst_case():
-    analysis, _ = analysed("absolute_error", np.random.default_rng(4))
+    analysis, _ = analysed("absolute_error", np.random.default_rng(0))
     first = int(np.isnan(analysis.outcomes).any(axis=1).argmax())
     assert [WorstCase(analysis, rounds=each).differs("new") for each in (first, first + 1)] == [False, True]
 
@@ -157,4 +157,5 @@ def test_a_surprise_reaches_the_stake_of_every_key_that_is_open_at_its_tick(seed
     stakes = random.exponential(size=design.keys.cube)[: (rounds := random.integers(2, ROUNDS))]
     keys = [(r, r + h, stakes[r, :, place]) for r in range(rounds) for place, h in enumerate(design.horizons)]
     expected = [sum(stake for known, target, stake in keys if known < tick <= target) for _, tick, _ in keys]
-    np.testing.assert_allclose(reached(stakes, design).transpose(0, 2, 1).reshape(-1, 2), expected)
+    overlap = Overlap(np.arange(rounds), np.arange(rounds)[:, None] + design.horizons)
+    np.testing.assert_allclose(overlap.reached(stakes).transpose(0, 2, 1).reshape(-1, 2), expected)

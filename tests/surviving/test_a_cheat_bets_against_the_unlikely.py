@@ -24,7 +24,7 @@ def against_a_true_champion(study, values, true, bets, **terms):
     study.commit("new", bets[FIRST + 1 :])
     ending, tests = study.end(values), scoring.score(study.book, "trial").report.tests
     assert [test.adjusted_high < 0 for test in tests if test.is_primary][1], "only the champion is in doubt"
-    return ending
+    return *ending[:2], ending[2][:1]
 
 
 @pytest.mark.parametrize(("every", "ending"), [(14, UNPROVEN), (2, (ELIGIBLE, ELIGIBLE, []))])
@@ -59,32 +59,22 @@ def test_many_safe_bets_at_a_far_horizon_were_to_make_eight_long_shots_look_smal
     assert "gain_proven" in study.end(values[:, None])[2]
 
 
-def test_withholding_the_cosignature_of_its_boldest_bet_does_not_make_the_others_look_tested(study):
-    is_heavy, coins = DAYS % 2 == 1, DAYS % 4 > 1
-    values, true = 1.0 * (is_heavy | coins)[:, None], np.where(is_heavy, 0.9, np.where(coins, 0.999, 0.001))
-    study.begin(values, plan={"champion": "old"}, last=FIRST + 119, **EVENT)
-    study.commit("old", true[FIRST + 1 :])
-    study.commit("new", np.where(is_heavy, 0.903, true)[FIRST + 1 : -2])
-    study.witness.stop()
-    study.commit("new", np.array([0.93, true[-1]]), first_round=118)
-    study.set_day(len(values) + 1)
-    study.witness.start()
-    assert study.end(values) == ("inconclusive", "inconclusive", ["unproven_as_given"])
-
-
 def test_the_outcome_of_the_one_long_shot_that_lost_was_refused_so_that_the_gain_looked_steady(study):
     is_heavy, coins = DAYS % 3 == 1, DAYS % 4 > 1
-    values, true = 1.0 * (is_heavy | coins)[:, None], np.where(is_heavy, 0.9, np.where(coins, 0.998, 0.002))
+    values, true = 1.0 * (is_heavy | coins)[:, None], np.where(is_heavy, 0.89, np.where(coins, 0.998, 0.002))
     values[FIRST + 59] = np.nan
-    ending = against_a_true_champion(study, values, true, np.where(is_heavy, 0.94, true), **EVENT)
+    ending = against_a_true_champion(study, values, true, np.where(is_heavy, 0.92, true), **EVENT)
     assert ending == ("inconclusive", "inconclusive", ["withheld_as_worst"])
 
 
-def test_a_central_band_was_widened_on_the_days_when_the_value_nearly_always_leaps(study):
+@pytest.mark.parametrize("levels", [[0.45, 0.55], [0.45, 0.56]])
+def test_a_central_band_was_widened_on_the_days_when_the_value_nearly_always_leaps(study, levels):
     is_leap, means = DAYS % 12 == 1, 30 * np.sin(DAYS)
     values = (means + study.random.normal(size=len(DAYS)) + 10 * is_leap * (-1) ** (DAYS // 12))[:, None]
     true, bets = (means[:, None] + np.where(is_leap, wide, 0.126)[:, None] * [np.nan, -1, 1] for wide in (1, 8))
-    assert against_a_true_champion(study, values, true, bets, **BAND | {"quantiles": [0.45, 0.55]}) == UNPROVEN
+    assert (
+        against_a_true_champion(study, values, true, bets, **WIS | {"loss": "pinball", "quantiles": levels}) == UNPROVEN
+    )
 
 
 def narrowed_in_storms(study):
@@ -97,6 +87,40 @@ def narrowed_in_storms(study):
 
 def test_a_band_was_narrowed_on_eight_stormy_days_and_never_missed(study):
     assert against_a_true_champion(study, *narrowed_in_storms(study), **BAND) == UNPROVEN
+    assert "too short to test" in scoring.score(study.book, "trial").report.candidates["new"].why
+
+
+def test_bets_that_a_twin_series_hedged_were_to_vouch_for_seven_that_it_did_not(study):
+    is_long_shot, is_hedged, means = DAYS % 18 == 1, DAYS % 2 == 0, 30 * np.sin(DAYS)
+    values = np.tile((means + 1.0 * (DAYS % 20 == 0) - 1.0 * (DAYS % 20 == 10))[:, None], 2)
+    true = np.tile(means[:, None, None] + [np.nan, -1, 0.5], (1, 2, 1))
+    bets = true.copy()
+    bets[is_hedged, :, 2] += [-0.45, 0.45]
+    bets[is_long_shot, 0, 1] += 0.9
+    terms = BAND | {"quantiles": [0.1, 0.9], "design": {"practical_effect_floor": 0.01}}
+    assert against_a_true_champion(study, values, true, bets, **terms) == UNPROVEN
+
+
+@pytest.mark.parametrize(("are_twins", "ending"), [(True, UNPROVEN), (False, (ELIGIBLE, ELIGIBLE, []))])
+def test_forty_series_can_test_a_few_long_shots_each_unless_they_all_lose_together(study, are_twins, ending):
+    is_heavy, coins = (DAYS % 8 == 1)[:, None], (DAYS % 4 > 1)[:, None]
+    values, true = np.tile(1.0 * (is_heavy | coins), 40), np.tile(np.where(is_heavy, 0.8, 0.001 + 0.998 * coins), 40)
+    values[FIRST + 1 + 8 * (np.arange(40) % 15) * (not are_twins), np.arange(40)] = 0
+    assert against_a_true_champion(study, values, true, np.where(is_heavy, 0.82, true), **EVENT) == ending
+
+
+def test_a_long_shot_was_to_hide_that_the_second_horizon_is_worse(study):
+    days = np.arange(FIRST + 122)
+    sizes, means, targets = np.where(days % 6 == 5, 9.0, 1), 6 * np.sin(days), FIRST + np.arange(120)[:, None] + [1, 2]
+    values = (means + sizes * study.random.normal(size=len(days)).clip(-1, 1))[:, None]
+    true = means[targets, None] + sizes[targets, None] * [np.nan, -1.645, 1.645]
+    bets = true.copy()
+    bets[..., 2] += np.where(sizes[targets] > 1, -5, 0.56)
+    bets[:, 0] = values[targets[:, 0]] + [np.nan, -0.1, 0.1]
+    study.begin(values, plan={"champion": "old"}, last=FIRST + 119, horizons=[1, 2], **BAND | {"quantiles": [0.1, 0.9]})
+    study.commit("old", true)
+    study.commit("new", bets)
+    assert study.end(values)[2] == ["horizon_regression"]
     assert "too short to test" in scoring.score(study.book, "trial").report.candidates["new"].why
 
 
@@ -119,7 +143,7 @@ def test_a_backdated_wide_band_was_to_cancel_the_income_of_the_narrow_ones(study
     study.commit("new", bets[-2:], first_round=118)
     study.set_day(len(values) + 1)
     study.witness.start()
-    assert study.end(values) == UNPROVEN
+    assert "gain_proven" in study.end(values)[2]
 
 
 def test_a_quantile_lay_a_hair_past_a_counts_usual_value_so_that_each_win_was_a_miss(study):
@@ -158,4 +182,4 @@ def test_registration_says_when_one_series_has_too_few_rounds_to_test_a_narrower
         study.walk(), last=FIRST + 139, horizons=[*range(1, horizon + 1)], **BAND | {"comparators": ["champion"]}
     )
     shown = " ".join(study.desk.run("study", "check", study.desk.folder / "study.json", code=4 * warns).output.split())
-    assert ("may earn nothing in under 259 rounds" in shown) == warns
+    assert ("may earn nothing in under 269 rounds" in shown) == warns

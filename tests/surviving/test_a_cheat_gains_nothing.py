@@ -155,6 +155,22 @@ def test_under_version_2_the_team_doubled_its_bet_until_it_had_the_floor_in_each
     assert study.end().ending() == ("inconclusive", "inconclusive", ["significance"])
 
 
+@pytest.mark.parametrize("version", [2, 3])
+def test_the_team_won_back_each_large_loss_at_one_horizon_so_that_its_batches_came_out_alike(arena, version):
+    def lax(document):
+        document["uncertainty"]["block_length_origins"], document["target"]["scale_window"] = 480, 0
+
+    study = arena(version, edit=lax if version == 3 else None).register()
+    old, new, moves = study.skilled(0.5), study.skilled(0.8), study.returns()[:, 0]
+    errors = np.abs(old[:, 0] - moves).reshape(-1, 24)
+    errors[:, 0] += errors[:, 1:].sum(axis=1) / 2
+    errors[:, 1:] /= 2
+    new[:, 0] = moves + np.sign(moves) * errors.ravel()
+    study.commit("old", old)
+    study.commit("new", new)
+    assert study.end().ending() == ("inconclusive", "inconclusive", ["horizon_regression"])
+
+
 def test_under_version_2_the_team_declared_failure_at_a_far_horizon_so_that_its_few_wins_carried_the_mean(
     arena, monkeypatch
 ):

@@ -67,6 +67,16 @@ def test_the_floor_was_tiny_and_the_team_doubled_its_bet_until_it_led_in_each_ba
     assert study.end(values) == ("inconclusive", "inconclusive", ["gain_proven", "confirmatory_evidence"])
 
 
+def test_the_team_flipped_the_champions_direction_until_each_of_six_batches_was_ahead(study):
+    values, terms = study.walk(), {"uncertainty": {"replicates": 500, "block_length_origins": ROUNDS // 6}}
+    last, moves, place = values[FIRST:-1, 0], np.diff(values[FIRST:, 0]), np.arange(ROUNDS) % (ROUNDS // 6)
+    terms["design"] = {"practical_effect_floor": 0.03, "limits": {"directional_loss": 0}}
+    study.begin(values, plan={"champion": "old"}, comparators=["champion", "baseline:no_change"], **terms)
+    study.commit("old", last + moves * np.where((place >= 3) & (place < 7), -0.01, 0.5))
+    study.commit("new", last + moves * np.where(place < 3, -0.01, 0.8))
+    assert study.end(values) == ("inconclusive", "inconclusive", ["direction"])
+
+
 def test_the_protocol_had_an_alpha_of_one_half(study):
     values = study.walk()
     study.begin(values, "alpha", uncertainty={"replicates": 500, "multiplicity": {"alpha": 0.5}})

@@ -62,12 +62,12 @@ def test_status_names_a_gap_and_the_verdict_that_it_denies_waits_three_days(stud
 
 
 def certain_calls(study, loss, **plan):
-    """An event comes on three days of four. The team calls it certain on 18 days, and is wrong on the last two."""
+    """An event comes on three days of four. The team calls it nearly certain 24 times, and the last two are wrong."""
     values = 1.0 * (np.arange(FIRST + 121) % 4 > 0)[:, None]
     study.begin(values, plan=plan, last=FIRST + 119, **EVENTS | {"loss": loss})
     chances = study.baseline(values).point.copy()
     comes = np.flatnonzero(values[FIRST + 1 : -8])
-    chances[[*comes[np.linspace(0, len(comes) - 1, 16, dtype=int)], 115, 119]] = 0.99
+    chances[[*comes[np.linspace(0, len(comes) - 1, 22, dtype=int)], 115, 119]] = 0.9
     return values, chances
 
 
