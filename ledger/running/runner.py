@@ -111,7 +111,8 @@ class _Runner:
 
     def step(self) -> int | None:
         """Do the most urgent thing, and return when there will be another."""
-        with self.book.access.view(self.study, to_sign=True) as view:
+        # This view is remembered, or a server could show the model a fork and then take its forecast in the true log.
+        with self.book.access.view(self.study) as view:
             self._read_study(view)
             now, schedule = times.now(), self.design.schedule
             has_verdict = is_published(view.state, self.study)

@@ -65,7 +65,7 @@ def read_logged(log: Log, dataset: str, series: Sequence[str], first: int, last:
         closes = [
             (hour * HOUR, 0, close, leaf.index, leaf.time)
             for leaf, body in log.entries(writers[bisect_left(writers, since) :])
-            if isinstance(body, Outcomes)
+            if isinstance(body, Outcomes) and body.series == dataset  # a server's index is not proven
             for hour, close in body.by_hour().items()
             if first <= hour * HOUR <= last
         ]

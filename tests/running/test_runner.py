@@ -5,6 +5,7 @@ import json
 import re
 import shlex
 import sys
+from base64 import b64encode
 from datetime import UTC, datetime
 from importlib import import_module
 
@@ -17,6 +18,7 @@ from pyarrow.csv import write_csv
 import ledger
 from ledger import scoring
 from ledger.entries.protocols import Protocol
+from ledger.running.known_outcomes import KnownOutcomes
 from ledger.running.runner import _Runner
 from ledger.running.timetable import Timetable
 from ledger.times import DAY, HOUR, MINUTE, SECOND, instant_of, show_hour
@@ -27,7 +29,7 @@ from support.live import start_shadow
 from support.mocks import hang_up
 from support.panels import FIRST_DAY, Panel, day, described, protocol
 from support.running import NO_CHANGE, Webhook, function, origins_run
-from support.served import hourly, opened, size_of
+from support.served import Server, hourly, opened, size_of, twin
 
 RUN = "run", "--study=trial", "--model=new"
 
@@ -188,6 +190,31 @@ def test_only_new_outcomes_are_fetched_and_a_revision_replaces_the_old_value(tea
     assert min(old) not in fetched
     expected = [(shadow.closes | new)[hour] for hour in range(START, FIRST_ORIGIN + 2)]
     assert np.fromfile(team.folder / "seen").tolist() == expected
+
+
+def test_a_server_cannot_pass_another_series_off_as_the_studys(team, shadow):
+    shadow.run("outcomes", "add", shadow.prices_file({FIRST_ORIGIN: 7.0}), "--series=decoy")
+    with shadow.ledger() as access, access.snapshot() as view:
+        names = ["series/decoy", *(f"closes/decoy/{name}" for name in view.state.names("closes/decoy/"))]
+        index = {name.replace("decoy", "btcusd"): b64encode(view.state.get(name)).decode() for name in names}
+    team.relay.edit("/v1/read", lambda answer: answer["state"].update(index))
+    result = team.run("run", "--study=trial", "--model=old", "--once", function(team), code=4)
+    assert ("the ledger lacked the outcome" in said(result), origins_run(team)) == (True, [])
+
+
+def test_outcomes_that_were_shown_on_a_fork_give_no_forecast_in_the_true_log(team, shadow, start):
+    forked, true = twin(shadow, "fork"), team.relay.target
+    forked.add_prices({FIRST_ORIGIN: round(shadow.closes[FIRST_ORIGIN] + 100, 2)})
+    team.relay.target = start(Server, forked).url
+
+    def caught_up(known, view, real=KnownOutcomes.catch_up):
+        real(known, view)
+        team.relay.target = true
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(KnownOutcomes, "catch_up", caught_up)
+        team.run(*RUN, "--once", function(team), code=1)
+    assert committed(shadow) == []
 
 
 def test_cosigning_is_retried_without_running_the_model_again(desk, hurried, add_witness, start):
