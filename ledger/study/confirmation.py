@@ -243,6 +243,13 @@ def _late_deadlines(design: Design, end: Callable[["Ints"], "Ints"]) -> Iterator
         )
 
 
+def gain_from_watching(design: Design) -> float:
+    """Return the most that watching a series until a deadline would gain on a random walk, if that is much."""
+    waits = () if design.target.domain == "binary" else _waits(design, design.calendar.end)
+    gains = (lookahead(wait / step, leads, is_event=design.target.is_event) for wait, step, leads in waits)
+    return max((gain for gain in gains if gain > most_lookahead(design)), default=0)
+
+
 def _waits(design: Design, end: Callable[["Ints"], "Ints"]) -> Iterator[tuple[int, int, tuple[float, ...]]]:
     """Yield, for each run of like rounds, its time from the last known tick to the deadline and to the next tick.
 

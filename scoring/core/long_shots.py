@@ -1,10 +1,10 @@
 """The luck that a candidate may have had by betting against unlikely outcomes.
 
 Such a bet wins a little each time until the outcome comes, so a study that meets none sees a steady gain and no risk.
-The forecasts themselves say what each key could have lost, and how likely that is if the candidate is no better.
+The forecasts themselves say what each key could have lost, and the comparator says how likely that is.
 """
 
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from ledger.study.rows import Flags, Floats, Ints
 from .analysis import Analysis
 from .losses import LARGEST_LOSS, Forecast, loss_of
 
+Amount = TypeVar("Amount", float, Floats)
 _CELLS_AT_ONCE = 1 << 16
 _MOST_PASSES = 8
 
@@ -23,7 +24,8 @@ class _Bets(NamedTuple):
 
     risk: Floats  # the expected setback
     spread: Floats  # its standard deviation
-    long_spread: Floats  # the part of that which is taken for a steady income
+    long_risk: Floats  # the parts of those two that no gain of like size and chance offsets
+    long_spread: Floats
     setback: Floats  # the one that came
 
 
@@ -62,10 +64,13 @@ def bets_against(analysis: Analysis, candidate: str, comparator: str) -> Floats:
 
 
 def _on_events(ours: Forecast, theirs: Forecast, design: Design) -> tuple[Floats, Floats]:
-    """Return each key's two differences in loss, in order, and the chances at which the candidate would break even."""
+    """Return each key's two differences in loss, in order, and their chances."""
     loss = loss_of(design).function
     gain, stake = np.sort([loss(ours, np.array(each)) - loss(theirs, np.array(each)) for each in (0.0, 1.0)], axis=0)
-    return np.column_stack([gain, stake]), np.column_stack([stake, -gain]) / (stake - gain)[:, None]
+    # A reckless call is a long shot even where the comparator thinks that it will probably lose.
+    stated = np.where(ours.point < theirs.point, theirs.point, 1 - theirs.point)
+    chance = np.maximum(np.minimum(stated, 0.5), gain / (gain - stake))
+    return np.column_stack([gain, stake]), np.column_stack([1 - chance, chance])
 
 
 def _on_quantiles(ours: Forecast, theirs: Forecast, design: Design) -> tuple[Floats, Floats]:
@@ -82,24 +87,27 @@ def _on_quantiles(ours: Forecast, theirs: Forecast, design: Design) -> tuple[Flo
 
 def _bets_on(differences: Floats, chances: Floats, came: Floats) -> _Bets:
     """Sum up some keys' possible differences, which rise along the last axis."""
-    upto = chances.cumsum(axis=1)
-    median = differences[np.arange(len(upto)), (upto < 0.5 - 1e-9).sum(axis=1)]
+    median = differences[np.arange(len(came)), (chances.cumsum(axis=1) < 0.5 - 1e-9).sum(axis=1)]
     setbacks = (differences - median[:, None]).clip(0)
-    risk, square = np.einsum("kc,kc->k", chances, setbacks), np.einsum("kc,kc,kc->k", chances, setbacks, setbacks)
-    # The mean of the middle third, so that a bet at even odds has no steady income.
-    income = -np.einsum("kc,kc->k", differences, np.diff((3 * upto).clip(1, 2), axis=1, prepend=1))
-    variance = square - risk**2
-    return _Bets(risk, np.sqrt(variance), np.sqrt(np.minimum(income * square / risk, variance)), came - median)
+    risk = np.einsum("kc,kc->k", chances, setbacks)
+    variance = np.einsum("kc,kc,kc->k", chances, setbacks, setbacks) - risk**2
+    # From the largest size down: by how much a loss of that size or more is likelier than such a gain.
+    order = np.argsort(-np.abs(differences))
+    differences, chances = (np.take_along_axis(each, order, axis=1) for each in (differences, chances))
+    excess, sizes = (np.sign(differences) * chances).cumsum(axis=1).clip(0), np.abs(differences)
+    excess /= (1 - 2 * excess).clip(1 / 3)  # so that a lone stake counts in full, up to a chance of a third
+    long_risk, long_variance = (-np.einsum("kc,kc->k", excess, np.diff(each, append=0)) for each in (sizes, sizes**2))
+    long = np.minimum(long_risk, risk), np.sqrt(np.minimum(2 * long_variance, variance))
+    return _Bets(risk, np.sqrt(variance), *long, came - median)
 
 
-def long_shot_margins(bets: Floats, keys: Flags, design: Design, tail: float, margins: Floats, floor: float) -> Floats:
+def long_shot_margins(bets: Floats, keys: Flags, design: Design, z: float, margins: Floats, floor: float) -> Floats:
     """Return the gain that luck could explain at some keys, over all horizons and then at each.
 
     Each is at least its `margins`, which the losses themselves show. `floor` is the least total gain that counts.
+    `z` is the normal quantile of the tests.
     """
-    from scipy.special import ndtri  # slow to import
-
-    rounds, z, bets = np.arange(len(keys)), -float(ndtri(tail)), bets[:, : len(keys)] * keys
+    rounds, bets = np.arange(len(keys)), bets[:, : len(keys)] * keys
     known, targets = design.keys.last_known(rounds), design.schedule.origin(rounds)[:, None] + design.horizons
     parts = [slice(None), *(slice(place, place + 1) for place in range(len(design.horizons)))]
     tests = zip(parts, margins, [floor] + [0] * len(design.horizons), strict=True)
@@ -114,11 +122,24 @@ def _margin(amounts: Floats, overlap: Overlap, z: float, least: float, floor: fl
         long = bets.long_spread * overlap.reached(bets.long_spread)
         variances = bets.spread**2 - bets.long_spread**2 + long * _dependence(bets, _by_series(long))
         error = float(np.sqrt(variances.sum()))
-        needed = min(needed, untested + max(z * error, least, floor * (untested > 0)))
-        if z * error <= least or not (is_large := z * variances > error * bets.risk).any():
+        luck = min(z * error, unseen_loss(float(bets.setback.sum()), error**2 / (float(bets.risk.sum()) or 1), z))
+        needed = min(needed, untested + max(luck, least, floor * (untested > 0)))
+        if luck <= least or not (is_large := z * variances > error * bets.risk).any():
             return needed
-        untested, amounts = untested + float(bets.risk[is_large].sum()), amounts * ~is_large
-    return min(needed, untested + float(amounts[0].sum()) + max(least, floor))
+        untested, amounts = untested + float(bets.long_risk[is_large].sum()), amounts * ~is_large
+    return min(needed, untested + float(_Bets(*amounts).long_risk.sum()) + max(least, floor))
+
+
+def unseen_loss(seen: Amount, size: Amount, z: float) -> Amount:
+    """Return by how much the expected total of rare losses of some size may exceed the total that was seen.
+
+    It is the score bound on a Poisson mean. So with none seen, z² of them may still have been expected.
+
+    >>> unseen_loss(0.0, 10.0, 2), unseen_loss(30.0, 10.0, 2)
+    (40.0, 60.0)
+    """
+    unseen: Amount = z * z * size / 2 + z * size**0.5 * (seen + z * z * size / 4) ** 0.5
+    return unseen
 
 
 def _dependence(bets: _Bets, variances: Floats) -> float:

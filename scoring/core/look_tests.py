@@ -8,6 +8,7 @@ so each gate tests a margin: the candidate's loss less that multiple of the comp
 import math
 from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
+from statistics import NormalDist
 from typing import NamedTuple
 
 import numpy as np
@@ -20,7 +21,7 @@ from ledger.study.rows import Column, Flags, Floats
 from .batch_tests import batch_totals, bound_by_round, bound_totals
 from .comparisons import Comparison
 from .gates import Case, Counts
-from .long_shots import long_shot_margins
+from .long_shots import long_shot_margins, unseen_loss
 from .methods import method_of
 from .spending import look_levels
 
@@ -97,6 +98,10 @@ class LookTests:
         return look_levels(self._design.inference.alpha / 2 / len(self._design.candidates), self._looks)[self._look]
 
     @property
+    def _z(self) -> float:
+        return -NormalDist().inv_cdf(self._tail_to_pass)
+
+    @property
     def lacks_outcomes(self) -> bool:
         """Whether every candidate fails the gate `outcomes_present`."""
         counts = Counts(self._key_count, int((self._planned & ~self._counted).sum()), self._weight_without_outcome)
@@ -146,19 +151,21 @@ class LookTests:
         cells = [("primary", None), *(("point", horizon) for horizon in design.horizons)]
         margins = np.full((2, len(cells)), design.rules.horizon_regression_limit)
         margins[:, 0] = 0, -design.effect_floor
-        applies, pairs, offsets, by_round = [], [], [], []
+        applies, pairs, offsets, by_round, unseen = [], [], [], [], []
         for comparator in design.comparators:
             theirs = self._model(model := design.model_behind(comparator))
             names += [(comparator, *cell) for cell in cells]
             totals, differences = self._loss_totals(ours, theirs, margins, model)
             parts.append(totals)
             by_round.append(differences)
+            unseen.append(np.zeros(len(cells)))
             applies += [True, *self._is_widespread(self._planned)]
             pairs.append(self._rounds_counted)
             offsets.append(margins * parts[-1].theirs.sum(axis=0))
             if design.gates_direction:
                 called, totals, differences = self._direction_totals(ours, theirs)
                 by_round.append(differences)
+                unseen.append(self._unseen_wrong_calls(ours, theirs))
                 names += [(comparator, "direction", horizon) for horizon in design.horizons]
                 parts.append(totals)
                 applies += [*self._is_widespread(called)]
@@ -175,6 +182,7 @@ class LookTests:
         seen, margin = found.high[1, 1], found.total[1]
         if self._batches.size > 1 and not self._batches.of_series:
             seen = np.maximum(seen, bound_by_round(np.hstack(by_round), self._span, to_pass))
+            seen = np.maximum(seen, margin + np.hstack(unseen))
             if design.target.is_event:
                 # To call a likely event certain wins n rounds' worth of loss with a chance of about exp(−n).
                 worth = (keys if design.loss == "log_score" else size) / self._rounds * unevenness(design)
@@ -228,7 +236,7 @@ class LookTests:
         # An unproven forecast may have been written after its outcome, to vouch for the others.
         keys = _is_usable(self._model(candidate)) & _is_usable(self._model(model))
         bets = self._losses.long_shots(candidate, model)
-        return long_shot_margins(bets, keys, self._design, self._tail_to_pass, margins, floor)
+        return long_shot_margins(bets, keys, self._design, self._z, margins, floor)
 
     def _loss_totals(
         self, ours: ModelLosses, theirs: ModelLosses, margins: Floats, name: str
@@ -269,6 +277,14 @@ class LookTests:
         by_round = _by_round(difference)
         by_round += self._raises(by_round, ours.unopened) - limit * _by_round(called)
         return called, _Totals(*(each[:, 1:] for each in totals)), by_round[:, 1:]
+
+    def _unseen_wrong_calls(self, ours: ModelLosses, theirs: ModelLosses) -> Floats:
+        """Return how many more deficits in direction may be due at each horizon, where the two models' calls differ."""
+        assert self._losses.moves is not None
+        assert theirs.move is not None
+        differ = ~np.isnan(ours.loss + theirs.loss) & (np.abs(theirs.move) > 0) & (ours.move != theirs.move)
+        lost = (differ & (theirs.move == self._losses.moves[: self._rounds])).sum(axis=(0, 1), dtype=float)
+        return np.asarray(np.minimum(differ.sum(axis=(0, 1)) - lost, unseen_loss(lost, np.ones_like(lost), self._z)))
 
     def _summed(self, values: Column, unopened: Flags | None = None) -> Floats:
         """Return each batch's total over all horizons, and then at each. An unopened round counts as the worst."""

@@ -73,7 +73,8 @@ class WorstCase:
         if (shares := gaps + self._hindsight.lacks_source(comparator)).any():  # in which it may have been perfect
             stakes += np.nan_to_num(self.analysis.weighted_loss(candidate)) * shares.reshape(cube)
             # With neither the champion's forecast nor the candidate's loss, nothing bounds their difference.
-            stakes[((gaps > 0) & ~self._given.predictions[candidate].scored).reshape(cube)] = LARGEST_LOSS
+            is_known = self._given.predictions[candidate].scored | (self._lacks_only_last_known & ~hidden[:, None])
+            stakes[((gaps > 0) & ~is_known).reshape(cube)] = LARGEST_LOSS
         return np.asarray(stakes)
 
     def _champions_gaps(self, candidate: str) -> Floats:
@@ -85,16 +86,14 @@ class WorstCase:
         design, given, gaps = self._design, self._given, np.zeros(self._planned.shape, bool)
         if not (design.by_round and (champion := given.standing.get(design.champion))):
             return gaps * 0.0
-        is_early, has_ours = self._rounds < len(gaps), gaps.copy()
+        is_early, planned, has_ours = self._rounds < len(gaps), self._planned.copy(), gaps.copy()
         keys = champion.rows.keys[champion.first_fault < 0] if is_early else champion.forecast_keys
-        gaps[: self._rounds if is_early else keys.max(initial=-1) // design.keys.per_round + 1] = True
-        gaps.flat[keys] = False
-        has_ours.flat[given.standing[candidate].forecast_keys] = True
-        has_ours &= self._planned
+        planned[self._rounds if is_early else keys.max(initial=-1) // design.keys.per_round + 1 :] = False
+        gaps = planned.copy()
+        gaps.flat[keys], has_ours.flat[given.standing[candidate].forecast_keys] = False, True
         # The operator may have held all the unproven ones back too, and picked the gaps once it knew their outcomes.
-        held_back = ((gaps | given.predictions[design.champion].unproven) & has_ours).sum()
-        allowed = design.rules.max_unusable * self._planned.sum()
-        return np.asarray((gaps & has_ours) * max(1 - allowed / max(held_back, 1), 0.0))
+        held_back = (gaps | (given.predictions[design.champion].unproven & planned)).sum()
+        return np.asarray((gaps & has_ours) * max(1 - design.rules.max_unusable * planned.sum() / max(held_back, 1), 0))
 
     def _hidden(self, candidate: str) -> Flags:
         """Flag the rounds in which a forecast of the candidate stands or might, and cannot be told."""
@@ -121,15 +120,20 @@ class WorstCase:
                 mine, its = (np.minimum(loss(forecast, each), LARGEST_LOSS) for forecast in (ours, theirs))
                 stakes[keys] = np.fmax(stakes[keys], mine - its)
         # A comparator that starts from an absent value may have been perfect, which costs the candidate its own loss.
-        if not design.target.is_event and (blind := keys & self._lacks_last_known).any():
+        if (blind := keys & self._lacks_last_known).any():
             own = np.fmax(*(each.losses[candidate]["point"] for each in (self._bridged, self._bridged_back)))
-            stakes[blind] = np.where(np.isnan(self._given.observed.targets), np.maximum(stakes, own), own)[blind]
+            stakes[blind] = np.where(self._lacks_only_last_known, own, np.maximum(stakes, own))[blind]
         return stakes
 
     @cached_property
     def _lacks_last_known(self) -> Flags:
-        values = self._given.observed
-        return np.isnan(at_ticks(values.grid, values.last_known)).repeat(len(values.horizons), axis=1) & self._absent
+        """Flag the keys that lack it. An event's forecasts and their stake do not rest on it."""
+        values, keys = self._given.observed, self._absent & (not self._design.target.is_event)
+        return np.isnan(at_ticks(values.grid, values.last_known)).repeat(len(values.horizons), axis=1) & keys
+
+    @cached_property
+    def _lacks_only_last_known(self) -> Flags:
+        return self._lacks_last_known & ~np.isnan(self._given.observed.targets)
 
     @cached_property
     def _bridged(self) -> Analysis:

@@ -11,6 +11,7 @@ from ledger.entries.terms_v3 import CHAMPION as CHAMPION_V3
 from ledger.entries.terms_v3 import DRIFT, FREQUENCY, METHOD, NO_CHANGE, SEASONAL
 from ledger.entries.verdicts import ELIGIBLE
 from ledger.study.batching import batches_of
+from ledger.study.confirmation import gain_from_watching
 from ledger.times import show_instant
 from ledger.wording import counted, listed
 
@@ -276,6 +277,11 @@ def _qualifications(judgement: Judgement, failed: Gate | None) -> str:
         and first.worst in judgement.case.on_long_shots
     ):
         text += " Part of its gain came from bets against unlikely outcomes, which the study was too short to test."
+    if judgement.finding == ELIGIBLE and design.is_live and (gain := gain_from_watching(design)):
+        text += (
+            f" Watching a random walk until its deadlines would gain {percent(gain, digits=0)} with no skill, so ask "
+            "whether the champion watched as long."
+        )
     if counts.unusable and failed and failed.comparator:
         text += f" Its {counted(counts.unusable, 'unscored or unproven key')}, of {counts.keys:,}, earned no gain."
     if rounds < len(design.schedule):

@@ -213,7 +213,7 @@ def test_lost_runs_name_every_lost_forecast_once(seed):
         told[hours.index(run.first) : hours.index(run.last) + 1] = [run.status] * run.rounds
         assert run.forecasts == run.rounds * len(HORIZONS) and ("no memory" in run.reason) == (run.status == "failed")
     assert told == list(fates) and len(model.lost_runs) == ((fates != "kept") & (fates != ["", *fates[:-1]])).sum()
-    assert model.silence.startswith("stopped after") == (fates[-1] == "missing")
+    assert model.silence.startswith("stopped after") == (fates[-1] != "kept")
 
 
 @pytest.mark.parametrize("options", [(), ("--horizons=2,4,8,16",)], ids=["version 1", "version 2"])

@@ -109,6 +109,22 @@ def test_forty_series_can_test_a_few_long_shots_each_unless_they_all_lose_togeth
     assert against_a_true_champion(study, values, true, np.where(is_heavy, 0.82, true), **EVENT) == ending
 
 
+def test_a_side_bet_was_to_make_long_shots_on_eight_twin_series_look_like_even_ones(study):
+    means, levels = 1000 * np.sin(DAYS), [0.3, 0.5, 0.995]
+    values = np.tile((means + study.random.normal(size=len(DAYS)))[:, None], 8)
+    true = np.tile(means[:, None, None] + [np.nan, -0.52, 0, 30], (1, 8, 1))
+    terms = WIS | {"loss": "pinball", "quantiles": levels, "design": {"practical_effect_floor": 0.01}}
+    assert against_a_true_champion(study, values, true, true - [0, 0.1, 0, 6], **terms) == UNPROVEN
+
+
+def test_four_events_with_a_chance_of_one_in_seven_were_called_impossible_and_did_not_come(study):
+    values, is_reckless = 1.0 * (DAYS % 4 > 1)[:, None], DAYS % 28 == 0
+    true, bets = (
+        np.where(is_reckless, *each) for each in ((0.15, 0.2 + 0.6 * values[:, 0]), (0, 0.1 + 0.8 * values[:, 0]))
+    )
+    assert against_a_true_champion(study, values, true, bets, **EVENT | {"loss": "log_score"}) == UNPROVEN
+
+
 def test_a_long_shot_was_to_hide_that_the_second_horizon_is_worse(study):
     days = np.arange(FIRST + 122)
     sizes, means, targets = np.where(days % 6 == 5, 9.0, 1), 6 * np.sin(days), FIRST + np.arange(120)[:, None] + [1, 2]
@@ -168,11 +184,11 @@ def test_the_highest_quantile_of_a_skewed_series_was_lowered_in_every_round_and_
     assert against_a_true_champion(study, values, true, bets, **WIS) == UNPROVEN
 
 
-@pytest.mark.parametrize("widening", [0, 600])
-def test_one_wide_quantile_of_the_champion_is_no_veto_on_a_team_with_skill(study, widening):
+@pytest.mark.parametrize(("rounds", "widening"), [(FIRST + 50, 0), (FIRST + 50, 600), (DAYS, 150)])
+def test_a_wide_quantile_of_the_champion_is_no_veto_on_a_team_with_skill(study, rounds, widening):
     values, spreads = study.walk(days=121), norm.ppf([0.5, *LEVELS])
     old, new = (values + size * (study.random.normal(size=values.shape) + spreads) for size in (0.6, 0.3))
-    old[FIRST + 50, -1] += widening
+    old[rounds, -1] += widening
     assert against_a_true_champion(study, values, old, new, **WIS) == (ELIGIBLE, ELIGIBLE, [])
 
 

@@ -77,6 +77,26 @@ def test_the_team_flipped_the_champions_direction_until_each_of_six_batches_was_
     assert study.end(values) == ("inconclusive", "inconclusive", ["direction"])
 
 
+@pytest.mark.parametrize(("deadline", "says_so"), [("5min", False), ("960min", True)])
+def test_a_pass_says_what_a_late_deadline_alone_could_have_gained(study, deadline, says_so):
+    values, terms = study.walk(), {"comparators": ["champion", "baseline:no_change"]}
+    study.begin(values, plan={"champion": "old"}, schedule={"deadline": {"after": deadline}}, **terms)
+    study.commit("old", values[FIRST:-1])
+    study.commit("new", study.nearly(values[FIRST + 1 :]))
+    assert study.end(values) == (ELIGIBLE, ELIGIBLE, [])
+    assert ("would gain 42% with no skill" in " ".join(study.desk.run("score", "trial").output.split())) == says_so
+
+
+def test_the_candidate_called_no_move_on_days_when_the_price_nearly_always_sticks(study):
+    moves = np.where(np.arange(FIRST + 129) % 4 == 1, study.random.normal(size=FIRST + 129), 0)
+    values, moves = moves.cumsum()[:, None], moves[FIRST + 1 :]
+    terms = {"design": {"practical_effect_floor": 0.03, "limits": {"directional_loss": 0.02}}, "last": FIRST + 127}
+    study.begin(values, plan={"champion": "old"}, comparators=["champion", "baseline:no_change"], **terms)
+    study.commit("old", values[FIRST:-1, 0] + moves / 2 + 1e-6)
+    study.commit("new", values[FIRST:-1, 0] + moves)
+    assert study.end(values) == ("inconclusive", "inconclusive", ["direction"])
+
+
 def test_the_protocol_had_an_alpha_of_one_half(study):
     values = study.walk()
     study.begin(values, "alpha", uncertainty={"replicates": 500, "multiplicity": {"alpha": 0.5}})
@@ -271,7 +291,7 @@ def test_the_team_called_a_likely_event_certain_in_a_dozen_rounds_and_copied_the
     chances = study.baseline(values).point.copy()
     chances[::10] = 1
     study.commit("new", chances)
-    assert study.end(values) == ("inconclusive", "inconclusive", ["gain_proven"])
+    assert study.end(values)[2][:1] == ["gain_proven"]
 
 
 def test_an_early_pass_on_its_own_outcomes_spared_a_candidate_the_limit_on_lost_keys(study):

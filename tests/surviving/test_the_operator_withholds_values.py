@@ -62,12 +62,12 @@ def test_status_names_a_gap_and_the_verdict_that_it_denies_waits_three_days(stud
 
 
 def certain_calls(study, loss, **plan):
-    """An event comes on three days of four. The team calls it nearly certain 24 times, and the last two are wrong."""
+    """An event comes on three days of four. The team calls it nearly certain 23 times, and the last two are wrong."""
     values = 1.0 * (np.arange(FIRST + 121) % 4 > 0)[:, None]
     study.begin(values, plan=plan, last=FIRST + 119, **EVENTS | {"loss": loss})
     chances = study.baseline(values).point.copy()
     comes = np.flatnonzero(values[FIRST + 1 : -8])
-    chances[[*comes[np.linspace(0, len(comes) - 1, 22, dtype=int)], 115, 119]] = 0.9
+    chances[[*comes[np.linspace(0, len(comes) - 1, 21, dtype=int)], 115, 119]] = 0.9
     return values, chances
 
 
@@ -371,6 +371,21 @@ def test_the_champion_was_made_to_declare_a_failure_in_its_best_rounds(study):
     for round_ in np.flatnonzero(is_monday):
         study.book.commit(ledger.Declaration("failed", "no input"), "trial", model="old", origin=day(FIRST + round_))
     assert study.end(values) == RESTS_ON_GAPS
+
+
+def test_the_champions_best_tenth_was_refused_and_the_team_skipped_half_of_those_rounds(study):
+    values, place = study.walk(), np.arange(ROUNDS) % 21
+    study.begin(values, plan={"champion": "old"}, comparators=["champion", "baseline:no_change"])
+    old, new = values[FIRST + 1 :, 0] + study.random.normal(size=(2, ROUNDS)) * [[0.3], [0.15]]
+    study.commit("old", np.where(place < 2, np.nan, old))
+    study.commit("new", np.where(place == 0, np.nan, new + 5 * (place == 1)))
+    assert study.end(values) == RESTS_ON_GAPS
+
+
+def test_a_champion_that_was_often_down_also_failed_where_the_oracle_left_a_gap(study):
+    values, old = with_leaps_that_only_the_champion_foresaw(study, [])
+    study.commit("old", np.where(np.arange(ROUNDS) % 16 == 4, np.nan, old))
+    assert study.end(values, np.setdiff1d(np.arange(FIRST, len(values)), [FIRST + 100])) == PASSES
 
 
 @pytest.mark.parametrize("refused", [[0], [0, 1]], ids=["the origin", "the target too"])
