@@ -15,10 +15,10 @@ from ledger.client.keywords import Observing, ReadingOutcomes, check_text
 from ledger.client.local import FileAccess
 from ledger.client.lookup import find_protocol
 from ledger.entries.base import check_name
-from ledger.entries.datasets import DATASETS, Observations, series_of
+from ledger.entries.datasets import DATASETS, Dataset, Observations, series_of
 from ledger.entries.design import Design, Domain
 from ledger.entries.outcomes import SERIES
-from ledger.entries.state import State
+from ledger.entries.state import Record, State
 from ledger.entries.studies import design_of
 from ledger.entries.terms_v3 import CalendarTerms, ProtocolTermsV3
 from ledger.entries.verdicts import newest_outcome
@@ -227,7 +227,8 @@ class OutcomesFile:
                 if not isinstance(terms := find_protocol(state, str(protocol)).terms, ProtocolTermsV3):
                     raise RefusedError("--protocol: it is for hourly prices, which --series NAME logs")
                 calendar = terms.calendar
-            known = DATASETS.get(state, self.dataset)
+            if known := DATASETS.get(state, self.dataset):
+                self._check_terms(view, known)
             options = self._naming_only_series(options, state)
         step = options.step or (calendar and calendar.step)
         if known:
@@ -243,6 +244,12 @@ class OutcomesFile:
         elif calendar and isinstance(terms, ProtocolTermsV3):
             domain = domain or terms.target.domain
         return options, calendar, domain
+
+    def _check_terms(self, view: View, known: Record[Dataset]) -> None:
+        """A server could invent the record of a new dataset, and so choose the calendar that its oracle signs."""
+        body, claimed = view.entry(known.entry).body, (self.dataset, known.body.domain, known.body.calendar)
+        if not (isinstance(body, Observations) and (body.dataset, body.domain, body.calendar) == claimed):
+            raise VerificationError(f"the record of the dataset {self.dataset} is not what entry {known.entry} says")
 
     def audit(
         self, trusted: "TrustedLog", study: str | None, tolerance: float | None, reading: ReadingOutcomes

@@ -15,7 +15,9 @@ from ledger.client.keywords import check_text
 from ledger.client.local import FileAccess
 from ledger.entries.design import Design
 from ledger.entries.forecasts import FAILED, FINAL, attempts_array
+from ledger.entries.models import MODELS
 from ledger.entries.rulings import WITHDRAWALS, is_published
+from ledger.entries.sources import outcomes_record, self_supplied
 from ledger.errors import RefusedError, UnavailableError
 from ledger.ingest.forecasts.attempts import ForecastFile
 from ledger.ingest.options import ForecastOptions
@@ -27,7 +29,7 @@ from ledger.running.timetable import Timetable, Window, duration
 from ledger.study.rows import Ints, declared
 from ledger.times import END_OF_TIME, HOUR, MINUTE, SECOND, show_instant
 from ledger.witness.peers import need_of_study
-from ledger.wording import counted
+from ledger.wording import counted, listed
 
 ONE_SHOT_PATIENCE = 10 * MINUTE  # for an outcome, for a model that fails, and for the ledger or its witnesses
 
@@ -157,7 +159,22 @@ class _Runner:
                 self.book.access.keyring.sealing_secret()
             if isinstance(self.book.access, FileAccess):
                 _ = self.book.access.log_key
+            if self._is_champion and self._wait != 0:
+                self._check_oracle()
             self.known = KnownOutcomes(self.design, self.service.folder / "outcomes.npz")
+
+    def _check_oracle(self) -> None:
+        """Refuse to feed a champion from a rival. Only the whole log proves who owns what."""
+        with self.book.access.snapshot() as log:
+            oracle, rivals = (
+                outcomes_record(log.state, self.design.dataset).owner,
+                self_supplied(log.state, self.design),
+            )
+            if rivals and oracle != MODELS.require(log.state, self.model).owner:
+                raise RefusedError(
+                    f"{oracle} owns {listed(rivals)} and supplies the outcomes, so it could mislead the champion. Have "
+                    f"{self.model} read the series from a source of its own, and pass --wait 0"
+                )
 
     def _origin(self, round_: int) -> str:
         return self.design.calendar.show(self.design.schedule.origin(round_))

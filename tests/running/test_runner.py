@@ -192,6 +192,18 @@ def test_only_new_outcomes_are_fetched_and_a_revision_replaces_the_old_value(tea
     assert np.fromfile(team.folder / "seen").tolist() == expected
 
 
+def test_a_champion_is_not_fed_by_the_team_of_its_rival(shadow):
+    shadow.enrol("incumbent", "team")
+    shadow.run("--key=incumbent", "model", "register", "theirs")
+    hour = show_hour(FIRST_ORIGIN + 1)
+    shadow.run(
+        "study", "register", shadow.study_file(48, name="next", phase="shadow", champion="theirs", first_origin=hour)
+    )
+    run = "--key=incumbent", "run", "--study=next", "--model=theirs", "--once", function(shadow)
+    assert "founder owns new and supplies the outcomes" in shadow.refused(*run)
+    assert "opens at" in shadow.run(*run, "--wait=0").stdout
+
+
 def test_a_server_cannot_pass_another_series_off_as_the_studys(team, shadow):
     shadow.run("outcomes", "add", shadow.prices_file({FIRST_ORIGIN: 7.0}), "--series=decoy")
     with shadow.ledger() as access, access.snapshot() as view:

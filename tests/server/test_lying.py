@@ -8,9 +8,12 @@ import pytest
 from msgspec.structs import replace
 
 from ledger import times
+from ledger.entries.datasets import Dataset
 from ledger.entries.studies import STUDIES
+from ledger.entries.terms_v3 import CalendarTerms
 from ledger.store.writer import Submission
 from ledger.times import show_hour
+from ledger.tlog import canonical
 from support.copies import said, stranger
 from support.desk import FIRST_ORIGIN, HORIZONS, forecast
 from support.live import start_shadow
@@ -231,3 +234,13 @@ def test_a_commit_to_one_study_cannot_pass_for_a_commit_to_another(trial, start)
 def test_what_is_no_ledgers_answer_is_not_taken_for_a_refusal(team, impatient, status, answer):
     team.relay.meddle = lambda exchange: vars(exchange).update(status=status, answer=answer)
     assert "did not answer as `ledger serve` does" in said(team.commit(hourly(team), code=3))
+
+
+def test_a_server_cannot_choose_the_calendar_of_a_new_dataset(team):
+    late = Dataset("real", CalendarTerms("1d", ends_after="1d"), entries=0, first=0, last=0)
+    claim(team, "dataset/shops", b"0 founder " + canonical.encode(late))
+    table = team.file("shops.csv", "date,value\n2024-01-01,1\n2024-01-02,2\n2024-01-03,4\n")
+    assert "dataset shops is not what entry 0 says" in said(
+        team.run("outcomes", "add", table, "--dataset=shops", code=1)
+    )
+    assert not team.relay.sent("/v1/entries")
