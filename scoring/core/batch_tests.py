@@ -74,26 +74,27 @@ def bound_totals(
     return BatchTest(totals.sum(axis=0), found[0], found[2 : 2 + len(tails)], found[2 + len(tails) :], found[1])
 
 
-def bound_by_round(totals: Floats, span: int, tail: float) -> Floats:
+def bound_by_round(totals: Floats, sizes: Floats, span: int, tail: float) -> Floats:
     """Return Student's upper bound on each column's sum of rounds, of which `span` in a row may share their luck.
 
     A team that doubles its bet until it leads makes every batch come out alike. Only its rounds show the risk.
+    `sizes` are what the totals' spread should be proportional to, such as the comparator's losses.
     """
     from scipy.special import stdtrit  # slow to import
 
     student = np.fmin(np.abs(stdtrit(_most_freedom(len(totals)), tail)), _LARGEST_T)
-    return np.asarray(totals.sum(axis=0) + student * (1 + _TIE) * _error_by_round(totals, span))
+    return np.asarray(totals.sum(axis=0) + student * (1 + _TIE) * _error_by_round(totals, sizes, span))
 
 
-def p_by_round(totals: Floats, span: int) -> float:
+def p_by_round(totals: Floats, sizes: Floats, span: int) -> float:
     """Return twice the tail at which `bound_by_round` is 0. It is 1 or more unless the totals add up to a gain."""
     from scipy.special import stdtr  # slow to import
 
-    t = float(totals.sum()) / max(float(_error_by_round(totals[:, None], span)[0]), 1e-300)
+    t = float(totals.sum()) / max(float(_error_by_round(totals[:, None], sizes[:, None], span)[0]), 1e-300)
     return float(2 * stdtr(_most_freedom(len(totals)), t))
 
 
-def _error_by_round(totals: Floats, span: int) -> Floats:
+def _error_by_round(totals: Floats, sizes: Floats, span: int) -> Floats:
     """Return the largest standard error of a sum that runs of 1, 2, 4 and so on up to `span` rounds give.
 
     One bet can be spread over all the rounds that are under way at once, and a run that is too long hides a doubling.
@@ -104,9 +105,21 @@ def _error_by_round(totals: Floats, span: int) -> Floats:
     unit = np.abs(columns).max(axis=1, keepdims=True).clip(1e-300)
     scaled, sums = columns / unit, np.zeros((len(columns), count + 2 * span))
     sums[:, span:-span] = (scaled - scaled.mean(axis=1, keepdims=True)).cumsum(axis=1)  # the deviations add up to 0
-    lengths = {min(1 << power, span) for power in range(span.bit_length() + 1)}
-    squares = np.max([np.square(sums[:, k:] - sums[:, :-k]).sum(axis=1) / k for k in lengths], axis=0)
+    before, after = _last_runs(np.square(sizes.T / np.abs(sizes).max(axis=0).clip(1e-300)[:, None]), count)
+    pace, squares = np.divide(after, before, out=np.ones_like(after), where=after < before), np.zeros(len(columns))
+    for length in {min(1 << power, span) for power in range(span.bit_length() + 1)}:
+        runs = np.square(sums[:, span : span + count + length - 1] - sums[:, span - length : span + count - 1]) / length
+        # A team can copy the comparator once its lead looks proven. It is charged the risk that it then stopped taking.
+        before, after = _last_runs(runs, count)
+        squares = np.maximum(squares, runs.sum(axis=1) + (pace * before - 2 * after).max(axis=1, initial=0))
     return np.asarray(np.sqrt(squares * count / max(count - 1, 1)) * unit[:, 0])
+
+
+def _last_runs(values: Floats, count: int) -> tuple[Floats, Floats]:
+    """For each m up to half the count, add up the m values before each row's last m, and then those last m."""
+    sums = values[:, ::-1].cumsum(axis=1)
+    last = sums[:, : count // 2]
+    return sums[:, 1 : count // 2 * 2 : 2] - last, last
 
 
 def _most_freedom(units: int) -> float:

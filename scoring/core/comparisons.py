@@ -122,7 +122,9 @@ class HolmFamily:
                     table = paired.compare(ours, theirs, with_primary=endpoint == "point", shared=(own, other))
                     table["least_p"] = np.zeros(table["p_value"].shape)
                     if endpoint in ("point", "direction") and design.is_live and not design.is_legacy:
-                        self._guard_by_round(table, np.nan_to_num(ours - theirs), has_primary=endpoint == "point")
+                        self._guard_by_round(
+                            table, *np.nan_to_num([ours - theirs, theirs]), has_primary=endpoint == "point"
+                        )
                     tables[candidate, comparator, endpoint] = {name: each.tolist() for name, each in table.items()}
             return tables
 
@@ -132,14 +134,16 @@ class HolmFamily:
             self._progress("Resampling", done, len(chosen))
         return found
 
-    def _guard_by_round(self, table: Table, differences: Floats, *, has_primary: bool) -> None:
+    def _guard_by_round(self, table: Table, differences: Floats, sizes: Floats, *, has_primary: bool) -> None:
         """Make the tests that gates read no bolder than their rounds allow. A team can make batches come out alike."""
         design, column = self._design, [*self._strata].index("all")
         span, tries, at = longest_span(design), len(design.candidates), (slice(len(design.horizons)), column)
-        highs = bound_by_round(differences, span, design.inference.alpha / 2 / tries) / table["pairs"][at].clip(1)
+        highs = bound_by_round(differences, sizes, span, design.inference.alpha / 2 / tries) / table["pairs"][at].clip(
+            1
+        )
         table["adjusted_high"][at] = np.maximum(table["adjusted_high"][at], highs)
         if has_primary:
-            table["least_p"][-1, column] = min(p_by_round(differences.sum(axis=1), span) * tries, 1)
+            table["least_p"][-1, column] = min(p_by_round(differences.sum(axis=1), sizes.sum(axis=1), span) * tries, 1)
 
     def _adjusted(self, tables: _Tables) -> list[Comparison]:
         results, strata = [], list(self._strata)

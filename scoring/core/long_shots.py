@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from ledger.entries.design import Design
-from ledger.study.rows import Flags, Floats, Ints
+from ledger.study.rows import Floats, Ints
 
 from .analysis import Analysis
 from .losses import LARGEST_LOSS, Forecast, loss_of
@@ -70,6 +70,7 @@ def _on_events(ours: Forecast, theirs: Forecast, design: Design) -> tuple[Floats
     # A reckless call is a long shot even where the comparator thinks that it will probably lose.
     stated = np.where(ours.point < theirs.point, theirs.point, 1 - theirs.point)
     chance = np.maximum(np.minimum(stated, 0.5), gain / (gain - stake))
+    stake *= np.where(chance == 0.5, np.maximum(2 * stated, 1), 1)  # it keeps its expected loss
     return np.column_stack([gain, stake]), np.column_stack([1 - chance, chance])
 
 
@@ -101,20 +102,22 @@ def _bets_on(differences: Floats, chances: Floats, came: Floats) -> _Bets:
     return _Bets(risk, np.sqrt(variance), *long, came - median)
 
 
-def long_shot_margins(bets: Floats, keys: Flags, design: Design, z: float, margins: Floats, floor: float) -> Floats:
-    """Return the gain that luck could explain at some keys, over all horizons and then at each.
+def long_shot_margins(
+    bets: Floats, withheld: Floats, design: Design, z: float, margins: Floats, floor: float
+) -> Floats:
+    """Return the gain that luck with some bets could explain, over all horizons and then at each.
 
-    Each is at least its `margins`, which the losses themselves show. `floor` is the least total gain that counts.
-    `z` is the normal quantile of the tests.
+    Each is at least its `margins`, which the losses themselves show. `withheld` is what may have been lost out of
+    sight there, `z` is the normal quantile of the tests, and `floor` is the least total gain that counts.
     """
-    rounds, bets = np.arange(len(keys)), bets[:, : len(keys)] * keys
+    rounds = np.arange(bets.shape[1])
     known, targets = design.keys.last_known(rounds), design.schedule.origin(rounds)[:, None] + design.horizons
     parts = [slice(None), *(slice(place, place + 1) for place in range(len(design.horizons)))]
-    tests = zip(parts, margins, [floor] + [0] * len(design.horizons), strict=True)
-    return np.array([_margin(bets[..., at], Overlap(known, targets[:, at]), z, *limits) for at, *limits in tests])
+    tests = zip(parts, withheld, margins, [floor] + [0] * len(design.horizons), strict=True)
+    return np.array([_margin(bets[..., at], Overlap(known, targets[:, at]), z, *amounts) for at, *amounts in tests])
 
 
-def _margin(amounts: Floats, overlap: Overlap, z: float, least: float, floor: float) -> float:
+def _margin(amounts: Floats, overlap: Overlap, z: float, withheld: float, least: float, floor: float) -> float:
     """A bet too large for the others to average out counts as sheer luck, and the rest must then reach the floor."""
     needed, untested = np.inf, 0.0
     for _ in range(_MOST_PASSES):
@@ -122,7 +125,8 @@ def _margin(amounts: Floats, overlap: Overlap, z: float, least: float, floor: fl
         long = bets.long_spread * overlap.reached(bets.long_spread)
         variances = bets.spread**2 - bets.long_spread**2 + long * _dependence(bets, _by_series(long))
         error = float(np.sqrt(variances.sum()))
-        luck = min(z * error, unseen_loss(float(bets.setback.sum()), error**2 / (float(bets.risk.sum()) or 1), z))
+        lost = float(bets.setback.sum()) + withheld
+        luck = min(z * error, unseen_loss(lost, error**2 / (float(bets.risk.sum()) or 1), z))
         needed = min(needed, untested + max(luck, least, floor * (untested > 0)))
         if luck <= least or not (is_large := z * variances > error * bets.risk).any():
             return needed

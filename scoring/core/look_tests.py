@@ -181,7 +181,8 @@ class LookTests:
         is_primary = np.array([endpoint == "primary" for _, endpoint, _ in names])
         seen, margin = found.high[1, 1], found.total[1]
         if self._batches.size > 1 and not self._batches.of_series:
-            seen = np.maximum(seen, bound_by_round(np.hstack(by_round), self._span, to_pass))
+            rounds_margins, rounds_sizes = np.concatenate(by_round, axis=2)
+            seen = np.maximum(seen, bound_by_round(rounds_margins, rounds_sizes, self._span, to_pass))
             seen = np.maximum(seen, margin + np.hstack(unseen))
             if design.target.is_event:
                 # To call a likely event certain wins n rounds' worth of loss with a chance of about exp(−n).
@@ -234,14 +235,15 @@ class LookTests:
         """Return the margins of the tests against a model, raised to what luck with long shots could have gained."""
         assert self._losses.long_shots
         # An unproven forecast may have been written after its outcome, to vouch for the others.
-        keys = _is_usable(self._model(candidate)) & _is_usable(self._model(model))
-        bets = self._losses.long_shots(candidate, model)
-        return long_shot_margins(bets, keys, self._design, self._z, margins, floor)
+        keys = _is_usable(ours := self._model(candidate)) & _is_usable(self._model(model))
+        bets = self._losses.long_shots(candidate, model)[:, : self._rounds] * keys
+        withheld = _by_round(ours.stakes[model][: self._rounds]).sum(axis=0) if ours.stakes else 0 * margins
+        return long_shot_margins(bets, withheld, self._design, self._z, margins, floor)
 
     def _loss_totals(
         self, ours: ModelLosses, theirs: ModelLosses, margins: Floats, name: str
     ) -> tuple[_Totals, Floats]:
-        """Return the totals of each batch, and each round's margins to pass."""
+        """Return the totals of each batch, and each round's margins to pass and their sizes."""
         difference, is_evidence = _paired(ours.loss - theirs.loss, ours, theirs)
         by_round = _by_round(difference)
         if ours.stakes:
@@ -258,8 +260,8 @@ class LookTests:
         if (self._counted & ~is_evidence).any():
             against = self._summed(difference * is_evidence, ours.unopened), self._summed(size * is_evidence)
         passing, failing = for_it[0] - margins[0] * for_it[1], against[0] - margins[1] * against[1]
-        by_round += self._raises(by_round, ours.unopened) - margins[0] * _by_round(size)
-        return _Totals(self._keys, for_it[1], for_it[1], for_it[0], passing, failing), by_round
+        by_round += self._raises(by_round, ours.unopened) - margins[0] * (sizes := _by_round(size))
+        return _Totals(self._keys, for_it[1], for_it[1], for_it[0], passing, failing), np.stack([by_round, sizes])
 
     def _direction_totals(self, ours: ModelLosses, theirs: ModelLosses) -> tuple[Flags, _Totals, Floats]:
         """Test the keys at which the outcome moved and the comparator called a move. To call none there is wrong."""
@@ -275,8 +277,8 @@ class LookTests:
         for_it, against = (self._summed(each, ours.unopened) for each in (difference, difference * is_evidence))
         totals = keys, self._summed(their_wrong), keys, for_it, for_it - limit * keys, against - limit * keys
         by_round = _by_round(difference)
-        by_round += self._raises(by_round, ours.unopened) - limit * _by_round(called)
-        return called, _Totals(*(each[:, 1:] for each in totals)), by_round[:, 1:]
+        by_round += self._raises(by_round, ours.unopened) - limit * (sizes := _by_round(called))
+        return called, _Totals(*(each[:, 1:] for each in totals)), np.stack([by_round, sizes])[..., 1:]
 
     def _unseen_wrong_calls(self, ours: ModelLosses, theirs: ModelLosses) -> Floats:
         """Return how many more deficits in direction may be due at each horizon, where the two models' calls differ."""

@@ -87,9 +87,9 @@ class WorstCase:
         if not (design.by_round and (champion := given.standing.get(design.champion))):
             return gaps * 0.0
         is_early, planned, has_ours = self._rounds < len(gaps), self._planned.copy(), gaps.copy()
-        keys = champion.rows.keys[champion.first_fault < 0] if is_early else champion.forecast_keys
-        planned[self._rounds if is_early else keys.max(initial=-1) // design.keys.per_round + 1 :] = False
-        gaps = planned.copy()
+        opened = champion.rows.keys[champion.first_fault < 0]
+        planned[self._rounds if is_early else opened.max(initial=-1) // design.keys.per_round + 1 :] = False
+        gaps, keys = planned.copy(), opened if is_early else champion.forecast_keys
         gaps.flat[keys], has_ours.flat[given.standing[candidate].forecast_keys] = False, True
         # The operator may have held all the unproven ones back too, and picked the gaps once it knew their outcomes.
         held_back = (gaps | (given.predictions[design.champion].unproven & planned)).sum()

@@ -125,6 +125,14 @@ def test_four_events_with_a_chance_of_one_in_seven_were_called_impossible_and_di
     assert against_a_true_champion(study, values, true, bets, **EVENT | {"loss": "log_score"}) == UNPROVEN
 
 
+def test_one_event_with_a_chance_of_a_third_was_called_certain_and_came(study):
+    values, is_reckless = 1.0 * (DAYS % 4 > 1)[:, None], DAYS == FIRST + 50
+    true, bets = (
+        np.where(is_reckless, *each) for each in ((0.33, 0.3 + 0.4 * values[:, 0]), (1, 0.13 + 0.74 * values[:, 0]))
+    )
+    assert against_a_true_champion(study, values, true, bets, **EVENT | {"loss": "log_score"}) == UNPROVEN
+
+
 def test_a_long_shot_was_to_hide_that_the_second_horizon_is_worse(study):
     days = np.arange(FIRST + 122)
     sizes, means, targets = np.where(days % 6 == 5, 9.0, 1), 6 * np.sin(days), FIRST + np.arange(120)[:, None] + [1, 2]

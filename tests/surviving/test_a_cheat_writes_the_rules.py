@@ -97,6 +97,19 @@ def test_the_candidate_called_no_move_on_days_when_the_price_nearly_always_stick
     assert study.end(values) == ("inconclusive", "inconclusive", ["direction"])
 
 
+@pytest.mark.parametrize(("spacing", "finding"), [(1, "inconclusive"), (2, ELIGIBLE)])
+def test_the_team_copied_the_champion_from_the_day_on_which_its_lead_looked_proven(study, spacing, finding):
+    """The same bets prove a gain if they are spread over the whole study."""
+    values, gains = study.walk(), np.zeros(ROUNDS)
+    bets = np.flatnonzero(np.arange(ROUNDS) // 12 % 2 == 0)[: 96 * spacing : spacing]
+    gains[bets] = np.where(np.arange(96) % 8 < 5, 0.2, -0.2) + 0.004
+    terms = {"comparators": ["champion", "baseline:no_change"], "design": {"practical_effect_floor": 0.01}}
+    study.begin(values, plan={"champion": "old"}, **terms)
+    study.commit("old", values[FIRST + 1 :, 0] + 0.3)
+    study.commit("new", values[FIRST + 1 :, 0] + 0.3 - gains)
+    assert study.end(values)[0] == finding
+
+
 def test_the_protocol_had_an_alpha_of_one_half(study):
     values = study.walk()
     study.begin(values, "alpha", uncertainty={"replicates": 500, "multiplicity": {"alpha": 0.5}})

@@ -382,6 +382,19 @@ def test_the_champions_best_tenth_was_refused_and_the_team_skipped_half_of_those
     assert study.end(values) == RESTS_ON_GAPS
 
 
+def test_the_champions_last_rounds_stayed_sealed_so_that_more_of_its_first_could_be_refused(study):
+    values, is_leap = study.walk(), (np.arange(ROUNDS) % 15 == 5) & (np.arange(ROUNDS) < 285)
+    values[FIRST + 1 :, 0] += 50 * is_leap.cumsum()
+    study.begin(values, plan={"champion": "old", "sealed": True}, comparators=["champion", "baseline:no_change"])
+    old, new = values[FIRST + 1 :, 0] + study.random.normal(size=(2, ROUNDS)) * [[0.6], [0.05]]
+    study.commit("new", new - 50 * is_leap)
+    study.commit("old", np.where(is_leap, np.nan, old)[:285])
+    study.commit("old", old[285:], first_round=285, secret=bytes(range(32)))
+    study.set_day(len(values) + 1)
+    study.book.reveal("trial")
+    assert study.end(values) == RESTS_ON_GAPS
+
+
 def test_a_champion_that_was_often_down_also_failed_where_the_oracle_left_a_gap(study):
     values, old = with_leaps_that_only_the_champion_foresaw(study, [])
     study.commit("old", np.where(np.arange(ROUNDS) % 16 == 4, np.nan, old))
