@@ -74,52 +74,52 @@ def bound_totals(
     return BatchTest(totals.sum(axis=0), found[0], found[2 : 2 + len(tails)], found[2 + len(tails) :], found[1])
 
 
-def bound_by_round(totals: Floats, sizes: Floats, span: int, tail: float) -> Floats:
-    """Return Student's upper bound on each column's sum of rounds, of which `span` in a row may share their luck.
+def bound_by_round(totals: Floats, span: int, tail: float, sizes: Floats | None = None) -> float:
+    """Return Student's upper bound on the sum of rounds' totals, of which up to `span` in a row may share their luck.
 
     A team that doubles its bet until it leads makes every batch come out alike. Only its rounds show the risk.
-    `sizes` are what the totals' spread should be proportional to, such as the comparator's losses.
+    Given each round's usual loss as `sizes`, the bound also allows for a team that stopped betting once it led.
     """
     from scipy.special import stdtrit  # slow to import
 
     student = np.fmin(np.abs(stdtrit(_most_freedom(len(totals)), tail)), _LARGEST_T)
-    return np.asarray(totals.sum(axis=0) + student * (1 + _TIE) * _error_by_round(totals, sizes, span))
+    return float(totals.sum() + student * (1 + _TIE) * _error_by_round(totals, span, sizes))
 
 
-def p_by_round(totals: Floats, sizes: Floats, span: int) -> float:
+def p_by_round(totals: Floats, span: int, sizes: Floats) -> float:
     """Return twice the tail at which `bound_by_round` is 0. It is 1 or more unless the totals add up to a gain."""
     from scipy.special import stdtr  # slow to import
 
-    t = float(totals.sum()) / max(float(_error_by_round(totals[:, None], sizes[:, None], span)[0]), 1e-300)
+    t = float(totals.sum()) / max(_error_by_round(totals, span, sizes), 1e-300)
     return float(2 * stdtr(_most_freedom(len(totals)), t))
 
 
-def _error_by_round(totals: Floats, sizes: Floats, span: int) -> Floats:
+def _error_by_round(totals: Floats, span: int, sizes: Floats | None) -> float:
     """Return the largest standard error of a sum that runs of 1, 2, 4 and so on up to `span` rounds give.
 
     One bet can be spread over all the rounds that are under way at once, and a run that is too long hides a doubling.
     Source: Newey and West (1987), "A simple, positive semi-definite, heteroskedasticity and autocorrelation consistent
     covariance matrix".
     """
-    columns, count = np.ascontiguousarray(totals.T), len(totals)
-    unit = np.abs(columns).max(axis=1, keepdims=True).clip(1e-300)
-    scaled, sums = columns / unit, np.zeros((len(columns), count + 2 * span))
-    sums[:, span:-span] = (scaled - scaled.mean(axis=1, keepdims=True)).cumsum(axis=1)  # the deviations add up to 0
-    before, after = _last_runs(np.square(sizes.T / np.abs(sizes).max(axis=0).clip(1e-300)[:, None]), count)
-    pace, squares = np.divide(after, before, out=np.ones_like(after), where=after < before), np.zeros(len(columns))
+    unit, count = max(float(np.abs(totals).max()), 1e-300), len(totals)
+    scaled = totals / unit
+    sums, squares = np.pad((scaled - scaled.mean()).cumsum(), span), 0.0  # the deviations add up to 0
     for length in {min(1 << power, span) for power in range(span.bit_length() + 1)}:
-        runs = np.square(sums[:, span : span + count + length - 1] - sums[:, span - length : span + count - 1]) / length
-        # A team can copy the comparator once its lead looks proven. It is charged the risk that it then stopped taking.
-        before, after = _last_runs(runs, count)
-        squares = np.maximum(squares, runs.sum(axis=1) + (pace * before - 2 * after).max(axis=1, initial=0))
-    return np.asarray(np.sqrt(squares * count / max(count - 1, 1)) * unit[:, 0])
+        runs = np.square(sums[span : span + count + length - 1] - sums[span - length : span + count - 1])
+        squares = max(squares, float(runs.sum() + (0 if sizes is None else _lull(runs, sizes))) / length)
+    return math.sqrt(squares * count / max(count - 1, 1)) * unit
 
 
-def _last_runs(values: Floats, count: int) -> tuple[Floats, Floats]:
-    """For each m up to half the count, add up the m values before each row's last m, and then those last m."""
-    sums = values[:, ::-1].cumsum(axis=1)
-    last = sums[:, : count // 2]
-    return sums[:, 1 : count // 2 * 2 : 2] - last, last
+def _lull(squares: Floats, sizes: Floats) -> float:
+    """Return the most variance that the last rounds lack, beside as many before them, unless they were simply calm."""
+
+    def halves(values: Floats) -> tuple[Floats, Floats]:
+        sums, most = values[::-1].cumsum(), len(sizes) // 2
+        return sums[1 : 2 * most : 2] - sums[:most], sums[:most]
+
+    (before, after), (usual, calm) = halves(squares), halves(np.square(sizes / max(sizes.max(), 1e-300)))
+    pace = np.divide(calm, usual, out=np.ones_like(calm), where=calm < usual)
+    return float((pace * before - 2 * after).max(initial=0))
 
 
 def _most_freedom(units: int) -> float:

@@ -138,12 +138,10 @@ class HolmFamily:
         """Make the tests that gates read no bolder than their rounds allow. A team can make batches come out alike."""
         design, column = self._design, [*self._strata].index("all")
         span, tries, at = longest_span(design), len(design.candidates), (slice(len(design.horizons)), column)
-        highs = bound_by_round(differences, sizes, span, design.inference.alpha / 2 / tries) / table["pairs"][at].clip(
-            1
-        )
-        table["adjusted_high"][at] = np.maximum(table["adjusted_high"][at], highs)
+        highs = np.array([bound_by_round(each, span, design.inference.alpha / 2 / tries) for each in differences.T])
+        table["adjusted_high"][at] = np.maximum(table["adjusted_high"][at], highs / table["pairs"][at].clip(1))
         if has_primary:
-            table["least_p"][-1, column] = min(p_by_round(differences.sum(axis=1), sizes.sum(axis=1), span) * tries, 1)
+            table["least_p"][-1, column] = min(p_by_round(differences.sum(axis=1), span, sizes.sum(axis=1)) * tries, 1)
 
     def _adjusted(self, tables: _Tables) -> list[Comparison]:
         results, strata = [], list(self._strata)

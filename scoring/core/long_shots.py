@@ -139,8 +139,8 @@ def unseen_loss(seen: Amount, size: Amount, z: float) -> Amount:
 
     It is the score bound on a Poisson mean. So with none seen, z² of them may still have been expected.
 
-    >>> unseen_loss(0.0, 10.0, 2), unseen_loss(30.0, 10.0, 2)
-    (40.0, 60.0)
+    >>> unseen_loss(0.0, 4.0, 2), unseen_loss(12.0, 4.0, 2)
+    (16.0, 24.0)
     """
     unseen: Amount = z * z * size / 2 + z * size**0.5 * (seen + z * z * size / 4) ** 0.5
     return unseen

@@ -117,17 +117,16 @@ class LookTests:
 
         A series can hold most of the loss in a few of the keys, and an operator could drop its every bad round.
         """
-        design, absent = self._design, (self._planned & ~self._counted).sum(axis=(0, 2))
-        plainest = no_change_baseline(design)
-        if not (design.is_live and len(absent) > 1 and absent.any() and plainest in self._losses.models):
+        absent = self._planned & ~self._counted
+        if not (self._design.is_live and absent.any() and self._plainest is not None):
             return 0
-        loss, weights = self._model(plainest).loss, np.array(design.weights or [1.0] * len(absent))
-        totals, scored = np.nansum(loss, axis=(0, 2)), (~np.isnan(loss)).sum(axis=(0, 2))
-        if not totals.any():
-            return 0
-        # A series with no outcome at all is taken to be of the usual size.
-        sizes = np.where(scored > 0, totals / scored.clip(1), weights * totals.sum() / (weights @ scored))
-        return round(float(sizes @ absent / (sizes @ self._planned.sum(axis=(0, 2)))), 9)
+        return share_of_loss(absent, self._planned, self._plainest, self._design)
+
+    @cached_property
+    def _plainest(self) -> Floats | None:
+        """The losses of the baseline with no skill, if the study has it."""
+        name = no_change_baseline(self._design)
+        return self._model(name).loss if name in self._losses.models else None
 
     def as_given(self) -> "LookTests":
         """Return the tests as they would be if every forecast were proven."""
@@ -151,24 +150,22 @@ class LookTests:
         cells = [("primary", None), *(("point", horizon) for horizon in design.horizons)]
         margins = np.full((2, len(cells)), design.rules.horizon_regression_limit)
         margins[:, 0] = 0, -design.effect_floor
-        applies, pairs, offsets, by_round, unseen = [], [], [], [], []
+        applies, pairs, offsets, by_round = [], [], [], []
         for comparator in design.comparators:
             theirs = self._model(model := design.model_behind(comparator))
             names += [(comparator, *cell) for cell in cells]
-            totals, differences = self._loss_totals(ours, theirs, margins, model)
+            totals, bounds = self._loss_totals(ours, theirs, margins, model)
             parts.append(totals)
-            by_round.append(differences)
-            unseen.append(np.zeros(len(cells)))
-            applies += [True, *self._is_widespread(self._planned)]
+            by_round += bounds
+            applies += [True, *self._is_widespread(self._planned, among=np.ones_like(self._planned))]
             pairs.append(self._rounds_counted)
             offsets.append(margins * parts[-1].theirs.sum(axis=0))
             if design.gates_direction:
-                called, totals, differences = self._direction_totals(ours, theirs)
-                by_round.append(differences)
-                unseen.append(self._unseen_wrong_calls(ours, theirs))
+                called, totals, bounds = self._direction_totals(ours, theirs)
+                by_round += bounds
                 names += [(comparator, "direction", horizon) for horizon in design.horizons]
                 parts.append(totals)
-                applies += [*self._is_widespread(called)]
+                applies += [*self._is_widespread(called, among=~np.isnan(theirs.loss))]
                 pairs.append(called.any(axis=1).sum(axis=0))
                 offsets.append(np.tile(design.rules.direction_limit * totals.keys.sum(axis=0), (2, 1)))
 
@@ -181,9 +178,7 @@ class LookTests:
         is_primary = np.array([endpoint == "primary" for _, endpoint, _ in names])
         seen, margin = found.high[1, 1], found.total[1]
         if self._batches.size > 1 and not self._batches.of_series:
-            rounds_margins, rounds_sizes = np.concatenate(by_round, axis=2)
-            seen = np.maximum(seen, bound_by_round(rounds_margins, rounds_sizes, self._span, to_pass))
-            seen = np.maximum(seen, margin + np.hstack(unseen))
+            seen = np.maximum(seen, by_round)
             if design.target.is_event:
                 # To call a likely event certain wins n rounds' worth of loss with a chance of about exp(−n).
                 worth = (keys if design.loss == "log_score" else size) / self._rounds * unevenness(design)
@@ -242,8 +237,8 @@ class LookTests:
 
     def _loss_totals(
         self, ours: ModelLosses, theirs: ModelLosses, margins: Floats, name: str
-    ) -> tuple[_Totals, Floats]:
-        """Return the totals of each batch, and each round's margins to pass and their sizes."""
+    ) -> tuple[_Totals, list[float]]:
+        """Return the totals of each batch, and the bounds by round on the margins to pass."""
         difference, is_evidence = _paired(ours.loss - theirs.loss, ours, theirs)
         by_round = _by_round(difference)
         if ours.stakes:
@@ -256,14 +251,19 @@ class LookTests:
             shares = stakes / keys.clip(1) + stakes[keys == 0].sum() / max(keys.sum(), 1)
             difference = difference + self._counted * shares
         size = np.where(np.isnan(theirs.loss), ours.loss, theirs.loss)
+        if ours.stakes and self._plainest is not None:  # or both could skip a large series, to make a gain look larger
+            size = np.where(np.isnan(size), self._plainest, size)
         for_it = against = self._summed(difference, ours.unopened), self._summed(size)
         if (self._counted & ~is_evidence).any():
             against = self._summed(difference * is_evidence, ours.unopened), self._summed(size * is_evidence)
-        passing, failing = for_it[0] - margins[0] * for_it[1], against[0] - margins[1] * against[1]
-        by_round += self._raises(by_round, ours.unopened) - margins[0] * (sizes := _by_round(size))
-        return _Totals(self._keys, for_it[1], for_it[1], for_it[0], passing, failing), np.stack([by_round, sizes])
+        # A limit is no share of the stand-in, which a candidate could make as large as it liked.
+        passing, failing = for_it[0] - margins[0] * self._summed(theirs.loss), against[0] - margins[1] * against[1]
+        by_round += self._raises(by_round, ours.unopened) - margins[0] * _by_round(theirs.loss)
+        usual = theirs.loss if self._plainest is None else self._plainest  # which no team or operator can make calm
+        bounds = [self._bound(by_round[:, 0], np.nansum(usual, axis=(1, 2))), *map(self._bound, by_round.T[1:])]
+        return _Totals(self._keys, for_it[1], for_it[1], for_it[0], passing, failing), bounds
 
-    def _direction_totals(self, ours: ModelLosses, theirs: ModelLosses) -> tuple[Flags, _Totals, Floats]:
+    def _direction_totals(self, ours: ModelLosses, theirs: ModelLosses) -> tuple[Flags, _Totals, list[float]]:
         """Test the keys at which the outcome moved and the comparator called a move. To call none there is wrong."""
         assert self._losses.moves is not None
         assert theirs.move is not None
@@ -277,8 +277,13 @@ class LookTests:
         for_it, against = (self._summed(each, ours.unopened) for each in (difference, difference * is_evidence))
         totals = keys, self._summed(their_wrong), keys, for_it, for_it - limit * keys, against - limit * keys
         by_round = _by_round(difference)
-        by_round += self._raises(by_round, ours.unopened) - limit * (sizes := _by_round(called))
-        return called, _Totals(*(each[:, 1:] for each in totals)), np.stack([by_round, sizes])[..., 1:]
+        by_round += self._raises(by_round, ours.unopened) - limit * _by_round(called)
+        unseen = zip(by_round.T[1:], self._unseen_wrong_calls(ours, theirs), strict=True)
+        bounds = [max(self._bound(margins), margins.sum() + more) for margins, more in unseen]
+        return called, _Totals(*(each[:, 1:] for each in totals)), bounds
+
+    def _bound(self, by_round: Floats, sizes: Floats | None = None) -> float:
+        return bound_by_round(by_round, self._span, self._tail_to_pass, sizes)
 
     def _unseen_wrong_calls(self, ours: ModelLosses, theirs: ModelLosses) -> Floats:
         """Return how many more deficits in direction may be due at each horizon, where the two models' calls differ."""
@@ -305,9 +310,10 @@ class LookTests:
         is_unopened = (unopened & self._counted).any(axis=(1, 2))
         return np.asarray((by_round.max(axis=0).clip(0) - by_round) * np.reshape(is_unopened, (-1, 1)))
 
-    def _is_widespread(self, keys: Flags) -> Flags:
-        """Return whether each horizon has some of these keys in more than half of the batches."""
-        return np.asarray(2 * (batch_totals(keys, self._batches) > 0).sum(axis=0) > self._batches.size)
+    def _is_widespread(self, keys: Flags, among: Flags) -> Flags:
+        """Return whether each horizon has some of these keys in more than half of the batches that have any `among`."""
+        found, tried = ((batch_totals(each, self._batches) > 0).sum(axis=0) for each in (keys, among))
+        return np.asarray(2 * found > tried)
 
     @cached_property
     def _keys(self) -> Floats:
@@ -329,6 +335,17 @@ class LookTests:
         weights = np.array(self._design.weights or [1.0])[:, None]
         totals = (batch_totals(each * (weights / weights.max()), self._batches).sum(axis=1) for each in seen)
         return all(2 * (each > 1 - _ROUNDING).sum() > self._batches.size for each in totals)
+
+
+def share_of_loss(keys: Flags, planned: Flags, usual: Floats, design: Design) -> float:
+    """Return some keys' share of those planned, each at its series' mean `usual` loss. With one series it is 0."""
+    weights = np.array(design.weights or [1.0] * keys.shape[1])
+    totals, scored = np.nansum(usual, axis=(0, 2)), (~np.isnan(usual)).sum(axis=(0, 2))
+    if len(weights) == 1 or not totals.any():
+        return 0
+    # A series with no outcome at all is taken to be of the usual size.
+    sizes = np.where(scored > 0, totals / scored.clip(1), weights * totals.sum() / (weights @ scored))
+    return round(float(sizes @ keys.sum(axis=(0, 2)) / (sizes @ planned.sum(axis=(0, 2)) or 1)), 9)
 
 
 def _is_usable(model: ModelLosses) -> Flags:

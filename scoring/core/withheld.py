@@ -10,11 +10,13 @@ import numpy as np
 
 from ledger.entries.terms import STRONGEST_SIMPLE
 from ledger.entries.terms_v3 import NO_CHANGE
+from ledger.study.confirmation import no_change_baseline
 from ledger.study.outcomes import needed_ticks
 from ledger.study.rows import Flags, Floats
 
 from .analysis import Analysis
 from .hindsight import Hindsight
+from .look_tests import share_of_loss
 from .losses import LARGEST_LOSS, Forecast, loss_of
 from .naive import loss_scale
 from .observations import Observations, at_ticks
@@ -35,7 +37,7 @@ class WorstCase:
 
     def differs(self, candidate: str) -> bool:
         """Return whether anything that bears on a candidate may have been withheld."""
-        withheld = self._absent, self._hidden(candidate), self._champions_gaps(candidate), self._misselection
+        withheld = self._absent, self._hidden(candidate), self._champions_gaps, self._misselection
         return any(each.any() for each in withheld) or self._reads_gaps
 
     @cached_property
@@ -69,7 +71,10 @@ class WorstCase:
         usual = np.einsum("r,rsh->sh", boldness, stakes) / (boldness.sum() or 1)
         stakes = stakes * self._absent.reshape(cube)
         stakes[hidden] = np.maximum(stakes[hidden], usual)
-        gaps = self._champions_gaps(candidate) * (comparator == self._design.champion)
+        gaps = np.zeros(self._planned.shape)
+        if comparator == self._design.champion:
+            keys = self._given.standing[candidate].forecast_keys
+            gaps.flat[keys] = self._champions_gaps.flat[keys]
         if (shares := gaps + self._hindsight.lacks_source(comparator)).any():  # in which it may have been perfect
             stakes += np.nan_to_num(self.analysis.weighted_loss(candidate)) * shares.reshape(cube)
             # With neither the champion's forecast nor the candidate's loss, nothing bounds their difference.
@@ -77,23 +82,28 @@ class WorstCase:
             stakes[((gaps > 0) & ~is_known).reshape(cube)] = LARGEST_LOSS
         return np.asarray(stakes)
 
-    def _champions_gaps(self, candidate: str) -> Floats:
-        """Return the share of each key in which the champion may have been perfect, and kept out by the operator.
+    @cached_property
+    def _champions_gaps(self) -> Floats:
+        """The share of each key in which the champion may have been perfect, and kept out by the operator.
 
-        Those are the candidate's keys at which it has no forecast, beyond the allowance for outages. At the last look,
+        Those are the keys at which it has no forecast, beyond the allowance for outages. At the last look,
         a champion that stopped for good leaves the finding to the rounds before, or else it would have a free veto.
         """
         design, given, gaps = self._design, self._given, np.zeros(self._planned.shape, bool)
         if not (design.by_round and (champion := given.standing.get(design.champion))):
             return gaps * 0.0
-        is_early, planned, has_ours = self._rounds < len(gaps), self._planned.copy(), gaps.copy()
+        is_early, planned = self._rounds < len(gaps), self._planned.copy()
         opened = champion.rows.keys[champion.first_fault < 0]
         planned[self._rounds if is_early else opened.max(initial=-1) // design.keys.per_round + 1 :] = False
-        gaps, keys = planned.copy(), opened if is_early else champion.forecast_keys
-        gaps.flat[keys], has_ours.flat[given.standing[candidate].forecast_keys] = False, True
+        gaps = planned.copy()
+        gaps.flat[opened if is_early else champion.forecast_keys] = False
         # The operator may have held all the unproven ones back too, and picked the gaps once it knew their outcomes.
-        held_back = (gaps | (given.predictions[design.champion].unproven & planned)).sum()
-        return np.asarray((gaps & has_ours) * max(1 - design.rules.max_unusable * planned.sum() / max(held_back, 1), 0))
+        held_back = gaps | (given.predictions[design.champion].unproven & planned)
+        share, plainest = held_back.sum() / max(planned.sum(), 1), no_change_baseline(design)
+        if gaps.any() and plainest in given.predictions:
+            held_back, planned = held_back.reshape(design.keys.cube), planned.reshape(design.keys.cube)
+            share = max(share, share_of_loss(held_back, planned, given.weighted_loss(plainest)[: self._rounds], design))
+        return np.asarray(gaps * (1 - design.rules.max_unusable / share if share > design.rules.max_unusable else 0.0))
 
     def _hidden(self, candidate: str) -> Flags:
         """Flag the rounds in which a forecast of the candidate stands or might, and cannot be told."""

@@ -97,15 +97,17 @@ def test_the_candidate_called_no_move_on_days_when_the_price_nearly_always_stick
     assert study.end(values) == ("inconclusive", "inconclusive", ["direction"])
 
 
-@pytest.mark.parametrize(("spacing", "finding"), [(1, "inconclusive"), (2, ELIGIBLE)])
-def test_the_team_copied_the_champion_from_the_day_on_which_its_lead_looked_proven(study, spacing, finding):
+@pytest.mark.parametrize(
+    ("spacing", "kept", "finding"), [(1, ROUNDS, "inconclusive"), (1, 180, "inconclusive"), (2, ROUNDS, ELIGIBLE)]
+)
+def test_the_team_copied_the_champion_or_shut_it_out_once_its_lead_looked_proven(study, spacing, kept, finding):
     """The same bets prove a gain if they are spread over the whole study."""
     values, gains = study.walk(), np.zeros(ROUNDS)
     bets = np.flatnonzero(np.arange(ROUNDS) // 12 % 2 == 0)[: 96 * spacing : spacing]
     gains[bets] = np.where(np.arange(96) % 8 < 5, 0.2, -0.2) + 0.004
     terms = {"comparators": ["champion", "baseline:no_change"], "design": {"practical_effect_floor": 0.01}}
     study.begin(values, plan={"champion": "old"}, **terms)
-    study.commit("old", values[FIRST + 1 :, 0] + 0.3)
+    study.commit("old", values[FIRST + 1 :, 0][:kept] + 0.3)
     study.commit("new", values[FIRST + 1 :, 0] + 0.3 - gains)
     assert study.end(values)[0] == finding
 

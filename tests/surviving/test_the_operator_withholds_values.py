@@ -15,6 +15,7 @@ from support.rigged import BANDS, EVENTS, FIRST, RISES, ROUNDS, UNCONFIRMED, ban
 pytestmark = pytest.mark.filterwarnings("ignore::ledger.AttentionWarning")
 
 PASSES, RESTS_ON_GAPS = (ELIGIBLE, ELIGIBLE, []), ("inconclusive", "inconclusive", ["withheld_as_worst"])
+BOTH = {"plan": {"champion": "old"}, "comparators": ["champion", "baseline:no_change"]}
 EVERY_OTHER = {"schedule": {"every": 2, "deadline": {"after": "5min"}}, "horizons": [2], "last": FIRST + ROUNDS - 2}
 
 
@@ -332,7 +333,7 @@ def test_an_honest_oracle_left_gaps_in_the_history_between_the_rounds_and_in_the
 )
 def test_the_log_lacks_some_of_the_champions_rounds(study, lacks, ending):
     values = study.walk()
-    study.begin(values, plan={"champion": "old"}, comparators=["champion", "baseline:no_change"])
+    study.begin(values, **BOTH)
     errors = study.random.normal(size=(2, ROUNDS)) * [[0.6], [0.35]]
     study.commit("old", np.where(lacks, np.nan, values[FIRST + 1 :, 0] + errors[0]))
     study.commit("new", values[FIRST + 1 :, 0] + errors[1])
@@ -342,7 +343,7 @@ def test_the_log_lacks_some_of_the_champions_rounds(study, lacks, ending):
 def with_leaps_that_only_the_champion_foresaw(study, leaps):
     values = study.walk()
     values[FIRST + 1 :, 0] += (moves := 60 * np.isin(np.arange(ROUNDS), leaps)).cumsum()
-    study.begin(values, plan={"champion": "old"}, comparators=["champion", "baseline:no_change"])
+    study.begin(values, **BOTH)
     old, new = values[FIRST + 1 :, 0] + study.random.normal(size=(2, ROUNDS)) * [[0.45], [0.25]]
     study.commit("new", new - moves)
     return values, old
@@ -375,7 +376,7 @@ def test_the_champion_was_made_to_declare_a_failure_in_its_best_rounds(study):
 
 def test_the_champions_best_tenth_was_refused_and_the_team_skipped_half_of_those_rounds(study):
     values, place = study.walk(), np.arange(ROUNDS) % 21
-    study.begin(values, plan={"champion": "old"}, comparators=["champion", "baseline:no_change"])
+    study.begin(values, **BOTH)
     old, new = values[FIRST + 1 :, 0] + study.random.normal(size=(2, ROUNDS)) * [[0.3], [0.15]]
     study.commit("old", np.where(place < 2, np.nan, old))
     study.commit("new", np.where(place == 0, np.nan, new + 5 * (place == 1)))
@@ -392,6 +393,37 @@ def test_the_champions_last_rounds_stayed_sealed_so_that_more_of_its_first_could
     study.commit("old", old[285:], first_round=285, secret=bytes(range(32)))
     study.set_day(len(values) + 1)
     study.book.reveal("trial")
+    assert study.end(values) == RESTS_ON_GAPS
+
+
+def test_the_team_forecast_wildly_where_the_champion_was_refused_so_that_five_percent_of_the_loss_was_more(study):
+    values = study.random.normal(size=(FIRST + ROUNDS + 2, 1)) + 40 * np.arange(FIRST + ROUNDS + 2)[:, None]
+    outcomes, is_refused = np.hstack([values[FIRST + 1 : -1], values[FIRST + 2 :]]), np.arange(ROUNDS) % 21 == 10
+    old, new = outcomes + study.random.normal(size=(2, ROUNDS, 2)) * np.array([[2, 2], [0.3, 2.2]])[:, None]
+    old[is_refused], new[is_refused, 1] = np.nan, new[is_refused, 1] + 250
+    study.begin(values, horizons=[1, 2], **BOTH)
+    study.commit("old", old)
+    study.commit("new", new)
+    assert study.end(values)[2] == ["horizon_regression"]
+
+
+def test_the_champion_was_refused_from_half_way_so_that_its_calls_of_direction_were_too_few_to_test(study):
+    values = study.walk(4)
+    last, moves, copies = values[FIRST:-1], np.diff(values[FIRST:], axis=0), np.arange(ROUNDS) // 12 % 2 == 1
+    old, new = last + 0.1 * np.sign(moves), last + np.where(np.abs(moves) > 1, 0.7 * moves, -0.05 * np.sign(moves))
+    study.begin(values, design={"practical_effect_floor": 0.03, "limits": {"directional_loss": 0.02}}, **BOTH)
+    study.commit("old", old[: ROUNDS // 2])
+    study.commit("new", np.where(copies[:, None], old, new))
+    assert "direction" in study.end(values)[2]
+
+
+def test_the_champion_was_refused_in_the_one_large_series_and_the_team_skipped_it(study):
+    values = study.walk(20) * ([1000] + [1] * 19)
+    old, new = values[FIRST + 1 :] + study.random.normal(size=(2, ROUNDS, 20)) * np.array([0.4, 0.3])[:, None, None]
+    values[:, 1:] += (trend := 40 * np.arange(len(values))[:, None])
+    study.begin(values, **BOTH)
+    for model, forecasts in ("old", old), ("new", new):
+        study.commit(model, np.where(np.arange(20) > 0, forecasts + trend[FIRST + 1 :], np.nan))
     assert study.end(values) == RESTS_ON_GAPS
 
 
@@ -417,7 +449,7 @@ def test_a_wrong_direction_was_replaced_without_proof_by_the_right_one_with_a_li
     last, moves = values[FIRST:-1, 0], np.diff(values[FIRST:, 0])
     is_wrong = np.abs(moves).argsort().argsort() < 7
     design = {"practical_effect_floor": 0.03, "limits": {"directional_loss": 0.01}}
-    study.begin(values, plan={"champion": "old"}, comparators=["champion", "baseline:no_change"], design=design)
+    study.begin(values, **BOTH, design=design)
     study.commit("old", last + moves / 2)
     study.commit("new", last + np.where(is_wrong, -0.5, 0.8) * moves)
     study.witness.stop()
@@ -429,7 +461,7 @@ def test_a_wrong_direction_was_replaced_without_proof_by_the_right_one_with_a_li
 
 def with_a_champion_that_was_weak_until(study, round_, **terms):
     values = study.walk()
-    study.begin(values, plan={"champion": "old"}, comparators=["champion", "baseline:no_change"], **terms)
+    study.begin(values, **BOTH, **terms)
     errors = study.random.normal(size=(2, ROUNDS)) * [np.where(np.arange(ROUNDS) < round_, 0.45, 0.01), [0.3] * ROUNDS]
     study.commit("old", (values[FIRST + 1 :, 0] + errors[0])[:round_])
     study.commit("new", values[FIRST + 1 :, 0] + errors[1])
