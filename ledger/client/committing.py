@@ -94,6 +94,7 @@ class Commitment:
     study: str
     options: ForecastOptions
     provenance: Provenance
+    may_replace: bool = True
 
     @property
     def place(self) -> str:
@@ -145,7 +146,11 @@ class Commitment:
                 keyring.provide(keyring.sealing_path)
         if seals and not secret:
             secret = keyring.sealing_secret()
-        return design, replace(read, rows=rows), partial(draft_forecasts, design, rows, secret)
+        return (
+            design,
+            replace(read, rows=rows),
+            partial(draft_forecasts, design, rows, secret, may_replace=self.may_replace),
+        )
 
 
 def _check_origin_closes(view: View, design: Design, rows: Rows) -> None:

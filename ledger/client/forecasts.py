@@ -72,7 +72,13 @@ def stating(rows: Rows, provenance: Provenance) -> Rows:
 
 
 def draft_forecasts(
-    design: Design, by_model: Mapping[str, Rows], secret: bytes | None, view: View, signing: Signing
+    design: Design,
+    by_model: Mapping[str, Rows],
+    secret: bytes | None,
+    view: View,
+    signing: Signing,
+    *,
+    may_replace: bool = True,
 ) -> Draft:
     """Draft the rows that are not logged yet. `secret` is the sealing secret, which only sealed values need."""
     openings: list[RoundOpening] = []
@@ -103,7 +109,7 @@ def draft_forecasts(
                 f"{model}: left out {counted(int(is_stuck.sum()), 'row')} that cannot replace the earlier, because the "
                 "log's clock is ahead and past the deadline. The earlier ones stand."
             )
-        if not (is_new := ~is_held & ~is_shut & ~is_stuck).any():
+        if not (is_new := ~is_held & ~is_shut & ~is_stuck & (may_replace | ~logged.is_final)).any():
             continue
         new = rows if is_new.all() else rows.take(is_new)
         if (
@@ -129,6 +135,8 @@ def draft_forecasts(
         notes += _fault_notes(model, new, design, signing.time)
         drafted[model] = new
     if not attempts:
+        if not (uncompared or newest_holder):
+            uncompared.append("Other forecasts of those keys are in.")
         if uncompared:
             raise RefusedError(f"nothing in it is new. {' '.join(uncompared).removesuffix('.')}")
         return Draft(newest_holder)

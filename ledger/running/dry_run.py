@@ -47,7 +47,7 @@ def try_model(book: Ledger, predictor: Predictor, study: str, model: str, **how:
             raise RefusedError(f"the model {error}") from None
         took = time.monotonic() - started
         with book.access.view(study) as view:
-            read, reason, detail = forecaster.read(printed, design, view, wanted)
+            read, reason, detail = forecaster.read(printed, design, view, wanted, known)
     why = f"{reason}: {detail}" if detail else reason
     if not read:
         raise RefusedError(why)

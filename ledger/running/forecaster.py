@@ -19,7 +19,7 @@ from pyarrow.csv import write_csv
 from ledger.client.drafts import View
 from ledger.client.keywords import Reading
 from ledger.entries.design import Design
-from ledger.entries.forecasts import ABSTAINED, check_entrant
+from ledger.entries.forecasts import ABSTAINED, LOG_RETURN, check_entrant
 from ledger.entries.studies import design_of
 from ledger.errors import RefusedError
 from ledger.ingest.forecasts.attempts import ForecastFile, open_forecasts, read_forecasts
@@ -133,7 +133,7 @@ class Forecaster:
         given, variables = msgspec.json.encode(task), {"LEDGER_ORIGIN": show(origin), "LEDGER_OUTCOMES": str(path)}
         return run_command(self.words, limit / SECOND, given=given, variables=variables, meanwhile=meanwhile)
 
-    def read(self, printed: bytes, design: Design, view: View, wanted: Ints) -> Output:
+    def read(self, printed: bytes, design: Design, view: View, wanted: Ints, known: KnownOutcomes) -> Output:
         """Return the rows for the `wanted` keys of one round that can be scored, or that abstain."""
         if not printed.strip():
             return Output(None, "the model printed nothing")
@@ -145,7 +145,10 @@ class Forecaster:
             if not (columns.origin or columns.target or self.is_function):
                 return Output(None, "the model's output names no origin or target, so it may be stale")
             options = replace(self.options, origin=None if columns.origin else origin)
-            read = read_forecasts(path, options, design, view)
+            # With false closes, a server could learn a sealed value from which keys pass the checks at each try.
+            # But where a return becomes a price, that takes the first close, and `known` has the newest.
+            is_converted = options.units == LOG_RETURN and not design.keeps_returns
+            read = read_forecasts(path, options, design, view, None if is_converted else known.logged)
         except RefusedError as error:
             return Output(None, "the model's output was refused", str(error).removeprefix(f"{path}: "))
         finally:

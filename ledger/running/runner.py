@@ -26,6 +26,7 @@ from ledger.running.known_outcomes import KnownOutcomes
 from ledger.running.processes import CommandError
 from ledger.running.service import Service, Serving, split_serving
 from ledger.running.timetable import Timetable, Window, duration
+from ledger.running.unsent_outputs import UnsentOutputs
 from ledger.study.rows import Ints, declared
 from ledger.times import END_OF_TIME, HOUR, MINUTE, SECOND, show_instant
 from ledger.witness.peers import need_of_study
@@ -77,6 +78,7 @@ class _Round:
 class _Runner:
     timetable: Timetable
     known: KnownOutcomes
+    unsent: UnsentOutputs
 
     def __init__(
         self, book: Ledger, study: str, forecaster: Forecaster, service: Service, limit: int | None, wait: int | None
@@ -125,6 +127,7 @@ class _Runner:
                 self.service.alerts.start("round", f"The round of {self._origin(closed - 1)} closed incomplete.")
             for round_ in self.rounds.keys() - open_rounds:
                 del self.rounds[round_]
+            self.unsent.keep_only(open_rounds)
             # A first try comes before a retry, or a model that hangs in one round could starve the next.
             ready = [each for each in open_rounds if self.rounds[each].due <= now]
             urgent = min(ready, key=lambda x: self.rounds[x].tries > 0 and not self.rounds[x].printed, default=None)
@@ -161,6 +164,7 @@ class _Runner:
                 _ = self.book.access.log_key
             if self._is_champion and self._wait != 0:
                 self._check_oracle()
+            self.unsent = UnsentOutputs(self.service.folder, self.design.sha256)
             self.known = KnownOutcomes(self.design, self.service.folder / "outcomes.npz")
 
     def _check_oracle(self) -> None:
@@ -199,6 +203,9 @@ class _Runner:
             # A first try that starts late still gets half of what is left.
             left = max(window.tries_end - now, 0 if state.tries else (window.deadline - now) // 2)
             state.tries, state.asked = state.tries + 1, self._informed(window, lacking)
+            if (unsent := self.unsent.find(round_)) and np.isin(unsent[0], lacking).any():
+                state.asked, state.printed = unsent
+                return
             if not len(state.asked):
                 reason = f"the ledger lacked the {self._newest(window)}"
                 self._failed(round_, window, Output(None, reason, "a champion needs it, unless it has --wait 0"))
@@ -245,17 +252,17 @@ class _Runner:
         return f"outcome of {self.design.calendar.show(window.newest)}"
 
     def _commit_output(self, round_: int, window: Window) -> None:
-        state = self.rounds[round_]
+        state, printed = self.rounds[round_], self.rounds[round_].printed or b""
+        self.unsent.keep(round_, state.asked, printed)
         with self.book.access.view(self.study) as view:
             # Read again, because the team may have committed by hand while the model ran.
-            if not len(lacking := np.intersect1d(self._lacking(view, round_), state.asked)):
-                state.printed = None
-                return
-            output = self.forecaster.read(state.printed or b"", self.design, view, lacking)
-        if output.read:
+            lacking = np.intersect1d(self._lacking(view, round_), state.asked)
+            output = self.forecaster.read(printed, self.design, view, lacking, self.known) if len(lacking) else None
+        if output and output.read:
             self._commit(round_, output.read, "Committed")
         state.printed = None
-        if not output.read or len(output.read.rows[self.model]) < len(lacking):
+        self.unsent.keep(round_, np.setdiff1d(state.asked, lacking), printed)  # only the server says that those are in
+        if output and (not output.read or len(output.read.rows[self.model]) < len(lacking)):
             self._failed(round_, window, output)
 
     def _failed(self, round_: int, window: Window, output: Output) -> None:
@@ -279,7 +286,9 @@ class _Runner:
 
     def _commit(self, round_: int, read: ForecastFile, verb: str) -> None:
         self.rounds[round_].is_cosigned = False
-        landed = Commitment(self.book.access, read, self.study, self.forecaster.options, {}).land(None)
+        landed = Commitment(self.book.access, read, self.study, self.forecaster.options, {}, may_replace=False).land(
+            None
+        )
         keys = counted(len(read.rows[self.model]), "key")
         self.service.report(f"{verb} {keys} of {self._origin(round_)}, in entry {landed.index}.")
         for note in landed.notes:

@@ -2,6 +2,8 @@
 
 import json
 import shutil
+import struct
+from base64 import b64decode, b64encode
 from email.utils import formatdate
 from urllib.parse import parse_qsl, urlsplit
 
@@ -233,6 +235,20 @@ def test_a_header_alone_means_that_nothing_is_new(oracle, site, target):
 def test_a_command_that_hangs_is_ended(oracle, monkeypatch):
     monkeypatch.setattr("ledger.running.feed.job.PATIENCE_SECONDS", 0)
     assert "did not finish" in said(oracle.run("feed", "--once", *HOURLY, "--timeout=0.1", "sleep", "999", code=3))
+
+
+def test_a_server_cannot_claim_one_close_that_it_lacks_while_it_takes_another(oracle, site, start):
+    remote, table = team_of(oracle, start), closes()
+    site.feed(remote, HOURLY, {hour: close for hour, close in table.items() if hour < -1})
+
+    def claim(answer):
+        page, place = divmod(FIRST_ORIGIN - 1, 64)
+        if cells := bytearray(b64decode(answer["state"].get(row := f"closes/btc/{page}") or "")):
+            struct.pack_into("<d", cells, 8 * place, table[-1])
+            answer["state"][row] = b64encode(cells).decode()
+
+    remote.relay.edit("/v1/read", claim)
+    assert "and its log does not" in said(site.feed(remote, HOURLY, table, code=1))
 
 
 def test_a_server_cannot_hide_a_revision_from_the_oracle(oracle, site, start):

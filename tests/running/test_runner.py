@@ -5,7 +5,7 @@ import json
 import re
 import shlex
 import sys
-from base64 import b64encode
+from base64 import b64decode, b64encode
 from datetime import UTC, datetime
 from importlib import import_module
 
@@ -202,6 +202,36 @@ def test_a_champion_is_not_fed_by_the_team_of_its_rival(shadow):
     run = "--key=incumbent", "run", "--study=next", "--model=theirs", "--once", function(shadow)
     assert "founder owns new and supplies the outcomes" in shadow.refused(*run)
     assert "opens at" in shadow.run(*run, "--wait=0").stdout
+
+
+def test_a_model_is_not_run_again_because_its_forecast_was_refused(team):
+    model = function(team)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(_Runner, "_commit", lambda *given: sys.exit(9))
+        team.run(*RUN, "--once", model, code=9)
+    assert "Committed 4 keys" in team.run(*RUN, "--once", model).stdout
+    assert len(origins_run(team)) == 1 and not [*team.home.rglob("unsent-*")]
+
+
+def test_a_forecast_that_the_server_says_is_not_in_is_never_replaced(desk, hurried, monkeypatch):
+    panel = daily(desk, hurried)
+    hurried.instant = panel.design.schedule.deadline(0) - 4 * MINUTE
+    panel.observe([[1.0, 2.0]] * 3, 30, ("north, old", "06"))
+    panel.commit("new", np.full((1, 2, 2), 7.0))
+    monkeypatch.setattr(_Runner, "_lacking", lambda runner, view, round_: np.arange(4))
+    assert "Other forecasts of those keys are in" in desk.refused(*RUN, "--once", function(desk))
+    assert len(committed(desk)) == 1
+
+
+def test_false_closes_in_the_index_do_not_decide_which_keys_are_sent(team):
+    def shrunk(answer):
+        for key, page in answer["state"].items():
+            if key.startswith("closes/") and page:
+                cells = b64decode(page)
+                answer["state"][key] = b64encode((np.frombuffer(cells[:512]) / 8).tobytes() + cells[512:]).decode()
+
+    team.relay.edit("/v1/read", shrunk)
+    assert "Committed 4 keys" in team.run(*RUN, "--once", function(team)).stdout
 
 
 def test_a_server_cannot_pass_another_series_off_as_the_studys(team, shadow):

@@ -49,7 +49,7 @@ from ledger.ingest.sources import Source, is_standard_input, name_of
 from ledger.ingest.tables import Table, left_out, some_of
 from ledger.ingest.targets import are_confirmed, are_hourly_prices, how_to_confirm
 from ledger.study.logged_closes import StandingCloses, as_columns
-from ledger.study.outcomes import Log
+from ledger.study.outcomes import Log, Logged
 from ledger.study.records import RETURN_COLUMN, point_column
 from ledger.study.rows import Flags, Floats, Ints, Rows, column_of, declared
 from ledger.times import HOUR
@@ -72,7 +72,9 @@ class ForecastFile:
         return self.observed | {name: value for name, value in stated.items() if value is not None}
 
 
-def read_forecasts(source: Source, options: ForecastOptions, design: Design, log: Log) -> ForecastFile:
+def read_forecasts(
+    source: Source, options: ForecastOptions, design: Design, log: Log, known: Logged | None = None
+) -> ForecastFile:
     """Read a table of forecasts as each model's rows in a study, and hold them against the study's series.
 
     Raises RefusedError if the table is unclear, was evidently read wrongly, or has no row in the study. A doubted
@@ -81,7 +83,7 @@ def read_forecasts(source: Source, options: ForecastOptions, design: Design, log
     if is_standard_input(source) and is_standard_input(options.inputs):
         raise RefusedError("only one of the forecasts and --inputs can come from standard input")
     selection = Selection(options.select, sealed=bool(design.sealed))
-    checks = ForecastChecks(log, design, options.units)
+    checks = ForecastChecks(log, design, options.units, known)
     observed = _observe_inputs(options, selection, design, checks.closes(0))
     with located(name_of(source)):
         sheet = open_forecasts(source, options, selection, design.models)

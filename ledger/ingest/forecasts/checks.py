@@ -39,7 +39,9 @@ def are_a_tick_away(own: Floats, in_place: Floats, *beside: Floats) -> bool:
 class ForecastChecks:
     """The checks of one study, made series by series. Hourly prices have the most."""
 
-    def __init__(self, log: Log, design: Design, units: Units) -> None:
+    def __init__(self, log: Log, design: Design, units: Units, known: Logged | None = None) -> None:
+        """`known` has outcomes that are already proven, to read in place of the log's index."""
+        self._known = known
         self.state, self._log, self._design, self._are_returns = log.state, log, design, units == LOG_RETURN
         self._are_prices = design.target.transform == "log_return"
         if self._are_returns and not (self._are_prices and design.keys.last_known(0) == design.schedule.origins[0]):
@@ -51,7 +53,7 @@ class ForecastChecks:
 
     def closes(self, place: int) -> StandingCloses:
         """Return the hourly closes of the series at a place in the study. Any other study has none."""
-        if are_hourly_prices(self._design) and SERIES.get(self.state, self._design.dataset):
+        if self._known is None and are_hourly_prices(self._design) and SERIES.get(self.state, self._design.dataset):
             return Series(self.state, self._design.dataset)
         return _Closes(partial(self._standing, place))
 
@@ -115,7 +117,8 @@ class ForecastChecks:
     def _standing(self, place: int, first: int, last: int) -> Closes:
         closes: Closes = {}
         blocks = range(first // _HOURS_READ_TOGETHER, last // _HOURS_READ_TOGETHER + 1)
-        for logged in map(self._block, blocks) if are_hourly_prices(self._design) else ():
+        parts = map(self._block, blocks) if self._known is None else [self._known]
+        for logged in parts if are_hourly_prices(self._design) else ():
             hours, rest = np.divmod(logged.instants, HOUR)
             mine = (logged.series_places == place) & (hours >= first) & (hours <= last) & (rest == 0)
             closes.update(zip(hours[mine].tolist(), logged.values[mine].tolist(), strict=True))

@@ -168,7 +168,7 @@ class Poller:
     def _log(self, table: Observed, news: Observed, corrections: Observed) -> None:
         """The entry holds only the `news`, but the checks of a draft read the whole table."""
         landed = self.target.log(table)
-        if landed.repeated and np.logical_or(*self._screen(news)[:2]).any():
+        if np.logical_or(*self._screen(news)[:2]).any():
             raise VerificationError(f"the server says that it holds {news.show(0)}, and its log does not")
         self.report(f"Entry {landed.index}: {landed.summary}.")
         for note in landed.notes:
