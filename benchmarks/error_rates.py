@@ -53,6 +53,13 @@ def drifting(design: Design, random: np.random.Generator, *, rounds: float) -> F
     return np.abs(random.standard_normal(design.keys.cube) + 0.5 * _drift(design, rounds, random))
 
 
+def leaning(design: Design, random: np.random.Generator) -> Floats:
+    """The outcomes have that bias, and the champion gives their median. Each candidate leans a little to one side."""
+    outcomes = random.standard_normal(design.keys.cube) + 0.5 * _drift(design, 21 * 24, random)[0]
+    leans = np.append(0, 0.1 * random.choice([-1, 1], len(design.candidates)))
+    return np.abs(outcomes - leans[:, None, None, None])
+
+
 def correlated(design: Design, random: np.random.Generator) -> Floats:
     return np.abs(_correlated(_shape(design), random))
 
@@ -147,6 +154,11 @@ def _hourly(days: int) -> Callable[[], Design]:
     return partial(live_design, "prices", 24 * days, horizons=[1], deadline="0min")
 
 
+def _low_floor(block_length: int) -> Callable[[], Design]:
+    design = _hourly(120)()
+    return lambda: replace(design, effect_floor=0.01, inference=design.inference._replace(block_length=block_length))
+
+
 _HUB = partial(live_design, "hub", 27)
 SCENARIOS = {
     "Skewed candidates, 120 days": Scenario(_daily(120), partial(skewed, of_champion=False)),
@@ -186,6 +198,8 @@ SCENARIOS = {
     "An 80% band that is narrow in 8 of 40 weeks": Scenario(
         _weekly(40, loss="interval_score", quantiles=[0.1, 0.9]), narrow_at_times
     ),
+    "Leans one way under three weeks' drift, 120 days of hours": Scenario(_low_floor(1), leaning),
+    "The same in seven batches": Scenario(_low_floor(411), leaning),
 }
 
 

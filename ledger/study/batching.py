@@ -111,8 +111,20 @@ def days_per_round(design: Design) -> float:
 def deciding_looks(design: Design) -> tuple[int, ...]:
     """Return the rounds at each look that can decide. An early one too short to be confirmatory is passed over."""
     least = max(rounds_for_batches(design), rounds_for_quantiles(design))
-    early = (n for n in design.looks[:-1] if n >= least and (design.exploratory or design.lasts_long_enough(n)))
-    return (*early, len(design.schedule))
+    early = (n for n in design.looks[:-1] if n >= least)
+    timely = (
+        n for n in early if design.exploratory or (design.lasts_long_enough(n) and not comes_in_bursts(design, n))
+    )
+    return (*timely, len(design.schedule))
+
+
+def comes_in_bursts(design: Design, rounds: int) -> bool:
+    """Return whether some batch starts in under half the time that it would in the shortest confirmatory study."""
+    batches = batches_of(design, rounds)
+    if batches.of_series:
+        return False
+    starts = design.calendar.instant(design.schedule.origin(np.array(batches.edges[:-1])))
+    return bool((2 * batches.size * np.diff(starts) < design.evidence_limits.least_days * DAY).any())
 
 
 def _rounds_spanned(design: Design, horizon: int) -> int:

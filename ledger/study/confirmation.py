@@ -106,6 +106,8 @@ def _weak_tests(design: Design) -> Iterator[str]:
         )
     if batching.batches_of(design).of_series:
         yield "With so few rounds its tests resample series, which overstates the evidence if the series move together."
+    if design.is_live and design.lasts_long_enough(rounds) and batching.comes_in_bursts(design, rounds):
+        yield "Its rounds come in bursts, so a bias that lasts for days could look like skill. Space them more evenly."
     if rounds < (enough := batching.rounds_for_quantiles(design)):
         yield (
             f"In {counted(rounds, 'round')} too few outcomes fall beyond its quantiles, so a band that is too narrow "

@@ -48,6 +48,7 @@ class Source(NamedTuple):
     dataset: str
     member: str
     grid: Floats
+    borrows_history: bool = False  # the first source filled some of its gaps before the study
 
 
 @dataclass(frozen=True)
@@ -74,6 +75,7 @@ class History:
     verified_tokens: int = 0
     unverified_tokens: int = 0
     clock_contradictions: int = 0
+    doubts_history: bool = False  # a contestant supplied some of the values from before the study
     size: int = 0  # of the prefix that counts
     as_of: int = NEVER  # the time of its verdict, or else of this reading, which says which looks have come
     # The outcomes and commits that each planned look reads, by its rounds, once it has come.
@@ -237,10 +239,10 @@ def _second_sources(
             keys = replace(design.keys, series=series_in(verified.state, design, name))
             other = replace(design, dataset=name, keys=keys, hashed_through=None if design.by_round else 0)
             grid = outcomes_of(values_of(other), verified.state, other, size, clock).grid(design)
-            np.copyto(grid[:start], first.grid(design)[:start], where=np.isnan(grid[:start]))
+            np.copyto(grid[:start], first.grid(design)[:start], where=(borrowed := np.isnan(grid[:start])))
             if calendar_shortfalls(other, calendar_of(verified.state, name)):
                 grid[:] = np.nan
-            found.append(Source(name, record.owner, grid))
+            found.append(Source(name, record.owner, grid, bool(borrowed.any())))
     return found
 
 

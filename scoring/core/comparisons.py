@@ -11,11 +11,11 @@ from ledger.entries.design import Design
 from ledger.entries.family import family
 from ledger.entries.terms import MOVING_BLOCK_V1
 from ledger.progress import Progress
-from ledger.study.batching import longest_span
+from ledger.study.batching import batches_of, longest_span
 from ledger.study.rows import Flags, Floats
 from ledger.threads import in_threads
 
-from .batch_tests import bound_by_round, p_by_round
+from .batch_tests import batch_totals, bound_by_round, bound_totals, p_by_round
 from .inference import holm
 from .losses import rounded
 from .paired import PairedTests, Shared, Table
@@ -141,7 +141,11 @@ class HolmFamily:
         highs = np.array([bound_by_round(each, span, design.inference.alpha / 2 / tries) for each in differences.T])
         table["adjusted_high"][at] = np.maximum(table["adjusted_high"][at], highs / table["pairs"][at].clip(1))
         if has_primary:
-            table["least_p"][-1, column] = min(p_by_round(differences.sum(axis=1), span, sizes.sum(axis=1)) * tries, 1)
+            gains, usual = differences.sum(axis=1), sizes.sum(axis=1)
+            # The protocol's own batches may be hours long, and know nothing of a bias that lasts for weeks.
+            totals, shares = (batch_totals(each[:, None], batches_of(design)) for each in (gains, usual))
+            p_value = np.fmax(p_by_round(gains, span, usual), bound_totals(totals, design, sizes=shares).p_value)
+            table["least_p"][-1, column] = np.minimum(p_value * tries, 1)
 
     def _adjusted(self, tables: _Tables) -> list[Comparison]:
         results, strata = [], list(self._strata)

@@ -76,7 +76,7 @@ class FamilyTests:
 
     @cached_property
     def _worst(self) -> WorstCase:
-        return WorstCase(self._analysis)
+        return WorstCase(self._analysis, doubts_history=self._history.doubts_history)
 
     @cached_property
     def _as_given(self) -> list[Comparison]:

@@ -107,7 +107,7 @@ class Judging:
 
         The first source could have bent those, and the operator could choose afterwards which series have the second's.
         """
-        history = self.history.on_outcomes(source.grid)
+        history = replace(self.history.on_outcomes(source.grid), doubts_history=source.borrows_history)
         found = Judging(history)._judged(as_reader=as_reader)
         if self.history.scale_grid is None:
             return found

@@ -28,8 +28,8 @@ _LEAST_CHANGES = 100  # behind a fixed scale, or the choice of a start could set
 class WorstCase:
     """The worst case of a study's first so many rounds."""
 
-    def __init__(self, analysis: Analysis, rounds: int | None = None) -> None:
-        self._given, self._design = analysis, analysis.design
+    def __init__(self, analysis: Analysis, rounds: int | None = None, *, doubts_history: bool = False) -> None:
+        self._given, self._design, self._doubts_history = analysis, analysis.design, doubts_history
         self._rounds, self._planned = rounds or len(analysis.outcomes), analysis.observed.planned.copy()
         self._planned[self._rounds :] = False
         self._absent = self._planned & np.isnan(analysis.outcomes)
@@ -188,9 +188,10 @@ class WorstCase:
 
     @cached_property
     def _misselection(self) -> Floats:
-        """What the strongest simple baseline lost to the best of its pool, by horizon, if its training has gaps."""
+        """What the strongest simple baseline lost to the best of its pool, by horizon, if its training is in doubt."""
         given, design = self._given, self._design
-        if not (design.pool and np.isnan(given.observed.grid[: given.observed.origins[-1]]).any()):
+        has_gaps = np.isnan(given.observed.grid[: given.observed.origins[-1]]).any()
+        if not (design.pool and (has_gaps or self._doubts_history)):
             return np.zeros(len(design.horizons))
         chosen = given.losses[STRONGEST_SIMPLE]["point"]
         regrets = (np.nansum(chosen - given.losses[member]["point"], axis=0) for member in sorted(design.pool))

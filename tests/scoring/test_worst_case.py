@@ -141,6 +141,7 @@ def test_the_strongest_baseline_is_as_good_as_the_best_of_its_pool_if_its_traini
     whole = Scenario.of(shadow_plan(60), walk=1)
     whole = whole.committing(old=whole.forecasts(0), new=whole.forecasts(0.5))
     assert not WorstCase(Analysis.of(whole.history)).differs("new")
+    assert WorstCase(Analysis.of(whole.history), doubts_history=True).stakes("new", STRONGEST_SIMPLE).any()
     analysis = Analysis.of(whole.without(START + 300).history)
     totals = {name: analysis.losses[name]["point"].sum(axis=0) for name in (STRONGEST_SIMPLE, *whole.terms.pool)}
     chosen, worst = totals.pop(STRONGEST_SIMPLE), WorstCase(analysis)

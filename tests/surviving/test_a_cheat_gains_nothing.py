@@ -171,6 +171,15 @@ def test_the_team_won_back_each_large_loss_at_one_horizon_so_that_its_batches_ca
     assert study.end().ending() == ("inconclusive", "inconclusive", ["horizon_regression"])
 
 
+def test_under_version_2_a_gain_that_came_and_went_over_months_proves_nothing(arena):
+    study = arena(2).register()
+    old, moves = study.skilled(0.5), study.returns()
+    gains = 0.3 + 0.3 * np.sin(2 * np.pi * np.arange(study.rounds) / study.rounds)[:, None]
+    study.commit("old", old)
+    study.commit("new", old + gains * (moves - old))
+    assert study.end().ending() == ("inconclusive", "inconclusive", ["significance"])
+
+
 def test_under_version_2_the_team_declared_failure_at_a_far_horizon_so_that_its_few_wins_carried_the_mean(
     arena, monkeypatch
 ):

@@ -7,8 +7,9 @@ from scipy.stats import norm
 import ledger
 from ledger import scoring
 from ledger.entries.verdicts import ELIGIBLE
+from ledger.study.confirmation import design_shortfalls
 from support.cheater import doubled_bets
-from support.panels import day, table_of
+from support.panels import day, described, table_of
 from support.rigged import BANDS, EVENTS, EXPLORATORY, FIRST, RISES, ROUNDS, UNCONFIRMED, band, windowed
 
 pytestmark = pytest.mark.filterwarnings("ignore::ledger.AttentionWarning")
@@ -110,6 +111,13 @@ def test_the_team_copied_the_champion_or_shut_it_out_once_its_lead_looked_proven
     study.commit("old", values[FIRST + 1 :, 0][:kept] + 0.3)
     study.commit("new", values[FIRST + 1 :, 0] + 0.3 - gains)
     assert study.end(values)[0] == finding
+
+
+@pytest.mark.parametrize(("days", "in_bursts"), [([*range(4), *range(110, 121)], True), (range(0, 124, 3), False)])
+def test_the_referee_listed_hourly_rounds_on_a_few_days_at_each_end_of_the_study(days, in_bursts):
+    origins = [f"{day(FIRST + each)[:10]}T{hour:02}:00:00Z" for each in days for hour in range(24)]
+    design = described(origins[0], origins[-1], {"phase": "shadow", "origins": origins}, calendar={"step": "1h"})
+    assert any("come in bursts" in shortfall() for shortfall in design_shortfalls(design)) == in_bursts
 
 
 def test_the_protocol_had_an_alpha_of_one_half(study):
