@@ -239,7 +239,7 @@ def test_a_command_that_hangs_is_ended(oracle, monkeypatch):
 
 def test_a_server_cannot_claim_one_close_that_it_lacks_while_it_takes_another(oracle, site, start):
     remote, table = team_of(oracle, start), closes()
-    site.feed(remote, HOURLY, {hour: close for hour, close in table.items() if hour < -1})
+    site.feed(remote, HOURLY, {hour: close for hour, close in table.items() if hour < -1}, code=4)
 
     def claim(answer):
         page, place = divmod(FIRST_ORIGIN - 1, 64)
