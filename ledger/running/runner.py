@@ -202,11 +202,14 @@ class _Runner:
         elif state.tries or self._can_start(round_, window, lacking):
             # A first try that starts late still gets half of what is left.
             left = max(window.tries_end - now, 0 if state.tries else (window.deadline - now) // 2)
-            state.tries, state.asked = state.tries + 1, self._informed(window, lacking)
-            if (unsent := self.unsent.find(round_)) and np.isin(unsent[0], lacking).any():
-                state.asked, state.printed = unsent
-                return
-            if not len(state.asked):
+            # A draw stands for all its keys, since only the server says which are lacking.
+            state.tries, state.asked = state.tries + 1, self._informed(window, planned_keys(self.design, round_))
+            for keys, printed in self.unsent.of_round(round_):
+                if np.isin(keys, lacking).any():
+                    state.asked, state.printed = keys, printed
+                    return
+                state.asked = np.setdiff1d(state.asked, keys)
+            if not np.isin(state.asked, lacking).any():
                 reason = f"the ledger lacked the {self._newest(window)}"
                 self._failed(round_, window, Output(None, reason, "a champion needs it, unless it has --wait 0"))
                 return

@@ -3,8 +3,9 @@
 Otherwise a server could refuse the good draws of a model with some randomness, and take a bad one.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterator
 from contextlib import suppress
+from hashlib import sha256
 from pathlib import Path
 from zipfile import BadZipFile
 
@@ -15,31 +16,32 @@ from ledger.study.rows import Ints
 
 
 class UnsentOutputs:
-    """One output for each round of the study with this digest, in files of a private folder."""
+    """The outputs for the study with this digest, each with the keys to take from it, in a private folder."""
 
     def __init__(self, folder: Path, digest: str) -> None:
         self._folder, self._digest = folder, digest
 
     def keep(self, round_: int, keys: Ints, printed: bytes) -> None:
         """Keep an output for some keys, or with none, forget it."""
+        path = self._folder / f"{self._prefix(round_)}{sha256(printed).hexdigest()[:16]}.npz"
         with suppress(OSError):  # a full disk must not cost the round
             if not len(keys):
-                self._path(round_).unlink()
+                path.unlink()
                 return
-            with created(self._path(round_), 0o600, replace=True) as draft, draft.open("wb") as file:
+            with created(path, 0o600, replace=True) as draft, draft.open("wb") as file:
                 np.savez(file, keys=keys, printed=np.frombuffer(printed, np.uint8))
 
-    def find(self, round_: int) -> tuple[Ints, bytes] | None:
-        """Return the keys that may be taken from a round's output, and that output."""
-        with suppress(OSError, ValueError, KeyError, EOFError, BadZipFile), self._path(round_).open("rb") as file:
-            kept = np.load(file)
-            return kept["keys"], kept["printed"].tobytes()
-        return None
+    def of_round(self, round_: int) -> Iterator[tuple[Ints, bytes]]:
+        for path in self._folder.glob(f"{self._prefix(round_)}*"):
+            with suppress(OSError, ValueError, KeyError, EOFError, BadZipFile), path.open("rb") as file:
+                kept = np.load(file)
+                yield kept["keys"], kept["printed"].tobytes()
 
-    def keep_only(self, rounds: Iterable[int]) -> None:
-        for path in {*self._folder.glob("unsent-*.npz")}.difference(map(self._path, rounds)):
-            with suppress(OSError):
-                path.unlink()
+    def keep_only(self, rounds: range) -> None:
+        for path in self._folder.glob("unsent-*"):
+            if not path.name.startswith(tuple(map(self._prefix, rounds))):
+                with suppress(OSError):
+                    path.unlink()
 
-    def _path(self, round_: int) -> Path:
-        return self._folder / f"unsent-{self._digest[:16]}-{round_}.npz"
+    def _prefix(self, round_: int) -> str:
+        return f"unsent-{self._digest[:16]}-{round_}-"

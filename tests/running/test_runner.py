@@ -213,6 +213,15 @@ def test_a_model_is_not_run_again_because_its_forecast_was_refused(team):
     assert len(origins_run(team)) == 1 and not [*team.home.rglob("unsent-*")]
 
 
+def test_a_server_gets_no_second_draw_by_asking_for_half_of_a_round_at_a_time(team, monkeypatch):
+    model = function(team)
+    monkeypatch.setattr(_Runner, "_commit", lambda *given: sys.exit(9))
+    for half in ([0, 1], [2, 3], [0, 1]):
+        monkeypatch.setattr(_Runner, "_lacking", lambda *given, half=half: np.array(half))
+        team.run(*RUN, "--once", model, code=9)
+    assert len(origins_run(team)) == 1
+
+
 def test_a_forecast_that_the_server_says_is_not_in_is_never_replaced(desk, hurried, monkeypatch):
     panel = daily(desk, hurried)
     hurried.instant = panel.design.schedule.deadline(0) - 4 * MINUTE
