@@ -167,7 +167,9 @@ def _drift_inflation(totals: Floats, sizes: Floats) -> Floats:
     squares = (errors**2).sum(axis=0)
     observed = (errors[1:] * errors[:-1]).sum(axis=0) / np.where(squares > _NO_SPREAD**2, squares, np.inf)
     correlation = np.minimum((count * observed + 1) / (count - 3), _MOST_CORRELATION)
-    return np.where(correlation * math.sqrt(count) > 1 + _TIE, (1 + correlation) / (1 - correlation), 1)
+    factor = np.where(correlation * math.sqrt(count) > 1 + _TIE, (1 + correlation) / (1 - correlation), 1)
+    # What the sizes explain is no drift, or a season would count against a gain that is large in every batch.
+    return np.asarray(1 + (factor - 1) * squares / np.maximum(count * totals.var(axis=0), squares).clip(1e-300))
 
 
 @lru_cache(maxsize=32)

@@ -251,8 +251,6 @@ class LookTests:
             shares = stakes / keys.clip(1) + stakes[keys == 0].sum() / max(keys.sum(), 1)
             difference = difference + self._counted * shares
         size = np.where(np.isnan(theirs.loss), ours.loss, theirs.loss)
-        if ours.stakes and self._plainest is not None:  # or both could skip a large series, to make a gain look larger
-            size = np.where(np.isnan(size), self._plainest, size)
         for_it = against = self._summed(difference, ours.unopened), self._summed(size)
         if (self._counted & ~is_evidence).any():
             against = self._summed(difference * is_evidence, ours.unopened), self._summed(size * is_evidence)

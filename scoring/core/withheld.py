@@ -5,6 +5,7 @@ An operator can refuse an oracle's values or a champion's forecasts, and a team 
 
 from dataclasses import replace
 from functools import cached_property
+from itertools import chain
 
 import numpy as np
 
@@ -37,8 +38,9 @@ class WorstCase:
 
     def differs(self, candidate: str) -> bool:
         """Return whether anything that bears on a candidate may have been withheld."""
-        withheld = self._absent, self._hidden(candidate), self._champions_gaps, self._misselection
-        return any(each.any() for each in withheld) or self._reads_gaps
+        withheld = self._absent, self._hidden(candidate), self._champions_gaps(candidate), self._misselection
+        skips = (self._skips(candidate, each) for each in map(self._design.model_behind, self._design.comparators))
+        return any(each.any() for each in chain(withheld, skips)) or self._reads_gaps
 
     @cached_property
     def analysis(self) -> Analysis:
@@ -71,27 +73,54 @@ class WorstCase:
         usual = np.einsum("r,rsh->sh", boldness, stakes) / (boldness.sum() or 1)
         stakes = stakes * self._absent.reshape(cube)
         stakes[hidden] = np.maximum(stakes[hidden], usual)
-        gaps = np.zeros(self._planned.shape)
-        if comparator == self._design.champion:
-            keys = self._given.standing[candidate].forecast_keys
-            gaps.flat[keys] = self._champions_gaps.flat[keys]
+        gaps = self._champions_gaps(candidate) * (comparator == self._design.champion)
         if (shares := gaps + self._hindsight.lacks_source(comparator)).any():  # in which it may have been perfect
-            stakes += np.nan_to_num(self.analysis.weighted_loss(candidate)) * shares.reshape(cube)
+            stakes += self._own_loss(self.analysis, candidate) * shares.reshape(cube)
             # With neither the champion's forecast nor the candidate's loss, nothing bounds their difference.
             is_known = self._given.predictions[candidate].scored | (self._lacks_only_last_known & ~hidden[:, None])
-            stakes[((gaps > 0) & ~is_known).reshape(cube)] = LARGEST_LOSS
+            keys = self._given.standing[candidate].forecast_keys
+            stakes.flat[keys[((gaps > 0) & ~is_known).flat[keys]]] = LARGEST_LOSS
+        if (skips := self._skips(candidate, comparator)).any():
+            plainest, theirs = map(self.analysis.weighted_loss, (no_change_baseline(self._design), comparator))
+            stakes += skips * np.nan_to_num(plainest - theirs).clip(0)
         return np.asarray(stakes)
 
-    @cached_property
-    def _champions_gaps(self) -> Floats:
-        """The share of each key in which the champion may have been perfect, and kept out by the operator.
+    def _skips(self, candidate: str, comparator: str) -> Floats:
+        """Return the share of each key at which a candidate counts as having no skill, since it gave no forecast.
+
+        A few keys can hold most of a horizon's loss, and a team would gladly tie there.
+        """
+        design, given = self._design, self._given
+        ours, cube = given.predictions[candidate], design.keys.cube
+        skipped = (self._planned & ~self._absent & (~ours.scored | given.unproven(candidate)) & ~ours.unopened).reshape(
+            cube
+        )
+        if not (design.by_round and skipped.any() and no_change_baseline(design) in given.predictions):
+            return np.zeros(cube)
+        losses = np.nan_to_num(given.weighted_loss(comparator)) * self._planned.reshape(cube)
+        shares = (losses * skipped).sum(axis=(0, 1)) / losses.sum(axis=(0, 1)).clip(1 / LARGEST_LOSS)
+        return np.asarray(skipped * self._beyond_allowance(shares))
+
+    def _own_loss(self, analysis: Analysis, candidate: str) -> Floats:
+        """Return a candidate's weighted losses. Where it has none, it counts as having no skill."""
+        loss, plainest = analysis.weighted_loss(candidate), no_change_baseline(self._design)
+        if plainest in analysis.predictions:
+            loss = np.where(np.isnan(loss), analysis.weighted_loss(plainest), loss)
+        return np.asarray(np.nan_to_num(loss))
+
+    def _beyond_allowance(self, shares: Floats | float) -> Floats:
+        """Return the part of each share of a study that is more than outages may take."""
+        return np.asarray((1 - self._design.rules.max_unusable / np.maximum(shares, 1e-9)).clip(0))
+
+    def _champions_gaps(self, candidate: str) -> Floats:
+        """Return the share of each key in which the champion may have been perfect, and kept out by the operator.
 
         Those are the keys at which it has no forecast, beyond the allowance for outages. At the last look,
         a champion that stopped for good leaves the finding to the rounds before, or else it would have a free veto.
         """
         design, given, gaps = self._design, self._given, np.zeros(self._planned.shape, bool)
         if not (design.by_round and (champion := given.standing.get(design.champion))):
-            return gaps * 0.0
+            return np.zeros(gaps.shape)
         is_early, planned = self._rounds < len(gaps), self._planned.copy()
         opened = champion.rows.keys[champion.first_fault < 0]
         planned[self._rounds if is_early else opened.max(initial=-1) // design.keys.per_round + 1 :] = False
@@ -99,11 +128,14 @@ class WorstCase:
         gaps.flat[opened if is_early else champion.forecast_keys] = False
         # The operator may have held all the unproven ones back too, and picked the gaps once it knew their outcomes.
         held_back = gaps | (given.predictions[design.champion].unproven & planned)
-        share, plainest = held_back.sum() / max(planned.sum(), 1), no_change_baseline(design)
-        if gaps.any() and plainest in given.predictions:
+        if not gaps.any():
+            return np.zeros(gaps.shape)
+        own = self._own_loss(given, candidate).reshape(gaps.shape)
+        shares = [held_back.sum() / planned.sum(), own[held_back].sum() / (own[planned].sum() or 1)]
+        if (plainest := no_change_baseline(design)) in given.predictions:
             held_back, planned = held_back.reshape(design.keys.cube), planned.reshape(design.keys.cube)
-            share = max(share, share_of_loss(held_back, planned, given.weighted_loss(plainest)[: self._rounds], design))
-        return np.asarray(gaps * (1 - design.rules.max_unusable / share if share > design.rules.max_unusable else 0.0))
+            shares.append(share_of_loss(held_back, planned, given.weighted_loss(plainest)[: self._rounds], design))
+        return np.asarray(gaps * self._beyond_allowance(max(shares)))
 
     def _hidden(self, candidate: str) -> Flags:
         """Flag the rounds in which a forecast of the candidate stands or might, and cannot be told."""

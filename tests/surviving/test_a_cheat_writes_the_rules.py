@@ -120,6 +120,15 @@ def test_the_referee_listed_hourly_rounds_on_a_few_days_at_each_end_of_the_study
     assert any("come in bursts" in shortfall() for shortfall in design_shortfalls(design)) == in_bursts
 
 
+def test_a_season_of_large_moves_is_no_drift_in_a_gain_that_every_batch_shows(study):
+    days = np.arange(FIRST + 731)
+    foreseen = study.random.normal(size=len(days)) * np.where(days < FIRST + 365, 16, 4)
+    values = (foreseen + study.random.normal(size=len(days))).cumsum()[:, None]
+    study.begin(values, last=FIRST + 729)
+    study.commit("new", values[FIRST:-1, 0] + foreseen[FIRST + 1 :])
+    assert study.end(values) == (ELIGIBLE, ELIGIBLE, [])
+
+
 def test_the_protocol_had_an_alpha_of_one_half(study):
     values = study.walk()
     study.begin(values, "alpha", uncertainty={"replicates": 500, "multiplicity": {"alpha": 0.5}})

@@ -418,12 +418,23 @@ def test_the_champion_was_refused_from_half_way_so_that_its_calls_of_direction_w
 
 
 def test_the_champion_was_refused_in_the_one_large_series_and_the_team_skipped_it(study):
-    values = study.walk(20) * ([1000] + [1] * 19)
+    values = study.walk(20) * ([100] + [1] * 19)
     old, new = values[FIRST + 1 :] + study.random.normal(size=(2, ROUNDS, 20)) * np.array([0.4, 0.3])[:, None, None]
     values[:, 1:] += (trend := 40 * np.arange(len(values))[:, None])
     study.begin(values, **BOTH)
     for model, forecasts in ("old", old), ("new", new):
         study.commit(model, np.where(np.arange(20) > 0, forecasts + trend[FIRST + 1 :], np.nan))
+    assert study.end(values) == RESTS_ON_GAPS
+
+
+@pytest.mark.parametrize("absent", ["new", "old"], ids=["the team skipped them", "the champion was refused"])
+def test_seven_peak_days_held_much_of_the_loss_and_the_team_could_not_foresee_them(study, absent):
+    values, is_peak = study.walk(), np.arange(ROUNDS) % 55 == 30
+    values[FIRST + 1 :, 0] += 60 * is_peak.cumsum()
+    old, new = values[FIRST + 1 :, 0] + study.random.normal(size=(2, ROUNDS)) * [[0.45], [0.25]]
+    study.begin(values, **BOTH)
+    for model, forecasts in ("old", old - 10 * is_peak), ("new", new - 60 * is_peak):
+        study.commit(model, np.where(is_peak & (model == absent), np.nan, forecasts))
     assert study.end(values) == RESTS_ON_GAPS
 
 
