@@ -186,9 +186,7 @@ class LookTests:
         high = seen.copy()
         for first in np.flatnonzero(is_primary & ~np.isnan(seen)) if self._losses.long_shots else ():
             at, floor = slice(first, first + len(cells)), design.effect_floor * size[first]
-            high[at] = margin[at] + self._luck(
-                candidate, design.model_behind(names[first][0]), (seen - margin)[at], floor
-            )
+            high[at] = margin[at] + self._luck(candidate, names[first][0], (seen - margin)[at], floor)
         sums = {
             "candidate_mean": size + found.total[0],
             "comparator_mean": size,
@@ -226,9 +224,10 @@ class LookTests:
             )
             yield test, is_luck
 
-    def _luck(self, candidate: str, model: str, margins: Floats, floor: float) -> Floats:
-        """Return the margins of the tests against a model, raised to what luck with long shots could have gained."""
+    def _luck(self, candidate: str, comparator: str, margins: Floats, floor: float) -> Floats:
+        """Return the margins of the tests against a comparator, raised to what luck with long shots could gain."""
         assert self._losses.long_shots
+        model = self._design.model_behind(comparator)
         # An unproven forecast may have been written after its outcome, to vouch for the others.
         keys = _is_usable(ours := self._model(candidate)) & _is_usable(self._model(model))
         bets = self._losses.long_shots(candidate, model)[:, : self._rounds] * keys

@@ -1,6 +1,6 @@
 """The worst case of a live study: how it would read if all that may have been withheld had gone against a candidate.
 
-An operator can refuse an oracle's values or a champion's forecasts, and a team can keep its last rounds shut.
+An operator can refuse an oracle's values or a champion's forecasts, and a team can skip keys or keep rounds shut.
 """
 
 from dataclasses import replace
@@ -92,9 +92,8 @@ class WorstCase:
         """
         design, given = self._design, self._given
         ours, cube = given.predictions[candidate], design.keys.cube
-        skipped = (self._planned & ~self._absent & (~ours.scored | given.unproven(candidate)) & ~ours.unopened).reshape(
-            cube
-        )
+        lacks = (~ours.scored | given.unproven(candidate)) & ~ours.unopened
+        skipped = (self._planned & ~self._absent & lacks).reshape(cube)
         if not (design.by_round and skipped.any() and no_change_baseline(design) in given.predictions):
             return np.zeros(cube)
         losses = np.nan_to_num(given.weighted_loss(comparator)) * self._planned.reshape(cube)
@@ -115,21 +114,21 @@ class WorstCase:
     def _champions_gaps(self, candidate: str) -> Floats:
         """Return the share of each key in which the champion may have been perfect, and kept out by the operator.
 
-        Those are the keys at which it has no forecast, beyond the allowance for outages. At the last look,
-        a champion that stopped for good leaves the finding to the rounds before, or else it would have a free veto.
+        Those are the keys at which it has no forecast, beyond the allowance for outages. At the last look, a champion
+        that stopped for good leaves the finding to the rounds before, or else it would have a free veto.
         """
-        design, given, gaps = self._design, self._given, np.zeros(self._planned.shape, bool)
+        design, given, planned = self._design, self._given, self._planned.copy()
         if not (design.by_round and (champion := given.standing.get(design.champion))):
-            return np.zeros(gaps.shape)
-        is_early, planned = self._rounds < len(gaps), self._planned.copy()
+            return np.zeros(planned.shape)
+        is_early = self._rounds < len(planned)
         opened = champion.rows.keys[champion.first_fault < 0]
         planned[self._rounds if is_early else opened.max(initial=-1) // design.keys.per_round + 1 :] = False
         gaps = planned.copy()
         gaps.flat[opened if is_early else champion.forecast_keys] = False
-        # The operator may have held all the unproven ones back too, and picked the gaps once it knew their outcomes.
-        held_back = gaps | (given.predictions[design.champion].unproven & planned)
         if not gaps.any():
             return np.zeros(gaps.shape)
+        # The operator may have held all the unproven ones back too, and picked the gaps once it knew their outcomes.
+        held_back = gaps | (given.predictions[design.champion].unproven & planned)
         own = self._own_loss(given, candidate).reshape(gaps.shape)
         shares = [held_back.sum() / planned.sum(), own[held_back].sum() / (own[planned].sum() or 1)]
         if (plainest := no_change_baseline(design)) in given.predictions:
