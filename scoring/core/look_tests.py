@@ -251,8 +251,9 @@ class LookTests:
             difference = difference + self._counted * shares
         size = np.where(np.isnan(theirs.loss), ours.loss, theirs.loss)
         for_it = against = self._summed(difference, ours.unopened), self._summed(size)
-        if (self._counted & ~is_evidence).any():
-            against = self._summed(difference * is_evidence, ours.unopened), self._summed(size * is_evidence)
+        # A comparator's wild forecast where the candidate has none must not put the floor out of reach.
+        if (self._counted & ~(is_tested := is_evidence & ~np.isnan(ours.loss))).any():
+            against = self._summed(difference * is_evidence, ours.unopened), self._summed(size * is_tested)
         # A limit is no share of the stand-in, which a candidate could make as large as it liked.
         passing, failing = for_it[0] - margins[0] * self._summed(theirs.loss), against[0] - margins[1] * against[1]
         by_round += self._raises(by_round, ours.unopened) - margins[0] * _by_round(theirs.loss)

@@ -10,7 +10,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from ledger.entries.design import Design
 from ledger.entries.terms_v3 import DRIFT, FREQUENCY, NO_CHANGE, SEASONAL
-from ledger.study.rows import Floats, Ints
+from ledger.study.rows import Flags, Floats, Ints
 from ledger.threads import in_threads
 
 from .losses import Forecast
@@ -89,16 +89,20 @@ def ranks_of(shares: Floats, counts: Ints) -> Ints:
     return np.asarray(np.ceil(np.abs(shares) * counts[:, None] - 1e-9).astype(np.int64).clip(1) - 1)
 
 
-def loss_scale(observed: Observations, design: Design) -> Floats:
+def loss_scale(observed: Observations, design: Design, refused: Flags | None = None) -> Floats:
     """Return the scale of a scaled target's losses. It runs by series, or with a window by round and series.
 
     A round's scale is the mean of |z(t) − z(t − season)| over the window through its last known tick. Every model can
     know it in time and none can move it, so a proper loss stays proper. It is NaN until the series has moved enough.
+    In a window, each change to or from a value that may have been `refused` counts as its series' largest.
     """
     if not (window := design.target.scale_window):
         return history_scale(observed, design)
     sizes, known = np.abs(_changes(_on_scale(observed.grid, design), design.target.season)), observed.last_known
     whole = int(known.max()) + 1
+    if refused is not None:
+        is_lost = refused | (_changes(refused.astype(np.float64), design.target.season) < 0)
+        sizes = np.where(is_lost, np.fmax.reduce(sizes), sizes)
     recent, usual = (_window_mean(sizes, known, ticks) for ticks in (window, whole))
     moves, _ = _window_totals((sizes > 0).astype(float), known, whole)
     scales = np.where(np.isnan(recent), usual, np.maximum(recent, _LEAST_SCALE * usual))

@@ -83,7 +83,23 @@ class WorstCase:
         if (skips := self._skips(candidate, comparator)).any():
             plainest, theirs = map(self.analysis.weighted_loss, (no_change_baseline(self._design), comparator))
             stakes += skips * np.nan_to_num(plainest - theirs).clip(0)
+        if self._design.target.scale_window and self._absent.any():
+            stakes += self._overweighted_gain(candidate, comparator)
         return np.asarray(stakes)
+
+    def _overweighted_gain(self, candidate: str, comparator: str) -> Floats:
+        """Return the gain that rests on the weight which absent values gave later rounds, shared among their keys.
+
+        To refuse a large move makes the next scales small, and an operator can pick the moves before lucky rounds.
+        """
+        design, given = self._design, self._given
+        refused = np.isnan(given.for_scales.grid) & needed_ticks(design, self._rounds)[:, None]
+        ratios = given.scales / loss_scale(given.for_scales, design, refused)
+        excess = np.nan_to_num(1 - ratios.clip(max=1) ** loss_of(design).degree)[..., None]
+        theirs, ours = map(self.analysis.weighted_loss, (comparator, candidate))
+        excess = excess * (self._planned.reshape(ours.shape) & ~np.isnan(theirs - ours))
+        gains = np.nansum(excess * (theirs - ours), axis=(0, 1)).clip(0)
+        return np.asarray(excess * gains / excess.sum(axis=(0, 1)).clip(1e-9))
 
     def _skips(self, candidate: str, comparator: str) -> Floats:
         """Return the share of each key at which a candidate counts as having no skill, since it gave no forecast.
@@ -97,8 +113,7 @@ class WorstCase:
         if not (design.by_round and skipped.any() and no_change_baseline(design) in given.predictions):
             return np.zeros(cube)
         losses = np.nan_to_num(given.weighted_loss(comparator)) * self._planned.reshape(cube)
-        shares = (losses * skipped).sum(axis=(0, 1)) / losses.sum(axis=(0, 1)).clip(1 / LARGEST_LOSS)
-        return np.asarray(skipped * self._beyond_allowance(shares))
+        return np.asarray(skipped * self._beyond_allowance(_shares_by_horizon(losses, skipped)))
 
     def _own_loss(self, analysis: Analysis, candidate: str) -> Floats:
         """Return a candidate's weighted losses. Where it has none, it counts as having no skill."""
@@ -107,7 +122,7 @@ class WorstCase:
             loss = np.where(np.isnan(loss), analysis.weighted_loss(plainest), loss)
         return np.asarray(np.nan_to_num(loss))
 
-    def _beyond_allowance(self, shares: Floats | float) -> Floats:
+    def _beyond_allowance(self, shares: Floats) -> Floats:
         """Return the part of each share of a study that is more than outages may take."""
         return np.asarray((1 - self._design.rules.max_unusable / np.maximum(shares, 1e-9)).clip(0))
 
@@ -129,12 +144,15 @@ class WorstCase:
             return np.zeros(gaps.shape)
         # The operator may have held all the unproven ones back too, and picked the gaps once it knew their outcomes.
         held_back = gaps | (given.predictions[design.champion].unproven & planned)
-        own = self._own_loss(given, candidate).reshape(gaps.shape)
-        shares = [held_back.sum() / planned.sum(), own[held_back].sum() / (own[planned].sum() or 1)]
+        held_back, planned, gaps = (each.reshape(design.keys.cube) for each in (held_back, planned, gaps))
+        own = self._own_loss(given, candidate)
+        shares = np.maximum(
+            *(_shares_by_horizon(each, held_back) for each in (planned.astype(np.float64), own * planned))
+        )
         if (plainest := no_change_baseline(design)) in given.predictions:
-            held_back, planned = held_back.reshape(design.keys.cube), planned.reshape(design.keys.cube)
-            shares.append(share_of_loss(held_back, planned, given.weighted_loss(plainest)[: self._rounds], design))
-        return np.asarray(gaps * self._beyond_allowance(max(shares)))
+            usual = given.weighted_loss(plainest)[: self._rounds]
+            shares = np.maximum(shares, share_of_loss(held_back, planned, usual, design))
+        return np.asarray(gaps * self._beyond_allowance(shares)).reshape(self._planned.shape)
 
     def _hidden(self, candidate: str) -> Flags:
         """Flag the rounds in which a forecast of the candidate stands or might, and cannot be told."""
@@ -227,6 +245,10 @@ class WorstCase:
         chosen = given.losses[STRONGEST_SIMPLE]["point"]
         regrets = (np.nansum(chosen - given.losses[member]["point"], axis=0) for member in sorted(design.pool))
         return np.asarray(max(regrets, key=np.sum).clip(0))
+
+
+def _shares_by_horizon(amounts: Floats, keys: Flags) -> Floats:
+    return np.asarray((amounts * keys).sum(axis=(0, 1)) / amounts.sum(axis=(0, 1)).clip(1 / LARGEST_LOSS))
 
 
 def _firsts(values: Floats, otherwise: Floats | float) -> Floats:

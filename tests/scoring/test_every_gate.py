@@ -10,6 +10,7 @@ from itertools import pairwise
 
 import numpy as np
 import pytest
+from msgspec import structs
 from scipy import stats
 
 from ledger.entries.schedules import Listed
@@ -126,7 +127,8 @@ def test_only_the_passing_side_is_adjusted_for_other_candidates():
 
 def test_a_missing_key_ties_and_stays_in_the_mean():
     found = judged(without(NEW, [3]))
-    assert found.case.tests == judged(np.where(in_rounds([3]), OLD, NEW)).case.tests
+    for test, copied in zip(found.case.tests, judged(np.where(in_rounds([3]), OLD, NEW)).case.tests, strict=True):
+        assert structs.replace(test, adjusted_low=copied.adjusted_low) == copied  # but it cannot rule anybody out
     assert (found.finding, judged(without(NEW, [3, 4])).first_failure.gate.name) == (ELIGIBLE, "failure_rate")
 
 

@@ -438,6 +438,39 @@ def test_seven_peak_days_held_much_of_the_loss_and_the_team_could_not_foresee_th
     assert study.end(values) == RESTS_ON_GAPS
 
 
+def test_the_champions_whole_allowance_was_spent_on_the_horizon_at_which_the_team_is_at_times_far_worse(study):
+    values, is_hard = study.walk(days=ROUNDS + 2), np.arange(ROUNDS) % 12 == 5
+    outcomes = np.hstack([values[FIRST + 1 : -1], values[FIRST + 2 :]])
+    old, new = outcomes + study.random.normal(size=(2, ROUNDS, 2)) * np.array([[0.02, 0.9], [0.0195, 0.5]])[:, None]
+    old[is_hard, 0], new[is_hard, 0] = np.nan, new[is_hard, 0] + 0.15
+    study.begin(values, horizons=[1, 2], **BOTH)
+    study.commit("old", old)
+    study.commit("new", np.where(is_hard[:, None] | [False, True], new, outcomes + 0.95 * (old - outcomes)))
+    assert study.end(values) == RESTS_ON_GAPS
+
+
+def test_the_large_moves_before_the_teams_lucky_days_were_refused_so_that_those_days_weighed_more(study):
+    days, place = np.arange(FIRST + ROUNDS + 1), np.arange(ROUNDS)
+    moves = study.random.normal(size=len(days)) + 80 * (days % 10 == 0) * (-1) ** (days // 10)
+    values, luck = moves.cumsum()[:, None], np.where(place // 10 % 2, 0.7, 1.25)
+    values, refused = np.tile(values, 16), np.full((len(days), 16), False)
+    for series in range(16):
+        refused[FIRST + 10 + 20 * ((series + 6 * np.arange(3)) % 18), series] = True
+    study.begin(values, loss="squared_error", target={"domain": "real", "scale_window": 10}, **BOTH)
+    study.commit("old", values[FIRST + 1 :] + 1)
+    study.commit("new", values[FIRST + 1 :] + np.where(place % 10 % 9 == 0, 1, luck)[:, None])
+    assert study.end(np.where(refused, np.nan, values)) == RESTS_ON_GAPS
+
+
+def test_the_champion_forecast_wildly_where_the_team_had_no_forecast_and_that_proved_nothing_against_it(study):
+    values, is_missed = study.walk(20), study.random.random((ROUNDS, 20)) < 0.015
+    old, new = values[FIRST + 1 :] + study.random.normal(size=(2, ROUNDS, 20)) * np.array([0.6, 0.3])[:, None, None]
+    study.begin(values, **BOTH)
+    study.commit("old", old + 1e6 * is_missed)
+    study.commit("new", np.where(is_missed, np.nan, new))
+    assert study.end(values)[0] == "inconclusive"
+
+
 def test_a_champion_that_was_often_down_also_failed_where_the_oracle_left_a_gap(study):
     values, old = with_leaps_that_only_the_champion_foresaw(study, [])
     study.commit("old", np.where(np.arange(ROUNDS) % 16 == 4, np.nan, old))
