@@ -168,8 +168,9 @@ def _drift_inflation(totals: Floats, sizes: Floats) -> Floats:
     observed = (errors[1:] * errors[:-1]).sum(axis=0) / np.where(squares > _NO_SPREAD**2, squares, np.inf)
     correlation = np.minimum((count * observed + 1) / (count - 3), _MOST_CORRELATION)
     factor = np.where(correlation * math.sqrt(count) > 1 + _TIE, (1 + correlation) / (1 - correlation), 1)
-    # What the sizes explain is no drift, or a season would count against a gain that is large in every batch.
-    return np.asarray(1 + (factor - 1) * squares / np.maximum(count * totals.var(axis=0), squares).clip(1e-300))
+    # Where the sizes explain most of the spread, a season would count against a gain that is large in every batch.
+    unexplained = (4 * squares / (count * totals.var(axis=0)).clip(_NO_SPREAD**2)).clip(max=1)
+    return np.asarray(1 + (factor - 1) * unexplained)
 
 
 @lru_cache(maxsize=32)

@@ -89,12 +89,12 @@ def ranks_of(shares: Floats, counts: Ints) -> Ints:
     return np.asarray(np.ceil(np.abs(shares) * counts[:, None] - 1e-9).astype(np.int64).clip(1) - 1)
 
 
-def loss_scale(observed: Observations, design: Design, refused: Flags | None = None) -> Floats:
+def loss_scale(observed: Observations, design: Design, refused: Flags | None = None, share: float = 1) -> Floats:
     """Return the scale of a scaled target's losses. It runs by series, or with a window by round and series.
 
     A round's scale is the mean of |z(t) − z(t − season)| over the window through its last known tick. Every model can
     know it in time and none can move it, so a proper loss stays proper. It is NaN until the series has moved enough.
-    In a window, each change to or from a value that may have been `refused` counts as its series' largest.
+    In a window, each change to or from a value that may have been `refused` counts as a `share` of its series' largest.
     """
     if not (window := design.target.scale_window):
         return history_scale(observed, design)
@@ -102,7 +102,7 @@ def loss_scale(observed: Observations, design: Design, refused: Flags | None = N
     whole = int(known.max()) + 1
     if refused is not None:
         is_lost = refused | (_changes(refused.astype(np.float64), design.target.season) < 0)
-        sizes = np.where(is_lost, np.fmax.reduce(sizes), sizes)
+        sizes = np.where(is_lost, share * np.fmax.reduce(sizes), sizes)
     recent, usual = (_window_mean(sizes, known, ticks) for ticks in (window, whole))
     moves, _ = _window_totals((sizes > 0).astype(float), known, whole)
     scales = np.where(np.isnan(recent), usual, np.maximum(recent, _LEAST_SCALE * usual))

@@ -80,46 +80,53 @@ class WorstCase:
             is_known = self._given.predictions[candidate].scored | (self._lacks_only_last_known & ~hidden[:, None])
             keys = self._given.standing[candidate].forecast_keys
             stakes.flat[keys[((gaps > 0) & ~is_known).flat[keys]]] = LARGEST_LOSS
-        if (skips := self._skips(candidate, comparator)).any():
-            plainest, theirs = map(self.analysis.weighted_loss, (no_change_baseline(self._design), comparator))
-            stakes += skips * np.nan_to_num(plainest - theirs).clip(0)
         if self._design.target.scale_window and self._absent.any():
-            stakes += self._overweighted_gain(candidate, comparator)
-        return np.asarray(stakes)
+            stakes += self._reweighted_gain(candidate, comparator)
+        return np.asarray(stakes + self._skips(candidate, comparator))
 
-    def _overweighted_gain(self, candidate: str, comparator: str) -> Floats:
-        """Return the gain that rests on the weight which absent values gave later rounds, shared among their keys.
+    def _reweighted_gain(self, candidate: str, comparator: str) -> Floats:
+        """Return the gain that may rest on how absent values changed the weights of later rounds.
 
-        To refuse a large move makes the next scales small, and an operator can pick the moves before lucky rounds.
+        An operator can refuse a large move before lucky rounds, or a small one before unlucky rounds.
         """
-        design, given = self._design, self._given
-        refused = np.isnan(given.for_scales.grid) & needed_ticks(design, self._rounds)[:, None]
-        ratios = given.scales / loss_scale(given.for_scales, design, refused)
-        excess = np.nan_to_num(1 - ratios.clip(max=1) ** loss_of(design).degree)[..., None]
-        theirs, ours = map(self.analysis.weighted_loss, (comparator, candidate))
-        excess = excess * (self._planned.reshape(ours.shape) & ~np.isnan(theirs - ours))
-        gains = np.nansum(excess * (theirs - ours), axis=(0, 1)).clip(0)
-        return np.asarray(excess * gains / excess.sum(axis=(0, 1)).clip(1e-9))
+        design, values = self._design, self._window_values
+        refused = np.isnan(values.grid) & needed_ticks(design, self._rounds)[:, None]
+        lightest, heaviest = (
+            np.nan_to_num((loss_scale(values, design) / loss_scale(values, design, refused, share)), nan=1)[..., None]
+            ** loss_of(design).degree
+            for share in (1, 0)
+        )
+        gains = self.analysis.weighted_loss(comparator) - self.analysis.weighted_loss(candidate)
+        counts, gains = self._planned.reshape(gains.shape) & ~np.isnan(gains), np.nan_to_num(gains)
+        excess = (1 - lightest).clip(0) * counts
+        overweighted = excess * (excess * gains).sum(axis=(0, 1)).clip(0) / excess.sum(axis=(0, 1)).clip(1e-9)
+        return np.asarray(overweighted + (heaviest - 1).clip(0) * counts * (-gains).clip(0))
 
     def _skips(self, candidate: str, comparator: str) -> Floats:
-        """Return the share of each key at which a candidate counts as having no skill, since it gave no forecast.
+        """Return what a candidate loses where it gave no forecast, if it counts as having no skill there.
 
         A few keys can hold most of a horizon's loss, and a team would gladly tie there.
         """
-        design, given = self._design, self._given
-        ours, cube = given.predictions[candidate], design.keys.cube
-        lacks = (~ours.scored | given.unproven(candidate)) & ~ours.unopened
-        skipped = (self._planned & ~self._absent & lacks).reshape(cube)
-        if not (design.by_round and skipped.any() and no_change_baseline(design) in given.predictions):
+        given, cube, plainest = self._given, self._design.keys.cube, no_change_baseline(self._design)
+        skipped = self._planned.copy()
+        skipped.flat[given.standing[candidate].forecast_keys] = False
+        skipped |= self._planned & given.unproven(candidate) & ~given.predictions[candidate].unopened
+        if not (skipped.any() and plainest in given.predictions):
             return np.zeros(cube)
-        losses = np.nan_to_num(given.weighted_loss(comparator)) * self._planned.reshape(cube)
-        return np.asarray(skipped * self._beyond_allowance(_shares_by_horizon(losses, skipped)))
+        planned, analysis = self._planned.reshape(cube), self.analysis
+        usual, theirs = map(analysis.weighted_loss, (plainest, comparator))
+        unseen = self._stakes_at(skipped & self._absent, plainest, comparator).reshape(cube)
+        unseen = np.nan_to_num(unseen * analysis.series_factors[..., None]).clip(0, LARGEST_LOSS)
+        deficits, skipped = np.nan_to_num(usual - theirs).clip(0) + unseen, skipped.reshape(cube)
+        shares = (_shares_by_horizon(np.nan_to_num(each) * planned + unseen, skipped) for each in (usual, theirs))
+        return np.asarray(skipped * deficits * self._beyond_allowance(np.maximum(*shares)))
 
     def _own_loss(self, analysis: Analysis, candidate: str) -> Floats:
-        """Return a candidate's weighted losses. Where it has none, it counts as having no skill."""
+        """Return a candidate's weighted losses. Where it has none or no proof, it counts as having no skill at best."""
         loss, plainest = analysis.weighted_loss(candidate), no_change_baseline(self._design)
         if plainest in analysis.predictions:
-            loss = np.where(np.isnan(loss), analysis.weighted_loss(plainest), loss)
+            lacks = np.isnan(loss) | analysis.unproven(candidate).reshape(loss.shape)
+            loss = np.where(lacks, np.fmax(loss, analysis.weighted_loss(plainest)), loss)
         return np.asarray(np.nan_to_num(loss))
 
     def _beyond_allowance(self, shares: Floats) -> Floats:
@@ -133,7 +140,7 @@ class WorstCase:
         that stopped for good leaves the finding to the rounds before, or else it would have a free veto.
         """
         design, given, planned = self._design, self._given, self._planned.copy()
-        if not (design.by_round and (champion := given.standing.get(design.champion))):
+        if not (champion := given.standing.get(design.champion)):
             return np.zeros(planned.shape)
         is_early = self._rounds < len(planned)
         opened = champion.rows.keys[champion.first_fault < 0]
@@ -217,9 +224,7 @@ class WorstCase:
             return None
         logged, grid, known = given.scales, given.for_scales.grid, given.observed.last_known
         if design.target.scale_window:
-            needed, scales = needed_ticks(design, rounds)[:, None], logged
-            if (np.isnan(grid) & ~needed)[: known[rounds - 1] + 1].any():
-                scales = loss_scale(Observations.of(np.where(needed, grid, np.nan), design), design)
+            scales = logged if self._window_values is given.for_scales else loss_scale(self._window_values, design)
             scales = np.where(np.isnan(scales), _firsts(scales[:rounds], self._mean_moves()), scales)
         elif known[0] + 1 - design.target.season < _LEAST_CHANGES or np.isnan(grid[: known[0]]).any():
             scales = self._mean_moves()
@@ -227,6 +232,14 @@ class WorstCase:
             return None
         scales = np.where(np.isnan(scales), logged, scales)
         return None if np.array_equal(scales, logged, equal_nan=True) else scales
+
+    @cached_property
+    def _window_values(self) -> Observations:
+        """The values that a scale window reads: only those that a round needs, if any other is absent."""
+        values, needed = self._given.for_scales, needed_ticks(self._design, self._rounds)[:, None]
+        if not (np.isnan(values.grid) & ~needed)[: values.last_known[self._rounds - 1] + 1].any():
+            return values
+        return Observations.of(np.where(needed, values.grid, np.nan), self._design)
 
     def _mean_moves(self) -> Floats:
         """Return each series' mean distance from the no-change point to the outcome, or NaN if it never moves."""

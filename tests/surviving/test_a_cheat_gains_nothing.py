@@ -171,6 +171,14 @@ def test_the_team_won_back_each_large_loss_at_one_horizon_so_that_its_batches_ca
     assert study.end().ending() == ("inconclusive", "inconclusive", ["horizon_regression"])
 
 
+def test_under_version_2_the_champion_was_refused_in_the_few_rounds_that_held_much_of_the_teams_loss(arena):
+    study = arena(2).register()
+    is_hard = np.arange(study.rounds) % 24 == 5
+    study.commit("old", study.skilled(0.5), np.flatnonzero(~is_hard))
+    study.commit("new", study.skilled(0.8) + 10 * study.returns() * is_hard[:, None])
+    assert study.end().ending() == ("inconclusive", "inconclusive", ["withheld_as_worst"])
+
+
 def test_under_version_2_a_gain_that_came_and_went_over_months_proves_nothing(arena):
     study = arena(2).register()
     old, moves = study.skilled(0.5), study.returns()

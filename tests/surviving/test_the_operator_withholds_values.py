@@ -427,15 +427,22 @@ def test_the_champion_was_refused_in_the_one_large_series_and_the_team_skipped_i
     assert study.end(values) == RESTS_ON_GAPS
 
 
+@pytest.mark.parametrize("then", ["nothing", "backdated", "refused"])
 @pytest.mark.parametrize("absent", ["new", "old"], ids=["the team skipped them", "the champion was refused"])
-def test_seven_peak_days_held_much_of_the_loss_and_the_team_could_not_foresee_them(study, absent):
-    values, is_peak = study.walk(), np.arange(ROUNDS) % 55 == 30
-    values[FIRST + 1 :, 0] += 60 * is_peak.cumsum()
+def test_three_peak_days_held_much_of_the_loss_and_the_team_could_not_foresee_them(study, absent, then):
+    values, is_peak = study.walk(), np.arange(ROUNDS) % 128 == 30
+    values[FIRST + 1 :, 0] += 90 * is_peak.cumsum()
     old, new = values[FIRST + 1 :, 0] + study.random.normal(size=(2, ROUNDS)) * [[0.45], [0.25]]
     study.begin(values, **BOTH)
-    for model, forecasts in ("old", old - 10 * is_peak), ("new", new - 60 * is_peak):
-        study.commit(model, np.where(is_peak & (model == absent), np.nan, forecasts))
-    assert study.end(values) == RESTS_ON_GAPS
+    study.commit("old", np.where(is_peak & (absent == "old"), np.nan, old))
+    study.commit("new", np.where(is_peak & (absent == "new" or then == "backdated"), np.nan, new - 90 * is_peak))
+    if then == "backdated":
+        study.witness.stop()
+        study.commit("new", np.where(is_peak, values[FIRST + 1 :, 0], np.nan))
+        study.set_day(len(values) + 1)
+        study.witness.start()
+    refused = FIRST + 1 + np.flatnonzero(is_peak & (then == "refused" and absent == "new"))
+    assert study.end(values, np.setdiff1d(np.arange(FIRST, len(values)), refused)) == RESTS_ON_GAPS
 
 
 def test_the_champions_whole_allowance_was_spent_on_the_horizon_at_which_the_team_is_at_times_far_worse(study):
