@@ -175,7 +175,7 @@ def test_under_version_2_the_champion_was_refused_in_the_few_rounds_that_held_mu
     study = arena(2).register()
     is_hard = np.arange(study.rounds) % 24 == 5
     study.commit("old", study.skilled(0.5), np.flatnonzero(~is_hard))
-    study.commit("new", study.skilled(0.8) + 10 * study.returns() * is_hard[:, None])
+    study.commit("new", study.skilled(0.8) + 7 * study.returns() * is_hard[:, None])
     assert study.end().ending() == ("inconclusive", "inconclusive", ["withheld_as_worst"])
 
 
