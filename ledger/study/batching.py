@@ -59,6 +59,21 @@ def rounds_for_batches(design: Design) -> int:
     return max(LEAST_BATCHES, design.inference.minimum_blocks) * batch_length(design)
 
 
+def lucky_bets(design: Design) -> int:
+    """Return the most fair bets that some candidate wins in a row at least as often as the tests may be wrong."""
+    return math.floor(round(math.log2(2 * len(design.candidates) / design.inference.alpha), 9))
+
+
+def rounds_for_bets(design: Design) -> int:
+    """Return the fewest rounds that a lucky streak cannot fill."""
+    return lucky_bets(design) * _rounds_spanned(design, min(design.horizons)) + 1
+
+
+def least_rounds(design: Design) -> int:
+    """Return the fewest rounds in which the tests hold their level, and can pass."""
+    return max(rounds_for_batches(design), rounds_for_bets(design), rounds_for_quantiles(design))
+
+
 def rounds_for_quantiles(design: Design) -> int:
     """Return the fewest rounds in which outcomes fall beyond the primary loss's quantiles often enough.
 
@@ -110,7 +125,7 @@ def days_per_round(design: Design) -> float:
 
 def deciding_looks(design: Design) -> tuple[int, ...]:
     """Return the rounds at each look that can decide. An early one too short to be confirmatory is passed over."""
-    least = max(rounds_for_batches(design), rounds_for_quantiles(design))
+    least = least_rounds(design)
     early = (n for n in design.looks[:-1] if n >= least)
     timely = (
         n for n in early if design.exploratory or (design.lasts_long_enough(n) and not comes_in_bursts(design, n))

@@ -104,6 +104,8 @@ def _weak_tests(design: Design) -> Iterator[str]:
             f"It has {counted(rounds, 'round')}, and its tests need {least // length:,} batches of {length:,}, since a "
             f"batch must outlast the longest horizon and the block length. It would do with {least:,} rounds{shorter}."
         )
+    else:
+        yield from _too_few_bets(design)
     if batching.batches_of(design).of_series:
         yield "With so few rounds its tests resample series, which overstates the evidence if the series move together."
     if design.is_live and design.lasts_long_enough(rounds) and batching.comes_in_bursts(design, rounds):
@@ -112,6 +114,16 @@ def _weak_tests(design: Design) -> Iterator[str]:
         yield (
             f"In {counted(rounds, 'round')} too few outcomes fall beyond its quantiles, so a band that is too narrow "
             f"could win by luck. It would do with {enough:,} rounds, or with levels nearer the median."
+        )
+
+
+def _too_few_bets(design: Design) -> Iterator[str]:
+    from ledger.study.batching import lucky_bets, rounds_for_bets  # it needs NumPy
+
+    if len(design.schedule) < (least := rounds_for_bets(design)):
+        yield (
+            f"With {counted(len(design.candidates), 'candidate')}, {lucky_bets(design)} wins in a row could be luck, "
+            f"and so many bets could fill all its rounds. It would do with {least:,} rounds."
         )
 
 
@@ -142,6 +154,8 @@ def _weak_protocol(design: Design) -> Iterator[str]:
     else:
         if len(design.schedule) < (least := LEAST_BATCHES * design.inference.block_length):
             yield f"Its tests need {LEAST_BATCHES} whole blocks. It would do with {least:,} origins."
+        else:
+            yield from _too_few_bets(design)
         if design.schedule.grace >= (soonest := min(design.horizons)) * design.calendar.step:
             yield f"Its grace outlasts the horizon of {soonest} h, so that outcome is known by the deadline."
     if design.inference.replicates < _LEAST_REPLICATES:

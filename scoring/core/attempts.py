@@ -45,6 +45,11 @@ class Standing:
         return np.asarray(self.rows.keys[self.first_fault == self.faults.index(SEALED)])
 
     @property
+    def opened_keys(self) -> Ints:
+        """The keys at which it has a forecast that counts, and that can be read."""
+        return np.asarray(self.rows.keys[self.first_fault < 0])
+
+    @property
     def forecast_keys(self) -> Ints:
         """The keys at which it made a forecast that counts, or one that is not opened."""
         return np.asarray(self.rows.keys[(self.first_fault < 0) | self.unopened])

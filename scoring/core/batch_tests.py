@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ledger.entries.design import Design
-from ledger.study.batching import Batches, batches_of
+from ledger.study.batching import Batches, batches_of, lucky_bets
 from ledger.study.rows import Column, Floats
 
 from .bootstrap import block_starts
@@ -92,6 +92,27 @@ def p_by_round(totals: Floats, span: int, sizes: Floats) -> float:
 
     t = float(totals.sum()) / max(_error_by_round(totals, span, sizes), 1e-300)
     return float(2 * stdtr(_most_freedom(len(totals)), t))
+
+
+def lucky_streak(gains: Floats, design: Design) -> float:
+    """Return the most gain that a few lucky bets could explain, given the gains by round and horizon.
+
+    One bet on a tick's move can be spread over every key that is open then. A few such wins can make all batches and
+    rounds come out alike, and yet k coins all land right once in 2ᵏ times.
+    """
+    rounds, bets = np.arange(len(gains)), lucky_bets(design)
+    targets, known = design.schedule.origin(rounds), design.keys.last_known(rounds)
+    # By horizon, the first round whose key is still open as each round begins.
+    firsts = [targets.searchsorted(known - horizon, "right") for horizon in design.horizons]
+    sums, wins = np.pad(gains.T.cumsum(axis=1), ((0, 0), (1, 0))), []
+    for _ in range(bets):
+        totals = sum(each[1:] - each[first] for each, first in zip(sums, firsts, strict=True))
+        last = int(np.argmax(totals))
+        wins.append(max(float(np.max(totals)), 0))
+        for each, first in zip(sums, firsts, strict=True):
+            each[last + 1 :] -= each[last + 1] - each[first[last]]
+            each[first[last] : last + 1] = each[first[last]]
+    return math.sqrt(bets) * math.hypot(*wins) * (1 + _TIE)
 
 
 def _error_by_round(totals: Floats, span: int, sizes: Floats | None) -> float:

@@ -15,7 +15,7 @@ from ledger.study.batching import batches_of, longest_span
 from ledger.study.rows import Flags, Floats
 from ledger.threads import in_threads
 
-from .batch_tests import batch_totals, bound_by_round, bound_totals, p_by_round
+from .batch_tests import batch_totals, bound_by_round, bound_totals, lucky_streak, p_by_round
 from .inference import holm
 from .losses import rounded
 from .paired import PairedTests, Shared, Table
@@ -145,7 +145,8 @@ class HolmFamily:
             # The protocol's own batches may be hours long, and know nothing of a bias that lasts for weeks.
             totals, shares = (batch_totals(each[:, None], batches_of(design)) for each in (gains, usual))
             p_value = np.fmax(p_by_round(gains, span, usual), bound_totals(totals, design, sizes=shares).p_value)
-            table["least_p"][-1, column] = np.minimum(p_value * tries, 1)
+            is_luck = gains.sum() + lucky_streak(-differences, design) >= 0
+            table["least_p"][-1, column] = 1 if is_luck else np.minimum(p_value * tries, 1)
 
     def _adjusted(self, tables: _Tables) -> list[Comparison]:
         results, strata = [], list(self._strata)

@@ -18,7 +18,7 @@ from ledger.study.batching import batch_length, batches_of, deciding_looks, long
 from ledger.study.confirmation import no_change_baseline
 from ledger.study.rows import Column, Flags, Floats
 
-from .batch_tests import batch_totals, bound_by_round, bound_totals
+from .batch_tests import batch_totals, bound_by_round, bound_totals, lucky_streak
 from .comparisons import Comparison
 from .gates import Case, Counts
 from .long_shots import long_shot_margins, unseen_loss
@@ -37,6 +37,7 @@ class ModelLosses(NamedTuple):
     unopened: Flags | None = None  # committed on time, and not opened
     move: Floats | None = None  # the sign of the change that it predicts, if direction is a gate
     stakes: Mapping[str, Floats] | None = None  # in its worst case, what it loses besides to each model
+    kept_out: Floats | None = None  # in a worst case, the share of each key at which it may have called the move
 
 
 class StudyLosses(NamedTuple):
@@ -256,9 +257,12 @@ class LookTests:
             against = self._summed(difference * is_evidence, ours.unopened), self._summed(size * is_tested)
         # A limit is no share of the stand-in, which a candidate could make as large as it liked.
         passing, failing = for_it[0] - margins[0] * self._summed(theirs.loss), against[0] - margins[1] * against[1]
-        by_round += self._raises(by_round, ours.unopened) - margins[0] * _by_round(theirs.loss)
+        by_round += self._raises(by_round, ours.unopened)
+        streak = lucky_streak(-by_round[:, 1:], self._design)
+        by_round -= margins[0] * _by_round(theirs.loss)
         usual = theirs.loss if self._plainest is None else self._plainest  # which no team or operator can make calm
         bounds = [self._bound(by_round[:, 0], np.nansum(usual, axis=(1, 2))), *map(self._bound, by_round.T[1:])]
+        bounds[0] = max(bounds[0], by_round[:, 0].sum() + streak)
         return _Totals(self._keys, for_it[1], for_it[1], for_it[0], passing, failing), bounds
 
     def _direction_totals(self, ours: ModelLosses, theirs: ModelLosses) -> tuple[Flags, _Totals, list[float]]:
@@ -271,6 +275,8 @@ class LookTests:
         difference, is_evidence = _paired(
             np.where(np.isnan(ours.loss), np.nan, 1.0 * wrong - their_wrong), ours, theirs
         )
+        if theirs.kept_out is not None:
+            difference = difference + theirs.kept_out * ((ours.move != moves) & (np.abs(moves) > 0))
         keys, limit = self._summed(called), self._design.rules.direction_limit
         for_it, against = (self._summed(each, ours.unopened) for each in (difference, difference * is_evidence))
         totals = keys, self._summed(their_wrong), keys, for_it, for_it - limit * keys, against - limit * keys

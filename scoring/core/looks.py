@@ -102,7 +102,9 @@ def with_worst_case(losses: StudyLosses, at_look: WorstCase, fullest: WorstCase)
             model: fullest.stakes_by_key(candidate, model) for model in map(design.model_behind, design.comparators)
         }
         ours = found.models[candidate]._replace(unopened=None, stakes=stakes)
-        return found._replace(models={**found.models, candidate: ours})
+        gaps = fullest.champions_gaps(candidate).reshape(design.keys.cube) if design.gates_direction else None
+        champion = found.models[design.champion]._replace(kept_out=gaps)
+        return found._replace(models={**found.models, design.champion: champion, candidate: ours})
 
     return losses._replace(worst_case=lambda name: partial(worst_losses, name) if at_look.differs(name) else None)
 

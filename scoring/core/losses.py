@@ -141,7 +141,8 @@ def interval_score(forecast: Forecast, outcome: Floats) -> Floats:
     """
     low, high = forecast.quantiles[..., 0], forecast.quantiles[..., -1]
     penalty = float(2 / (1 - nominal_coverage(forecast.levels)))
-    return np.asarray((high - low) + penalty * np.maximum(low - outcome, 0) + penalty * np.maximum(outcome - high, 0))
+    width = np.maximum(high - low, -LARGEST_LOSS)  # wild quantiles that descend would give −∞ + ∞, which is no loss
+    return np.asarray(width + penalty * np.maximum(low - outcome, 0) + penalty * np.maximum(outcome - high, 0))
 
 
 def pinball_loss(quantile: Floats, outcome: Floats, level: float) -> Floats:

@@ -38,7 +38,7 @@ class WorstCase:
 
     def differs(self, candidate: str) -> bool:
         """Return whether anything that bears on a candidate may have been withheld."""
-        withheld = self._absent, self._hidden(candidate), self._champions_gaps(candidate), self._misselection
+        withheld = self._absent, self._hidden(candidate), self.champions_gaps(candidate), self._misselection
         skips = (self._skips(candidate, each) for each in map(self._design.model_behind, self._design.comparators))
         return any(each.any() for each in chain(withheld, skips)) or self._reads_gaps
 
@@ -73,7 +73,7 @@ class WorstCase:
         usual = np.einsum("r,rsh->sh", boldness, stakes) / (boldness.sum() or 1)
         stakes = stakes * self._absent.reshape(cube)
         stakes[hidden] = np.maximum(stakes[hidden], usual)
-        gaps = self._champions_gaps(candidate) * (comparator == self._design.champion)
+        gaps = self.champions_gaps(candidate) * (comparator == self._design.champion)
         if (shares := gaps + self._hindsight.lacks_source(comparator)).any():  # in which it may have been perfect
             stakes += self._own_loss(self.analysis, candidate) * shares.reshape(cube)
             # With neither the champion's forecast nor the candidate's loss, nothing bounds their difference.
@@ -103,14 +103,14 @@ class WorstCase:
         return np.asarray(overweighted + (heaviest - 1).clip(0) * counts * (-gains).clip(0))
 
     def _skips(self, candidate: str, comparator: str) -> Floats:
-        """Return what a candidate loses where it gave no forecast, if it counts as having no skill there.
+        """Return what a candidate loses where it shows no proven forecast, if it counts as having no skill there.
 
-        A few keys can hold most of a horizon's loss, and a team would gladly tie there.
+        A few keys can hold most of a horizon's loss, and a team would gladly tie there, or spoil its seal.
         """
         given, cube, plainest = self._given, self._design.keys.cube, no_change_baseline(self._design)
         skipped = self._planned.copy()
-        skipped.flat[given.standing[candidate].forecast_keys] = False
-        skipped |= self._planned & given.unproven(candidate) & ~given.predictions[candidate].unopened
+        skipped.flat[given.standing[candidate].opened_keys] = False
+        skipped |= self._planned & given.unproven(candidate)
         if not (skipped.any() and plainest in given.predictions):
             return np.zeros(cube)
         planned, analysis = self._planned.reshape(cube), self.analysis
@@ -133,7 +133,7 @@ class WorstCase:
         """Return the part of each share of a study that is more than outages may take."""
         return np.asarray((1 - self._design.rules.max_unusable / np.maximum(shares, 1e-9)).clip(0))
 
-    def _champions_gaps(self, candidate: str) -> Floats:
+    def champions_gaps(self, candidate: str) -> Floats:
         """Return the share of each key in which the champion may have been perfect, and kept out by the operator.
 
         Those are the keys at which it has no forecast, beyond the allowance for outages. At the last look, a champion
@@ -143,7 +143,7 @@ class WorstCase:
         if not (champion := given.standing.get(design.champion)):
             return np.zeros(planned.shape)
         is_early = self._rounds < len(planned)
-        opened = champion.rows.keys[champion.first_fault < 0]
+        opened = champion.opened_keys
         planned[self._rounds if is_early else opened.max(initial=-1) // design.keys.per_round + 1 :] = False
         gaps = planned.copy()
         gaps.flat[opened if is_early else champion.forecast_keys] = False
@@ -152,7 +152,8 @@ class WorstCase:
         # The operator may have held all the unproven ones back too, and picked the gaps once it knew their outcomes.
         held_back = gaps | (given.predictions[design.champion].unproven & planned)
         held_back, planned, gaps = (each.reshape(design.keys.cube) for each in (held_back, planned, gaps))
-        own = self._own_loss(given, candidate)
+        # Elsewhere no stand-in counts, since a skipped key could then make the allowance as large as all real losses.
+        own = np.where(held_back, self._own_loss(given, candidate), np.nan_to_num(given.weighted_loss(candidate)))
         shares = np.maximum(
             *(_shares_by_horizon(each, held_back) for each in (planned.astype(np.float64), own * planned))
         )
@@ -186,9 +187,13 @@ class WorstCase:
                 mine, its = (np.minimum(loss(forecast, each), LARGEST_LOSS) for forecast in (ours, theirs))
                 stakes[keys] = np.fmax(stakes[keys], mine - its)
         # A comparator that starts from an absent value may have been perfect, which costs the candidate its own loss.
-        if (blind := keys & self._lacks_last_known).any():
-            own = np.fmax(*(each.losses[candidate]["point"] for each in (self._bridged, self._bridged_back)))
-            stakes[blind] = np.where(self._lacks_only_last_known, own, np.maximum(stakes, own))[blind]
+        # So may one whose forecast was refused as well as the outcome.
+        if (blind := keys & (self._lacks_last_known | (self._absent & np.isnan(stakes)))).any():
+            if design.target.is_event:
+                own = np.fmax(*(loss(forecasts[0], np.array(each)) for each in (0.0, 1.0)))
+            else:
+                own = np.fmax(*(each.losses[candidate]["point"] for each in (self._bridged, self._bridged_back)))
+            stakes[blind] = np.where(self._lacks_only_last_known, own, np.fmax(stakes, own))[blind]
         return stakes
 
     @cached_property

@@ -19,7 +19,7 @@ from ledger.entries.design import Design
 from ledger.entries.verdicts import ELIGIBLE, Finding
 from ledger.errors import RefusedError
 from ledger.progress import Progress, unwatched
-from ledger.study.batching import batch_length, days_per_round, rounds_for_batches, rounds_for_quantiles
+from ledger.study.batching import batch_length, days_per_round, least_rounds
 from ledger.study.rows import Floats
 
 from ..core.gates import Judgement
@@ -266,7 +266,7 @@ def days_needed(pilot: Pilot) -> int:
             f"{whole_days(design, simulation.longest_searched(planned)):,} days gives 80% power; pass --days instead"
         )
     if design.by_round:
-        rounds = max(rounds, rounds_for_batches(design), rounds_for_quantiles(design))
+        rounds = max(rounds, least_rounds(design))
     return max(whole_days(design, rounds), design.evidence_limits.least_days)
 
 

@@ -13,7 +13,7 @@ import msgspec
 from ledger.entries.design import Design
 from ledger.entries.schedules import ListedCalendar
 from ledger.entries.terms_v3 import LISTED, ProtocolTermsV3
-from ledger.study.batching import days_per_round, rounds_for_batches, rounds_for_quantiles
+from ledger.study.batching import days_per_round, least_rounds, rounds_for_batches
 from ledger.study.confirmation import suits_live_study
 from ledger.study.starting_points import protocol_options, show_horizons
 from ledger.times import DAY, MINUTE
@@ -210,7 +210,7 @@ def days_to_confirm(design: Design, tests: Sequence[Comparison]) -> int | None:
         margins += [((limit - test.difference) / per_round, needed) for limit, needed in limits]
     if len(design.schedule) < rounds_for_batches(design):  # its standard errors are too rough
         return None
-    least = max(rounds_for_batches(design), rounds_for_quantiles(design), design.inference.minimum_pairs)
+    least = max(least_rounds(design), design.inference.minimum_pairs)
 
     def is_enough(days: int) -> bool:
         rounds = days / days_per_round(design)

@@ -12,6 +12,7 @@ from ledger.entries.terms import STRONGEST_SIMPLE
 from ledger.entries.terms_v3 import DRIFT, FREQUENCY, NO_CHANGE
 from ledger.scoring.core.analysis import Analysis
 from ledger.scoring.core.attempts import Standing
+from ledger.scoring.core.batch_tests import lucky_streak
 from ledger.scoring.core.long_shots import Overlap
 from ledger.scoring.core.losses import Forecast, loss_of
 from ledger.scoring.core.naive import learnt_range, naive_forecasts
@@ -160,3 +161,16 @@ def test_a_surprise_reaches_the_stake_of_every_key_that_is_open_at_its_tick(seed
     expected = [sum(stake for known, target, stake in keys if known < tick <= target) for _, tick, _ in keys]
     overlap = Overlap(np.arange(rounds), np.arange(rounds)[:, None] + design.horizons)
     np.testing.assert_allclose(overlap.reached(stakes).transpose(0, 2, 1).reshape(-1, 2), expected)
+
+
+@settings(max_examples=8)
+@given(st.integers(0, 2**32))
+def test_a_lucky_streak_takes_the_best_five_ticks_in_turn_and_each_key_once(seed):
+    random = np.random.default_rng(seed)
+    design, wins = analysed("brier", random)[0].design, []
+    gains = random.normal(size=(rounds := random.integers(2, ROUNDS), len(design.horizons)))
+    left = {(r, r + h): gains[r, place] for r in range(rounds) for place, h in enumerate(design.horizons)}
+    for _ in range(5):
+        open_at = ([key for key in left if key[0] < tick <= key[1]] for tick in range(1, rounds + 1))
+        wins.append(max(sum(map(left.pop, max(open_at, key=lambda keys: sum(map(left.get, keys))))), 0))
+    assert lucky_streak(gains, design) == pytest.approx(np.sqrt(5 * np.square(wins).sum()))

@@ -392,3 +392,21 @@ def test_the_scale_window_was_so_short_that_one_refused_value_could_reweight_a_r
     study.begin(values, "scale window is so short", target={"domain": "real", "scale_window": 9})
     study.commit("new", study.nearly(values[FIRST + 1 :]))
     assert study.end(values) == EXPLORATORY
+
+
+@pytest.mark.parametrize(("bets", "finding"), [([1, 3, 5], "inconclusive"), (range(7), ELIGIBLE)])
+def test_each_of_three_lucky_bets_on_a_monthly_reset_was_spread_over_two_batches(study, bets, finding):
+    days, rounds = np.arange(FIRST + 210), np.arange(180)
+    values = ((days - FIRST + 15) // 30)[:, None] * 1.0
+    study.begin(values, last=FIRST + 179, horizons=[30])
+    study.commit("new", values[FIRST + rounds, 0] + 0.09 * np.isin((rounds + 15) // 30, bets))
+    assert study.end(values)[0] == finding
+
+
+def test_the_team_entered_a_candidate_for_every_way_that_six_moves_could_go(study):
+    values, names = study.walk(days=127), ["new", *(f"new{place}" for place in range(1, 64))]
+    terms = {"last": FIRST + 105, "horizons": [21], "schedule": {"every": 21, "deadline": {"after": "5min"}}}
+    study.begin(values, "11 wins in a row could be luck", {"candidates": names}, **terms)
+    known = values[FIRST::21, 0]
+    study.commit("new", known[:-1] + 0.1 * np.sign(np.diff(known)))
+    assert "gain_proven" in study.end(values)[2]

@@ -2,10 +2,12 @@
 
 import numpy as np
 import pytest
+from msgspec.structs import replace
 from scipy.stats import norm
 
 import ledger
 from ledger import scoring
+from ledger.entries.sealing import Seal
 from ledger.entries.verdicts import ELIGIBLE
 from ledger.scoring.core.analysis import Analysis
 from ledger.times import HOUR
@@ -441,8 +443,73 @@ def test_three_peak_days_held_much_of_the_loss_and_the_team_could_not_foresee_th
         study.commit("new", np.where(is_peak, values[FIRST + 1 :, 0], np.nan))
         study.set_day(len(values) + 1)
         study.witness.start()
-    refused = FIRST + 1 + np.flatnonzero(is_peak & (then == "refused" and absent == "new"))
+    refused = FIRST + 1 + np.flatnonzero(is_peak & (then == "refused"))
     assert study.end(values, np.setdiff1d(np.arange(FIRST, len(values)), refused)) == RESTS_ON_GAPS
+
+
+def test_the_team_spoilt_its_own_seal_on_the_peak_days_in_place_of_skipping_them(study, monkeypatch):
+    values, is_peak, close = study.walk(), np.arange(ROUNDS) % 128 == 30, Seal.close
+    values[FIRST + 1 :, 0] += 90 * is_peak.cumsum()
+    old, new = values[FIRST + 1 :, 0] + study.random.normal(size=(2, ROUNDS)) * [[0.45], [0.25]]
+    study.begin(values, plan={"champion": "old", "sealed": True}, comparators=BOTH["comparators"])
+    study.commit("old", old)
+
+    def spoilt(seal, attempts, key):
+        sealed = close(seal, attempts, key)
+        return replace(sealed, values=bytes(len(sealed.values))) if is_peak[seal._round_of(sealed)] else sealed
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Seal, "close", spoilt)
+        study.commit("new", new)
+    study.set_day(len(values) + 1)
+    study.book.reveal("trial")
+    assert study.end(values) == RESTS_ON_GAPS
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_a_band_so_wild_that_its_score_overflowed_was_to_count_as_a_tie(study):
+    values = study.walk()
+    new = values[FIRST + 1 :, :, None] + [np.nan, -0.1, 0.1]
+    new[30] = np.nan, 1e308, -1e308
+    study.begin(values, loss="interval_score", quantiles=[0.1, 0.9])
+    study.commit("new", new)
+    assert study.end(values)[0] == "inconclusive"
+    assert scoring.score(study.book, "trial").report.tests[0].difference > 1e90
+
+
+def test_the_champion_and_the_outcome_were_both_refused_where_the_team_called_an_event_wrong(study):
+    values, is_wrong = study.coins(1), np.arange(ROUNDS) % 55 == 30
+    events, terms = (
+        values[FIRST + 1 :, 0],
+        {"loss": "log_score", "comparators": ["champion", "baseline:past_frequency"]},
+    )
+    study.begin(values, **EVENTS | BOTH | terms)
+    study.commit("old", np.where(is_wrong, np.nan, abs(events - 0.4)))
+    study.commit("new", abs(events - np.where(is_wrong, 0.9999, 0.3)))
+    refused = FIRST + 1 + np.flatnonzero(is_wrong)
+    assert study.end(values, np.setdiff1d(np.arange(FIRST, len(values)), refused)) == RESTS_ON_GAPS
+
+
+def test_a_few_skips_on_a_strong_season_were_to_make_the_champions_refused_rounds_look_small(study):
+    values = study.random.normal(size=(FIRST + ROUNDS + 1, 1)) + 300 * (np.arange(FIRST + ROUNDS + 1) % 2)[:, None]
+    is_hard, is_skipped = np.arange(ROUNDS) % 21 == 10, np.arange(ROUNDS) % 63 == 3
+    old, new = values[FIRST + 1 :, 0] + study.random.normal(size=(2, ROUNDS)) * [[0.45], [0.3]]
+    study.begin(values, **BOTH)
+    study.commit("old", np.where(is_hard, np.nan, old))
+    study.commit("new", np.where(is_skipped, np.nan, new + 5 * is_hard))
+    assert study.end(values) == RESTS_ON_GAPS
+
+
+@pytest.mark.parametrize(("knows", "ending"), [(False, RESTS_ON_GAPS), (True, PASSES)])
+def test_the_champion_was_refused_on_quiet_weekends_whose_direction_the_team_may_only_guess(study, knows, ending):
+    is_quiet = (np.arange(FIRST + ROUNDS + 1) % 7 < 2)[:, None]
+    values = (study.random.normal(size=(len(is_quiet), 4)) * np.where(is_quiet, 0.05, 1)).cumsum(axis=0)
+    last, outcomes, is_quiet = values[FIRST:-1], values[FIRST + 1 :], is_quiet[FIRST + 1 :]
+    old, new, guess = study.random.normal(size=(3, ROUNDS, 4)) * np.array([0.5, 0.2, 0.001])[:, None, None]
+    study.begin(values, design={"practical_effect_floor": 0.03, "limits": {"directional_loss": 0.02}}, **BOTH)
+    study.commit("old", np.where(is_quiet, np.nan, outcomes + old))
+    study.commit("new", np.where(is_quiet, (outcomes if knows else last) + guess, outcomes + new))
+    assert study.end(values) == ending
 
 
 def test_the_champions_whole_allowance_was_spent_on_the_horizon_at_which_the_team_is_at_times_far_worse(study):
