@@ -83,17 +83,18 @@ def add_outcomes(file: str, dataset: str | None, dry_run: bool, as_json: bool, *
 @outcomes.command("second")
 @click.argument("dataset")
 @click.option("--study", metavar="NAME", required=True, help="The live study whose oracle owns a candidate.")
+@click.option("--series", metavar="NAME", help="Your dataset's name for the study's only series, if that is another.")
 @ledger_option
 @key_option
 @json_option
-def name_second_source(dataset: str, study: str, as_json: bool) -> None:
+def name_second_source(dataset: str, study: str, series: str | None, as_json: bool) -> None:
     """Name your DATASET as a second source for a study.
 
     DATASET may be a series of hourly prices. A candidate whose own team supplies the outcomes is eligible only if its
     finding holds on a second source too. You must own no candidate, and log the values with `ledger outcomes add`
     before the verdict.
     """
-    finish_write(open_ledger().add_second_source(study, dataset), as_json)
+    finish_write(open_ledger().add_second_source(study, dataset, series=series), as_json)
 
 
 @outcomes.command("audit")

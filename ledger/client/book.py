@@ -255,10 +255,13 @@ class Ledger:
         self.warn(audited.attention, depth=3)
         return audited
 
-    def add_second_source(self, study: str, dataset: str) -> Landed:
-        """As an oracle who owns no candidate, name your dataset or series as a second source of a study's outcomes."""
-        check_text(study=study, dataset=dataset)
-        return self._write("oracle", partial(rulings.draft_source, study, dataset))
+    def add_second_source(self, study: str, dataset: str, *, series: str | None = None) -> Landed:
+        """As an oracle who owns no candidate, name your dataset or series as a second source of a study's outcomes.
+
+        `series` is your dataset's name for the study's only series, if that is another.
+        """
+        check_text(study=study, dataset=dataset, series="" if series is None else series)
+        return self._write("oracle", partial(rulings.draft_source, study, dataset, series))
 
     def add_prices(self, table: Source, series: str, **reading: Unpack[Reading]) -> Landed:
         """As an oracle, log the hourly closes of a file, a frame or a list of dicts, less those already logged."""

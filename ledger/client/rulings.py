@@ -142,9 +142,9 @@ def draft_withdrawal(study: str, reason: str, view: View, signing: Signing) -> D
     return Draft(known.entry if known and known.body == withdrawal else withdrawal)
 
 
-def draft_source(study: str, dataset: str, view: View, signing: Signing) -> Draft:
+def draft_source(study: str, dataset: str, series: str | None, view: View, signing: Signing) -> Draft:
     design, named = design_of(view.state, study), SOURCES.run(view.state, study)
-    if known := [each.entry for each in named if each.body.dataset == dataset]:
+    if known := [each.entry for each in named if (each.body.dataset, each.body.series) == (dataset, series)]:
         return Draft(known[0])
     outcomes_record(view.state, dataset)
     if late := calendar_shortfalls(replace(design, dataset=dataset), calendar_of(view.state, dataset)):
@@ -153,7 +153,7 @@ def draft_source(study: str, dataset: str, view: View, signing: Signing) -> Draf
     if design.by_round:
         start = design.calendar.show(design.history_start)
         notes.append(f"Log its history too, from {start} if you can: the baselines and scales read only its own.")
-    return Draft(SecondSource(study, design.sha256, len(named), dataset), tuple(notes))
+    return Draft(SecondSource(study, design.sha256, len(named), dataset, series), tuple(notes))
 
 
 def draft_verdict(verdict: Verdict, view: View, signing: Signing) -> Draft:

@@ -17,7 +17,7 @@ from ledger.wording import listed, quoted
 MAX_SOURCES = 3  # of one member in one study; each costs every reader one more scoring of the study
 
 
-class SecondSource(Body, frozen=True):
+class SecondSource(Body, frozen=True, omit_defaults=True):
     """Names a dataset, or a series of hourly closes, on which an eligible finding of a live study must hold too."""
 
     kind = "source"
@@ -28,6 +28,7 @@ class SecondSource(Body, frozen=True):
     study_sha256: Sha256
     number: Count
     dataset: Name
+    series: str | None = None  # the dataset's name for the study's only series, if that is another
 
     def admit(self, state: State, context: AdmissionContext) -> None:
         design = design_of(state, self.study)
@@ -44,16 +45,32 @@ class SecondSource(Body, frozen=True):
             raise NotAllowedError(f"{owner} owns {listed(owned)}, and a second source's member must own no candidate")
         if not design.by_round:
             SERIES.require(state, self.dataset)
-        names = series_in(state, design, self.dataset)
+        self.series_for(state, design)
         earlier = [each.body.dataset for each in SOURCES.run(state, self.study) if each.owner == owner]
         if self.dataset in earlier or len(earlier) == MAX_SOURCES:
             raise RefusedError(f"a member may give a study {MAX_SOURCES} second sources at most, and each once")
         SOURCES.append(state, self.study, self.number, context)
-        if names != design.keys.series and DATASETS.get(state, self.dataset):  # which may gain more series later
-            state.put(_stand_in_row(design, self.dataset), names[0].encode())
+
+    def series_for(self, state: State, design: Design) -> tuple[str, ...]:
+        """Return the dataset's names for the study's series. Raises RefusedError if it lacks one.
+
+        Only the author may say that one stands for another, since the operator chooses which ones the dataset has yet.
+        """
+        names, wanted = series_of(state, self.dataset), design.keys.series
+        if len(wanted) > 1 and (self.series is not None or not names):
+            raise RefusedError(f"the study {design.name} has several series, and one cannot stand for them")
+        if not names and self.series is None:  # hourly closes, which have no other name
+            return (self.dataset,)
+        wanted = wanted if self.series is None else (self.series,)
+        if absent := set(wanted).difference(names):
+            remedy = ". Name the one that stands for it with --series" * (len(wanted) == 1 and self.series is None)
+            raise RefusedError(
+                f"{self.dataset} has no series {quoted(min(absent))} for the study {design.name}{remedy}"
+            )
+        return wanted
 
     def describe(self) -> str:
-        return f"for {self.study}: {self.dataset}"
+        return f"for {self.study}: {self.dataset}" + (f", series {quoted(self.series)}" if self.series else "")
 
 
 SOURCES = Register("source", SecondSource)
@@ -67,26 +84,6 @@ def outcomes_record(state: State, dataset: str) -> Record[Extent] | Record[Datas
 def self_supplied(state: State, design: Design) -> list[str]:
     """Return the candidates of a live study whose owner also supplies its outcomes."""
     return _candidates_of(state, design, outcomes_record(state, design.dataset).owner) if design.is_live else []
-
-
-def series_in(state: State, design: Design, dataset: str) -> tuple[str, ...]:
-    """Return the names that another dataset has for a study's series. Raises RefusedError if it lacks one.
-
-    They are the same names, except that a dataset's only series stands for a study's only one. It still does if
-    the dataset gains others once it is that study's second source.
-    """
-    if stand_in := state.get(_stand_in_row(design, dataset)):
-        return (stand_in.decode(errors="replace"),)
-    names, wanted = series_of(state, dataset) or (dataset,), design.keys.series
-    if len(names) == len(wanted) == 1:
-        return names
-    if absent := set(wanted).difference(names):
-        raise RefusedError(f"{dataset} has no series {quoted(min(absent))}, which the study {design.name} needs")
-    return wanted
-
-
-def _stand_in_row(design: Design, dataset: str) -> str:
-    return f"source-series/{design.name}/{dataset}"
 
 
 def _candidates_of(state: State, design: Design, member: str) -> list[str]:

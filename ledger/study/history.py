@@ -16,7 +16,7 @@ from ledger.entries.members import KeyChange, member_name
 from ledger.entries.models import MODELS
 from ledger.entries.protocols import PROTOCOLS
 from ledger.entries.sealing import Opened
-from ledger.entries.sources import SOURCES, outcomes_record, series_in
+from ledger.entries.sources import SOURCES, outcomes_record
 from ledger.entries.studies import STUDIES, AnyStudy, describe, design_of
 from ledger.entries.terms import MOVING_BLOCK_V2
 from ledger.entries.terms_v3 import CalendarTerms
@@ -236,7 +236,7 @@ def _second_sources(
     for record in SOURCES.run(verified.state, design.name):
         if record.entry < size:
             name = record.body.dataset
-            keys = replace(design.keys, series=series_in(verified.state, design, name))
+            keys = replace(design.keys, series=record.body.series_for(verified.state, design))
             other = replace(design, dataset=name, keys=keys, hashed_through=None if design.by_round else 0)
             grid = outcomes_of(values_of(other), verified.state, other, size, clock).grid(design)
             np.copyto(grid[:start], first.grid(design)[:start], where=(borrowed := np.isnan(grid[:start])))

@@ -78,7 +78,7 @@ def bound_by_round(totals: Floats, span: int, tail: float, sizes: Floats | None 
     """Return Student's upper bound on the sum of rounds' totals, of which up to `span` in a row may share their luck.
 
     A team that doubles its bet until it leads makes every batch come out alike. Only its rounds show the risk.
-    Given each round's usual loss as `sizes`, the bound also allows for a team that stopped betting once it led.
+    Given rows of each round's usual loss as `sizes`, the bound also allows for a team that stopped betting once it led.
     """
     from scipy.special import stdtrit  # slow to import
 
@@ -119,28 +119,38 @@ def _error_by_round(totals: Floats, span: int, sizes: Floats | None) -> float:
     """Return the largest standard error of a sum that runs of 1, 2, 4 and so on up to `span` rounds give.
 
     One bet can be spread over all the rounds that are under way at once, and a run that is too long hides a doubling.
-    Source: Newey and West (1987), "A simple, positive semi-definite, heteroskedasticity and autocorrelation consistent
-    covariance matrix".
+    Runs hardly see a bet that is placed in only the first and last of those, so their covariance counts in full too.
+    Sources: Newey and West (1987), "A simple, positive semi-definite, heteroskedasticity and autocorrelation consistent
+    covariance matrix", and Diebold and Mariano (1995), "Comparing predictive accuracy".
     """
     unit, count = max(float(np.abs(totals).max()), 1e-300), len(totals)
-    scaled = totals / unit
-    sums, squares = np.pad((scaled - scaled.mean()).cumsum(), span), 0.0  # the deviations add up to 0
+    errors = totals / unit - (totals / unit).mean()
+    sums = np.pad(errors.cumsum(), span)  # the errors add up to 0
+    parts = [errors * (sums[2 * span - 1 : 2 * span - 1 + count] - sums[:count])]
     for length in {min(1 << power, span) for power in range(span.bit_length() + 1)}:
-        runs = np.square(sums[span : span + count + length - 1] - sums[span - length : span + count - 1])
-        squares = max(squares, float(runs.sum() + (0 if sizes is None else _lull(runs, sizes))) / length)
-    return math.sqrt(squares * count / max(count - 1, 1)) * unit
+        runs = sums[span : span + count + length - 1] - sums[span - length : span + count - 1]
+        parts.append(np.square(runs) / length)
+    pace = None if sizes is None else np.max([_pace(each) for each in sizes], axis=0)
+    variance = max(float(each.sum()) + (0 if pace is None else _lull(each, pace)) for each in parts)
+    return math.sqrt(variance * count / max(count - 1, 1)) * unit
 
 
-def _lull(squares: Floats, sizes: Floats) -> float:
+def _lull(variances: Floats, pace: Floats) -> float:
     """Return the most variance that the last rounds lack, beside as many before them, unless they were simply calm."""
-
-    def halves(values: Floats) -> tuple[Floats, Floats]:
-        sums, most = values[::-1].cumsum(), len(sizes) // 2
-        return sums[1 : 2 * most : 2] - sums[:most], sums[:most]
-
-    (before, after), (usual, calm) = halves(squares), halves(np.square(sizes / max(sizes.max(), 1e-300)))
-    pace = np.divide(calm, usual, out=np.ones_like(calm), where=calm < usual)
+    before, after = _halves(variances, len(pace))
     return float((pace * before - 2 * after).max(initial=0))
+
+
+def _pace(sizes: Floats) -> Floats:
+    """Return how the squared sizes of the last so many rounds compare with as many before them, up to 1."""
+    usual, calm = _halves(np.square(sizes / max(sizes.max(), 1e-300)), len(sizes) // 2)
+    return np.asarray(np.divide(calm, usual, out=np.ones_like(calm), where=calm < usual))
+
+
+def _halves(values: Floats, most: int) -> tuple[Floats, Floats]:
+    """Return, for each m up to `most`, the sum of the m values before the last m, and that of the last m."""
+    sums = values[::-1].cumsum()
+    return sums[1 : 2 * most : 2] - sums[:most], sums[:most]
 
 
 def _most_freedom(units: int) -> float:

@@ -38,7 +38,7 @@ class FamilyTests:
         design, unproven = self._design, self._unproven(as_reader=as_reader)
         if not (tied := [name for name in design.candidates if design.needs_proof and self._doubts(name, unproven)]):
             return self._as_given
-        as_reader &= any((each.untrusted & ~each.unproven).any() for each in self._analysis.predictions.values())
+        as_reader &= self._reader_doubts
         if as_reader not in self._results:
             endpoints = list(self._analysis.losses[design.champion])
             self._results[as_reader] = self._family.results_with_ties(tied, unproven, endpoints)
@@ -47,6 +47,7 @@ class FamilyTests:
     def judge(self, candidate: str, shortfalls: int, *, as_reader: bool) -> Judgement:
         design, analysis, unproven = self._design, self._analysis, self._unproven(as_reader=as_reader)
         method, pair = analysis.method, (candidate, design.champion)
+        worst_case = self._worst_cases[as_reader and self._reader_doubts]
 
         def case(tests: Iterable[Comparison], *, as_given: bool = False) -> Case:
             lost, doubted = ([~analysis.predictions[each].scored for each in pair], [unproven[each] for each in pair])
@@ -63,7 +64,7 @@ class FamilyTests:
 
         def worst() -> Case:
             endpoints = method.gated_endpoints(design)
-            return case(self._family.results_with_ties([candidate], unproven, endpoints, self._worst.stakes))
+            return case(self._family.results_with_ties([candidate], unproven, endpoints, worst_case.stakes))
 
         has_lost = (~analysis.predictions[candidate].scored & ~np.isnan(analysis.outcomes)).any()
         return judge(
@@ -71,12 +72,18 @@ class FamilyTests:
             method.finding_gates(design),
             method.evidence_gates(design),
             recount if self._doubts(candidate, unproven) else None,
-            worst if design.is_live and not design.is_legacy and (has_lost or self._worst.differs(candidate)) else None,
+            worst if design.is_live and not design.is_legacy and (has_lost or worst_case.differs(candidate)) else None,
         )
 
     @cached_property
-    def _worst(self) -> WorstCase:
-        return WorstCase(self._analysis, doubts_history=self._history.doubts_history)
+    def _worst_cases(self) -> list[WorstCase]:
+        """The study's own, and the reader's."""
+        doubts = self._history.doubts_history
+        return [WorstCase(self._analysis, doubts_history=doubts, as_reader=each) for each in (False, True)]
+
+    @cached_property
+    def _reader_doubts(self) -> bool:
+        return any((each.untrusted & ~each.unproven).any() for each in self._analysis.predictions.values())
 
     @cached_property
     def _as_given(self) -> list[Comparison]:

@@ -260,8 +260,9 @@ class LookTests:
         by_round += self._raises(by_round, ours.unopened)
         streak = lucky_streak(-by_round[:, 1:], self._design)
         by_round -= margins[0] * _by_round(theirs.loss)
-        usual = theirs.loss if self._plainest is None else self._plainest  # which no team or operator can make calm
-        bounds = [self._bound(by_round[:, 0], np.nansum(usual, axis=(1, 2))), *map(self._bound, by_round.T[1:])]
+        # An operator can make a champion look calm, and a referee can pick a series whose season fades.
+        usual = np.array([np.nansum(each, axis=(1, 2)) for each in (theirs.loss, self._plainest) if each is not None])
+        bounds = [self._bound(by_round[:, 0], usual), *map(self._bound, by_round.T[1:])]
         bounds[0] = max(bounds[0], by_round[:, 0].sum() + streak)
         return _Totals(self._keys, for_it[1], for_it[1], for_it[0], passing, failing), bounds
 

@@ -9,7 +9,7 @@ from itertools import chain
 
 import numpy as np
 
-from ledger.entries.terms import STRONGEST_SIMPLE
+from ledger.entries.terms import STRONGEST_SIMPLE, WARM_UP_HOURS
 from ledger.entries.terms_v3 import NO_CHANGE
 from ledger.study.confirmation import no_change_baseline
 from ledger.study.outcomes import needed_ticks
@@ -29,8 +29,12 @@ _LEAST_CHANGES = 100  # behind a fixed scale, or the choice of a start could set
 class WorstCase:
     """The worst case of a study's first so many rounds."""
 
-    def __init__(self, analysis: Analysis, rounds: int | None = None, *, doubts_history: bool = False) -> None:
-        self._given, self._design, self._doubts_history = analysis, analysis.design, doubts_history
+    def __init__(
+        self, analysis: Analysis, rounds: int | None = None, *, doubts_history: bool = False, as_reader: bool = False
+    ) -> None:
+        """With `as_reader`, a forecast must be proven to the reader's own policy too. No verdict may rest on that."""
+        self._given, self._design = analysis, analysis.design
+        self._doubts_history, self._as_reader = doubts_history, as_reader
         self._rounds, self._planned = rounds or len(analysis.outcomes), analysis.observed.planned.copy()
         self._planned[self._rounds :] = False
         self._absent = self._planned & np.isnan(analysis.outcomes)
@@ -110,7 +114,7 @@ class WorstCase:
         given, cube, plainest = self._given, self._design.keys.cube, no_change_baseline(self._design)
         skipped = self._planned.copy()
         skipped.flat[given.standing[candidate].opened_keys] = False
-        skipped |= self._planned & given.unproven(candidate)
+        skipped |= self._planned & self._unproven(candidate)
         if not (skipped.any() and plainest in given.predictions):
             return np.zeros(cube)
         planned, analysis = self._planned.reshape(cube), self.analysis
@@ -125,9 +129,13 @@ class WorstCase:
         """Return a candidate's weighted losses. Where it has none or no proof, it counts as having no skill at best."""
         loss, plainest = analysis.weighted_loss(candidate), no_change_baseline(self._design)
         if plainest in analysis.predictions:
-            lacks = np.isnan(loss) | analysis.unproven(candidate).reshape(loss.shape)
+            lacks = np.isnan(loss) | self._unproven(candidate).reshape(loss.shape)
             loss = np.where(lacks, np.fmax(loss, analysis.weighted_loss(plainest)), loss)
         return np.asarray(np.nan_to_num(loss))
+
+    def _unproven(self, model: str) -> Flags:
+        given = self._given
+        return np.asarray(given.unproven(model) & (given.predictions[model].unproven | self._as_reader))
 
     def _beyond_allowance(self, shares: Floats) -> Floats:
         """Return the part of each share of a study that is more than outages may take."""
@@ -150,7 +158,7 @@ class WorstCase:
         if not gaps.any():
             return np.zeros(gaps.shape)
         # The operator may have held all the unproven ones back too, and picked the gaps once it knew their outcomes.
-        held_back = gaps | (given.predictions[design.champion].unproven & planned)
+        held_back = gaps | (self._unproven(design.champion) & planned)
         held_back, planned, gaps = (each.reshape(design.keys.cube) for each in (held_back, planned, gaps))
         # Elsewhere no stand-in counts, since a skipped key could then make the allowance as large as all real losses.
         own = np.where(held_back, self._own_loss(given, candidate), np.nan_to_num(given.weighted_loss(candidate)))
@@ -261,8 +269,11 @@ class WorstCase:
         if not (design.pool and (has_gaps or self._doubts_history)):
             return np.zeros(len(design.horizons))
         chosen = given.losses[STRONGEST_SIMPLE]["point"]
-        regrets = (np.nansum(chosen - given.losses[member]["point"], axis=0) for member in sorted(design.pool))
-        return np.asarray(max(regrets, key=np.sum).clip(0))
+        regrets = [chosen - given.losses[member]["point"] for member in sorted(design.pool)]
+        # The first rounds read the doubted history, which could make the best member lose enormously there.
+        regrets += [each[WARM_UP_HOURS:] for each in regrets if len(each) > WARM_UP_HOURS]
+        totals = (np.nansum(each, axis=0) * (len(chosen) / len(each)) for each in regrets)
+        return np.asarray(max(totals, key=np.sum).clip(0))
 
 
 def _shares_by_horizon(amounts: Floats, keys: Flags) -> Floats:

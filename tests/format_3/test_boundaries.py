@@ -674,8 +674,8 @@ def test_a_leaf_has_one_format(log):
         log = log.after(entry)
 
 
-def source(of, dataset="other", number=0, by="rival", time="2024-03-02"):
-    return sign("source", about(of) | {"number": number, "dataset": dataset}, time, by)
+def source(of, dataset="other", number=0, by="rival", time="2024-03-02", **more):
+    return sign("source", about(of) | {"number": number, "dataset": dataset} | more, time, by)
 
 
 def others(dataset="other", by="rival", **changes):
@@ -698,7 +698,10 @@ FOUR = [others(f"other{n}") for n in range(4)] + [source(OWN, f"other{n}", n) fo
         ([OWN, others(), source(OWN, number=1)], "a source's number"),
         ([OWN, others(), source(OWN), source(OWN, number=1)], "a source twice"),
         ([OWN, others(series=["north"]), source(OWN)], "series"),
-        ([NORTH, others(series=["elsewhere"]), source(NORTH)], OK),
+        ([NORTH, others(series=["elsewhere"]), source(NORTH)], "series"),
+        ([NORTH, others(series=["east", "west"]), source(NORTH, series="west")], OK),
+        ([NORTH, others(series=["east", "west"]), source(NORTH, series="north")], "series"),
+        ([OWN, others(), source(OWN, series="north")], "series"),
         ([NORTH, others(series=["east", "west"]), source(NORTH)], "series"),
         ([OWN, source(OWN, "shops")], "another's dataset"),
         ([OWN, others(by="founder"), source(OWN, by="founder")], "a contestant's source"),

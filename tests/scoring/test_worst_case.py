@@ -8,11 +8,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ledger.entries.forecasts import VALUED
-from ledger.entries.terms import STRONGEST_SIMPLE
+from ledger.entries.terms import PERSISTENCE, STRONGEST_SIMPLE
 from ledger.entries.terms_v3 import DRIFT, FREQUENCY, NO_CHANGE
 from ledger.scoring.core.analysis import Analysis
 from ledger.scoring.core.attempts import Standing
-from ledger.scoring.core.batch_tests import lucky_streak
+from ledger.scoring.core.batch_tests import bound_by_round, lucky_streak
 from ledger.scoring.core.long_shots import Overlap
 from ledger.scoring.core.losses import Forecast, loss_of
 from ledger.scoring.core.naive import learnt_range, naive_forecasts
@@ -151,6 +151,32 @@ def test_the_strongest_baseline_is_as_good_as_the_best_of_its_pool_if_its_traini
     np.testing.assert_allclose(worst.stakes("new", STRONGEST_SIMPLE), regret)
 
 
+def test_false_history_that_ruins_the_pools_first_rounds_does_not_hide_its_best_member():
+    design = Scenario.of(shadow_plan(720), walk=1).history.design
+    design, hours = replace(design, pool=(PERSISTENCE, "drift_24h")), np.arange(len(design.schedule) + 2000)
+    true = np.exp(0.002 * np.abs(hours % 240 - 120))[: design.keys.last_target - design.history_start + 1, None]
+    bent, first = true.copy(), design.keys.last_known(0) - design.history_start
+    bent[[first - 300, first - 24]] *= 1e200
+    honest, poisoned = (Analysis(design, each, {}) for each in (true, bent))
+    assert honest.strongest[PERSISTENCE] == 0 and poisoned.strongest[PERSISTENCE] > 690
+    deficit = np.nansum(poisoned.losses[STRONGEST_SIMPLE]["point"][24:] - honest.losses[STRONGEST_SIMPLE]["point"][24:])
+    assert WorstCase(poisoned, doubts_history=True)._misselection.sum() == pytest.approx(deficit, rel=0.2)
+
+
+def test_a_readers_own_doubts_change_only_that_readers_worst_case():
+    analysis = analysed("brier", np.random.default_rng(1), [FREQUENCY])[0]
+    design, grid = analysis.design, np.nan_to_num(analysis.observed.grid)
+    design = replace(design, quorum=replace(design.quorum, threshold=1))
+
+    def stakes(*, is_doubted, as_reader):
+        proven = {name: replace(x, unproven=x.unproven & False) for name, x in analysis.standing.items()}
+        standing = {name: replace(x, untrusted=x.unproven | is_doubted) for name, x in proven.items()}
+        return WorstCase(Analysis(design, grid, standing), as_reader=as_reader).stakes("new", "old").sum()
+
+    assert stakes(is_doubted=True, as_reader=False) == stakes(is_doubted=False, as_reader=True) == 0
+    assert stakes(is_doubted=True, as_reader=True) > 0
+
+
 @settings(max_examples=8)
 @given(st.integers(0, 2**32))
 def test_a_surprise_reaches_the_stake_of_every_key_that_is_open_at_its_tick(seed):
@@ -174,3 +200,10 @@ def test_a_lucky_streak_takes_the_best_five_ticks_in_turn_and_each_key_once(seed
         open_at = ([key for key in left if key[0] < tick <= key[1]] for tick in range(1, rounds + 1))
         wins.append(max(sum(map(left.pop, max(open_at, key=lambda keys: sum(map(left.get, keys))))), 0))
     assert lucky_streak(gains, design) == pytest.approx(np.sqrt(5 * np.square(wins).sum()))
+
+
+def test_a_bet_that_is_placed_again_in_the_last_round_that_overlaps_counts_twice_over():
+    bets = np.random.default_rng(1).normal(size=20_000)
+    twice = bets + np.roll(bets, 15)
+    doubled, placed_twice = (bound_by_round(each - each.mean(), 16, 0.025) for each in (2 * bets, twice))
+    assert placed_twice == pytest.approx(doubled, rel=0.05)

@@ -160,7 +160,10 @@ def test_a_second_source_whose_only_series_had_another_name_gained_a_series_afte
     study.commit("new", values[FIRST + 1 :])
     study.end(values)
     log(values, range(len(values)), "theirs")
-    study.honest.add_second_source("trial", "elsewhere")
+    # Or an operator could hold the true series back until the source had been named.
+    with pytest.raises(ledger.RefusedError, match="Name the one that stands for it"):
+        study.honest.add_second_source("trial", "elsewhere")
+    study.honest.add_second_source("trial", "elsewhere", series="theirs")
     assert study.ending() == (ELIGIBLE, ELIGIBLE, [])
     study.book.publish(scoring.score(study.book, "trial").verdict)
     log(study.walk(), range(len(values)), later)

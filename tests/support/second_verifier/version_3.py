@@ -244,7 +244,7 @@ class ReplayV3(Replay):
             need(previous < 0 or earlier_key(key, round_ - previous) == previous_key, "a key of another chain")
             self.opened[name], self.rows[f"opened/{name}"] = (round_, key), b"%d %d " % (self.position, round_) + key
 
-    def source(self, study, study_sha256, number, dataset):
+    def source(self, study, study_sha256, number, dataset, series=None):
         found = self.study_of(study, study_sha256)
         plan, named = found.plan, self.sources.setdefault(study, [])
         contestants = {self.models[name]["owner"] for name in plan["candidates"]}
@@ -256,12 +256,13 @@ class ReplayV3(Replay):
         need(self.author not in contestants, "a contestant's source")
         wanted = set(plan["series"]) if study in self.rounds else {plan["series"]}
         need(study in self.rounds or dataset in self.closes, "not hourly closes")
-        need(wanted <= has or len(wanted) == len(has) == 1, "series")
+        if dataset in self.datasets:
+            need(wanted <= has if series is None else series in has and len(wanted) == 1, "series")
+        else:
+            need(series is None and len(wanted) == 1, "series")
         need(dataset not in named, "a source twice")
         need(sum(self.owners[each] == self.author for each in named) < 3, "too many sources")
         self.record_next("source", study, number)
-        if dataset in self.datasets and not wanted <= has:
-            self.rows[f"source-series/{study}/{dataset}"] = min(has).encode()
         named.append(dataset)
         self.last_of_study[study] = self.position
 
