@@ -134,7 +134,7 @@ class Commitment:
         rows = {name: with_provenance(view.state, design, name, each, provenance) for name, each in read.rows.items()}
         if self.options.units == "log-return" and not design.keeps_returns:
             for each in rows.values():
-                _check_origin_closes(view, design, each)
+                check_origin_closes(view, design, each)
         seals = design.sealed and any(VALUED in each.marks for each in rows.values())
         keyring, secret = self.access.keyring, None
         if seals and design.by_round and not keyring.sealing_path.exists():  # a deadline will not wait for a backup
@@ -153,7 +153,7 @@ class Commitment:
         )
 
 
-def _check_origin_closes(view: View, design: Design, rows: Rows) -> None:
+def check_origin_closes(view: View, design: Design, rows: Rows) -> None:
     """Find in a signed entry each close that turned a return into a price, since a false one would alter it."""
     origins, series = design.keys.origin_of(rows.keys), Series(view.state, design.dataset)
     first, last = int(origins[0]), int(origins[-1])

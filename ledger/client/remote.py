@@ -19,7 +19,7 @@ from ledger.entries.base import Body, Role
 from ledger.entries.forecasts import Forecasts
 from ledger.entries.members import authorise
 from ledger.entries.verdicts import Verdict
-from ledger.errors import RefusedError, UnavailableError, VerificationError
+from ledger.errors import LedgerError, RefusedError, UnavailableError, VerificationError
 from ledger.keys import DEFAULT_KEY, Keyring, PrivateKey, public_key
 from ledger.progress import Progress, unwatched
 from ledger.store.database import journals_of
@@ -206,8 +206,11 @@ class ServerAccess(Access):
         try:
             is_slow = isinstance(content, Verdict)  # it is replayed before it is acknowledged
             acknowledgement = self._http.ask("/v1/entries", Acknowledgement, sent.body, signed, is_slow=is_slow)
-        except RefusedError as error:
-            raise _OvertakenError(error) from error
+        except LedgerError as error:
+            self._remember(view)  # a sealed forecast too may rest on what a fork showed
+            if isinstance(error, RefusedError):
+                raise _OvertakenError(error) from error
+            raise
         landed = self._landed(view, acknowledgement, sent)
         if abs(apart := landed.time - times.now()) > CLOCK_TOLERANCE and not landed.repeated:
             side = "ahead of" if apart > 0 else "behind"

@@ -16,6 +16,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow.csv import write_csv
 
+from ledger.client.committing import check_origin_closes
 from ledger.client.drafts import View
 from ledger.client.keywords import Reading
 from ledger.entries.design import Design
@@ -154,6 +155,8 @@ class Forecaster:
         finally:
             path.unlink(missing_ok=True)
         rows = read.rows[self.model]
+        if is_converted:  # in this very view, since a server could tell the truth in the next
+            check_origin_closes(view, design, rows)
         if design.keys.round_of(int(wanted[0])) not in design.keys.round_of(rows.keys):
             return Output(None, "the model's output is stale, or for another round")
         rows = rows.take(np.isin(rows.keys, wanted))

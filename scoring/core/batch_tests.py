@@ -74,23 +74,23 @@ def bound_totals(
     return BatchTest(totals.sum(axis=0), found[0], found[2 : 2 + len(tails)], found[2 + len(tails) :], found[1])
 
 
-def bound_by_round(totals: Floats, span: int, tail: float, sizes: Floats | None = None) -> float:
+def bound_by_round(totals: Floats, span: int, tail: float, *, may_stop: bool = False) -> float:
     """Return Student's upper bound on the sum of rounds' totals, of which up to `span` in a row may share their luck.
 
     A team that doubles its bet until it leads makes every batch come out alike. Only its rounds show the risk.
-    Given rows of each round's usual loss as `sizes`, the bound also allows for a team that stopped betting once it led.
+    With `may_stop`, the bound also allows for a team that stopped betting once it led.
     """
     from scipy.special import stdtrit  # slow to import
 
     student = np.fmin(np.abs(stdtrit(_most_freedom(len(totals)), tail)), _LARGEST_T)
-    return float(totals.sum() + student * (1 + _TIE) * _error_by_round(totals, span, sizes))
+    return float(totals.sum() + student * (1 + _TIE) * _error_by_round(totals, span, may_stop=may_stop))
 
 
-def p_by_round(totals: Floats, span: int, sizes: Floats) -> float:
+def p_by_round(totals: Floats, span: int) -> float:
     """Return twice the tail at which `bound_by_round` is 0. It is 1 or more unless the totals add up to a gain."""
     from scipy.special import stdtr  # slow to import
 
-    t = float(totals.sum()) / max(_error_by_round(totals, span, sizes), 1e-300)
+    t = float(totals.sum()) / max(_error_by_round(totals, span, may_stop=True), 1e-300)
     return float(2 * stdtr(_most_freedom(len(totals)), t))
 
 
@@ -115,7 +115,7 @@ def lucky_streak(gains: Floats, design: Design) -> float:
     return math.sqrt(bets) * math.hypot(*wins) * (1 + _TIE)
 
 
-def _error_by_round(totals: Floats, span: int, sizes: Floats | None) -> float:
+def _error_by_round(totals: Floats, span: int, *, may_stop: bool) -> float:
     """Return the largest standard error of a sum that runs of 1, 2, 4 and so on up to `span` rounds give.
 
     One bet can be spread over all the rounds that are under way at once, and a run that is too long hides a doubling.
@@ -130,27 +130,18 @@ def _error_by_round(totals: Floats, span: int, sizes: Floats | None) -> float:
     for length in {min(1 << power, span) for power in range(span.bit_length() + 1)}:
         runs = sums[span : span + count + length - 1] - sums[span - length : span + count - 1]
         parts.append(np.square(runs) / length)
-    pace = None if sizes is None else np.max([_pace(each) for each in sizes], axis=0)
-    variance = max(float(each.sum()) + (0 if pace is None else _lull(each, pace)) for each in parts)
+    variance = max(float(each.sum()) + (_lull(each, count) if may_stop else 0) for each in parts)
     return math.sqrt(variance * count / max(count - 1, 1)) * unit
 
 
-def _lull(variances: Floats, pace: Floats) -> float:
-    """Return the most variance that the last rounds lack, beside as many before them, unless they were simply calm."""
-    before, after = _halves(variances, len(pace))
-    return float((pace * before - 2 * after).max(initial=0))
+def _lull(variances: Floats, rounds: int) -> float:
+    """Return the most variance that the last rounds lack, beside as many before them.
 
-
-def _pace(sizes: Floats) -> Floats:
-    """Return how the squared sizes of the last so many rounds compare with as many before them, up to 1."""
-    usual, calm = _halves(np.square(sizes / max(sizes.max(), 1e-300)), len(sizes) // 2)
-    return np.asarray(np.divide(calm, usual, out=np.ones_like(calm), where=calm < usual))
-
-
-def _halves(values: Floats, most: int) -> tuple[Floats, Floats]:
-    """Return, for each m up to `most`, the sum of the m values before the last m, and that of the last m."""
-    sums = values[::-1].cumsum()
-    return sums[1 : 2 * most : 2] - sums[:most], sums[:most]
+    A calm series is no excuse, since the referee chooses the series.
+    """
+    sums, most = variances[::-1].cumsum(), rounds // 2
+    before, after = sums[1 : 2 * most : 2] - sums[:most], sums[:most]
+    return float((before - 2 * after).max(initial=0))
 
 
 def _most_freedom(units: int) -> float:

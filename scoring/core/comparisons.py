@@ -144,7 +144,7 @@ class HolmFamily:
             gains, usual = differences.sum(axis=1), sizes.sum(axis=1)
             # The protocol's own batches may be hours long, and know nothing of a bias that lasts for weeks.
             totals, shares = (batch_totals(each[:, None], batches_of(design)) for each in (gains, usual))
-            p_value = np.fmax(p_by_round(gains, span, usual[None]), bound_totals(totals, design, sizes=shares).p_value)
+            p_value = np.fmax(p_by_round(gains, span), bound_totals(totals, design, sizes=shares).p_value)
             is_luck = gains.sum() + lucky_streak(-differences, design) >= 0
             table["least_p"][-1, column] = 1 if is_luck else np.minimum(p_value * tries, 1)
 

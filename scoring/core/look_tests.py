@@ -260,9 +260,7 @@ class LookTests:
         by_round += self._raises(by_round, ours.unopened)
         streak = lucky_streak(-by_round[:, 1:], self._design)
         by_round -= margins[0] * _by_round(theirs.loss)
-        # An operator can make a champion look calm, and a referee can pick a series whose season fades.
-        usual = np.array([np.nansum(each, axis=(1, 2)) for each in (theirs.loss, self._plainest) if each is not None])
-        bounds = [self._bound(by_round[:, 0], usual), *map(self._bound, by_round.T[1:])]
+        bounds = [self._bound(by_round[:, 0], may_stop=True), *map(self._bound, by_round.T[1:])]
         bounds[0] = max(bounds[0], by_round[:, 0].sum() + streak)
         return _Totals(self._keys, for_it[1], for_it[1], for_it[0], passing, failing), bounds
 
@@ -287,8 +285,8 @@ class LookTests:
         bounds = [max(self._bound(margins), margins.sum() + more) for margins, more in unseen]
         return called, _Totals(*(each[:, 1:] for each in totals)), bounds
 
-    def _bound(self, by_round: Floats, sizes: Floats | None = None) -> float:
-        return bound_by_round(by_round, self._span, self._tail_to_pass, sizes)
+    def _bound(self, by_round: Floats, *, may_stop: bool = False) -> float:
+        return bound_by_round(by_round, self._span, self._tail_to_pass, may_stop=may_stop)
 
     def _unseen_wrong_calls(self, ours: ModelLosses, theirs: ModelLosses) -> Floats:
         """Return how many more deficits in direction may be due at each horizon, where the two models' calls differ."""

@@ -181,6 +181,21 @@ def test_a_false_close_cannot_bend_a_log_return(trial, start):
     team.commit(returns, "--units=log-return")
 
 
+def test_a_fork_that_refuses_a_sealed_commit_cannot_be_dropped_before_the_retry(shadow, team, start):
+    fork, true_url = twin(shadow), team.relay.target
+    fork.enrol("ann", "team")
+    shadow.enrol("bob", "team")
+    team.relay.target = start(Server, fork).url
+
+    def refuse_and_drop(exchange):
+        if exchange.path == "/v1/entries" and team.relay.target != true_url:
+            exchange.status, exchange.answer = ask(true_url, exchange.target, exchange.request + b" ")
+            team.relay.target = true_url
+
+    team.relay.meddle = refuse_and_drop
+    assert "a fork" in said(team.commit(hourly(team), code=1))
+
+
 def test_a_missing_cosignature_cannot_be_hidden(desk, clock, new_witness, start):
     team = team_of(start_shadow(desk, [witness := new_witness()]), start)
     witness.stop()

@@ -1,6 +1,8 @@
 """What a contestant who is also the oracle, the referee or the operator can and cannot get."""
 
 import json
+import struct
+from base64 import b64decode, b64encode
 
 import numpy as np
 import pytest
@@ -10,8 +12,8 @@ from ledger.entries.terms import CHAMPION
 from ledger.entries.verdicts import ELIGIBLE
 from support.arena import AHEAD, HISTORY, Arena
 from support.cheater import doubled_bets
-from support.desk import START
-from support.served import start  # noqa: F401
+from support.desk import HORIZONS, START, forecast
+from support.served import Relay, start, visitor  # noqa: F401
 
 PASSES, UNCONFIRMED = (ELIGIBLE, ELIGIBLE, []), (ELIGIBLE, "blocked", ["independent_outcomes"])
 
@@ -289,3 +291,38 @@ def test_an_honest_study_in_the_old_format_needs_no_attention(arena, monkeypatch
     study.end().served.run("score", "trial", "--publish", code=4)
     name_second_source(study, study.closes)
     assert study.served.json("verify")["denials"] == []
+
+
+@pytest.mark.parametrize(("factor", "code"), [(1, 0), (1.1, 1)])
+def test_the_server_showed_a_runner_a_false_close_until_it_signed(arena, clock, request, monkeypatch, factor, code):
+    study, begin = arena(1).register_in_format_1(monkeypatch), request.getfixturevalue("start")
+    clock.set(0, 1)
+    study.log_closes(study.closes, [0])
+    true, false = (struct.pack("<d", study.closes[HISTORY] * each) for each in (1, factor))
+    relay, views = begin(Relay, study.served.env["LEDGER"]), [{}]
+
+    def lie(exchange):
+        asked = json.loads(exchange.request) if exchange.path == "/v1/read" else {}
+        views.extend([asked] if asked.get("study") else [])
+        if asked and not views[-1].get("author"):
+            answer = json.loads(exchange.answer)
+            for key, page in answer["state"].items():
+                if key.startswith("closes/") and page:
+                    answer["state"][key] = b64encode(b64decode(page).replace(true, false)).decode()
+            exchange.answer = json.dumps(answer, separators=(",", ":"), ensure_ascii=False).encode()
+
+    relay.meddle, team = lie, visitor(study.desk, relay.url, "champion")
+    returns = team.csv("returns.csv", [forecast(0, horizon, 0.001) for horizon in HORIZONS])
+    words = (
+        "--key=incumbent",
+        "run",
+        "--study=trial",
+        "--model=old",
+        "--once",
+        "--units=log-return",
+        "--",
+        "cat",
+        returns,
+    )
+    assert ("no entry holds the close" in team.run(*words, code=code).output) == bool(code)
+    assert bool(relay.sent("/v1/entries")) != bool(code)

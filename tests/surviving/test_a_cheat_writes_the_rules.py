@@ -113,6 +113,17 @@ def test_the_team_copied_the_champion_or_shut_it_out_once_its_lead_looked_proven
     assert study.end(values)[0] == finding
 
 
+def test_the_referee_added_a_series_with_one_large_step_so_that_the_teams_stop_looked_like_a_calm(study):
+    values, gains = study.walk(2), np.zeros((ROUNDS, 2))
+    values[:, 1] = 100 * (np.arange(len(values)) > FIRST + 190)
+    gains[np.flatnonzero(np.arange(ROUNDS) // 12 % 2 == 0)[:96], 0] = np.where(np.arange(96) % 8 < 5, 0.2, -0.2) + 0.004
+    old = np.column_stack([values[FIRST + 1 :, 0] + 0.3, values[FIRST:-1, 1]])
+    study.begin(values, plan={"champion": "old"}, comparators=["champion", "baseline:no_change"])
+    study.commit("old", old)
+    study.commit("new", old - gains)
+    assert "gain_proven" in study.end(values)[2]
+
+
 @pytest.mark.parametrize(("days", "in_bursts"), [([*range(4), *range(110, 121)], True), (range(0, 124, 3), False)])
 def test_the_referee_listed_hourly_rounds_on_a_few_days_at_each_end_of_the_study(days, in_bursts):
     origins = [f"{day(FIRST + each)[:10]}T{hour:02}:00:00Z" for each in days for hour in range(24)]
@@ -385,7 +396,7 @@ def test_a_scaled_study_was_registered_before_its_history(study):
 def test_one_wild_forecast_by_the_champion_left_a_far_better_candidate_inconclusive(study):
     values = study.walk()
     study.begin(values, plan={"champion": "old"}, comparators=["champion", "baseline:no_change"])
-    study.commit("old", values[FIRST:-1, 0] + 1e6 * (np.arange(ROUNDS) == 100))
+    study.commit("old", values[FIRST:-1, 0] + 1e6 * (np.arange(ROUNDS) == 190))
     study.commit("new", study.nearly(values[FIRST + 1 :]))
     assert study.end(values)[0] == "inconclusive"
 

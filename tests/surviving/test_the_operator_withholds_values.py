@@ -554,7 +554,7 @@ def test_a_champion_that_was_often_down_also_failed_where_the_oracle_left_a_gap(
 @pytest.mark.parametrize("refused", [[0], [0, 1]], ids=["the origin", "the target too"])
 def test_a_team_bet_on_a_return_to_the_value_before_and_the_start_of_each_lost_bet_was_refused(study, refused):
     origins, steps = np.arange(FIRST, FIRST + 1200, 3), study.random.normal(size=FIRST + 1201)
-    won, lost = np.split(origins[5::25], 2)
+    won, lost = origins[5::50], origins[30::50]
     steps[won], steps[won + 1], steps[lost], steps[lost + 1] = 9, -9, 9, 0
     values, schedule = steps.cumsum()[:, None], {"every": 3, "deadline": {"after": "5min"}}
     study.begin(values, last=int(origins[-1]), schedule=schedule)
