@@ -141,10 +141,8 @@ def _standing(rows: Rows, design: Design) -> Standing:
     """Return rows as they would stand in a logged backtest, where each key comes once and no time is proven."""
     everywhere = np.ones(len(rows), bool)
     faults, first = first_faults(rows, design, 0)
-    nowhere = ~everywhere
-    return Standing(
-        rows, faults, first, np.zeros(len(rows), np.int64), everywhere, nowhere, nowhere, nowhere, rows.keys[:0]
-    )
+    nowhere, on_time, no_rows = ~everywhere, np.zeros(len(rows), np.int64), rows.take(slice(0))
+    return Standing(rows, faults, first, on_time, everywhere, nowhere, nowhere, nowhere, no_rows.keys, no_rows)
 
 
 def _confirming(

@@ -139,11 +139,14 @@ class Analysis:
         return np.broadcast_to(self.series_factors[..., None], self.design.keys.cube).ravel()
 
 
-def _row_losses(grid: Floats, design: Design, rows: Rows) -> Floats:
-    """Return the primary loss of each of some rows, which may share a key."""
-    observed, keys = Observations.of(grid, design), design.keys
-    bases = observed.bases[keys.round_of(rows.keys), keys.series_place(rows.keys), None]
+def row_forecasts(observed: Observations, design: Design, rows: Rows) -> Forecast:
+    """Return the forecast of each of some rows, which may share a key, on the scale of the target's transform."""
+    bases = observed.bases[design.keys.round_of(rows.keys), design.keys.series_place(rows.keys), None]
     values = np.where(rows.states(UNITS)[:, None], rows.values, observed.transform.forecast(rows.values, bases))
+    return Forecast(values[:, 0], values[:, 1:], design.levels)
+
+
+def _row_losses(grid: Floats, design: Design, rows: Rows) -> Floats:
+    observed = Observations.of(grid, design)
     with np.errstate(all="ignore"):
-        forecast = Forecast(values[:, 0], values[:, 1:], design.levels)
-        return loss_of(design).function(forecast, observed.outcomes.flat[rows.keys])
+        return loss_of(design).function(row_forecasts(observed, design, rows), observed.outcomes.flat[rows.keys])

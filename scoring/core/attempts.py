@@ -36,8 +36,9 @@ class Standing:
     unproven: Flags  # not cosigned by its deadline by the study's own quorum
     untrusted: Flags  # likewise, by the reader's quorum
     stamped: Flags
-    unopened: Flags  # it did not open, or for a candidate another attempt that might stand has no known loss
+    unopened: Flags  # it did not open, or for a candidate another attempt that might stand did not
     contested_keys: Ints  # at which the proofs leave several attempts that might stand
+    versions: Rows  # those of them that are opened forecasts
 
     @property
     def sealed_keys(self) -> Ints:
@@ -76,16 +77,17 @@ class Standing:
                     logged_at = np.where(is_late, deadlines, logged_at)
         late_by = lateness(rows, design, logged_at)
         standing, hidden, in_doubt = _last_on_time(rows.keys, late_by > 0), rows.keys[:0], rows.keys[:0]
+        versions = rows.take(slice(0))
         if loss and design.needs_proof and len(contested := _contested(rows.keys, late_by > 0, unproven)):
             rivals = rows.take(contested)
             faults, first = first_faults(rivals, design, logged_at[contested], opened[contested])
             # One that is not opened never displaces one that is, or a team could bury each bad forecast under it.
             harm = np.where(first < 0, loss(rivals), np.nan) * (-1 if is_champion else 1)
-            if not is_champion:  # without an outcome, nobody can tell which is the worst
-                hidden = rivals.keys[_is_unopened(faults, first) | ((first < 0) & np.isnan(harm))]
+            if not is_champion:
+                hidden = rivals.keys[_is_unopened(faults, first)]
             order = np.lexsort((np.where(np.isnan(harm), -np.inf, harm), rivals.keys))
             standing[np.searchsorted(rows.keys[standing], rivals.keys[order])] = contested[order]  # the last one stays
-            unproven[contested], in_doubt = True, rivals.keys
+            unproven[contested], in_doubt, versions = True, rivals.keys, rivals.take(first < 0)
         kept = slice(None) if len(standing) == len(rows) and (np.diff(standing) > 0).all() else standing  # no copy
         late_by = late_by[kept] if late_by.any() else np.broadcast_to(np.int64(0), len(standing))
         rows, flaws = rows.take(kept), None if flaws is None else flaws[kept]
@@ -95,7 +97,7 @@ class Standing:
         )
         unopened = _is_unopened(faults, first)
         unopened[np.searchsorted(rows.keys, hidden)] = True
-        return cls(rows, faults, first, late_by, unproven, untrusted, ~unstamped, unopened, in_doubt)
+        return cls(rows, faults, first, late_by, unproven, untrusted, ~unstamped, unopened, in_doubt, versions)
 
 
 @dataclass(frozen=True)

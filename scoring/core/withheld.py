@@ -3,8 +3,9 @@
 An operator can refuse an oracle's values or a champion's forecasts, and a team can skip keys or keep rounds shut.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, reduce
 from itertools import chain
 
 import numpy as np
@@ -13,9 +14,9 @@ from ledger.entries.terms import STRONGEST_SIMPLE, WARM_UP_HOURS
 from ledger.entries.terms_v3 import NO_CHANGE
 from ledger.study.confirmation import no_change_baseline
 from ledger.study.outcomes import needed_ticks
-from ledger.study.rows import Flags, Floats
+from ledger.study.rows import Flags, Floats, Ints
 
-from .analysis import Analysis
+from .analysis import Analysis, row_forecasts
 from .hindsight import Hindsight
 from .look_tests import share_of_loss
 from .losses import LARGEST_LOSS, Forecast, loss_of
@@ -82,7 +83,8 @@ class WorstCase:
             stakes += self._own_loss(self.analysis, candidate) * shares.reshape(cube)
             # With neither the champion's forecast nor the candidate's loss, nothing bounds their difference.
             is_known = self._given.predictions[candidate].scored | (self._lacks_only_last_known & ~hidden[:, None])
-            keys = self._given.standing[candidate].forecast_keys
+            standing = self._given.standing[candidate]
+            keys = np.append(standing.forecast_keys, standing.versions.keys)
             stakes.flat[keys[((gaps > 0) & ~is_known).flat[keys]]] = LARGEST_LOSS
         if self._design.target.scale_window and self._absent.any():
             stakes += self._reweighted_gain(candidate, comparator)
@@ -176,33 +178,48 @@ class WorstCase:
         hidden.flat[standing.rows.keys[standing.unopened]] = True
         return np.asarray((hidden & self._planned).any(axis=1))
 
-    def _stakes_at(self, keys: Flags, candidate: str, comparator: str) -> Floats:
-        """Return the largest difference in loss that any outcome gives at some keys, and NaN without both forecasts."""
+    def _stakes_at(self, keys: Flags, model: str, comparator: str) -> Floats:
+        """Return the largest difference in loss that any outcome gives at some keys, and NaN without a forecast.
+
+        Where several versions might stand and no outcome can tell the worst, each of them is tried.
+        """
+        stakes, at = np.full(keys.shape, np.nan), np.nonzero(keys)
         if not keys.any():
-            return np.full(keys.shape, np.nan)
-        design, forecasts = self._design, [self._bridged.predictions[each].forecast for each in (candidate, comparator)]
-        ours, theirs = (Forecast(each.point[keys], each.quantiles[keys], each.levels) for each in forecasts)
+            return stakes
+        stakes[at] = self._stakes_of(lambda each: _taken(each.predictions[model].forecast, at), at, comparator)
+        if standing := self._given.standing.get(model):
+            rows = standing.versions.take((keys & self._absent).flat[standing.versions.keys])
+            if len(rows):
+                at = np.unravel_index(rows.keys, keys.shape)
+                found = self._stakes_of(lambda each: row_forecasts(each.observed, self._design, rows), at, comparator)
+                np.fmax.at(stakes, at, found)
+        return stakes
+
+    def _stakes_of(self, forecasts: Callable[[Analysis], Forecast], at: tuple[Ints, ...], comparator: str) -> Floats:
+        """Return the stakes of the forecasts at some keys, which may depend on how the gaps are bridged."""
+        design, whole = self._design, self._bridged.predictions[comparator].forecast
+        ours, theirs = forecasts(self._bridged), _taken(whole, at)
         if design.target.is_event:
             outcomes = [np.zeros(len(ours.point)), np.ones(len(ours.point))]
         elif loss_of(design).inputs == "quantiles":
             outcomes = [*theirs.quantiles.T]  # the difference can peak only where the comparator's loss bends
         else:
-            reach = np.broadcast_to(_REACH * _root_mean_square(forecasts[1].point - self._given.outcomes), keys.shape)
-            outcomes = [theirs.point - reach[keys], theirs.point + reach[keys]]
-        loss, stakes = loss_of(design).function, np.full(keys.shape, np.nan)
-        with np.errstate(over="ignore"):
-            for each in outcomes:
-                mine, its = (np.minimum(loss(forecast, each), LARGEST_LOSS) for forecast in (ours, theirs))
-                stakes[keys] = np.fmax(stakes[keys], mine - its)
-        # A comparator that starts from an absent value may have been perfect, which costs the candidate its own loss.
-        # So may one whose forecast was refused as well as the outcome.
-        if (blind := keys & (self._lacks_last_known | (self._absent & np.isnan(stakes)))).any():
-            if design.target.is_event:
-                own = np.fmax(*(loss(forecasts[0], np.array(each)) for each in (0.0, 1.0)))
-            else:
-                own = np.fmax(*(each.losses[candidate]["point"] for each in (self._bridged, self._bridged_back)))
-            stakes[blind] = np.where(self._lacks_only_last_known, own, np.fmax(stakes, own))[blind]
-        return stakes
+            reach = _REACH * _root_mean_square(whole.point - self._given.outcomes)[at[1]]
+            outcomes = [theirs.point - reach, theirs.point + reach]
+
+        def loss(forecast: Forecast, outcome: Floats) -> Floats:
+            with np.errstate(over="ignore"):
+                return np.asarray(np.minimum(loss_of(design).function(forecast, outcome), LARGEST_LOSS))
+
+        stakes: Floats = reduce(np.fmax, (loss(ours, each) - loss(theirs, each) for each in outcomes))
+        # A comparator may have been perfect if it starts from an absent value, or was refused along with the outcome.
+        if not (blind := self._lacks_last_known[at] | (self._absent[at] & np.isnan(stakes))).any():
+            return stakes
+        if design.target.is_event:
+            own = np.fmax(*(loss(ours, each) for each in outcomes))
+        else:
+            own = np.fmax(*(loss(forecasts(each), each.outcomes[at]) for each in (self._bridged, self._bridged_back)))
+        return np.where(blind, np.where(self._lacks_only_last_known[at], own, np.fmax(stakes, own)), stakes)
 
     @cached_property
     def _lacks_last_known(self) -> Flags:
@@ -274,6 +291,10 @@ class WorstCase:
         regrets += [each[WARM_UP_HOURS:] for each in regrets if len(each) > WARM_UP_HOURS]
         totals = (np.nansum(each, axis=0) * (len(chosen) / len(each)) for each in regrets)
         return np.asarray(max(totals, key=np.sum).clip(0))
+
+
+def _taken(forecast: Forecast, at: tuple[Ints, ...]) -> Forecast:
+    return Forecast(forecast.point[at], forecast.quantiles[at], forecast.levels)
 
 
 def _shares_by_horizon(amounts: Floats, keys: Flags) -> Floats:

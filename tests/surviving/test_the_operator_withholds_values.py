@@ -103,6 +103,19 @@ def test_a_wrong_call_was_replaced_without_proof_and_its_outcome_was_refused(stu
     assert study.end(values, range(FIRST, len(values) - 1)) == RESTS_ON_GAPS
 
 
+@pytest.mark.parametrize(("error", "ending"), [(1000, RESTS_ON_GAPS), (1, PASSES)])
+def test_three_drafts_were_replaced_without_proof_by_no_change_and_have_no_outcome(study, error, ending):
+    values, is_bad = study.walk(), np.arange(ROUNDS) % 128 == 60
+    study.begin(values)
+    study.commit("new", values[FIRST:-1, 0] + 0.6 * np.diff(values[FIRST:, 0]) + error * is_bad)
+    study.witness.stop()
+    study.commit("new", np.where(is_bad, values[FIRST:-1, 0], np.nan))
+    study.set_day(len(values) + 1)
+    study.witness.start()
+    refused = FIRST + 1 + np.flatnonzero(is_bad)
+    assert study.end(values, np.setdiff1d(np.arange(FIRST, len(values)), refused)) == ending
+
+
 def test_the_values_at_both_ends_of_a_narrow_bands_only_miss_were_refused(study):
     values = study.random.uniform(-1, 1, (FIRST + 401, 1))
     values[::20], values[FIRST + 300] = 2, 2  # so the baseline's band is wide
