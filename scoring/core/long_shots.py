@@ -4,6 +4,7 @@ Such a bet wins a little each time until the outcome comes, so a study that meet
 The forecasts themselves say what each key could have lost, and the comparator says how likely that is.
 """
 
+from statistics import NormalDist
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -17,6 +18,7 @@ from .losses import LARGEST_LOSS, Forecast, loss_of
 Amount = TypeVar("Amount", float, Floats)
 _CELLS_AT_ONCE = 1 << 16
 _MOST_PASSES = 8
+_PERIODS = 8
 
 
 class _Bets(NamedTuple):
@@ -103,23 +105,24 @@ def _bets_on(differences: Floats, chances: Floats, came: Floats) -> _Bets:
 
 
 def long_shot_margins(
-    bets: Floats, withheld: Floats, design: Design, z: float, margins: Floats, floor: float
+    bets: Floats, withheld: Floats, design: Design, tail: float, margins: Floats, floor: float
 ) -> Floats:
     """Return the gain that luck with some bets could explain, over all horizons and then at each.
 
     Each is at least its `margins`, which the losses themselves show. `withheld` is what may have been lost out of
-    sight there, `z` is the normal quantile of the tests, and `floor` is the least total gain that counts.
+    sight there, `tail` is the error rate of the tests, and `floor` is the least total gain that counts.
     """
     rounds = np.arange(bets.shape[1])
     known, targets = design.keys.last_known(rounds), design.schedule.origin(rounds)[:, None] + design.horizons
     parts = [slice(None), *(slice(place, place + 1) for place in range(len(design.horizons)))]
     tests = zip(parts, withheld, margins, [floor] + [0] * len(design.horizons), strict=True)
-    return np.array([_margin(bets[..., at], Overlap(known, targets[:, at]), z, *amounts) for at, *amounts in tests])
+    return np.array([_margin(bets[..., at], Overlap(known, targets[:, at]), tail, *amounts) for at, *amounts in tests])
 
 
-def _margin(amounts: Floats, overlap: Overlap, z: float, withheld: float, least: float, floor: float) -> float:
+def _margin(amounts: Floats, overlap: Overlap, tail: float, withheld: float, least: float, floor: float) -> float:
     """A bet too large for the others to average out counts as sheer luck, and the rest must then reach the floor."""
     needed, untested = np.inf, 0.0
+    z = -NormalDist().inv_cdf(tail * _evenness(_Bets(*amounts).spread) ** 2)
     for _ in range(_MOST_PASSES):
         bets = _Bets(*amounts)
         long = bets.long_spread * overlap.reached(bets.long_spread)
@@ -132,6 +135,16 @@ def _margin(amounts: Floats, overlap: Overlap, z: float, withheld: float, least:
             return needed
         untested, amounts = untested + float(bets.long_risk[is_large].sum()), amounts * ~is_large
     return min(needed, untested + float(_Bets(*amounts).long_risk.sum()) + max(least, floor))
+
+
+def _evenness(spreads: Floats) -> float:
+    """Return the share of a study over which the bets' variance is spread, which is 1 if each period has as much.
+
+    A team that raises its stakes after a loss, and stops once it leads, gives itself several tries.
+    """
+    periods = np.array([np.square(each).sum() for each in np.array_split(spreads, min(_PERIODS, len(spreads)))])
+    shares = _ratio(periods, periods.sum())
+    return float(1 / (len(shares) * shares @ shares)) if shares.any() else 1
 
 
 def unseen_loss(seen: Amount, size: Amount, z: float) -> Amount:

@@ -233,7 +233,7 @@ class LookTests:
         keys = _is_usable(ours := self._model(candidate)) & _is_usable(self._model(model))
         bets = self._losses.long_shots(candidate, model)[:, : self._rounds] * keys
         withheld = _by_round(ours.stakes[model][: self._rounds]).sum(axis=0) if ours.stakes else 0 * margins
-        return long_shot_margins(bets, withheld, self._design, self._z, margins, floor)
+        return long_shot_margins(bets, withheld, self._design, self._tail_to_pass, margins, floor)
 
     def _loss_totals(
         self, ours: ModelLosses, theirs: ModelLosses, margins: Floats, name: str

@@ -13,7 +13,7 @@ from ledger.entries.terms_v3 import DRIFT, FREQUENCY, NO_CHANGE
 from ledger.scoring.core.analysis import Analysis
 from ledger.scoring.core.attempts import Standing
 from ledger.scoring.core.batch_tests import bound_by_round, lucky_streak
-from ledger.scoring.core.long_shots import Overlap
+from ledger.scoring.core.long_shots import Overlap, long_shot_margins
 from ledger.scoring.core.losses import Forecast, loss_of
 from ledger.scoring.core.naive import learnt_range, naive_forecasts
 from ledger.scoring.core.observations import Observations
@@ -207,3 +207,16 @@ def test_a_bet_that_is_placed_again_in_the_last_round_that_overlaps_counts_twice
     twice = bets + np.roll(bets, 15)
     doubled, placed_twice = (bound_by_round(each - each.mean(), 16, 0.025) for each in (2 * bets, twice))
     assert placed_twice == pytest.approx(doubled, rel=0.05)
+
+
+def test_the_same_bets_must_gain_more_if_the_team_could_have_chosen_when_to_stop():
+    design = described(day(FIRST), day(FIRST + 399), {}, horizons=[1])
+
+    def luck(rounds):
+        bets = np.zeros((5, *design.keys.cube))
+        bets[:, rounds] = np.reshape([0.2, 0.4, 0, 0, 1], (5, 1, 1, 1))
+        return long_shot_margins(bets, np.zeros(2), design, 0.025, np.zeros(2), 0)[0]
+
+    error = 0.4 * np.sqrt(100 * design.keys.cube[1])
+    assert luck(slice(None, None, 4)) == pytest.approx(1.96 * error, rel=0.001)
+    assert luck(slice(100)) == pytest.approx(2.955 * error, rel=0.001)
