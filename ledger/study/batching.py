@@ -16,6 +16,7 @@ from ledger.times import DAY
 LEAST_BATCHES = 6
 _MOST_BATCHES = 32
 _LEAST_SERIES = 10
+_BETS_IN_A_BATCH = 4
 _MISSES_NEEDED = 4  # outcomes that are expected beyond a typical quantile
 _USUAL_FLOOR, LEAST_FLOOR = 0.03, 0.01
 
@@ -30,6 +31,13 @@ class Batches(NamedTuple):
     def size(self) -> int:
         """The number of batches."""
         return len(self.edges) - 1
+
+
+class Runs(NamedTuple):
+    """How many rounds in a row can be under way at once, and how many may share their luck."""
+
+    span: int
+    longest: int
 
 
 def batches_of(design: Design, rounds: int | None = None) -> Batches:
@@ -52,6 +60,12 @@ def batch_length(design: Design) -> int:
 def longest_span(design: Design) -> int:
     """Return the most rounds that can be under way at once."""
     return _rounds_spanned(design, max(design.horizons))
+
+
+def runs_of(design: Design, rounds: int) -> Runs:
+    """Errors can outlast the horizons. A team needs several bets in each batch to make the batches come out alike."""
+    span = longest_span(design)
+    return Runs(span, max(span, rounds // (_BETS_IN_A_BATCH * batches_of(design, rounds).size)))
 
 
 def rounds_for_batches(design: Design) -> int:

@@ -117,8 +117,12 @@ class Commits:
         return all(np.array_equal(getattr(self, name), getattr(other, name)) for name in ("opened", *_TIMES))
 
     def count_secrets(self, which: Flags, rounds: int) -> int:
-        """Count the sealing secrets of some of the commits, among a study's first so many rounds."""
-        return len(np.unique(self.secrets[which & (self.first_rounds < rounds)]))
+        """Count the sealing secrets of some of the commits, among a study's first so many rounds.
+
+        One counts twice if it has both sealed and broken commits, since a false key is a way to drop a secret.
+        """
+        which = which & (self.first_rounds < rounds)
+        return len({*zip(self.secrets[which].tolist(), self.opened[which].tolist(), strict=True)})
 
     @property
     def use_the_last_secret(self) -> Flags:

@@ -12,7 +12,7 @@ from ledger.entries.family import can_run
 from ledger.entries.plans_v3 import EVIDENCE_LIMITS
 from ledger.entries.terms import PERSISTENCE, STRONGEST_SIMPLE
 from ledger.entries.terms_v3 import FREQUENCY, LISTED, METHOD, NO_CHANGE, QUANTILE_LOSSES, CalendarTerms, ends_of
-from ledger.times import MINUTE, show_instant
+from ledger.times import MINUTE, SECOND, show_instant
 from ledger.wording import counted
 
 if TYPE_CHECKING:
@@ -27,6 +27,7 @@ _LEAST_REPLICATES = 500
 _LEAST_SCALE_WINDOW = 10
 _MOST_ALPHA = 0.05
 _MOST_OF_A_TICK = 2 / 3
+_PROOF_LAG = SECOND  # a cosignature states whole seconds, so one that is almost a second late counts
 
 
 def design_shortfalls(design: Design, oracles: CalendarTerms | None = None) -> Iterator[Shortfall]:
@@ -230,7 +231,7 @@ def _late_deadlines(design: Design, end: Callable[["Ints"], "Ints"]) -> Iterator
 
     schedule, target = design.schedule, design.target
     rounds = np.arange(len(schedule))
-    if (end(schedule.origin(rounds) + design.horizons[0]) <= schedule.deadline(rounds)).any():
+    if (end(schedule.origin(rounds) + design.horizons[0]) <= schedule.deadline(rounds) + _PROOF_LAG).any():
         yield (
             f"A target at horizon {design.horizons[0]} has ended by its deadline, so it may be known. It would do with "
             "an earlier deadline, or without that horizon."
@@ -241,7 +242,7 @@ def _late_deadlines(design: Design, end: Callable[["Ints"], "Ints"]) -> Iterator
     may_wait = not is_price and design.champion not in design.baselines
 
     def gain(wait: int, step: int, leads: tuple[float, ...]) -> float:
-        return lookahead(wait / step, leads, is_event=target.is_event)
+        return lookahead((wait + _PROOF_LAG) / step, leads, is_event=target.is_event)
 
     def is_late(wait: int, step: int, leads: tuple[float, ...]) -> bool:
         return gain(wait, step, leads) > most_lookahead(design) and not (may_wait and wait / step <= _MOST_OF_A_TICK)
@@ -262,8 +263,12 @@ def _late_deadlines(design: Design, end: Callable[["Ints"], "Ints"]) -> Iterator
 def gain_from_watching(design: Design) -> float:
     """Return the most that watching a series until a deadline would gain on a random walk, if that is much."""
     waits = () if design.target.domain == "binary" else _waits(design, design.calendar.end)
-    gains = (lookahead(wait / step, leads, is_event=design.target.is_event) for wait, step, leads in waits)
-    return max((gain for gain in gains if gain > most_lookahead(design)), default=0)
+    gains = (
+        sum(min(wait / step, lead) for lead in leads) / sum(leads) if design.loss == "squared_error" else gain
+        for wait, step, leads in waits
+        if (gain := lookahead(wait / step, leads, is_event=design.target.is_event)) > most_lookahead(design)
+    )
+    return max(gains, default=0)
 
 
 def _waits(design: Design, end: Callable[["Ints"], "Ints"]) -> Iterator[tuple[int, int, tuple[float, ...]]]:

@@ -12,6 +12,7 @@ from msgspec import structs
 from ledger import times
 from ledger.entries.datasets import calendar_of
 from ledger.entries.design import Design
+from ledger.entries.forecasts import LOG_RETURN
 from ledger.entries.members import KeyChange, member_name
 from ledger.entries.models import MODELS
 from ledger.entries.protocols import PROTOCOLS
@@ -27,7 +28,7 @@ from ledger.study.confirmation import calendar_shortfalls
 from ledger.study.life import Life, lives_of
 from ledger.study.outcomes import Clock, Logged, Settled, Vintages, outcomes_of, study_values
 from ledger.study.outlines import Outline
-from ledger.study.rows import Floats, Ints
+from ledger.study.rows import UNITS, Floats, Ints
 from ledger.tlog.checkpoint import Checkpoint
 from ledger.tlog.note import VerifierKey
 from ledger.trust.beliefs import Identities
@@ -105,6 +106,23 @@ class History:
         """Return the history of a study of format 1 or 2 as if this release had registered it."""
         entry = structs.replace(self.registration, method=MOVING_BLOCK_V2)
         return replace(self.unpublished(), design=describe(entry.plan, self.design.terms, entry))
+
+    def with_champions_returns(self) -> "History":
+        """Return the history with the champion's prices as log returns from the logged closes.
+
+        In formats 1 and 2 a client turns returns into prices so, and bent closes then bend them on every source.
+        """
+        design, commits = self.design, dict(self.commits)
+        if champion := commits.get(design.champion):
+            rows = champion.rows
+            with np.errstate(all="ignore"):
+                closes = self.outcomes.grid(design)[design.keys.origin_of(rows.keys) - design.history_start]
+                returns = np.log(rows.values / closes)
+            has_returns = (np.isfinite(returns) == ~np.isnan(rows.values)).all(axis=1)
+            values = np.where(has_returns[:, None], returns, rows.values)
+            stated = rows.stated | {UNITS: np.where(has_returns, np.array(LOG_RETURN, object), np.array(None))}
+            commits[design.champion] = replace(champion, rows=replace(rows, values=values, stated=stated))
+        return replace(self, commits=commits)
 
     def as_trusted(self) -> "History":
         """Return the history with each commit witnessed only once the reader's own quorum had seen it too."""

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ledger.entries.design import Design
-from ledger.study.batching import Batches, batches_of, lucky_bets
+from ledger.study.batching import Batches, Runs, batches_of, lucky_bets
 from ledger.study.rows import Column, Floats
 
 from .bootstrap import block_starts
@@ -74,8 +74,8 @@ def bound_totals(
     return BatchTest(totals.sum(axis=0), found[0], found[2 : 2 + len(tails)], found[2 + len(tails) :], found[1])
 
 
-def bound_by_round(totals: Floats, span: int, tail: float, *, may_stop: bool = False) -> float:
-    """Return Student's upper bound on the sum of rounds' totals, of which up to `span` in a row may share their luck.
+def bound_by_round(totals: Floats, runs: Runs, tail: float, *, may_stop: bool = False) -> float:
+    """Return Student's upper bound on the sum of rounds' totals, of which several in a row may share their luck.
 
     A team that doubles its bet until it leads makes every batch come out alike. Only its rounds show the risk.
     With `may_stop`, the bound also allows for a team that stopped betting once it led.
@@ -83,14 +83,14 @@ def bound_by_round(totals: Floats, span: int, tail: float, *, may_stop: bool = F
     from scipy.special import stdtrit  # slow to import
 
     student = np.fmin(np.abs(stdtrit(_most_freedom(len(totals)), tail)), _LARGEST_T)
-    return float(totals.sum() + student * (1 + _TIE) * _error_by_round(totals, span, may_stop=may_stop))
+    return float(totals.sum() + student * (1 + _TIE) * _error_by_round(totals, runs, may_stop=may_stop))
 
 
-def p_by_round(totals: Floats, span: int) -> float:
+def p_by_round(totals: Floats, runs: Runs) -> float:
     """Return twice the tail at which `bound_by_round` is 0. It is 1 or more unless the totals add up to a gain."""
     from scipy.special import stdtr  # slow to import
 
-    t = float(totals.sum()) / max(_error_by_round(totals, span, may_stop=True), 1e-300)
+    t = float(totals.sum()) / max(_error_by_round(totals, runs, may_stop=True), 1e-300)
     return float(2 * stdtr(_most_freedom(len(totals)), t))
 
 
@@ -115,22 +115,22 @@ def lucky_streak(gains: Floats, design: Design) -> float:
     return math.sqrt(bets) * math.hypot(*wins) * (1 + _TIE)
 
 
-def _error_by_round(totals: Floats, span: int, *, may_stop: bool) -> float:
-    """Return the largest standard error of a sum that runs of 1, 2, 4 and so on up to `span` rounds give.
+def _error_by_round(totals: Floats, runs: Runs, *, may_stop: bool) -> float:
+    """Return the largest standard error of a sum that runs of 1, 2, 4 and so on up to the longest give.
 
-    One bet can be spread over all the rounds that are under way at once, and a run that is too long hides a doubling.
-    Runs hardly see a bet that is placed in only the first and last of those, so their covariance counts in full too.
+    One bet can be spread over all of those rounds, and a run that is too long hides a doubling.
+    Runs hardly see a bet that is placed at only the two ends of a span, so covariances in one count in full too.
     Sources: Newey and West (1987), "A simple, positive semi-definite, heteroskedasticity and autocorrelation consistent
     covariance matrix", and Diebold and Mariano (1995), "Comparing predictive accuracy".
     """
     unit, count = max(float(np.abs(totals).max()), 1e-300), len(totals)
     errors = totals / unit - (totals / unit).mean()
-    sums = np.pad(errors.cumsum(), span)  # the errors add up to 0
-    parts = [errors * (sums[2 * span - 1 : 2 * span - 1 + count] - sums[:count])]
-    for length in {min(1 << power, span) for power in range(span.bit_length() + 1)}:
-        runs = sums[span : span + count + length - 1] - sums[span - length : span + count - 1]
-        parts.append(np.square(runs) / length)
-    variance = max(float(each.sum()) + (_lull(each, count) if may_stop else 0) for each in parts)
+    span, pad = runs
+    sums = np.pad(errors.cumsum(), pad)  # the errors add up to 0
+    parts = [(span, errors * (sums[pad + span - 1 :][:count] - sums[pad - span :][:count]))]
+    for length in {min(1 << power, most) for most in runs for power in range(most.bit_length() + 1)}:
+        parts.append((length, np.square(sums[pad:] - sums[pad - length : -length])[: count + length - 1] / length))
+    variance = max(float(x.sum()) + (_lull(x, count) if may_stop and length <= span else 0) for length, x in parts)
     return math.sqrt(variance * count / max(count - 1, 1)) * unit
 
 

@@ -11,7 +11,7 @@ from ledger.entries.design import Design
 from ledger.entries.family import family
 from ledger.entries.terms import MOVING_BLOCK_V1
 from ledger.progress import Progress
-from ledger.study.batching import batches_of, longest_span
+from ledger.study.batching import batches_of, runs_of
 from ledger.study.rows import Flags, Floats
 from ledger.threads import in_threads
 
@@ -137,14 +137,15 @@ class HolmFamily:
     def _guard_by_round(self, table: Table, differences: Floats, sizes: Floats, *, has_primary: bool) -> None:
         """Make the tests that gates read no bolder than their rounds allow. A team can make batches come out alike."""
         design, column = self._design, [*self._strata].index("all")
-        span, tries, at = longest_span(design), len(design.candidates), (slice(len(design.horizons)), column)
-        highs = np.array([bound_by_round(each, span, design.inference.alpha / 2 / tries) for each in differences.T])
+        runs = runs_of(design, len(differences))
+        tries, at = len(design.candidates), (slice(len(design.horizons)), column)
+        highs = np.array([bound_by_round(each, runs, design.inference.alpha / 2 / tries) for each in differences.T])
         table["adjusted_high"][at] = np.maximum(table["adjusted_high"][at], highs / table["pairs"][at].clip(1))
         if has_primary:
             gains, usual = differences.sum(axis=1), sizes.sum(axis=1)
             # The protocol's own batches may be hours long, and know nothing of a bias that lasts for weeks.
             totals, shares = (batch_totals(each[:, None], batches_of(design)) for each in (gains, usual))
-            p_value = np.fmax(p_by_round(gains, span), bound_totals(totals, design, sizes=shares).p_value)
+            p_value = np.fmax(p_by_round(gains, runs), bound_totals(totals, design, sizes=shares).p_value)
             is_luck = gains.sum() + lucky_streak(-differences, design) >= 0
             table["least_p"][-1, column] = 1 if is_luck else np.minimum(p_value * tries, 1)
 

@@ -121,12 +121,16 @@ class Judging:
         eligible = [name for name, each in self._as_claimed.items() if each.disposition == ELIGIBLE]
         if not (design.is_legacy and eligible):
             return {}
-        current = Judging(history.under_current_rules())
-        judged = current._judged(as_reader=self._has_policy)
+        found, current = dict[str, str](), history.under_current_rules()
+        for judging in map(
+            Judging, [current.with_champions_returns(), current] if history.second_sources else [current]
+        ):
+            judged = judging._judged(as_reader=self._has_policy)
+            found |= {name: why for name in eligible if (why := _denial(judged[name], judging.shortfalls))}
         return {
-            name: f"{name} is eligible in {design.name} only under the rules of formats 1 and 2. {why}"
+            name: f"{name} is eligible in {design.name} only under the rules of formats 1 and 2. {found[name]}"
             for name in eligible
-            if (why := _denial(judged[name], current.shortfalls))
+            if name in found
         }
 
     def unscored_beyond(self, candidate: str, model: str) -> int:

@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ledger.entries.design import Design
-from ledger.study.batching import batch_length, batches_of, deciding_looks, longest_span, unevenness
+from ledger.study.batching import batch_length, batches_of, deciding_looks, runs_of, unevenness
 from ledger.study.confirmation import no_change_baseline
 from ledger.study.rows import Column, Flags, Floats
 
@@ -70,7 +70,7 @@ class LookTests:
     def __init__(self, design: Design, losses: StudyLosses, rounds: int) -> None:
         self._design, self._losses, self._rounds = design, losses, rounds
         self._batches, self._batch_length = batches_of(design, rounds), batch_length(design)
-        self._span = longest_span(design)
+        self._runs = runs_of(design, rounds)
         self._planned = losses.planned[:rounds]
         self._counted = self._planned & ~np.isnan(losses.outcomes[:rounds])
         self._looks = deciding_looks(design)
@@ -286,7 +286,7 @@ class LookTests:
         return called, _Totals(*(each[:, 1:] for each in totals)), bounds
 
     def _bound(self, by_round: Floats, *, may_stop: bool = False) -> float:
-        return bound_by_round(by_round, self._span, self._tail_to_pass, may_stop=may_stop)
+        return bound_by_round(by_round, self._runs, self._tail_to_pass, may_stop=may_stop)
 
     def _unseen_wrong_calls(self, ours: ModelLosses, theirs: ModelLosses) -> Floats:
         """Return how many more deficits in direction may be due at each horizon, where the two models' calls differ."""

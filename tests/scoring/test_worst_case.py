@@ -18,6 +18,7 @@ from ledger.scoring.core.losses import Forecast, loss_of
 from ledger.scoring.core.naive import learnt_range, naive_forecasts
 from ledger.scoring.core.observations import Observations
 from ledger.scoring.core.withheld import WorstCase
+from ledger.study.batching import Runs
 from ledger.study.rows import Rows, pack
 from support.desk import START
 from support.histories import Commit, Scenario, in_columns, shadow_plan
@@ -205,7 +206,7 @@ def test_a_lucky_streak_takes_the_best_five_ticks_in_turn_and_each_key_once(seed
 def test_a_bet_that_is_placed_again_in_the_last_round_that_overlaps_counts_twice_over():
     bets = np.random.default_rng(1).normal(size=20_000)
     twice = bets + np.roll(bets, 15)
-    doubled, placed_twice = (bound_by_round(each - each.mean(), 16, 0.025) for each in (2 * bets, twice))
+    doubled, placed_twice = (bound_by_round(each - each.mean(), Runs(16, 16), 0.025) for each in (2 * bets, twice))
     assert placed_twice == pytest.approx(doubled, rel=0.05)
 
 

@@ -293,6 +293,18 @@ def test_an_honest_study_in_the_old_format_needs_no_attention(arena, monkeypatch
     assert study.served.json("verify")["denials"] == []
 
 
+def test_in_the_old_format_the_cheats_noisy_closes_turned_the_champions_returns_into_bad_prices(arena, monkeypatch):
+    study = arena(2, oracle="challenger").register_in_format_1(monkeypatch)
+    champion, candidate, hours = study.skilled(0.8), study.skilled(0.7), np.arange(len(study.closes))
+    noise = study.random.normal(size=len(hours)) * np.array([0.03, 0, 0, 0.03, 0.015, 0.015])[hours // 24 % 6]
+    false = study.closes * np.exp(noise * (hours >= HISTORY))
+    study.commit("new", candidate)
+    study.commit("old", champion, closes=false)
+    name_second_source(study.end(false), study.closes, range(-HISTORY, study.rounds + AHEAD))
+    assert study.ending() == PASSES
+    assert "no second source bears" in " ".join(study.served.run("score", "trial", code=4).stdout.split())
+
+
 @pytest.mark.parametrize(("factor", "code"), [(1, 0), (1.1, 1)])
 def test_the_server_showed_a_runner_a_false_close_until_it_signed(arena, clock, request, monkeypatch, factor, code):
     study, begin = arena(1).register_in_format_1(monkeypatch), request.getfixturevalue("start")

@@ -6,7 +6,10 @@ from scipy.stats import norm
 
 import ledger
 from ledger import scoring
+from ledger.entries.sealing import Seal
 from ledger.entries.verdicts import ELIGIBLE
+from ledger.scoring.core.batch_tests import bound_by_round
+from ledger.study.batching import Runs, runs_of
 from ledger.study.confirmation import design_shortfalls
 from support.cheater import doubled_bets
 from support.panels import day, described, table_of
@@ -122,6 +125,38 @@ def test_the_referee_added_a_series_with_one_large_step_so_that_the_teams_stop_l
     study.commit("old", old)
     study.commit("new", old - gains)
     assert "gain_proven" in study.end(values)[2]
+
+
+def test_ticks_were_so_short_that_the_second_in_which_a_witness_signs_was_worth_the_floor():
+    def is_late(step):
+        terms = {"calendar": {"step": step}, "schedule": {"deadline": {"after": "0min"}}, "horizons": [1]}
+        design = described(day(FIRST), day(FIRST + 1), {"phase": "shadow", "champion": "baseline:no_change"}, **terms)
+        return any("would gain" in shortfall() for shortfall in design_shortfalls(design))
+
+    assert is_late("1min") and not is_late("5min")
+
+
+def test_the_team_doubled_bets_that_each_lasted_a_day_of_hours_until_six_batches_came_out_alike():
+    terms = {"calendar": {"step": "1h"}, "horizons": [1], "uncertainty": {"block_length_origins": 480}}
+    design, gains = described(day(FIRST), f"{day(FIRST + 119)[:10]}T23:00:00Z", **terms), np.zeros((6, 20, 24))
+    gains[:, 5:8] = np.array([-1, -2, 4])[:, None]
+    assert bound_by_round(-gains.ravel(), Runs(1, 1), 0.025) < 0
+    assert bound_by_round(-gains.ravel(), runs_of(design, gains.size), 0.025) > 0
+
+
+def test_the_team_dropped_a_bad_first_round_with_a_false_key_and_then_hid_its_last(study):
+    values = study.walk()
+    study.begin(values, plan={"sealed": True})
+    new = values[FIRST + 1 :, 0] + 500 * (np.arange(ROUNDS) % (ROUNDS - 1) == 0)
+    study.patch.setattr(Seal, "id_of", lambda *_: "a" * 64)
+    study.set_day(FIRST)
+    study.commit("new", new[:1], secret=bytes(32))
+    study.commit("new", new[1:3], first_round=1)
+    study.set_day(FIRST + 3)
+    study.commit("new", new[3:], first_round=3)
+    study.clock.set_day(FIRST + ROUNDS - 1, 60)
+    study.book.reveal("trial")
+    assert study.end(values) == (ELIGIBLE, "blocked", ["secrets_kept"])
 
 
 @pytest.mark.parametrize(("days", "in_bursts"), [([*range(4), *range(110, 121)], True), (range(0, 124, 3), False)])
