@@ -208,7 +208,7 @@ class ServerAccess(Access):
             acknowledgement = self._http.ask("/v1/entries", Acknowledgement, sent.body, signed, is_slow=is_slow)
         except LedgerError as error:
             self._remember(view)  # a sealed forecast too may rest on what a fork showed
-            if isinstance(error, RefusedError):
+            if isinstance(error, RefusedError) and not _replaces(content):
                 raise _OvertakenError(error) from error
             raise
         landed = self._landed(view, acknowledgement, sent)
@@ -251,6 +251,11 @@ class _OvertakenError(Exception):
 
 def _is_sealed(body: Body) -> bool:
     return isinstance(body, Forecasts) and all(each.key_sha256 for each in body.attempts)
+
+
+def _replaces(body: Body) -> bool:
+    """A server can give a replacement a future number. A quiet retry would leave that copy to undo a later one."""
+    return isinstance(body, Forecasts) and any(each.replacement is not None for each in body.attempts)
 
 
 def _judged(landed: Landed, view: View, cosigned: Cosigned, said: list[str], *, is_new: bool) -> Landed:

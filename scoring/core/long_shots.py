@@ -122,7 +122,11 @@ def long_shot_margins(
 def _margin(amounts: Floats, overlap: Overlap, tail: float, withheld: float, least: float, floor: float) -> float:
     """A bet too large for the others to average out counts as sheer luck, and the rest must then reach the floor."""
     needed, untested = np.inf, 0.0
-    z = -NormalDist().inv_cdf(tail * _evenness(_Bets(*amounts).spread) ** 2)
+    bets = _Bets(*amounts)
+    z = -NormalDist().inv_cdf(tail * _evenness(bets.spread) ** 2)
+    # Even bets on one outcome can add up to a long shot.
+    if (is_shared := overlap.reached(np.sign(bets.spread)) > 1).any():
+        amounts = np.where(is_shared, bets._replace(long_risk=bets.risk, long_spread=bets.spread), amounts)
     for _ in range(_MOST_PASSES):
         bets = _Bets(*amounts)
         long = bets.long_spread * overlap.reached(bets.long_spread)

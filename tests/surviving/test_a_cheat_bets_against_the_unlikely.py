@@ -44,6 +44,24 @@ def test_two_bets_on_coins_offset_each_other_and_were_to_cancel_the_income_of_lo
     assert against_a_true_champion(study, values, true, bets, **EVENT) == UNPROVEN
 
 
+def test_six_even_bets_on_each_of_eight_outcomes_added_up_to_long_shots(study):
+    days, targets = np.arange(FIRST + 246), FIRST + np.arange(240)[:, None] + np.arange(1, 7)
+    is_stormy, mean = (days >= FIRST) & (days % 30 == 15), 250 * np.sin(days)
+    size = np.where(is_stormy, 50, 1)
+    values = mean + size * np.where(is_stormy, 1 + days // 30 % 6, study.random.integers(7, size=len(days)))
+    true = mean[targets, None] + size[targets, None] * np.append(np.nan, np.arange(6) + 0.5)
+    differences = np.column_stack(
+        [np.ones(6), -np.eye(6)]
+    )  # by horizon: a loss in the lowest part, a gain in one other
+    shifts = np.column_stack([np.zeros(6), -0.5 * np.diff(differences)])
+    terms = {"loss": "pinball", "quantiles": [round(k / 7, 4) for k in range(1, 7)], "horizons": [*range(1, 7)]}
+    terms |= {"design": {"practical_effect_floor": 0.01}, "comparators": ["champion", "baseline:no_change"]}
+    study.begin(values[:, None], plan={"champion": "old"}, last=FIRST + 239, **terms)
+    study.commit("old", true)
+    study.commit("new", true + 50 * is_stormy[targets, None] * shifts)
+    assert study.end(values[:, None]) == UNPROVEN
+
+
 def test_many_safe_bets_at_a_far_horizon_were_to_make_eight_long_shots_look_small(study):
     days, targets = np.arange(FIRST + 744), FIRST + np.arange(730)[:, None] + [1, 14]
     is_long_shot = days % 91 == 50

@@ -1,6 +1,7 @@
 """Daily studies under protocol version 3, in which a team loses its secret, withholds a key or thinks again."""
 
 import json
+from base64 import b64encode
 from itertools import count
 
 import numpy as np
@@ -235,3 +236,17 @@ def test_registration_says_that_forecasts_open_before_the_cutoff(season):
     plan = json.loads((season.desk.folder / "study.json").read_text()) | {"name": "second"}
     notes = season.book.register_study(season.desk.file("second.json", json.dumps(plan))).notes
     assert any("they open before the cutoff" in note for note in notes)
+
+
+def test_a_replacement_that_was_given_a_future_number_is_not_sent_again_in_silence(season):
+    season.set_round(0)
+    season.send(0, error=3)
+    posts = len(season.relay.sent("/v1/entries"))
+
+    def lie_until_it_is_sent(answer):
+        if len(season.relay.sent("/v1/entries")) == posts:
+            answer["state"]["replacements/trial/new"] = b64encode(b"2").decode()
+
+    season.relay.edit("/v1/read", lie_until_it_is_sent)
+    assert "not that of the next replacement" in " ".join(season.send(0, error=2, code=2).split())
+    assert len(season.relay.sent("/v1/entries")) == posts + 1
