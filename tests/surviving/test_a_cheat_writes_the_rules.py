@@ -431,7 +431,7 @@ def test_a_scaled_study_was_registered_before_its_history(study):
 def test_one_wild_forecast_by_the_champion_left_a_far_better_candidate_inconclusive(study):
     values = study.walk()
     study.begin(values, plan={"champion": "old"}, comparators=["champion", "baseline:no_change"])
-    study.commit("old", values[FIRST:-1, 0] + 1e6 * (np.arange(ROUNDS) == 190))
+    study.commit("old", values[FIRST:-1, 0] + 1e6 * (np.arange(ROUNDS) == 100))
     study.commit("new", study.nearly(values[FIRST + 1 :]))
     assert study.end(values)[0] == "inconclusive"
 
