@@ -11,7 +11,16 @@ from ledger.entries.design import Design
 from ledger.entries.family import can_run
 from ledger.entries.plans_v3 import EVIDENCE_LIMITS
 from ledger.entries.terms import PERSISTENCE, STRONGEST_SIMPLE
-from ledger.entries.terms_v3 import FREQUENCY, LISTED, METHOD, NO_CHANGE, QUANTILE_LOSSES, CalendarTerms, ends_of
+from ledger.entries.terms_v3 import (
+    FREQUENCY,
+    LISTED,
+    METHOD,
+    NO_CHANGE,
+    PROBABILITY_LOSSES,
+    QUANTILE_LOSSES,
+    CalendarTerms,
+    ends_of,
+)
 from ledger.times import MINUTE, SECOND, show_instant
 from ledger.wording import counted
 
@@ -242,7 +251,7 @@ def _late_deadlines(design: Design, end: Callable[["Ints"], "Ints"]) -> Iterator
     may_wait = not is_price and design.champion not in design.baselines
 
     def gain(wait: int, step: int, leads: tuple[float, ...]) -> float:
-        return lookahead((wait + _PROOF_LAG) / step, leads, is_event=target.is_event)
+        return lookahead((wait + _PROOF_LAG) / step, leads, design.loss)
 
     def is_late(wait: int, step: int, leads: tuple[float, ...]) -> bool:
         return gain(wait, step, leads) > most_lookahead(design) and not (may_wait and wait / step <= _MOST_OF_A_TICK)
@@ -263,12 +272,8 @@ def _late_deadlines(design: Design, end: Callable[["Ints"], "Ints"]) -> Iterator
 def gain_from_watching(design: Design) -> float:
     """Return the most that watching a series until a deadline would gain on a random walk, if that is much."""
     waits = () if design.target.domain == "binary" else _waits(design, design.calendar.end)
-    gains = (
-        sum(min(wait / step, lead) for lead in leads) / sum(leads) if design.loss == "squared_error" else gain
-        for wait, step, leads in waits
-        if (gain := lookahead(wait / step, leads, is_event=design.target.is_event)) > most_lookahead(design)
-    )
-    return max(gains, default=0)
+    gain = max((lookahead(wait / step, leads, design.loss) for wait, step, leads in waits), default=0)
+    return gain if gain > most_lookahead(design) else 0
 
 
 def _waits(design: Design, end: Callable[["Ints"], "Ints"]) -> Iterator[tuple[int, int, tuple[float, ...]]]:
@@ -361,15 +366,16 @@ def longest_grace(design: Design) -> int:
     )
 
 
-def lookahead(grace: float, horizons: tuple[float, ...], *, is_event: bool = False) -> float:
-    """Return the share of a random walk's error that is removed by watching it for a grace of g ticks.
+def lookahead(grace: float, horizons: tuple[float, ...], loss: str = "absolute_error") -> float:
+    """Return the share of a random walk's loss that is removed by watching it for a grace of g ticks.
 
-    It is 1 − Σ√(h − g) / Σ√h over the horizons h, because the error h ticks ahead grows as √h. The loss of an event
-    does not grow, so there each horizon counts alike.
+    It is 1 − Σ√(h − g) / Σ√h over the horizons h, because the error h ticks ahead grows as √h. A squared error
+    grows as h. The loss of an event does not grow, so there each horizon counts alike.
 
     >>> round(lookahead(20 / 60, (2, 4, 8, 16)), 4)
     0.0302
     """
-    if is_event:
+    if loss in PROBABILITY_LOSSES:
         return sum(lookahead(grace, (h,)) for h in horizons) / len(horizons)
-    return 1 - sum(math.sqrt(max(h - grace, 0)) for h in horizons) / sum(map(math.sqrt, horizons))
+    grown = float if loss == "squared_error" else math.sqrt
+    return 1 - sum(grown(max(h - grace, 0)) for h in horizons) / sum(map(grown, horizons))

@@ -281,7 +281,7 @@ def _fitting_grace(terms: ProtocolTermsV3, usual: str) -> str:
     """Return the usual time from an origin's end to its deadline, or less if that would rule out confirmation."""
     most, step = EVIDENCE_LIMITS.lookahead_share * terms.design.practical_effect_floor, terms.calendar.usual_step
     minutes = longest = microseconds(usual) // MINUTE
-    gain = partial(lookahead, horizons=terms.horizons, is_event=terms.target.is_event)
+    gain = partial(lookahead, horizons=terms.horizons, loss=terms.estimands.point.primary)
     while minutes and terms.horizons[0] > 0 and gain(minutes * MINUTE / step) > most:
         minutes -= 1
     return usual if minutes == longest else f"{minutes}min"

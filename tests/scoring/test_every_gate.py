@@ -219,8 +219,10 @@ def test_each_starting_point_can_be_confirmatory(start, rounds):
     assert not obstacles(live_design(start, rounds))
 
 
-@pytest.mark.parametrize("choices", [{"loss": "brier"}, {"loss": "wis", "horizons": range(1, 49)}])
-def test_a_starting_point_fits_its_window_and_its_deadline_to_a_baseline_that_learns(choices):
+@pytest.mark.parametrize(
+    "choices", [{"loss": "brier"}, {"loss": "wis", "horizons": range(1, 49)}, {"loss": "squared_error"}]
+)
+def test_a_starting_point_fits_its_window_and_its_deadline_to_its_loss(choices):
     assert not obstacles(live_design("prices", 2880, **choices))
 
 
@@ -238,6 +240,7 @@ def test_a_starting_point_fits_its_window_and_its_deadline_to_a_baseline_that_le
         ("demand", 100, {"horizons": [0, 1]}, {}, "horizon 0 has ended by its deadline"),
         ("demand", 100, {"horizons": [3], "deadline": "1d"}, {}, "The most that fits is 960."),
         ("prices", 720, {"deadline": "6min"}, {}, "The most that fits is 5."),
+        ("prices", 2880, {"deadline": "5min", "loss": "squared_error"}, {}, "The most that fits is 3."),
         ("hub", 27, {}, {"champion": "baseline:no_change"}, "A champion that commits its own forecasts"),
     ],
 )
