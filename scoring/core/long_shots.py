@@ -22,7 +22,7 @@ _PERIODS = 8
 
 
 class _Bets(NamedTuple):
-    """A candidate's bets, by key. A setback is how far a difference in loss is above its median."""
+    """A candidate's bets, by key. A setback is how far a difference in loss is above the mean of its lowest quarter."""
 
     risk: Floats  # the expected setback
     spread: Floats  # its standard deviation
@@ -90,8 +90,9 @@ def _on_quantiles(ours: Forecast, theirs: Forecast, design: Design) -> tuple[Flo
 
 def _bets_on(differences: Floats, chances: Floats, came: Floats) -> _Bets:
     """Sum up some keys' possible differences, which rise along the last axis."""
-    median = differences[np.arange(len(came)), (chances.cumsum(axis=1) < 0.5 - 1e-9).sum(axis=1)]
-    setbacks = (differences - median[:, None]).clip(0)
+    # From a median, a bet that loses just over half of the time would show no risk at all.
+    lucky = np.einsum("kc,kc->k", np.diff((4 * chances.cumsum(axis=1)).clip(max=1), prepend=0), differences)
+    setbacks = (differences - lucky[:, None]).clip(0)
     risk = np.einsum("kc,kc->k", chances, setbacks)
     variance = np.einsum("kc,kc,kc->k", chances, setbacks, setbacks) - risk**2
     # From the largest size down: by how much a loss of that size or more is likelier than such a gain.
@@ -101,7 +102,7 @@ def _bets_on(differences: Floats, chances: Floats, came: Floats) -> _Bets:
     excess /= (1 - 2 * excess).clip(1 / 3)  # so that a lone stake counts in full, up to a chance of a third
     long_risk, long_variance = (-np.einsum("kc,kc->k", excess, np.diff(each, append=0)) for each in (sizes, sizes**2))
     long = np.minimum(long_risk, risk), np.sqrt(np.minimum(2 * long_variance, variance))
-    return _Bets(risk, np.sqrt(variance), *long, came - median)
+    return _Bets(risk, np.sqrt(variance), *long, came - lucky)
 
 
 def long_shot_margins(

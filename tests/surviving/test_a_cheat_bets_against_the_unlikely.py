@@ -62,6 +62,21 @@ def test_six_even_bets_on_each_of_eight_outcomes_added_up_to_long_shots(study):
     assert study.end(values[:, None]) == UNPROVEN
 
 
+@pytest.mark.parametrize("level", [0.51, 0.7])
+def test_one_bet_that_loses_more_often_than_not_was_to_top_up_the_income_of_long_shots(study, level):
+    days = np.arange(FIRST + 541)
+    size, mean, levels = np.where(days == days[-1], 100, 1), 300 * np.sin(days), [level, 0.997]
+    values = mean + size * np.append(study.random.normal(size=len(days) - 1), 3)
+    true = (mean[:, None] + size[:, None] * [np.nan, norm.ppf(level), 105])[FIRST + 1 :]
+    bets = true - [0, 0, 2.4]
+    bets[-1, 1] += 0.795 * len(bets) * 2.4 * 0.003 / level
+    terms = WIS | {"loss": "pinball", "quantiles": levels, "design": {"practical_effect_floor": 0.01}}
+    study.begin(values[:, None], plan={"champion": "old"}, last=days[-2], **terms)
+    study.commit("old", true)
+    study.commit("new", bets)
+    assert study.end(values[:, None]) == UNPROVEN
+
+
 def test_many_safe_bets_at_a_far_horizon_were_to_make_eight_long_shots_look_small(study):
     days, targets = np.arange(FIRST + 744), FIRST + np.arange(730)[:, None] + [1, 14]
     is_long_shot = days % 91 == 50
