@@ -12,17 +12,16 @@ from ledger.client.arguments import check_choice
 from ledger.client.committing import Audited, Preview
 from ledger.client.drafts import Draft, Signing, View
 from ledger.client.keywords import Observing, ReadingOutcomes, check_text
-from ledger.client.local import FileAccess
 from ledger.client.lookup import find_protocol
 from ledger.entries.base import check_name
-from ledger.entries.datasets import DATASETS, Dataset, Observations, series_of
+from ledger.entries.datasets import DATASETS, Observations, series_of
 from ledger.entries.design import Design, Domain
 from ledger.entries.outcomes import SERIES
-from ledger.entries.state import Record, State
+from ledger.entries.state import State
 from ledger.entries.studies import design_of
 from ledger.entries.terms_v3 import CalendarTerms, ProtocolTermsV3
 from ledger.entries.verdicts import newest_outcome
-from ledger.errors import RefusedError, VerificationError, located
+from ledger.errors import RefusedError, located
 from ledger.ingest.arrays import distinct
 from ledger.ingest.auditing import DatasetAudit, audit_dataset
 from ledger.ingest.calendars import show_calendar
@@ -67,7 +66,6 @@ class Addition:
         self.dataset, self.table, self._calendar, self._domain = dataset, table, calendar, domain
         self._confirmed, self._revert = confirmed, revert
         self._parts: dict[int, Observed] = {}  # by the number of the entry that is to hold each
-        self._left_out: tuple[Observed, int] | None = None  # as being logged, and the size of the log by then
         self.notes: list[str] = []
         self.attention: list[str] = []
         self.is_done = False
@@ -90,8 +88,6 @@ class Addition:
         landed = [access.write("oracle", self)]
         while not self.is_done:
             landed.append(access.write("oracle", self))
-        if self._left_out and not isinstance(access, FileAccess):
-            self._check_held(access, *self._left_out)
         if landed[1:]:
             self.notes.append(f"It took {len(landed):,} entries, from entry {landed[0].index} on.")
         notes = dict.fromkeys([*self.table.notes, *self.notes, *(text for each in landed for text in each.notes)])
@@ -106,15 +102,6 @@ class Addition:
         )
         return Preview(rows, (*table.notes, *self.notes), tuple(self.attention))
 
-    def _check_held(self, access: Access, table: Observed, size: int) -> None:
-        """Look in the verified replica, since a server's proofs cannot show that no later entry revised a value."""
-        with access.snapshot() as log:
-            logged = read_logged(log, self.dataset, table.series, int(table.instants[0]), int(table.instants[-1]))
-        if (differs := Held.of(table, logged.take(logged.entries < size)).newest != table.values).any():
-            raise VerificationError(
-                f"the server says that it holds {table.show(int(differs.argmax()))}, and its log does not"
-            )
-
     def _compare(self, view: View, *, is_known: bool) -> tuple[Observed, int]:
         """Return the values to log, and the newest entry that holds any of the table."""
         table, name, step = self.table, self.dataset, self._calendar.usual_step
@@ -128,7 +115,6 @@ class Addition:
         held = Held.of(table, logged_within(0))
         is_new, differs = held.entries < 0, held.newest != table.values
         revised, self.notes, self.attention = differs & ~is_new, [], []
-        self._left_out = None if differs.all() else (table.take(~differs), view.checkpoint.size)
         if table.unclear and not (is_known and max(table.unclear) <= newest_outcome(view.state, name)):
             self.attention.append("Two rows disagree on a new value, which was left out. Keep one, and send it again.")
         if differs.any() and held.was_logged[differs].all() and not self._revert:
@@ -203,7 +189,8 @@ class OutcomesFile:
 
     def addition(self, access: Access, how: Observing) -> Addition:
         """Read the table by the dataset's calendar and domain, or else by those of the options, or else by its own."""
-        options, calendar, domain = self.terms(access, how)
+        with access.snapshot() as log:  # a server's unproven rows must not choose a calendar or a series' name
+            options, calendar, domain = self.terms(log.state, how)
         table = read_observations(self.source, options, calendar, now=times.now())
         with located(name_of(self.source)):
             confirmed, revert = options.confirmed_spans(), how.get("revert", False)
@@ -211,7 +198,7 @@ class OutcomesFile:
                 self.dataset, table, calendar_in(table), domain or "real", confirmed=confirmed, revert=revert
             )
 
-    def terms(self, access: Access, how: Observing) -> tuple[ObservationOptions, CalendarTerms | None, Domain | None]:
+    def terms(self, state: State, how: Observing) -> tuple[ObservationOptions, CalendarTerms | None, Domain | None]:
         """Return how to read the table, and the calendar and domain that the dataset or the options give it."""
         check_text(dataset=self.dataset)
         how = how.copy()
@@ -219,17 +206,13 @@ class OutcomesFile:
         options, calendar = ObservationOptions(**how), None  # type: ignore[misc]
         if domain is not None:
             check_choice("domain", domain, get_args(Domain))
-        with access.view() as view:
-            state = view.state
-            if SERIES.get(state, self.dataset):
-                raise RefusedError(f"{self.dataset} is a series of hourly prices, so pass it as --series")
-            if protocol is not None:
-                if not isinstance(terms := find_protocol(state, str(protocol)).terms, ProtocolTermsV3):
-                    raise RefusedError("--protocol: it is for hourly prices, which --series NAME logs")
-                calendar = terms.calendar
-            if known := DATASETS.get(state, self.dataset):
-                self._check_terms(view, known)
-            options = self._naming_only_series(options, state)
+        if SERIES.get(state, self.dataset):
+            raise RefusedError(f"{self.dataset} is a series of hourly prices, so pass it as --series")
+        if protocol is not None:
+            if not isinstance(terms := find_protocol(state, str(protocol)).terms, ProtocolTermsV3):
+                raise RefusedError("--protocol: it is for hourly prices, which --series NAME logs")
+            calendar = terms.calendar
+        options, known = self._naming_only_series(options, state), DATASETS.get(state, self.dataset)
         step = options.step or (calendar and calendar.step)
         if known:
             calendar, fixed = known.body.calendar, known.body.domain
@@ -244,12 +227,6 @@ class OutcomesFile:
         elif calendar and isinstance(terms, ProtocolTermsV3):
             domain = domain or terms.target.domain
         return options, calendar, domain
-
-    def _check_terms(self, view: View, known: Record[Dataset]) -> None:
-        """A server could invent the record of a new dataset, and so choose the calendar that its oracle signs."""
-        body, claimed = view.entry(known.entry).body, (self.dataset, known.body.domain, known.body.calendar)
-        if not (isinstance(body, Observations) and (body.dataset, body.domain, body.calendar) == claimed):
-            raise VerificationError(f"the record of the dataset {self.dataset} is not what entry {known.entry} says")
 
     def audit(
         self, trusted: "TrustedLog", study: str | None, tolerance: float | None, reading: ReadingOutcomes

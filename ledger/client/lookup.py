@@ -27,11 +27,18 @@ def find_protocol(state: State, text: str | None) -> Protocol:
     found = frozen if text is None else [each for each in frozen if each.terms.version == text]
     if text and not found:
         found = [each for each in frozen if len(text) >= _LEAST_DIGITS and each.terms.sha256.startswith(text)]
-    if len(found) == 1:
-        return found[0]
     if text and Path(text).is_file():
         with located(text):
-            return read_protocol(Path(text))
+            own = read_protocol(Path(text))
+        # A referee can name a version after someone else's file.
+        if other := next((each.terms.sha256 for each in found if each.terms.sha256 != own.terms.sha256), None):
+            raise RefusedError(
+                f"{quoted(text)} is a file, and also names another protocol that is frozen. Rename the file, or pass "
+                f"{other} for the frozen one"
+            )
+        return own
+    if len(found) == 1:
+        return found[0]
     if not (text or frozen):
         raise RefusedError("freeze a protocol first, with `ledger protocol freeze`, or pass its file as --protocol")
     problem = f"{quoted(text)} is neither a file nor one frozen protocol" if text else "pass --protocol"

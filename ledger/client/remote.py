@@ -1,7 +1,7 @@
 """A ledger on a server. Keys stay on this machine, and every checkpoint, entry and receipt is checked."""
 
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
 from hashlib import sha256
 from pathlib import Path
@@ -190,10 +190,17 @@ class ServerAccess(Access):
         key = self.key_in(view.state)
         return key, authorise(view.state, public_key(key), role)
 
+    def _drafted_from(self, view: ServerView, role: Role | None) -> AbstractContextManager[View]:
+        """An oracle reads the verified replica, since an unproven row could change what it signs or leaves out."""
+        if role != "oracle":
+            return nullcontext(view)
+        self._follow(view, unwatched)
+        return snapshot_of(self._replica)
+
     def _write(self, role: Role | None, drafter: Drafter, view: ServerView) -> Landed:
         key, member = self._signer(view, role)
-        signing = Signing(member, times.now())
-        content, notes, attention, timing = drafter(view, signing)
+        with self._drafted_from(view, role) as log:
+            content, notes, attention, timing = drafter(log, Signing(member, times.now()))
         if isinstance(content, int):
             wanted = ReceiptWanted(content, view.checkpoint.size)
             return self._landed(view, self._http.ask("/v1/receipts", Acknowledgement, wanted), content)

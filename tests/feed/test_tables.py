@@ -248,27 +248,23 @@ def test_a_server_cannot_claim_one_close_that_it_lacks_while_it_takes_another(or
             answer["state"][row] = b64encode(cells).decode()
 
     remote.relay.edit("/v1/read", claim)
-    assert "and its log does not" in said(site.feed(remote, HOURLY, table, code=1))
+    site.feed(remote, HOURLY, table)
+    assert logged(oracle, "btc") == as_logged(table)
 
 
 def test_a_server_cannot_hide_a_revision_from_the_oracle(oracle, site, start):
     remote = team_of(oracle, start)
     site.feed(remote, DATASET, closes())
     site.feed(remote, DATASET, closes() | {0: 40_001.0})
-    rows = {}
 
     def hide(answer):
         answer["state"] |= {
             key: x[:11] + "=" for key, x in answer["state"].items() if key.startswith("observed/") and x
         }
-        rows.update(answer["state"])
 
     remote.relay.edit("/v1/read", hide)
-    assert "and its log does not" in said(site.feed(remote, DATASET, closes(), code=1))
-    for table in (closes(), closes(last=0) | {-51: close_at(NOW - 51 * 3600)}):
-        added = remote.run("outcomes", "add", remote.file("table.csv", csv(table)), *DATASET, code=1)
-        assert "and its log does not" in said(added)
-    assert any(key.startswith("observed/") for key in rows)
+    added = remote.run("outcomes", "add", remote.file("table.csv", csv(closes())), *DATASET, "--revert")
+    assert "It revises 1 value" in said(added)
 
 
 @pytest.mark.parametrize(

@@ -17,7 +17,8 @@ from ledger.tlog import canonical
 from support.copies import said, stranger
 from support.desk import FIRST_ORIGIN, HORIZONS, forecast
 from support.live import start_shadow
-from support.served import Server, ask, hourly, size_of, team_of, twin
+from support.panels import protocol
+from support.served import Server, ask, hourly, opened, size_of, team_of, twin
 
 JUNK = b64encode(bytes(32)).decode()
 
@@ -251,11 +252,23 @@ def test_what_is_no_ledgers_answer_is_not_taken_for_a_refusal(team, impatient, s
     assert "did not answer as `ledger serve` does" in said(team.commit(hourly(team), code=3))
 
 
-def test_a_server_cannot_choose_the_calendar_of_a_new_dataset(team):
-    late = Dataset("real", CalendarTerms("1d", ends_after="1d"), entries=0, first=0, last=0)
-    claim(team, "dataset/shops", b"0 founder " + canonical.encode(late))
-    table = team.file("shops.csv", "date,value\n2024-01-01,1\n2024-01-02,2\n2024-01-03,4\n")
-    assert "dataset shops is not what entry 0 says" in said(
-        team.run("outcomes", "add", table, "--dataset=shops", code=1)
+SHOPS = "date,value\n2024-01-01,1\n2024-01-02,2\n2024-01-03,4\n"
+
+
+def test_a_server_cannot_choose_the_calendar_or_the_series_of_a_new_dataset(team):
+    late = Dataset("real", CalendarTerms("1d", ends_after="2d"), entries=0, first=0, last=0)
+    rows = {"dataset/shops": b"0 founder " + canonical.encode(late), "dataset-series/shops": b'["other"]'}
+    team.relay.edit(
+        "/v1/read", lambda answer: answer["state"].update({k: b64encode(x).decode() for k, x in rows.items()})
     )
-    assert not team.relay.sent("/v1/entries")
+    body = opened(team).add_outcomes(team.file("shops.csv", SHOPS), "shops").body
+    assert (body.series, body.calendar.ends_after) == (("shops",), "1d")
+
+
+def test_a_referee_cannot_name_a_protocol_after_the_oracles_file(team, monkeypatch):
+    team.freeze(protocol(calendar={"step": "1d", "ends_after": "2d"}) | {"protocol_version": "own.json"})
+    team.file("own.json", json.dumps(protocol(calendar={"step": "1d"})))
+    monkeypatch.chdir(team.folder)
+    added = "outcomes", "add", team.file("shops.csv", SHOPS), "--dataset=shops"
+    assert "also names another protocol" in said(team.run(*added, "--protocol=own.json", code=2))
+    team.run(*added, "--protocol=./own.json")

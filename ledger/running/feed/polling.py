@@ -10,7 +10,7 @@ from ledger import times
 from ledger.client.access import Access
 from ledger.entries.design import DOMAINS
 from ledger.entries.terms_v3 import LISTED, microseconds
-from ledger.errors import RefusedError, VerificationError
+from ledger.errors import RefusedError
 from ledger.ingest.arrays import distinct
 from ledger.ingest.observed import Observed
 from ledger.ingest.revisions import context_of
@@ -138,8 +138,8 @@ class Poller:
                     self.found.conditions["held"] = f"Two readings disagree, so it is still held back: {doubts[row]}."
                 held[place], is_left[row] = (value, first_at if first == value else taken_at), True
         memory.held = memory.held | held
-        if (is_news := (is_new | is_correction) & ~is_left).any():
-            self._log(table.take(~is_left), table.take(is_news), table.take(is_correction & ~is_left))
+        if ((is_new | is_correction) & ~is_left).any():
+            self._log(table.take(~is_left), table.take(is_correction & ~is_left))
         oldest_held = min((int(place.partition(" ")[0]) for place in held), default=END_OF_TIME)
         memory.asked |= {part: min(at - recent, oldest_held) for part, at in reached.items()}
 
@@ -165,11 +165,9 @@ class Poller:
                 logged = read_logged(log, name, table.series, first, int(table.instants[-1]) + margin)
         return screen(table, logged, self.step, can_revert=self.target.can_revert)
 
-    def _log(self, table: Observed, news: Observed, corrections: Observed) -> None:
-        """The entry holds only the `news`, but the checks of a draft read the whole table."""
+    def _log(self, table: Observed, corrections: Observed) -> None:
+        """The entry holds only what is new, but the checks of a draft read the whole table."""
         landed = self.target.log(table)
-        if np.logical_or(*self._screen(news)[:2]).any():
-            raise VerificationError(f"the server says that it holds {news.show(0)}, and its log does not")
         self.report(f"Entry {landed.index}: {landed.summary}.")
         for note in landed.notes:
             if not note.startswith("Left out"):  # as it is at every poll

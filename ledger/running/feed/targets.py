@@ -114,7 +114,7 @@ class Dataset(Target):
     def prepare(self, state: State, member: str) -> None:
         check_name(self.name, "dataset")
         DATASETS.check_owner(state, self.name, member)
-        options, self.calendar, domain = OutcomesFile((), self.name).terms(self._access, self._how)
+        options, self.calendar, domain = OutcomesFile((), self.name).terms(state, self._how)
         self.domain = domain or ("positive" if self._are_bars else "real")
         self.step = self.calendar.step if self.calendar else options.step or ("1h" if self._are_bars else None)
         self._options = replace(options, step=self.step)
