@@ -26,8 +26,8 @@ class _Bets(NamedTuple):
 
     risk: Floats  # the expected setback
     spread: Floats  # its standard deviation
-    long_risk: Floats  # the parts of those two that no gain of like size and chance offsets
-    long_spread: Floats
+    income: Floats  # the gain that would just pay for its chance of losing
+    long_spread: Floats  # the part of its spread that no gain of like size and chance offsets
     setback: Floats  # the one that came
 
 
@@ -95,14 +95,16 @@ def _bets_on(differences: Floats, chances: Floats, came: Floats) -> _Bets:
     setbacks = (differences - lucky[:, None]).clip(0)
     risk = np.einsum("kc,kc->k", chances, setbacks)
     variance = np.einsum("kc,kc,kc->k", chances, setbacks, setbacks) - risk**2
+    income = np.einsum("kc,kc->k", chances, differences.clip(0)) / np.einsum("kc,kc->k", chances, differences <= 0)
     # From the largest size down: by how much a loss of that size or more is likelier than such a gain.
     order = np.argsort(-np.abs(differences))
     differences, chances = (np.take_along_axis(each, order, axis=1) for each in (differences, chances))
     excess, sizes = (np.sign(differences) * chances).cumsum(axis=1).clip(0), np.abs(differences)
     excess /= (1 - 2 * excess).clip(1 / 3)  # so that a lone stake counts in full, up to a chance of a third
-    long_risk, long_variance = (-np.einsum("kc,kc->k", excess, np.diff(each, append=0)) for each in (sizes, sizes**2))
-    long = np.minimum(long_risk, risk), np.sqrt(np.minimum(2 * long_variance, variance))
-    return _Bets(risk, np.sqrt(variance), *long, came - lucky)
+    long_variance = -2 * np.einsum("kc,kc->k", excess, np.diff(sizes**2, append=0))
+    return _Bets(
+        risk, np.sqrt(variance), np.fmin(income, risk), np.sqrt(long_variance.clip(max=variance)), came - lucky
+    )
 
 
 def long_shot_margins(
@@ -127,19 +129,27 @@ def _margin(amounts: Floats, overlap: Overlap, tail: float, withheld: float, lea
     z = -NormalDist().inv_cdf(tail * _evenness(bets.spread) ** 2)
     # Even bets on one outcome can add up to a long shot.
     if (is_shared := overlap.reached(np.sign(bets.spread)) > 1).any():
-        amounts = np.where(is_shared, bets._replace(long_risk=bets.risk, long_spread=bets.spread), amounts)
+        amounts = np.where(is_shared, bets._replace(income=bets.risk, long_spread=bets.spread), amounts)
     for _ in range(_MOST_PASSES):
         bets = _Bets(*amounts)
         long = bets.long_spread * overlap.reached(bets.long_spread)
         variances = bets.spread**2 - bets.long_spread**2 + long * _dependence(bets, _by_series(long))
         error = float(np.sqrt(variances.sum()))
-        lost = float(bets.setback.sum()) + withheld
-        luck = min(z * error, unseen_loss(lost, error**2 / (float(bets.risk.sum()) or 1), z))
+        luck = _luck(bets, variances, withheld, z) if z * error > least else 0
         needed = min(needed, untested + max(luck, least, floor * (untested > 0)))
         if luck <= least or not (is_large := z * variances > error * bets.risk).any():
             return needed
-        untested, amounts = untested + float(bets.long_risk[is_large].sum()), amounts * ~is_large
-    return min(needed, untested + float(_Bets(*amounts).long_risk.sum()) + max(least, floor))
+        untested, amounts = untested + float(bets.income[is_large].sum()), amounts * ~is_large
+    return min(needed, untested + float(_Bets(*amounts).income.sum()) + max(least, floor))
+
+
+def _luck(bets: _Bets, variances: Floats, withheld: float, z: float) -> float:
+    """Return the most luck that the k largest bets could have had, for any k. Small safe ones must not dilute them."""
+    is_bet = (bets.risk > 0) & (variances > 0)
+    order = np.argsort(-variances[is_bet] / bets.risk[is_bet], kind="stable")
+    variance, risk, lost = (each[is_bet][order].cumsum() for each in (variances, bets.risk, bets.setback))
+    lost += withheld + bets.setback[~is_bet].sum()
+    return float(np.minimum(z * np.sqrt(variance), unseen_loss(lost, variance / risk, z)).max(initial=0))
 
 
 def _evenness(spreads: Floats) -> float:

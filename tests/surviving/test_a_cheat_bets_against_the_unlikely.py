@@ -155,7 +155,12 @@ def test_four_events_with_a_chance_of_one_in_seven_were_called_impossible_and_di
     true, bets = (
         np.where(is_reckless, *each) for each in ((0.15, 0.2 + 0.6 * values[:, 0]), (0, 0.1 + 0.8 * values[:, 0]))
     )
-    assert against_a_true_champion(study, values, true, bets, **EVENT | {"loss": "log_score"}) == UNPROVEN
+    study.begin(values, plan={"champion": "old"}, last=FIRST + 119, **EVENT | {"loss": "log_score"})
+    study.commit("old", true[FIRST + 1 :])
+    study.commit("new", bets[FIRST + 1 :])
+    assert study.end(values)[:2] == UNPROVEN[:2]
+    against_champion = next(test for test in scoring.score(study.book, "trial").report.tests if test.is_primary)
+    assert against_champion.ci_high < 0 < against_champion.adjusted_high
 
 
 def test_one_event_with_a_chance_of_a_third_was_called_certain_and_came(study):
@@ -164,6 +169,26 @@ def test_one_event_with_a_chance_of_a_third_was_called_certain_and_came(study):
         np.where(is_reckless, *each) for each in ((0.33, 0.3 + 0.4 * values[:, 0]), (1, 0.13 + 0.74 * values[:, 0]))
     )
     assert against_a_true_champion(study, values, true, bets, **EVENT | {"loss": "log_score"}) == UNPROVEN
+
+
+def test_a_whole_band_was_moved_down_on_two_days_when_a_spike_was_due_one_time_in_eighteen(study):
+    means, is_risky = 3000 * np.sin(DAYS), DAYS % 60 == 50
+    values = (means + study.random.normal(size=len(DAYS)))[:, None]
+    bets = means[:, None] + [np.nan, -1.645, 1.645]
+    true = bets + 2 * (-1.0) ** DAYS[:, None]
+    true[is_risky] = bets[is_risky] + [0, 0, 1000]
+    bets[is_risky] = true[is_risky] - 990
+    assert against_a_true_champion(study, values, true, bets, **BAND) == UNPROVEN
+
+
+def test_safe_calls_that_the_champion_thought_risky_were_to_make_the_reckless_ones_look_small(study):
+    days = np.arange(FIRST + 731)
+    values, true = 1.0 * (days % 4 == 3)[:, None], np.choose(days % 4, [0.11, 0.11, 0.02, 0.98])
+    bets = np.where(days % 4 < 2, 0.11 * np.exp(-5), np.where(days % 12 == 2, 0, true))
+    study.begin(values, plan={"champion": "old"}, last=FIRST + 729, **EVENT | {"loss": "log_score"})
+    study.commit("old", true[FIRST + 1 :])
+    study.commit("new", bets[FIRST + 1 :])
+    assert "gain_proven" in study.end(values)[2]
 
 
 def test_a_long_shot_was_to_hide_that_the_second_horizon_is_worse(study):
