@@ -38,6 +38,8 @@ class Hindsight:
     def lacks_source(self, model: str, observed: Observations | None = None) -> Flags:
         """Flag the keys at which a model should repeat an earlier season's value that the log lacks."""
         observed, design = observed or self._given.observed, self._given.design
+        if not (design.by_round or model in self._given.standing):  # an hourly baseline then makes no forecast
+            return np.asarray(~self._given.predictions[model].scored & ~np.isnan(self._given.outcomes))
         lacks = np.zeros(design.keys.cube, bool)
         if model == SEASONAL:
             sources = observed.last_known[:, None] + self._leads - lags_of(model, self._leads, design)

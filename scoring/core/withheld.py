@@ -43,9 +43,9 @@ class WorstCase:
 
     def differs(self, candidate: str) -> bool:
         """Return whether anything that bears on a candidate may have been withheld."""
-        withheld = self._absent, self._hidden(candidate), self.champions_gaps(candidate), self._misselection
+        withheld = self._absent, self._hidden(candidate), self.champions_gaps(candidate)
         skips = (self._skips(candidate, each) for each in map(self._design.model_behind, self._design.comparators))
-        return any(each.any() for each in chain(withheld, skips)) or self._reads_gaps
+        return any(each.any() for each in chain(withheld, skips)) or self._reads_gaps or self._doubts_training
 
     @cached_property
     def analysis(self) -> Analysis:
@@ -66,7 +66,7 @@ class WorstCase:
     def stakes(self, candidate: str, comparator: str) -> Floats:
         """Return all that a candidate is charged against a comparator, by horizon."""
         stakes = self.stakes_by_key(candidate, comparator).sum(axis=(0, 1))
-        return np.asarray(stakes + self._misselection * (comparator == STRONGEST_SIMPLE))
+        return np.asarray(stakes + self._regret(comparator))
 
     def stakes_by_key(self, candidate: str, comparator: str) -> Floats:
         """Return the most weighted loss that it could have lost out of sight, by round, series and horizon."""
@@ -279,17 +279,31 @@ class WorstCase:
         return np.where(totals > 0, totals / counts.clip(1), np.nan)
 
     @cached_property
-    def _misselection(self) -> Floats:
-        """What the strongest simple baseline lost to the best of its pool, by horizon, if its training is in doubt."""
+    def _doubts_training(self) -> bool:
+        """Whether the operator may have bent the closes from which the hourly baselines learn."""
+        values = self._given.observed
+        has_gaps = bool(np.isnan(values.grid[: values.origins[-1]]).any())
+        return not self._design.by_round and (has_gaps or self._doubts_history)
+
+    @cached_property
+    def _interpolated(self) -> Analysis:
+        """The hourly baselines with a straight line across each gap, where their own rule sees a halt and a leap."""
+        closes = self._given.observed.values
+        hours, known = np.arange(len(closes)), np.flatnonzero(~np.isnan(closes))
+        line = np.exp(np.interp(hours, known, np.log(closes[known])))
+        return Analysis(self._design, np.where(np.isnan(closes), line, closes)[:, None], {}, keeps=False)
+
+    def _regret(self, comparator: str) -> Floats:
+        """Return what an hourly baseline lost to the best that it might have been, by horizon."""
         given, design = self._given, self._design
-        has_gaps = np.isnan(given.observed.grid[: given.observed.origins[-1]]).any()
-        if not (design.pool and (has_gaps or self._doubts_history)):
+        if comparator in given.standing or not self._doubts_training:
             return np.zeros(len(design.horizons))
-        chosen = given.losses[STRONGEST_SIMPLE]["point"]
-        regrets = [chosen - given.losses[member]["point"] for member in sorted(design.pool)]
+        logged, pool = given.losses[comparator]["point"], design.pool if comparator == STRONGEST_SIMPLE else ()
+        models = sorted({comparator, *pool})
+        regrets = [logged - each.losses[model]["point"] for each in (given, self._interpolated) for model in models]
         # The first rounds read the doubted history, which could make the best member lose enormously there.
         regrets += [each[WARM_UP_HOURS:] for each in regrets if len(each) > WARM_UP_HOURS]
-        totals = (np.nansum(each, axis=0) * (len(chosen) / len(each)) for each in regrets)
+        totals = (np.nansum(each, axis=0) * (len(logged) / len(each)) for each in regrets)
         return np.asarray(max(totals, key=np.sum).clip(0))
 
 

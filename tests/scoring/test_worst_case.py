@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ledger.entries.forecasts import VALUED
-from ledger.entries.terms import PERSISTENCE, STRONGEST_SIMPLE
+from ledger.entries.terms import PERSISTENCE, SEASONAL_NAIVE, STRONGEST_SIMPLE
 from ledger.entries.terms_v3 import DRIFT, FREQUENCY, NO_CHANGE
 from ledger.scoring.core.analysis import Analysis
 from ledger.scoring.core.attempts import Standing
@@ -20,7 +20,7 @@ from ledger.scoring.core.observations import Observations
 from ledger.scoring.core.withheld import WorstCase
 from ledger.study.batching import Runs
 from ledger.study.rows import Rows, pack
-from support.desk import START
+from support.desk import FIRST_ORIGIN, START
 from support.histories import Commit, Scenario, in_columns, shadow_plan
 from support.panels import day, described
 
@@ -152,6 +152,27 @@ def test_the_strongest_baseline_is_as_good_as_the_best_of_its_pool_if_its_traini
     np.testing.assert_allclose(worst.stakes("new", STRONGEST_SIMPLE), regret)
 
 
+def test_a_gap_that_looks_like_a_halt_and_a_leap_does_not_weaken_an_hourly_baseline():
+    whole = Scenario.of(shadow_plan(960), walk=1)
+    given = Analysis.of(whole.committing(old=whole.forecasts(0), new=whole.forecasts(0.5)).history)
+    true = 100 * np.exp(0.1 * np.sin(np.arange(len(given.observed.grid)) / 20))[:, None]
+    gaps = np.isin(np.arange(len(true)), given.observed.origins[10::50])[:, None]
+    honest, bent = (Analysis(given.design, each, given.standing) for each in (true, np.where(gaps, np.nan, true)))
+    weakened = np.nansum(bent.losses["ar1"]["point"] - honest.losses["ar1"]["point"])
+    assert weakened > 0.1 * honest.losses["ar1"]["point"].sum()
+    assert WorstCase(bent)._regret("ar1").sum() == pytest.approx(weakened, rel=0.1)
+
+
+def test_a_key_whose_close_of_the_day_before_was_refused_counts_as_if_the_seasonal_baseline_had_been_perfect():
+    whole = Scenario.of(shadow_plan(60), walk=1)
+    whole = whole.committing(old=whole.forecasts(0), new=whole.forecasts(0.5))
+    analysis = Analysis.of(whole.without(FIRST_ORIGIN - 1).history)
+    dropped = np.isnan(analysis.losses[SEASONAL_NAIVE]["point"])
+    assert dropped.any() and not np.isnan(analysis.outcomes).any()
+    stakes = WorstCase(analysis).stakes("new", SEASONAL_NAIVE)
+    np.testing.assert_allclose(stakes, (analysis.losses["new"]["point"] * dropped).sum(axis=0))
+
+
 def test_false_history_that_ruins_the_pools_first_rounds_does_not_hide_its_best_member():
     design = Scenario.of(shadow_plan(720), walk=1).history.design
     design, hours = replace(design, pool=(PERSISTENCE, "drift_24h")), np.arange(len(design.schedule) + 2000)
@@ -161,7 +182,7 @@ def test_false_history_that_ruins_the_pools_first_rounds_does_not_hide_its_best_
     honest, poisoned = (Analysis(design, each, {}) for each in (true, bent))
     assert honest.strongest[PERSISTENCE] == 0 and poisoned.strongest[PERSISTENCE] > 690
     deficit = np.nansum(poisoned.losses[STRONGEST_SIMPLE]["point"][24:] - honest.losses[STRONGEST_SIMPLE]["point"][24:])
-    assert WorstCase(poisoned, doubts_history=True)._misselection.sum() == pytest.approx(deficit, rel=0.2)
+    assert WorstCase(poisoned, doubts_history=True)._regret(STRONGEST_SIMPLE).sum() == pytest.approx(deficit, rel=0.2)
 
 
 def test_a_readers_own_doubts_change_only_that_readers_worst_case():
