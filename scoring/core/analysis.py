@@ -118,7 +118,8 @@ class Analysis:
     def keys_that_count(self) -> Flags:
         """The planned keys that have a scale, by round, series and horizon."""
         cube, counts = self.design.keys.cube, ~np.isnan(self.series_factors)[..., None]
-        if self.design.target.scale_window:  # or an oracle could drop the first months unseen, by logging nothing
+        # Otherwise months or whole series could be dropped unseen, by logging nothing.
+        if self.design.target.scale_window or self.design.is_live:
             counts = counts | np.isnan(self.outcomes).reshape(cube)
         return np.asarray(self.observed.planned.reshape(cube) & counts)
 

@@ -89,7 +89,7 @@ class LookTests:
         counts = counts._replace(
             shortfalls=shortfalls,
             weight_without_outcome=self._weight_without_outcome,
-            series_left_out=int((~self._planned.any(axis=(0, 2))).sum()),
+            series_left_out=self._series_left_out,
         )
         tests = [*self._tests(candidate, ours)]
         return Case(self._design, [test for test, _ in tests], counts, [test for test, is_luck in tests if is_luck])
@@ -111,6 +111,13 @@ class LookTests:
     @property
     def _key_count(self) -> int:
         return max(int(self._planned.sum()), 1)
+
+    @property
+    def _series_left_out(self) -> int:
+        """The number that have no scale. Their keys with no outcome may still count as missing."""
+        has_outcome = ~np.isnan(self._losses.outcomes[: self._rounds])
+        planned, counted, observed = (each.any(axis=(0, 2)) for each in (self._planned, self._counted, has_outcome))
+        return int((~planned | (observed & ~counted)).sum())
 
     @cached_property
     def _weight_without_outcome(self) -> float:

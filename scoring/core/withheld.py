@@ -72,7 +72,7 @@ class WorstCase:
         """Return the most weighted loss that it could have lost out of sight, by round, series and horizon."""
         hidden, cube = self._hidden(candidate), self._design.keys.cube
         stakes = self._stakes_at(self._planned if hidden.any() else self._absent, candidate, comparator).reshape(cube)
-        stakes = np.nan_to_num(stakes * self.analysis.series_factors[..., None]).clip(0, LARGEST_LOSS)
+        stakes = self._at_heaviest(stakes)
         # A hidden round is as bold as the others. Each weighs as much as it stakes, so copies do not dilute bets.
         boldness = stakes.sum(axis=(1, 2))
         usual = np.einsum("r,rsh->sh", boldness, stakes) / (boldness.sum() or 1)
@@ -89,6 +89,19 @@ class WorstCase:
         if self._design.target.scale_window and self._absent.any():
             stakes += self._reweighted_gain(candidate, comparator)
         return np.asarray(stakes + self._skips(candidate, comparator))
+
+    def _at_heaviest(self, stakes: Floats) -> Floats:
+        """Weight stakes by the least scale that their series could have, since an operator can log only its leaps.
+
+        A series that lacks outcomes and has no scale could have had any.
+        """
+        factors, cube = self.analysis.series_factors, self._design.keys.cube
+        with np.errstate(all="ignore"):
+            if self._doubts_scales:
+                absent, planned = (each.reshape(cube).sum(axis=(0, 2)) for each in (self._absent, self._planned))
+                heaviest = np.nan_to_num(factors, nan=np.inf) / (1 - absent / planned) ** loss_of(self._design).degree
+                factors = np.where(absent > 0, heaviest, factors)
+            return np.asarray(np.nan_to_num(stakes * factors[..., None]).clip(0, LARGEST_LOSS))
 
     def _reweighted_gain(self, candidate: str, comparator: str) -> Floats:
         """Return the gain that may rest on how absent values changed the weights of later rounds.
@@ -122,7 +135,7 @@ class WorstCase:
         planned, analysis = self._planned.reshape(cube), self.analysis
         usual, theirs = map(analysis.weighted_loss, (plainest, comparator))
         unseen = self._stakes_at(skipped & self._absent, plainest, comparator).reshape(cube)
-        unseen = np.nan_to_num(unseen * analysis.series_factors[..., None]).clip(0, LARGEST_LOSS)
+        unseen = self._at_heaviest(unseen)
         deficits, skipped = np.nan_to_num(usual - theirs).clip(0) + unseen, skipped.reshape(cube)
         shares = (_shares_by_horizon(np.nan_to_num(each) * planned + unseen, skipped) for each in (usual, theirs))
         return np.asarray(skipped * deficits * self._beyond_allowance(np.maximum(*shares)))
@@ -244,22 +257,28 @@ class WorstCase:
         return self._analysis_of(np.where(np.isnan(later), self._bridged.observed.grid, later))
 
     @cached_property
+    def _doubts_scales(self) -> bool:
+        """Whether a study has scales that no long and whole history fixed before it began."""
+        target, first = self._design.target, self._given.observed.last_known[0]
+        is_whole = (
+            first + 1 - target.season >= _LEAST_CHANGES and not np.isnan(self._given.for_scales.grid[:first]).any()
+        )
+        return target.is_scaled and bool(target.scale_window or not is_whole)
+
+    @cached_property
     def _scales(self) -> Floats | None:
         """Scales that read only values which a round needs, unless the study's own read none that were picked.
 
         Every round has one, or else the few that count could be too few for the tests.
         """
-        given, design, rounds = self._given, self._design, self._rounds
-        if not design.target.is_scaled:
+        if not self._doubts_scales:
             return None
-        logged, grid, known = given.scales, given.for_scales.grid, given.observed.last_known
+        given, design, rounds, logged = self._given, self._design, self._rounds, self._given.scales
         if design.target.scale_window:
             scales = logged if self._window_values is given.for_scales else loss_scale(self._window_values, design)
             scales = np.where(np.isnan(scales), _firsts(scales[:rounds], self._mean_moves()), scales)
-        elif known[0] + 1 - design.target.season < _LEAST_CHANGES or np.isnan(grid[: known[0]]).any():
-            scales = self._mean_moves()
         else:
-            return None
+            scales = self._mean_moves()
         scales = np.where(np.isnan(scales), logged, scales)
         return None if np.array_equal(scales, logged, equal_nan=True) else scales
 

@@ -175,6 +175,32 @@ def test_only_the_lucky_series_had_their_history_logged_once_the_outcomes_were_k
     assert "The tests leave out 999 series" in " ".join(study.desk.run("score", "trial").output.split())
 
 
+def test_the_series_on_which_the_team_is_bad_were_kept_out_with_their_history_and_so_had_no_scale(study):
+    values = study.walk(10, 121)
+    kept = np.where((np.arange(10) < 5) | (np.arange(len(values)) == 0)[:, None], values, np.nan)
+    study.begin(kept, last=FIRST + 119, loss="mase")
+    study.commit("new", study.nearly(values[FIRST + 1 :]) + 9 * (np.arange(10) >= 5))
+    assert study.end(kept) == ("blocked", "blocked", ["outcomes_present"])
+
+
+def test_the_only_two_days_on_which_a_series_moved_were_refused_so_that_it_had_no_scale(study):
+    values = study.walk(2, 201) * [1, 0]
+    values[[50, FIRST + 50]] = np.nan
+    study.begin(values, last=FIRST + 199, loss="mase")
+    study.commit("new", study.nearly(np.nan_to_num(values[FIRST + 1 :])))
+    assert study.end(values) == RESTS_ON_GAPS
+    assert "The tests leave out 1 series" in " ".join(study.desk.run("score", "trial").output.split())
+
+
+def test_only_one_leap_of_the_teams_bad_series_was_logged_so_that_its_scale_was_huge(study):
+    values, days = study.walk(50, 131), np.arange(FIRST + 131)[:, None]
+    values[FIRST + 60 :, 0] += 60
+    kept = np.where((np.arange(50) > 0) | np.isin(days, [0, FIRST + 59, FIRST + 60]), values, np.nan)
+    study.begin(kept, last=FIRST + 129, target={"domain": "real", "scale_window": 30})
+    study.commit("new", study.nearly(values[FIRST + 1 :]) + 50 * np.eye(50)[0])
+    assert study.end(kept) == RESTS_ON_GAPS
+
+
 def with_its_lucky_series(study):
     """Walks, and a table of them that has only the ten on which a bias of 0.3 turns out best."""
     values = study.walk(1000, 121)
