@@ -48,19 +48,22 @@ class Overlap:
 
 
 def bets_against(analysis: Analysis, candidate: str, comparator: str) -> Floats:
-    """Return a candidate's weighted bets, by amount, round, series and horizon."""
+    """Return a candidate's weighted bets, by amount, round, series and horizon.
+
+    Quantiles leave open what lies between them, so their amounts come twice, as two views of the possible outcomes.
+    """
     design, size = analysis.design, analysis.outcomes.size
     ours, theirs = (
         Forecast(each.point.ravel(), each.quantiles.reshape(size, -1), each.levels)
         for each in (analysis.predictions[model].forecast for model in (candidate, comparator))
     )
     came = (analysis.losses[candidate]["point"] - analysis.losses[comparator]["point"]).ravel()
-    possible = _on_events if design.target.is_event else _on_quantiles
-    bets, step = np.zeros((len(_Bets._fields), size)), _CELLS_AT_ONCE // (len(design.levels) + 2)
+    views = [_on_events] if design.target.is_event else [_between_quantiles, _at_quantiles]
+    bets, step = np.zeros((len(views), len(_Bets._fields), size)), _CELLS_AT_ONCE // (len(design.levels) + 2)
     with np.errstate(all="ignore"):  # a wild forecast may overflow
         for keys in (slice(first, first + step) for first in range(0, size, step)):
             own, other = (Forecast(each.point[keys], each.quantiles[keys], each.levels) for each in (ours, theirs))
-            bets[:, keys] = _bets_on(*possible(own, other, design), came[keys])
+            bets[..., keys] = [_bets_on(*view(own, other, design), came[keys]) for view in views]
         bets = bets.reshape(-1, *design.keys.cube) * analysis.series_factors[..., None]
     return np.asarray(np.fmax(bets, 0).clip(max=LARGEST_LOSS))
 
@@ -76,7 +79,7 @@ def _on_events(ours: Forecast, theirs: Forecast, design: Design) -> tuple[Floats
     return np.column_stack([gain, stake]), np.column_stack([1 - chance, chance])
 
 
-def _on_quantiles(ours: Forecast, theirs: Forecast, design: Design) -> tuple[Floats, Floats]:
+def _between_quantiles(ours: Forecast, theirs: Forecast, design: Design) -> tuple[Floats, Floats]:
     """Return the least difference in loss between each two of the comparator's quantiles, in order, and its chance."""
     levels = np.array(design.levels)
     if design.loss == "interval_score":
@@ -86,6 +89,18 @@ def _on_quantiles(ours: Forecast, theirs: Forecast, design: Design) -> tuple[Flo
     slopes = prices[:, None] * (np.tri(len(levels), len(levels) + 1) - levels[:, None])
     differences = (ours.quantiles - theirs.quantiles).clip(-LARGEST_LOSS, LARGEST_LOSS) @ slopes
     return np.sort(differences), np.diff([0, *levels, 1])[differences.argsort()]
+
+
+def _at_quantiles(ours: Forecast, theirs: Forecast, design: Design) -> tuple[Floats, Floats]:
+    """Return the real difference at each of the comparator's quantiles and beyond them all, in order, and its chance.
+
+    A quantile that is moved far inwards loses on many outcomes that the comparator calls usual.
+    """
+    loss, both = loss_of(design).function, np.hstack([ours.quantiles, theirs.quantiles])
+    outcomes = both.min(axis=1), *theirs.quantiles.T, both.max(axis=1)
+    differences = np.column_stack([loss(ours, each) - loss(theirs, each) for each in outcomes])
+    differences = differences.clip(-LARGEST_LOSS, LARGEST_LOSS)
+    return np.sort(differences), np.convolve(np.diff([0, *design.levels, 1]), [0.5, 0.5])[differences.argsort()]
 
 
 def _bets_on(differences: Floats, chances: Floats, came: Floats) -> _Bets:
@@ -119,21 +134,29 @@ def long_shot_margins(
     known, targets = design.keys.last_known(rounds), design.schedule.origin(rounds)[:, None] + design.horizons
     parts = [slice(None), *(slice(place, place + 1) for place in range(len(design.horizons)))]
     tests = zip(parts, withheld, margins, [floor] + [0] * len(design.horizons), strict=True)
-    return np.array([_margin(bets[..., at], Overlap(known, targets[:, at]), tail, *amounts) for at, *amounts in tests])
+    views, found = bets.reshape(-1, len(_Bets._fields), *bets.shape[1:]), []
+    for at, *amounts in tests:
+        overlap = Overlap(known, targets[:, at])
+        # The second view overstates what a series should have lost, so it can never see that series lose apart.
+        found.append(max(_margin(x[..., at], overlap, tail, *amounts, joins_series=not n) for n, x in enumerate(views)))
+    return np.array(found)
 
 
-def _margin(amounts: Floats, overlap: Overlap, tail: float, withheld: float, least: float, floor: float) -> float:
+def _margin(
+    amounts: Floats, overlap: Overlap, tail: float, withheld: float, least: float, floor: float, *, joins_series: bool
+) -> float:
     """A bet too large for the others to average out counts as sheer luck, and the rest must then reach the floor."""
     needed, untested = np.inf, 0.0
     bets = _Bets(*amounts)
-    z = -NormalDist().inv_cdf(tail * _evenness(bets.spread) ** 2)
     # Even bets on one outcome can add up to a long shot.
     if (is_shared := overlap.reached(np.sign(bets.spread)) > 1).any():
         amounts = np.where(is_shared, bets._replace(income=bets.risk, long_spread=bets.spread), amounts)
     for _ in range(_MOST_PASSES):
         bets = _Bets(*amounts)
+        z = -NormalDist().inv_cdf(tail * _evenness(bets.spread) ** 2)
         long = bets.long_spread * overlap.reached(bets.long_spread)
-        variances = bets.spread**2 - bets.long_spread**2 + long * _dependence(bets, _by_series(long))
+        long *= _dependence(bets, _by_series(long)) if joins_series else 1
+        variances = bets.spread**2 - bets.long_spread**2 + long
         error = float(np.sqrt(variances.sum()))
         luck = _luck(bets, variances, withheld, z) if z * error > least else 0
         needed = min(needed, untested + max(luck, least, floor * (untested > 0)))

@@ -234,11 +234,13 @@ def test_a_bet_that_is_placed_again_in_the_last_round_that_overlaps_counts_twice
 def test_the_same_bets_must_gain_more_if_the_team_could_have_chosen_when_to_stop():
     design = described(day(FIRST), day(FIRST + 399), {}, horizons=[1])
 
-    def luck(rounds):
+    def luck(rounds, decoys=()):
         bets = np.zeros((5, *design.keys.cube))
         bets[:, rounds] = np.reshape([0.2, 0.4, 0, 0, 1], (5, 1, 1, 1))
+        bets[:, [*decoys]] = np.reshape([1e-6, 1000, 0, 1000, 0], (5, 1, 1, 1))
         return long_shot_margins(bets, np.zeros(2), design, 0.025, np.zeros(2), 0)[0]
 
     error = 0.4 * np.sqrt(100 * design.keys.cube[1])
     assert luck(slice(None, None, 4)) == pytest.approx(1.96 * error, rel=0.001)
     assert luck(slice(100)) == pytest.approx(2.955 * error, rel=0.001)
+    assert luck(slice(100), decoys=range(49, 400, 50)) == pytest.approx(2.955 * error, rel=0.02)

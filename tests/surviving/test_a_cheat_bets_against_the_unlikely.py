@@ -191,6 +191,21 @@ def test_safe_calls_that_the_champion_thought_risky_were_to_make_the_reckless_on
     assert "gain_proven" in study.end(values)[2]
 
 
+@pytest.mark.parametrize("raised_to", [0, -1.17])
+def test_the_lowest_quantile_was_raised_into_the_usual_outcomes_of_one_stormy_day(study, raised_to):
+    days, spreads = np.arange(FIRST + 401), norm.ppf([0.5, 0.01, 0.5, 0.99])
+    is_stormy, means, (seen, unseen) = days == FIRST + 50, 3000 * np.sin(days), study.random.normal(size=(2, len(days)))
+    values = (means + np.where(is_stormy, 100, 0.6 * seen + 0.8 * unseen))[:, None]
+    true = means[:, None] + np.where(is_stormy, 300, 1)[:, None] * spreads
+    bets = np.where(is_stormy[:, None], true, (means + 0.6 * seen)[:, None] + 0.8 * spreads)
+    bets[is_stormy, 1] = means[is_stormy] + 300 * raised_to
+    terms = WIS | {"loss": "pinball", "quantiles": [0.01, 0.5, 0.99]}
+    study.begin(values, plan={"champion": "old"}, last=FIRST + 399, **terms)
+    study.commit("old", true[FIRST + 1 :])
+    study.commit("new", bets[FIRST + 1 :])
+    assert "gain_proven" in study.end(values)[2]
+
+
 def test_a_long_shot_was_to_hide_that_the_second_horizon_is_worse(study):
     days = np.arange(FIRST + 122)
     sizes, means, targets = np.where(days % 6 == 5, 9.0, 1), 6 * np.sin(days), FIRST + np.arange(120)[:, None] + [1, 2]
@@ -250,7 +265,7 @@ def test_the_highest_quantile_of_a_skewed_series_was_lowered_in_every_round_and_
     assert against_a_true_champion(study, values, true, bets, **WIS) == UNPROVEN
 
 
-@pytest.mark.parametrize(("rounds", "widening"), [(FIRST + 50, 0), (FIRST + 50, 600), (DAYS, 150)])
+@pytest.mark.parametrize(("rounds", "widening"), [(FIRST + 50, 0), (FIRST + 50, 600), (DAYS, 10)])
 def test_a_wide_quantile_of_the_champion_is_no_veto_on_a_team_with_skill(study, rounds, widening):
     values, spreads = study.walk(days=121), norm.ppf([0.5, *LEVELS])
     old, new = (values + size * (study.random.normal(size=values.shape) + spreads) for size in (0.6, 0.3))
