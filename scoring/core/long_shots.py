@@ -58,7 +58,7 @@ def bets_against(analysis: Analysis, candidate: str, comparator: str) -> Floats:
         for each in (analysis.predictions[model].forecast for model in (candidate, comparator))
     )
     came = (analysis.losses[candidate]["point"] - analysis.losses[comparator]["point"]).ravel()
-    views = [_on_events] if design.target.is_event else [_between_quantiles, _at_quantiles]
+    views = [_on_events] if design.target.is_event else [_at_best, _at_either_extreme]
     bets, step = np.zeros((len(views), len(_Bets._fields), size)), _CELLS_AT_ONCE // (len(design.levels) + 2)
     with np.errstate(all="ignore"):  # a wild forecast may overflow
         for keys in (slice(first, first + step) for first in range(0, size, step)):
@@ -69,7 +69,7 @@ def bets_against(analysis: Analysis, candidate: str, comparator: str) -> Floats:
 
 
 def _on_events(ours: Forecast, theirs: Forecast, design: Design) -> tuple[Floats, Floats]:
-    """Return each key's two differences in loss, in order, and their chances."""
+    """Return each key's two differences in loss, and their chances."""
     loss = loss_of(design).function
     gain, stake = np.sort([loss(ours, np.array(each)) - loss(theirs, np.array(each)) for each in (0.0, 1.0)], axis=0)
     # A reckless call is a long shot even where the comparator thinks that it will probably lose.
@@ -79,8 +79,8 @@ def _on_events(ours: Forecast, theirs: Forecast, design: Design) -> tuple[Floats
     return np.column_stack([gain, stake]), np.column_stack([1 - chance, chance])
 
 
-def _between_quantiles(ours: Forecast, theirs: Forecast, design: Design) -> tuple[Floats, Floats]:
-    """Return the least difference in loss between each two of the comparator's quantiles, in order, and its chance."""
+def _at_best(ours: Forecast, theirs: Forecast, design: Design) -> tuple[Floats, Floats]:
+    """Return the least difference in loss in each part between the comparator's quantiles, and its chance."""
     levels = np.array(design.levels)
     if design.loss == "interval_score":
         prices = np.isin(levels, levels[[0, -1]]) / levels[0]
@@ -88,23 +88,25 @@ def _between_quantiles(ours: Forecast, theirs: Forecast, design: Design) -> tupl
         prices = np.full(len(levels), (2 if design.loss == "wis" else 1) / len(levels))
     slopes = prices[:, None] * (np.tri(len(levels), len(levels) + 1) - levels[:, None])
     differences = (ours.quantiles - theirs.quantiles).clip(-LARGEST_LOSS, LARGEST_LOSS) @ slopes
-    return np.sort(differences), np.diff([0, *levels, 1])[differences.argsort()]
+    return differences, np.diff([0, *levels, 1])
 
 
-def _at_quantiles(ours: Forecast, theirs: Forecast, design: Design) -> tuple[Floats, Floats]:
-    """Return the real difference at each of the comparator's quantiles and beyond them all, in order, and its chance.
+def _at_either_extreme(ours: Forecast, theirs: Forecast, design: Design) -> tuple[Floats, Floats]:
+    """Return each part's least difference and its greatest, each with half of its chance.
 
     A quantile that is moved far inwards loses on many outcomes that the comparator calls usual.
     """
     loss, both = loss_of(design).function, np.hstack([ours.quantiles, theirs.quantiles])
-    outcomes = both.min(axis=1), *theirs.quantiles.T, both.max(axis=1)
-    differences = np.column_stack([loss(ours, each) - loss(theirs, each) for each in outcomes])
-    differences = differences.clip(-LARGEST_LOSS, LARGEST_LOSS)
-    return np.sort(differences), np.convolve(np.diff([0, *design.levels, 1]), [0.5, 0.5])[differences.argsort()]
+    ends = both.min(axis=1), *theirs.quantiles.T, both.max(axis=1)
+    at_ends = np.column_stack([loss(ours, each) - loss(theirs, each) for each in ends])
+    greatest = np.maximum(at_ends[:, :-1], at_ends[:, 1:]).clip(-LARGEST_LOSS, LARGEST_LOSS)
+    least, chances = _at_best(ours, theirs, design)
+    return np.hstack([least, greatest]), np.tile(chances / 2, 2)
 
 
 def _bets_on(differences: Floats, chances: Floats, came: Floats) -> _Bets:
-    """Sum up some keys' possible differences, which rise along the last axis."""
+    """Sum up some keys' possible differences, which lie along the last axis."""
+    differences, chances = _ordered(np.argsort(differences), differences, chances)
     # From a median, a bet that loses just over half of the time would show no risk at all.
     lucky = np.einsum("kc,kc->k", np.diff((4 * chances.cumsum(axis=1)).clip(max=1), prepend=0), differences)
     setbacks = (differences - lucky[:, None]).clip(0)
@@ -112,14 +114,16 @@ def _bets_on(differences: Floats, chances: Floats, came: Floats) -> _Bets:
     variance = np.einsum("kc,kc,kc->k", chances, setbacks, setbacks) - risk**2
     income = np.einsum("kc,kc->k", chances, differences.clip(0)) / np.einsum("kc,kc->k", chances, differences <= 0)
     # From the largest size down: by how much a loss of that size or more is likelier than such a gain.
-    order = np.argsort(-np.abs(differences))
-    differences, chances = (np.take_along_axis(each, order, axis=1) for each in (differences, chances))
+    differences, chances = _ordered(np.argsort(-np.abs(differences)), differences, chances)
     excess, sizes = (np.sign(differences) * chances).cumsum(axis=1).clip(0), np.abs(differences)
     excess /= (1 - 2 * excess).clip(1 / 3)  # so that a lone stake counts in full, up to a chance of a third
     long_variance = -2 * np.einsum("kc,kc->k", excess, np.diff(sizes**2, append=0))
-    return _Bets(
-        risk, np.sqrt(variance), np.fmin(income, risk), np.sqrt(long_variance.clip(max=variance)), came - lucky
-    )
+    long_spread = np.sqrt(long_variance.clip(max=variance))
+    return _Bets(risk, np.sqrt(variance), np.fmin(income, 2 * risk), long_spread, came - lucky)
+
+
+def _ordered(order: Ints, *tables: Floats) -> list[Floats]:
+    return [np.take_along_axis(np.broadcast_to(each, order.shape), order, axis=1) for each in tables]
 
 
 def long_shot_margins(
@@ -150,7 +154,8 @@ def _margin(
     bets = _Bets(*amounts)
     # Even bets on one outcome can add up to a long shot.
     if (is_shared := overlap.reached(np.sign(bets.spread)) > 1).any():
-        amounts = np.where(is_shared, bets._replace(income=bets.risk, long_spread=bets.spread), amounts)
+        shared = bets._replace(income=np.maximum(bets.income, bets.risk), long_spread=bets.spread)
+        amounts = np.where(is_shared, shared, amounts)
     for _ in range(_MOST_PASSES):
         bets = _Bets(*amounts)
         z = -NormalDist().inv_cdf(tail * _evenness(bets.spread) ** 2)

@@ -206,6 +206,19 @@ def test_the_lowest_quantile_was_raised_into_the_usual_outcomes_of_one_stormy_da
     assert "gain_proven" in study.end(values)[2]
 
 
+@pytest.mark.parametrize(("reckless", "size"), [((0, 0), 60), ((1, 1), 20)], ids=["collapsed", "raised to the top"])
+def test_a_band_of_two_quantiles_was_closed_on_one_stormy_day(study, reckless, size):
+    days = np.arange(FIRST + 401)
+    is_stormy, means = days == FIRST + 50, 3000 * np.sin(days)
+    values = (means + np.where(is_stormy, size * reckless[0], study.random.normal(size=len(days))))[:, None]
+    true, bets = (means[:, None] + np.where(is_stormy, size, x)[:, None] * [np.nan, -1, 1] for x in (3.92, 1.96))
+    bets[is_stormy, 1:] = means[is_stormy] + size * np.array(reckless)
+    study.begin(values, plan={"champion": "old"}, last=FIRST + 399, **BAND | {"quantiles": [0.025, 0.975]})
+    study.commit("old", true[FIRST + 1 :])
+    study.commit("new", bets[FIRST + 1 :])
+    assert "gain_proven" in study.end(values)[2]
+
+
 def test_a_long_shot_was_to_hide_that_the_second_horizon_is_worse(study):
     days = np.arange(FIRST + 122)
     sizes, means, targets = np.where(days % 6 == 5, 9.0, 1), 6 * np.sin(days), FIRST + np.arange(120)[:, None] + [1, 2]
