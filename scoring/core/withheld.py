@@ -24,6 +24,7 @@ from .naive import loss_scale
 from .observations import Observations, at_ticks
 
 _REACH = 2  # how far an absent outcome may lie from a comparator's point, in its root mean squared errors
+_STRETCHES = 8  # of a look, which take their scales from each other by turns
 _LEAST_CHANGES = 100  # behind a fixed scale, or the choice of a start could set its size
 
 
@@ -97,24 +98,27 @@ class WorstCase:
         """
         factors, cube = self.analysis.series_factors, self._design.keys.cube
         with np.errstate(all="ignore"):
-            if self._doubts_scales:
+            if self._doubts_scales and self._absent.any():
                 absent, planned = (each.reshape(cube).sum(axis=(0, 2)) for each in (self._absent, self._planned))
-                heaviest = np.nan_to_num(factors, nan=np.inf) / (1 - absent / planned) ** loss_of(self._design).degree
-                factors = np.where(absent > 0, heaviest, factors)
+                growth = (1 - absent / planned) ** -loss_of(self._design).degree
+                growth = np.maximum(growth, self._window_weights[1]) if self._design.target.scale_window else growth
+                factors = np.where(absent > 0, np.nan_to_num(factors, nan=np.inf) * growth, factors)
             return np.asarray(np.nan_to_num(stakes * factors[..., None]).clip(0, LARGEST_LOSS))
+
+    @cached_property
+    def _window_weights(self) -> list[Floats]:
+        """The least and the most by which absent values could multiply each weight, by round and series."""
+        design, values = self._design, self._window_values
+        refused = np.isnan(values.grid) & needed_ticks(design, self._rounds)[:, None]
+        ratios = (loss_scale(values, design) / loss_scale(values, design, refused, share) for share in (1, 0))
+        return [np.nan_to_num(each, nan=1) ** loss_of(design).degree for each in ratios]
 
     def _reweighted_gain(self, candidate: str, comparator: str) -> Floats:
         """Return the gain that may rest on how absent values changed the weights of later rounds.
 
         An operator can refuse a large move before lucky rounds, or a small one before unlucky rounds.
         """
-        design, values = self._design, self._window_values
-        refused = np.isnan(values.grid) & needed_ticks(design, self._rounds)[:, None]
-        lightest, heaviest = (
-            np.nan_to_num((loss_scale(values, design) / loss_scale(values, design, refused, share)), nan=1)[..., None]
-            ** loss_of(design).degree
-            for share in (1, 0)
-        )
+        lightest, heaviest = (each[..., None] for each in self._window_weights)
         gains = self.analysis.weighted_loss(comparator) - self.analysis.weighted_loss(candidate)
         counts, gains = self._planned.reshape(gains.shape) & ~np.isnan(gains), np.nan_to_num(gains)
         excess = (1 - lightest).clip(0) * counts
@@ -248,7 +252,7 @@ class WorstCase:
     def _bridged(self) -> Analysis:
         """The analysis in which the value before fills each gap, so that it keeps the forecasts of all keys."""
         values = self._given.observed
-        return self._analysis_of(np.where(np.isnan(values.carried), _firsts(values.grid, 1), values.carried))
+        return self._analysis_of(np.where(np.isnan(values.carried), _firsts(values.grid), values.carried))
 
     @cached_property
     def _bridged_back(self) -> Analysis:
@@ -269,17 +273,21 @@ class WorstCase:
     def _scales(self) -> Floats | None:
         """Scales that read only values which a round needs, unless the study's own read none that were picked.
 
-        Every round has one, or else the few that count could be too few for the tests.
+        A series that moves has one in every round, or else the few that count could be too few for the tests.
         """
         if not self._doubts_scales:
             return None
-        given, design, rounds, logged = self._given, self._design, self._rounds, self._given.scales
+        given, design, logged = self._given, self._design, self._given.scales
+        is_read = np.arange(len(given.outcomes)) < self._rounds
         if design.target.scale_window:
             scales = logged if self._window_values is given.for_scales else loss_scale(self._window_values, design)
-            scales = np.where(np.isnan(scales), _firsts(scales[:rounds], self._mean_moves()), scales)
+            # A scale that read the very outcomes which it weights would reward a forecast that is too low.
+            is_odd = np.arange(len(is_read)) * _STRETCHES // self._rounds % 2 == 1
+            moves = np.where(is_odd[:, None], self._mean_moves(is_read & ~is_odd), self._mean_moves(is_read & is_odd))
+            ratios = (scales / moves)[is_read[:, None] & ~np.isnan(scales + moves)]
+            scales = np.where(np.isnan(scales), moves * (np.median(ratios) if len(ratios) else 1), scales)
         else:
-            scales = self._mean_moves()
-        scales = np.where(np.isnan(scales), logged, scales)
+            scales = np.where(np.isnan(moves := self._mean_moves(is_read)), logged, moves)
         return None if np.array_equal(scales, logged, equal_nan=True) else scales
 
     @cached_property
@@ -290,10 +298,10 @@ class WorstCase:
             return values
         return Observations.of(np.where(needed, values.grid, np.nan), self._design)
 
-    def _mean_moves(self) -> Floats:
+    def _mean_moves(self, rounds: Flags) -> Floats:
         """Return each series' mean distance from the no-change point to the outcome, or NaN if it never moves."""
         moves = np.abs(self._given.outcomes - self._given.predictions[NO_CHANGE].forecast.point)
-        moves = moves.reshape(self._design.keys.cube)[: self._rounds]
+        moves = moves.reshape(self._design.keys.cube)[rounds]
         totals, counts = np.nansum(moves, axis=(0, 2)), (~np.isnan(moves)).sum(axis=(0, 2))
         return np.where(totals > 0, totals / counts.clip(1), np.nan)
 
@@ -334,10 +342,10 @@ def _shares_by_horizon(amounts: Floats, keys: Flags) -> Floats:
     return np.asarray((amounts * keys).sum(axis=(0, 1)) / amounts.sum(axis=(0, 1)).clip(1 / LARGEST_LOSS))
 
 
-def _firsts(values: Floats, otherwise: Floats | float) -> Floats:
-    """Return each column's first value that is not NaN."""
+def _firsts(values: Floats) -> Floats:
+    """Return each column's first value that is not NaN, or else 1."""
     firsts = values[np.isnan(values).argmin(axis=0), np.arange(values.shape[1])]
-    return np.where(np.isnan(firsts), otherwise, firsts)
+    return np.where(np.isnan(firsts), 1, firsts)
 
 
 def _root_mean_square(errors: Floats) -> Floats:

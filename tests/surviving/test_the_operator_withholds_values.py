@@ -241,6 +241,34 @@ def test_only_the_lucky_series_got_the_history_that_a_scale_window_needs(study, 
         assert study.end(chosen, range(1, len(values))) == RESTS_ON_GAPS
 
 
+def test_only_the_series_that_sold_least_got_their_history_and_the_team_forecast_too_little(study):
+    shape = FIRST + 121, 600
+    values = (study.random.random(shape) < 0.035) * study.random.geometric(0.2, shape).astype(float)
+    sales, terms = values[FIRST + 1 :].sum(axis=0), {"target": {"domain": "real", "scale_window": 200}}
+    terms |= {"loss": "squared_error", "comparators": ["champion", "baseline:no_change"]}
+    study.begin(values, days=[0], last=FIRST + 119, plan={"champion": "old"}, **terms)
+    study.commit("old", np.full((120, 600), 0.175))
+    study.commit("new", np.full((120, 600), 0.08))
+    values[1:FIRST, sales > np.quantile(sales, 0.15)] = np.nan
+    assert study.end(values, range(1, len(values))) == RESTS_ON_GAPS
+
+
+def test_the_small_moves_before_each_lost_bet_were_refused_so_that_its_stake_weighed_little(study):
+    steps, days = study.random.normal(size=(FIRST + 301, 100)), FIRST + 20 + 4 * np.arange(58)
+    steps[days + 1, np.arange(58)] = np.where(np.arange(58) % 5 < 2, -60, 60)
+    values = steps.cumsum(axis=0)
+    forecasts, kept = values[FIRST:-1].copy(), values.copy()
+    for series, known in enumerate(days):
+        forecasts[known - FIRST, series] += 60
+        forecasts[known - FIRST - 10 : known - FIRST, series] = np.nan
+        if steps[known + 1, series] < 0:
+            largest = known - 9 + np.abs(steps[known - 9 : known + 1, series]).argmax()
+            kept[np.setdiff1d(np.arange(known - 10, known + 2), [largest - 1, largest, known]), series] = np.nan
+    study.begin(values, last=FIRST + 299, target={"domain": "real", "scale_window": 10})
+    study.commit("new", forecasts)
+    assert study.end(kept) == RESTS_ON_GAPS
+
+
 def test_the_values_between_rounds_were_logged_only_where_they_made_a_lucky_round_weigh_more(study):
     values = study.walk(8)
     study.begin(values, "scale window", target={"domain": "real", "scale_window": 2}, **EVERY_OTHER)
