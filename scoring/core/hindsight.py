@@ -10,6 +10,7 @@ from functools import cached_property
 import numpy as np
 
 from ledger.entries.design import Design
+from ledger.entries.terms import STRONGEST_SIMPLE, WARM_UP_HOURS
 from ledger.entries.terms_v3 import DRIFT, NO_CHANGE, SEASONAL
 from ledger.study.rows import Flags, Floats, Ints
 
@@ -24,9 +25,9 @@ _LEAST_ROUNDS = 100  # in a stretch, or its fit would know each outcome nearly b
 class Hindsight:
     """Refits the comparators that are baselines, in a study's first so many rounds."""
 
-    def __init__(self, analysis: Analysis, rounds: int) -> None:
+    def __init__(self, analysis: Analysis, rounds: int, *, doubts_history: bool = False) -> None:
         self._given, self._rounds, design = analysis, rounds, analysis.design
-        self._leads = leads_of(analysis.observed)
+        self._leads, self._doubts_history = leads_of(analysis.observed), doubts_history
         compared = {*map(design.model_behind, design.comparators)} if design.by_round else set()
         self._compared = [name for name in design.baselines if name in compared]
 
@@ -63,6 +64,34 @@ class Hindsight:
             values[self.lacks_source(name, observed)] = np.nan
             found[name] = Forecast(values[..., 0], values[..., 1:], design.levels)
         return found, {}
+
+    @cached_property
+    def doubts_training(self) -> bool:
+        """Whether the operator may have bent the closes from which the hourly baselines learn."""
+        values = self._given.observed
+        has_gaps = bool(np.isnan(values.grid[: values.origins[-1]]).any())
+        return not self._given.design.by_round and (has_gaps or self._doubts_history)
+
+    @cached_property
+    def _interpolated(self) -> Analysis:
+        """The hourly baselines with a straight line across each gap, where their own rule sees a halt and a leap."""
+        closes = self._given.observed.values
+        hours, known = np.arange(len(closes)), np.flatnonzero(~np.isnan(closes))
+        line = np.exp(np.interp(hours, known, np.log(closes[known])))
+        return Analysis(self._given.design, np.where(np.isnan(closes), line, closes)[:, None], {}, keeps=False)
+
+    def regret(self, comparator: str) -> Floats:
+        """Return what an hourly baseline lost to the best that it might have been, by horizon."""
+        given, design = self._given, self._given.design
+        if comparator in given.standing or not self.doubts_training:
+            return np.zeros(len(design.horizons))
+        logged, pool = given.losses[comparator]["point"], design.pool if comparator == STRONGEST_SIMPLE else ()
+        models = sorted({comparator, *pool})
+        regrets = [logged - each.losses[model]["point"] for each in (given, self._interpolated) for model in models]
+        # The first rounds read the doubted history, which could make the best member lose enormously there.
+        regrets += [each[WARM_UP_HOURS:] for each in regrets if len(each) > WARM_UP_HOURS]
+        totals = (np.nansum(each, axis=0) * (len(logged) / len(each)) for each in regrets)
+        return np.asarray(max(totals, key=np.sum).clip(0))
 
     def _lacks_window(self, name: str) -> bool:
         observed, design = self._given.observed, self._given.design

@@ -5,27 +5,22 @@ An operator can refuse an oracle's values or a champion's forecasts, and a team 
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cached_property, reduce
+from functools import cache, cached_property, reduce
 from itertools import chain
 
 import numpy as np
 
-from ledger.entries.terms import STRONGEST_SIMPLE, WARM_UP_HOURS
-from ledger.entries.terms_v3 import NO_CHANGE
 from ledger.study.confirmation import no_change_baseline
-from ledger.study.outcomes import needed_ticks
 from ledger.study.rows import Flags, Floats, Ints
 
 from .analysis import Analysis, row_forecasts
+from .doubted_scales import DoubtedScales
 from .hindsight import Hindsight
 from .look_tests import share_of_loss
 from .losses import LARGEST_LOSS, Forecast, loss_of
-from .naive import loss_scale
-from .observations import Observations, at_ticks
+from .observations import at_ticks
 
 _REACH = 2  # how far an absent outcome may lie from a comparator's point, in its root mean squared errors
-_STRETCHES = 8  # of a look, which take their scales from each other by turns
-_LEAST_CHANGES = 100  # behind a fixed scale, or the choice of a start could set its size
 
 
 class WorstCase:
@@ -36,17 +31,19 @@ class WorstCase:
     ) -> None:
         """With `as_reader`, a forecast must be proven to the reader's own policy too. No verdict may rest on that."""
         self._given, self._design = analysis, analysis.design
-        self._doubts_history, self._as_reader = doubts_history, as_reader
+        self._as_reader = as_reader
         self._rounds, self._planned = rounds or len(analysis.outcomes), analysis.observed.planned.copy()
         self._planned[self._rounds :] = False
         self._absent = self._planned & np.isnan(analysis.outcomes)
-        self._hindsight = Hindsight(analysis, self._rounds)
+        self._hindsight = Hindsight(analysis, self._rounds, doubts_history=doubts_history)
+        self._scales = DoubtedScales(analysis, self._rounds, self._planned)
+        self.champions_gaps = cache(self._champions_gaps)
 
     def differs(self, candidate: str) -> bool:
         """Return whether anything that bears on a candidate may have been withheld."""
         withheld = self._absent, self._hidden(candidate), self.champions_gaps(candidate)
         skips = (self._skips(candidate, each) for each in map(self._design.model_behind, self._design.comparators))
-        return any(each.any() for each in chain(withheld, skips)) or self._reads_gaps or self._doubts_training
+        return any(each.any() for each in chain(withheld, skips)) or self._reads_gaps or self._hindsight.doubts_training
 
     @cached_property
     def analysis(self) -> Analysis:
@@ -55,11 +52,11 @@ class WorstCase:
 
     @cached_property
     def _reads_gaps(self) -> bool:
-        return self._hindsight.differs or self._scales is not None
+        return self._hindsight.differs or self._scales.replacements is not None
 
     def _analysis_of(self, grid: Floats) -> Analysis:
         given, derive = self._given, self._hindsight.baselines if self._design.by_round else None
-        scale_grid, scales = given.for_scales.grid, self._scales
+        scale_grid, scales = given.for_scales.grid, self._scales.replacements
         return Analysis(
             self._design, grid, given.standing, keeps=False, scale_grid=scale_grid, scales=scales, derive=derive
         )
@@ -67,13 +64,13 @@ class WorstCase:
     def stakes(self, candidate: str, comparator: str) -> Floats:
         """Return all that a candidate is charged against a comparator, by horizon."""
         stakes = self.stakes_by_key(candidate, comparator).sum(axis=(0, 1))
-        return np.asarray(stakes + self._regret(comparator))
+        return np.asarray(stakes + self._hindsight.regret(comparator))
 
     def stakes_by_key(self, candidate: str, comparator: str) -> Floats:
         """Return the most weighted loss that it could have lost out of sight, by round, series and horizon."""
         hidden, cube = self._hidden(candidate), self._design.keys.cube
         stakes = self._stakes_at(self._planned if hidden.any() else self._absent, candidate, comparator).reshape(cube)
-        stakes = self._at_heaviest(stakes)
+        stakes = self._scales.at_heaviest(stakes, self.analysis.series_factors)
         # A hidden round is as bold as the others. Each weighs as much as it stakes, so copies do not dilute bets.
         boldness = stakes.sum(axis=(1, 2))
         usual = np.einsum("r,rsh->sh", boldness, stakes) / (boldness.sum() or 1)
@@ -88,42 +85,9 @@ class WorstCase:
             keys = np.append(standing.forecast_keys, standing.versions.keys)
             stakes.flat[keys[((gaps > 0) & ~is_known).flat[keys]]] = LARGEST_LOSS
         if self._design.target.scale_window and self._absent.any():
-            stakes += self._reweighted_gain(candidate, comparator)
+            theirs, ours = map(self.analysis.weighted_loss, (comparator, candidate))
+            stakes += self._scales.reweighted_gain(theirs - ours)
         return np.asarray(stakes + self._skips(candidate, comparator))
-
-    def _at_heaviest(self, stakes: Floats) -> Floats:
-        """Weight stakes by the least scale that their series could have, since an operator can log only its leaps.
-
-        A series that lacks outcomes and has no scale could have had any.
-        """
-        factors, cube = self.analysis.series_factors, self._design.keys.cube
-        with np.errstate(all="ignore"):
-            if self._doubts_scales and self._absent.any():
-                absent, planned = (each.reshape(cube).sum(axis=(0, 2)) for each in (self._absent, self._planned))
-                growth = (1 - absent / planned) ** -loss_of(self._design).degree
-                growth = np.maximum(growth, self._window_weights[1]) if self._design.target.scale_window else growth
-                factors = np.where(absent > 0, np.nan_to_num(factors, nan=np.inf) * growth, factors)
-            return np.asarray(np.nan_to_num(stakes * factors[..., None]).clip(0, LARGEST_LOSS))
-
-    @cached_property
-    def _window_weights(self) -> list[Floats]:
-        """The least and the most by which absent values could multiply each weight, by round and series."""
-        design, values = self._design, self._window_values
-        refused = np.isnan(values.grid) & needed_ticks(design, self._rounds)[:, None]
-        ratios = (loss_scale(values, design) / loss_scale(values, design, refused, share) for share in (1, 0))
-        return [np.nan_to_num(each, nan=1) ** loss_of(design).degree for each in ratios]
-
-    def _reweighted_gain(self, candidate: str, comparator: str) -> Floats:
-        """Return the gain that may rest on how absent values changed the weights of later rounds.
-
-        An operator can refuse a large move before lucky rounds, or a small one before unlucky rounds.
-        """
-        lightest, heaviest = (each[..., None] for each in self._window_weights)
-        gains = self.analysis.weighted_loss(comparator) - self.analysis.weighted_loss(candidate)
-        counts, gains = self._planned.reshape(gains.shape) & ~np.isnan(gains), np.nan_to_num(gains)
-        excess = (1 - lightest).clip(0) * counts
-        overweighted = excess * (excess * gains).sum(axis=(0, 1)).clip(0) / excess.sum(axis=(0, 1)).clip(1e-9)
-        return np.asarray(overweighted + (heaviest - 1).clip(0) * counts * (-gains).clip(0))
 
     def _skips(self, candidate: str, comparator: str) -> Floats:
         """Return what a candidate loses where it shows no proven forecast, if it counts as having no skill there.
@@ -139,7 +103,7 @@ class WorstCase:
         planned, analysis = self._planned.reshape(cube), self.analysis
         usual, theirs = map(analysis.weighted_loss, (plainest, comparator))
         unseen = self._stakes_at(skipped & self._absent, plainest, comparator).reshape(cube)
-        unseen = self._at_heaviest(unseen)
+        unseen = self._scales.at_heaviest(unseen, analysis.series_factors)
         deficits, skipped = np.nan_to_num(usual - theirs).clip(0) + unseen, skipped.reshape(cube)
         shares = (_shares_by_horizon(np.nan_to_num(each) * planned + unseen, skipped) for each in (usual, theirs))
         return np.asarray(skipped * deficits * self._beyond_allowance(np.maximum(*shares)))
@@ -160,7 +124,7 @@ class WorstCase:
         """Return the part of each share of a study that is more than outages may take."""
         return np.asarray((1 - self._design.rules.max_unusable / np.maximum(shares, 1e-9)).clip(0))
 
-    def champions_gaps(self, candidate: str) -> Floats:
+    def _champions_gaps(self, candidate: str) -> Floats:
         """Return the share of each key in which the champion may have been perfect, and kept out by the operator.
 
         Those are the keys at which it has no forecast, beyond the allowance for outages. At the last look, a champion
@@ -259,79 +223,6 @@ class WorstCase:
         """Likewise with the value after, since an operator can make a gap start at the value that its team forecast."""
         later = replace(self._given.observed, grid=self._given.observed.grid[::-1]).carried[::-1]
         return self._analysis_of(np.where(np.isnan(later), self._bridged.observed.grid, later))
-
-    @cached_property
-    def _doubts_scales(self) -> bool:
-        """Whether a study has scales that no long and whole history fixed before it began."""
-        target, first = self._design.target, self._given.observed.last_known[0]
-        is_whole = (
-            first + 1 - target.season >= _LEAST_CHANGES and not np.isnan(self._given.for_scales.grid[:first]).any()
-        )
-        return target.is_scaled and bool(target.scale_window or not is_whole)
-
-    @cached_property
-    def _scales(self) -> Floats | None:
-        """Scales that read only values which a round needs, unless the study's own read none that were picked.
-
-        A series that moves has one in every round, or else the few that count could be too few for the tests.
-        """
-        if not self._doubts_scales:
-            return None
-        given, design, logged = self._given, self._design, self._given.scales
-        is_read = np.arange(len(given.outcomes)) < self._rounds
-        if design.target.scale_window:
-            scales = logged if self._window_values is given.for_scales else loss_scale(self._window_values, design)
-            # A scale that read the very outcomes which it weights would reward a forecast that is too low.
-            is_odd = np.arange(len(is_read)) * _STRETCHES // self._rounds % 2 == 1
-            moves = np.where(is_odd[:, None], self._mean_moves(is_read & ~is_odd), self._mean_moves(is_read & is_odd))
-            ratios = (scales / moves)[is_read[:, None] & ~np.isnan(scales + moves)]
-            scales = np.where(np.isnan(scales), moves * (np.median(ratios) if len(ratios) else 1), scales)
-        else:
-            scales = np.where(np.isnan(moves := self._mean_moves(is_read)), logged, moves)
-        return None if np.array_equal(scales, logged, equal_nan=True) else scales
-
-    @cached_property
-    def _window_values(self) -> Observations:
-        """The values that a scale window reads: only those that a round needs, if any other is absent."""
-        values, needed = self._given.for_scales, needed_ticks(self._design, self._rounds)[:, None]
-        if not (np.isnan(values.grid) & ~needed)[: values.last_known[self._rounds - 1] + 1].any():
-            return values
-        return Observations.of(np.where(needed, values.grid, np.nan), self._design)
-
-    def _mean_moves(self, rounds: Flags) -> Floats:
-        """Return each series' mean distance from the no-change point to the outcome, or NaN if it never moves."""
-        moves = np.abs(self._given.outcomes - self._given.predictions[NO_CHANGE].forecast.point)
-        moves = moves.reshape(self._design.keys.cube)[rounds]
-        totals, counts = np.nansum(moves, axis=(0, 2)), (~np.isnan(moves)).sum(axis=(0, 2))
-        return np.where(totals > 0, totals / counts.clip(1), np.nan)
-
-    @cached_property
-    def _doubts_training(self) -> bool:
-        """Whether the operator may have bent the closes from which the hourly baselines learn."""
-        values = self._given.observed
-        has_gaps = bool(np.isnan(values.grid[: values.origins[-1]]).any())
-        return not self._design.by_round and (has_gaps or self._doubts_history)
-
-    @cached_property
-    def _interpolated(self) -> Analysis:
-        """The hourly baselines with a straight line across each gap, where their own rule sees a halt and a leap."""
-        closes = self._given.observed.values
-        hours, known = np.arange(len(closes)), np.flatnonzero(~np.isnan(closes))
-        line = np.exp(np.interp(hours, known, np.log(closes[known])))
-        return Analysis(self._design, np.where(np.isnan(closes), line, closes)[:, None], {}, keeps=False)
-
-    def _regret(self, comparator: str) -> Floats:
-        """Return what an hourly baseline lost to the best that it might have been, by horizon."""
-        given, design = self._given, self._design
-        if comparator in given.standing or not self._doubts_training:
-            return np.zeros(len(design.horizons))
-        logged, pool = given.losses[comparator]["point"], design.pool if comparator == STRONGEST_SIMPLE else ()
-        models = sorted({comparator, *pool})
-        regrets = [logged - each.losses[model]["point"] for each in (given, self._interpolated) for model in models]
-        # The first rounds read the doubted history, which could make the best member lose enormously there.
-        regrets += [each[WARM_UP_HOURS:] for each in regrets if len(each) > WARM_UP_HOURS]
-        totals = (np.nansum(each, axis=0) * (len(logged) / len(each)) for each in regrets)
-        return np.asarray(max(totals, key=np.sum).clip(0))
 
 
 def _taken(forecast: Forecast, at: tuple[Ints, ...]) -> Forecast:

@@ -13,6 +13,7 @@ from ledger.entries.terms_v3 import DRIFT, FREQUENCY, NO_CHANGE
 from ledger.scoring.core.analysis import Analysis
 from ledger.scoring.core.attempts import Standing
 from ledger.scoring.core.batch_tests import bound_by_round, lucky_streak
+from ledger.scoring.core.hindsight import Hindsight
 from ledger.scoring.core.long_shots import Overlap, long_shot_margins
 from ledger.scoring.core.losses import Forecast, loss_of
 from ledger.scoring.core.naive import learnt_range, naive_forecasts
@@ -160,7 +161,7 @@ def test_a_gap_that_looks_like_a_halt_and_a_leap_does_not_weaken_an_hourly_basel
     honest, bent = (Analysis(given.design, each, given.standing) for each in (true, np.where(gaps, np.nan, true)))
     weakened = np.nansum(bent.losses["ar1"]["point"] - honest.losses["ar1"]["point"])
     assert weakened > 0.1 * honest.losses["ar1"]["point"].sum()
-    assert WorstCase(bent)._regret("ar1").sum() == pytest.approx(weakened, rel=0.1)
+    assert Hindsight(bent, 960).regret("ar1").sum() == pytest.approx(weakened, rel=0.1)
 
 
 def test_a_key_whose_close_of_the_day_before_was_refused_counts_as_if_the_seasonal_baseline_had_been_perfect():
@@ -182,7 +183,9 @@ def test_false_history_that_ruins_the_pools_first_rounds_does_not_hide_its_best_
     honest, poisoned = (Analysis(design, each, {}) for each in (true, bent))
     assert honest.strongest[PERSISTENCE] == 0 and poisoned.strongest[PERSISTENCE] > 690
     deficit = np.nansum(poisoned.losses[STRONGEST_SIMPLE]["point"][24:] - honest.losses[STRONGEST_SIMPLE]["point"][24:])
-    assert WorstCase(poisoned, doubts_history=True)._regret(STRONGEST_SIMPLE).sum() == pytest.approx(deficit, rel=0.2)
+    assert Hindsight(poisoned, 720, doubts_history=True).regret(STRONGEST_SIMPLE).sum() == pytest.approx(
+        deficit, rel=0.2
+    )
 
 
 def test_a_readers_own_doubts_change_only_that_readers_worst_case():
