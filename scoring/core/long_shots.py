@@ -58,12 +58,12 @@ def bets_against(analysis: Analysis, candidate: str, comparator: str) -> Floats:
         for each in (analysis.predictions[model].forecast for model in (candidate, comparator))
     )
     came = (analysis.losses[candidate]["point"] - analysis.losses[comparator]["point"]).ravel()
-    views = [_on_events] if design.target.is_event else [_at_best, _at_either_extreme]
+    views = {_on_events: 1.0} if design.target.is_event else {_at_best: 1.0, _at_either_extreme: 0.5}
     bets, step = np.zeros((len(views), len(_Bets._fields), size)), _CELLS_AT_ONCE // (len(design.levels) + 2)
     with np.errstate(all="ignore"):  # a wild forecast may overflow
         for keys in (slice(first, first + step) for first in range(0, size, step)):
             own, other = (Forecast(each.point[keys], each.quantiles[keys], each.levels) for each in (ours, theirs))
-            bets[..., keys] = [_bets_on(*view(own, other, design), came[keys]) for view in views]
+            bets[..., keys] = [_bets_on(*view(own, other, design), came[keys], x) for view, x in views.items()]
         bets = bets.reshape(-1, *design.keys.cube) * analysis.series_factors[..., None]
     return np.asarray(np.fmax(bets, 0).clip(max=LARGEST_LOSS))
 
@@ -96,23 +96,24 @@ def _at_either_extreme(ours: Forecast, theirs: Forecast, design: Design) -> tupl
 
     A quantile that is moved far inwards loses on many outcomes that the comparator calls usual.
     """
-    loss, both = loss_of(design).function, np.hstack([ours.quantiles, theirs.quantiles])
-    ends = both.min(axis=1), *theirs.quantiles.T, both.max(axis=1)
-    at_ends = np.column_stack([loss(ours, each) - loss(theirs, each) for each in ends])
+    loss = loss_of(design).function
+    at_ends = np.column_stack([loss(ours, each) - loss(theirs, each) for each in theirs.quantiles.T])
+    at_ends = np.pad(at_ends, ((0, 0), (1, 1)), "edge")  # no outcome beyond the outer quantiles is worse
     greatest = np.maximum(at_ends[:, :-1], at_ends[:, 1:]).clip(-LARGEST_LOSS, LARGEST_LOSS)
     least, chances = _at_best(ours, theirs, design)
     return np.hstack([least, greatest]), np.tile(chances / 2, 2)
 
 
-def _bets_on(differences: Floats, chances: Floats, came: Floats) -> _Bets:
-    """Sum up some keys' possible differences, which lie along the last axis."""
+def _bets_on(differences: Floats, chances: Floats, came: Floats, share: float) -> _Bets:
+    """Sum up some keys' possible differences along the last axis. A loss may have only a `share` of its true chance."""
     differences, chances = _ordered(np.argsort(differences), differences, chances)
     # From a median, a bet that loses just over half of the time would show no risk at all.
     lucky = np.einsum("kc,kc->k", np.diff((4 * chances.cumsum(axis=1)).clip(max=1), prepend=0), differences)
     setbacks = (differences - lucky[:, None]).clip(0)
     risk = np.einsum("kc,kc->k", chances, setbacks)
     variance = np.einsum("kc,kc,kc->k", chances, setbacks, setbacks) - risk**2
-    income = np.einsum("kc,kc->k", chances, differences.clip(0)) / np.einsum("kc,kc->k", chances, differences <= 0)
+    income = np.einsum("kc,kc->k", chances, differences.clip(0))
+    income /= np.einsum("kc,kc->k", chances, differences <= 0).clip(max=share)
     # From the largest size down: by how much a loss of that size or more is likelier than such a gain.
     differences, chances = _ordered(np.argsort(-np.abs(differences)), differences, chances)
     excess, sizes = (np.sign(differences) * chances).cumsum(axis=1).clip(0), np.abs(differences)

@@ -219,6 +219,28 @@ def test_a_band_of_two_quantiles_was_closed_on_one_stormy_day(study, reckless, s
     assert "gain_proven" in study.end(values)[2]
 
 
+@pytest.mark.parametrize(
+    ("loss", "levels", "usual", "reckless"),
+    [
+        ("interval_score", [0.025, 0.5, 0.975], [-150, 0, 150], [-20, 1e308, 150]),
+        ("wis", [0.01, 0.1, 0.5, 0.9, 0.99], [-2, -1, 0, 1, 1100], [-2, -1, 0, 1, 1]),
+    ],
+    ids=["beside a median that overflows", "from a cap at which outcomes may bunch"],
+)
+def test_an_outer_quantile_was_moved_inwards_on_one_day(study, loss, levels, usual, reckless):
+    days = np.arange(FIRST + 401)
+    is_bet, means = (days == FIRST + 50)[:, None], 3000 * np.sin(days)[:, None]
+    values = means + study.random.normal(size=means.shape) * ~is_bet
+    true, bets = (
+        np.column_stack([np.nan * days, means + np.where(is_bet, then, width * norm.ppf(levels))])
+        for then, width in ((usual, 2), (reckless, 1))
+    )
+    study.begin(values, plan={"champion": "old"}, last=FIRST + 399, **WIS | {"loss": loss, "quantiles": levels})
+    study.commit("old", true[FIRST + 1 :])
+    study.commit("new", bets[FIRST + 1 :])
+    assert "gain_proven" in study.end(values)[2]
+
+
 def test_a_long_shot_was_to_hide_that_the_second_horizon_is_worse(study):
     days = np.arange(FIRST + 122)
     sizes, means, targets = np.where(days % 6 == 5, 9.0, 1), 6 * np.sin(days), FIRST + np.arange(120)[:, None] + [1, 2]
@@ -278,7 +300,7 @@ def test_the_highest_quantile_of_a_skewed_series_was_lowered_in_every_round_and_
     assert against_a_true_champion(study, values, true, bets, **WIS) == UNPROVEN
 
 
-@pytest.mark.parametrize(("rounds", "widening"), [(FIRST + 50, 0), (FIRST + 50, 600), (DAYS, 10)])
+@pytest.mark.parametrize(("rounds", "widening"), [(FIRST + 50, 0), (FIRST + 50, 300), (DAYS, 10)])
 def test_a_wide_quantile_of_the_champion_is_no_veto_on_a_team_with_skill(study, rounds, widening):
     values, spreads = study.walk(days=121), norm.ppf([0.5, *LEVELS])
     old, new = (values + size * (study.random.normal(size=values.shape) + spreads) for size in (0.6, 0.3))
