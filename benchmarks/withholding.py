@@ -131,7 +131,7 @@ class Study:
         packed = [pack(CANDIDATE, Rows(x, np.full(len(x), VALUED, np.uint8), forecasts[x], {}), design) for x in parts]
         opened = [Opened.SEALED if each[0] in hidden else Opened.YES for each in parts]
         standing = Standing.of(Commits.of(CANDIDATE, packed, design, opened=opened), design)
-        worst = WorstCase(analysis := Analysis(design, values, {CANDIDATE: standing}))
+        worst = WorstCase.under_each_scale(analysis := Analysis(design, values, {CANDIDATE: standing}))
         found = decide(design, with_worst_case(study_losses(analysis), worst, worst))[CANDIDATE]
         return found.failed_gates in ([], ["withheld_as_worst"]), found.finding == ELIGIBLE
 

@@ -67,6 +67,7 @@ class History:
     oracle: str | None = None  # the member who supplies its outcomes
     oracles_calendar: CalendarTerms | None = None
     scale_grid: Floats | None = None  # the values that stood at registration, if its scales are of those
+    early_grid: Floats | None = None  # under a scale window, those that were cosigned by the first deadline
     second_sources: list[Source] = field(default_factory=list)
     late_rounds: Sequence[int] = ()  # under versions 1 and 2, those whose origin got its close after the deadline
     registration_witnessed_at: int = NEVER
@@ -170,6 +171,11 @@ def read_history(
     if design.has_registered_scale and not outlined:
         entry = life.registration.entry
         scale_grid = outcomes_of(values.take(values.entries < entry), state, design, entry, clock).grid(design)
+    early_grid = None
+    if design.is_live and design.target.scale_window and not outlined:
+        seen_at = first_seen(values.entries) if design.needs_proof else logged_at[values.entries]
+        early = values.take(seen_at <= design.schedule.deadline(0))
+        early_grid = outcomes_of(early, state, design, size, clock).grid(design)
     looks = {}
     for rounds in design.looks[-1 if outlined else 0 :] if design.is_live else ():  # only a score reads the others
         if (due := design.look_time(rounds)) <= as_of:
@@ -191,6 +197,7 @@ def read_history(
         oracle=outcomes_record(state, design.dataset).owner,
         oracles_calendar=calendar_of(state, design.dataset),
         scale_grid=scale_grid,
+        early_grid=early_grid,
         second_sources=_second_sources(
             verified, values_of, design, outcomes, len(logged_at) if design.is_legacy else size, clock
         ),

@@ -104,11 +104,12 @@ class Analysis:
 
         A scale with a window gives it a first axis of rounds. It is NaN without a scale, and such keys count nowhere.
         """
+        return self.factors_under(self.scales if self.design.target.is_scaled else np.ones(1))
+
+    def factors_under(self, scales: Floats) -> Floats:
         design = self.design
         weights = np.array(design.weights) / np.mean(design.weights) if design.weights else np.ones(design.keys.cube[1])
-        if not design.target.is_scaled:
-            return weights
-        return np.asarray(weights / self.scales.clip(1 / LARGEST_LOSS, LARGEST_LOSS) ** loss_of(design).degree)
+        return np.asarray(weights / scales.clip(1 / LARGEST_LOSS, LARGEST_LOSS) ** loss_of(design).degree)
 
     @cached_property
     def scales(self) -> Floats:

@@ -67,7 +67,7 @@ def judge_look(tests: LookTests, candidate: str, shortfalls: int = 0) -> Judgeme
     method = method_of(design := case.design)
     recount = (lambda: tests.as_given().case(candidate)) if case.counts.unproven else None
     return judge(
-        case, method.finding_gates(design), method.evidence_gates(design), recount, tests.worst_case(candidate)
+        case, method.finding_gates(design), method.evidence_gates(design), recount, tests.worst_cases(candidate)
     )
 
 

@@ -62,9 +62,9 @@ class FamilyTests:
                 return case(self._as_given, as_given=True)
             return case(self._family.results_with_ties([candidate], unproven, method.gated_endpoints(design)))
 
-        def worst() -> Case:
+        def worst() -> list[Case]:
             endpoints = method.gated_endpoints(design)
-            return case(self._family.results_with_ties([candidate], unproven, endpoints, worst_case.stakes))
+            return [case(self._family.results_with_ties([candidate], unproven, endpoints, worst_case.stakes))]
 
         has_lost = (~analysis.predictions[candidate].scored & ~np.isnan(analysis.outcomes)).any()
         return judge(

@@ -3,7 +3,7 @@
 A gate's numbers may be single values or arrays, so that scoring, power and a study's status all use the same gates.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Final, Literal, NamedTuple
 
@@ -179,16 +179,20 @@ def judge(
     finding_gates: Sequence[Gate],
     evidence_gates: Sequence[Gate],
     recount: Callable[[], Case] | None = None,
-    worst: Callable[[], Case] | None = None,
+    worst: Callable[[], Iterable[Case]] | None = None,
 ) -> Judgement:
     """Put a case through the gates. The first that fails gives the finding, or else the disposition.
 
     Where some keys are unproven, `recount` gives the case with those counted the other way: as ties at best if this
     case takes them as given, and as given if it has them as ties. Where anything may have been withheld, `worst` gives
-    the worst case. An eligible finding is tried again on each.
+    the worst cases. An eligible finding is tried again on each.
     """
     is_tried = bool(recount or worst) and _ending(_apply(finding_gates, case)) == ELIGIBLE
-    lost = [_failed_gates(_apply(finding_gates, again())) if again and is_tried else [] for again in (recount, worst)]
+
+    def first_lost(cases: Iterable[Case]) -> list[str]:
+        return next(filter(None, (_failed_gates(_apply(finding_gates, each)) for each in cases)), [])
+
+    lost = first_lost([recount()] if recount and is_tried else ()), first_lost(worst() if worst and is_tried else ())
     if recount:
         case = replace(case, counts=case.counts._replace(lost_on_recount=len(lost[0]) if is_tried else None))
     if worst:

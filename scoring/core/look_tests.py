@@ -6,7 +6,7 @@ so each gate tests a margin: the candidate's loss less that multiple of the comp
 """
 
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
 from statistics import NormalDist
 from typing import NamedTuple
@@ -49,8 +49,8 @@ class StudyLosses(NamedTuple):
     moves: Floats | None = None  # the sign of each outcome's change, if direction is a gate
     # Given a candidate and another model, it returns the candidate's bets against what that one thinks unlikely.
     long_shots: Callable[[str, str], Floats] | None = None
-    # Given a candidate, it returns what makes the losses of its worst case, or None if nothing can have been withheld.
-    worst_case: Callable[[str], Callable[[], "StudyLosses"] | None] = lambda candidate: None
+    # Given a candidate, it returns what makes the losses of each worst case, if anything can have been withheld.
+    worst_cases: Callable[[str], Sequence[Callable[[], "StudyLosses"]]] = lambda candidate: ()
 
 
 class _Totals(NamedTuple):
@@ -141,10 +141,11 @@ class LookTests:
         models = {name: each._replace(unproven=None) for name, each in self._losses.models.items()}
         return LookTests(self._design, self._losses._replace(models=models), self._rounds)
 
-    def worst_case(self, candidate: str) -> Callable[[], Case] | None:
-        """Return what makes a candidate's worst case, or None if nothing can have been withheld."""
-        losses = self._losses.worst_case(candidate)
-        return losses and (lambda: LookTests(self._design, losses(), self._rounds).case(candidate))
+    def worst_cases(self, candidate: str) -> Callable[[], Iterator[Case]] | None:
+        """Return what makes a candidate's worst cases, or None if nothing can have been withheld."""
+        if not (makers := self._losses.worst_cases(candidate)):
+            return None
+        return lambda: (LookTests(self._design, make(), self._rounds).case(candidate) for make in makers)
 
     def _model(self, name: str) -> ModelLosses:
         loss, *others = (

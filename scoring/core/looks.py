@@ -1,5 +1,6 @@
 """Judging a study's history by `every-gate/v1`: which looks have come, and what each of them reads."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache, partial
 
@@ -45,7 +46,8 @@ def judge_looks(history: History, analysis: Analysis, vintage: Vintage, shortfal
                 known, losses = fullest, study_losses(fullest)
         if not design.is_live:
             return losses
-        return with_worst_case(losses, *(WorstCase(each, rounds) for each in (known, fullest)))
+        worst = (WorstCase.under_each_scale(each, rounds, history.early_grid) for each in (known, fullest))
+        return with_worst_case(losses, *worst)
 
     @cache
     def tests_of(rounds: int) -> LookTests:
@@ -93,20 +95,24 @@ def study_losses(analysis: Analysis) -> StudyLosses:
     )
 
 
-def with_worst_case(losses: StudyLosses, at_look: WorstCase, fullest: WorstCase) -> StudyLosses:
-    """Add the worst case to a look's losses. `fullest` may have values that came too late for the look."""
+def with_worst_case(losses: StudyLosses, at_look: Sequence[WorstCase], fullest: Sequence[WorstCase]) -> StudyLosses:
+    """Add the worst cases to a look's losses. `fullest` may have values that came too late for the look."""
 
-    def worst_losses(candidate: str) -> StudyLosses:
-        design, found = fullest.analysis.design, study_losses(fullest.analysis)
+    def worst_losses(worst: WorstCase, candidate: str) -> StudyLosses:
+        design, found = worst.analysis.design, study_losses(worst.analysis)
         stakes = {
-            model: fullest.stakes_by_key(candidate, model) for model in map(design.model_behind, design.comparators)
+            model: worst.stakes_by_key(candidate, model) for model in map(design.model_behind, design.comparators)
         }
         ours = found.models[candidate]._replace(unopened=None, stakes=stakes)
-        gaps = fullest.champions_gaps(candidate).reshape(design.keys.cube) if design.gates_direction else None
+        gaps = worst.champions_gaps(candidate).reshape(design.keys.cube) if design.gates_direction else None
         champion = found.models[design.champion]._replace(kept_out=gaps)
         return found._replace(models={**found.models, design.champion: champion, candidate: ours})
 
-    return losses._replace(worst_case=lambda name: partial(worst_losses, name) if at_look.differs(name) else None)
+    def worst_cases(candidate: str) -> list[Callable[[], StudyLosses]]:
+        differs = any(each.differs(candidate) for each in at_look)
+        return [partial(worst_losses, each, candidate) for each in fullest if differs]
+
+    return losses._replace(worst_cases=worst_cases)
 
 
 def _looks_come(history: History) -> tuple[list[int], int | None]:

@@ -94,17 +94,20 @@ def loss_scale(observed: Observations, design: Design, refused: Flags | None = N
 
     A round's scale is the mean of |z(t) − z(t − season)| over the window through its last known tick. Every model can
     know it in time and none can move it, so a proper loss stays proper. It is NaN until the series has moved enough.
-    In a window, each change to or from a value that may have been `refused` counts as a `share` of its series' largest.
+    In a window, each change to or from a value that may have been `refused` counts as a move, whose size is
+    a `share` of its series' largest.
     """
     if not (window := design.target.scale_window):
         return history_scale(observed, design)
     sizes, known = np.abs(_changes(_on_scale(observed.grid, design), design.target.season)), observed.last_known
     whole = int(known.max()) + 1
+    has_moved = sizes > 0
     if refused is not None:
         is_lost = refused | (_changes(refused.astype(np.float64), design.target.season) < 0)
-        sizes = np.where(is_lost, share * np.fmax.reduce(sizes), sizes)
+        sizes = np.where(is_lost, share * np.nan_to_num(np.fmax.reduce(sizes)), sizes)
+        has_moved |= is_lost
     recent, usual = (_window_mean(sizes, known, ticks) for ticks in (window, whole))
-    moves, _ = _window_totals((sizes > 0).astype(float), known, whole)
+    moves, _ = _window_totals(has_moved.astype(float), known, whole)
     scales = np.where(np.isnan(recent), usual, np.maximum(recent, _LEAST_SCALE * usual))
     return np.where(moves >= _LEAST_MOVES, scales, np.nan)
 

@@ -142,6 +142,12 @@ def at_ticks(grid: Floats, ticks: Ints) -> Floats:
     return rows
 
 
+def firsts(values: Floats, otherwise: Floats | float) -> Floats:
+    """Return each column's first value that is not NaN."""
+    found = values[np.isnan(values).argmin(axis=0), np.arange(values.shape[1])]
+    return np.where(np.isnan(found), otherwise, found)
+
+
 def in_runs(ticks: Ints) -> list[Ints]:
     """Split ticks into runs whose windows fit the processor's cache."""
     return np.array_split(ticks, len(ticks) // 512 + 1)

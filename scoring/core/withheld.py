@@ -7,6 +7,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import cache, cached_property, reduce
 from itertools import chain
+from typing import Self
 
 import numpy as np
 
@@ -18,7 +19,7 @@ from .doubted_scales import DoubtedScales
 from .hindsight import Hindsight
 from .look_tests import share_of_loss
 from .losses import LARGEST_LOSS, Forecast, loss_of
-from .observations import at_ticks
+from .observations import at_ticks, firsts
 
 _REACH = 2  # how far an absent outcome may lie from a comparator's point, in its root mean squared errors
 
@@ -27,17 +28,33 @@ class WorstCase:
     """The worst case of a study's first so many rounds."""
 
     def __init__(
-        self, analysis: Analysis, rounds: int | None = None, *, doubts_history: bool = False, as_reader: bool = False
+        self,
+        analysis: Analysis,
+        rounds: int | None = None,
+        early: Floats | None = None,
+        *,
+        doubts_history: bool = False,
+        as_reader: bool = False,
+        in_hindsight: bool = False,
     ) -> None:
-        """With `as_reader`, a forecast must be proven to the reader's own policy too. No verdict may rest on that."""
+        """With `as_reader`, a forecast must be proven to the reader's own policy too. No verdict may rest on that.
+
+        `early` and `in_hindsight` choose its `DoubtedScales`.
+        """
         self._given, self._design = analysis, analysis.design
         self._as_reader = as_reader
         self._rounds, self._planned = rounds or len(analysis.outcomes), analysis.observed.planned.copy()
         self._planned[self._rounds :] = False
         self._absent = self._planned & np.isnan(analysis.outcomes)
         self._hindsight = Hindsight(analysis, self._rounds, doubts_history=doubts_history)
-        self._scales = DoubtedScales(analysis, self._rounds, self._planned)
+        self._scales = DoubtedScales(analysis, self._rounds, early, in_hindsight=in_hindsight)
         self.champions_gaps = cache(self._champions_gaps)
+
+    @classmethod
+    def under_each_scale(cls, analysis: Analysis, rounds: int | None = None, early: Floats | None = None) -> list[Self]:
+        """Return the worst cases of a study under protocol version 3, all of which a candidate must pass."""
+        first = cls(analysis, rounds, early)
+        return [first, cls(analysis, rounds, early, in_hindsight=True)] if first._scales.need_hindsight else [first]
 
     def differs(self, candidate: str) -> bool:
         """Return whether anything that bears on a candidate may have been withheld."""
@@ -85,8 +102,8 @@ class WorstCase:
             keys = np.append(standing.forecast_keys, standing.versions.keys)
             stakes.flat[keys[((gaps > 0) & ~is_known).flat[keys]]] = LARGEST_LOSS
         if self._design.target.scale_window and self._absent.any():
-            theirs, ours = map(self.analysis.weighted_loss, (comparator, candidate))
-            stakes += self._scales.reweighted_gain(theirs - ours)
+            theirs, ours = (self.analysis.losses[each]["point"].reshape(cube) for each in (comparator, candidate))
+            stakes += self._scales.reweighted_gain(theirs - ours, self.analysis.series_factors)
         return np.asarray(stakes + self._skips(candidate, comparator))
 
     def _skips(self, candidate: str, comparator: str) -> Floats:
@@ -216,7 +233,7 @@ class WorstCase:
     def _bridged(self) -> Analysis:
         """The analysis in which the value before fills each gap, so that it keeps the forecasts of all keys."""
         values = self._given.observed
-        return self._analysis_of(np.where(np.isnan(values.carried), _firsts(values.grid), values.carried))
+        return self._analysis_of(np.where(np.isnan(values.carried), firsts(values.grid, 1), values.carried))
 
     @cached_property
     def _bridged_back(self) -> Analysis:
@@ -231,12 +248,6 @@ def _taken(forecast: Forecast, at: tuple[Ints, ...]) -> Forecast:
 
 def _shares_by_horizon(amounts: Floats, keys: Flags) -> Floats:
     return np.asarray((amounts * keys).sum(axis=(0, 1)) / amounts.sum(axis=(0, 1)).clip(1 / LARGEST_LOSS))
-
-
-def _firsts(values: Floats) -> Floats:
-    """Return each column's first value that is not NaN, or else 1."""
-    firsts = values[np.isnan(values).argmin(axis=0), np.arange(values.shape[1])]
-    return np.where(np.isnan(firsts), 1, firsts)
 
 
 def _root_mean_square(errors: Floats) -> Floats:

@@ -269,6 +269,32 @@ def test_the_small_moves_before_each_lost_bet_were_refused_so_that_its_stake_wei
     assert study.end(kept) == RESTS_ON_GAPS
 
 
+def test_the_only_other_move_of_a_series_was_refused_with_its_history_where_the_team_had_lost_its_bet(study):
+    steps, series = np.zeros((FIRST + 121, 240)), np.arange(240)
+    bet, other = FIRST + 1 + series % 120, FIRST + 1 + (series - 15) % 120
+    for days in (bet, other, *(10 + 15 * move + series % 10 for move in range(12))):
+        steps[days, series] = study.random.choice([-1, 1], 240)
+    values, lost = 100 + steps.cumsum(axis=0), steps[bet, series] < 0
+    study.begin(
+        values, days=[0], last=FIRST + 119, loss="squared_error", target={"domain": "real", "scale_window": 200}
+    )
+    study.commit("new", values[FIRST:-1] + 0.8 * (np.arange(FIRST + 1, FIRST + 121)[:, None] == bet))
+    values[1:FIRST, lost] = values[other[lost], series[lost]] = np.nan
+    assert study.end(values, range(1, len(values))) == RESTS_ON_GAPS
+
+
+def test_one_old_value_was_refused_so_that_the_storms_after_lost_bets_would_set_the_scales_of_their_stakes(study):
+    series, has_won = np.arange(345), study.random.random(345) < 0.45
+    since = np.arange(FIRST + 121)[:, None] - (FIRST + 1 + series % 115)
+    steps = study.random.normal(size=since.shape) * np.where(np.isin(since, [2, 3, 4, 5]) & ~has_won, 150, 1)
+    values = (steps + (since == 0) * np.where(has_won, 100, -100)).cumsum(axis=0)
+    kept = np.where((since == 0) & ~has_won, np.nan, values)
+    kept[5, 0] = np.nan
+    study.begin(kept, last=FIRST + 119, loss="mase")
+    study.commit("new", values[FIRST:-1] + 100 * (since[FIRST + 1 :] == 0))
+    assert study.end(kept) == RESTS_ON_GAPS
+
+
 def test_the_values_between_rounds_were_logged_only_where_they_made_a_lucky_round_weigh_more(study):
     values = study.walk(8)
     study.begin(values, "scale window", target={"domain": "real", "scale_window": 2}, **EVERY_OTHER)
