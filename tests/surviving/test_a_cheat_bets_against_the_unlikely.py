@@ -241,6 +241,16 @@ def test_an_outer_quantile_was_moved_inwards_on_one_day(study, loss, levels, usu
     assert "gain_proven" in study.end(values)[2]
 
 
+def test_a_safe_inner_band_was_closed_to_make_the_long_shot_of_the_outer_one_look_small(study):
+    means, levels = 3000 * np.sin(np.arange(FIRST + 241)), [0.0001, 0.002, 0.02, 0.5, 0.98, 0.998, 0.9999]
+    values = (means + study.random.normal(size=len(means)))[:, None]
+    true, bets = (means[FIRST + 1 :, None] + [np.nan, -x, -30, -y, 0, y, 30, x] for x, y in ((500, 30), (30, 2)))
+    study.begin(values, plan={"champion": "old"}, last=FIRST + 239, **WIS | {"loss": "pinball", "quantiles": levels})
+    study.commit("old", true)
+    study.commit("new", bets)
+    assert "gain_proven" in study.end(values)[2]
+
+
 def test_a_long_shot_was_to_hide_that_the_second_horizon_is_worse(study):
     days = np.arange(FIRST + 122)
     sizes, means, targets = np.where(days % 6 == 5, 9.0, 1), 6 * np.sin(days), FIRST + np.arange(120)[:, None] + [1, 2]
