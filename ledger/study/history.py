@@ -66,8 +66,8 @@ class History:
     teams: dict[str, str] = field(default_factory=dict)  # by model
     oracle: str | None = None  # the member who supplies its outcomes
     oracles_calendar: CalendarTerms | None = None
-    scale_grid: Floats | None = None  # the values that stood at registration, if its scales are of those
-    early_grid: Floats | None = None  # under a scale window, those that were cosigned by the first deadline
+    scale_grid: Floats | None = None  # the newest values at registration, if its scales are of those
+    early_grid: Floats | None = None  # under a scale window, those at the study's first commit
     second_sources: list[Source] = field(default_factory=list)
     late_rounds: Sequence[int] = ()  # under versions 1 and 2, those whose origin got its close after the deadline
     registration_witnessed_at: int = NEVER
@@ -167,15 +167,16 @@ def read_history(
         values, logbook = study_values(reader, design), reader.finish()
     commits = _dated(trusted, first_seen, logbook.commits, size)
     outcomes = outcomes_of(values, state, design, size, clock)
-    scale_grid = None
+
+    def newest_before(entry: int) -> Floats:
+        """No clock may decide these, since an operator can log an old cosignature once the outcomes are known."""
+        return outcomes_of(values.take(values.entries < entry), state, design, entry, clock).grid(design, "latest")
+
+    scale_grid = early_grid = None
     if design.has_registered_scale and not outlined:
-        entry = life.registration.entry
-        scale_grid = outcomes_of(values.take(values.entries < entry), state, design, entry, clock).grid(design)
-    early_grid = None
-    if design.is_live and design.target.scale_window and not outlined:
-        seen_at = first_seen(values.entries) if design.needs_proof else logged_at[values.entries]
-        early = values.take(seen_at <= design.schedule.deadline(0))
-        early_grid = outcomes_of(early, state, design, size, clock).grid(design)
+        scale_grid = newest_before(life.registration.entry)
+    elif design.is_live and design.target.scale_window and not outlined:
+        early_grid = newest_before(min(int(each.entries.min(initial=size)) for each in commits.values()))
     looks = {}
     for rounds in design.looks[-1 if outlined else 0 :] if design.is_live else ():  # only a score reads the others
         if (due := design.look_time(rounds)) <= as_of:

@@ -53,8 +53,8 @@ class WorstCase:
     @classmethod
     def under_each_scale(cls, analysis: Analysis, rounds: int | None = None, early: Floats | None = None) -> list[Self]:
         """Return the worst cases of a study under protocol version 3, all of which a candidate must pass."""
-        first = cls(analysis, rounds, early)
-        return [first, cls(analysis, rounds, early, in_hindsight=True)] if first._scales.need_hindsight else [first]
+        first, second = cls(analysis, rounds, early), cls(analysis, rounds, in_hindsight=True)
+        return [first, second] if second._scales.need_hindsight else [first]
 
     def differs(self, candidate: str) -> bool:
         """Return whether anything that bears on a candidate may have been withheld."""

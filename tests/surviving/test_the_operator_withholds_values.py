@@ -10,6 +10,7 @@ from ledger import scoring
 from ledger.entries.sealing import Seal
 from ledger.entries.verdicts import ELIGIBLE
 from ledger.scoring.core.analysis import Analysis
+from ledger.study.history import read_history
 from ledger.times import HOUR
 from support.panels import day
 from support.rigged import BANDS, EVENTS, FIRST, RISES, ROUNDS, UNCONFIRMED, band, windowed
@@ -293,6 +294,21 @@ def test_one_old_value_was_refused_so_that_the_storms_after_lost_bets_would_set_
     study.begin(kept, last=FIRST + 119, loss="mase")
     study.commit("new", values[FIRST:-1] + 100 * (since[FIRST + 1 :] == 0))
     assert study.end(kept) == RESTS_ON_GAPS
+
+
+@pytest.mark.parametrize("terms", [{"loss": "mase"}, {"target": {"domain": "real", "scale_window": 30}}], ids=str)
+def test_the_values_behind_a_scale_are_fixed_by_their_place_in_the_log_and_by_no_clock(study, terms):
+    values = study.walk(2, 121)
+    study.set_day(FIRST - 20)
+    study.log(2 * values, range(FIRST - 21))
+    study.set_day(FIRST - 1)
+    study.begin(values, last=FIRST + 119, **terms)  # which revises them after the settling time
+    study.commit("new", values[FIRST:-1], first_round=0)
+    study.log(3 * values, range(FIRST))
+    with study.book.trusted_log() as trusted:
+        history = read_history(trusted, "trial")
+    fixed = history.scale_grid if "loss" in terms else history.early_grid
+    np.testing.assert_array_equal(fixed[:FIRST], values[:FIRST])
 
 
 def test_the_values_between_rounds_were_logged_only_where_they_made_a_lucky_round_weigh_more(study):
