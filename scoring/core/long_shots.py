@@ -24,7 +24,7 @@ _PERIODS = 8
 class _Bets(NamedTuple):
     """A candidate's bets, by key. A setback is how far a difference in loss is above the mean of its lowest quarter."""
 
-    risk: Floats  # the expected setback, less as far as its sizes differ
+    risk: Floats  # the expected setback, in which each counts by its share of the largest
     spread: Floats  # its standard deviation
     income: Floats  # the gain that would just pay for its chance of losing
     long_spread: Floats  # the part of its spread that no gain of like size and chance offsets
@@ -110,12 +110,10 @@ def _bets_on(differences: Floats, chances: Floats, came: Floats, share: float) -
     # From a median, a bet that loses just over half of the time would show no risk at all.
     lucky = np.einsum("kc,kc->k", np.diff((4 * chances.cumsum(axis=1)).clip(max=1), prepend=0), differences)
     setbacks = (differences - lucky[:, None]).clip(0)
-    risk = np.einsum("kc,kc->k", chances, setbacks)
-    squares = chances * setbacks**2
-    mean_square = squares.sum(axis=1)
-    variance = mean_square - risk**2
-    # A likely small setback must not make a rare large one look small.
-    size = np.einsum("kc,kc->k", squares / mean_square[:, None], setbacks)
+    mean = np.einsum("kc,kc->k", chances, setbacks)
+    mean_square = np.einsum("kc,kc,kc->k", chances, setbacks, setbacks)
+    variance = mean_square - mean**2
+    risk = mean_square / setbacks[:, -1]  # so that a likely small setback cannot make a rare large one look small
     income = np.einsum("kc,kc->k", chances, differences.clip(0))
     income /= np.einsum("kc,kc->k", chances, differences <= 0).clip(max=share)
     # From the largest size down: by how much a loss of that size or more is likelier than such a gain.
@@ -124,7 +122,7 @@ def _bets_on(differences: Floats, chances: Floats, came: Floats, share: float) -
     excess /= (1 - 2 * excess).clip(1 / 3)  # so that a lone stake counts in full, up to a chance of a third
     long_variance = -2 * np.einsum("kc,kc->k", excess, np.diff(sizes**2, append=0))
     long_spread = np.sqrt(long_variance.clip(max=variance))
-    return _Bets(mean_square / size, np.sqrt(variance), np.fmin(income, 2 * risk), long_spread, came - lucky)
+    return _Bets(risk, np.sqrt(variance), np.fmin(income, 2 * mean), long_spread, came - lucky)
 
 
 def _ordered(order: Ints, *tables: Floats) -> list[Floats]:

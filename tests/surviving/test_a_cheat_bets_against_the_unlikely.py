@@ -241,11 +241,15 @@ def test_an_outer_quantile_was_moved_inwards_on_one_day(study, loss, levels, usu
     assert "gain_proven" in study.end(values)[2]
 
 
-def test_a_safe_inner_band_was_closed_to_make_the_long_shot_of_the_outer_one_look_small(study):
-    means, levels = 3000 * np.sin(np.arange(FIRST + 241)), [0.0001, 0.002, 0.02, 0.5, 0.98, 0.998, 0.9999]
+@pytest.mark.parametrize(
+    ("lower", "usual", "closed"),
+    [((1e-4, 0.002, 0.02), (500, 30, 30), (30, 30, 2)), ((1e-6, 0.0008, 0.006), (2000, 228, 228), (228, 228, 3))],
+)
+def test_a_safe_inner_band_was_closed_to_make_the_long_shot_of_the_outer_one_look_small(study, lower, usual, closed):
+    means, levels = 30_000 * np.sin(np.arange(FIRST + 366)), [*lower, 0.5, *(round(1 - x, 6) for x in lower[::-1])]
     values = (means + study.random.normal(size=len(means)))[:, None]
-    true, bets = (means[FIRST + 1 :, None] + [np.nan, -x, -30, -y, 0, y, 30, x] for x, y in ((500, 30), (30, 2)))
-    study.begin(values, plan={"champion": "old"}, last=FIRST + 239, **WIS | {"loss": "pinball", "quantiles": levels})
+    true, bets = (means[FIRST + 1 :, None] + [np.nan, *np.negative(x), 0, *x[::-1]] for x in (usual, closed))
+    study.begin(values, plan={"champion": "old"}, last=FIRST + 364, **WIS | {"loss": "pinball", "quantiles": levels})
     study.commit("old", true)
     study.commit("new", bets)
     assert "gain_proven" in study.end(values)[2]
