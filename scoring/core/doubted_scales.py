@@ -85,10 +85,10 @@ class DoubtedScales:
     @cached_property
     def _window_factors(self) -> list[Floats]:
         """The least and the most weight that absent values could give each round and series, or NaN for none."""
-        return [self._given.factors_under(self._window_scales(share)) for share in (1, 0)]
+        refused = np.isnan(self._given.for_scales.grid) & self._needed
+        return [self._given.factors_under(self._window_scales(refused, share)) for share in (1, 0)]
 
-    def _window_scales(self, share: float = np.nan) -> Floats:
-        refused = np.isnan(self._given.for_scales.grid) & self._needed if self._absent.any() else None
+    def _window_scales(self, refused: Flags | None = None, share: float = 1) -> Floats:
         found = (loss_scale(values, self._design, refused, share) for values in self._window_values)
         return reduce(lambda first, other: np.where(np.isnan(first), other, first), found)
 

@@ -17,7 +17,6 @@ from .losses import Forecast
 from .observations import Observations, at_ticks
 
 _CELLS_AT_ONCE = 1 << 18
-_LARGEST_MOVE = 10  # in a worst case's scale window, as a multiple of its series' median move
 _LEAST_MOVES = 10  # in a series' history, before a round has a recent scale
 _LEAST_SCALE = 0.25  # as a share of the whole history's, so that a lull cannot give a few rounds all the weight
 
@@ -90,14 +89,13 @@ def ranks_of(shares: Floats, counts: Ints) -> Ints:
     return np.asarray(np.ceil(np.abs(shares) * counts[:, None] - 1e-9).astype(np.int64).clip(1) - 1)
 
 
-def loss_scale(observed: Observations, design: Design, refused: Flags | None = None, share: float = np.nan) -> Floats:
+def loss_scale(observed: Observations, design: Design, refused: Flags | None = None, share: float = 1) -> Floats:
     """Return the scale of a scaled target's losses. It runs by series, or with a window by round and series.
 
     A round's scale is the mean of |z(t) − z(t − season)| over the window through its last known tick. Every model can
     know it in time and none can move it, so a proper loss stays proper. It is NaN until the series has moved enough.
-
-    A value that was `refused` could have made a change of any size, so with those a window caps every change. Each one
-    to or from such a value is then a move of a `share` of the cap, or stays absent if that is NaN.
+    In a window, each change to or from a value that may have been `refused` counts as a move, whose size is
+    a `share` of its series' largest.
     """
     if not (window := design.target.scale_window):
         return history_scale(observed, design)
@@ -106,19 +104,12 @@ def loss_scale(observed: Observations, design: Design, refused: Flags | None = N
     has_moved = sizes > 0
     if refused is not None:
         is_lost = refused | (_changes(refused.astype(np.float64), design.target.season) < 0)
-        cap = _LARGEST_MOVE * _median_move(sizes[:whole])
-        sizes = np.where(is_lost, share * cap, np.minimum(sizes, cap))
-        has_moved |= is_lost & ~np.isnan(share)
+        sizes = np.where(is_lost, share * np.nan_to_num(np.fmax.reduce(sizes)), sizes)
+        has_moved |= is_lost
     recent, usual = (_window_mean(sizes, known, ticks) for ticks in (window, whole))
     moves, _ = _window_totals(has_moved.astype(float), known, whole)
     scales = np.where(np.isnan(recent), usual, np.maximum(recent, _LEAST_SCALE * usual))
     return np.where(moves >= _LEAST_MOVES, scales, np.nan)
-
-
-def _median_move(sizes: Floats) -> Floats:
-    """Return each series' upper median of the sizes above 0, or 0 if it has none."""
-    moves = np.sort(np.where(sizes > 0, sizes, np.inf), axis=0)
-    return np.asarray(np.nan_to_num(moves[(sizes > 0).sum(axis=0) // 2, np.arange(sizes.shape[1])], posinf=0))
 
 
 def history_scale(observed: Observations, design: Design) -> Floats:

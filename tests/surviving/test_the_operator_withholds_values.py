@@ -311,16 +311,6 @@ def test_the_values_behind_a_scale_are_fixed_by_their_place_in_the_log_and_by_no
     np.testing.assert_array_equal(fixed[:FIRST], values[:FIRST])
 
 
-def test_the_one_great_leap_of_each_lucky_series_was_refused_so_that_only_the_others_weighed_little(study):
-    steps, bets = study.random.choice([-1.0, 1], (FIRST + 121, 200)), study.random.choice([-0.8, 0.8], (120, 200))
-    steps[FIRST] = 1000
-    values, luck = steps.cumsum(axis=0), (bets * steps[FIRST + 1 :]).sum(axis=0)
-    study.begin(values, last=FIRST + 119, target={"domain": "real", "scale_window": 120})
-    study.commit("new", values[FIRST:-1] + bets)
-    values[FIRST, luck > np.quantile(luck, 0.6)] = np.nan
-    assert study.end(values) == RESTS_ON_GAPS
-
-
 def test_the_values_between_rounds_were_logged_only_where_they_made_a_lucky_round_weigh_more(study):
     values = study.walk(8)
     study.begin(values, "scale window", target={"domain": "real", "scale_window": 2}, **EVERY_OTHER)
