@@ -162,7 +162,8 @@ def _margin(
     for _ in range(_MOST_PASSES):
         bets = _Bets(*amounts)
         z = -NormalDist().inv_cdf(tail * _evenness(bets.spread) ** 2)
-        long = bets.long_spread * overlap.reached(bets.long_spread)
+        nearer = bets.long_spread.cumsum(axis=2) - bets.long_spread  # one error of level can hit all of a round
+        long = bets.long_spread * (overlap.reached(bets.long_spread) + nearer)
         long *= _dependence(bets, _by_series(long)) if joins_series else 1
         variances = bets.spread**2 - bets.long_spread**2 + long
         error = float(np.sqrt(variances.sum()))

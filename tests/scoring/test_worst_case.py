@@ -27,6 +27,7 @@ from support.panels import day, described
 
 FIRST, ROUNDS, WEIGHTS = 30, 12, np.array([0.5, 1.5])
 LEVELS = [0.05, 0.25, 0.5, 0.75, 0.95]
+EVERY_THIRD = {"every": 3, "deadline": {"after": "5min"}}
 
 
 def analysed(loss, random, comparators=()):
@@ -247,3 +248,10 @@ def test_the_same_bets_must_gain_more_if_the_team_could_have_chosen_when_to_stop
     assert luck(slice(None, None, 4)) == pytest.approx(1.96 * error, rel=0.001)
     assert luck(slice(100)) == pytest.approx(2.955 * error, rel=0.001)
     assert luck(slice(100), decoys=range(49, 400, 50)) == pytest.approx(2.955 * error, rel=0.02)
+
+
+def test_a_long_shot_that_is_placed_at_every_horizon_of_a_round_counts_as_one_large_one():
+    design = described(day(FIRST), day(FIRST + 1197), {}, horizons=[1, 2, 3], schedule=EVERY_THIRD)
+    bets = np.broadcast_to(np.reshape([0.2, 0.4, 0.2, 0.4, 1], (5, 1, 1, 1)), (5, *design.keys.cube))
+    overall, *by_horizon = long_shot_margins(bets, np.zeros(4), design, 0.025, np.zeros(4), 0)
+    assert overall == pytest.approx(sum(by_horizon))
