@@ -22,7 +22,7 @@ _LEAST_CHANGES = 100  # behind a fixed scale, or the choice of a start could set
 class DoubtedScales:
     """The scales of a study's first so many rounds. `early` has the values that were logged before it began.
 
-    Unless they are `in_hindsight`, they read nothing that was picked after the outcomes which they weight. Such scales
+    Unless they are `in_hindsight`, only a needed value can be refused after the outcomes that they weight. Such scales
     can still be bent in advance, or leave a series out. Those in hindsight cannot, but may reward a wrong forecast.
     """
 
@@ -37,7 +37,7 @@ class DoubtedScales:
         """Whether a window leaves a round with no scale, or no long and whole history lies behind a fixed one."""
         target, first = self._design.target, self._given.observed.last_known[0]
         if target.scale_window:
-            return bool(np.isnan(self._window_scales()[: self._rounds]).any())
+            return bool(np.isnan(self._window_scales[: self._rounds]).any())
         is_short = first + 1 - target.season < _LEAST_CHANGES
         return target.is_scaled and bool(is_short or np.isnan(self._given.for_scales.grid[:first]).any())
 
@@ -48,7 +48,7 @@ class DoubtedScales:
             return None
         scales = logged = self._given.scales
         if self._design.target.scale_window:
-            scales = self._window_scales()
+            scales = self._window_scales
             if self._in_hindsight:
                 scales = np.where(np.isnan(scales), firsts(scales[: self._rounds], self._mean_moves()), scales)
         elif self._in_hindsight:
@@ -86,9 +86,13 @@ class DoubtedScales:
     def _window_factors(self) -> list[Floats]:
         """The least and the most weight that absent values could give each round and series, or NaN for none."""
         refused = np.isnan(self._given.for_scales.grid) & self._needed
-        return [self._given.factors_under(self._window_scales(refused, share)) for share in (1, 0)]
+        return [self._given.factors_under(self._scales_with(refused, share)) for share in (1, 0)]
 
-    def _window_scales(self, refused: Flags | None = None, share: float = 1) -> Floats:
+    @cached_property
+    def _window_scales(self) -> Floats:
+        return self._given.scales if self._window_values[0] is self._given.for_scales else self._scales_with()
+
+    def _scales_with(self, refused: Flags | None = None, share: float = 1) -> Floats:
         found = (loss_scale(values, self._design, refused, share) for values in self._window_values)
         return reduce(lambda first, other: np.where(np.isnan(first), other, first), found)
 

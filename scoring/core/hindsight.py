@@ -5,7 +5,7 @@ hold on one that is fitted to the very outcomes on which it is scored.
 """
 
 from collections.abc import Mapping
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 
@@ -30,6 +30,7 @@ class Hindsight:
         self._leads, self._doubts_history = leads_of(analysis.observed), doubts_history
         compared = {*map(design.model_behind, design.comparators)} if design.by_round else set()
         self._compared = [name for name in design.baselines if name in compared]
+        self.regret = cache(self._regret)  # which is the same for every candidate
 
     @property
     def differs(self) -> bool:
@@ -80,7 +81,7 @@ class Hindsight:
         line = np.exp(np.interp(hours, known, np.log(closes[known])))
         return Analysis(self._given.design, np.where(np.isnan(closes), line, closes)[:, None], {}, keeps=False)
 
-    def regret(self, comparator: str) -> Floats:
+    def _regret(self, comparator: str) -> Floats:
         """Return what an hourly baseline lost to the best that it might have been, by horizon."""
         given, design = self._given, self._given.design
         if comparator in given.standing or not self.doubts_training:

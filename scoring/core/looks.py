@@ -46,8 +46,8 @@ def judge_looks(history: History, analysis: Analysis, vintage: Vintage, shortfal
                 known, losses = fullest, study_losses(fullest)
         if not design.is_live:
             return losses
-        worst = (WorstCase.under_each_scale(each, rounds, history.early_grid) for each in (known, fullest))
-        return with_worst_case(losses, *worst)
+        worst_of = cache(partial(WorstCase.under_each_scale, rounds=rounds, early=history.early_grid))
+        return with_worst_case(losses, worst_of(known), worst_of(fullest))
 
     @cache
     def tests_of(rounds: int) -> LookTests:
