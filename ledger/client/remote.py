@@ -18,6 +18,7 @@ from ledger.entries.anchors import Anchor
 from ledger.entries.base import Body, Role
 from ledger.entries.forecasts import Forecasts
 from ledger.entries.members import authorise
+from ledger.entries.outcomes import Values
 from ledger.entries.verdicts import Verdict
 from ledger.errors import LedgerError, RefusedError, UnavailableError, VerificationError
 from ledger.keys import DEFAULT_KEY, Keyring, PrivateKey, public_key
@@ -201,6 +202,7 @@ class ServerAccess(Access):
         key, member = self._signer(view, role)
         with self._drafted_from(view, role) as log:
             content, notes, attention, timing = drafter(log, Signing(member, times.now()))
+            content = content.linked(log.state, log) if isinstance(content, Values) else content
         if isinstance(content, int):
             wanted = ReceiptWanted(content, view.checkpoint.size)
             return self._landed(view, self._http.ask("/v1/receipts", Acknowledgement, wanted), content)

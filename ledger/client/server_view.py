@@ -111,7 +111,7 @@ class ServerView:
         check_held(self.head, note, whose, remedy)
 
     def root_at(self, size: int) -> bytes:
-        raise NotImplementedError("only an anchor's rule asks, and no client drafts an anchor")
+        raise NotImplementedError("only anchors and linked values ask, and neither is drafted from a server's view")
 
     def time_at(self, position: int) -> int:
         return self.entry(position).leaf.time

@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING, Annotated, ClassVar
 import msgspec
 from msgspec import Meta
 
-from ledger.entries.base import AdmissionContext, Body, Name, check_name, check_series_names
+from ledger.entries.base import AdmissionContext, Name, check_name, check_series_names
 from ledger.entries.design import DOMAINS, Domain
+from ledger.entries.outcomes import Values
 from ledger.entries.state import Register, State
 from ledger.entries.terms_v3 import CalendarTerms
 from ledger.errors import RefusedError, VerificationError
@@ -39,7 +40,7 @@ class Dataset(Canonical, frozen=True):
     last: int
 
 
-class Observations(Body, frozen=True):
+class Observations(Values, frozen=True):
     """Values of some series at some times. A value for a time that already has one is a revision.
 
     `times` are ascending Unix seconds, as little-endian 64-bit integers. `values` are little-endian doubles, with a
@@ -47,7 +48,6 @@ class Observations(Body, frozen=True):
     """
 
     kind = "observations"
-    role = "oracle"
     since: ClassVar[int] = 3
 
     dataset: Name
@@ -69,6 +69,9 @@ class Observations(Body, frozen=True):
             raise RefusedError("a time is outside the years that a ledger can name")
         return seconds * SECOND, np.frombuffer(self.values, "<f8").reshape(len(seconds), -1)
 
+    def predecessor(self, state: State) -> int:
+        return known.entry if (known := DATASETS.get(state, self.dataset)) else 0
+
     def admit(self, state: State, context: AdmissionContext) -> None:
         check_name(self.dataset, "dataset")
         check_series_names(self.series)
@@ -76,6 +79,7 @@ class Observations(Body, frozen=True):
         if state.get(f"series/{self.dataset}"):
             raise RefusedError(f"{self.dataset} is a series of hourly prices; choose another name")
         DATASETS.check_owner(state, self.dataset, context.member)
+        self.check_link(state, context.tree)
         instants, values = self.table()
         first, last = int(instants[0]), int(instants[-1])
         if (instants[1:] <= instants[:-1]).any() or first < FIRST_INSTANT:

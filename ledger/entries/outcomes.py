@@ -1,20 +1,20 @@
-"""The entry that logs closing prices."""
+"""The entry that logs closing prices, and the link that every entry of values can have to the one before it."""
 
 import math
 import struct
 from collections.abc import Iterable
 from datetime import datetime
 from hashlib import sha256
-from typing import Annotated
+from typing import Annotated, Self
 
-from msgspec import Meta
+from msgspec import UNSET, Meta, UnsetType, structs
 
-from ledger.entries.base import AdmissionContext, Body, Name, check_name
+from ledger.entries.base import AdmissionContext, Body, Name, Tree, check_name
 from ledger.entries.state import PagedArray, Register, State
 from ledger.errors import RefusedError
 from ledger.times import HOUR, hour_of, moment_at, show_hour
 from ledger.tlog import canonical
-from ledger.tlog.canonical import Canonical
+from ledger.tlog.canonical import Canonical, Sha256
 from ledger.wording import counted
 
 Closes = dict[int, float]  # by the hour at which the bar ends
@@ -22,11 +22,40 @@ _CLOSE = struct.Struct("<d")
 _GAP = bytes(_CLOSE.size)
 
 
-class Outcomes(Body, frozen=True):
+class Values(Body, frozen=True, kw_only=True):
+    """An oracle's values. `follows` is the log's root through the entry of the same series or dataset before it.
+
+    Without it, an operator could take an oracle's entries on a fork, and copy only some of them into the log.
+    """
+
+    role = "oracle"
+
+    follows: Sha256 | UnsetType = UNSET
+
+    @property
+    def format(self) -> int:
+        return self.since if self.follows is UNSET else 3
+
+    def linked(self, state: State, tree: Tree) -> Self:
+        """Return this entry so that it fits only a log that is the same up to its predecessor."""
+        return structs.replace(self, follows=self._link(state, tree))
+
+    def check_link(self, state: State, tree: Tree) -> None:
+        if self.follows is not UNSET and self.follows != self._link(state, tree):
+            raise RefusedError("it was signed to follow other values than those that the log holds; send it again")
+
+    def predecessor(self, state: State) -> int:
+        """Return the newest entry of its series or dataset, or else the log's first."""
+        raise NotImplementedError
+
+    def _link(self, state: State, tree: Tree) -> str:
+        return tree.root_at(self.predecessor(state) + 1).hex()
+
+
+class Outcomes(Values, frozen=True):
     """Closes of consecutive hours, as little-endian doubles. Zero marks an hour for which it gives no close."""
 
     kind = "outcomes"
-    role = "oracle"
 
     series: Name
     first_close: Annotated[datetime, Meta(tz=True)]
@@ -43,11 +72,15 @@ class Outcomes(Body, frozen=True):
             raise RefusedError("closes must be whole doubles, and must neither start nor end with a gap")
         return _unpack(self.closes, hour_of(self.first_close))
 
+    def predecessor(self, state: State) -> int:
+        return known.entry if (known := SERIES.get(state, self.series)) else 0
+
     def admit(self, state: State, context: AdmissionContext) -> None:
         check_name(self.series, "series")
         if state.get(f"dataset/{self.series}"):
             raise RefusedError(f"{self.series} is a dataset, which takes no entry of hourly closes")
         SERIES.check_owner(state, self.series, context.member)
+        self.check_link(state, context.tree)
         first = hour_of(self.first_close)
         last = first + len(self.closes) // _CLOSE.size - 1
         if last * HOUR > context.time:

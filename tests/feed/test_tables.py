@@ -19,7 +19,7 @@ from support.desk import FIRST_ORIGIN
 from support.exchanges import close_at
 from support.feeding import logged, serve_until
 from support.mocks import Mock, response
-from support.served import team_of
+from support.served import Server, ask, team_of, twin
 
 NOW = FIRST_ORIGIN * 3600
 HOURLY, DATASET = ("--series", "btc"), ("--dataset", "btc")
@@ -250,6 +250,32 @@ def test_a_server_cannot_claim_one_close_that_it_lacks_while_it_takes_another(or
     remote.relay.edit("/v1/read", claim)
     site.feed(remote, HOURLY, table)
     assert logged(oracle, "btc") == as_logged(table)
+
+
+@either_kind
+def test_an_operator_cannot_erase_a_close_by_keeping_the_oracle_on_a_fork(oracle, site, start, clock, target):
+    def feed(hour, code=0):
+        clock.set(hour, 5)
+        site.feed(remote, target, closes(last=hour), code=code)
+
+    remote = team_of(oracle, start)
+    feed(0)
+    real, forks = remote.relay.target, (start(Server, twin(oracle, name)).url for name in "abc")
+
+    def refuse(exchange):
+        if exchange.path == "/v1/entries":
+            exchange.status, exchange.answer, remote.relay.target = 403, b'{"error":"no"}', next(forks)
+
+    remote.relay.target, remote.relay.meddle = next(forks), refuse
+    feed(1, code=2)
+    remote.relay.be_honest()
+    feed(2)  # which the operator wants gone
+    feed(3)
+    _, refused, *_, last = remote.relay.sent("/v1/entries")
+    assert ask(real, refused.target, refused.request)[0] == 200
+    answer = ask(real, last.target, last.request)[1]
+    assert logged(oracle, "btc") == as_logged(closes(last=1))
+    assert b"signed to follow other values" in answer
 
 
 def test_a_server_cannot_hide_a_revision_from_the_oracle(oracle, site, start):

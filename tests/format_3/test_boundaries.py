@@ -27,6 +27,7 @@ from support.forger_v3 import (
     terms,
     verdict,
 )
+from support.second_verifier.notes import root_of
 from support.twins import Twins
 
 OK = None
@@ -211,6 +212,24 @@ PRICES = forger.outcomes(0, 1.5)._replace(time=0)
 )
 def test_observations(log, entries, reason):
     assert log.refusal(*entries) == reason
+
+
+def closes(number, follows, version=3):
+    body = json.loads(forger.outcomes(number, 1.5).body)
+    return sign("outcomes", body | {"follows": follows}, version=version)
+
+
+@pytest.mark.parametrize("values", [closes, lambda number, follows: other(number=number, follows=follows)])
+def test_linked_values_name_the_log_through_their_predecessor(log, values):
+    first = values(0, root_of(log.replay.hashes[:1]).hex())
+    assert log.refusal(values(0, root_of(log.replay.hashes).hex())) == "link"
+    longer = log.after(first, more())
+    reasons = [longer.refusal(values(1, root_of(longer.replay.hashes[:size]).hex())) for size in (1, N, N + 1, N + 2)]
+    assert reasons == ["link", "link", OK, "link"]
+
+
+def test_linked_closes_are_of_format_3(log):
+    assert log.refusal(closes(0, root_of(log.replay.hashes[:1]).hex(), version=1)) == "leaf format"
 
 
 def under(changes=(), *args, **plan):

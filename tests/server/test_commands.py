@@ -144,6 +144,7 @@ def test_a_whole_study_reads_the_same_by_url_as_by_path(desk, clock, start, monk
     by_path, by_url = twin(desk), visitor(desk, start(Server, desk).url)
     # So that both logs have the same bytes.
     monkeypatch.setattr("ledger.entries.sealing.secrets", SimpleNamespace(token_bytes=bytes))
+    monkeypatch.setattr("ledger.entries.outcomes.Values.linked", lambda body, *log: body)
 
     def outcome(side, code, words):
         monkeypatch.chdir(side.folder)

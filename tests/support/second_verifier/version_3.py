@@ -8,7 +8,7 @@ import rfc8785
 
 from .calendars import Calendar, Rounds
 from .conventions import SECOND, ascends, need, public_key, time_of, unbase64
-from .notes import KEY_NAME
+from .notes import KEY_NAME, root_of
 from .replay import ROLES, Replay, check_quorum, quantiles_of
 from .sealing import earlier_key
 from .terms import baselines_of, check_terms, filled, lead_of
@@ -57,7 +57,7 @@ class ReplayV3(Replay):
         return super().shape_of(kind, body) + "V3" * self.is_version_3(kind, body)
 
     def format_of(self, kind, body):
-        if kind in ("source", "replacement", "invitation", "join", "cancellation"):
+        if kind in ("source", "replacement", "invitation", "join", "cancellation") or "follows" in body:
             return 3
         return 3 if kind == "observations" or self.is_version_3(kind, body) else super().format_of(kind, body)
 
@@ -107,12 +107,17 @@ class ReplayV3(Replay):
         else:
             super().check_terms(rules)
 
-    def outcomes(self, series, **fields):
+    def check_link(self, name, follows):
+        need(follows is None or follows == root_of(self.hashes[: self.last_of_series.get(name, 0) + 1]).hex(), "link")
+
+    def outcomes(self, series, follows=None, **fields):
         need(series not in self.datasets, "a dataset's name")
+        self.check_link(series, follows)
         super().outcomes(series, **fields)
 
-    def observations(self, dataset, number, domain, calendar, series, times, values):
+    def observations(self, dataset, number, domain, calendar, series, times, values, follows=None):
         need(dataset not in self.closes, "a series' name")
+        self.check_link(dataset, follows)
         need(self.owners.setdefault(dataset, self.author) == self.author, "another's dataset")
         need(len(calendar) == 3, "a missing field")
         time_of(calendar["anchor"])
