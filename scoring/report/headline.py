@@ -140,6 +140,8 @@ def _outcomes(report: Report | ReportV3) -> str:
     own = supply.own_candidates
     owned = counted(len(own), "candidate") if own[2:] else " and ".join(own) or "no candidate"
     text = f"Supplied by {supply.member}, who owns {owned}."
+    if supply.without_outcome:
+        text += f" Absent for {counted(supply.without_outcome, 'key')}."
     if left_out := supply.series_left_out:
         text += f" The tests leave out {counted(left_out, 'series', 'series')} with no scale or no round."
     sources = [f"{member} ({dataset})" for dataset, member in supply.second_sources.items()]

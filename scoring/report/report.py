@@ -294,6 +294,7 @@ class Supply(Struct, frozen=True, kw_only=True):
     own_candidates: list[str]
     second_sources: Annotated[dict[str, str], Meta(description="The member who supplied each, by its dataset.")]
     series_left_out: Annotated[int, Meta(description="The most series that a finding does not read at all.")]
+    without_outcome: Annotated[int, Meta(description="Planned keys of the rounds that have ended.")]
 
 
 class _Report(Struct, frozen=True, kw_only=True):

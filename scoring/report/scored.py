@@ -182,6 +182,7 @@ def score_history(history: History, progress: Progress = unwatched, vintage: Vin
             own_candidates=self_supplied,
             second_sources={each.dataset: each.member for each in history.second_sources},
             series_left_out=max(each.case.counts.series_left_out for each in judgements.values()),
+            without_outcome=int((analysis.observed.planned & np.isnan(analysis.outcomes))[:ended].sum()),
         ),
         evidence=judging.evidence,
         evidence_reasons=shortfalls,
