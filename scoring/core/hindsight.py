@@ -16,7 +16,7 @@ from ledger.study.rows import Flags, Floats, Ints
 
 from .analysis import Analysis
 from .losses import Forecast
-from .naive import is_raised_to_zero, lags_of, leads_of, learnt_range, naive_forecasts, ranks_of
+from .naive import is_raised_to_zero, lags_of, leads_of, learnt_range, naive_forecasts, ranked
 from .observations import Observations, at_ticks
 
 _LEAST_ROUNDS = 100  # in a stretch, or its fit would know each outcome nearly by heart
@@ -141,10 +141,5 @@ def _fitted(errors: Floats, design: Design, *, has_drift: bool) -> Floats:
     if design.target.is_event or (has_drift and design.loss == "squared_error"):
         centres = np.nansum(errors, axis=0) / counts.clip(1)
     elif has_drift:
-        centres = _ranked(errors, np.array([0.5]), counts)[:, 0]
-    return np.column_stack([centres, _ranked(np.abs(errors - centres), 2 * np.array(design.levels) - 1, counts)])
-
-
-def _ranked(values: Floats, shares: Floats, counts: Ints) -> Floats:
-    """Return the least value that covers each share of a column's, or 0 if it has none."""
-    return np.asarray(np.nan_to_num(np.take_along_axis(np.sort(values, axis=0).T, ranks_of(shares, counts), axis=1)))
+        centres = ranked(errors, np.array([0.5]), counts)[:, 0]
+    return np.column_stack([centres, ranked(np.abs(errors - centres), 2 * np.array(design.levels) - 1, counts)])

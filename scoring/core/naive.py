@@ -17,6 +17,7 @@ from .losses import Forecast
 from .observations import Observations, at_ticks
 
 _CELLS_AT_ONCE = 1 << 18
+_LARGEST_CHANGE = 1e150
 _LEAST_MOVES = 10  # in a series' history, before a round has a recent scale
 _LEAST_SCALE = 0.25  # as a share of the whole history's, so that a lull cannot give a few rounds all the weight
 
@@ -89,13 +90,18 @@ def ranks_of(shares: Floats, counts: Ints) -> Ints:
     return np.asarray(np.ceil(np.abs(shares) * counts[:, None] - 1e-9).astype(np.int64).clip(1) - 1)
 
 
+def ranked(values: Floats, shares: Floats, counts: Ints) -> Floats:
+    """Return the least value that covers each share of a column's, or 0 if it has none."""
+    return np.asarray(np.nan_to_num(np.take_along_axis(np.sort(values, axis=0).T, ranks_of(shares, counts), axis=1)))
+
+
 def loss_scale(observed: Observations, design: Design, refused: Flags | None = None, share: float = 1) -> Floats:
     """Return the scale of a scaled target's losses. It runs by series, or with a window by round and series.
 
     A round's scale is the mean of |z(t) − z(t − season)| over the window through its last known tick. Every model can
     know it in time and none can move it, so a proper loss stays proper. It is NaN until the series has moved enough.
     In a window, each change to or from a value that may have been `refused` counts as a move, whose size is
-    a `share` of its series' largest.
+    a `share` of the greatest leap.
     """
     if not (window := design.target.scale_window):
         return history_scale(observed, design)
@@ -104,12 +110,23 @@ def loss_scale(observed: Observations, design: Design, refused: Flags | None = N
     has_moved = sizes > 0
     if refused is not None:
         is_lost = refused | (_changes(refused.astype(np.float64), design.target.season) < 0)
-        sizes = np.where(is_lost, share * np.nan_to_num(np.fmax.reduce(sizes)), sizes)
+        sizes = np.where(is_lost, share * _greatest_leaps(sizes), sizes)
         has_moved |= is_lost
     recent, usual = (_window_mean(sizes, known, ticks) for ticks in (window, whole))
     moves, _ = _window_totals(has_moved.astype(float), known, whole)
     scales = np.where(np.isnan(recent), usual, np.maximum(recent, _LEAST_SCALE * usual))
     return np.where(moves >= _LEAST_MOVES, scales, np.nan)
+
+
+def _greatest_leaps(sizes: Floats) -> Floats:
+    """Return each series' median move, times the most by which any series has exceeded its own.
+
+    An operator can refuse the leaps of some series and log those of others, so its own largest is no guide.
+    """
+    moves = np.where(sizes > 0, sizes, np.nan)
+    usual = ranked(moves, np.array([0.5]), (sizes > 0).sum(axis=0))[:, 0]
+    with np.errstate(all="ignore"):
+        return np.asarray((usual * np.nan_to_num(np.fmax.reduce(moves / usual, axis=None))).clip(max=_LARGEST_CHANGE))
 
 
 def history_scale(observed: Observations, design: Design) -> Floats:
@@ -133,7 +150,7 @@ def _changes(levels: Floats, lag: int) -> Floats:
     """Return z(t) − z(t − lag) at each tick."""
     changes = np.full(levels.shape, np.nan)
     with np.errstate(over="ignore"):
-        changes[lag:] = (levels[lag:] - levels[: max(len(levels) - lag, 0)]).clip(-1e150, 1e150)
+        changes[lag:] = (levels[lag:] - levels[: max(len(levels) - lag, 0)]).clip(-_LARGEST_CHANGE, _LARGEST_CHANGE)
     return changes
 
 

@@ -202,6 +202,17 @@ def test_only_one_leap_of_the_teams_bad_series_was_logged_so_that_its_scale_was_
     assert study.end(kept) == RESTS_ON_GAPS
 
 
+def test_the_one_great_leap_of_each_lucky_series_was_refused_so_that_those_weighed_most(study):
+    steps, bets = study.random.choice([-1.0, 1.0], (2, FIRST + 121, 60))
+    steps[FIRST] *= 1000
+    values, gains = steps.cumsum(axis=0), (steps * bets)[FIRST + 2 :].sum(axis=0)
+    study.begin(values, last=FIRST + 119, target={"domain": "real", "scale_window": 120})
+    study.commit("new", values[FIRST:-1] + 0.8 * bets[FIRST + 1 :])
+    values[FIRST, gains.argsort()[30:]] = np.nan
+    assert study.end(values) == RESTS_ON_GAPS
+    assert "Absent for 30 keys." in " ".join(study.desk.run("score", "trial").output.split())
+
+
 def with_its_lucky_series(study):
     """Walks, and a table of them that has only the ten on which a bias of 0.3 turns out best."""
     values = study.walk(1000, 121)
