@@ -80,7 +80,7 @@ class StudyPlanV3(Witnessed, Canonical, frozen=True, kw_only=True, dict=True):
     quorum: Whole | None = None
     exploratory: bool = False
     rules: Availability = Availability()
-    weights: tuple[Annotated[float, Meta(gt=0, le=1e15)], ...] = ()  # one for each series
+    weights: tuple[Annotated[float, Meta(ge=1e-15, le=1e15)], ...] = ()  # one for each series
     origins: tuple[Moment, ...] = ()  # in place of those that the protocol's schedule gives
     series_origins: dict[str, tuple[Moment, Moment]] = {}  # noqa: RUF012 (msgspec copies it)
     ticks: tuple[Moment, ...] = ()  # of a listed calendar

@@ -17,6 +17,7 @@ from .losses import LARGEST_LOSS, Forecast, loss_of
 
 Amount = TypeVar("Amount", float, Floats)
 _CELLS_AT_ONCE = 1 << 16
+_LEAST_GAIN = 1 / LARGEST_LOSS  # the squares of far smaller bets are 0, so their risk would go unseen
 _MOST_PASSES = 8
 _PERIODS = 8
 
@@ -146,7 +147,7 @@ def long_shot_margins(
         overlap = Overlap(known, targets[:, at])
         # The second view overstates what a series should have lost, so it can never see that series lose apart.
         found.append(max(_margin(x[..., at], overlap, tail, *amounts, joins_series=not n) for n, x in enumerate(views)))
-    return np.array(found)
+    return np.array([max(found[0], _LEAST_GAIN), *found[1:]])
 
 
 def _margin(

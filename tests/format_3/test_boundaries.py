@@ -318,6 +318,8 @@ def minutes(count):
         (under({"loss": "brier", "target": {"domain": "binary"}}), "domain of the dataset"),
         (under(weights=[1, 0.5]), OK),
         (under(weights=[1]), "weights"),
+        (under(weights=[1e15, 1e-15]), OK),
+        (under(weights=[1, 9e-16]), "StudyV3 has the wrong shape"),
         (
             [*back(), other(), study(terms(), "2024-03-10", "2024-03-20", dataset="other", **HOLDOUT)],
             "a touched holdout",

@@ -44,6 +44,15 @@ def test_two_bets_on_coins_offset_each_other_and_were_to_cancel_the_income_of_lo
     assert against_a_true_champion(study, values, true, bets, **EVENT) == UNPROVEN
 
 
+@pytest.mark.parametrize("unit", [1, 1e-200])
+def test_the_losses_were_so_small_that_their_squares_vanished(study, unit):
+    mean = 50 * np.sin(DAYS)[:, None, None]
+    values = unit * (mean[..., 0] + study.random.uniform(-1, 1, (len(DAYS), 1)))
+    true, bets = (unit * (mean + np.array([np.nan, -0.4, 0, top])) for top in (300, 100))
+    terms = WIS | {"loss": "pinball", "quantiles": [0.3, 0.5, 0.9995], "design": {"practical_effect_floor": 0.01}}
+    assert against_a_true_champion(study, values, true, bets, **terms) == UNPROVEN
+
+
 def test_six_even_bets_on_each_of_eight_outcomes_added_up_to_long_shots(study):
     days, targets = np.arange(FIRST + 246), FIRST + np.arange(240)[:, None] + np.arange(1, 7)
     is_stormy, mean = (days >= FIRST) & (days % 30 == 15), 250 * np.sin(days)
