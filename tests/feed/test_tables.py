@@ -61,14 +61,14 @@ def site(start):
 
 
 @either_kind
-def test_a_glitch_is_held_back_and_the_values_around_it_are_not(oracle, clock, site, target):
+def test_a_glitch_is_held_back_and_so_are_later_values_until_its_second_reading(oracle, clock, site, target):
     site.feed(oracle, target, closes(last=-10), code=4)
     true = closes()
     glitched = true | {hour: true[hour] * 1.6 for hour in range(-6, -2)}
     result = site.feed(oracle, target, glitched, true)
     assert logged(oracle, "btc") == as_logged(true)
     held, first, second = (line for line in result.stdout.splitlines() if "Held" in line or "Entry" in line)
-    assert ("implausible" in held, ": 6 " in first, ": 4 " in second) == (True, True, True)
+    assert ("implausible" in held, ": 3 " in first, ": 7 " in second) == (True, True, True)
 
 
 @either_kind
@@ -90,6 +90,20 @@ def test_readings_that_never_agree_log_nothing_and_need_attention(oracle, clock,
     assert "Two readings disagree" in said(site.feed(oracle, HOURLY, *tables, code=4))
     assert logged(oracle, "btc") == as_logged(closes())
     assert "OVER" in site.feed(oracle, HOURLY, closes(last=1)).stdout
+
+
+def test_readings_that_never_agree_do_not_hold_later_values_back(oracle, clock, site):
+    site.feed(oracle, HOURLY, closes())
+    clock.set(3, 5)
+    site.feed(oracle, HOURLY, *(closes(last=3) | {1: 4e6 + number} for number in range(9)), code=4)
+    assert logged(oracle, "btc") == as_logged(closes() | closes(2, 3))
+
+
+@either_kind
+def test_one_run_of_a_feed_says_that_its_ledger_is_out_of_reach(oracle, site, start, target, impatient):
+    remote = team_of(oracle, start)
+    remote.relay.target = None
+    assert "safe to retry" in said(site.feed(remote, target, closes(), code=3))
 
 
 def test_a_feed_since_the_first_day_of_1970_leaves_out_what_is_older(oracle, site):

@@ -66,6 +66,7 @@ class Poller:
     report: Callable[[str], None]
     meanwhile: Callable[[], None]
     found: Findings = field(default_factory=Findings)
+    _waits_at: int = END_OF_TIME  # in this poll, the first new value that has yet to have a second reading
 
     @property
     def step(self) -> int:
@@ -82,7 +83,7 @@ class Poller:
             self.target.prepare(log.state, self.access.member_in(log.state, "oracle"))
             newest = self.target.newest(log.state)
             since = {part: self._since(log, part, newest) for part in self.source.parts}
-        cursor, read_before, held = since, FIRST_INSTANT, Doubted()
+        cursor, read_before, held, self._waits_at = since, FIRST_INSTANT, Doubted(), END_OF_TIME
         while True:
             # A table may name a bar by its open, which is a step before the tick.
             reading = self.source.read({x: at - self.step for x, at in cursor.items()}, self.step, self.meanwhile)
@@ -136,8 +137,12 @@ class Poller:
                     self.report(f"Held back until a second reading agrees: {doubts[row]}.")
                 if first not in (None, value):
                     self.found.conditions["held"] = f"Two readings disagree, so it is still held back: {doubts[row]}."
+                elif is_new[row]:
+                    self._waits_at = min(self._waits_at, int(table.instants[row]))
                 held[place], is_left[row] = (value, first_at if first == value else taken_at), True
         memory.held = memory.held | held
+        # Otherwise an operator could take all but the leaps of a backlog, and then shut the feed out.
+        is_left |= is_new & (table.instants > self._waits_at)
         if ((is_new | is_correction) & ~is_left).any():
             self._log(table.take(~is_left), table.take(is_correction & ~is_left))
         oldest_held = min((int(place.partition(" ")[0]) for place in held), default=END_OF_TIME)

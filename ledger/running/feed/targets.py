@@ -35,9 +35,9 @@ _ANY_TIME = [range(FIRST_INSTANT, END_OF_TIME)]  # the feed has already weighed 
 
 
 class Target(ABC):
-    calendar: CalendarTerms | None
+    calendar: CalendarTerms | None = None
     domain: Domain
-    step: str | None
+    step: str | None = None
     can_revert: bool
 
     def __init__(self, access: Access, name: str, how: Observing) -> None:
