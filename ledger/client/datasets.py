@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, get_args
 
 import numpy as np
+from msgspec import UNSET, structs
 
 from ledger import times
 from ledger.client.access import Access, Landed
@@ -74,7 +75,7 @@ class Addition:
         DATASETS.check_owner(view.state, self.dataset, signing.member)
         known = DATASETS.get(view.state, self.dataset)
         number = known.body.entries if known else 0
-        if number not in self._parts or self.is_done:
+        if number not in self._parts or self.is_done or not self._has_landed(view, number - 1):
             new, holder = self._compare(view, is_known=bool(known))
             self._parts = dict(enumerate(_split(new), number))
             if not self._parts:
@@ -101,6 +102,13 @@ class Addition:
             for place, instant, value in zip(table.series_places, table.instants, table.values, strict=True)
         )
         return Preview(rows, (*table.notes, *self.notes), tuple(self.attention))
+
+    def _has_landed(self, view: View, number: int) -> bool:
+        """Whether the dataset's newest entry is that part. An operator may have logged an older draft in its place."""
+        newest = DATASETS.get(view.state, self.dataset)
+        if not newest or number not in self._parts or newest.entry >= view.checkpoint.size:  # as in a dry run
+            return True
+        return structs.replace(view.entry(newest.entry).body, follows=UNSET) == self._entry(number)
 
     def _compare(self, view: View, *, is_known: bool) -> tuple[Observed, int]:
         """Return the values to log, and the newest entry that holds any of the table."""

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 import ledger
+from ledger.client.datasets import OutcomesFile
 from ledger.ingest.observations import ObservationOptions, read_observations
 from ledger.study.outcomes import read_settled
 from ledger.times import DAY, HOUR, MINUTE, instant_of, show_instant
@@ -97,6 +98,17 @@ def test_a_large_table_takes_several_entries_and_a_repeat_finishes_it(desk, pane
     add(desk, table(desk, 1, 2, 3))
     assert "It took 3 entries" in said(add(desk, table(desk, *range(1, 12))))
     assert [x for index in range(1, 5) for name, _, x in logged(desk, index) if name == "a"] == [*range(1, 12)]
+
+
+def test_a_part_is_not_skipped_when_an_older_draft_lands_in_its_place(desk, panel, monkeypatch):
+    monkeypatch.setattr("ledger.client.datasets.CELLS_IN_ENTRY", 6)
+    add(desk, table(desk, 1, 2))
+    access = panel.book.access
+    addition = OutcomesFile(table(desk, *range(1, 12)), "shops").addition(access, {})
+    access.rehearse(addition)  # its first part is drafted, and never lands
+    add(desk, table(desk, 1, 2, 3, name="older.csv"))
+    addition.land(access)
+    assert [x for index in range(1, 6) for name, _, x in logged(desk, index) if name == "a"] == [*range(1, 12)]
 
 
 def test_shifted_values_are_refused_but_real_revisions_are_not(desk, panel):
