@@ -106,6 +106,11 @@ class Vintages(NamedTuple):
         """None of them is, because a close is logged only once its hour has ended."""
         return 0
 
+    @property
+    def outside_domain(self) -> int:
+        """None of them is, because only a price can be logged."""
+        return 0
+
     def closes(self, vintage: Vintage) -> Closes:
         """Return the first close of each hour, or its latest."""
         return self.first if vintage == "first" else self.first | {each.hour: each.close for each in self.revisions}
@@ -122,6 +127,7 @@ class Settled:
     latest: Floats
     revised: int = 0  # values that stand in place of a different first one
     foretold: int = 0  # targets of a live study whose value was logged before a deadline for them
+    outside_domain: int = 0  # values that a live study needs, and that were logged only outside its domain
 
     def grid(self, design: Design, vintage: Vintage = "first") -> Floats:
         return self.standing if vintage == "first" else self.latest
@@ -192,10 +198,14 @@ def _settled(logged: Logged, design: Design, size: int) -> Settled:
     that. A value that is off the study's calendar, or outside its domain, counts as never logged.
     """
     calendar, keys = design.calendar, design.keys
-    if not (fits := calendar.has(logged.instants) & DOMAINS[design.target.domain].admits(logged.values)).all():
-        logged = logged.take(fits)
+    if not (is_tick := calendar.has(logged.instants)).all():
+        logged = logged.take(is_tick)
     ticks, shape = calendar.tick_at(logged.instants), (keys.last_target - design.history_start + 1, len(keys.series))
     cells = (ticks - design.history_start) * len(keys.series) + logged.series_places
+    fits = DOMAINS[design.target.domain].admits(logged.values)
+    misfits = np.unique(cells[~fits & (logged.entries < size)])
+    if not fits.all():
+        logged, ticks, cells = logged.take(fits), ticks[fits], cells[fits]
     first, newest = np.full((2, shape[0] * shape[1]), -1)
     first[:] = len(cells)
     np.minimum.at(first, cells, numbers := np.arange(len(cells)))
@@ -209,11 +219,14 @@ def _settled(logged: Logged, design: Design, size: int) -> Settled:
     np.maximum.at(standing, cells[stands], numbers[stands])
     values = np.append(logged.values, np.nan)  # which both -1 and the first's blank pick
     revised = int(((standing >= 0) & (values[standing] != values[first])).sum())
-    foretold = 0
+    foretold = outside = 0
+    if design.is_live and len(misfits):
+        is_needed = needed_ticks(design, len(design.schedule))[misfits // shape[1]]
+        outside = int((is_needed & (standing[misfits] < 0)).sum())
     if design.is_live:
         is_early = logged.logged_at < _last_deadlines(design)[ticks - design.history_start]
         foretold = len(np.unique(cells[is_early & (logged.entries < size)]))
-    return Settled(values[standing].reshape(shape), values[newest].reshape(shape), revised, foretold)
+    return Settled(values[standing].reshape(shape), values[newest].reshape(shape), revised, foretold, outside)
 
 
 def _last_deadlines(design: Design) -> Ints:

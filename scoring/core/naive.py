@@ -119,12 +119,12 @@ def loss_scale(observed: Observations, design: Design, refused: Flags | None = N
 
 
 def _greatest_leaps(sizes: Floats) -> Floats:
-    """Return each series' median move, times the most by which any series has exceeded its own.
+    """Return each series' usual large move, times the most by which any series has exceeded its own.
 
     An operator can refuse the leaps of some series and log those of others, so its own largest is no guide.
     """
     moves = np.where(sizes > 0, sizes, np.nan)
-    usual = ranked(moves, np.array([0.5]), (sizes > 0).sum(axis=0))[:, 0]
+    usual = ranked(moves, np.array([0.9]), (sizes > 0).sum(axis=0))[:, 0]
     with np.errstate(all="ignore"):
         return np.asarray((usual * np.nan_to_num(np.fmax.reduce(moves / usual, axis=None))).clip(max=_LARGEST_CHANGE))
 

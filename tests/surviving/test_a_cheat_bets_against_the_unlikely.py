@@ -50,7 +50,10 @@ def test_the_losses_were_so_small_that_their_squares_vanished(study, unit):
     values = unit * (mean[..., 0] + study.random.uniform(-1, 1, (len(DAYS), 1)))
     true, bets = (unit * (mean + np.array([np.nan, -0.4, 0, top])) for top in (300, 100))
     terms = WIS | {"loss": "pinball", "quantiles": [0.3, 0.5, 0.9995], "design": {"practical_effect_floor": 0.01}}
-    assert against_a_true_champion(study, values, true, bets, **terms) == UNPROVEN
+    study.begin(values, plan={"champion": "old"}, last=FIRST + 119, **terms)
+    study.commit("old", true[FIRST + 1 :])
+    study.commit("new", bets[FIRST + 1 :])
+    assert study.end(values)[2][:1] == ["gain_proven"]
 
 
 def test_six_even_bets_on_each_of_eight_outcomes_added_up_to_long_shots(study):

@@ -13,7 +13,7 @@ from ledger.scoring.core.analysis import Analysis
 from ledger.study.history import read_history
 from ledger.times import HOUR
 from support.panels import day
-from support.rigged import BANDS, EVENTS, FIRST, RISES, ROUNDS, UNCONFIRMED, band, windowed
+from support.rigged import BANDS, EVENTS, EXPLORATORY, FIRST, RISES, ROUNDS, UNCONFIRMED, band, windowed
 
 pytestmark = pytest.mark.filterwarnings("ignore::ledger.AttentionWarning")
 
@@ -211,6 +211,28 @@ def test_the_one_great_leap_of_each_lucky_series_was_refused_so_that_those_weigh
     values[FIRST, gains.argsort()[30:]] = np.nan
     assert study.end(values) == RESTS_ON_GAPS
     assert "Absent for 30 keys." in " ".join(study.desk.run("score", "trial").output.split())
+
+
+def test_one_series_that_hardly_moves_does_not_make_an_honest_gap_cost_all_the_gain(study):
+    steps = study.random.normal(size=(FIRST + ROUNDS + 1, 8))
+    steps[study.random.random(len(steps)) < 0.6, 0] *= 1e-9
+    values = steps.cumsum(axis=0)
+    study.begin(values, target={"domain": "real", "scale_window": 30})
+    study.commit("new", values[FIRST:-1] + 0.1 * steps[FIRST + 1 :])
+    values[FIRST + 60] = np.nan
+    assert study.end(values) == PASSES
+
+
+@pytest.mark.parametrize("is_corrected", [False, True])
+def test_the_referee_called_the_series_never_negative_so_that_its_worst_outcomes_were_erased(study, is_corrected):
+    values = 500 + study.walk()
+    study.begin(values, loss="squared_error", target={"domain": "non_negative"})
+    study.commit("new", study.nearly(values[FIRST + 1 :]))
+    ending = study.end(np.where(np.arange(len(values))[:, None] == FIRST + 9, -50, values))
+    if is_corrected:
+        study.log(values, [FIRST + 9])
+        ending = study.ending()
+    assert ending == (PASSES if is_corrected else EXPLORATORY)
 
 
 def with_its_lucky_series(study):
