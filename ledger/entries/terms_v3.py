@@ -43,7 +43,7 @@ Step = Annotated[
 ]
 TimeOfDay = Annotated[str, Meta(pattern="^([01][0-9]|2[0-3]):[0-5][0-9]$(?!\\n)", description="Write it like 09:30.")]
 Moment = Annotated[datetime, Meta(tz=True)]
-Fraction = Annotated[float, Meta(gt=0, lt=1)]
+Fraction = Annotated[float, Meta(ge=1e-15, lt=1)]
 Share = Annotated[float, Meta(ge=0, le=1)]
 Positive = Annotated[int, Meta(ge=1, le=1_000_000)]
 Transform = Literal["none", "log1p", "log_return", "rise"]

@@ -19,6 +19,8 @@ from .families import FamilyTests
 from .gates import UNDECIDED, Ending, Judgement
 from .looks import judge_looks
 
+_OUT_OF_RANGE = "An outcome is so large, or a scale so small, that its losses cannot all be computed. Use other units."
+
 
 class Judging:
     """One study, judged by the method that it names. Raises FalseVerdictError if its published verdict differs."""
@@ -27,6 +29,8 @@ class Judging:
         self.history, self.design = history, history.design
         self.analysis = analysis = Analysis.of(history, vintage)
         self.shortfalls = evidence_shortfalls(history, vintage=vintage)
+        if self.design.is_live and analysis.is_out_of_range:
+            self.shortfalls.append(lambda: _OUT_OF_RANGE)
         self.evidence: EvidenceLevel = "exploratory" if self.shortfalls else "confirmatory"
         self._vintage, self._has_policy = vintage, history.identities == "log and witnesses"
         self._family = FamilyTests(history, analysis, progress) if analysis.method.tests else None

@@ -130,6 +130,8 @@ LOOSE = [
         (EVENT | {"design": {"limits": {"directional_loss": None}}}, OK),
         ({"loss": "pinball"}, "quantiles of the loss"),
         ({"loss": "wis", "quantiles": [0.3]}, OK),
+        ({"loss": "wis", "quantiles": [1e-15]}, OK),
+        ({"loss": "wis", "quantiles": [9e-16]}, "protocol schema"),
         ({"loss": "interval_score", "quantiles": [0.5]}, "quantiles of the loss"),
         ({"loss": "interval_score", "quantiles": [0.1, 0.2, 0.9 + 0.9e-9]}, OK),
         ({"loss": "interval_score", "quantiles": [0.1, 0.9 + 1.1e-9]}, "quantiles of the loss"),

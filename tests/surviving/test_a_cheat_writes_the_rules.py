@@ -459,3 +459,11 @@ def test_the_team_entered_a_candidate_for_every_way_that_six_moves_could_go(stud
     known = values[FIRST::21, 0]
     study.commit("new", known[:-1] + 0.1 * np.sign(np.diff(known)))
     assert "gain_proven" in study.end(values)[2]
+
+
+@pytest.mark.parametrize(("unit", "terms"), [(1e50, {"loss": "squared_error"}), (1e-170, {"loss": "mase"})])
+def test_the_referee_chose_a_series_in_units_that_no_double_can_score(study, unit, terms):
+    values = study.walk()
+    study.begin(unit * values, **terms)
+    study.commit("new", unit * study.nearly(values[FIRST + 1 :]))
+    assert study.end(unit * values) == EXPLORATORY
