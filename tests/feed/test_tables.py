@@ -92,11 +92,11 @@ def test_readings_that_never_agree_log_nothing_and_need_attention(oracle, clock,
     assert "OVER" in site.feed(oracle, HOURLY, closes(last=1)).stdout
 
 
-def test_readings_that_never_agree_do_not_hold_later_values_back(oracle, clock, site):
+def test_later_values_still_wait_when_the_source_restates_a_doubted_one(oracle, clock, site):
     site.feed(oracle, HOURLY, closes())
     clock.set(3, 5)
     site.feed(oracle, HOURLY, *(closes(last=3) | {1: 4e6 + number} for number in range(9)), code=4)
-    assert logged(oracle, "btc") == as_logged(closes() | closes(2, 3))
+    assert logged(oracle, "btc") == as_logged(closes())
 
 
 @either_kind

@@ -66,7 +66,7 @@ class Poller:
     report: Callable[[str], None]
     meanwhile: Callable[[], None]
     found: Findings = field(default_factory=Findings)
-    _waits_at: int = END_OF_TIME  # in this poll, the first new value that has yet to have a second reading
+    _waits_at: int = END_OF_TIME  # in this poll, the first new value that is held back
 
     @property
     def step(self) -> int:
@@ -137,7 +137,7 @@ class Poller:
                     self.report(f"Held back until a second reading agrees: {doubts[row]}.")
                 if first not in (None, value):
                     self.found.conditions["held"] = f"Two readings disagree, so it is still held back: {doubts[row]}."
-                elif is_new[row]:
+                if is_new[row]:
                     self._waits_at = min(self._waits_at, int(table.instants[row]))
                 held[place], is_left[row] = (value, first_at if first == value else taken_at), True
         memory.held = memory.held | held
