@@ -23,7 +23,6 @@ if TYPE_CHECKING:  # `compare` reads no ledger, and need not load its store
     from ledger.study.outcomes import Vintage
 
 MOST_VALUES_KEPT = 1 << 23  # of a history's forecasts, which it also holds as they were committed
-_LARGEST_OUTCOME, _LEAST_SCALE = 1e25, 1e-20
 
 
 class Analysis:
@@ -115,12 +114,6 @@ class Analysis:
     @cached_property
     def scales(self) -> Floats:
         return loss_scale(self.for_scales, self.design) if self._scales is None else self._scales
-
-    @property
-    def is_out_of_range(self) -> bool:
-        """Whether an ordinary error could reach the cap on a loss, or count for much although its square vanishes."""
-        is_small = self.design.target.is_scaled and (self.scales < _LEAST_SCALE).any()
-        return bool(is_small or (np.abs(self.outcomes) > _LARGEST_OUTCOME).any())
 
     @property
     def keys_that_count(self) -> Flags:

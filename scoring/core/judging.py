@@ -18,8 +18,9 @@ from .analysis import Analysis
 from .families import FamilyTests
 from .gates import UNDECIDED, Ending, Judgement
 from .looks import judge_looks
+from .precision import is_beyond_doubles
 
-_OUT_OF_RANGE = "An outcome is so large, or a scale so small, that its losses cannot all be computed. Use other units."
+_OUT_OF_RANGE = "Its values are so large, or its errors so small, that rounding could decide it."
 
 
 class Judging:
@@ -29,7 +30,7 @@ class Judging:
         self.history, self.design = history, history.design
         self.analysis = analysis = Analysis.of(history, vintage)
         self.shortfalls = evidence_shortfalls(history, vintage=vintage)
-        if self.design.is_live and analysis.is_out_of_range:
+        if self.design.is_live and not self.design.is_legacy and is_beyond_doubles(analysis):
             self.shortfalls.append(lambda: _OUT_OF_RANGE)
         self.evidence: EvidenceLevel = "exploratory" if self.shortfalls else "confirmatory"
         self._vintage, self._has_policy = vintage, history.identities == "log and witnesses"

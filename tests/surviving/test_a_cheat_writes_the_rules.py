@@ -461,9 +461,18 @@ def test_the_team_entered_a_candidate_for_every_way_that_six_moves_could_go(stud
     assert "gain_proven" in study.end(values)[2]
 
 
-@pytest.mark.parametrize(("unit", "terms"), [(1e50, {"loss": "squared_error"}), (1e-170, {"loss": "mase"})])
-def test_the_referee_chose_a_series_in_units_that_no_double_can_score(study, unit, terms):
+@pytest.mark.parametrize(
+    ("level", "unit", "terms"),
+    [
+        (0, 1e50, {"loss": "squared_error"}),
+        (0, 1e-160, {"loss": "squared_error"}),
+        (0, 1e-170, {"loss": "mase"}),
+        (1e13, 1, {"target": {"domain": "non_negative", "transform": "log1p"}}),
+        (1e9, 1, {"target": {"domain": "positive", "transform": "log_return"}}),
+    ],
+)
+def test_the_referee_chose_a_series_that_rounding_could_decide(study, level, unit, terms):
     values = study.walk()
-    study.begin(unit * values, **terms)
-    study.commit("new", unit * study.nearly(values[FIRST + 1 :]))
-    assert study.end(unit * values) == EXPLORATORY
+    study.begin(level + unit * values, **terms)
+    study.commit("new", level + unit * study.nearly(values[FIRST + 1 :]))
+    assert study.end(level + unit * values) == EXPLORATORY
