@@ -233,7 +233,8 @@ class OutcomesFile:
         elif calendar and step != calendar.step:
             raise RefusedError(f"--step {step} is not the protocol's step, {calendar.step}")
         elif calendar and isinstance(terms, ProtocolTermsV3):
-            domain = domain or terms.target.domain
+            is_needed = terms.target.domain == "binary" or terms.target.transform == "log_return"
+            domain = domain or (terms.target.domain if is_needed else "real")  # a referee must not choose what is kept
         return options, calendar, domain
 
     def audit(

@@ -187,6 +187,12 @@ class Target(NamedTuple):
     def is_event(self) -> bool:
         return self.domain == "binary" or self.transform == "rise"
 
+    def can_score(self, values: Any) -> Any:
+        """Flag the outcomes that count. A referee who narrowed the domain must not erase those that cost most."""
+        if self.is_event:
+            return DOMAINS["real" if self.transform == "rise" else "binary"].admits(values)
+        return self.forecasts.admits(values)
+
 
 class Inference(NamedTuple):
     """The settings of a study's tests."""

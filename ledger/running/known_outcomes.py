@@ -11,7 +11,7 @@ import numpy as np
 from ledger.client.drafts import View
 from ledger.entries.base import Entry
 from ledger.entries.datasets import DATASETS
-from ledger.entries.design import DOMAINS, Design
+from ledger.entries.design import Design
 from ledger.entries.outcomes import SERIES, Series
 from ledger.entries.state import State
 from ledger.files import created
@@ -57,7 +57,7 @@ class KnownOutcomes:
         span = (hours.start * HOUR, hours.stop * HOUR) if hours else (FIRST_INSTANT, END_OF_TIME)
         unread = _Part(view, range(self._last + 1, record.entry + 1))
         new = read_logged(unread, design.dataset, design.keys.series, *span)
-        new = new.take(design.calendar.has(new.instants) & DOMAINS[design.target.domain].admits(new.values))
+        new = new.take(design.calendar.has(new.instants) & design.target.can_score(new.values))
         parts = [self.logged, new]
         both = Logged(*map(np.concatenate, zip(*parts, strict=True)))
         order = np.lexsort((both.entries, both.series_places, both.instants))

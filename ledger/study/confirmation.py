@@ -312,13 +312,6 @@ def evidence_shortfalls(history: "History", *, vintage: "Vintage" = "first", has
         found.append(lambda: "Its quorum of witnesses did not cosign its registration before the first origin.")
     if foretold := history.outcomes.foretold:
         found.append(lambda: f"The log held {counted(foretold, 'outcome')} before the deadline to forecast them.")
-    if (outside := history.outcomes.outside_domain) and design.loss == "squared_error":
-        found.append(
-            lambda: (
-                f"The log has {counted(outside, 'outcome')} only outside the protocol's domain, and a squared error "
-                "there could outweigh all the rest. Its oracle can correct any that are wrong."
-            )
-        )
     if withdrawal:
         found.append(lambda: f"It was withdrawn, in entry {withdrawal.entry}.")
     if looks:

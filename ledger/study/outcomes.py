@@ -11,7 +11,7 @@ import numpy as np
 
 from ledger.entries.base import Entry
 from ledger.entries.datasets import DATASETS, Observations, observation_positions
-from ledger.entries.design import DOMAINS, Design
+from ledger.entries.design import Design
 from ledger.entries.outcomes import Closes, Outcomes, Series
 from ledger.entries.state import State
 from ledger.entries.studies import STUDIES
@@ -106,11 +106,6 @@ class Vintages(NamedTuple):
         """None of them is, because a close is logged only once its hour has ended."""
         return 0
 
-    @property
-    def outside_domain(self) -> int:
-        """None of them is, because only a price can be logged."""
-        return 0
-
     def closes(self, vintage: Vintage) -> Closes:
         """Return the first close of each hour, or its latest."""
         return self.first if vintage == "first" else self.first | {each.hour: each.close for each in self.revisions}
@@ -127,7 +122,6 @@ class Settled:
     latest: Floats
     revised: int = 0  # values that stand in place of a different first one
     foretold: int = 0  # targets of a live study whose value was logged before a deadline for them
-    outside_domain: int = 0  # values that a live study needs, and that were logged only outside its domain
 
     def grid(self, design: Design, vintage: Vintage = "first") -> Floats:
         return self.standing if vintage == "first" else self.latest
@@ -195,17 +189,13 @@ def _settled(logged: Logged, design: Design, size: int) -> Settled:
 
     That time runs from the end of the tick, or from its first value if that came later, so a late oracle can still
     correct itself. It always ends at the cutoff, except for a value that a study which is not live got only after
-    that. A value that is off the study's calendar, or outside its domain, counts as never logged.
+    that. A value that is off the study's calendar, or that it cannot score, counts as never logged.
     """
     calendar, keys = design.calendar, design.keys
-    if not (is_tick := calendar.has(logged.instants)).all():
-        logged = logged.take(is_tick)
+    if not (fits := calendar.has(logged.instants) & design.target.can_score(logged.values)).all():
+        logged = logged.take(fits)
     ticks, shape = calendar.tick_at(logged.instants), (keys.last_target - design.history_start + 1, len(keys.series))
     cells = (ticks - design.history_start) * len(keys.series) + logged.series_places
-    fits = DOMAINS[design.target.domain].admits(logged.values)
-    misfits = np.unique(cells[~fits & (logged.entries < size)])
-    if not fits.all():
-        logged, ticks, cells = logged.take(fits), ticks[fits], cells[fits]
     first, newest = np.full((2, shape[0] * shape[1]), -1)
     first[:] = len(cells)
     np.minimum.at(first, cells, numbers := np.arange(len(cells)))
@@ -219,14 +209,11 @@ def _settled(logged: Logged, design: Design, size: int) -> Settled:
     np.maximum.at(standing, cells[stands], numbers[stands])
     values = np.append(logged.values, np.nan)  # which both -1 and the first's blank pick
     revised = int(((standing >= 0) & (values[standing] != values[first])).sum())
-    foretold = outside = 0
-    if design.is_live and len(misfits):
-        is_needed = needed_ticks(design, len(design.schedule))[misfits // shape[1]]
-        outside = int((is_needed & (standing[misfits] < 0)).sum())
+    foretold = 0
     if design.is_live:
         is_early = logged.logged_at < _last_deadlines(design)[ticks - design.history_start]
         foretold = len(np.unique(cells[is_early & (logged.entries < size)]))
-    return Settled(values[standing].reshape(shape), values[newest].reshape(shape), revised, foretold, outside)
+    return Settled(values[standing].reshape(shape), values[newest].reshape(shape), revised, foretold)
 
 
 def _last_deadlines(design: Design) -> Ints:

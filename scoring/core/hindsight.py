@@ -16,7 +16,7 @@ from ledger.study.rows import Flags, Floats, Ints
 
 from .analysis import Analysis
 from .losses import Forecast
-from .naive import is_raised_to_zero, lags_of, leads_of, learnt_range, naive_forecasts, ranked
+from .naive import lags_of, leads_of, learnt_range, least_forecasts, naive_forecasts, ranked
 from .observations import Observations, at_ticks
 
 _LEAST_ROUNDS = 100  # in a stretch, or its fit would know each outcome nearly by heart
@@ -61,7 +61,7 @@ class Hindsight:
                 values = np.concatenate([logged[name].point[..., None], logged[name].quantiles], axis=-1)
             else:
                 values = learnt + (0 if design.target.is_event else logged[_plain(name)].point[..., None])
-                values = np.maximum(values, 0) if is_raised_to_zero(design) else values
+                values = np.maximum(values, least_forecasts(observed, design).reshape(len(values), -1, 1))
             values[self.lacks_source(name, observed)] = np.nan
             found[name] = Forecast(values[..., 0], values[..., 1:], design.levels)
         return found, {}

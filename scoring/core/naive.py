@@ -38,13 +38,12 @@ def naive_forecasts(observed: Observations, design: Design) -> tuple[dict[str, F
     }
     forecasts, lags = {}, np.array([lags_of(name, leads, design) for name in design.baselines])
     shares, counts = 2 * np.array(design.levels) - 1, np.arange(design.baseline_window + 1)
-    ranks = ranks_of(shares, counts)
+    ranks, least = ranks_of(shares, counts), least_forecasts(observed, design)
     spreads = _spreads(levels, known, lags, ranks, np.broadcast_to(np.sign(shares), ranks.shape))
     for name, quantiles in zip(design.baselines, spreads, strict=True):
         point = points[name] - last if design.target.transform == "log_return" else points[name]
         quantiles += point
-        if is_raised_to_zero(design):
-            point, quantiles = np.maximum(point, 0), np.maximum(quantiles, 0, out=quantiles)
+        point, quantiles = np.maximum(point, least), np.maximum(quantiles, least, out=quantiles)
         by_key = np.moveaxis(quantiles.reshape(len(design.levels), *shape), 0, -1)
         forecasts[name] = Forecast(point.reshape(shape), by_key, design.levels)
     return forecasts, {}
@@ -81,8 +80,12 @@ def lags_of(name: str, leads: Ints, design: Design) -> Ints:
     return np.asarray(design.target.season * -(-leads // design.target.season)) if name == SEASONAL else leads
 
 
-def is_raised_to_zero(design: Design) -> bool:
-    return design.target.domain != "real" and design.target.transform != "log_return"
+def least_forecasts(observed: Observations, design: Design) -> Floats:
+    """Return what baselines are raised to at each key: 0 if a series should not be negative, until it has been."""
+    if design.target.domain == "real" or design.target.transform == "log_return":
+        return np.broadcast_to(-np.inf, design.keys.cube)
+    lowest = at_ticks(np.fmin.accumulate(observed.grid), observed.last_known)[..., None]
+    return np.broadcast_to(np.where(lowest < 0, -np.inf, 0), design.keys.cube)
 
 
 def ranks_of(shares: Floats, counts: Ints) -> Ints:

@@ -58,7 +58,7 @@ def _executed(design: Design) -> dict[str, str]:
         ),
         "schedule.zone": "Local times follow this zone's offsets, as the study's registration lists them.",
         "horizons": "Each round has a key for each series and horizon, whose target is that many ticks on.",
-        "target.domain": "A study cannot be registered on a dataset that admits other values.",
+        "target.domain": "It sets the baselines' lower limit, and any logged value that the loss can score counts.",
         "target.transform": "Forecasts and outcomes are scored on this scale.",
         "target.season": "The lag, in ticks, of the seasonal baseline and of a series' scale.",
         "target.scaled": "If true, or under MASE, each series' losses are divided by its mean absolute change.",

@@ -169,10 +169,10 @@ def test_a_version_3_study_reads_hourly_prices(desk, panel):
     assert "pass it as --series" in desk.refused("outcomes", "add", table(desk, 1, 2), "--dataset=btcusd")
 
 
-def test_a_value_outside_a_studys_narrower_domain_is_absent_from_it(desk, panel):
-    add(desk, table(desk, 1, 0, 3, 4))
-    panel.register(protocol(target={"domain": "non_negative"}), 0, 1)
-    np.testing.assert_array_equal(standing(panel), [[1, np.nan], [0, 0], [3, np.nan], [4, np.nan]])
+def test_a_value_outside_a_studys_domain_is_absent_only_if_it_cannot_be_scored(desk, panel):
+    add(desk, table(desk, 1, 0, 0.5, 4))
+    panel.register(protocol(target={"domain": "non_negative", "transform": "log1p"}), 0, 1)
+    np.testing.assert_array_equal(standing(panel), [[1, np.nan], [0, 0], [0.5, -0.5], [4, np.nan]])
 
 
 def test_the_newest_value_within_the_settling_time_stands(desk, panel, clock):

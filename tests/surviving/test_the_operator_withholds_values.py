@@ -13,7 +13,7 @@ from ledger.scoring.core.analysis import Analysis
 from ledger.study.history import read_history
 from ledger.times import HOUR
 from support.panels import day
-from support.rigged import BANDS, EVENTS, EXPLORATORY, FIRST, RISES, ROUNDS, UNCONFIRMED, band, windowed
+from support.rigged import BANDS, EVENTS, FIRST, RISES, ROUNDS, UNCONFIRMED, band, windowed
 
 pytestmark = pytest.mark.filterwarnings("ignore::ledger.AttentionWarning")
 
@@ -223,16 +223,21 @@ def test_one_series_that_hardly_moves_does_not_make_an_honest_gap_cost_all_the_g
     assert study.end(values) == PASSES
 
 
-@pytest.mark.parametrize("is_corrected", [False, True])
-def test_the_referee_called_the_series_never_negative_so_that_its_worst_outcomes_were_erased(study, is_corrected):
-    values = 500 + study.walk()
-    study.begin(values, loss="squared_error", target={"domain": "non_negative"})
-    study.commit("new", study.nearly(values[FIRST + 1 :]))
-    ending = study.end(np.where(np.arange(len(values))[:, None] == FIRST + 9, -50, values))
-    if is_corrected:
-        study.log(values, [FIRST + 9])
-        ending = study.ending()
-    assert ending == (PASSES if is_corrected else EXPLORATORY)
+def test_the_referee_called_the_series_never_negative_so_that_its_worst_outcomes_were_erased(study):
+    values, dips = 100 + study.walk(), FIRST + np.array([50, 150, 250])
+    forecasts = study.nearly(values[FIRST + 1 :])
+    values[dips] = -50
+    study.begin(values, loss="squared_error", target={"domain": "non_negative"}, **BOTH)
+    study.commit("old", np.where(values[FIRST + 1 :] < 0, 0, forecasts + 1))
+    study.commit("new", forecasts)
+    assert study.end(values)[0] != ELIGIBLE
+
+
+def test_the_referee_called_a_negative_series_never_negative_so_that_the_baseline_would_forecast_0(study):
+    values = study.walk() - 100
+    study.begin(values, target={"domain": "non_negative"})
+    study.commit("new", values[FIRST:-1])
+    assert study.end(values)[0] == "negative"
 
 
 def with_its_lucky_series(study):
