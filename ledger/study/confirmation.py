@@ -62,6 +62,8 @@ def design_shortfalls(design: Design, oracles: CalendarTerms | None = None) -> I
                 "without series_origins."
             )
         )
+    if design.keys.reach and not design.keys.planned().any(axis=1).all():
+        yield lambda: "Some of its rounds plan no key, and so only pad it. It would do with horizons from 1."
     if not design.quorum.threshold:
         yield lambda: "It has no witnesses, so nothing rules out a second history."
     yield from (partial(str, reason) for reason in _weak_comparisons(design))

@@ -284,6 +284,12 @@ class LookTests:
         )
         if theirs.kept_out is not None:
             difference = difference + theirs.kept_out * ((ours.move != moves) & (np.abs(moves) > 0))
+        if ours.stakes:  # a team could skip the calls that it would get wrong
+            skipped = called & ~_is_usable(ours)
+            shares = skipped.sum(axis=(0, 1)) / called.sum(axis=(0, 1)).clip(1)
+            difference = difference + (skipped & ~their_wrong & (difference < 1)) * beyond_allowance(
+                shares, self._design
+            )
         keys, limit = self._summed(called), self._design.rules.direction_limit
         for_it, against = (self._summed(each, ours.unopened) for each in (difference, difference * is_evidence))
         totals = keys, self._summed(their_wrong), keys, for_it, for_it - limit * keys, against - limit * keys
@@ -357,6 +363,11 @@ def share_of_loss(keys: Flags, planned: Flags, usual: Floats, design: Design) ->
     # A series with no outcome at all is taken to be of the usual size.
     sizes = np.where(scored > 0, totals / scored.clip(1), weights * totals.sum() / (weights @ scored))
     return round(float(sizes @ keys.sum(axis=(0, 2)) / (sizes @ planned.sum(axis=(0, 2)) or 1)), 9)
+
+
+def beyond_allowance(shares: Floats, design: Design) -> Floats:
+    """Return the part of each share of a study that is more than outages may take."""
+    return np.asarray((1 - design.rules.max_unusable / np.maximum(shares, 1e-9)).clip(0))
 
 
 def _is_usable(model: ModelLosses) -> Flags:

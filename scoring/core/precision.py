@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from ledger.study.batching import deciding_looks
+
 from .analysis import Analysis
 from .losses import loss_of
 
@@ -20,8 +22,9 @@ def is_beyond_doubles(analysis: Analysis) -> bool:
         return False
     errors = _LEAST_SHARE * sizes + (_LEAST_RETURN if design.target.transform == "log_return" else _LEAST_ERROR)
     least = errors ** loss_of(design).degree * analysis.series_factors[..., None]
+    last_rounds = np.array(deciding_looks(design) if design.by_round else [len(sizes)]) - 1
     for losses in map(analysis.weighted_loss, map(design.model_behind, design.comparators)):
-        found, needed = np.nansum(losses, axis=(0, 1)), np.nansum(least * ~np.isnan(losses), axis=(0, 1))
-        if ((found > 0) & (found < needed)).any():
+        found, needed = (np.nansum(x, axis=1).cumsum(axis=0)[last_rounds] for x in (losses, least * ~np.isnan(losses)))
+        if (found < needed)[found.any(axis=1)].any():  # a look at which it has lost nothing can pass nobody
             return True
     return False

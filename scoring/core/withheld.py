@@ -17,7 +17,7 @@ from ledger.study.rows import Flags, Floats, Ints
 from .analysis import Analysis, row_forecasts
 from .doubted_scales import DoubtedScales
 from .hindsight import Hindsight
-from .look_tests import share_of_loss
+from .look_tests import beyond_allowance, share_of_loss
 from .losses import LARGEST_LOSS, Forecast, loss_of
 from .observations import at_ticks, firsts
 
@@ -58,7 +58,10 @@ class WorstCase:
 
     def differs(self, candidate: str) -> bool:
         """Return whether anything that bears on a candidate may have been withheld."""
-        withheld = self._absent, self._hidden(candidate), self.champions_gaps(candidate)
+        withheld = [self._absent, self._hidden(candidate), self.champions_gaps(candidate)]
+        if self._design.by_round and self._design.gates_direction:
+            is_usable = self._given.predictions[candidate].scored & ~self._unproven(candidate)
+            withheld.append(self._planned & ~is_usable)
         skips = (self._skips(candidate, each) for each in map(self._design.model_behind, self._design.comparators))
         return any(each.any() for each in chain(withheld, skips)) or self._reads_gaps or self._hindsight.doubts_training
 
@@ -123,7 +126,7 @@ class WorstCase:
         unseen = self._scales.at_heaviest(unseen, analysis.series_factors)
         deficits, skipped = np.nan_to_num(usual - theirs).clip(0) + unseen, skipped.reshape(cube)
         shares = (_shares_by_horizon(np.nan_to_num(each) * planned + unseen, skipped) for each in (usual, theirs))
-        return np.asarray(skipped * deficits * self._beyond_allowance(np.maximum(*shares)))
+        return np.asarray(skipped * deficits * beyond_allowance(np.maximum(*shares), self._design))
 
     def _own_loss(self, analysis: Analysis, candidate: str) -> Floats:
         """Return a candidate's weighted losses. Where it has none or no proof, it counts as having no skill at best."""
@@ -136,10 +139,6 @@ class WorstCase:
     def _unproven(self, model: str) -> Flags:
         given = self._given
         return np.asarray(given.unproven(model) & (given.predictions[model].unproven | self._as_reader))
-
-    def _beyond_allowance(self, shares: Floats) -> Floats:
-        """Return the part of each share of a study that is more than outages may take."""
-        return np.asarray((1 - self._design.rules.max_unusable / np.maximum(shares, 1e-9)).clip(0))
 
     def _champions_gaps(self, candidate: str) -> Floats:
         """Return the share of each key in which the champion may have been perfect, and kept out by the operator.
@@ -168,7 +167,7 @@ class WorstCase:
         if (plainest := no_change_baseline(design)) in given.predictions:
             usual = given.weighted_loss(plainest)[: self._rounds]
             shares = np.maximum(shares, share_of_loss(held_back, planned, usual, design))
-        return np.asarray(gaps * self._beyond_allowance(shares)).reshape(self._planned.shape)
+        return np.asarray(gaps * beyond_allowance(shares, design)).reshape(self._planned.shape)
 
     def _hidden(self, candidate: str) -> Flags:
         """Flag the rounds in which a forecast of the candidate stands or might, and cannot be told."""

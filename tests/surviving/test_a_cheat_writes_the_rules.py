@@ -476,3 +476,41 @@ def test_the_referee_chose_a_series_that_rounding_could_decide(study, level, uni
     study.begin(level + unit * values, **terms)
     study.commit("new", level + unit * study.nearly(values[FIRST + 1 :]))
     assert study.end(level + unit * values) == EXPLORATORY
+
+
+@pytest.mark.parametrize("is_early", [True, False], ids=["an early look", "one horizon"])
+def test_rounding_could_decide_only_a_part_of_the_study(study, is_early):
+    days = np.arange(FIRST + ROUNDS + 2)[:, None]
+    is_calm = days < FIRST + 300 if is_early else days % 2 == 1
+    values = 1e15 + study.random.normal(size=days.shape).round() * np.where(is_calm, 7 * is_early, 1e12)
+    terms = {"horizons": [1, 2], "schedule": {"every": 2, "deadline": {"after": "5min"}}, "last": FIRST + ROUNDS - 2}
+    terms |= {"design": {"practical_effect_floor": 0.03, "looks": [0.5]}, "plan": {"champion": "old"}}
+    study.begin(values, comparators=["champion", "baseline:no_change"], **terms)
+    study.commit("old", np.full((ROUNDS // 2, 2), 1e15))
+    study.commit("new", values[FIRST + 1 : -1].reshape(-1, 2))
+    assert "confirmatory_evidence" in study.end(values)[2]
+
+
+def test_rounds_with_no_key_were_to_leave_every_horizon_without_a_gate(study):
+    origins = FIRST + np.append(np.arange(160), 160 + 3 * np.arange(150))
+    terms = {"horizons": [2, 3], "schedule": {"until_next_origin": True, "deadline": {"after": "5min"}}}
+    plan = {"origins": [day(int(each)) for each in origins]}
+    study.begin(study.walk(), "plan no key", plan, last=int(origins[-1]), **terms)
+    assert len([*design_shortfalls(study.design)]) == 1
+
+
+@pytest.mark.parametrize(("series", "ending"), [(4, ["withheld_as_worst"]), (0, [])])
+def test_the_team_skipped_the_calls_of_direction_that_it_would_get_wrong(study, series, ending):
+    drifts = 0.12 * study.random.choice([-1, 1], (FIRST + ROUNDS + 24, 10))
+    values, origins = (drifts + study.random.normal(size=drifts.shape)).cumsum(axis=0), FIRST + np.arange(ROUNDS)
+    old = np.repeat((values[origins] + drifts[origins + 1])[..., None], 24, axis=2)
+    new = np.stack([old[..., 0], *(values[origins + horizon] for horizon in range(2, 25))], axis=2)
+    new[:, :series, 0] = np.nan
+    terms = {
+        "design": {"practical_effect_floor": 0.03, "limits": {"directional_loss": 0.02}},
+        "horizons": [*range(1, 25)],
+    }
+    study.begin(values, plan={"champion": "old"}, comparators=["champion", "baseline:no_change"], **terms)
+    study.commit("old", old)
+    study.commit("new", new)
+    assert study.end(values)[2] == ending
