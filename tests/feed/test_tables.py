@@ -106,6 +106,27 @@ def test_one_run_of_a_feed_says_that_its_ledger_is_out_of_reach(oracle, site, st
     assert "safe to retry" in said(site.feed(remote, target, closes(), code=3))
 
 
+@pytest.mark.parametrize("keeps_memory", [True, False])
+@pytest.mark.parametrize("shut_out_from", [-1000, 0])
+def test_a_feed_that_was_shut_out_fills_its_gap_although_another_kept_the_dataset_current(
+    oracle, clock, start, keeps_memory, shut_out_from
+):
+    def answer(request):
+        query = dict(parse_qsl(urlsplit(source.paths[-1]).query))
+        hours = range(max(-(-int(query["from"]) // 3600), FIRST_ORIGIN - 20), now() // HOUR + 1)
+        rows = (f"{query['name']},{show_hour(hour)},{close_at(hour * 3600)}\n" for hour in hours)
+        return response(200, "".join(["unique_id,ds,y\n", *rows]).encode())
+
+    source = start(Mock, answer)
+    for hour, name in [(0, "a"), (0, "b"), (300, "a"), (301, "b")]:
+        if name == "a" or not shut_out_from < hour < 301:
+            clock.set(hour, 5)
+            oracle.run("feed", "--once", *DATASET, "--url", f"{source.url}/?name={name}&from={{since_s}}")
+        if not keeps_memory:
+            shutil.rmtree(oracle.home / "running", ignore_errors=True)
+    assert logged(oracle, "btc", "b") == as_logged(closes(-20, 301))
+
+
 def test_a_feed_since_the_first_day_of_1970_leaves_out_what_is_older(oracle, site):
     table = "date,value\n1969-12-30,1\n1969-12-31,2\n1970-01-01,3\n1970-01-02,4\n"
     site.feed(oracle, (*DATASET, "--since", "1970-01-01"), table, code=4)

@@ -92,10 +92,10 @@ def feed(
 
 class _Job:
     def __init__(self, service: Service, poller: Poller) -> None:
-        self._service, self._poller, self._path = service, poller, service.folder / "memory.json"
+        self._service, self._poller = service, poller
+        self._path = service.folder / f"memory-{poller.memory.settings[:16]}.json"  # a dataset may have several feeds
         self._failing_since: int | None = None
-        if (kept := try_load(self._path, FeedMemory)) and kept.settings == poller.memory.settings:
-            poller.memory = kept
+        poller.memory = try_load(self._path, FeedMemory) or poller.memory
 
     def step(self) -> int:
         """Poll, and return when to poll again. One shot goes on for a while if that is likely to finish its work."""

@@ -82,6 +82,8 @@ class Poller:
         with self.access.snapshot() as log:
             self.target.prepare(log.state, self.access.member_in(log.state, "oracle"))
             newest = self.target.newest(log.state)
+            # The series from whose gaps a first request takes its start. Any other has to be asked for again.
+            known = {*self.target.series(log.state)} if self.source.has_pages and not self.memory.asked else set()
             since = {part: self._since(log, part, newest) for part in self.source.parts}
         cursor, read_before, held, self._waits_at = since, FIRST_INSTANT, Doubted(), END_OF_TIME
         while True:
@@ -92,6 +94,9 @@ class Poller:
                 raise reading.failure
             try:
                 if (table := self.target.read(reading)) is not None:
+                    if known and not known.issuperset(table.series):
+                        cursor, read_before, known = {WHOLE: min(self._start, since[WHOLE])}, FIRST_INSTANT, set()
+                        continue
                     self._take(table, reading.taken_at, newest, held)
                     last = int(table.instants[-1])
             except RefusedError as error:  # which may quote an error page that repeats the request
@@ -107,17 +112,24 @@ class Poller:
 
     def _since(self, log: Snapshot, part: str, newest: int | None) -> int:
         """Return the first instant to ask for: that of the first gap not yet asked for, or else a recent one."""
-        start = times.now() - min(HISTORY * self.step, LONGEST_HISTORY) if self.first is None else self.first
         if newest is not None and part in self.memory.asked:
             since = min(self.memory.asked[part], newest - RECENT * self.step)
-        elif not len(instants := self._instants(log, part, FIRST_INSTANT)):
-            return start
-        elif self.first is not None and self.first <= instants[0] - self.step:
+        elif not len((logged := self._logged(log, part, FIRST_INSTANT)).instants):
+            return self._start
+        elif self.first is not None and self.first <= logged.instants.min() - self.step:
             return self.first
-        else:
-            gaps = [before for before, after in self._gaps(instants) if after > start]
-            since = min([*gaps, int(instants[-1]) - RECENT * self.step])
+        else:  # each series apart, since another feed may keep one current while this one is shut out
+            order = np.lexsort((logged.instants, logged.series_places))
+            runs = np.split(logged.instants[order], np.flatnonzero(np.diff(logged.series_places[order])) + 1)
+            runs = [run for run in runs if run[-1] > self._start] or runs
+            gaps = [before for run in runs for before, after in self._gaps(run) if after > self._start]
+            since = min([*gaps, *(int(run[-1]) - RECENT * self.step for run in runs)])
         return max(since, FIRST_INSTANT + self.step if self.first is None else self.first)
+
+    @property
+    def _start(self) -> int:
+        """The instant from which a new series is wanted."""
+        return times.now() - min(HISTORY * self.step, LONGEST_HISTORY) if self.first is None else self.first
 
     def _take(self, table: Observed, taken_at: int, newest: int | None, held: Doubted) -> None:
         """Log a table's news, except for what it adds to `held`."""
@@ -226,10 +238,12 @@ class Poller:
 
     def _instants(self, log: Snapshot, part: str, first: int) -> Ints:
         """Return the instants from `first` on at which a part has a logged value."""
+        return distinct(self._logged(log, part, first).instants)
+
+    def _logged(self, log: Snapshot, part: str, first: int) -> Logged:
         if (newest := self.target.newest(log.state)) is None or newest < first:
-            return np.zeros(0, np.int64)
-        series = (part,) if part else self.target.series(log.state)
-        return distinct(read_logged(log, self.target.name, series, first, newest).instants)
+            return Logged.nothing()
+        return read_logged(log, self.target.name, (part,) if part else self.target.series(log.state), first, newest)
 
     def _gaps(self, instants: Ints) -> list[tuple[int, int]]:
         """Return the instants on either side of each gap."""
