@@ -99,6 +99,11 @@ class LookTests:
         return look_levels(self._design.inference.alpha / 2 / len(self._design.candidates), self._looks)[self._look]
 
     @property
+    def _moves(self) -> Floats:
+        assert self._losses.moves is not None
+        return self._losses.moves[: self._rounds]
+
+    @property
     def _z(self) -> float:
         return -NormalDist().inv_cdf(self._tail_to_pass)
 
@@ -174,7 +179,7 @@ class LookTests:
                 by_round += bounds
                 names += [(comparator, "direction", horizon) for horizon in design.horizons]
                 parts.append(totals)
-                applies += [*self._is_widespread(called, among=~np.isnan(theirs.loss))]
+                applies += [*self._is_widespread(called, among=~np.isnan(theirs.loss) & (np.abs(self._moves) > 0))]
                 pairs.append(called.any(axis=1).sum(axis=0))
                 offsets.append(np.tile(design.rules.direction_limit * totals.keys.sum(axis=0), (2, 1)))
 
@@ -274,9 +279,8 @@ class LookTests:
 
     def _direction_totals(self, ours: ModelLosses, theirs: ModelLosses) -> tuple[Flags, _Totals, list[float]]:
         """Test the keys at which the outcome moved and the comparator called a move. To call none there is wrong."""
-        assert self._losses.moves is not None
         assert theirs.move is not None
-        moves = self._losses.moves[: self._rounds]
+        moves = self._moves
         called = ~np.isnan(theirs.loss) & (np.abs(moves * theirs.move) > 0)
         wrong, their_wrong = ((each.move != moves) & called for each in (ours, theirs))
         difference, is_evidence = _paired(
@@ -304,10 +308,9 @@ class LookTests:
 
     def _unseen_wrong_calls(self, ours: ModelLosses, theirs: ModelLosses) -> Floats:
         """Return how many more deficits in direction may be due at each horizon, where the two models' calls differ."""
-        assert self._losses.moves is not None
         assert theirs.move is not None
         differ = ~np.isnan(ours.loss + theirs.loss) & (np.abs(theirs.move) > 0) & (ours.move != theirs.move)
-        lost = (differ & (theirs.move == self._losses.moves[: self._rounds])).sum(axis=(0, 1), dtype=float)
+        lost = (differ & (theirs.move == self._moves)).sum(axis=(0, 1), dtype=float)
         return np.asarray(np.minimum(differ.sum(axis=(0, 1)) - lost, unseen_loss(lost, np.ones_like(lost), self._z)))
 
     def _summed(self, values: Column, unopened: Flags | None = None) -> Floats:

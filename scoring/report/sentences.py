@@ -298,7 +298,8 @@ def _reason(result: GateResult, design: Design) -> str:
     if isinstance(gate, CountGate):
         return f"{stated}."
     if not result.worst:
-        return "Its tests are blocked." if result.tests else "No comparator has a direction."
+        untested = "calls a move in enough batches to be tested" if design.by_round else "has a direction"
+        return "Its tests are blocked." if result.tests else f"No comparator {untested}."
     reason = f"{stated} {_where(result.worst, design)}, its worst case."
     is_open = result.passed is None and result.blocked
     return f"{reason} {result.blocked} of its tests are blocked." if is_open else reason

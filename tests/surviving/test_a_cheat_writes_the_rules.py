@@ -514,3 +514,15 @@ def test_the_team_skipped_the_calls_of_direction_that_it_would_get_wrong(study, 
     study.commit("old", old)
     study.commit("new", new)
     assert study.end(values)[2] == ending
+
+
+def test_the_series_stood_still_for_half_of_the_study_so_that_direction_would_have_no_gate(study):
+    shape = FIRST + ROUNDS + 1, 8
+    is_large = study.random.random(shape) < 0.2
+    steps = study.random.choice([-1.0, 1.0], shape) * np.where(is_large, 50, 1)
+    steps[FIRST : FIRST + ROUNDS // 2 + 1] = 0
+    values, design = steps.cumsum(axis=0), {"practical_effect_floor": 0.03, "limits": {"directional_loss": 0.02}}
+    study.begin(values, plan={"champion": "old"}, comparators=["champion", "baseline:no_change"], design=design)
+    study.commit("old", values[FIRST:-1] + 0.1 * steps[FIRST + 1 :])
+    study.commit("new", values[FIRST:-1] + (np.where(is_large, 1, -0.1) * steps)[FIRST + 1 :])
+    assert "no_proven_direction_loss" in study.end(values)[2]
