@@ -28,6 +28,7 @@ from ledger.store.replay_state import CLOCK_TOLERANCE
 from ledger.store.snapshot import Snapshot, snapshot_of
 from ledger.store.writer import Submission
 from ledger.tlog import canonical, merkle
+from ledger.tlog.checkpoint import Checkpoint
 from ledger.tlog.policy import Cosigned
 from ledger.trust.beliefs import Trust
 from ledger.trust.memory import FORGET, REMEMBERED, check_held, first_sight, name_of_log, name_of_place
@@ -182,10 +183,26 @@ class ServerAccess(Access):
         return view
 
     def _remember(self, view: "ServerView | StaticSource") -> None:
+        """Another view may have been remembered meanwhile, and a server must not get away with a fork in either."""
+        checkpoint = view.checkpoint
+        while newer := self._advance(view, checkpoint):
+            assert isinstance(view, ServerView)
+            view.hold_to(newer, REMEMBERED)
+            view.remembered = newer
+            if Checkpoint.size_in(newer) >= checkpoint.size:
+                return
+
+    def _advance(self, view: "ServerView | StaticSource", checkpoint: Checkpoint) -> bytes | None:
         try:
-            self.seen.remember([self._name], view.log, view.checkpoint)
+            if not isinstance(view, ServerView):  # plain files are read only through the replica, which cannot fork
+                self.seen.remember([self._name], view.log, checkpoint)
+            elif newer := self.seen.advance(self._name, view.remembered, view.log, checkpoint):
+                return newer
+            else:
+                view.remembered = checkpoint.note
         except UnavailableError as error:
             self._notes = [f"Nothing was remembered for next time: {error}"]
+        return None
 
     def _signer(self, view: View, role: Role | None) -> tuple[PrivateKey, str]:
         key = self.key_in(view.state)

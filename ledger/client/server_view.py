@@ -25,7 +25,7 @@ from ledger.tlog import canonical, merkle
 from ledger.tlog.checkpoint import Checkpoint
 from ledger.tlog.leaf import Leaf
 from ledger.tlog.note import VerifierKey
-from ledger.trust.memory import FORGET, check_held
+from ledger.trust.memory import FORGET, REMEMBERED, check_held
 
 
 class Pins:
@@ -85,6 +85,7 @@ class ServerView:
 
     def __init__(self, http: HttpClient, held: Mapping[str, bytes], pins: Pins, question: Question) -> None:
         self._http, self._held, self._pins = http, held, pins
+        self.remembered = held.get(REMEMBERED)  # the newest note in its client's memory that it is known to extend
         self._rows: dict[str, bytes | None] = {}
         self._listed: set[str] = set()
         self._misses = Counter[str]()

@@ -66,11 +66,15 @@ class Memory:
     def remember(self, names: Sequence[str], log: VerifierKey, checkpoint: Checkpoint) -> None:
         """Keep a checkpoint under each name, unless a later one is known, as when processes finish out of order."""
         with self._opened() as connection, connection.transaction():
-            connection.execute(
-                f"INSERT INTO known VALUES {', '.join(['(?, ?, ?, ?)'] * len(names))} ON CONFLICT (name) DO UPDATE "
-                "SET size = excluded.size, note = excluded.note WHERE log = excluded.log AND size < excluded.size",
-                [cell for name in names for cell in (fsencode(name), log.text, checkpoint.size, checkpoint.note)],
-            )
+            _keep(connection, names, log, checkpoint)
+
+    def advance(self, name: str, extended: bytes | None, log: VerifierKey, checkpoint: Checkpoint) -> bytes | None:
+        """Keep a checkpoint in place of the note that it is known to extend. If another is there now, return that."""
+        with self._opened() as connection, connection.transaction():
+            if (known := self.recall(name)) and known.note not in (extended, checkpoint.note):
+                return known.note
+            _keep(connection, [name], log, checkpoint)
+        return None
 
     def forget(self, name: str) -> bool:
         """Remove a name's checkpoint, and return whether there was one."""
@@ -105,6 +109,14 @@ class Memory:
         # NORMAL cannot corrupt a file in WAL mode, but it can one that has a rollback journal.
         synchronous = "NORMAL" if self._hasty and connection.prefer_wal() else "FULL"
         connection.executescript(f"PRAGMA fullfsync = OFF; PRAGMA synchronous = {synchronous}; {_SCHEMA}")
+
+
+def _keep(connection: Database, names: Sequence[str], log: VerifierKey, checkpoint: Checkpoint) -> None:
+    connection.execute(
+        f"INSERT INTO known VALUES {', '.join(['(?, ?, ?, ?)'] * len(names))} ON CONFLICT (name) DO UPDATE "
+        "SET size = excluded.size, note = excluded.note WHERE log = excluded.log AND size < excluded.size",
+        [cell for name in names for cell in (fsencode(name), log.text, checkpoint.size, checkpoint.note)],
+    )
 
 
 def name_of_log(log: VerifierKey) -> str:

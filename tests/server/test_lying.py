@@ -3,6 +3,7 @@
 import json
 import struct
 from base64 import b64decode, b64encode
+from contextlib import nullcontext
 
 import pytest
 from msgspec.structs import replace
@@ -11,6 +12,7 @@ from ledger import times
 from ledger.entries.datasets import Dataset
 from ledger.entries.studies import STUDIES
 from ledger.entries.terms_v3 import CalendarTerms
+from ledger.errors import ForkError
 from ledger.store.writer import Submission
 from ledger.times import show_hour
 from ledger.tlog import canonical
@@ -46,6 +48,18 @@ def test_another_history_is_caught_before_anything_is_sent(shadow, team, start, 
     assert word in said(result)
     assert result.stderr.count("— ") == 2
     assert len(team.relay.sent("/v1/entries")) == 1
+
+
+@pytest.mark.parametrize("sizes", [(1, 2), (2, 2), (3, 2), (0, 2)])
+def test_a_fork_is_caught_although_another_job_saw_the_true_log_meanwhile(shadow, team, start, sizes):
+    fork, true = twin(shadow), team.relay.target
+    for side, name, size in zip((fork, shadow), "ab", sizes, strict=True):
+        for number in range(size):
+            side.run("model", "register", f"{name}{number}")
+    team.relay.target = start(Server, fork).url
+    with opened(team) as book, pytest.raises(ForkError) if sizes[0] else nullcontext(), book.access.view():
+        team.relay.target = true
+        team.run("checkpoint")
 
 
 def test_forget_accepts_another_history(shadow, team, start):
