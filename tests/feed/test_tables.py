@@ -106,24 +106,46 @@ def test_one_run_of_a_feed_says_that_its_ledger_is_out_of_reach(oracle, site, st
     assert "safe to retry" in said(site.feed(remote, target, closes(), code=3))
 
 
-@pytest.mark.parametrize("keeps_memory", [True, False])
-@pytest.mark.parametrize("shut_out_from", [-1000, 0])
-def test_a_feed_that_was_shut_out_fills_its_gap_although_another_kept_the_dataset_current(
-    oracle, clock, start, keeps_memory, shut_out_from
-):
+@pytest.fixture
+def feed_of(oracle, clock, start):
+    """Runs one of several feeds of a dataset, at an hour."""
+
     def answer(request):
         query = dict(parse_qsl(urlsplit(source.paths[-1]).query))
         hours = range(max(-(-int(query["from"]) // 3600), FIRST_ORIGIN - 20), now() // HOUR + 1)
         rows = (f"{query['name']},{show_hour(hour)},{close_at(hour * 3600)}\n" for hour in hours)
         return response(200, "".join(["unique_id,ds,y\n", *rows]).encode())
 
+    def feed(name, hour):
+        clock.set(hour, 5)
+        oracle.run("feed", "--once", *DATASET, "--url", f"{source.url}/?name={name}&from={{since_s}}")
+
     source = start(Mock, answer)
-    for hour, name in [(0, "a"), (0, "b"), (300, "a"), (301, "b")]:
-        if name == "a" or not shut_out_from < hour < 301:
-            clock.set(hour, 5)
-            oracle.run("feed", "--once", *DATASET, "--url", f"{source.url}/?name={name}&from={{since_s}}")
+    return feed
+
+
+@pytest.mark.parametrize("keeps_memory", [True, False])
+@pytest.mark.parametrize(("has_begun", "hours"), [(False, 300), (True, 300), (True, 9500)])
+def test_a_feed_that_was_shut_out_fills_its_gap_although_another_kept_the_dataset_current(
+    oracle, feed_of, keeps_memory, has_begun, hours
+):
+    for name, hour in [("a", 0), ("b" if has_begun else "a", 0), ("a", hours), ("b", hours)]:
+        feed_of(name, hour)
         if not keeps_memory:
-            shutil.rmtree(oracle.home / "running", ignore_errors=True)
+            shutil.rmtree(oracle.home / "running")
+    assert logged(oracle, "btc", "b") == as_logged(closes(-20, hours))
+
+
+def test_each_feed_of_a_dataset_fills_what_a_restored_ledger_lost(oracle, feed_of):
+    for name in "ab":
+        feed_of(name, 0)
+    backup = twin(oracle)
+    for name in "ab":
+        feed_of(name, 300)
+    shutil.copy(backup.path, oracle.path)
+    oracle.run("forget", "--signed")
+    for name in "ab":
+        feed_of(name, 301)
     assert logged(oracle, "btc", "b") == as_logged(closes(-20, 301))
 
 

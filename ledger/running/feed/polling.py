@@ -37,6 +37,7 @@ class FeedMemory(msgspec.Struct):
     settings: str = ""  # their digest, since another source may have what this one lacked
     asked: dict[str, int] = {}  # by part, the instant before which nothing more is asked for
     told: dict[str, int] = {}  # by part, the instant up to which gaps have been reported
+    logged: tuple[int, bytes] | None = None  # the position and hash of its newest entry
     held: Doubted = {}
     not_before: int = 0
     has_worked: bool = False
@@ -82,9 +83,10 @@ class Poller:
         with self.access.snapshot() as log:
             self.target.prepare(log.state, self.access.member_in(log.state, "oracle"))
             newest = self.target.newest(log.state)
-            # The series from whose gaps a first request takes its start. Any other has to be asked for again.
-            known = {*self.target.series(log.state)} if self.source.has_pages and not self.memory.asked else set()
+            if (mine := self.memory.logged) and not _holds(log, *mine):  # the ledger was restored, and lost some
+                self.memory.asked, self.memory.logged = {}, None
             since = {part: self._since(log, part, newest) for part in self.source.parts}
+        may_be_late = self.source.has_pages and newest is not None and not self.memory.asked
         cursor, read_before, held, self._waits_at = since, FIRST_INSTANT, Doubted(), END_OF_TIME
         while True:
             # A table may name a bar by its open, which is a step before the tick.
@@ -94,8 +96,9 @@ class Poller:
                 raise reading.failure
             try:
                 if (table := self.target.read(reading)) is not None:
-                    if known and not known.issuperset(table.series):
-                        cursor, read_before, known = {WHOLE: min(self._start, since[WHOLE])}, FIRST_INSTANT, set()
+                    is_late, may_be_late = may_be_late and (own := self._own_since(table)) < since[WHOLE], False
+                    if is_late:
+                        cursor = {WHOLE: own}
                         continue
                     self._take(table, reading.taken_at, newest, held)
                     last = int(table.instants[-1])
@@ -113,23 +116,26 @@ class Poller:
     def _since(self, log: Snapshot, part: str, newest: int | None) -> int:
         """Return the first instant to ask for: that of the first gap not yet asked for, or else a recent one."""
         if newest is not None and part in self.memory.asked:
-            since = min(self.memory.asked[part], newest - RECENT * self.step)
-        elif not len((logged := self._logged(log, part, FIRST_INSTANT)).instants):
-            return self._start
-        elif self.first is not None and self.first <= logged.instants.min() - self.step:
-            return self.first
-        else:  # each series apart, since another feed may keep one current while this one is shut out
-            order = np.lexsort((logged.instants, logged.series_places))
-            runs = np.split(logged.instants[order], np.flatnonzero(np.diff(logged.series_places[order])) + 1)
-            runs = [run for run in runs if run[-1] > self._start] or runs
-            gaps = [before for run in runs for before, after in self._gaps(run) if after > self._start]
-            since = min([*gaps, *(int(run[-1]) - RECENT * self.step for run in runs)])
-        return max(since, FIRST_INSTANT + self.step if self.first is None else self.first)
+            return self._wanted(min(self.memory.asked[part], newest - RECENT * self.step))
+        return self._first_lacking(self._instants(log, part, FIRST_INSTANT))
 
-    @property
-    def _start(self) -> int:
-        """The instant from which a new series is wanted."""
-        return times.now() - min(HISTORY * self.step, LONGEST_HISTORY) if self.first is None else self.first
+    def _own_since(self, table: Observed) -> int:
+        """Return it for a table's own series, which may lag behind those that another feed has kept current."""
+        with self.access.snapshot() as log:
+            logged = read_logged(log, self.target.name, table.series, FIRST_INSTANT, times.now())
+        order = np.lexsort((logged.instants, logged.series_places))
+        starts = np.searchsorted(logged.series_places[order], np.arange(1, len(table.series)))
+        return min(map(self._first_lacking, np.split(logged.instants[order], starts)))
+
+    def _first_lacking(self, instants: Ints) -> int:
+        start = times.now() - min(HISTORY * self.step, LONGEST_HISTORY) if self.first is None else self.first
+        if not len(instants) or (self.first is not None and self.first <= instants[0] - self.step):
+            return start
+        gaps = [before for before, after in self._gaps(instants) if after > start]
+        return self._wanted(min([*gaps, int(instants[-1]) - RECENT * self.step]))
+
+    def _wanted(self, since: int) -> int:
+        return max(since, FIRST_INSTANT + self.step if self.first is None else self.first)
 
     def _take(self, table: Observed, taken_at: int, newest: int | None, held: Doubted) -> None:
         """Log a table's news, except for what it adds to `held`."""
@@ -185,6 +191,7 @@ class Poller:
     def _log(self, table: Observed, corrections: Observed) -> None:
         """The entry holds only what is new, but the checks of a draft read the whole table."""
         landed = self.target.log(table)
+        self.memory.logged = landed.index, landed.leaf_hash
         self.report(f"Entry {landed.index}: {landed.summary}.")
         for note in landed.notes:
             if not note.startswith("Left out"):  # as it is at every poll
@@ -238,17 +245,19 @@ class Poller:
 
     def _instants(self, log: Snapshot, part: str, first: int) -> Ints:
         """Return the instants from `first` on at which a part has a logged value."""
-        return distinct(self._logged(log, part, first).instants)
-
-    def _logged(self, log: Snapshot, part: str, first: int) -> Logged:
         if (newest := self.target.newest(log.state)) is None or newest < first:
-            return Logged.nothing()
-        return read_logged(log, self.target.name, (part,) if part else self.target.series(log.state), first, newest)
+            return np.zeros(0, np.int64)
+        series = (part,) if part else self.target.series(log.state)
+        return distinct(read_logged(log, self.target.name, series, first, newest).instants)
 
     def _gaps(self, instants: Ints) -> list[tuple[int, int]]:
         """Return the instants on either side of each gap."""
         places = np.flatnonzero(np.diff(instants) > 1.5 * self.step) if self.target.step != LISTED else ()
         return [(int(instants[place]), int(instants[place + 1])) for place in places]
+
+
+def _holds(log: Snapshot, position: int, leaf_hash: bytes) -> bool:
+    return position < log.checkpoint.size and log.proven_leaf_hash(position) == leaf_hash
 
 
 def _instants_of(table: Observed, part: str) -> Ints:
