@@ -1,6 +1,6 @@
 """Judging a study by a method that tests one family, once, as those of protocol versions 1 and 2 do."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property, lru_cache
 
 import numpy as np
@@ -18,6 +18,8 @@ from .comparisons import Comparison, Losses
 from .gates import Case, Counts, Judgement, judge
 from .methods import method_of
 from .withheld import WorstCase
+
+_UNTESTED = "direction", "all", "blocked"
 
 
 class FamilyTests:
@@ -49,13 +51,15 @@ class FamilyTests:
         method, pair = analysis.method, (candidate, design.champion)
         worst_case = self._worst_cases[as_reader and self._reader_doubts]
 
-        def case(tests: Iterable[Comparison], *, as_given: bool = False) -> Case:
+        def case(tests: Sequence[Comparison], *, as_given: bool = False) -> Case:
             lost, doubted = ([~analysis.predictions[each].scored for each in pair], [unproven[each] for each in pair])
             doubted = [each & (not as_given) for each in doubted]
             gaps, late = np.isnan(analysis.outcomes), excusable_failures(self._history, analysis.standing[candidate])
             counts = Counts.of_keys(design, len(design.keys), lost, doubted, gaps, excusable=late)
             counts = counts._replace(unopened=len(unopened(self._history, candidate)), shortfalls=shortfalls)
-            return Case(design, gated_tests(tests, candidate, design, analysis.strata, analysis.losses), counts)
+            gated = gated_tests(tests, candidate, design, analysis.strata, analysis.losses)
+            blocked = (x for x in tests if (x.candidate, x.endpoint, x.stratum, x.status) == (candidate, *_UNTESTED))
+            return Case(design, gated, counts, untested=[(x, x.pairs) for x in blocked if not design.is_legacy])
 
         def recount() -> Case:
             if design.needs_proof:

@@ -136,6 +136,7 @@ class Case:
     tests: Sequence[Comparison]
     counts: Counts
     on_long_shots: Sequence[Comparison] = ()  # the tests that would pass but for the rule on long shots
+    untested: Sequence[tuple[Comparison, float]] = ()  # tests of direction that did not run, each with its keys
 
     def overall(self, *endpoints: str) -> list[Comparison]:
         """Return the tests of these endpoints in the stratum of all rounds."""
@@ -208,15 +209,21 @@ def _apply(gates: Sequence[Gate], case: Case) -> list[GateResult]:
         blocked_main_tests=sum(test.status == "blocked" for test in case.main_tests),
         blocked_tests=sum(test.status == "blocked" for test in case.tests),
     )
-    return [
-        _counted(gate, counts) if isinstance(gate, CountGate) else _worst_case(gate, case.overall(gate.endpoint))
-        for gate in gates
-    ]
+    return [_counted(gate, counts) if isinstance(gate, CountGate) else _tested(gate, case) for gate in gates]
 
 
 def _counted(gate: CountGate, counts: Counts) -> GateResult:
     value = gate.value(counts)
     return GateResult(gate, None if value is None else gate.passes(counts), value)
+
+
+def _tested(gate: StatisticGate, case: Case) -> GateResult:
+    """A referee or an operator can keep a test of direction from running, so a plain deficit fails without one."""
+    result = _worst_case(gate, case.overall(gate.endpoint))
+    for test, keys in case.untested if gate.name == "direction" and result.passed is not False else ():
+        if test.difference is not None and test.difference > gate.threshold + keys**-0.5:
+            return result._replace(passed=False, value=test.difference, worst=test)
+    return result
 
 
 def _worst_case(gate: StatisticGate, tests: Sequence[Comparison]) -> GateResult:

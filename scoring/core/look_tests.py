@@ -64,6 +64,13 @@ class _Totals(NamedTuple):
     fail_margin: Floats  # and is ruled out if this is proven above 0
 
 
+class _Found(NamedTuple):
+    test: Comparison
+    keys: float
+    applies: bool
+    is_luck: bool  # it would pass but for long shots
+
+
 class LookTests:
     """The tests of a study's first so many rounds. Between two looks, they take the levels of the next."""
 
@@ -91,8 +98,14 @@ class LookTests:
             weight_without_outcome=self._weight_without_outcome,
             series_left_out=self._series_left_out,
         )
-        tests = [*self._tests(candidate, ours)]
-        return Case(self._design, [test for test, _ in tests], counts, [test for test, is_luck in tests if is_luck])
+        found = [*self._tests(candidate, ours)]
+        return Case(
+            self._design,
+            [each.test for each in found if each.applies],
+            counts,
+            [each.test for each in found if each.applies and each.is_luck],
+            [(x.test, x.keys) for x in found if x.test.endpoint == "direction" and x.test.status == "blocked"],
+        )
 
     @cached_property
     def _tail_to_pass(self) -> float:
@@ -158,8 +171,7 @@ class LookTests:
         )
         return ModelLosses(np.where(self._counted, loss, np.nan), *others)  # type: ignore[arg-type]
 
-    def _tests(self, candidate: str, ours: ModelLosses) -> Iterator[tuple[Comparison, bool]]:
-        """Yield each test, and whether it would pass but for long shots."""
+    def _tests(self, candidate: str, ours: ModelLosses) -> Iterator[_Found]:
         design, names, parts = self._design, [], []
         cells = [("primary", None), *(("point", horizon) for horizon in design.horizons)]
         margins = np.full((2, len(cells)), design.rules.horizon_regression_limit)
@@ -214,13 +226,13 @@ class LookTests:
         numbers = np.vstack([np.array([*sums.values()]) / np.where(keys > 0, keys, np.nan), found.p_value[0]])
         can_run = self._has_both_outcomes and not np.isnan(ours.loss).all()
         counts = np.hstack(pairs).tolist(), (totals.keys > 0).sum(axis=0).tolist()
-        columns = names, applies, *counts, numbers.T.tolist(), (seen < 0) & (high >= 0)
-        for (comparator, endpoint, horizon), is_gated, rounds, batches, values, is_luck in zip(*columns, strict=True):
-            if not is_gated:
-                continue
+        columns = names, applies, *counts, numbers.T.tolist(), keys.tolist(), (seen < 0) & (high >= 0)
+        for (comparator, endpoint, horizon), is_gated, rounds, batches, values, read, is_luck in zip(
+            *columns, strict=True
+        ):
             blocks, needs = batches if self._batches.of_series else rounds // self._batch_length, design.inference
             has_enough = rounds >= needs.minimum_pairs and blocks >= needs.minimum_blocks
-            runs = can_run and batches > 1 and (has_enough or endpoint == "direction")
+            runs = is_gated and can_run and batches > 1 and (has_enough or endpoint == "direction")
             values = values if runs else values[:3] + [math.nan] * (len(values) - 3)
             test = Comparison(
                 candidate=candidate,
@@ -236,7 +248,7 @@ class LookTests:
                 p_holm=None,
                 **{name: None if math.isnan(x) else x for name, x in zip([*sums, "p_value"], values, strict=True)},
             )
-            yield test, is_luck
+            yield _Found(test, read, is_gated, is_luck)
 
     def _luck(self, candidate: str, comparator: str, margins: Floats, floor: float) -> Floats:
         """Return the margins of the tests against a comparator, raised to what luck with long shots could gain."""

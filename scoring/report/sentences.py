@@ -300,6 +300,11 @@ def _reason(result: GateResult, design: Design) -> str:
     if not result.worst:
         untested = "calls a move in enough batches to be tested" if design.by_round else "has a direction"
         return "Its tests are blocked." if result.tests else f"No comparator {untested}."
+    if result.worst.status == "blocked":
+        shown = show_value(result.value, gate.unit, gate.threshold)
+        return (
+            f"Its extra share of wrong directions is {shown} {_where(result.worst, design)}, where no test could run."
+        )
     reason = f"{stated} {_where(result.worst, design)}, its worst case."
     is_open = result.passed is None and result.blocked
     return f"{reason} {result.blocked} of its tests are blocked." if is_open else reason

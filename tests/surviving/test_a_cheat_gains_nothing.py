@@ -338,3 +338,15 @@ def test_the_server_showed_a_runner_a_false_close_until_it_signed(arena, clock, 
     )
     assert ("no entry holds the close" in team.run(*words, code=code).output) == bool(code)
     assert bool(relay.sent("/v1/entries")) != bool(code)
+
+
+def test_the_referee_asked_for_more_pairs_than_the_champion_had_calls_of_direction(arena):
+    def edit(document):
+        document["sampling"]["minimum_effective_sample"]["paired_origins_per_horizon"] = 300
+
+    study = arena(2, edit=edit).register()
+    study.commit("old", np.where((np.arange(study.rounds) % 10 == 0)[:, None], study.skilled(0.95), 0))
+    study.commit("new", study.skilled(0.7))
+    found = study.end().report().candidates["new"]
+    assert [gate.name for gate in found.gates if gate.passed is False] == ["direction"]
+    assert "where no test could run" in " ".join(study.served.run("score", "trial", "--gates").output.split())

@@ -526,3 +526,15 @@ def test_the_series_stood_still_for_half_of_the_study_so_that_direction_would_ha
     study.commit("old", values[FIRST:-1] + 0.1 * steps[FIRST + 1 :])
     study.commit("new", values[FIRST:-1] + (np.where(is_large, 1, -0.1) * steps)[FIRST + 1 :])
     assert "no_proven_direction_loss" in study.end(values)[2]
+
+
+@pytest.mark.parametrize(("wrong", "gates"), [(0.5, ["direction"]), (0, [])])
+def test_the_champions_calls_were_too_bunched_for_a_test_of_direction(study, wrong, gates):
+    values, design = study.walk(8), {"practical_effect_floor": 0.03, "limits": {"directional_loss": 0.02}}
+    steps, is_called = np.diff(values[FIRST:], axis=0), np.arange(ROUNDS)[:, None] < 24
+    is_wrong = is_called & (study.random.random(steps.shape) < wrong)
+    study.begin(values, plan={"champion": "old"}, comparators=["champion", "baseline:no_change"], design=design)
+    study.commit("old", values[FIRST:-1] + 0.1 * is_called * steps)
+    study.commit("new", values[FIRST:-1] + np.where(is_wrong, -0.1, 0.9) * steps)
+    assert study.end(values)[2] == gates
+    assert ("FAIL direction" in " ".join(study.desk.run("score", "trial", "--gates").output.split())) == bool(gates)
