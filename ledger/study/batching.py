@@ -4,6 +4,7 @@ A batch is a run of whole rounds, with all their series. The tests take batches 
 """
 
 import math
+from itertools import pairwise
 from statistics import NormalDist
 from typing import NamedTuple
 
@@ -140,7 +141,8 @@ def days_per_round(design: Design) -> float:
 def deciding_looks(design: Design) -> tuple[int, ...]:
     """Return the rounds at each look that can decide. An early one too short to be confirmatory is passed over."""
     least = least_rounds(design)
-    early = (n for n in design.looks[:-1] if n >= least)
+    # Levels cannot be integrated accurately over a shorter step.
+    early = (n for n, later in pairwise(design.looks) if n >= least and later - n >= len(design.schedule) / 1000)
     timely = (
         n for n in early if design.exploratory or (design.lasts_long_enough(n) and not comes_in_bursts(design, n))
     )

@@ -4,6 +4,7 @@ import math
 import statistics
 import struct
 from dataclasses import replace
+from datetime import UTC, datetime, timedelta
 from hashlib import shake_256
 from importlib import import_module
 from itertools import pairwise
@@ -26,6 +27,7 @@ from ledger.study.batching import batches_of, deciding_looks
 from ledger.study.confirmation import hopeless_for
 from ledger.tlog.policy import Quorum
 from support import ROOT
+from support.panels import described
 
 with pytest.MonkeyPatch.context() as patch:
     patch.syspath_prepend(ROOT / "benchmarks")
@@ -281,3 +283,14 @@ def test_each_look_asks_the_gates_of_the_studys_own_method(monkeypatch):
         ELIGIBLE,
         "blocked",
     ]
+
+
+def test_looks_that_are_one_round_apart_do_not_raise_the_last_ones_level():
+    rounds = 262_800
+    looks = [(183_960 + 526 * pair + place + 0.5) / rounds for pair in range(4) for place in (0, 1)]
+    first = datetime(2024, 1, 1, tzinfo=UTC)
+    last = first + timedelta(minutes=rounds - 1)
+    terms = {"calendar": {"step": "1min"}, "design": {"practical_effect_floor": 0.03, "looks": looks}}
+    design = described(first.isoformat(), last.isoformat(), {"phase": "shadow"}, **terms)
+    assert len(kept := deciding_looks(design)) == 5
+    assert 0.02 < look_levels(0.025, kept)[-1] < 0.025
