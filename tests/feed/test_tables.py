@@ -136,6 +136,13 @@ def test_a_feed_that_was_shut_out_fills_its_gap_although_another_kept_the_datase
     assert logged(oracle, "btc", "b") == as_logged(closes(-20, hours))
 
 
+def test_a_feed_says_that_its_own_series_is_stale_although_another_is_current(oracle, feed_of, clock, site):
+    table = "unique_id,ds,y\n" + "".join(f"b,{line}\n" for line in csv(closes()).splitlines()[1:])
+    site.feed(oracle, DATASET, table)
+    feed_of("a", 10)
+    assert "has had no value from" in said(site.feed(oracle, DATASET, table, code=4))
+
+
 def test_each_feed_of_a_dataset_fills_what_a_restored_ledger_lost(oracle, feed_of):
     for name in "ab":
         feed_of(name, 0)

@@ -38,6 +38,7 @@ class FeedMemory(msgspec.Struct):
     asked: dict[str, int] = {}  # by part, the instant before which nothing more is asked for
     told: dict[str, int] = {}  # by part, the instant up to which gaps have been reported
     logged: tuple[int, bytes] | None = None  # the position and hash of its newest entry
+    series: set[str] = set()  # those that its tables have held, since other feeds may share the dataset
     held: Doubted = {}
     not_before: int = 0
     has_worked: bool = False
@@ -141,7 +142,7 @@ class Poller:
         """Log a table's news, except for what it adds to `held`."""
         memory, recent = self.memory, RECENT * self.step
         reached = {part: int(at[-1]) for part in self.source.parts if len(at := _instants_of(table, part))}
-        table = self._possible(table, newest)
+        table, memory.series = self._possible(table, newest), memory.series.union(table.series)
         if not len(table):
             return
         is_new, is_correction, doubts = self._screen(table)
@@ -247,7 +248,7 @@ class Poller:
         """Return the instants from `first` on at which a part has a logged value."""
         if (newest := self.target.newest(log.state)) is None or newest < first:
             return np.zeros(0, np.int64)
-        series = (part,) if part else self.target.series(log.state)
+        series = (part,) if part else sorted(self.memory.series) or self.target.series(log.state)
         return distinct(read_logged(log, self.target.name, series, first, newest).instants)
 
     def _gaps(self, instants: Ints) -> list[tuple[int, int]]:
