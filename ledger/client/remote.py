@@ -226,9 +226,9 @@ class ServerAccess(Access):
         sent = Submission.sign(content, view.log, key)
         if len(sent.body) > MAX_ENTRY_BYTES:
             raise RefusedError(f"a server takes {MAX_ENTRY_BYTES >> 20} MiB in one entry at most; split the file")
-        signed = Signed(sent.format, sent.kind, sent.author, sent.body_sha256, sent.signature, view.checkpoint.size)
         if not _is_sealed(content):
             self._remember(view)  # or a server could take this in a fork, fail to answer, and drop the fork unseen
+        signed = Signed(sent.format, sent.kind, sent.author, sent.body_sha256, sent.signature, view.checkpoint.size)
         try:
             is_slow = isinstance(content, Verdict)  # it is replayed before it is acknowledged
             acknowledgement = self._http.ask("/v1/entries", Acknowledgement, sent.body, signed, is_slow=is_slow)

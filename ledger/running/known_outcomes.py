@@ -3,18 +3,22 @@
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, cast
 from zipfile import BadZipFile
 
 import numpy as np
 
 from ledger.client.drafts import View
+from ledger.client.replicas import FileSource
+from ledger.client.server_view import ServerView
 from ledger.entries.base import Entry
 from ledger.entries.datasets import DATASETS
 from ledger.entries.design import Design
 from ledger.entries.outcomes import SERIES, Series
 from ledger.entries.state import State
+from ledger.errors import VerificationError
 from ledger.files import created
+from ledger.store.snapshot import Snapshot
 from ledger.study.outcomes import Logged, read_logged
 from ledger.study.rows import Flags, Ints
 from ledger.times import END_OF_TIME, FIRST_INSTANT, HOUR
@@ -47,8 +51,7 @@ class KnownOutcomes:
 
     def catch_up(self, view: View) -> None:
         design, state = self._design, view.state
-        # The entry that was read last is looked up again, because a restored ledger may have lost it.
-        if self._last >= view.checkpoint.size or self._mark != self._mark_of(view, self._last):
+        if self._last and not self._is_part_of(view):
             self.logged, self._last = Logged.nothing(), 0
         record = DATASETS.get(state, design.dataset) or SERIES.get(state, design.dataset)
         if not record or record.entry <= self._last:
@@ -63,7 +66,7 @@ class KnownOutcomes:
         order = np.lexsort((both.entries, both.series_places, both.instants))
         both, is_newest = Logged._make(column[order] for column in both), np.ones(len(order), bool)
         is_newest[:-1] = (np.diff(both.instants) != 0) | (np.diff(both.series_places) != 0)
-        self.logged, self._last, self._mark = both.take(is_newest), record.entry, self._mark_of(view, record.entry)
+        self.logged, self._last, self._mark = both.take(is_newest), record.entry, self._mark_of(view.checkpoint.note)
         with suppress(OSError), created(self._path, 0o600, replace=True) as draft, draft.open("wb") as file:
             np.savez(file, last=self._last, mark=self._mark, **self.logged._asdict())
 
@@ -79,5 +82,17 @@ class KnownOutcomes:
         before, now = (np.isin(np.flatnonzero(wanted), self.series_at(each)) for each in (tick - 1, tick))
         return bool(now.any() and (now | ~before).all())
 
-    def _mark_of(self, view: View, position: int) -> str:
-        return f"{self._design.sha256} {view.proven_leaf_hash(position).hex()}"
+    def _mark_of(self, note: bytes) -> str:
+        return f"{self._design.sha256} {note.decode()}"
+
+    def _is_part_of(self, view: View) -> bool:
+        """Whether the log extends the one that was read. That may have been a fork, or lost entries in a restore."""
+        if self._mark != self._mark_of(note := self._mark.partition(" ")[2].encode()):
+            return False
+        try:
+            if note != view.checkpoint.note:
+                source = view if isinstance(view, ServerView) else FileSource(cast(Snapshot, view))
+                source.hold_to(note, "the runner's checkpoint", "")
+        except VerificationError:
+            return False
+        return True

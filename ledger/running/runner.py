@@ -125,14 +125,15 @@ class _Runner:
             open_rounds = range(0) if is_over else range(closed, opened)
             if closed and not is_over and all(len(self._lacking(view, each)) for each in {closed - 1, *open_rounds}):
                 self.service.alerts.start("round", f"The round of {self._origin(closed - 1)} closed incomplete.")
-            for round_ in self.rounds.keys() - open_rounds:
-                del self.rounds[round_]
-            self.unsent.keep_only(open_rounds)
             # A first try comes before a retry, or a model that hangs in one round could starve the next.
             ready = [each for each in open_rounds if self.rounds[each].due <= now]
             urgent = min(ready, key=lambda x: self.rounds[x].tries > 0 and not self.rounds[x].printed, default=None)
             lacking = np.zeros(0, np.int64) if urgent is None else self._lacking(view, urgent)
             self.known.catch_up(view)
+        # Only now is the view remembered. Before, a fork could have had an output dropped, and so drawn again.
+        for round_ in self.rounds.keys() - open_rounds:
+            del self.rounds[round_]
+        self.unsent.keep_only(open_rounds)
         if urgent is not None:
             self._serve(urgent, lacking)
             return 0

@@ -18,6 +18,7 @@ from pyarrow.csv import write_csv
 import ledger
 from ledger import scoring
 from ledger.entries.protocols import Protocol
+from ledger.entries.studies import design_of
 from ledger.running.known_outcomes import KnownOutcomes
 from ledger.running.runner import _Runner
 from ledger.running.timetable import Timetable
@@ -266,6 +267,17 @@ def test_outcomes_that_were_shown_on_a_fork_give_no_forecast_in_the_true_log(tea
         patch.setattr(KnownOutcomes, "catch_up", caught_up)
         team.run(*RUN, "--once", function(team), code=1)
     assert committed(shadow) == []
+
+
+def test_outcomes_are_read_again_from_a_log_that_shares_only_its_newest_leaf_with_the_last(shadow, tmp_path):
+    forked, hour = twin(shadow, "fork"), FIRST_ORIGIN - 1
+    forked.add_prices({hour: (false := round(shadow.closes[hour] + 100, 2))})
+    shadow.run("model", "register", "filler")
+    for side in (forked, shadow):
+        with side.ledger() as access, access.view() as view:
+            view.proven_leaf_hash = lambda position: bytes(32)  # a server's view proves no leaf's link to the last
+            (known := KnownOutcomes(design_of(view.state, "trial"), tmp_path / "outcomes.npz")).catch_up(view)
+        assert (false in known.logged.values) == (side is forked)
 
 
 def test_cosigning_is_retried_without_running_the_model_again(desk, hurried, add_witness, start):

@@ -62,6 +62,18 @@ def test_a_fork_is_caught_although_another_job_saw_the_true_log_meanwhile(shadow
         team.run("checkpoint")
 
 
+def test_a_write_by_another_job_of_the_same_home_is_no_fork(team, monkeypatch):
+    def sign(*args, real=Submission.sign):
+        monkeypatch.setattr(Submission, "sign", real)
+        team.run("model", "register", "other")
+        return real(*args)
+
+    monkeypatch.setattr(Submission, "sign", sign)
+    with opened(team) as book:
+        book.register_model("mine")
+    assert [each["kind"] for each in team.json("log")][-2:] == ["model", "model"]
+
+
 def test_forget_accepts_another_history(shadow, team, start):
     older = twin(shadow)
     team.commit(hourly(team))
