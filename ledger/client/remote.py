@@ -185,24 +185,20 @@ class ServerAccess(Access):
     def _remember(self, view: "ServerView | StaticSource") -> None:
         """Another view may have been remembered meanwhile, and a server must not get away with a fork in either."""
         checkpoint = view.checkpoint
-        while newer := self._advance(view, checkpoint):
-            assert isinstance(view, ServerView)
-            view.hold_to(newer, REMEMBERED)
-            view.remembered = newer
-            if Checkpoint.size_in(newer) >= checkpoint.size:
+        while True:
+            try:
+                newer = self.seen.advance(self._name, view.remembered, view.log, checkpoint)
+            except UnavailableError as error:
+                self._notes = [f"Nothing was remembered for next time: {error}"]
                 return
-
-    def _advance(self, view: "ServerView | StaticSource", checkpoint: Checkpoint) -> bytes | None:
-        try:
-            if not isinstance(view, ServerView):  # plain files are read only through the replica, which cannot fork
-                self.seen.remember([self._name], view.log, checkpoint)
-            elif newer := self.seen.advance(self._name, view.remembered, view.log, checkpoint):
-                return newer
-            else:
-                view.remembered = checkpoint.note
-        except UnavailableError as error:
-            self._notes = [f"Nothing was remembered for next time: {error}"]
-        return None
+            if newer and isinstance(view, ServerView):
+                view.hold_to(newer, REMEMBERED)
+            elif newer:  # plain files have no proofs, and are read through the replica
+                with snapshot_of(self._replica) as snapshot:
+                    check_held(snapshot, newer, REMEMBERED, FORGET)
+            view.remembered = newer or checkpoint.note
+            if Checkpoint.size_in(view.remembered) >= checkpoint.size:
+                return
 
     def _signer(self, view: View, role: Role | None) -> tuple[PrivateKey, str]:
         key = self.key_in(view.state)

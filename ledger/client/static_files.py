@@ -55,6 +55,8 @@ def spans_of(head: StaticHead) -> Iterator[tuple[int, int]]:
 class StaticSource:
     """A log's files, as a source for a replica. `read` returns the file of a name, parsed as a shape."""
 
+    remembered: bytes | None = None  # the newest note in its client's memory that it is known to extend
+
     def __init__(self, read: Callable[[str, type[Any]], Any]) -> None:
         self.head: StaticHead = read(HEAD, StaticHead)
         signed = SignedHead.open(Head(self.head.log, self.head.checkpoint, {}), {})

@@ -35,6 +35,13 @@ class Replacement(Ruling, frozen=True):
         design = self.open_design(state, context)
         check_replaceable(design)
         check_quorum(self.quorum, self.new_quorum.witnesses)
+        self.check_newcomers(design)
+        before = quorums_of(state, design)[-1]
+        if (self.quorum, {*self.new_quorum.members}) == (before.threshold, {*before.members}):
+            raise RefusedError(f"{self.study} already has those witnesses and that quorum")
+        REPLACEMENTS.append(state, self.study, self.number, context)
+
+    def check_newcomers(self, design: Design) -> None:
         # A witness cosigns any entry unread, so its cosignature is no consent. Without this rule a referee could hand
         # the study to witnesses of its own, who would state any time.
         if (new := len({*self.new_quorum.members} - {*design.quorum.members})) >= self.quorum:
@@ -42,10 +49,6 @@ class Replacement(Ruling, frozen=True):
                 f"{counted(new, 'witness', 'witnesses')} that the study did not register could meet a quorum of "
                 f"{self.quorum}. Every quorum must need a registered witness, so keep more of those"
             )
-        before = quorums_of(state, design)[-1]
-        if (self.quorum, {*self.new_quorum.members}) == (before.threshold, {*before.members}):
-            raise RefusedError(f"{self.study} already has those witnesses and that quorum")
-        REPLACEMENTS.append(state, self.study, self.number, context)
 
     def describe(self) -> str:
         return f"of the witnesses of {self.study} by {self.new_quorum.describe()}: {self.reason}"
@@ -64,7 +67,10 @@ def check_replaceable(design: Design) -> None:
 
 def quorums_of(state: State, design: Design) -> list[Quorum]:
     """Return a study's registered quorum, and then that of each replacement."""
-    return [design.quorum, *(each.body.new_quorum for each in REPLACEMENTS.run(state, design.name))]
+    replacements = [each.body for each in REPLACEMENTS.run(state, design.name)]
+    for each in replacements:  # a server's entries have not been replayed, and a fork could name its own witnesses
+        each.check_newcomers(design)
+    return [design.quorum, *(each.new_quorum for each in replacements)]
 
 
 def replacements_in_force(state: State, design: Design) -> Sequence[Record[Replacement]]:

@@ -56,6 +56,8 @@ class KnownOutcomes:
         record = DATASETS.get(state, design.dataset) or SERIES.get(state, design.dataset)
         if not record or record.entry <= self._last:
             return
+        if record.entry >= view.checkpoint.size:  # or no later entry would ever be read
+            raise VerificationError(f"table state: {design.dataset} has a newer entry than the log")
         hours = Series(state, design.dataset).cells.span()
         span = (hours.start * HOUR, hours.stop * HOUR) if hours else (FIRST_INSTANT, END_OF_TIME)
         unread = _Part(view, range(self._last + 1, record.entry + 1))

@@ -13,12 +13,13 @@ from ledger.client.committing import Commitment
 from ledger.client.drafts import Draft, View
 from ledger.client.keywords import check_text
 from ledger.client.local import FileAccess
+from ledger.entries.base import Body
 from ledger.entries.design import Design
-from ledger.entries.forecasts import FAILED, FINAL, attempts_array
+from ledger.entries.forecasts import FAILED, FINAL, Forecasts, attempts_array
 from ledger.entries.models import MODELS
 from ledger.entries.rulings import WITHDRAWALS, is_published
 from ledger.entries.sources import outcomes_record, self_supplied
-from ledger.errors import RefusedError, UnavailableError
+from ledger.errors import RefusedError, UnavailableError, VerificationError
 from ledger.ingest.forecasts.attempts import ForecastFile
 from ledger.ingest.options import ForecastOptions
 from ledger.running.forecaster import Forecaster, Output, Predictor, Trying, command_for, live_design, planned_keys
@@ -311,6 +312,8 @@ class _Runner:
 
         if not state.is_cosigned and len(planned_keys(self.design, round_)):
             landed = self.book.access.write("team", newest)
+            if not self._is_of_round(landed.body, round_):  # an entry that needs no quorum would hide a fork
+                raise VerificationError(f"entry {landed.index}: it holds no attempt for {self._origin(round_)}")
             lack = self._lack(landed)
             if any(lack in text for text in landed.attention):
                 state.failing_since = min(state.failing_since, now := times.now())
@@ -319,6 +322,12 @@ class _Runner:
                 return
         self.service.alerts.end("cosigning")
         state.due = END_OF_TIME
+
+    def _is_of_round(self, body: Body, round_: int) -> bool:
+        design, width = self.design, self.design.keys.per_round
+        items = body.attempts if isinstance(body, Forecasts) and body.study_sha256 == design.sha256 else ()
+        starts = ((x, round_ * width - design.keys.first_of(design.origin_named(x.first_origin))) for x in items)
+        return any(x.model == self.model and at >= 0 and x.marks[at : at + width].strip(".") for x, at in starts)
 
     def _lack(self, landed: Landed) -> str:
         """Return how a write says that its study's quorum is lacking. With no quorum, any attention may mean that."""

@@ -4,6 +4,9 @@ from hashlib import sha256
 
 import pytest
 
+from ledger.entries.replacements import quorum_needed
+from ledger.entries.studies import design_of
+from ledger.errors import RefusedError
 from support import forger
 from support.forger import base64, witness
 from support.forger_v3 import NOW, OPENING, about, protocol, sign, study, terms, verdict
@@ -73,3 +76,10 @@ def test_an_anchor_cannot_list_an_ml_dsa_witness_whose_line_is_false(log):
     line = f"— q {base64(bytes.fromhex(key.split('+')[1]) + (1).to_bytes(8) + bytes(2420))}\n"
     anchor = forger.anchor(log.entries, lines=line, witnesses=[key])
     assert log.refusal(anchor._replace(format=3)) == "cosignature"
+
+
+def test_a_client_takes_no_quorum_from_a_replacement_that_a_fork_let_through():
+    state = Twins().after(*OPENING, protocol(TERMS), TRIAL).state
+    state.put("replacement/trial/0", b"99 founder " + replace("z", 1).body)
+    with pytest.raises(RefusedError, match="did not register"):
+        quorum_needed(state, design_of(state, "trial"))

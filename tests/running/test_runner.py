@@ -295,6 +295,28 @@ def test_cosigning_is_retried_without_running_the_model_again(desk, hurried, add
     assert hook.heard == [("cosigning", "started"), ("cosigning", "ended")]
 
 
+def rewrite_rows(team, prefix, change):
+    def edit(answer):
+        rows = {key: b64decode(x) for key, x in answer["state"].items() if key.startswith(prefix) and x}
+        answer["state"] |= {key: b64encode(change(x)).decode() for key, x in rows.items()}
+
+    team.relay.edit("/v1/read", edit)
+
+
+def test_the_receipt_of_another_entry_does_not_pass_for_a_rounds_cosignature(team):
+    team.commit(hourly(team))
+    rewrite_rows(team, "attempts/", lambda row: row[:512] + (1).to_bytes(8, "little"))
+    assert "holds no attempt" in said(team.run(*RUN, "--once", function(team), code=1))
+
+
+def test_a_false_position_does_not_freeze_the_outcomes_that_a_runner_keeps(team, shadow):
+    rewrite_rows(team, "series/", lambda row: b"999999 " + row.partition(b" ")[2])
+    team.run(*RUN, "--once", function(team), code=1)
+    team.relay.be_honest()
+    team.run(*RUN, "--once", function(team))
+    assert committed(shadow) == ["trial: 4 rows of new"]
+
+
 @pytest.mark.parametrize("path", ["/v1/read", "/v1/entries"])
 def test_one_shot_outlasts_lost_answers(team, impatient, path):
     left = [3]
