@@ -26,6 +26,7 @@ from .methods import method_of
 from .spending import look_levels
 
 _INTERVAL_TAIL = 0.025
+_BATCHES_TO_PAIR = 16  # so that the pairs can still show a drift
 _ROUNDING = 1e-9  # of the comparator's loss: no gain or shortfall this small is ever proven
 
 
@@ -205,6 +206,8 @@ class LookTests:
         seen, margin = found.high[1, 1], found.total[1]
         if self._batches.size > 1 and not self._batches.of_series:
             seen = np.maximum(seen, by_round)
+            if design.is_live and design.candidates[1:] and self._batches.size >= _BATCHES_TO_PAIR:
+                seen[is_primary] = np.maximum(seen[is_primary], self._bound_in_pairs(totals, is_primary))
             if design.target.is_event:
                 # To call a likely event certain wins n rounds' worth of loss with a chance of about exp(−n).
                 worth = (keys if design.loss == "log_score" else size) / self._rounds * unevenness(design)
@@ -249,6 +252,16 @@ class LookTests:
                 **{name: None if math.isnan(x) else x for name, x in zip([*sums, "p_value"], values, strict=True)},
             )
             yield _Found(test, read, is_gated, is_luck)
+
+    def _bound_in_pairs(self, totals: _Totals, tests: Flags) -> Floats:
+        """Return the upper bounds on some margins to pass, with each two batches as one.
+
+        Leaning in alternate batches hides a drift, and one of a team's many candidates then often fits that drift.
+        """
+        firsts = np.arange(0, self._batches.size, 2)
+        margins, sizes = (np.add.reduceat(each[:, tests], firsts) for each in (totals.pass_margin, totals.sizes))
+        found = bound_totals(margins, self._design, (self._tail_to_pass,), batches=self._batches, sizes=sizes)
+        return np.asarray(found.high[0])
 
     def _luck(self, candidate: str, comparator: str, margins: Floats, floor: float) -> Floats:
         """Return the margins of the tests against a comparator, raised to what luck with long shots could gain."""

@@ -294,3 +294,11 @@ def test_looks_that_are_one_round_apart_do_not_raise_the_last_ones_level():
     design = described(first.isoformat(), last.isoformat(), {"phase": "shadow"}, **terms)
     assert len(kept := deciding_looks(design)) == 5
     assert 0.02 < look_levels(0.025, kept)[-1] < 0.025
+
+
+@pytest.mark.parametrize(("candidates", "finding"), [(1, ELIGIBLE), (2, "inconclusive")])
+def test_one_of_several_candidates_cannot_hide_a_drift_by_leaning_in_alternate_batches(candidates, finding):
+    design = daily(384, candidates=candidates, horizons=[1])
+    batches, old = np.arange(384)[:, None, None] // 12, np.ones(design.keys.cube)
+    drift = np.sin(batches * np.pi / 8) + 0.5
+    assert judged(old - 0.2 * drift * (batches % 2), old, design).finding == finding
