@@ -19,6 +19,7 @@ from ledger.entries.base import Body, Role
 from ledger.entries.forecasts import Forecasts
 from ledger.entries.members import authorise
 from ledger.entries.outcomes import Values
+from ledger.entries.replacements import REPLACEMENTS
 from ledger.entries.verdicts import Verdict
 from ledger.errors import LedgerError, RefusedError, UnavailableError, VerificationError
 from ledger.keys import DEFAULT_KEY, Keyring, PrivateKey, public_key
@@ -204,16 +205,14 @@ class ServerAccess(Access):
         key = self.key_in(view.state)
         return key, authorise(view.state, public_key(key), role)
 
-    def _drafted_from(self, view: ServerView, role: Role | None) -> AbstractContextManager[View]:
-        """An oracle reads the verified replica, since an unproven row could change what it signs or leaves out."""
-        if role != "oracle":
-            return nullcontext(view)
+    def _replica_of(self, view: ServerView) -> AbstractContextManager[View]:
         self._follow(view, unwatched)
         return snapshot_of(self._replica)
 
     def _write(self, role: Role | None, drafter: Drafter, view: ServerView) -> Landed:
         key, member = self._signer(view, role)
-        with self._drafted_from(view, role) as log:
+        # An unproven row could change what an oracle signs or leaves out.
+        with self._replica_of(view) if role == "oracle" else nullcontext(view) as log:
             content, notes, attention, timing = drafter(log, Signing(member, times.now()))
             content = content.linked(log.state, log) if isinstance(content, Values) else content
         if isinstance(content, int):
@@ -257,7 +256,11 @@ class ServerAccess(Access):
         notes, self._notes = (*self._notes, *answer.notes[:40]), []
         digest, receipt_bytes = merkle.leaf_hash(canonical.encode(leaf)), answer.receipt.encode()
         landed = Landed(leaf.index, leaf.time, digest, body, answer.repeated, notes, receipt=receipt_bytes)
-        return _judged(landed, view, receipt.cosigned, answer.attention[:40], is_new=isinstance(expected, Submission))
+        # Only the whole log shows which of its quorums is in force.
+        is_replaced = isinstance(body, Forecasts) and bool(REPLACEMENTS.run(view.state, body.study))
+        with self._replica_of(view) if is_replaced else nullcontext(view) as log:
+            is_new = isinstance(expected, Submission)
+            return _judged(landed, log, receipt.cosigned, answer.attention[:40], is_new=is_new)
 
 
 class _PlainFilesError(RefusedError):

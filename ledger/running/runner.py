@@ -299,7 +299,9 @@ class _Runner:
         for note in landed.notes:
             self.service.report(note)
         lack = self._lack(landed)
-        self.rounds[round_].is_cosigned = not any(lack in text for text in landed.attention)
+        self.rounds[round_].is_cosigned = not self._lacks_quorum(landed)
+        if self.design.quorum.threshold and self._lacks_quorum(landed):  # now, since a server can prevent a second look
+            self.service.alerts.start("cosigning", " ".join(landed.attention))
         others = " ".join(text for text in landed.attention if not lack or lack not in text)
         self.service.alerts.update({"commit": others} if others else {}, "commit")
 
@@ -308,14 +310,16 @@ class _Runner:
         state, width = self.rounds[round_], self.design.keys.per_round
 
         def newest(view: View, signing: object) -> Draft:
-            return Draft(attempts_array(view.state, self.design, self.model).writers(round_ * width, width)[-1])
+            for position in reversed(
+                attempts_array(view.state, self.design, self.model).writers(round_ * width, width)
+            ):
+                if self._is_of_round(view.entry(position).body, round_):  # one that needs no quorum would hide a fork
+                    return Draft(position)
+            raise VerificationError(f"table state: it lists no entry with an attempt for {self._origin(round_)}")
 
         if not state.is_cosigned and len(planned_keys(self.design, round_)):
             landed = self.book.access.write("team", newest)
-            if not self._is_of_round(landed.body, round_):  # an entry that needs no quorum would hide a fork
-                raise VerificationError(f"entry {landed.index}: it holds no attempt for {self._origin(round_)}")
-            lack = self._lack(landed)
-            if any(lack in text for text in landed.attention):
+            if self._lacks_quorum(landed):
                 state.failing_since = min(state.failing_since, now := times.now())
                 self.service.alerts.start("cosigning", " ".join(landed.attention))
                 state.due = END_OF_TIME if now >= state.failing_since + self._patience else now + window.pause
@@ -329,8 +333,12 @@ class _Runner:
         starts = ((x, round_ * width - design.keys.first_of(design.origin_named(x.first_origin))) for x in items)
         return any(x.model == self.model and at >= 0 and x.marks[at : at + width].strip(".") for x, at in starts)
 
+    def _lacks_quorum(self, landed: Landed) -> bool:
+        """In a study with no quorum, any attention may mean that the operator's own witnesses are lacking."""
+        return bool(landed.attention) and (landed.witnessed_at is None or not self.design.quorum.threshold)
+
     def _lack(self, landed: Landed) -> str:
-        """Return how a write says that its study's quorum is lacking. With no quorum, any attention may mean that."""
+        """Return how a write says that its study's quorum is lacking."""
         if not landed.attention:
             return ""
         with self.book.access.view(self.study) as view:

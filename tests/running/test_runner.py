@@ -306,7 +306,14 @@ def rewrite_rows(team, prefix, change):
 def test_the_receipt_of_another_entry_does_not_pass_for_a_rounds_cosignature(team):
     team.commit(hourly(team))
     rewrite_rows(team, "attempts/", lambda row: row[:512] + (1).to_bytes(8, "little"))
-    assert "holds no attempt" in said(team.run(*RUN, "--once", function(team), code=1))
+    assert "no entry with an attempt" in said(team.run(*RUN, "--once", function(team), code=1))
+
+
+def test_a_later_round_that_was_committed_by_hand_does_not_stop_the_runner(team, shadow):
+    for offset in (0, 1):
+        team.commit(hourly(team, offset))
+    team.run(*RUN, "--once", function(team))
+    assert len(committed(shadow)) == 2
 
 
 def test_a_false_position_does_not_freeze_the_outcomes_that_a_runner_keeps(team, shadow):
