@@ -36,7 +36,7 @@ class Year:
         moves = 0.02 * random.standard_t(5, FIRST + ROUNDS + 1)
         self.closes = 100 * np.exp(moves.cumsum())[:, None]
         coming, noise = moves[FIRST + 1 :], 0.025 * random.normal(size=(3, ROUNDS))
-        self.returns = {"new": 0.5 * (coming + noise[0]), "old": 0.2 * noise[1], "poor": noise[2]}
+        self.returns = {"new": 0.5 * (coming + 0.7 * noise[0]), "old": 0.2 * noise[1], "poor": noise[2]}
 
         desk = self.desk
         clocks.set_day(FIRST - 1)
